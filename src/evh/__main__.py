@@ -1,0 +1,3 @@
+from evh.cli import run
+
+run()

@@ -1,0 +1,121 @@
+"""The command line: parse, call one function, render."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from evh import __version__
+from evh.cli.commands import COMMANDS
+from evh.cli.terminal import warn
+
+if TYPE_CHECKING:
+    from cyclopts import App
+
+    from evh.project import EvhError
+
+SUMMARY = "Gate, record and evaluate LLM systems in production."
+INTERRUPTED = 130
+CLOSED_PIPE = 141
+
+
+def run() -> None:
+    # Work allocates millions of small objects with no cycles, which the default threshold would scan again and again.
+    gc.set_threshold(200_000, 20, 20)
+    code = main(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
+
+
+def main(words: Sequence[str]) -> int:
+    """Run one command line, and return its exit code."""
+    try:
+        code = _dispatch(list(words))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        warn("Interrupted.")
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes stdout again as it exits.
+        return CLOSED_PIPE
+    return code
+
+
+def overview() -> str:
+    lines = ["Usage: evh COMMAND [OPTIONS]", "", SUMMARY]
+    for group, commands in COMMANDS.items():
+        lines += ["", group, *(f"  {name:<22}{summary}" for name, _, summary in commands)]
+    lines += ["", "Example:  evh eval results.csv --input question --expected answer --output a b"]
+    return "\n".join([*lines, "Each command has its options and an example:  evh COMMAND --help"])
+
+
+def application(name: str) -> "App":
+    """The parser of one command."""
+    from importlib import import_module
+
+    from cyclopts import App, Parameter
+
+    from evh.project.errors import unknown
+
+    targets = {name: target for commands in COMMANDS.values() for name, target, _ in commands}
+    if name not in targets:
+        raise unknown("command", name, targets)
+    module, function = targets[name].split(":")
+    return App(
+        name=f"evh {name}",
+        default_command=getattr(import_module(f"evh.cli.{module}"), function),
+        default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
+        version_flags=(),
+        help_format="plaintext",
+    )
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0] in ("--help", "-h", "--version"):
+        print(__version__ if words == ["--version"] else overview())
+        return 0
+
+    from evh.cli.meter import Meter
+    from evh.project import EvhError, Refused
+    from evh.project.progress import listener
+
+    listening = listener.set(Meter())
+    try:
+        return _call(words) or 0
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        return _report(Refused(f"{error.strerror or error}{place}."), words)
+    except EvhError as error:
+        return _report(error, words)
+    finally:
+        listener.reset(listening)
+
+
+def _call(words: list[str]) -> int | None:
+    from cyclopts import CycloptsError
+
+    from evh.project import Refused
+
+    at = 0  # --json and --project may also stand before the command.
+    while at < len(words) and words[at].partition("=")[0] in ("--json", "--project"):
+        at += 2 if words[at] == "--project" else 1
+    name, *arguments = words[at:] + words[:at]
+    try:
+        function, bound, _ = application(name).parse_args(arguments, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        raise Refused(str(error), f"See: evh {name} --help") from None
+    code: int | None = function(*bound.args, **bound.kwargs)
+    return code
+
+
+def _report(error: "EvhError", words: list[str]) -> int:
+    from evh.project.files import pretty_json
+
+    warn(f"error: {error}")
+    if "--json" in words:
+        message = {"error": error.message.encode(errors="replace").decode(), "exit_code": error.exit_code}
+        sys.stdout.write(pretty_json(message).decode())
+    return error.exit_code

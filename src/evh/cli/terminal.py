@@ -1,0 +1,64 @@
+"""Printing for people. Text from records passes through here, so that it stays text."""
+
+import re
+import sys
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+# Escape codes, the marks that reorder text, and halves of characters.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(value: object) -> str:
+    """Text in which nothing takes effect in a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value).replace("\r\n", "\n"))
+
+
+def say(value: object = "") -> None:
+    print(safe(value))
+
+
+def warn(value: object) -> None:
+    print(safe(value), file=sys.stderr)
+
+
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    class QuietOnClosedPipe(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError
+
+    return QuietOnClosedPipe(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def text(value: object, style: str = "") -> "Text":
+    from rich.text import Text
+
+    return value if isinstance(value, Text) else Text(safe(value), style)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()) -> "Table":
+    """A table in the house style. The columns named in `right` hold numbers."""
+    from rich import box
+    from rich.table import Table
+
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, border_style="dim")
+    for name in columns:
+        made.add_column(text(name), justify="right" if name in right else "left", overflow="fold")
+    for row in rows:
+        made.add_row(*(text("" if cell is None else cell) for cell in row))
+    return made
+
+
+def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()) -> None:
+    console().print(table(columns, rows, right=right))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,57 @@
+"""The errors that users see, each with its exit code."""
+
+import shlex
+from collections.abc import Iterable
+
+LISTED_NAMES = 12
+
+
+class EvhError(Exception):
+    """A fault that the user can mend. The message says what and where; `hint` says what to do next."""
+
+    exit_code = 2
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}" if self.hint else self.message
+
+
+class Refused(EvhError):
+    """The request was refused, and nothing was written."""
+
+
+class Stopped(EvhError):
+    """The work stopped part-way. The same request resumes it."""
+
+    exit_code = 3
+
+
+def unknown(what: str, name: str, known: Iterable[str], where: str = "", if_none: str | None = None) -> Refused:
+    """The refusal for a name that does not exist, which lists the near ones."""
+    from difflib import get_close_matches
+
+    names = list(known)
+    by_lower = {each.lower(): each for each in names}
+    near = [by_lower[each] for each in get_close_matches(name.lower(), by_lower)]
+    hint = f"Did you mean {' or '.join(map(repr, near))}? " if near else ""
+    hint += f"Known: {listed(names)}." if names else (if_none or "There are none yet.")
+    return Refused(f"There is no {what} {name!r}{f' in {where}' if where else ''}.", hint)
+
+
+def listed(names: list[str]) -> str:
+    """Names for a message, with a count in place of a long tail."""
+    rest = len(names) - LISTED_NAMES
+    return ", ".join(names[:LISTED_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def missing_extra(extra: str, purpose: str) -> Refused:
+    return Refused(f"{purpose} needs the extra {extra!r}.", f"In a clone of evh, run: pip install '.[{extra}]'")
+
+
+def command(*words: object) -> str:
+    """An evh command line that is safe to paste into a shell."""
+    return shlex.join(["evh", *map(str, words)])

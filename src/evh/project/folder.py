@@ -1,0 +1,246 @@
+"""The project folder: finding it, reading what it holds, and adding to it atomically."""
+
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from evh.project.errors import Refused, unknown
+from evh.project.files import PartWriter, lock_folder, make_folder, pretty_json, sync_folder, write_atomic
+from evh.project.manifests import FORMAT, Manifest, check_name, is_name, read_manifest
+
+M = TypeVar("M", bound=Manifest)
+
+MARKER = "evh.toml"
+SCRATCH_PREFIX = ".evh-draft-"
+
+
+class Settings(msgspec.Struct, forbid_unknown_fields=True):
+    """The keys of evh.toml."""
+
+    format: int = FORMAT
+    store: str | None = None
+
+
+class _ThreadState(threading.local):
+    locked = False
+    batch: "_Batch | None" = None
+
+
+class Project:
+    """A folder with `evh.toml`. Making this object writes nothing; the first write makes the folder."""
+
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self.root = Path(root).absolute()
+        self.data = self.root / "data"
+        self._state = _ThreadState()
+        if self.root.exists() and not self.root.is_dir():
+            raise Refused(f"{self.root} is a file, so it cannot be a project.", "Give --project a folder.")
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.root)!r})"
+
+    @classmethod
+    def find(cls, root: "Project | str | os.PathLike[str] | None" = None) -> "Project":
+        """The project at `root`, else the nearest one at or above the working directory, else a new one here."""
+        if root is not None:
+            return root if isinstance(root, Project) else cls(root)
+        here = Path.cwd()
+        return cls(next((folder for folder in (here, *here.parents) if (folder / MARKER).is_file()), here))
+
+    def settings(self) -> Settings:
+        path = self.root / MARKER
+        try:
+            return msgspec.toml.decode(path.read_bytes(), type=Settings) if path.is_file() else Settings()
+        except msgspec.DecodeError as error:
+            raise Refused(f"{path}: {error}.") from None
+
+    def relative(self, path: str | os.PathLike[str]) -> str:
+        """A path as manifests store it: from the root if it lies inside, so that the project can move."""
+        absolute = Path(os.path.abspath(path))
+        return str(absolute.relative_to(self.root) if absolute.is_relative_to(self.root) else absolute)
+
+    def folder(self, kind: type[Manifest], name: str) -> Path:
+        steps = name.split("/", kind.DEPTH - 1)
+        return self.data.joinpath(kind.SHELF, *(check_name(step, kind.NOUN) for step in steps))
+
+    def has(self, kind: type[Manifest], name: str) -> bool:
+        return name in self._held(kind) or (self.folder(kind, name) / kind.FILE).is_file()
+
+    def names(self, kind: type[Manifest]) -> list[str]:
+        shelf = self.data / kind.SHELF
+        found = {str(path.parent.relative_to(shelf)) for path in shelf.glob("*/" * kind.DEPTH + kind.FILE)}
+        return sorted(name for name in found | self._held(kind).keys() if all(map(is_name, name.split("/"))))
+
+    def load(self, kind: type[M], name: str) -> M:
+        if draft := self._held(kind).get(name):
+            return read_manifest(kind, draft.folder)
+        if not self.has(kind, name):
+            raise unknown(kind.NOUN, name, self.names(kind), if_none=f"The project {self.root} has none yet.")
+        return read_manifest(kind, self.folder(kind, name))
+
+    def load_all(self, kind: type[M]) -> list[M]:
+        """Everything of one kind, oldest first."""
+        return sorted((self.load(kind, name) for name in self.names(kind)), key=lambda each: each.created_at)
+
+    def check_free(self, kind: type[Manifest], name: str) -> None:
+        if self.has(kind, name):
+            raise _taken(kind, name)
+
+    def create(self) -> None:
+        if not (self.root / MARKER).is_file():
+            make_folder(self.root)
+            write_atomic(self.root / MARKER, f"format = {FORMAT}\n".encode())
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """The writers' lock. Hold it briefly; a thread that holds it may take it again."""
+        if self._state.locked:
+            yield
+            return
+        make_folder(self.root)
+        with lock_folder(self.root):
+            self._state.locked = True
+            try:
+                yield
+            finally:
+                self._state.locked = False
+
+    @contextmanager
+    def draft(self, kind: type[Manifest], name: str, *, replace: bool = False) -> Iterator["Draft"]:
+        """A scratch folder in which to build one thing. Nothing shows in the project unless it is committed."""
+        target = self.folder(kind, name)
+        if not replace:
+            self.check_free(kind, name)
+        with self.batch():
+            batch = self._state.batch
+            assert batch is not None
+            yield Draft(batch, kind, name, target, replace)
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Hold back every commit until the block ends without error. Inside it, they read as if they were made."""
+        if self._state.batch is not None:
+            yield
+            return
+        with ExitStack() as cleanup:
+            batch = self._state.batch = _Batch(self, cleanup)
+            try:
+                yield
+            finally:
+                self._state.batch = None
+            batch.publish()
+
+    def write_file(self, path: Path, data: bytes) -> None:
+        """Write one small file of the project, such as a config, together with the current batch."""
+        with self.batch():
+            assert self._state.batch is not None
+            self._state.batch.files[path] = data
+
+    def _held(self, kind: type[Manifest]) -> dict[str, "Draft"]:
+        drafts = self._state.batch.drafts if self._state.batch else []
+        return {draft.name: draft for draft in drafts if draft.kind is kind}
+
+
+class Draft:
+    """One thing being built."""
+
+    def __init__(self, batch: "_Batch", kind: type[Manifest], name: str, target: Path, replace: bool) -> None:
+        self._batch, self._target, self._replace = batch, target, replace
+        self.kind, self.name = kind, name
+        self.folder = batch.scratch() / os.urandom(6).hex()
+        self.folder.mkdir()
+
+    def part(self, role: str, suffix: str = "jsonl") -> PartWriter:
+        return self._batch.cleanup.enter_context(PartWriter(self.folder, role, suffix))
+
+    def commit(self, manifest: M) -> M:
+        """Finish the thing. When replacing, the manifest may also list files that the old one had."""
+        manifest.hash = manifest.content_hash()
+        if self._replace and (self._target / self.kind.FILE).is_file():
+            with suppress(Refused):  # A damaged manifest may be replaced too.
+                old = read_manifest(self.kind, self._target)
+                manifest.supersedes = [each for each in (*old.supersedes, old.hash) if each != manifest.hash]
+        write_atomic(self.folder / self.kind.FILE, pretty_json(manifest))
+        self._manifest: Manifest = manifest
+        self._batch.drafts.append(self)
+        return manifest.place(self.folder)
+
+    def _check(self) -> None:
+        taken = (self._target / self.kind.FILE).is_file() and not self._replace
+        if taken and read_manifest(self.kind, self._target).hash != self._manifest.hash:
+            raise _taken(self.kind, self.name)
+
+    def _publish(self) -> None:
+        if not self._target.exists():
+            make_folder(self._target.parent)
+            self.folder.rename(self._target)
+            sync_folder(self._target.parent)
+        elif self._replace or not (self._target / self.kind.FILE).is_file():
+            self._move_into_target()
+        self._manifest.place(self._target)
+
+    def _move_into_target(self) -> None:
+        """A folder cannot be renamed over another, so the data goes first and the manifest's rename commits."""
+        listed = {part.file for parts in self._manifest.files.values() for part in parts}
+        for path in self.folder.iterdir():
+            if path.name in listed:
+                path.replace(self._target / path.name)
+        sync_folder(self._target)
+        (self.folder / self.kind.FILE).replace(self._target / self.kind.FILE)
+        sync_folder(self._target)
+        for path in self._target.iterdir():
+            if path.is_file() and path.name not in listed and path.name != self.kind.FILE:
+                path.unlink()
+
+
+class _Batch:
+    def __init__(self, project: Project, cleanup: ExitStack) -> None:
+        self.project, self.cleanup = project, cleanup
+        self.drafts: list[Draft] = []
+        self.files: dict[Path, bytes] = {}
+        self._scratch: Path | None = None
+
+    def scratch(self) -> Path:
+        """A locked folder on the project's own file system. An unlocked one was left by a killed writer."""
+        if self._scratch is None:
+            root = self.project.root
+            for made in reversed([folder for folder in (root, *root.parents) if not folder.exists()]):
+                self.cleanup.callback(_remove_if_empty, made)
+            with self.project.lock():
+                for stale in root.glob(f"{SCRATCH_PREFIX}*"):
+                    with suppress(OSError), lock_folder(stale, wait=False):
+                        shutil.rmtree(stale)
+                self._scratch = root / f"{SCRATCH_PREFIX}{os.urandom(6).hex()}"
+                self._scratch.mkdir()
+                self.cleanup.enter_context(lock_folder(self._scratch))
+            self.cleanup.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+            (self._scratch / ".gitignore").write_text("*\n")
+        return self._scratch
+
+    def publish(self) -> None:
+        if not self.drafts and not self.files:
+            return
+        with self.project.lock():
+            for draft in self.drafts:
+                draft._check()
+            self.project.create()
+            for path, data in self.files.items():
+                make_folder(path.parent)
+                write_atomic(path, data)
+            for draft in self.drafts:
+                draft._publish()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _taken(kind: type[Manifest], name: str) -> Refused:
+    return Refused(f"The {kind.NOUN} {name!r} already exists, and finished work never changes.", "Choose another name.")

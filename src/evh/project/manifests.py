@@ -1,0 +1,106 @@
+"""What every stored thing has in common: a safe name, a manifest and the data files that it lists."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+import msgspec
+
+from evh.project.errors import Refused
+from evh.project.files import REPAIR_HINT, Part, read_parts
+from evh.project.hashing import hash_value
+
+T = TypeVar("T")
+M = TypeVar("M", bound="Manifest")
+
+FORMAT = 1
+NAME_BYTES = 120
+_NAME = re.compile(r"\w[\w.+=@-]*")
+
+
+def is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and len(name.encode()) <= NAME_BYTES
+
+
+def check_name(name: str, noun: str) -> str:
+    """Return a name that is safe as one step of a path, or refuse it."""
+    if not is_name(name):
+        raise Refused(
+            f"{name!r} cannot be the name of a {noun}.",
+            f"Use letters, digits and _ . + = @ -, starting with a letter or digit, in at most {NAME_BYTES} bytes.",
+        )
+    return name
+
+
+def name_from(text: str) -> str:
+    """A safe name that resembles `text`, for things that evh names itself. It leaves room for a suffix."""
+    name = re.sub(r"[^\w.+=@-]+", "-", text).strip(".+=@-")
+    return name.encode()[: NAME_BYTES - 40].decode(errors="ignore") or "unnamed"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
+    """The base of every manifest. `Project.load` and `Draft.commit` return it, with `folder` set."""
+
+    NOUN: ClassVar[str]  # for messages
+    SHELF: ClassVar[str]  # the folder under data/
+    FILE: ClassVar[str]
+    DEPTH: ClassVar[int] = 1  # label sets are named DATASET/SET
+    UNHASHED: ClassVar[tuple[str, ...]] = ("created_at", "hash", "supersedes")
+
+    format: int = FORMAT
+    name: str
+    created_at: str = msgspec.field(default_factory=now)
+    hash: str = ""
+    supersedes: list[str] = []
+    files: dict[str, list[Part]] = {}
+
+    @property
+    def folder(self) -> Path:
+        folder: Path = self.__dict__["_folder"]
+        return folder
+
+    def place(self: M, folder: Path) -> M:
+        self.__dict__["_folder"] = folder
+        return self
+
+    def content_hash(self) -> str:
+        """The hash of everything but the clock, so the same input always gives the same one."""
+        return hash_value({key: value for key, value in msgspec.to_builtins(self).items() if key not in self.UNHASHED})
+
+    def answers_to(self, digest: str) -> bool:
+        """Whether a link made to `digest` means this thing, as it is or as it was before it was replaced."""
+        return digest == self.hash or digest in self.supersedes
+
+    def link(self) -> "Link":
+        return Link(self.name, self.hash)
+
+    def batches(self, role: str, shape: type[T]) -> Iterator[list[T]]:
+        return read_parts(self.folder, self.files.get(role, ()), shape)
+
+
+class Link(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Another stored thing, by name and by its hash at the time."""
+
+    name: str
+    hash: str
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def read_manifest(kind: type[M], folder: Path) -> M:
+    path = folder / kind.FILE
+    data = path.read_bytes()
+    try:
+        if (found := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
+            raise Refused(f"{path} has format {found}, and this evh reads format {FORMAT}.", "Upgrade evh.")
+        return msgspec.json.decode(data, type=kind).place(folder)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Refused(f"{path} is damaged: {error}.", REPAIR_HINT) from None
