@@ -1,0 +1,24 @@
+"""Intervals, paired tests and verdicts on plain numbers. A score of None is unscored."""
+
+from evh.stats.classes import Agreement, ClassFigures, ClassReport, agreement, class_report
+from evh.stats.means import Estimate, estimate, pass_k, prediction_powered
+from evh.stats.paired import Paired, pair
+from evh.stats.verdicts import Comparison, Reason, Verdict, decide
+
+__all__ = [
+    "Agreement",
+    "ClassFigures",
+    "ClassReport",
+    "Comparison",
+    "Estimate",
+    "Paired",
+    "Reason",
+    "Verdict",
+    "agreement",
+    "class_report",
+    "decide",
+    "estimate",
+    "pair",
+    "pass_k",
+    "prediction_powered",
+]

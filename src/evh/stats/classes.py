@@ -1,0 +1,64 @@
+"""Figures for answers that are classes: precision and recall against the truth, and agreement between two labellers."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+Confusion = dict[str, dict[str, int]]
+
+
+class ClassFigures(Struct, frozen=True):
+    """`precision` is None for a class never predicted, and `recall` for one never true."""
+
+    name: str
+    precision: float | None
+    recall: float | None
+    f1: float
+    support: int
+
+
+class ClassReport(Struct, frozen=True):
+    """Classes by name, and the counts of `confusion[truth][predicted]` that are not zero."""
+
+    classes: list[ClassFigures]
+    confusion: Confusion
+
+
+class Agreement(Struct, frozen=True):
+    """`agreed` is a share. Cohen's `kappa` is None where both sides only ever gave the same one label."""
+
+    items: int
+    agreed: float | None
+    kappa: float | None
+    confusion: Confusion
+
+
+def class_report(truth: Sequence[str], predicted: Sequence[str]) -> ClassReport:
+    """Precision, recall and F1 for every class on either side."""
+    confusion, actual, claimed = _confusion(truth, predicted), Counter(truth), Counter(predicted)
+    classes = []
+    for name in sorted(actual.keys() | claimed.keys()):
+        right = confusion.get(name, {}).get(name, 0)
+        f1 = 2 * right / (actual[name] + claimed[name])
+        classes.append(ClassFigures(name, _share(right, claimed[name]), _share(right, actual[name]), f1, actual[name]))
+    return ClassReport(classes, confusion)
+
+
+def agreement(a: Sequence[str], b: Sequence[str]) -> Agreement:
+    """How often two aligned sets of labels agree, and how far that is beyond chance."""
+    confusion, items, in_b = _confusion(a, b), len(a), Counter(b)
+    agreed = sum(row.get(name, 0) for name, row in confusion.items())
+    by_chance = sum(sum(row.values()) * in_b[name] for name, row in confusion.items())
+    return Agreement(items, _share(agreed, items), _share(agreed * items - by_chance, items**2 - by_chance), confusion)
+
+
+def _confusion(rows: Sequence[str], columns: Sequence[str]) -> Confusion:
+    confusion: Confusion = {}
+    for (row, column), count in sorted(Counter(zip(rows, columns, strict=True)).items()):
+        confusion.setdefault(row, {})[column] = count
+    return confusion
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
