@@ -46,6 +46,8 @@ class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
     model: str | None = None  # the model that really answered
     usage: Usage | None = None  # None is unknown, never zero
     cost: Decimal | None = None  # US dollars; None is unknown
+    priced_as: str | None = None  # where the price came from
+    fingerprint: str | None = None  # the server's `system_fingerprint`
 
 
 class Model(Protocol):

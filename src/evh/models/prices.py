@@ -1,0 +1,77 @@
+"""What tokens cost: at the config's price, else at the price that genai-prices lists for that model at that API."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from evh.models.interface import Usage
+from evh.models.spec import Price
+
+_RELEASE = re.compile(r"[-@](latest|20\d{6}|20\d\d-\d\d-\d\d)$")
+
+
+class Tariff(NamedTuple):
+    source: str
+    charge: Callable[[Usage], Decimal]
+
+    def cost(self, usage: Usage) -> Decimal | None:
+        """None for counts that cannot be true."""
+        counts = (_uncached(usage), usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+        return self.charge(usage) if min(counts) >= 0 else None
+
+    def most(self, input_tokens: int, output_tokens: int) -> Decimal:
+        """The cost if the cache works against us: writing to it can be dearer than plain input."""
+        cached = ((0, 0), (input_tokens, 0), (0, input_tokens))
+        return max(self.charge(Usage(input_tokens, output_tokens, *counts)) for counts in cached)
+
+
+def own_tariff(price: Price) -> Tariff:
+    plain, output, cache_read, cache_write = (
+        Decimal(str(price.input if rate is None else rate)) / 1_000_000
+        for rate in (price.input, price.output, price.cache_read, price.cache_write)
+    )
+
+    def charge(usage: Usage) -> Decimal:
+        cached = usage.cache_read_tokens * cache_read + usage.cache_write_tokens * cache_write
+        return _uncached(usage) * plain + cached + usage.output_tokens * output
+
+    return Tariff("config", charge)
+
+
+@lru_cache(maxsize=256)
+def listed_tariff(url: str, model: str) -> Tariff | None:
+    import genai_prices
+
+    try:
+        found = genai_prices.calc_price(genai_prices.Usage(), model, provider_api_url=url)
+    except LookupError:
+        return None
+    names = {model.lower(), _RELEASE.sub("", model.lower())}
+    if found.model.id.lower() not in names and not any(_names_whole(found.model.match, name) for name in names):
+        return None
+
+    def charge(usage: Usage) -> Decimal:
+        counts = genai_prices.Usage(
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=usage.cache_read_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+        )
+        return found.model.calc_price(counts, found.provider).total_price  # at the present time's rates
+
+    return Tariff(f"{found.provider.id}/{found.model.id} (genai-prices {genai_prices.__version__})", charge)
+
+
+def _names_whole(clause: Any, name: str) -> bool:
+    """Whether a rule of the price list spells out the whole name. Its own test accepts any name with a known start."""
+    if clauses := getattr(clause, "or_", None) or getattr(clause, "and_", None):
+        return any(_names_whole(each, name) for each in clauses)
+    if pattern := getattr(clause, "regex", None):
+        return re.fullmatch(pattern, name) is not None
+    return any(name == text.lower() for text in vars(clause).values())
+
+
+def _uncached(usage: Usage) -> int:
+    return usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
