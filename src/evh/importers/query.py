@@ -1,5 +1,6 @@
 """Queries: what an importer is asked for, and the window of time that each one has."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -42,6 +43,13 @@ class Window(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def contains(self, time: datetime) -> bool:
         return (self.since is None or time >= self.since) and (self.until is None or time < self.until)
+
+    def choose(self, times: list[datetime | None]) -> list[int]:
+        """The places of the times that it contains."""
+        since, until = self.since, self.until
+        return [
+            at for at, time in enumerate(times) if time and (not since or time >= since) and (not until or time < until)
+        ]
 
     def __str__(self) -> str:
         ends = [f"{word} {format_time(end)}" for word, end in (("from", self.since), ("until", self.until)) if end]
@@ -88,6 +96,16 @@ def _typed(value: Any, annotation: Any) -> Any:
     if inspect.ListType in kinds and inspect.StrType not in kinds:
         return [part.strip() for part in value.split(",") if part.strip()]
     return value
+
+
+def plain_query(query: Mapping[str, Any]) -> dict[str, Any]:
+    """A query as importers get it and manifests store it: JSON values, with `since` and `until` in RFC 3339."""
+    try:
+        plain = msgspec.json.decode(msgspec.json.encode(dict(query), enc_hook=os.fspath), type=dict[str, Any])
+    except (TypeError, ValueError) as error:
+        raise Refused(f"The query can hold only JSON values: {error}.") from None
+    ends = msgspec.structs.asdict(Window.of(plain))
+    return plain | {key: format_time(end) for key, end in ends.items() if end}
 
 
 def read_query(words: Iterable[str]) -> dict[str, Any]:

@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Any, Protocol
 
 import msgspec
 
+from evh.project.hashing import hash_value
+
+ID_BYTES = 255
 # What no file system minds. The percent sign is left out, so that encoding can be undone.
 _UNSAFE = re.compile(r"[^\w.~+=@,:-]+|\A\.")
+_PLAIN = bytes(byte for byte in range(128) if not _UNSAFE.search(f"a{byte:c}"))
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -22,6 +27,15 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     outcome: dict[str, Any] = {}  # what came of it
 
 
+class Harvest(msgspec.Struct):
+    """The records kept from a stretch of a source, and what was passed over on the way."""
+
+    records: list[Record] = []
+    read: int = 0  # in the window, before sampling
+    newest: datetime | None = None  # among those read
+    without_time: int = 0  # rows that a window could not place
+
+
 class Importer(Protocol):
     """A class built with its options as keywords. A capture's sample rule arrives as the option `sample`.
 
@@ -34,5 +48,19 @@ class Importer(Protocol):
 
 
 def safe_id(text: str) -> str:
-    """Percent-encode what could not stand in a file's name. `urllib.parse.unquote` gives the text back."""
-    return _UNSAFE.sub(lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), text)
+    """Percent-encode what could not stand in a file's name. `urllib.parse.unquote` gives the text back.
+
+    Only an id too long to name a file cannot be given back: its end is replaced by its hash.
+    """
+    safe = _UNSAFE.sub(lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), text)
+    if len(safe.encode()) <= ID_BYTES:
+        return safe
+    return f"{safe.encode()[: ID_BYTES - 33].decode(errors='ignore')}~{hash_value(text)[:32]}"
+
+
+def safe_ids(texts: list[str]) -> list[str]:
+    """`safe_id` for many. Most need no change, which can be seen for all of them at once."""
+    plain = not "".join(texts).encode().translate(None, _PLAIN)
+    if plain and min(texts, default="/") >= "/" and max(map(len, texts), default=0) <= ID_BYTES:  # None starts with "."
+        return texts
+    return list(map(safe_id, texts))

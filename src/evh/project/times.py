@@ -1,14 +1,20 @@
 """Reading times as people and programs write them. A time without a zone is UTC."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from typing import Literal
+from operator import attrgetter
+from typing import Any, Literal
+
+import msgspec
 
 DateOrder = Literal["dmy", "mdy"]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+_NUMBER = re.compile(r"\d{1,20}(\.\d+)?")
+_SHORT_DATE = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:]),?(.*)")
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 
 
@@ -33,14 +39,42 @@ def format_time(time: datetime) -> str:
     return (time if time.tzinfo is None else time.astimezone(UTC)).isoformat().removesuffix("+00:00") + "Z"
 
 
+def parse_times(values: list[Any], order: DateOrder | None = None) -> list[datetime | None]:
+    """`parse_time` for a column, with None for a blank."""
+    with suppress(ValueError, TypeError):
+        times: list[Any] = list(map(datetime.fromisoformat, values))
+        if set(map(attrgetter("tzinfo"), times)) == {UTC}:
+            return times
+    return [None if _is_blank(value) else parse_time(value, order) for value in values]
+
+
+def format_times(times: list[datetime | None]) -> list[str | None]:
+    """`format_time` for a column of times in UTC."""
+    stamps: list[str | None] = msgspec.to_builtins(times)
+    return stamps
+
+
+def date_order_of(values: Iterable[object]) -> DateOrder | None:
+    """The order of day and month that a column shows, by its first date that reads in only one way."""
+    for value in values:
+        found = _SHORT_DATE.fullmatch(value.strip()) if isinstance(value, str) else None
+        if found and max(int(found[1]), int(found[3])) > 12:
+            return "dmy" if int(found[1]) > 12 else "mdy"
+    return None
+
+
+def _is_blank(value: object) -> bool:
+    return not value.strip() if isinstance(value, str) else value is None or value is msgspec.UNSET
+
+
 def _read(value: object, order: DateOrder | None) -> datetime:
     if isinstance(value, str):
         text = value.strip()
-        if re.fullmatch(r"\d{1,20}(\.\d+)?", text):
+        if _NUMBER.fullmatch(text):
             return _from_number(float(text) if "." in text else int(text))
-        with suppress(ValueError):
-            return datetime.fromisoformat(text)
-        return _from_words(text, order)
+        if found := _SHORT_DATE.fullmatch(text):
+            return _from_short_date(found, order)
+        return _from_text(text, text)
     if isinstance(value, datetime):
         return value
     if isinstance(value, date):
@@ -64,27 +98,38 @@ def _from_number(number: float) -> datetime:
     return EPOCH + timedelta(microseconds=scaled // per_second if isinstance(scaled, int) else scaled / per_second)
 
 
-def _from_words(text: str, order: DateOrder | None) -> datetime:
-    from dateutil.parser import ParserError, parse
+def _from_short_date(found: re.Match[str], order: DateOrder | None) -> datetime:
+    text, first, second, year = found[0], int(found[1]), int(found[3]), int(found[4])
+    year += 0 if year > 99 else 2000 if year < 70 else 1900
+    order = order or date_order_of([text])
+    if order is None and first != second and first and second:
+        raise AmbiguousDate(f"{text!r} could be {date(year, second, first):%d %B} or {date(year, first, second):%d %B}")
+    day, month = (first, second) if order == "dmy" else (second, first)
+    if month > 12:
+        raise ValueError(f"{text!r} has no month {month} in the order {order}")
+    return _from_text(f"{year:04}-{month:02}-{day:02}{found[5]}", text)
+
+
+def _from_text(text: str, written: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        from dateutil.parser import ParserError, parse
 
     # dateutil reads GMT+2 as POSIX does, two hours behind, and takes no zone's name after an offset.
-    plain = re.sub(r"\s*(?:GMT|UTC)?([+-]\d\d?(?::?\d\d)?)(?: \(.*\)| [A-Z]{3,4})$|(?:GMT|UTC)(?=[+-]\d)", r" \1", text)
-    year_first = bool(re.match(r"\d{4}", plain))
-    day_first = [False] if year_first else [order == "dmy"] if order else [False, True]
+    plain = re.sub(r"(?:GMT|UTC)?([+-]\d\d:?\d\d)(?: \(.*\)| [A-Z]{3,4})$|(?:GMT|UTC)(?=[+-]\d)", r" \1", text[:100])
     try:
-        # Two defaults, which differ in every part, show whether the text left a part out.
-        first, check, *others = (
-            parse(plain[:100], default=default, dayfirst=each, tzinfos=_zone)
-            for each in day_first
-            for default in (datetime(2004, 1, 1), datetime(2008, 3, 3))
-        )
+        time = parse(plain, default=datetime(2004, 1, 1), tzinfos=_zone)
+        # A part that equals the default's may have been left out, which another default shows.
+        sure = time.year != 2004 and time.month != 1 and time.day != 1
+        whole = sure or time == parse(plain, default=datetime(2008, 3, 3), tzinfos=_zone)
     except (ParserError, ArithmeticError):
-        raise ValueError(f"{text!r:.80} is not a time; write it as 2026-03-04T15:00:00Z") from None
-    if first != check:
-        raise ValueError(f"{text!r} is not a whole date, with a year, a month and a day")
-    if others and others[0] != first:
-        raise AmbiguousDate(f"{text!r} could be {others[0]:%d %B} or {first:%d %B}")
-    return first
+        raise ValueError(f"{written!r:.80} is not a time; write it as 2026-03-04T15:00:00Z") from None
+    if not whole:
+        raise ValueError(f"{written!r} is not a whole date, with a year, a month and a day")
+    if _SHORT_DATE.search(re.sub(r"\d{4}[./-]\d\d?[./-]\d\d?", "", text)):  # dateutil would guess its order.
+        raise ValueError(f"{written!r} does not start with its date; write it as 2026-03-04T15:00:00Z")
+    return time
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:

@@ -1,0 +1,55 @@
+"""Continued captures: what the next link inherits, and where it starts."""
+
+import glob
+import os
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+from evh.captures.manifest import Capture
+from evh.project import Project, Refused
+from evh.project.times import format_time, parse_time
+
+
+def load_chain(project: Project, name: str) -> list[Capture]:
+    """A capture and those that it continues, the first of them first."""
+    chain = [project.load(Capture, name)]
+    while link := chain[0].continues:
+        if not project.has(Capture, link.name) or any(each.name == link.name for each in chain):
+            hint = "Restore it: without it, its records could be captured twice."
+            raise Refused(f"The capture {chain[0].name!r} continues {link.name!r}, which is gone.", hint)
+        chain.insert(0, project.load(Capture, link.name))
+    return chain
+
+
+def start_of_next(chain: list[Capture]) -> datetime | None:
+    last = chain[-1]
+    if last.window.until:
+        return last.window.until
+    reached = [parse_time(time) for time in (last.starts_at, *(each.newest for each in chain)) if time]
+    return max(filter(None, [*reached, last.window.since]), default=None)
+
+
+def inherited_query(project: Project, chain: list[Capture], *, late: bool) -> dict[str, Any]:
+    query = {key: value for key, value in chain[-1].query.items() if key not in ("since", "until")}
+    if since := chain[0].window.since if late else start_of_next(chain):
+        query["since"] = format_time(since)
+    return move_paths(query, project.root, lambda path: path if os.path.isabs(path) else _from_here(project, path))
+
+
+def move_paths(query: Mapping[str, Any], base: os.PathLike[str] | str, move: Callable[[str], str]) -> dict[str, Any]:
+    """A query with its `path` seen from elsewhere. What names no file under `base`, such as a URL, stays as it is."""
+
+    def moved(path: Any) -> Any:
+        if isinstance(path, list):
+            return list(map(moved, path))
+        if not isinstance(path, str) or path.startswith("~"):
+            return path
+        found = os.path.exists(os.path.join(base, path)) or any(glob.iglob(path, root_dir=base, recursive=True))
+        return move(path) if found else path
+
+    return {key: moved(value) if key == "path" else value for key, value in query.items()}
+
+
+def _from_here(project: Project, path: str) -> str:
+    return os.path.relpath(project.root / path)

@@ -1,0 +1,174 @@
+"""Making a capture."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from datetime import datetime
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evh.captures import shards
+from evh.captures.chain import inherited_query, load_chain, move_paths, start_of_next
+from evh.captures.manifest import Capture, Entry, ProjectLike
+from evh.captures.repeats import Repeats
+from evh.captures.shards import Pair, PairWriter, Tally
+from evh.importers import Importer, Sample, Window
+from evh.importers.contract import admit, window_fault
+from evh.importers.query import plain_query
+from evh.importers.record import Harvest
+from evh.importers.registry import Plugin, find_importer
+from evh.importers.rows import Plan, Rows
+from evh.project import Project, Refused
+from evh.project.errors import command
+from evh.project.executor import Executor, LocalPool
+from evh.project.files import read_parts
+from evh.project.manifests import name_from
+from evh.project.progress import progress
+from evh.project.tables import table_format
+from evh.project.times import format_time, parse_time
+
+_BATCH_RECORDS = 64
+
+
+def capture(
+    importer: str | None = None,
+    query: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    *,
+    sample_rate: float | None = None,
+    seed: int | None = None,
+    since_capture: str | None = None,
+    late: bool = False,
+    force: bool = False,
+    executor: Executor | None = None,
+    project: ProjectLike = None,
+) -> Capture:
+    """Read the records that a query asks of an importer into a new capture.
+
+    With `since_capture` it continues that one, and inherits whatever is not given. The seed is 0 by default.
+    """
+    project, query = Project.find(project), plain_query(query or {})
+    if late and since_capture is None:
+        raise Refused("--late looks for what earlier captures missed, so it needs --since-capture.")
+    chain = [] if since_capture is None else load_chain(project, since_capture)
+    if chain:
+        query = inherited_query(project, chain, late=late) | query
+    plugin = _plugin(project, importer, query, chain)
+    sample, window = _sample(sample_rate, seed, chain), Window.of(query)
+    name = _name(project, name, plugin, query, chain, force)
+    source, repeats, start = plugin.build(sample), Repeats(chain), start_of_next(chain) if chain else None
+    plan = source.plan(query) if isinstance(source, Rows) and type(source).records is Rows.records else None
+    with project.draft(Capture, name, replace=force) as draft, PairWriter(draft.folder) as writer:
+        if plan:
+            tally = _read_shards(plan, executor or LocalPool(), writer, repeats)
+        else:
+            tally = _read_stream(plugin, _harvests(plugin, source, query, sample), writer, repeats)
+        pairs = repeats.settle(draft.folder, writer.finish(), number=bool(plan and plan.derives_ids))
+        counts, details = _account(plugin, source)
+        counts |= {"without_time": tally.without_time} | repeats.left_out
+        made = Capture(
+            name=name,
+            files=shards.files(pairs),
+            importer=plugin.name,
+            importer_sha256=plugin.code_hash(),
+            query=move_paths(query, Path(), project.relative),
+            window=window,
+            sample=sample,
+            read=max(counts.pop("read", 0), tally.read),
+            kept=sum(pair.index.lines for pair in pairs),
+            newest=format_time(tally.newest) if tally.newest else None,
+            counts={reason: number for reason, number in counts.items() if number},
+            details=details,
+            continues=chain[-1].link() if chain else None,
+            starts_at=format_time(start) if start else None,
+            late=list(_older(draft.folder, pairs, start)) if late and start else [],
+        )
+        return draft.commit(made)
+
+
+def _plugin(project: Project, importer: str | None, query: dict[str, Any], chain: list[Capture]) -> Plugin:
+    if importer is not None:
+        return find_importer(importer, project)
+    if chain:
+        return find_importer(chain[-1].importer, project, project.root)
+    try:
+        return find_importer(table_format(query["path"]), project)
+    except (KeyError, TypeError, Refused):
+        example = command("capture", "--importer", "csv", "--query", "path=log.csv", "body=question")
+        raise Refused("Name an --importer, or continue with --since-capture.", f"For example: {example}") from None
+
+
+def _sample(rate: float | None, seed: int | None, chain: list[Capture]) -> Sample | None:
+    if chain and (inherited := chain[-1].sample):
+        rate, seed = inherited.rate if rate is None else rate, inherited.seed if seed is None else seed
+    return None if rate is None else Sample(float(rate), seed or 0)
+
+
+def _name(
+    project: Project, name: str | None, plugin: Plugin, query: dict[str, Any], chain: list[Capture], force: bool
+) -> str:
+    if name is None:
+        file = os.path.basename(path).partition(".")[0] if isinstance(path := query.get("path"), str) else ""
+        stem = name_from(chain[0].name if chain else file.strip("*") or plugin.name.rpartition(":")[2])
+        names = (stem if number == 1 else f"{stem}-{number}" for number in count(len(chain) + 1))
+        return next(each for each in names if not project.has(Capture, each))
+    if any(each.name == name for each in chain):
+        raise Refused(f"The capture {name!r} is part of the chain that it would continue.", "Choose another name.")
+    if not force and project.has(Capture, name):
+        raise Refused(f"The capture {name!r} already exists.", "Choose another name, or replace it with --force.")
+    return name
+
+
+def _read_shards(plan: Plan, executor: Executor, writer: PairWriter, repeats: Repeats) -> Tally:
+    tally = Tally()
+    jobs = shards.jobs(plan.pieces(shards.SHARD_BYTES), writer.folder if executor.shares_files else None)
+    with progress("Capturing", plan.size, "bytes") as task, closing(executor.map(shards.read_shard, jobs)) as results:
+        for result in results:
+            result.store(writer)
+            repeats.add(result.ids)
+            tally.add(result.tally)
+            task.done += result.size
+    return tally
+
+
+def _read_stream(plugin: Plugin, harvests: Iterator[Harvest], writer: PairWriter, repeats: Repeats) -> Tally:
+    tally = Tally()
+    with progress(f"Capturing from {plugin.name}") as task:
+        for found in harvests:
+            writer.write(shards.encode(found.records))
+            repeats.add(record.id for record in found.records)
+            tally.add(found)
+            task.done = tally.read
+    return tally
+
+
+def _harvests(plugin: Plugin, source: Importer, query: dict[str, Any], sample: Sample | None) -> Iterator[Harvest]:
+    """An importer's records, checked and sampled whether or not it did so itself."""
+    window, hint = Window.of(query), f"Test it with: {command('importer-check', plugin.name)} --query …"
+    offered = plugin.records(source, query)
+    while True:
+        try:
+            batch = list(map(admit, islice(offered, _BATCH_RECORDS)))
+            for record, time in batch:
+                if fault := window_fault(record, time, window):
+                    raise ValueError(fault)
+        except ValueError as error:
+            raise Refused(f"From the importer {plugin.name}, {error}.", hint) from None
+        if not batch:
+            return
+        kept = sample.choose([record.id for record, _ in batch]) if sample else range(len(batch))
+        yield Harvest([batch[at][0] for at in kept], len(batch), max((time for _, time in batch if time), default=None))
+
+
+def _account(plugin: Plugin, source: Importer) -> tuple[dict[str, int], dict[str, str]]:
+    with plugin.blamed():
+        counts = msgspec.convert(dict(getattr(source, "counts", {})), dict[str, int])
+        return counts, msgspec.convert(dict(getattr(source, "details", {})), dict[str, str])
+
+
+def _older(folder: Path, pairs: list[Pair], start: datetime) -> Iterator[str]:
+    for batch in read_parts(folder, [pair.index for pair in pairs], Entry):
+        yield from (entry.id for entry in batch if entry.created_at and parse_time(entry.created_at) < start)

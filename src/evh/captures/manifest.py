@@ -1,0 +1,54 @@
+"""What a capture stores."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from evh.importers import Sample, Window
+from evh.project import Project
+from evh.project.manifests import Link, Manifest
+
+ProjectLike = Project | str | os.PathLike[str] | None
+
+
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """A line of the index. The nth index file lists the nth records file, line for line."""
+
+    id: str
+    sha256: str  # of the record's line, without its line break
+    created_at: str | None = None
+    source: str | None = None
+
+
+class Scrub(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    command: str
+    changed: int
+
+
+class Capture(Manifest, kw_only=True):
+    """Records as they were read, with exactly how. Its data files have the roles "records" and "index"."""
+
+    NOUN = "capture"
+    SHELF = "captures"
+    FILE = "capture.json"
+
+    importer: str
+    importer_sha256: str
+    query: dict[str, Any]  # A path in it starts from the project's root.
+    window: Window
+    sample: Sample | None
+    read: int  # records in the window, before sampling
+    kept: int
+    newest: str | None = None  # the latest time among those read
+    counts: dict[str, int] = {}  # what was left out, by reason
+    details: dict[str, str] = {}  # the importer's own account of how it read
+    continues: Link | None = None
+    starts_at: str | None = None  # where its chain had got to; what it holds from before is late
+    late: list[str] = []
+    scrubs: list[Scrub] = []
+
+
+def list_captures(*, project: ProjectLike = None) -> list[Capture]:
+    """The project's captures, oldest first."""
+    return Project.find(project).load_all(Capture)

@@ -1,0 +1,94 @@
+"""Settling ids that come twice, or that an earlier capture holds. Most captures have none, and pay little."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from evh.captures.manifest import Capture
+from evh.captures.shards import Pair, PairWriter, encode
+from evh.importers import Record
+from evh.importers.rows import numbered
+from evh.project import Refused
+from evh.project.files import read_parts
+from evh.project.hashing import hash_value
+
+_SET_LIMIT = 400_000  # Past this, sorting with NumPy is worth its import.
+
+
+class _Id(msgspec.Struct, gc=False):
+    id: str
+
+
+class Repeats:
+    """Remembers 8 bytes of each id. Only ids that share those are looked at again."""
+
+    def __init__(self, chain: list[Capture]) -> None:
+        self._chain = chain
+        self._hashes = array("q")
+        self._suspects: set[int] = set()
+        self._held: set[str] = set()
+        self._contents: dict[str, str] = {}
+        self._times_seen: Counter[str] = Counter()
+        self.left_out: Counter[str] = Counter()
+
+    def add(self, ids: Iterable[str]) -> None:
+        self._hashes.fromlist(list(map(hash, ids)))
+
+    def settle(self, folder: Path, pairs: list[Pair], *, number: bool) -> list[Pair]:
+        """Rewrite the files that hold a repeat. With `number`, repeats get new ids, and none is dropped."""
+        self.add(self._chain_ids())
+        self._suspects = _repeated(self._hashes)
+        if not self._suspects:
+            return pairs
+        self._held = {id for id in self._chain_ids() if hash(id.partition("-")[0] if number else id) in self._suspects}
+        with PairWriter(folder) as writer:
+            for pair in pairs:
+                ids = (each.id for batch in read_parts(folder, [pair.index], _Id) for each in batch)
+                if self._suspects.isdisjoint(map(hash, ids)):
+                    writer.finish().append(pair)
+                    continue
+                for batch in read_parts(folder, [pair.records], Record):
+                    writer.write(encode(list(self._survivors(batch, number))))
+            settled = writer.finish()
+        for file in {part.file for pair in pairs for part in pair} - {part.file for pair in settled for part in pair}:
+            (folder / file).unlink()
+        return settled
+
+    def _chain_ids(self) -> Iterator[str]:
+        return (each.id for capture in self._chain for batch in capture.batches("index", _Id) for each in batch)
+
+    def _survivors(self, records: list[Record], number: bool) -> Iterator[Record]:
+        for record in records:
+            suspect = hash(record.id) in self._suspects
+            if suspect and number:
+                self._times_seen[record.id] += 1
+                record = msgspec.structs.replace(record, id=numbered(record.id, self._times_seen[record.id]))
+            if record.id in self._held:
+                self.left_out["already_held"] += 1
+            elif suspect and not number and self._seen(record):
+                self.left_out["repeated"] += 1
+            else:
+                yield record
+
+    def _seen(self, record: Record) -> bool:
+        content, seen = hash_value(record), record.id in self._contents
+        if self._contents.setdefault(record.id, content) != content:
+            raise Refused(
+                f"Two different records have the id {record.id!r}.",
+                "Take the id from a column that is unique. For a table, the query id= derives one from each body.",
+            )
+        return seen
+
+
+def _repeated(hashes: "array[int]") -> set[int]:
+    if len(hashes) <= _SET_LIMIT:
+        unique = len(set(hashes)) == len(hashes)
+        return set() if unique else {each for each, count in Counter(hashes).items() if count > 1}
+    import numpy as np
+
+    ordered = np.frombuffer(hashes, np.int64)
+    ordered.sort()
+    return set(ordered[1:][ordered[1:] == ordered[:-1]].tolist())

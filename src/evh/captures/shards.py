@@ -1,0 +1,157 @@
+"""Writing records and their index, and the one function that reads a shard of a large source."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from evh.captures.manifest import Entry
+from evh.importers.record import Harvest, Record
+from evh.importers.rows import Piece
+from evh.project import Refused
+from evh.project.files import Part, PartWriter
+from evh.project.tables.shapes import TOO_LARGE
+from evh.project.values import MAX_RECORD_BYTES
+
+SHARD_BYTES = 16 << 20
+OWN_FILE_BYTES = 1 << 20  # A shard that keeps less shares a file with its neighbours.
+
+_encoder = msgspec.json.Encoder()
+
+
+class Lines(NamedTuple):
+    """Records and their index entries, ready to be written."""
+
+    records: bytes
+    index: bytes
+    length: int
+
+
+class Pair(NamedTuple):
+    records: Part
+    index: Part
+
+
+def files(pairs: list[Pair]) -> dict[str, list[Part]]:
+    """The files by role, as a manifest lists them."""
+    return {"records": [pair.records for pair in pairs], "index": [pair.index for pair in pairs]}
+
+
+def encode(records: list[Record]) -> Lines:
+    lines = list(map(_encoder.encode, records))
+    entries = [
+        Entry(record.id, sha256(line).hexdigest(), record.created_at, record.source)
+        for record, line in zip(records, lines, strict=True)
+    ]
+    data = b"\n".join([*lines, b""])
+    if len(data) > MAX_RECORD_BYTES:
+        for record, line in zip(records, lines, strict=True):
+            if len(line) > MAX_RECORD_BYTES:
+                raise Refused(f"The record {record.id!r} is not valid: {TOO_LARGE}.")
+    return Lines(data, _encoder.encode_lines(entries), len(lines))
+
+
+class PairWriter(ExitStack):
+    """Writes records files, each with its index file."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.folder = folder
+        self.pairs: list[Pair] = []
+        self._open: list[PartWriter] = []
+        self._size = 0
+
+    def write(self, lines: Lines) -> None:
+        if not lines.length:
+            return
+        if not self._open:
+            self._open = [self.enter_context(PartWriter(self.folder, role)) for role in Pair._fields]
+        self._open[0].write_bytes(lines.records, lines.length)
+        self._open[1].write_bytes(lines.index, lines.length)
+        self._size += len(lines.records)
+        if self._size > 2 * SHARD_BYTES:
+            self.finish()
+
+    def finish(self) -> list[Pair]:
+        """End the open files. Anything written later starts new ones."""
+        if self._open:
+            self.pairs.append(Pair(*(writer.finish() for writer in self._open)))
+            self._open, self._size = [], 0
+        return self.pairs
+
+
+@dataclass
+class Tally:
+    """What was seen while reading."""
+
+    read: int = 0
+    without_time: int = 0
+    newest: datetime | None = None
+
+    def add(self, other: "Tally | Harvest") -> None:
+        self.read += other.read
+        self.without_time += other.without_time
+        self.newest = max(filter(None, (self.newest, other.newest)), default=None)
+
+
+class Job(NamedTuple):
+    pieces: list[Piece]
+    folder: Path | None  # None for a worker that cannot reach the project, and sends everything back
+
+
+@dataclass
+class Yield:
+    """What a job kept: as files that it wrote, or as lines for the caller to write."""
+
+    size: int
+    tally: Tally = field(default_factory=Tally)
+    ids: list[str] = field(default_factory=list)
+    lines: list[Lines] = field(default_factory=list)
+    pairs: list[Pair] = field(default_factory=list)
+    own_files: bool = False
+
+    def store(self, writer: PairWriter) -> None:
+        if self.own_files:
+            writer.finish().extend(self.pairs)
+        for lines in self.lines:
+            writer.write(lines)
+        if self.own_files:
+            writer.finish()
+
+
+def jobs(pieces: Iterable[Piece], folder: Path | None) -> Iterator[Job]:
+    """Small pieces, such as a folder's many files, go together."""
+    group: list[Piece] = []
+    size = 0
+    for piece in pieces:
+        group.append(piece)
+        size += piece.shard.size
+        if size >= SHARD_BYTES / 8:
+            yield Job(group, folder)
+            group, size = [], 0
+    if group:
+        yield Job(group, folder)
+
+
+def read_shard(job: Job) -> Yield:
+    result = Yield(sum(piece.shard.size for piece in job.pieces))
+    kept_bytes = 0
+    with PairWriter(job.folder or Path()) as writer:
+        for piece in job.pieces:
+            for found in piece.harvests():
+                result.tally.add(found)
+                if not found.records:
+                    continue
+                result.ids += [record.id for record in found.records]
+                result.lines.append(encode(found.records))
+                kept_bytes += len(result.lines[-1].records)
+                result.own_files = kept_bytes >= OWN_FILE_BYTES
+                while result.own_files and job.folder and result.lines:
+                    writer.write(result.lines.pop(0))
+        result.pairs = writer.finish()
+    return result

@@ -1,0 +1,227 @@
+"""Turning rows into records. It works on a column of a batch at a time, which keeps the loops tight."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import sha256
+from itertools import chain, repeat
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from evh.importers.conversations import split_conversation
+from evh.importers.query import Window
+from evh.importers.record import Harvest, Record, safe_ids
+from evh.importers.sample import Sample
+from evh.project.hashing import canonical
+from evh.project.tables.shapes import Batch, Row, too_deep
+from evh.project.times import AmbiguousDate, DateOrder, format_times, parse_times
+from evh.project.values import MISSING, as_text, lookup, parse_json
+
+Times = list[datetime | None]
+
+_DERIVED_ID_DIGITS = 20
+
+
+class Column(NamedTuple):
+    key: str  # as the table spells it
+    rest: str = ""  # a path into its value
+
+    def __str__(self) -> str:
+        return f"{self.key}.{self.rest}" if self.rest else self.key
+
+    def within(self, cells: list[Any]) -> list[Any]:
+        return [lookup(cell, self.rest) for cell in cells] if self.rest else cells
+
+    def of(self, rows: list[Row]) -> list[Any]:
+        key = self.key
+        return self.within([row.get(key, MISSING) for row in rows])
+
+
+class Group(NamedTuple):
+    """The columns that make up a record's fields or its outcome."""
+
+    columns: dict[str, Column]
+    spread: bool = False  # It is one column, and an object there gives its own keys.
+
+    def of(self, rows: list[Row]) -> list[Row]:
+        made: list[Row] = [{} for _ in rows]
+        for name, column in self.columns.items():
+            values = column.of(rows)
+            if self.spread:
+                return [value if type(value) is dict else _spread(name, value) for value in values]
+            for each, value in zip(made, values, strict=True):
+                if value is not MISSING:
+                    each[name] = value
+        return made
+
+
+class _ReadyRecord(Record, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """A row that is a record already, and needs nothing done to it."""
+
+    body: str | dict[str, Any] | list[Any]
+    source: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+
+
+@dataclass(frozen=True)
+class Mapper:
+    """A query's mapping, for the columns of one file."""
+
+    id: Column | None
+    body: dict[str, Column]
+    messages: Column | None
+    created_at: Column | None
+    source: Column | None
+    labels: list[Column]
+    outcome: Group
+    fields: Group
+    other_fields: bool  # whether the columns not mapped become fields
+    ready: bool  # whether each part of a record comes from the column of its own name
+    date_order: DateOrder | None
+    window: Window
+    sample: Sample | None
+
+    def harvest(self, batch: Batch) -> Harvest:
+        found = Harvest(read=len(batch))
+        narrowed = self.window.bounded or (self.sample is not None and self.id is not None)
+        if narrowed:
+            batch = self._narrow(batch, found)
+        if not len(batch):
+            return found
+        found.records, times = (self.ready and self._ready(batch)) or self._mapped(batch)
+        if not narrowed:
+            found.newest = max(filter(None, times), default=None)
+        if self.sample and self.id is None:
+            found.records = [found.records[at] for at in self.sample.choose([each.id for each in found.records])]
+        return found
+
+    def _narrow(self, batch: Batch, found: Harvest) -> Batch:
+        """The rows in the window and the sample, found by decoding only their ids and times."""
+        wanted = [column for column in (self.id, self.created_at) if column]
+        cells = batch.cells(tuple(column.key for column in wanted))
+        times = self._times(batch, self.created_at.within(cells[-1])) if self.created_at else []
+        places: range | list[int] = range(len(batch))
+        if self.window.bounded:
+            found.without_time = len(times) - sum(map(bool, times))
+            places = self.window.choose(times)
+            times = [times[at] for at in places]
+        found.read, found.newest = len(places), max(filter(None, times), default=None)
+        if self.sample and self.id:
+            ids = self._ids(batch, self.id.within(cells[0]))
+            chosen = self.sample.choose([ids[at] for at in places] if self.window.bounded else ids)
+            places = [places[at] for at in chosen]
+        return batch if len(places) == len(batch) else batch.take(places)
+
+    def _ready(self, batch: Batch) -> tuple[list[Record], Times] | None:
+        records = batch.shaped(_ReadyRecord)
+        if not records:
+            return None
+        ids, written = [each.id for each in records], [each.created_at for each in records]
+        times = self._times(batch, written)
+        if self._ids(batch, ids) != ids or too_deep([(each.body, each.fields, each.outcome) for each in records]):
+            return None
+        if (stamps := format_times(times)) != written:
+            for record, stamp in zip(records, stamps, strict=True):
+                msgspec.structs.force_setattr(record, "created_at", stamp)
+        return records, times
+
+    def _mapped(self, batch: Batch) -> tuple[list[Record], Times]:
+        rows = batch.rows()
+        times = self._times(batch, self.created_at.of(rows)) if self.created_at else []
+        stamps = format_times(times) if times else [None] * len(rows)
+        bodies, answers = self._conversations(batch, self.messages, rows) if self.messages else ([], [])
+        bodies = bodies or self._bodies(batch, rows)
+        ids = self._ids(batch, self.id.of(rows)) if self.id else _derived_ids(bodies, stamps)
+        sources = [as_text(value) or None for value in self.source.of(rows)] if self.source else repeat(None)
+        labels = _labels([column.of(rows) for column in self.labels]) if self.labels else ([] for _ in rows)
+        outcomes = self.outcome.of(rows)
+        fields = self._fields(rows)
+        for each, answer in zip(fields, answers, strict=False):
+            each.update(answer)
+        return list(map(Record, ids, bodies, fields, stamps, sources, labels, outcomes)), times
+
+    def columns(self) -> Iterator[Column]:
+        yield from filter(None, (self.id, self.messages, self.created_at, self.source))
+        yield from chain(self.body.values(), self.labels, self.outcome.columns.values(), self.fields.columns.values())
+
+    def _fields(self, rows: list[Row]) -> list[Row]:
+        """This uses up the rows, so it comes last."""
+        if not self.other_fields:
+            return self.fields.of(rows)
+        named = self.fields.of(rows) if self.fields.columns else []
+        for key in {column.key for column in self.columns() if not column.rest}:
+            for row in rows:
+                row.pop(key, None)
+        return [each | row | each if row else each for each, row in zip(named, rows, strict=True)] if named else rows
+
+    def _bodies(self, batch: Batch, rows: list[Row]) -> list[Any]:
+        lacking = (MISSING, None) if batch.shard.table.typed else (MISSING, "")
+        if len(self.body) == 1:
+            bodies = next(iter(self.body.values())).of(rows)
+            empty = () if all(bodies) else (at for at, body in enumerate(bodies) if body in lacking)
+        else:
+            bodies = Group(self.body).of(rows)
+            empty = (at for at, body in enumerate(bodies) if all(value in lacking for value in body.values()))
+        for at in empty:
+            raise batch.refuse(at, f"it has nothing in {' or '.join(repr(str(each)) for each in self.body.values())}")
+        return bodies
+
+    def _conversations(self, batch: Batch, column: Column, rows: list[Row]) -> tuple[list[Any], list[Row]]:
+        bodies, answers = [], []
+        for at, value in enumerate(column.of(rows)):
+            try:
+                body, answer = split_conversation(value)
+            except ValueError as error:
+                raise batch.refuse(at, f"{str(column)!r} {error}") from None
+            bodies.append(body)
+            answers.append(answer)
+        return bodies, answers
+
+    def _ids(self, batch: Batch, values: list[Any]) -> list[str]:
+        try:
+            texts = list(map(str.strip, values))
+        except TypeError:
+            texts = [str(value) if type(value) is int else _id_text(value) for value in values]
+        if not all(texts):
+            raise batch.refuse(texts.index(""), f"it has no id in {str(self.id)!r}")
+        return safe_ids(texts)
+
+    def _times(self, batch: Batch, values: list[Any]) -> Times:
+        try:
+            return parse_times(values, self.date_order)
+        except ValueError as error:
+            at = next(at for at, value in enumerate(values) if _unreadable(value, self.date_order))
+            hint = "Add date_order=dmy or date_order=mdy to the query." if isinstance(error, AmbiguousDate) else None
+            raise batch.refuse(at, f"in {str(self.created_at)!r}, {error}", hint) from None
+
+
+def _unreadable(value: Any, order: DateOrder | None) -> bool:
+    try:
+        parse_times([value], order)
+    except ValueError:
+        return True
+    return False
+
+
+def _id_text(value: Any) -> str:
+    """A data frame turns the id 7 into 7.0 when its column has a gap."""
+    return as_text(int(value) if type(value) is float and value.is_integer() else value).strip()
+
+
+def _derived_ids(bodies: list[Any], stamps: Iterable[str | None]) -> list[str]:
+    return [sha256(key).hexdigest()[:_DERIVED_ID_DIGITS] for key in map(canonical, zip(bodies, stamps, strict=True))]
+
+
+def _spread(name: str, value: Any) -> Row:
+    inner = parse_json(value) if type(value) is str and value.startswith("{") else None
+    return inner if type(inner) is dict else {} if value in (MISSING, None, "") else {name: value}
+
+
+def _labels(columns: list[list[Any]]) -> Iterator[list[str]]:
+    """A text is one label, whatever separators it holds. Several are a JSON list."""
+    for values in zip(*columns, strict=True):
+        labels: list[str] = []
+        for value in values:
+            several = parse_json(value) if type(value) is str and value.startswith("[") else value
+            labels += filter(None, map(as_text, several if type(several) is list else [value]))
+        yield labels

@@ -1,0 +1,109 @@
+"""Finding an importer by its name, and building it. Built-ins load just as plugins do."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
+from hashlib import sha256
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from evh.importers.record import Importer
+from evh.importers.sample import Sample
+from evh.project import EvhError, Project, Refused
+from evh.project.errors import unknown
+from evh.project.manifests import is_name
+from evh.project.plugins import describe_failure, entry_points, load_module
+
+GROUP = "evh.importers"
+BUILT_IN = {
+    "jsonl": "evh.importers.rows:JsonlRows",
+    "json": "evh.importers.rows:JsonRows",
+    "csv": "evh.importers.rows:CsvRows",
+    "tsv": "evh.importers.rows:TsvRows",
+    "parquet": "evh.importers.rows:ParquetRows",
+    "long": "evh.importers.long:LongRows",
+    "github": "evh.importers.github:GitHubIssues",
+    "langfuse": "evh.importers.langfuse:LangfuseTraces",
+    "otlp": "evh.importers.otlp:OtlpTraces",
+    "journal": "evh.importers.journal:JournalRuns",
+}
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """An importer's class, under the name that finds it again from the project's root."""
+
+    name: str
+    kind: type[Any]
+
+    def build(self, sample: Sample | None = None) -> Importer:
+        with self.blamed():
+            options = inspect.signature(self.kind).parameters.values()
+            takes_sample = any(each.name == "sample" or each.kind is each.VAR_KEYWORD for each in options)
+            importer: Importer = self.kind(sample=sample) if takes_sample else self.kind()
+        return importer
+
+    def records(self, importer: Importer, query: dict[str, Any]) -> Iterator[object]:
+        with self.blamed():
+            yield from importer.records(deepcopy(query))
+
+    def files(self) -> list[Path]:
+        """The source of the class and of those that it extends."""
+        modules = (inspect.getmodule(each) for each in self.kind.__mro__ if "records" in dir(each))
+        paths = dict.fromkeys(Path(getattr(module, "__file__", None) or "") for module in modules)
+        return [path for path in paths if path.is_file()]
+
+    def code_hash(self) -> str:
+        return sha256(b"".join(path.read_bytes() for path in self.files())).hexdigest()
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turn a crash in the importer's code into a refusal that says where."""
+        try:
+            yield
+        except EvhError:
+            raise
+        except (Exception, SystemExit) as error:
+            cause = describe_failure(error, next(iter(self.files()), None))
+            raise Refused(f"The importer {self.name} failed: {cause}") from error
+
+
+def find_importer(name: str, project: Project, base: Path = Path()) -> Plugin:
+    """A built-in, NAME for data/importers/NAME.py, path.py:Class (from `base`), or an entry point."""
+    file, _, attribute = name.rpartition(":") if ".py:" in name else (name, "", "")
+    if file.endswith(".py"):
+        path = base / Path(file).expanduser()
+        kind = _class_in(path, attribute)
+        return Plugin(f"{project.relative(path)}:{attribute or kind.__name__}", kind)
+    own = project.data / "importers"
+    if is_name(name) and (own / f"{name}.py").is_file():
+        if name in BUILT_IN:
+            raise Refused(f"{own / name}.py has the name of a built-in importer.", "Rename the file.")
+        return Plugin(name, _class_in(own / f"{name}.py", ""))
+    targets = BUILT_IN if name in BUILT_IN else BUILT_IN | {key: it.value for key, it in entry_points(GROUP).items()}
+    if name not in targets:
+        raise unknown("importer", name, [*targets, *sorted(path.stem for path in own.glob("*.py"))])
+    module, _, attribute = targets[name].partition(":")
+    try:
+        return Plugin(name, getattr(import_module(module.strip()), attribute.partition("[")[0].strip()))
+    except Exception as error:
+        raise Refused(f"The importer {name} failed to load: {describe_failure(error)}") from error
+
+
+def _class_in(path: Path, name: str) -> type[Any]:
+    module = load_module(path)
+    classes = {key: it for key, it in vars(module).items() if isinstance(it, type) and hasattr(it, "records")}
+    if name:
+        if name not in classes:
+            raise unknown("importer class", name, classes, str(path), "An importer has a method records(query).")
+        return classes[name]
+    own = {it for it in classes.values() if it.__module__ == module.__name__}
+    own -= {parent for it in own for parent in it.__mro__[1:]}
+    if not own:
+        raise Refused(f"{path} has no importer.", "An importer is a class with a method records(query).")
+    if len(own) > 1:
+        raise Refused(f"{path} has several importers.", f"Name one, as in {path}:{min(it.__name__ for it in own)}")
+    return own.pop()

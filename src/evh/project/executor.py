@@ -1,0 +1,78 @@
+"""Running one function over many jobs, here or on a pool. A cluster's client can stand in for the pool."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from evh.project.errors import Refused
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_FEW_JOBS = 2  # Starting processes costs more than it saves on so few.
+
+
+class Executor(Protocol):
+    shares_files: bool  # whether its workers can write into the caller's folders
+
+    def map(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
+        """Results in the order of the jobs, which are drawn only a little ahead. Closing it ends the work."""
+
+
+class LocalPool:
+    """This machine's cores."""
+
+    shares_files = True
+
+    def __init__(self, workers: int | None = None) -> None:
+        if workers is not None and workers < 1:
+            raise Refused(f"The number of workers is {workers}, and must be at least 1.")
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.workers = workers or cores or 1
+
+    def map(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
+        rest = iter(jobs)
+        first = list(islice(rest, _FEW_JOBS + 1))
+        alone = self.workers == 1 or len(first) <= _FEW_JOBS
+        jobs = chain(iter(first), rest)
+        del first
+        yield from map(function, jobs) if alone else self._spread(function, jobs)
+
+    def _spread(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
+        from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        # A fork starts at once, and does not run the user's script again as a spawned process would.
+        pool = ProcessPoolExecutor(self.workers, get_context("fork"), _follow_parent)
+        waiting: deque[Future[Result]] = deque()
+        try:
+            for job in jobs:
+                waiting.append(pool.submit(function, job))
+                if len(waiting) > 2 * self.workers:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        except BrokenProcessPool:
+            raise Refused("A worker process was killed, perhaps for lack of memory.", "Try fewer --workers.") from None
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl+C to the parent, and end when it does, however it does."""
+    import signal
+    import threading
+    from multiprocessing import parent_process
+
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

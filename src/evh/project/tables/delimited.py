@@ -1,0 +1,212 @@
+"""CSV and TSV, as spreadsheets save them."""
+
+import csv
+import re
+from codecs import BOM_UTF8
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from io import BytesIO
+from itertools import accumulate, chain, islice
+from operator import itemgetter
+from typing import Any
+
+from evh.project.errors import Refused
+from evh.project.progress import note
+from evh.project.tables.shapes import TOO_LARGE, Batch, Row, Shard, TextTable, match_column
+from evh.project.tables.text import ENCODING_HINT, Text
+from evh.project.values import MAX_RECORD_BYTES
+
+_DELIMITERS = ",;\t|"
+_HEAD_ROWS = 50
+_BATCH_ROWS = 256
+_QUOTE_HINT = 'A cell that holds a separator, a line break or a " goes in quotes, with each " doubled.'
+
+Cells = list[str]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quoted: bool = True
+    spaced: bool = False  # A space follows each delimiter.
+
+    def reader(self, blocks: Iterable[bytes], *, strict: bool = True) -> Any:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+        lines = chain.from_iterable(map(BytesIO, blocks))
+        return csv.reader(
+            map(bytes.decode, lines) if strict else (line.decode(errors="replace") for line in lines),
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=self.spaced,
+            strict=strict,
+        )
+
+    def whole_rows(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """Join blocks of lines, so that none ends inside a quoted cell."""
+        inside = f"[^\\n{self.delimiter}{' ' * self.spaced}]"  # After this, a quote is an ordinary character.
+        closed = re.compile(f'(?:[^"]*+(?:(?<={inside})"|"[^"]*+(?:""[^"]*+)*+"))*+[^"]*+'.encode())
+        held: list[bytes] = []
+        for block in blocks:
+            text = b'"' + block if held else block.removeprefix(BOM_UTF8)
+            held.append(block)
+            if not self.quoted or b'"' not in text or closed.fullmatch(text) or sum(map(len, held)) > MAX_RECORD_BYTES:
+                yield b"".join(held)
+                held = []
+        yield b"".join(held)
+
+
+class Delimited(TextTable):
+    typed = False
+
+    def __init__(self, text: Text, delimiter: str, expect: Sequence[str]) -> None:
+        super().__init__(text)
+        head = list(islice(_without_mark(text.blocks()), 2))
+        self.dialect, rows, at = _find_layout(head, delimiter, expect)
+        self.skipped = min(at + 1, len(rows))
+        self.header = rows[at] if rows else []
+        if any(_filled(row) and not row[0].startswith("sep=") for row in rows[:at]):
+            note(f"{self.path}: the header is on line {sum(map(_height, rows[:at])) + 1}; what is above is left out.")
+        # A column without a name is kept if it holds something, as a data frame's index does.
+        used = {place for row in rows[at:] for place, cell in enumerate(row) if cell.strip()}
+        self.places = [place for place in range(len(self.header)) if place in used]
+        self.columns = [self.header[place].strip() or f"column_{place + 1}" for place in self.places]
+        if twice := [name for name, count in Counter(self.columns).items() if count > 1]:
+            raise Refused(f"{self.path} has more than one column named {twice[0]!r}.", "Give each its own name.")
+
+    def shards(self, size: int) -> Iterator[Shard]:
+        if self.size is not None and self.size <= size:
+            return iter([Shard(self, size=self.size)])
+        return self.gather(self.dialect.whole_rows(self.text.blocks()), size)
+
+    def read(self, shard: Shard) -> Iterator[Batch]:
+        reader = self.dialect.reader(self.blocks(shard) if shard.start else _without_mark(self.blocks(shard)))
+        self._next(shard, reader, 0 if shard.start else self.skipped)
+        while True:
+            first = reader.line_num + 1
+            if not (rows := self._next(shard, reader, _BATCH_ROWS)):
+                return
+            yield self._tidy(DelimitedBatch(shard, self.columns, rows, first))
+
+    def _next(self, shard: Shard, reader: Any, count: int) -> list[Cells]:
+        first = reader.line_num + 1
+        rows: list[Cells] = []
+        try:
+            rows.extend(islice(reader, count))
+        except UnicodeDecodeError:
+            raise shard.refuse(reader.line_num + 1, "it is not UTF-8 text", ENCODING_HINT) from None
+        except csv.Error as error:
+            line = first + sum(map(_height, rows))
+            if "field limit" in str(error):
+                raise shard.refuse(line, f"{TOO_LARGE}, or a quote is never closed") from None
+            cause = "a quote is never closed" if "end of data" in str(error) else "a quote or line break is misplaced"
+            raise shard.refuse(line, cause, _QUOTE_HINT) from None
+        return rows
+
+    def _tidy(self, batch: "DelimitedBatch") -> "DelimitedBatch":
+        """Drop blank rows, repeats of the header and empty columns."""
+        rows, width = batch.lists, len(self.columns)
+        regular = set(map(len, rows)) == {width} == {len(self.header)} and self.header not in rows
+        if regular and all(map(str.strip, map(itemgetter(0), rows))):
+            return batch
+        batch = batch.take([at for at, row in enumerate(rows) if "".join(row).strip() and row != self.header])
+        for at, row in enumerate(batch.lists):
+            if len(row) != width or width != len(self.header):
+                cells = [row[place] for place in self.places if place < len(row)]
+                if _filled(cells) < _filled(row):
+                    raise batch.refuse(at, f"it has {len(row)} cells, and the header names {width}", _QUOTE_HINT)
+                batch.lists[at] = cells
+        return batch
+
+
+@dataclass
+class DelimitedBatch(Batch):
+    shard: Shard
+    columns: list[str]
+    lists: list[Cells]
+    _numbers: int | list[int]  # The first row's, until the others are needed.
+
+    def __len__(self) -> int:
+        return len(self.lists)
+
+    def numbers(self) -> list[int]:
+        if isinstance(self._numbers, int):
+            self._numbers = list(accumulate(map(_height, self.lists[:-1]), initial=self._numbers))
+        return self._numbers
+
+    def take(self, places: Sequence[int]) -> "DelimitedBatch":
+        numbers = self.numbers()
+        rows = [self.lists[at] for at in places]
+        return DelimitedBatch(self.shard, self.columns, rows, [numbers[at] for at in places])
+
+    def rows(self) -> list[Row]:
+        return [dict(zip(self.columns, row, strict=False)) for row in self.lists]
+
+    def cells(self, columns: tuple[str, ...]) -> list[list[Any]]:
+        places = [self.columns.index(name) if name in self.columns else len(self.columns) for name in columns]
+        return [[row[at] if at < len(row) else None for row in self.lists] for at in places]
+
+
+def _find_layout(head: list[bytes], usual: str, expect: Sequence[str]) -> tuple[Dialect, list[Cells], int]:
+    """The dialect under which the first rows look most like a table, those rows, and the header's place."""
+    layouts = []
+    for delimiter in dict.fromkeys(usual + _DELIMITERS):
+        dialect = Dialect(delimiter)
+        rows = _head_rows(head, dialect)
+        at = _find_header(rows, expect)
+        header, below = (rows[at], [row for row in rows[at + 1 :] if _filled(row)]) if rows else ([], [])
+        even = sum(len(row) == len(header) for row in below) / len(below) if below else 1
+        score = _names(header, expect), len(header) > 1, -at if even > 0.5 else -_HEAD_ROWS, even
+        layouts.append((score if len(header) > 1 else score[:2], dialect, header))
+    _, dialect, header = max(layouts, key=itemgetter(0))
+    spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:]) and not header[0].startswith(" ")
+    dialect = Dialect(dialect.delimiter, dialect.delimiter != "\t" or _quotes_pair_up(head), spaced)
+    rows = _head_rows(head, dialect)
+    return dialect, rows, _find_header(rows, expect)
+
+
+def _head_rows(head: list[bytes], dialect: Dialect) -> list[Cells]:
+    rows: list[Cells] = []
+    with suppress(csv.Error):  # Reading the rows will name the line.
+        rows.extend(islice(dialect.reader(head, strict=False), _HEAD_ROWS))
+    return rows
+
+
+def _quotes_pair_up(head: list[bytes]) -> bool:
+    """Spreadsheets quote the cells of a TSV file, and databases leave a quote as it is."""
+    try:
+        list(Dialect("\t").reader(head))
+    except (csv.Error, UnicodeDecodeError) as error:
+        return "expected after" not in str(error)
+    return True
+
+
+def _find_header(rows: list[Cells], expect: Sequence[str]) -> int:
+    """The header may stand below a title: it is fuller than every row above it."""
+    filled = list(map(_filled, rows))
+    candidates = [at for at, count in enumerate(filled) if count > max(filled[:at], default=0)]
+    if not candidates:
+        return 0
+    if named := [at for at in candidates if _names(rows[at], expect)]:
+        return named[-1]
+    width = Counter(len(row) for row in reversed(rows) if _filled(row)).most_common(1)[0][0]
+    wide = (at for at in candidates if len(rows[at]) >= width and filled[at] > max(filled) / 2)
+    return next(wide if width > 1 else iter(()), candidates[0])
+
+
+def _names(row: Cells, expect: Sequence[str]) -> bool:
+    return bool(expect) and all(match_column(name, row) for name in expect)
+
+
+def _filled(row: Cells) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _height(row: Cells) -> int:
+    return 1 + "".join(row).count("\n")
+
+
+def _without_mark(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    rest = iter(blocks)
+    return chain([next(rest, b"").removeprefix(BOM_UTF8)], rest)

@@ -1,0 +1,140 @@
+"""What every format of table offers: it is cut into shards, and a shard is read in batches of rows."""
+
+import gc
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evh.project.errors import Refused
+from evh.project.tables.text import Text
+from evh.project.values import MAX_NESTING, MAX_RECORD_BYTES
+
+Row = dict[str, Any]
+
+TOO_LARGE = f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MB a record"
+TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
+CARRIED_SHARE = 4  # A shard that carries its data is this many times smaller, since several wait in memory.
+
+
+class Table(ABC):
+    """One file. It holds no open handle, so it can be sent to another process."""
+
+    path: str
+    size: int | None  # in bytes, where it is known before reading
+    unit = "line"  # what its rows are numbered by
+    typed = True  # False where every cell is text
+
+    @abstractmethod
+    def shards(self, size: int) -> Iterator["Shard"]:
+        """Pieces of about `size` bytes, which between them hold each row once, in order."""
+
+    @abstractmethod
+    def read(self, shard: "Shard") -> Iterator["Batch"]: ...
+
+    def batches(self) -> Iterator["Batch"]:
+        return self.read(Shard(self))
+
+    def rows_before(self, shard: "Shard") -> int:
+        """What to add to the numbers that a shard gives its rows."""
+        return 0
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A range of a table, in the table's own units. One that cannot be read from the middle carries its `data`."""
+
+    table: Table
+    start: int = 0
+    end: int | None = None
+    size: int = 0
+    data: list[bytes] | None = None
+
+    def refuse(self, number: int, cause: str, hint: str | None = None) -> Refused:
+        number += self.table.rows_before(self)
+        return Refused(f"{self.table.path}, {self.table.unit} {number}: {cause}.", hint)
+
+
+class Batch(ABC):
+    """Some rows of a shard, decoded only as far as they are asked for."""
+
+    shard: Shard
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def numbers(self) -> Sequence[int]:
+        """Each row's number within its shard."""
+
+    @abstractmethod
+    def rows(self) -> list[Row]: ...
+
+    @abstractmethod
+    def cells(self, columns: tuple[str, ...]) -> list[list[Any]]:
+        """The values of each of these columns, with None where a row has none."""
+
+    @abstractmethod
+    def take(self, places: Sequence[int]) -> "Batch": ...
+
+    def shaped(self, shape: type[Any]) -> list[Any] | None:
+        """The rows as structs, where the format has a quick way to them and every row fits."""
+        return None
+
+    def refuse(self, place: int, cause: str, hint: str | None = None) -> Refused:
+        return self.shard.refuse(self.numbers()[place], cause, hint)
+
+
+class TextTable(Table):
+    """A table whose rows are lines of text."""
+
+    def __init__(self, text: Text) -> None:
+        self.text, self.path, self.size = text, text.path, text.size
+
+    def rows_before(self, shard: Shard) -> int:
+        return self.text.lines_before(shard.start)
+
+    def blocks(self, shard: Shard) -> Iterable[bytes]:
+        return self.text.blocks(shard.start, shard.end) if shard.data is None else shard.data
+
+    def gather(self, blocks: Iterable[bytes], size: int) -> Iterator[Shard]:
+        """Shards made of the file's blocks, each of which ends where a row does."""
+        carry = self.size is None
+        start = end = 0
+        held: list[bytes] = []
+        for block in blocks:
+            if end - start >= (size / CARRIED_SHARE if carry else size):
+                yield Shard(self, start, end, end - start, held if carry else None)
+                start, held = end, []
+            end += len(block)
+            if carry:
+                held.append(block)
+        yield Shard(self, start, end, end - start, held if carry else None)
+
+
+def too_deep(values: list[Any]) -> bool:
+    """Whether any of these JSON values is nested past the limit. It steps down a whole level at a time, in C."""
+    for _ in range(MAX_NESTING):
+        if not (values := gc.get_referents(*values)):
+            return False
+    return any(isinstance(value, dict | list) for value in values)
+
+
+def split_column(name: str, known: Iterable[str]) -> tuple[str, str] | None:
+    """The column that a name or a dotted path means, and the rest of the path."""
+    columns = list(known)
+    steps = name.split(".")
+    splits = [(".".join(steps[:at]), ".".join(steps[at:])) for at in range(len(steps), 0, -1)]
+    for first, rest in splits:
+        if first in columns:
+            return first, rest
+        alike = [column for column in columns if column.strip().casefold() == first.strip().casefold()]
+        if len(alike) == 1:
+            return alike[0], rest
+    return None
+
+
+def match_column(name: str, known: Iterable[str]) -> str | None:
+    """A column or dotted path as the table spells it: exactly, else the one match ignoring case and outer space."""
+    found = split_column(name, known)
+    return found and (".".join(found) if found[1] else found[0])

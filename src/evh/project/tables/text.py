@@ -1,0 +1,160 @@
+"""Users' files as bytes and as text. Every one of them is found and opened here."""
+
+import codecs
+import glob
+import io
+import os
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, cast
+
+import msgspec
+
+from evh.project.errors import Refused
+from evh.project.files import BLOCK_BYTES
+from evh.project.values import MAX_RECORD_BYTES
+
+StrPath = str | os.PathLike[str]
+
+ENCODING_HINT = "Save the file as UTF-8, or name its encoding, as in encoding=cp1252."
+_GZIP_MARK = b"\x1f\x8b"
+_ENCODING_BLOCKS = 64  # How far to look for the first byte that is not ASCII.
+
+
+def suffix_of(path: StrPath) -> str:
+    return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+
+
+def find_files(pattern: StrPath, suffixes: Collection[str]) -> list[str]:
+    """A file, the files that match a glob, or those under a folder that have one of the suffixes, in order."""
+    path = os.path.expanduser(pattern)
+    if os.path.isdir(path):
+        inside = glob.glob(os.path.join(glob.escape(path), "**"), recursive=True)
+        found = [each for each in inside if suffix_of(each) in suffixes and os.path.isfile(each)]
+        lack = f"The folder {path} has no {' or '.join(suffixes)} file."
+    else:
+        found = [path] if os.path.exists(path) else list(filter(os.path.isfile, glob.glob(path, recursive=True)))
+        lack = f"No file matches {path}." if glob.has_magic(path) else f"There is no file {path}."
+    if not found:
+        raise Refused(lack)
+    return sorted(found)
+
+
+@contextmanager
+def open_file(path: StrPath) -> Iterator[IO[bytes]]:
+    """A file's bytes as they are stored."""
+    if not os.path.exists(path):
+        raise Refused(f"There is no file {path}.")
+    if not os.path.isfile(path):
+        raise Refused(f"{path} is not a file.", None if os.path.isdir(path) else "Save the stream to a file first.")
+    with open(path, "rb") as file:
+        yield file
+
+
+@contextmanager
+def open_unpacked(path: StrPath) -> Iterator[IO[bytes]]:
+    """A file's bytes, unpacked if it is gzip."""
+    with open_file(path) as file:
+        packed = file.read(2) == _GZIP_MARK
+        file.seek(0)
+        if not packed:
+            yield file
+            return
+        import gzip
+
+        try:
+            with gzip.open(file) as unpacked:
+                yield cast(IO[bytes], unpacked)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise Refused(f"{path} is a damaged gzip file: {error}.") from None
+
+
+class Text(msgspec.Struct, frozen=True):
+    """A text file, which reads as UTF-8 whatever it was saved as."""
+
+    path: str
+    encoding: str
+    old_mac: bool  # Its lines end in CR alone.
+    size: int | None  # None when it must be unpacked or converted, and so cannot be read from the middle.
+
+    @classmethod
+    def of(cls, path: StrPath, encoding: str | None = None) -> "Text":
+        with open_unpacked(path) as file:
+            head = file.read(BLOCK_BYTES)
+            encoding = _named(encoding) if encoding else _encoding(path, head, file)
+            old_mac = b"\r" in head.rstrip() and b"\n" not in head
+            plain = isinstance(file, io.BufferedReader) and encoding == "utf-8" and not old_mac
+            return cls(os.fspath(path), encoding, old_mac, file.seek(0, os.SEEK_END) if plain else None)
+
+    def blocks(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        """Blocks of whole lines, with any byte-order mark. A line past the limit is cut just beyond it."""
+        with open_unpacked(self.path) as file:
+            if self.encoding != "utf-8" or self.old_mac:
+                yield from self._converted(file)
+                return
+            file.seek(start)
+            while block := file.read(BLOCK_BYTES if end is None else max(0, min(BLOCK_BYTES, end - start))):
+                if not block.endswith(b"\n"):
+                    block += file.readline(MAX_RECORD_BYTES + 1)
+                start += len(block)
+                yield block
+
+    def _converted(self, file: IO[bytes]) -> Iterator[bytes]:
+        text = io.TextIOWrapper(file, self.encoding, newline=None if self.old_mac else "\n")
+        try:
+            while block := text.read(BLOCK_BYTES):
+                yield (block + text.readline(MAX_RECORD_BYTES + 1)).encode()
+        except UnicodeError as error:
+            raise Refused(f"{self.path} is not {self.encoding} text: {error}.", ENCODING_HINT) from None
+
+    def read(self) -> bytes:
+        return b"".join(self.blocks()).removeprefix(codecs.BOM_UTF8)
+
+    def lines_before(self, offset: int) -> int:
+        lines = 0
+        for block in self.blocks():
+            if offset <= 0:
+                break
+            lines += block.count(b"\n", 0, offset)
+            offset -= len(block)
+        return lines
+
+
+def read_text(path: StrPath, encoding: str | None = None) -> str:
+    """A whole text file, saved as UTF-8, UTF-16 or Windows text, or in the encoding named."""
+    data = Text.of(path, encoding).read()
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Refused(f"{path}, line {line}: it is not UTF-8 text.", ENCODING_HINT) from None
+
+
+def _named(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise Refused(f"There is no encoding {encoding!r}.", "Some are: utf-8, utf-16, cp1252, shift_jis.") from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
+def _encoding(path: StrPath, sample: bytes, rest: IO[bytes]) -> str:
+    if sample.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1\x15")):
+        raise Refused(f"{path} is a workbook, an archive or Parquet, and not text.", "Save its table as CSV.")
+    wide = b"\0" in sample[:4] or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if not wide:
+        for _ in range(_ENCODING_BLOCKS):
+            if sample.isascii():
+                sample = rest.read(BLOCK_BYTES)
+        sample += rest.readline(BLOCK_BYTES)
+        # UTF-8 with a damaged byte is still UTF-8: read as Windows text, its every accent would silently change.
+        if sample.isascii() or not sample.decode(errors="ignore").isascii():
+            return "utf-8"
+    from charset_normalizer import from_bytes
+
+    known = ["utf_16", "utf_16_le", "utf_16_be"] if wide else ["cp1252"]
+    with suppress(IndexError):
+        return from_bytes(sample, cp_isolation=known, threshold=1, preemptive_behaviour=False)[0].encoding
+    raise Refused(f"{path} is not UTF-8, UTF-16 or Windows text.", ENCODING_HINT)
