@@ -41,12 +41,12 @@ class Capture(Manifest, kw_only=True):
     read: int  # records in the window, before sampling
     kept: int
     newest: str | None = None  # the latest time among those read
-    counts: dict[str, int] = {}  # what was left out, by reason
-    details: dict[str, str] = {}  # the importer's own account of how it read
+    counts: dict[str, int]  # what was left out, by reason
+    details: dict[str, str]  # the importer's own account of how it read
     continues: Link | None = None
     starts_at: str | None = None  # where its chain had got to; what it holds from before is late
-    late: list[str] = []
-    scrubs: list[Scrub] = []
+    late: list[str]  # ids
+    scrubs: tuple[Scrub, ...] = ()
 
 
 def list_captures(*, project: ProjectLike = None) -> list[Capture]:

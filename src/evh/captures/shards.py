@@ -24,7 +24,8 @@ OWN_FILE_BYTES = 1 << 20  # A shard that keeps less shares a file with its neigh
 _encoder = msgspec.json.Encoder()
 
 
-class Lines(NamedTuple):
+@dataclass(frozen=True)
+class Lines:
     """Records and their index entries, ready to be written."""
 
     records: bytes
@@ -32,9 +33,13 @@ class Lines(NamedTuple):
     length: int
 
 
-class Pair(NamedTuple):
+@dataclass(frozen=True)
+class Pair:
     records: Part
     index: Part
+
+    def __iter__(self) -> Iterator[Part]:
+        return iter((self.records, self.index))
 
 
 def files(pairs: list[Pair]) -> dict[str, list[Part]]:
@@ -70,7 +75,7 @@ class PairWriter(ExitStack):
         if not lines.length:
             return
         if not self._open:
-            self._open = [self.enter_context(PartWriter(self.folder, role)) for role in Pair._fields]
+            self._open = [self.enter_context(PartWriter(self.folder, role)) for role in ("records", "index")]
         self._open[0].write_bytes(lines.records, lines.length)
         self._open[1].write_bytes(lines.index, lines.length)
         self._size += len(lines.records)

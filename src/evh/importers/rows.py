@@ -151,9 +151,9 @@ class _Files:
         return Column(*(split_column(name, self.columns[table]) or split_column(name, self.known()) or [name]))
 
     def require(self, name: str) -> None:
-        first = ((table, self._first) for table in islice(self.columns, 1))
-        rows: list[Row] = []
-        for table, rows in chain(first, ((table, rows) for table in self.columns for rows in _batches(table))):
+        first = (next(iter(self.columns)), self._first)
+        everything = ((each, rows) for each in self.columns for rows in _batches(each))
+        for table, rows in chain([first], everything):
             self.columns[table].update(dict.fromkeys(chain(*rows)))
             if any(value is not MISSING for value in self.column(name, table).of(rows)):
                 return
@@ -208,7 +208,7 @@ def _mapper(
         for key, value in mapping.items()
     }
     one = {key: next(iter(columns.values()), None) for key, columns in found.items()}
-    others = asked.fields in (UNSET, None) or OTHERS in ([asked.fields] if type(asked.fields) is str else asked.fields)  # type: ignore[operator]
+    others = asked.fields in (UNSET, None) or OTHERS in ([asked.fields] if type(asked.fields) is str else asked.fields)
     return Mapper(
         id=one["id"],
         body=found["body"],

@@ -101,7 +101,7 @@ class JsonBatch(Batch):
     def take(self, places: Sequence[int]) -> "JsonBatch":
         return JsonBatch(self.shard, [self.lines[at] for at in places], [self._numbers[at] for at in places])
 
-    def shaped(self, shape: type[Any]) -> list[Any] | None:
+    def shaped(self, shape: type) -> list[Any] | None:
         try:
             return list(map(_decoder(shape), self.lines))
         except _FAULTS:
@@ -137,7 +137,7 @@ class JsonBatch(Batch):
 
 
 @cache
-def _decoder(shape: type[Any]) -> Callable[[bytes], Any]:
+def _decoder(shape: type) -> Callable[[bytes], Any]:
     return msgspec.json.Decoder(shape).decode
 
 

@@ -77,7 +77,7 @@ class Batch(ABC):
     @abstractmethod
     def take(self, places: Sequence[int]) -> "Batch": ...
 
-    def shaped(self, shape: type[Any]) -> list[Any] | None:
+    def shaped(self, shape: type) -> list[Any] | None:
         """The rows as structs, where the format has a quick way to them and every row fits."""
         return None
 

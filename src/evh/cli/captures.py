@@ -1,0 +1,185 @@
+"""Commands for captures and importers."""
+
+from textwrap import fill
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from evh.cli.options import Options, Several
+from evh.cli.terminal import count, say, show_table
+from evh.project.errors import listed
+from evh.project.progress import note
+
+if TYPE_CHECKING:
+    from evh.captures import Capture
+    from evh.importers.checking import ImporterReport
+
+
+def capture(
+    *,
+    importer: str | None = None,
+    query: Several = None,
+    name: Annotated[str | None, Parameter(name="--capture")] = None,
+    sample_rate: float | None = None,
+    seed: int | None = None,
+    since_capture: str | None = None,
+    late: bool = False,
+    force: bool = False,
+    workers: int | None = None,
+    options: Options = Options(),
+) -> None:
+    """Read production's records into a capture.
+
+    Example: evh capture --importer csv --query path=log.csv body=question --capture october
+
+    Parameters
+    ----------
+    importer
+        jsonl, json, csv, tsv, parquet, github, langfuse, otlp or journal; NAME for data/importers/NAME.py;
+        path.py:Class; or an entry point. Default: by the suffix of the query's path.
+    query
+        A JSON object, @FILE, or KEY=VALUE words. Every importer takes since and until. Tables take path, id, body,
+        messages, fields, outcome, labels, created_at, source, encoding and date_order.
+    name
+        The new capture's name. Default: after its source.
+    sample_rate
+        The share of records to keep, from 0 to 1, drawn by id.
+    seed
+        The sample's seed. Default: 0.
+    since_capture
+        Continue this capture, with its importer, query and sample rule.
+    late
+        With --since-capture, also keep older records that the chain never saw.
+    force
+        Replace a capture of the same name.
+    workers
+        Processes for a large file. Default: one a core.
+    """
+    from evh import captures
+    from evh.importers.query import read_query
+    from evh.project.executor import LocalPool
+
+    made = captures.capture(
+        importer,
+        read_query(query or ()),
+        name,
+        sample_rate=sample_rate,
+        seed=seed,
+        since_capture=since_capture,
+        late=late,
+        force=force,
+        executor=LocalPool(workers),
+        project=options.project,
+    )
+    options.show(made, _show_capture)
+    if made.kept:
+        options.suggest("dataset-from-capture", made.name, "--dataset-id", made.name)
+
+
+def _show_capture(made: "Capture") -> None:
+    say(f"Capture {made.name}: kept {made.kept:,} of {count(made.read, 'record')}, from {made.importer}.")
+    facts = {
+        "continues": made.continues and made.continues.name,
+        "window": made.window.bounded and made.window,
+        "sample": made.sample and f"rate {made.sample.rate:g}, seed {made.sample.seed}",
+        "late": made.late and f"{len(made.late):,} ({listed(made.late)})",
+        **{reason: f"{number:,}" for reason, number in made.counts.items()},
+        **made.details,
+    }
+    for key, value in facts.items():
+        if value:
+            say(fill(f"{key.replace('_', ' ')}: {value}", 80, initial_indent="  ", subsequent_indent="    "))
+
+
+def captures(*, options: Options = Options()) -> None:
+    """List the captures.
+
+    Example: evh captures
+    """
+    from evh.captures import list_captures
+
+    options.show(list_captures(project=options.project), _show_captures)
+
+
+def _show_captures(found: list["Capture"]) -> None:
+    if not found:
+        say("There are no captures yet. See: evh capture --help")
+        return
+    rows = [
+        (each.name, each.importer, f"{each.read:,}", f"{each.kept:,}", (each.newest or "")[:10], _remarks(each))
+        for each in found
+    ]
+    show_table(("Capture", "Importer", "Read", "Kept", "Newest", "Notes"), rows, right=("Read", "Kept"))
+
+
+def _remarks(made: "Capture") -> str:
+    remarks = [
+        made.sample and f"rate {made.sample.rate:g}",
+        made.continues and f"after {made.continues.name}",
+        made.late and f"{len(made.late):,} late",
+        made.scrubs and "scrubbed",
+    ]
+    return ", ".join(str(each) for each in remarks if each)
+
+
+def capture_scrub(
+    name: Annotated[str, Parameter(name="--capture")], *, command: str, options: Options = Options()
+) -> None:
+    """Run your scrubber over a capture, and keep only what it leaves.
+
+    Example: evh capture-scrub october --command 'python scrub.py {records}'
+
+    Parameters
+    ----------
+    name
+        The capture.
+    command
+        A program that edits the JSONL file {records} in place. It must keep every record, in order, with its id.
+    """
+    from evh.captures.scrubbing import scrub_capture
+    from evh.datasets import made_from_capture
+
+    project = options.open()
+    datasets = made_from_capture(project, name)
+    made = scrub_capture(name, command, project=project)
+    changed = made.scrubs[-1].changed
+    options.show({"capture": name, "kept": made.kept, "changed": changed, "datasets": datasets}, _show_scrub)
+    if made.kept and not changed:
+        note("Nothing changed. A scrubber must edit the file in place: what it prints is ignored.")
+
+
+def _show_scrub(result: dict[str, Any]) -> None:
+    say(f"Scrubbed {result['capture']}: {result['changed']:,} of {count(result['kept'], 'record')} changed.")
+    if result["datasets"]:
+        say(f"These datasets were made from it before, and keep the old text: {', '.join(result['datasets'])}")
+
+
+def importer_check(importer: str, *, query: Several = None, options: Options = Options()) -> int | None:
+    """Test that an importer keeps its contract. Nothing is written.
+
+    Example: evh importer-check tickets --query since=2026-10-01
+
+    Parameters
+    ----------
+    importer
+        A built-in name, NAME for data/importers/NAME.py, path.py:Class, or an entry point.
+    query
+        A JSON object, @FILE, or KEY=VALUE words.
+    """
+    from evh.importers.checking import check_importer
+    from evh.importers.query import read_query
+
+    report = check_importer(importer, read_query(query or ()), project=options.project)
+    options.show(report, _show_report)
+    if not report.passed:
+        return 1
+    options.suggest("capture", "--importer", importer, *(("--query", *query) if query else ()))
+    return None
+
+
+def _show_report(report: "ImporterReport") -> None:
+    say(f"{report.importer} gave {count(report.records, 'record')}.")
+    for check in report.checks:
+        say(f"  {'pass' if check.passed else 'FAIL'}  {check.title}")
+        if check.detail:
+            say(fill(check.detail, 80, initial_indent=" " * 8, subsequent_indent=" " * 8))
