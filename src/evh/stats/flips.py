@@ -69,5 +69,7 @@ def _approximated(magnitudes: Floats, observed: float) -> float:
     deviates = np.maximum.accumulate(w + np.log(np.maximum(u / w, 1e-300)) / w)
     step = np.diff(np.unique(np.append(magnitudes, 0))).min()  # Scores on a grid need a continuity correction.
     needed = observed - step - largest[0]
-    z = np.sign(needed) * np.interp(np.abs(needed), np.append(0, sums), np.append(0, deviates))
-    return math.fsum(chance * math.erfc(each / math.sqrt(2)) / 2 for each, chance in zip(z, largest[1], strict=True))
+    sums, deviates = np.r_[0, sums, (counts * rest).sum()], np.r_[0, deviates, deviates[-1]]
+    z = np.sign(needed) * np.interp(np.abs(needed), sums, deviates, right=np.inf)
+    tail = math.fsum(chance * math.erfc(each / math.sqrt(2)) / 2 for each, chance in zip(z, largest[1], strict=True))
+    return max(tail, 0.5 ** len(magnitudes))

@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from operator import mul
 
 from msgspec import Struct
 
-from evh.stats.samples import Bounds, Sample, Share, are_binary, extent, group_totals, grouped, moments, related
+from evh.stats.samples import Bounds, Sample, Share, are_binary, extent, grouped, moments, related, split
+from evh.stats.tails import critical
 
-FEWEST_LABELS = 10
+FEWEST_LABELS = 20
 
 
 class Estimate(Struct, frozen=True):
@@ -31,19 +31,24 @@ def estimate(
         return Estimate(None, None, None, 0, len(scores))
     if clusters is not None:
         clusters = related([cluster for cluster, score in zip(clusters, scores, strict=True) if score is not None])
-    mean, variance = moments(values)
     binary = bounds in (None, (0, 1)) and are_binary(values)
     floor, ceiling = (0.0, 1.0) if binary else extent(values, bounds)
+    mean, variance = moments(values)
     if floor == ceiling:
         return Estimate(floor, None, None, len(values), len(scores))
     sample: Sample | None
     if clusters:
-        sample = grouped(group_totals(values, clusters), clusters, (floor, ceiling))
+        sample = grouped(split(values, clusters), (floor, ceiling))
     elif binary:
         sample = Share(len(values), mean, variance, floor, ceiling)
     else:
         sample = Sample(len(values), mean, variance, floor, ceiling) if len(values) > 1 else None
-    low, high = sample.interval() if sample else (None, None)
+    if sample is None:
+        return Estimate(mean, None, None, len(values), len(scores))
+    low, high = sample.interval()
+    if bounds is None and not binary:  # A few values can all lie on one side of the true mean.
+        reach = critical(sample.freedom) * sample.error_at(mean)
+        low, high = min(low, mean - reach), max(high, mean + reach)
     return Estimate(mean, low, high, len(values), len(scores))
 
 
@@ -65,28 +70,35 @@ def pass_k(trials: Iterable[tuple[int, int]]) -> list[float]:
 def prediction_powered(judge: Sequence[float], human: Sequence[float | None]) -> Estimate | None:
     """The mean that people would give all the items, from a judge's scores and their own on a random sample.
 
-    Scores lie in [0, 1]. `scored` counts the labels; with fewer than ten the answer is None.
+    Scores lie in [0, 1]. `scored` counts the labels; with fewer than twenty the answer is None.
     """
     judged = [score for score, label in zip(judge, human, strict=True) if label is not None]
     labels = [label for label in human if label is not None]
     if len(labels) < FEWEST_LABELS:
         return None
-    _, judge_variance = moments(judge)
-    (label_mean, _), (judged_mean, judged_variance) = moments(labels), moments(judged)
-    covariance = math.fsum(map(mul, labels, judged)) / len(labels) - label_mean * judged_mean
-    slope = covariance / max(judge_variance, judged_variance) if covariance > 1e-12 else 0.0
-    trust = min(1.0, slope) * (1 - len(labels) / len(judge))
-    if not trust:
-        return estimate(human, bounds=(0, 1))
-    # The estimate is the sum of two independent means: the corrections, and the judge on the unlabelled rest.
-    corrections = [label - trust * score for label, score in zip(labels, judged, strict=True)]
-    correction = Sample(len(labels), *moments(corrections), -trust, 1.0)
     rest = estimate([score for score, label in zip(judge, human, strict=True) if label is None], bounds=(0, 1))
-    if rest.mean is None or rest.low is None or rest.high is None:
-        return estimate(human, bounds=(0, 1))
-    mean = correction.mean + trust * rest.mean
-    low, high = correction.interval()
-    below = math.hypot(correction.mean - low, trust * (rest.mean - rest.low))
-    above = math.hypot(high - correction.mean, trust * (rest.high - rest.mean))
-    mean, low, high = (min(1.0, max(0.0, value)) for value in (mean, mean - below, mean + above))
+    alone = Sample(len(labels), *moments(labels), 0.0, 1.0)
+    candidates = [(alone.mean, *alone.interval())]
+    if rest.mean is not None and rest.low is not None and rest.high is not None:
+        # The sum of two independent means: what the judge gets wrong on the labelled items, and the judge on the rest.
+        weight = _slope(judge, judged, labels) * rest.total / len(judge)
+        errors = Sample(
+            len(labels), *moments([a - weight * b for a, b in zip(labels, judged, strict=True)]), -weight, 1
+        )
+        mean, (low, high) = errors.mean + weight * rest.mean, errors.interval()
+        below = math.hypot(errors.mean - low, weight * (rest.mean - rest.low))
+        above = math.hypot(high - errors.mean, weight * (rest.high - rest.mean))
+        candidates.append((mean, mean - below, mean + above))
+    narrowest = min(candidates, key=lambda candidate: candidate[2] - candidate[1])
+    mean, low, high = (min(1.0, max(0.0, value)) for value in narrowest)
     return Estimate(mean, low, high, len(labels), len(judge))
+
+
+def _slope(judge: Sequence[float], judged: Sequence[float], labels: Sequence[float]) -> float:
+    """How far people's labels follow the judge, from 0 to 1."""
+    judged_mean, judged_variance = moments(judged)
+    covariance = math.fsum(label * (score - judged_mean) for label, score in zip(labels, judged, strict=True)) / len(
+        labels
+    )
+    variance = max(judged_variance, moments(judge)[1])
+    return min(1.0, max(0.0, covariance / variance)) if variance else 0.0

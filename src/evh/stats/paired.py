@@ -13,10 +13,10 @@ from evh.stats.samples import (
     ShareDifference,
     are_binary,
     extent,
-    group_totals,
     grouped,
     moments,
     related,
+    split,
 )
 from evh.stats.tails import sign_test
 
@@ -59,7 +59,7 @@ def pair(
     gains = [b - a for a, b in zip(before, after, strict=True) if a is not None and b is not None]
     if not gains:
         return Paired(0)
-    scores = [score for side in (before, after) for score in side if score is not None]
+    scores = [score for score in {*before, *after} if score is not None]
     binary = bounds in (None, (0, 1)) and are_binary(scores)
     floor, ceiling = (0.0, 1.0) if binary else extent(scores, bounds)
     noise = 0.0 if binary else ROUNDING * max(max(scores), -min(scores))
@@ -89,7 +89,8 @@ def _filled(scores: Sequence[float | None], missing: float) -> list[float]:
 
 
 def _tally(gains: Sequence[float], noise: float = 0.0) -> tuple[int, int]:
-    return sum(map(gt, gains, repeat(noise))), sum(map(lt, gains, repeat(-noise)))
+    moved = list(filter(None, gains))
+    return sum(map(gt, moved, repeat(noise))), sum(map(lt, moved, repeat(-noise)))
 
 
 def _evidence(
@@ -97,9 +98,9 @@ def _evidence(
 ) -> Evidence | None:
     """None where there is too little to judge by."""
     if clusters:
-        totals = group_totals(gains, clusters)
-        sample = grouped(totals, clusters, (-span, span))
-        return sample and Evidence(sample, _sign_flip(totals))
+        groups = split(gains, clusters)
+        sample = grouped(groups, (-span, span))
+        return Evidence(sample, _sign_flip(list(map(math.fsum, groups)))) if sample else None
     if binary:
         return Evidence(ShareDifference(len(gains), *moments(gains), -span, span), sign_test(*_tally(gains)))
     return Evidence(Sample(len(gains), *moments(gains), -span, span), _sign_flip(gains)) if len(gains) > 1 else None

@@ -1,31 +1,35 @@
 """What a sample says about its mean. Every interval is the set of means that a sample does not reject."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from itertools import repeat
+from itertools import chain
 from operator import mul
 
 from msgspec import Struct
 
+from evh.project.errors import Refused
 from evh.stats.tails import boundary, critical, two_sided
 
 Bounds = tuple[float, float]
 
+LARGEST_SCORE = 1e100  # Squares of sums must not overflow.
+MOST_MISSED = 5  # A sample that should hold this many of a kind holds none less than 1% of the time.
 FEWEST_GROUPS = 6  # With five, even a clean sweep happens by chance more than 5% of the time.
 
 
 class Sample(Struct, frozen=True):
-    """`size` independent values between `floor` and `ceiling`."""
+    """`size` independent values between `floor` and `ceiling`, each the mean of `parts` that can fail apart."""
 
     size: float
     mean: float
     variance: float
     floor: float
     ceiling: float
+    parts: float = 1
 
     def interval(self) -> Bounds:
-        """The 95% interval of the mean."""
+        """The 95% interval of the mean, within the floor and the ceiling."""
         reach = critical(self.freedom)
 
         def plausible(mean: float) -> bool:
@@ -33,11 +37,10 @@ class Sample(Struct, frozen=True):
 
         return boundary(plausible, self.mean, self.floor), boundary(plausible, self.mean, self.ceiling)
 
-    def p_above(self, mean: float) -> float:
-        """The two-sided p-value against the true mean being `mean`, or 1 if the sample is not above it."""
-        if self.mean <= mean:
-            return 1.0
-        return two_sided((self.mean - mean) / self.error_at(mean), self.freedom) if mean > self.floor else 0.0
+    def p_value(self, mean: float) -> float:
+        """Two-sided, against the true mean being `mean`."""
+        error = self.error_at(max(mean, self.floor))
+        return two_sided((self.mean - mean) / error, self.freedom) if error else float(mean == self.mean)
 
     @property
     def freedom(self) -> float:
@@ -46,12 +49,13 @@ class Sample(Struct, frozen=True):
     def error_at(self, mean: float) -> float:
         """The standard error if the true mean were `mean`.
 
-        The gap is put down to extreme values that the sample missed, which adds variance. That keeps
-        skewed and constant samples honest, and is never allowed to give less than Student's interval.
+        The gap is put down, as far as is plausible, to extreme values that the sample missed. Their variance
+        keeps skewed and constant samples honest, and fades as the sample grows, leaving Student's interval.
         """
         gap = abs(mean - self.mean)
         room = self.ceiling - self.mean if mean > self.mean else self.mean - self.floor
-        with_missed = self.variance * (1 - gap / room) + gap * (room - gap) if room > 0 else 0.0
+        missed = min(gap / room, MOST_MISSED / self.size) if room > 0 else 0.0
+        with_missed = self.variance * (1 - missed) + missed * room * (room - gap) / self.parts
         return math.sqrt(max(with_missed / self.size, self.variance / self.freedom))
 
 
@@ -79,25 +83,20 @@ class ShareDifference(Share, frozen=True):
 def moments(values: Sequence[float]) -> tuple[float, float]:
     """The mean and the variance (over n)."""
     mean = math.fsum(values) / len(values)
-    return mean, math.dist(values, tuple(repeat(mean, len(values)))) ** 2 / len(values)
+    return mean, math.dist(values, (mean,) * len(values)) ** 2 / len(values)
 
 
 def are_binary(values: Sequence[float]) -> bool:
-    return all(map({0.0, 1.0}.__contains__, values))
+    return {0.0, 1.0}.issuperset(values)
 
 
 def extent(values: Sequence[float], bounds: Bounds | None) -> Bounds:
     """The range that scores can take: the bounds, stretched to any value seen outside them."""
+    if not all(map(LARGEST_SCORE.__ge__, map(abs, values))):
+        unusable = next(value for value in values if not abs(value) <= LARGEST_SCORE)
+        raise Refused(f"A score of {unusable} cannot be averaged.", f"Scores must be numbers within ±{LARGEST_SCORE}.")
     low, high = bounds or (math.inf, -math.inf)
     return min(low, min(values)), max(high, max(values))
-
-
-def group_totals(values: Sequence[float], clusters: Sequence[Hashable]) -> list[float]:
-    """Each cluster's sum, in order of first appearance."""
-    members = defaultdict(list)
-    for cluster, value in zip(clusters, values, strict=True):
-        members[cluster].append(value)
-    return list(map(math.fsum, members.values()))
 
 
 def related(clusters: Sequence[Hashable] | None) -> Sequence[Hashable] | None:
@@ -105,13 +104,26 @@ def related(clusters: Sequence[Hashable] | None) -> Sequence[Hashable] | None:
     return clusters if clusters and len(set(clusters)) < len(clusters) else None
 
 
-def grouped(totals: Sequence[float], clusters: Sequence[Hashable], bounds: Bounds) -> Sample | None:
-    """Clusters as a sample of equal groups, or None if they count as too few."""
-    sizes, items = list(Counter(clusters).values()), len(clusters)
-    groups = items**2 / sum(map(mul, sizes, sizes))  # Kish's effective number: a large group counts against it.
-    if groups < FEWEST_GROUPS:
+def split(values: Sequence[float], clusters: Sequence[Hashable]) -> list[list[float]]:
+    """Each cluster's values."""
+    members = defaultdict(list)
+    for cluster, value in zip(clusters, values, strict=True):
+        members[cluster].append(value)
+    return list(members.values())
+
+
+def grouped(groups: Sequence[Sequence[float]], bounds: Bounds) -> Sample | None:
+    """Groups of any sizes as a sample of equal ones, or None if they count as too few."""
+    values = list(chain.from_iterable(groups))
+    items = len(values)
+    size = items**2 / sum(len(group) ** 2 for group in groups)  # Kish's number: a large group counts against it.
+    if size < FEWEST_GROUPS:
         return None
-    mean = math.fsum(totals) / items
-    shifts = [(total - size * mean) / (items - size) for total, size in zip(totals, sizes, strict=True)]
-    jackknife = math.fsum(map(mul, shifts, shifts)) * (1 - 1 / len(sizes))
-    return Sample(groups, mean, jackknife * (groups - 1), *bounds)
+    mean, item_variance = moments(values)
+    shifts = [(math.fsum(group) - len(group) * mean) / (items - len(group)) for group in groups]
+    jackknife = math.fsum(map(mul, shifts, shifts)) * (1 - 1 / len(groups))
+    # Items fail together as far as the groups' means vary, or as often as a whole group shares one score.
+    uniform = sum(len(group) for group in groups if min(group) == max(group)) / items
+    together = max(size / items, uniform, size * jackknife / item_variance if item_variance else 1.0)
+    variance = max(jackknife, item_variance / items) * (size - 1)  # Grouping never makes the mean surer.
+    return Sample(size, mean, variance, *bounds, parts=1 / min(1.0, together))

@@ -14,7 +14,7 @@ def sign_test(ups: int, downs: int) -> float:
     return 2 * _incomplete_beta(max(ups, downs), min(ups, downs) + 1, 0.5)
 
 
-def two_sided(t: float, freedom: float = math.inf) -> float:
+def two_sided(t: float, freedom: float) -> float:
     """The chance that Student's t lies at least this far from zero. With infinite freedom it is the normal."""
     if freedom == math.inf:
         return math.erfc(abs(t) / math.sqrt(2))
@@ -22,9 +22,9 @@ def two_sided(t: float, freedom: float = math.inf) -> float:
 
 
 @lru_cache(maxsize=1024)
-def critical(freedom: float = math.inf) -> float:
-    """How many standard errors a 95% interval spans on each side."""
-    return boundary(lambda t: two_sided(t, freedom) > ALPHA, 0.0, 16.0)
+def critical(freedom: float, alpha: float = ALPHA) -> float:
+    """How many standard errors from zero a result must be for a two-sided p-value of `alpha`."""
+    return boundary(lambda t: two_sided(t, freedom) > alpha, 0.0, 64.0)
 
 
 def boundary(holds: Callable[[float], bool], inside: float, outside: float) -> float:

@@ -1,22 +1,27 @@
 """Verdicts on several arms at once, so that trying more arms does not buy a false one."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct, structs
 
+from evh.project.errors import Refused
 from evh.stats.paired import Evidence, Paired
-from evh.stats.samples import Sample
-from evh.stats.tails import ALPHA
+from evh.stats.samples import FEWEST_GROUPS, Bounds, Sample, Share
+from evh.stats.tails import ALPHA, critical
 
 Verdict = Literal["better", "worse", "no_worse", "undecided"]
 Reason = Literal["too_close", "unscored", "few_groups", "no_items"]
 
-POWER = 1.43  # A difference this many half-intervals wide is found four times in five: (1.96 + 0.84) / 1.96.
+FOUR_IN_FIVE = 0.8416  # The normal quantile for finding a real difference 80% of the time.
 
 
 class Comparison(Struct, frozen=True):
-    """An arm against the baseline. `difference` is arm minus baseline, and `p` is Holm-adjusted."""
+    """An arm against the baseline. `difference` is arm minus baseline, and `p` is Holm-adjusted.
+
+    `detectable` is for an undecided arm, and is None where these items could show no difference at all.
+    """
 
     pairs: int
     difference: float | None
@@ -33,77 +38,100 @@ class Comparison(Struct, frozen=True):
 
 def decide(pairs: Sequence[Paired], *, margin: float | None = None) -> list[Comparison]:
     """A verdict for each arm. With `margin`, an arm shown to lose less than that is `no_worse`."""
-    as_seen = _verdicts([(each.seen, each.seen) for each in pairs], margin)
-    whatever_is_missing = _verdicts([(each.worst, each.best) if each.seen else (None, None) for each in pairs], margin)
-    adjusted = holm([each.seen.p if each.seen else 1.0 for each in pairs])
-    return [_comparison(*row, margin) for row in zip(pairs, adjusted, as_seen, whatever_is_missing, strict=True)]
+    if margin is not None and not 0 <= margin < math.inf:
+        raise Refused(
+            f"The margin must be zero or more, not {margin}.", "It is the largest loss that you would accept."
+        )
+    tested = {index: paired.seen for index, paired in enumerate(pairs) if paired.seen}
+    return [
+        _comparison(paired, paired.seen, [each for key, each in tested.items() if key != index], margin)
+        if paired.seen
+        else _untested(paired)
+        for index, paired in enumerate(pairs)
+    ]
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's step-down adjustment, in the order given."""
-    adjusted, largest = [1.0] * len(p_values), 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        adjusted[index] = largest = min(1.0, max(largest, (len(p_values) - rank) * p_values[index]))
-    return adjusted
-
-
-def _verdicts(arms: Sequence[tuple[Evidence | None, Evidence | None]], margin: float | None) -> list[Verdict]:
-    """The verdicts that hold from each arm's worst case to its best."""
-    ahead = [max(worst.p, worst.gains.p_above(0)) if worst else 1.0 for worst, _ in arms]
-    behind = [max(best.p, _mirrored(best.gains).p_above(0)) if best else 1.0 for _, best in arms]
-    differs = holm(list(map(min, ahead, behind)))
-    within = holm([_p_within(worst.gains, margin) if worst and margin is not None else 1.0 for worst, _ in arms])
-    verdicts: list[Verdict] = []
-    for p_ahead, p_behind, p_differs, p_within in zip(ahead, behind, differs, within, strict=True):
-        if p_differs <= ALPHA and p_ahead < p_behind:
-            verdicts.append("better")
-        elif p_within <= ALPHA:
-            verdicts.append("no_worse")
-        else:
-            verdicts.append("worse" if p_differs <= ALPHA else "undecided")
-    return verdicts
-
-
-def _mirrored(gains: Sample) -> Sample:
-    return structs.replace(gains, mean=-gains.mean)
-
-
-def _p_within(gains: Sample, margin: float) -> float:
-    """Against losing `margin` or more. Never below the chance of missing every one of a few total losses."""
-    if gains.floor == gains.ceiling or gains.mean <= -margin:
-        return 1.0
-    lost = min(1.0, (gains.mean + margin) / (gains.mean - gains.floor)) if gains.mean > gains.floor else 1.0
-    return max(gains.p_above(-margin), float((1 - lost) ** gains.size))
-
-
-def _comparison(paired: Paired, p: float, as_seen: Verdict, verdict: Verdict, margin: float | None) -> Comparison:
-    win_rate = 0.5 + (paired.better - paired.worse) / (2 * paired.pairs) if paired.pairs else None
-    low = high = detectable = None
-    reason: Reason | None = None
-    if paired.seen is None:
-        reason = "few_groups" if paired.pairs else "no_items"
-    elif verdict == "undecided":
-        reason = "too_close" if as_seen == "undecided" else "unscored"
-    if paired.seen and paired.seen.gains.floor < paired.seen.gains.ceiling:
-        low, high = paired.seen.gains.interval()
-        if verdict == "undecided":
-            detectable = POWER * (high - low) / 2
-        if as_seen != "better":
-            low = min(low, 0.0 if margin is None or as_seen == "no_worse" else -margin)
-        if as_seen == "undecided":
-            high = max(high, 0.0)
-        if paired.lower_is_better:
-            low, high = 0.0 - high, 0.0 - low
+def _untested(paired: Paired) -> Comparison:
     return Comparison(
         pairs=paired.pairs,
         difference=paired.difference,
-        low=low,
-        high=high,
+        low=None,
+        high=None,
         better=paired.better,
         worse=paired.worse,
-        win_rate=win_rate,
-        p=p if paired.seen else None,
-        verdict=verdict,
-        detectable=detectable,
-        reason=reason,
+        win_rate=0.5 + (paired.better - paired.worse) / (2 * paired.pairs) if paired.pairs else None,
+        p=None,
+        verdict="undecided",
+        detectable=None,
+        reason="few_groups" if paired.pairs else "no_items",
+    )
+
+
+def _comparison(paired: Paired, seen: Evidence, others: Sequence[Evidence], margin: float | None) -> Comparison:
+    cases = {seen, paired.worst, paired.best}
+    possible = {_verdict(case, others, margin) if case else "undecided" for case in cases}
+    verdict = as_seen = _verdict(seen, others, margin)
+    if len(possible) > 1:
+        verdict = "no_worse" if possible == {"better", "no_worse"} else "undecided"
+    result = structs.replace(_untested(paired), p=_holm(seen.p, [other.p for other in others]), verdict=verdict)
+    if seen.gains.floor < seen.gains.ceiling:
+        low, high = _interval([case for case in cases if case] if verdict != as_seen else [seen], verdict, margin)
+        low, high = (0.0 - high, 0.0 - low) if paired.lower_is_better else (low, high)
+        result = structs.replace(result, low=low, high=high)
+    if verdict != "undecided":
+        return structs.replace(result, reason=None)
+    reason = "too_close" if as_seen == "undecided" else "unscored"
+    return structs.replace(result, reason=reason, detectable=_detectable(seen.gains, len(others) + 1))
+
+
+def _verdict(arm: Evidence, others: Sequence[Evidence], margin: float | None) -> Verdict:
+    differs = _holm(_p_differs(arm), list(map(_p_differs, others))) <= ALPHA
+    if differs and arm.gains.mean > 0:
+        return "better"
+    if margin is not None and _holm(_p_within(arm, margin), [_p_within(other, margin) for other in others]) <= ALPHA:
+        return "no_worse"
+    return "worse" if differs else "undecided"
+
+
+def _holm(p: float, others: Sequence[float]) -> float:
+    """`p` after Holm's step-down adjustment for the other tests."""
+    ranked = enumerate(sorted([p, *others]))
+    return min(1.0, max((len(others) + 1 - rank) * each for rank, each in ranked if each <= p))
+
+
+def _p_differs(arm: Evidence) -> float:
+    """Sign flips take gains and losses to mirror each other. When they are skewed, the interval has to agree."""
+    return max(arm.p, arm.gains.p_value(0))
+
+
+def _p_within(arm: Evidence, margin: float) -> float:
+    """Against losing `margin` or more. Never below the chance that the sample missed every item that loses."""
+    gains = arm.gains
+    if gains.mean <= -margin or gains.floor == gains.ceiling:
+        return 1.0
+    gap = gains.mean + margin
+    losing = gap / max(gains.mean - gains.floor, 2 * gap)
+    # Past half the items, the normal approximation to a count errs on the unsafe side, so half an item is given up.
+    allowance = min(gap, 0.5 / gains.size) if isinstance(gains, Share) and margin > 0.5 else 0.0
+    return max(gains.p_value(allowance - margin), math.pow(1 - losing, gains.size * gains.parts))
+
+
+def _interval(cases: Sequence[Evidence], verdict: Verdict, margin: float | None) -> Bounds:
+    """The interval of the gain over all these cases, stretched to whatever the verdict could not rule out."""
+    lows, highs = zip(*(case.gains.interval() for case in cases), strict=True)
+    low, high = min(lows), max(highs)
+    if verdict != "better":
+        low = min(low, 0.0 if verdict == "no_worse" else max(0.0 - (margin or 0), cases[0].gains.floor))
+    return low, max(high, 0.0) if verdict == "undecided" else high
+
+
+def _detectable(gains: Sample, arms: int) -> float | None:
+    """About the smallest true difference that would get a verdict four times in five."""
+    if gains.size < FEWEST_GROUPS or gains.floor == gains.ceiling:
+        return None
+    errors = critical(gains.freedom, ALPHA / arms) + FOUR_IN_FIVE
+    # A difference d brings a variance of its own, up to d times the range, even where every item is now tied.
+    return min(
+        gains.ceiling,
+        max(errors * math.sqrt(gains.variance / gains.size), errors**2 * gains.ceiling / (gains.size * gains.parts)),
     )
