@@ -3,16 +3,18 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from io import BytesIO
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 
 from evh.captures.manifest import Capture
-from evh.captures.shards import Pair, PairWriter, encode
+from evh.captures.shards import Lines, Pair, PairWriter, encode
 from evh.importers import Record
 from evh.importers.rows import numbered
 from evh.project import Refused
-from evh.project.files import read_parts
+from evh.project.files import BLOCK_BYTES, read_blocks, read_parts
 from evh.project.hashing import hash_value
 
 _SET_LIMIT = 400_000  # Past this, sorting with NumPy is worth its import.
@@ -20,6 +22,10 @@ _SET_LIMIT = 400_000  # Past this, sorting with NumPy is worth its import.
 
 class _Id(msgspec.Struct, gc=False):
     id: str
+
+
+_ids = msgspec.json.Decoder(_Id).decode_lines
+_record = msgspec.json.Decoder(Record).decode
 
 
 class Repeats:
@@ -50,8 +56,8 @@ class Repeats:
                 if self._suspects.isdisjoint(map(hash, ids)):
                     writer.finish().append(pair)
                     continue
-                for batch in read_parts(folder, [pair.records], Record):
-                    writer.write(encode(list(self._survivors(batch, number))))
+                for lines in self._rewritten(folder, pair, number):
+                    writer.write(lines)
             settled = writer.finish()
         for file in {part.file for pair in pairs for part in pair} - {part.file for pair in settled for part in pair}:
             (folder / file).unlink()
@@ -60,18 +66,29 @@ class Repeats:
     def _chain_ids(self) -> Iterator[str]:
         return (each.id for capture in self._chain for batch in capture.batches("index", _Id) for each in batch)
 
-    def _survivors(self, records: list[Record], number: bool) -> Iterator[Record]:
-        for record in records:
-            suspect = hash(record.id) in self._suspects
-            if suspect and number:
-                self._times_seen[record.id] += 1
-                record = msgspec.structs.replace(record, id=numbered(record.id, self._times_seen[record.id]))
-            if record.id in self._held:
-                self.left_out["already_held"] += 1
-            elif suspect and not number and self._seen(record):
-                self.left_out["repeated"] += 1
-            else:
-                yield record
+    def _rewritten(self, folder: Path, pair: Pair, number: bool) -> Iterator[Lines]:
+        """A file's lines, of which only the suspects are decoded."""
+        with (folder / pair.records.file).open("rb", BLOCK_BYTES) as file:
+            for block in read_blocks(folder / pair.index.file):
+                entries = BytesIO(block).readlines()
+                records = list(islice(file, len(entries)))
+                for at, each in enumerate(_ids(block)):
+                    if hash(each.id) in self._suspects:
+                        lines = encode(self._survivor(_record(records[at]), number))
+                        records[at], entries[at] = lines.records, lines.index
+                yield Lines(b"".join(records), b"".join(entries), len(entries) - entries.count(b""))
+
+    def _survivor(self, record: Record, number: bool) -> list[Record]:
+        if number:
+            self._times_seen[record.id] += 1
+            record = msgspec.structs.replace(record, id=numbered(record.id, self._times_seen[record.id]))
+        if record.id in self._held:
+            self.left_out["already_held"] += 1
+        elif not number and self._seen(record):
+            self.left_out["repeated"] += 1
+        else:
+            return [record]
+        return []
 
     def _seen(self, record: Record) -> bool:
         content, seen = hash_value(record), record.id in self._contents
@@ -85,8 +102,7 @@ class Repeats:
 
 def _repeated(hashes: "array[int]") -> set[int]:
     if len(hashes) <= _SET_LIMIT:
-        unique = len(set(hashes)) == len(hashes)
-        return set() if unique else {each for each, count in Counter(hashes).items() if count > 1}
+        return {each for each, count in Counter(hashes).items() if count > 1}
     import numpy as np
 
     ordered = np.frombuffer(hashes, np.int64)

@@ -1,5 +1,6 @@
 """Turning rows into records. It works on a column of a batch at a time, which keeps the loops tight."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,6 +20,7 @@ from evh.project.times import AmbiguousDate, DateOrder, format_times, parse_time
 from evh.project.values import MISSING, as_text, lookup, parse_json
 
 Times = list[datetime | None]
+_Filled = Annotated[str, msgspec.Meta(min_length=1)]
 
 _DERIVED_ID_DIGITS = 20
 
@@ -60,7 +62,8 @@ class _ReadyRecord(Record, frozen=True, omit_defaults=True, forbid_unknown_field
     """A row that is a record already, and needs nothing done to it."""
 
     body: str | dict[str, Any] | list[Any]
-    source: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+    source: _Filled | None = None
+    labels: list[_Filled] = msgspec.field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ class Mapper:
 
     def harvest(self, batch: Batch) -> Harvest:
         found = Harvest(read=len(batch))
-        narrowed = self.window.bounded or (self.sample is not None and self.id is not None)
+        narrowed = self.window.bounded or (self.sample and self.sample.rate < 1 and self.id)
         if narrowed:
             batch = self._narrow(batch, found)
         if not len(batch):
@@ -205,7 +208,9 @@ def _unreadable(value: Any, order: DateOrder | None) -> bool:
 
 def _id_text(value: Any) -> str:
     """A data frame turns the id 7 into 7.0 when its column has a gap."""
-    return as_text(int(value) if type(value) is float and value.is_integer() else value).strip()
+    if type(value) is float and (value.is_integer() or math.isnan(value)):
+        return "" if math.isnan(value) else str(int(value))
+    return as_text(value).strip()
 
 
 def _derived_ids(bodies: list[Any], stamps: Iterable[str | None]) -> list[str]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, ClassVar
 
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from evh.importers.mapping import Column, Group, Mapper
 from evh.importers.query import Query, parse_query
@@ -14,13 +15,13 @@ from evh.importers.sample import Sample
 from evh.project.errors import Refused, listed, unknown
 from evh.project.tables import SUFFIXES, find_files, open_table
 from evh.project.tables.shapes import Row, Shard, Table, split_column
-from evh.project.times import DateOrder, date_order_of
+from evh.project.times import DateOrder, date_order_of, is_short_date
 from evh.project.values import MISSING
 
 Columns = str | list[str] | dict[str, str] | None
 
 OTHERS = "*"
-_HEAD_BATCHES = 8  # How far to look for a date that shows the order of day and month.
+_SEVERAL = ("body", "fields", "outcome", "labels")
 
 
 class RowQuery(Query, frozen=True, kw_only=True):
@@ -83,8 +84,6 @@ class Rows:
         self.sample = sample
 
     def records(self, query: Mapping[str, Any]) -> Iterator[Record]:
-        from msgspec.structs import replace
-
         plan, repeats = self.plan(query), dict[str, int]()
         self.counts = {"read": 0}
         for table, mapper in plan.files:
@@ -102,7 +101,8 @@ class Rows:
             raise Refused("The query has both body and messages, and each of them makes the body.", "Give one.")
         patterns = [asked.path] if isinstance(asked.path, str) else asked.path
         paths = dict.fromkeys(path for each in patterns for path in find_files(each, SUFFIXES[self.format]))
-        expect = [*_named(asked.body or asked.messages or "body").values(), *_named(asked.id).values()]
+        named = (asked.body or asked.messages or "body", asked.id)
+        expect = [name for columns in named for name in _named(columns).values() if "," not in name]
         tables = [open_table(path, format=self.format, encoding=asked.encoding, expect=expect) for path in paths]
         files = _Files(tables, ", ".join(patterns))
         mapping = _complete(asked, files)
@@ -136,36 +136,46 @@ class _Files:
     def __init__(self, tables: list[Table], name: str) -> None:
         self.name = name
         self.columns: dict[Table, dict[str, None]] = {}
+        self.known: dict[str, None] = {}
         self._first: list[Row] = []
         for table in tables:
             if rows := next(_batches(table), None):
-                self.columns[table] = dict.fromkeys(chain(*rows))
+                self._learn(table, rows)
                 self._first = self._first or rows
         if not self.columns:
             raise Refused(f"{name} is empty: it has no rows.")
 
-    def known(self) -> list[str]:
-        return list(dict.fromkeys(chain(*self.columns.values())))
+    def _learn(self, table: Table, rows: list[Row]) -> None:
+        names = dict.fromkeys(chain(*rows))
+        self.columns.setdefault(table, {}).update(names)
+        self.known.update(names)
+
+    def has(self, name: str) -> bool:
+        return split_column(name, self.known) is not None
+
+    def listing(self) -> str:
+        return f"The columns are: {listed(list(self.known))}."
 
     def column(self, name: str, table: Table) -> Column:
-        return Column(*(split_column(name, self.columns[table]) or split_column(name, self.known()) or [name]))
+        return Column(*(split_column(name, self.columns[table]) or split_column(name, self.known) or [name]))
 
     def require(self, name: str) -> None:
         first = (next(iter(self.columns)), self._first)
         everything = ((each, rows) for each in self.columns for rows in _batches(each))
         for table, rows in chain([first], everything):
-            self.columns[table].update(dict.fromkeys(chain(*rows)))
+            self._learn(table, rows)
             if any(value is not MISSING for value in self.column(name, table).of(rows)):
                 return
         inner = [f"{key}.{step}" for key, value in self._first[0].items() if type(value) is dict for step in value]
-        raise unknown("column", name, self.known() + (inner if "." in name else []), self.name)
+        raise unknown("column", name, [*self.known, *(inner if "." in name else ())], self.name)
 
     def date_order(self, name: str | None) -> DateOrder | None:
+        """The order that the first file's dates show, if they are written as 25/03/2026 is."""
         table = next(iter(self.columns))
-        if not name or not any("/" in str(v) or str(v)[2:3] in ".-" for v in self.column(name, table).of(self._first)):
+        column = self.column(name, table) if name else None
+        if column is None or not any(map(is_short_date, column.of(self._first))):
             return None
-        column = self.column(name, table)
-        return date_order_of(chain.from_iterable(map(column.of, islice(_batches(table), _HEAD_BATCHES))))
+        return date_order_of(chain.from_iterable(map(column.of, _batches(table))))
 
 
 def _batches(table: Table) -> Iterator[list[Row]]:
@@ -174,23 +184,25 @@ def _batches(table: Table) -> Iterator[list[Row]]:
 
 def _complete(asked: RowQuery, files: _Files) -> dict[str, Any]:
     """The mapping with its defaults filled in, once every column that it names has been found."""
-    known = files.known()
     shaped = not asked.body and not asked.messages
-    if shaped and not split_column("body", known):
+    if shaped and not files.has("body"):
         raise Refused(
             f"Say which column of {files.name} is the body: what production was given, without its answer.",
-            f"Add body=COLUMN to the query. The columns are: {listed(known)}.",
+            f"Add body=COLUMN to the query. {files.listing()}",
         )
-    mapping = {"body": "body" if shaped else asked.body, "messages": asked.messages}
-    for key in ("id", "created_at", "fields", "outcome", "labels", "source"):
+    mapping: dict[str, Any] = {}
+    for key in (*Record.__struct_fields__, "messages"):
         value = getattr(asked, key)
-        if value is UNSET:
-            value = key if (shaped or key in ("id", "created_at")) and split_column(key, known) else None
-        mapping[key] = value
-    for name in dict.fromkeys(name for value in mapping.values() for name in _named(value).values()):
-        files.require(name)
-    if asked.window.bounded and not mapping["created_at"]:
-        hint = f"Add created_at=COLUMN to the query. The columns are: {listed(known)}."
+        if key in _SEVERAL and isinstance(value, str) and "," in value and not files.has(value):
+            value = [name.strip() for name in value.split(",")]
+        for name in _named(value).values():
+            files.require(name)
+        if value is UNSET:  # Records often leave a part out, so the first rows need not have it.
+            found = files.has(key) if key == "id" else shaped or (key == "created_at" and files.has(key))
+            value = key if found else None
+        mapping[key] = "body" if key == "body" and shaped else value
+    if asked.window.bounded and not (mapping["created_at"] and files.has(mapping["created_at"])):
+        hint = f"Add created_at=COLUMN to the query. {files.listing()}"
         raise Refused(f"A window needs the time of each row of {files.name}.", hint)
     return mapping
 
@@ -208,7 +220,7 @@ def _mapper(
         for key, value in mapping.items()
     }
     one = {key: next(iter(columns.values()), None) for key, columns in found.items()}
-    others = asked.fields in (UNSET, None) or OTHERS in ([asked.fields] if type(asked.fields) is str else asked.fields)
+    fields = [mapping["fields"]] if isinstance(mapping["fields"], str) else mapping["fields"]
     return Mapper(
         id=one["id"],
         body=found["body"],
@@ -218,7 +230,7 @@ def _mapper(
         labels=list(found["labels"].values()),
         outcome=Group(found["outcome"], isinstance(mapping["outcome"], str)),
         fields=Group(found["fields"], isinstance(mapping["fields"], str)),
-        other_fields=others,
+        other_fields=asked.fields in (UNSET, None) or OTHERS in fields,
         ready=all(mapping[key] == key and one[key] == Column(key) for key in Record.__struct_fields__),
         date_order=order,
         window=asked.window,

@@ -25,5 +25,12 @@ class Sample(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The places of the ids that are kept."""
         if self.rate == 1:
             return list(range(len(ids)))
-        prefix, limit = f"{self.seed}:", ceil(self.rate * 2**64).to_bytes(8)
-        return [at for at, id in enumerate(ids) if sha256((prefix + id).encode()).digest() < limit]
+        # Copying a hash that has the seed in it is quicker than starting one.
+        seeded, limit = sha256(f"{self.seed}:".encode()).copy, ceil(self.rate * 2**64).to_bytes(8)
+        places = []
+        for at, id in enumerate(ids):
+            drawn = seeded()
+            drawn.update(id.encode())
+            if drawn.digest() < limit:
+                places.append(at)
+        return places

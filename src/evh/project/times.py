@@ -54,6 +54,10 @@ def format_times(times: list[datetime | None]) -> list[str | None]:
     return stamps
 
 
+def is_short_date(value: object) -> bool:
+    return isinstance(value, str) and bool(_SHORT_DATE.fullmatch(value.strip()))
+
+
 def date_order_of(values: Iterable[object]) -> DateOrder | None:
     """The order of day and month that a column shows, by its first date that reads in only one way."""
     for value in values:

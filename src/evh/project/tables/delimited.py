@@ -44,17 +44,24 @@ class Dialect:
         )
 
     def whole_rows(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        """Join blocks of lines, so that none ends inside a quoted cell."""
+        """The same bytes, in blocks of which none ends inside a quoted cell."""
         inside = f"[^\\n{self.delimiter}{' ' * self.spaced}]"  # After this, a quote is an ordinary character.
-        closed = re.compile(f'(?:[^"]*+(?:(?<={inside})"|"[^"]*+(?:""[^"]*+)*+"))*+[^"]*+'.encode())
-        held: list[bytes] = []
+        quote = f'(?:(?<={inside})"|"[^"]*+(?:""[^"]*+)*+")'
+        rows = re.compile(f'(?:[^"\\n]*+(?:{quote}[^"\\n]*+)*+\\n)*+'.encode())
+        held, unfinished = bytearray(), 0
         for block in blocks:
-            text = b'"' + block if held else block.removeprefix(BOM_UTF8)
-            held.append(block)
-            if not self.quoted or b'"' not in text or closed.fullmatch(text) or sum(map(len, held)) > MAX_RECORD_BYTES:
-                yield b"".join(held)
-                held = []
-        yield b"".join(held)
+            held += block
+            if len(held) < 2 * unfinished:  # A huge cell is not scanned again for each block of it.
+                continue
+            text = held.removeprefix(BOM_UTF8)
+            found = rows.match(text) if self.quoted and b'"' in text else None
+            end = len(held) - (len(text) - found.end() if found else 0)
+            if len(held) - end > MAX_RECORD_BYTES:  # The reader will refuse it.
+                end = len(held)
+            yield bytes(held[:end])
+            del held[:end]
+            unfinished = len(held)
+        yield bytes(held)
 
 
 class Delimited(TextTable):

@@ -67,7 +67,8 @@ class ParquetBatch(Batch):
         return self._numbers
 
     def take(self, places: Sequence[int]) -> "ParquetBatch":
-        return ParquetBatch(self.shard, self.batch.take(list(places)), [self._numbers[at] for at in places])
+        rows = self.batch.take(pa.array(places, pa.int32()))
+        return ParquetBatch(self.shard, rows, [self._numbers[at] for at in places])
 
     def rows(self) -> list[Row]:
         names = tuple(self.batch.schema.names)

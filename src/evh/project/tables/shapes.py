@@ -102,7 +102,7 @@ class TextTable(Table):
         carry = self.size is None
         start = end = 0
         held: list[bytes] = []
-        for block in blocks:
+        for block in filter(None, blocks):
             if end - start >= (size / CARRIED_SHARE if carry else size):
                 yield Shard(self, start, end, end - start, held if carry else None)
                 start, held = end, []

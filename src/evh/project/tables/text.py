@@ -4,6 +4,7 @@ import codecs
 import glob
 import io
 import os
+import re
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -84,7 +85,7 @@ class Text(msgspec.Struct, frozen=True):
         with open_unpacked(path) as file:
             head = file.read(BLOCK_BYTES)
             encoding = _named(encoding) if encoding else _encoding(path, head, file)
-            old_mac = b"\r" in head.rstrip() and b"\n" not in head
+            old_mac = bool(re.match(rb"[^\r\n]*+\r[\r\0]*+[^\n]", head))
             plain = isinstance(file, io.BufferedReader) and encoding == "utf-8" and not old_mac
             return cls(os.fspath(path), encoding, old_mac, file.seek(0, os.SEEK_END) if plain else None)
 
