@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
 
 PATH = "/v1/messages"
+OPTIONS: dict[str, Any] = {"params": {}}
 DEFAULT_MAX_TOKENS = 4096  # The API takes no request without a cap.
 SAMPLING_VERSION = "2023-06-01"  # Later versions of the API reject the sampling settings.
 _STATUSES: dict[str | None, ReplyStatus] = {

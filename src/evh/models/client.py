@@ -31,7 +31,13 @@ def open_model(spec: ModelSpec | str, *, concurrency: int = DEFAULT_CONCURRENCY)
     """
     if concurrency < 1:
         raise Refused(f"The concurrency must be at least 1, not {concurrency}.")
-    return ApiModel(ModelSpec.parse(spec) if isinstance(spec, str) else spec, concurrency)
+    if isinstance(spec, str):
+        return ApiModel(ModelSpec.parse(spec), concurrency)
+    try:  # A struct built in code has not had its types checked.
+        msgspec.convert(msgspec.to_builtins(spec), ModelSpec)
+    except (msgspec.ValidationError, TypeError) as error:
+        raise Refused(f"The model's settings are not valid: {error}") from None
+    return ApiModel(spec, concurrency)
 
 
 def estimate_tokens(request: Request) -> int:
@@ -53,6 +59,7 @@ class ApiModel:
         given |= self._api.settings(spec, self.endpoint)
         self._settings = {key: value for key, value in given.items() if value is not None} | spec.params
         self._own_tariff = own_tariff(spec.price) if spec.price else None
+        self._choices = tuple((key, value) for key, value in spec.params.items() if isinstance(value, str))
         self._concurrency = concurrency
         self._open: dict[asyncio.AbstractEventLoop, tuple[Connection, AsyncGenerator[None, None]]] = {}
 
@@ -67,9 +74,7 @@ class ApiModel:
                 raise self._error(outcome, retries)
             await asyncio.sleep(pause)
             retries += 1
-        if outcome.usage and (tariff := self._tariff(outcome.model or self.name) or self._tariff(self.name)):
-            return msgspec.structs.replace(outcome, cost=tariff.cost(outcome.usage), priced_as=tariff.source)
-        return outcome
+        return self._priced(outcome)
 
     def check_key(self) -> None:
         """Refuse now, before any work is begun, if the first call would be refused for want of a key."""
@@ -96,10 +101,15 @@ class ApiModel:
         if held := self._open.get(asyncio.get_running_loop()):
             await held[1].aclose()
 
+    def _priced(self, reply: Reply) -> Reply:
+        if reply.usage and (tariff := self._tariff(reply.model or self.name) or self._tariff(self.name)):
+            return msgspec.structs.replace(reply, cost=tariff.cost(reply.usage), priced_as=tariff.source)
+        return reply
+
     def _tariff(self, name: str) -> Tariff | None:
         if self._own_tariff or self.endpoint.is_loopback:
             return self._own_tariff
-        return listed_tariff(self.endpoint.shown, name)
+        return listed_tariff(self.endpoint.shown, name, self._choices)
 
     def _body(self, request: Request) -> bytes:
         return _encode(self._settings | self._api.write(request))

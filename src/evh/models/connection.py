@@ -31,7 +31,9 @@ class Connection:
     async def attempt(self, body: bytes) -> Reply | Failure:
         try:
             async with self._slots:
-                response = await self._sdk.post(self._url, cast_to=httpx2.Response, content=body)
+                response = await self._sdk.post(
+                    self._url, cast_to=httpx2.Response, content=body, options=self._api.OPTIONS
+                )
         except Exception as error:
             if isinstance(error.__cause__, httpx2.TransportError):
                 return Failure("temporary", str(error.__cause__))

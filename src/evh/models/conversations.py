@@ -16,7 +16,7 @@ _ROLES: dict[str, Any] = {
     "tool": "tool",
     "function": "tool",
 }
-_CONTENT_KEYS = {"content", "parts", "tool_calls", "function_call", "refusal"}
+_CONTENT_KEYS = {"content", "parts", "tool_calls", "tool_call_id", "function_call", "refusal"}
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _CALL_PARTS = ("tool_use", "tool_call")
 _RESULT_PARTS = ("tool_result", "tool_call_response")

@@ -9,7 +9,7 @@ from evh.models.spec import ModelSpec, check_url
 from evh.project.errors import Refused
 
 VENDOR_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
-SHORTEST_SECRET = 8  # Shorter values, such as "none", are placeholders, and hiding them would garble messages.
+SHORT_SECRET = 8  # Shorter ones are hidden only as whole words, or a placeholder key such as "x" would garble messages.
 
 
 class Endpoint:
@@ -53,8 +53,9 @@ class Endpoint:
     def redact(self, text: str) -> str:
         """Text from a server or a library, without the secrets that it may repeat."""
         for secret in (self._stored_key(), self._parts.query, *(value for _, value in parse_qsl(self._parts.query))):
-            if len(secret) >= SHORTEST_SECRET:
-                text = text.replace(secret, "[hidden]")
+            if secret:
+                edge = r"\b" if len(secret) < SHORT_SECRET and secret.isalnum() else ""
+                text = re.sub(edge + re.escape(secret) + edge, "[hidden]", text)
         return re.sub(r"(?<=://)[^/\s]*@|\bsk-[\w*-]{8,}", "[hidden]", text)
 
     def _stored_key(self) -> str:

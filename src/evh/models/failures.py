@@ -5,12 +5,14 @@ import random
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from evh.project.values import as_text, parse_json
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 8.0
 LONGEST_RETRY_AFTER = 120.0
+FAILURE_HEADERS = {b"location", b"retry-after", b"retry-after-ms", b"x-should-retry"}
 
 Kind = Literal["temporary", "failed", "refused", "key", "quota", "address", "setting"]
 
@@ -96,18 +98,19 @@ def _lasting_kind(status: int, error: dict[str, Any], message: str) -> Kind | No
             return _BY_CODE[code]
     if status == 400:
         return next((kind for words, kind in _BY_WORDING.items() if re.match(words, message, re.IGNORECASE)), None)
+    if status == 403 and "input was flagged" in message:  # a gateway's moderation of this one prompt
+        return "refused"
     return _BY_STATUS.get(status)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
-    from email.utils import mktime_tz, parsedate_tz
-
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        value = headers.get(name, "")
-        try:
-            seconds = float(value) * unit
-        except ValueError:
-            seconds = mktime_tz(date) - time.time() if (date := parsedate_tz(value)) else math.nan
-        if 0 <= seconds < math.inf:
+        with suppress(ValueError):
+            if 0 <= (seconds := float(headers.get(name, "")) * unit) < math.inf:
+                return seconds
+    from email.utils import parsedate_to_datetime
+
+    with suppress(ValueError, OverflowError):
+        if (seconds := parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time()) > 0:
             return seconds
     return None

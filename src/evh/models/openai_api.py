@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
 PATH = "/chat/completions"
+OPTIONS = {"params": {}, "security": {"bearer_auth": True}}  # Left out, the SDK deep-copies them for each call.
 _STATUSES: dict[str | None, ReplyStatus] = {"length": "cut_off", "model_length": "cut_off", "content_filter": "refused"}
 
 

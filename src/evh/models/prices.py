@@ -41,7 +41,8 @@ def own_tariff(price: Price) -> Tariff:
 
 
 @lru_cache(maxsize=256)
-def listed_tariff(url: str, model: str) -> Tariff | None:
+def listed_tariff(url: str, model: str, choices: tuple[tuple[str, str], ...] = ()) -> Tariff | None:
+    """`choices` are the settings of a request that can change its price, such as a service tier."""
     import genai_prices
 
     try:
@@ -59,8 +60,10 @@ def listed_tariff(url: str, model: str) -> Tariff | None:
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
         )
-        return found.model.calc_price(counts, found.provider).total_price  # at the present time's rates
+        return found.model.calc_price(counts, found.provider, price_context=dict(choices)).total_price  # as of now
 
+    if not charge(Usage(1, 1)) and "free" not in found.model.id:  # The list also has models with no rate for tokens.
+        return None
     return Tariff(f"{found.provider.id}/{found.model.id} (genai-prices {genai_prices.__version__})", charge)
 
 

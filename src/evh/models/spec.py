@@ -1,7 +1,9 @@
 """What a config or a flag says about a model."""
 
+import ipaddress
 import re
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta
@@ -12,7 +14,10 @@ Provider = Literal["openai", "anthropic"]
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 _SHORT_FORM = re.compile(r"(?P<provider>openai|anthropic):(?P<model>.+?)(?:@(?P<base_url>\w+://.*))?")
-_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[a-z_]+")
+_ADDRESS_IN_NAME = re.compile(
+    r"://|@(localhost|[\d.]{7,}(/|$)|[\w.-]+:\d)"
+)  # It would be sent to the vendor as a name.
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{,23}")  # A long name in mixed case is likelier a pasted key.
 _OWN_KEYS = {"model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens"}
 
 
@@ -59,7 +64,7 @@ class ModelSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     @classmethod
     def parse(cls, text: str) -> "ModelSpec":
         """Read `PROVIDER:MODEL` or `PROVIDER:MODEL@BASE_URL`."""
-        if not (match := _SHORT_FORM.fullmatch(text.strip())):
+        if not (match := _SHORT_FORM.fullmatch(text.strip())) or _ADDRESS_IN_NAME.search(match["model"]):
             raise Refused(
                 "A model is written as PROVIDER:MODEL, where the provider is openai or anthropic.",
                 "For example: anthropic:claude-sonnet-4-5, or openai:NAME@http://127.0.0.1:8000/v1",
@@ -74,6 +79,16 @@ def check_url(url: str, where: str) -> None:
             f"{where} must not hold a user name or a password.",
             "Put the key in an environment variable, and name that variable with api_key_env.",
         )
-    match = re.fullmatch(r"(?i)https?://(?:[\w.-]+|\[[\da-f:.]+\])(?::(\d{1,5}))?(?:[/?][!-~]*)?", url)
-    if not match or int(match[1] or 0) > 65_535:
+    if not _can_be_called(url):
         raise Refused(f"{where} is not an http or https address.", "It should look like http://127.0.0.1:8000/v1")
+
+
+def _can_be_called(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        host = (parts.hostname or "").encode("idna").decode()
+        if not re.fullmatch(r"[\w.-]*[a-z][\w.-]*", host):
+            ipaddress.ip_address(host)
+        return parts.scheme in ("http", "https") and parts.port != 0 and url.isprintable() and " " not in url
+    except ValueError:
+        return False

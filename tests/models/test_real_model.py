@@ -1,0 +1,38 @@
+import asyncio
+
+import msgspec
+import pytest
+
+from evh.models import Message, ModelSpec, ModelUnusable, Request, ToolCall, ToolSpec, open_model
+
+from support.real_model import real_model  # noqa: F401
+
+
+@pytest.fixture
+def model(request):
+    served = request.getfixturevalue("real_model")
+    return lambda **settings: open_model(msgspec.convert(served.config(temperature=0, **settings), ModelSpec))
+
+
+def test_a_real_server_answers_without_a_key_and_within_the_cost_bound(model):
+    """One test, because each test process would start a server of its own."""
+    priced = model(max_tokens=40, price={"input": 1, "output": 2})
+    question = Request([Message("system", "Be brief."), Message("user", "What is the capital of France?")])
+    reply = asyncio.run(priced.complete(question))
+    assert (reply.status, "Paris" in reply.text) == ("ok", True)
+    assert reply.model.startswith(priced.name)
+    assert 0 < reply.cost == priced.price(reply.usage) <= priced.max_cost(question)
+
+    short = asyncio.run(model(max_tokens=2).complete(question))
+    assert (short.status, short.usage.output_tokens, short.cost) == ("cut_off", 2, None)
+
+    turns = [
+        Message("user", "What time is it?"),
+        Message("assistant", tool_calls=(ToolCall("c1", "clock", "{}"),)),
+        Message("tool", "12:00", tool_call_id="c1"),
+    ]
+    clock = ToolSpec("clock", "Tells the time.", {"type": "object", "properties": {}})
+    assert asyncio.run(model(max_tokens=4).complete(Request(turns, (clock,)))).text
+
+    with pytest.raises(ModelUnusable, match="Check the model's name"):
+        asyncio.run(model(model="no-such-model").complete(question))
