@@ -1,0 +1,84 @@
+"""The checks that a call must pass, in order. All of them run inside the transaction that records the decision."""
+
+from typing import TYPE_CHECKING, Any
+
+from evh.agent import approval, grants, totals
+from evh.agent.denial import Denied
+from evh.agent.events import Decided
+from evh.agent.journal import Journal
+from evh.agent.policy import Facts
+from evh.agent.state import Call, State
+from evh.agent.tools import Tool
+
+if TYPE_CHECKING:
+    from evh.agent.gateway import Gateway
+
+
+def admit(gateway: "Gateway", journal: Journal, call: Call) -> dict[str, Any] | None:
+    """Decide on a call, durably. Gives the tool's arguments if it may run."""
+    books, arguments, asked = journal.books, None, None
+    with journal.transaction():
+        decision = Decided(at=journal.now(), call=call.number, approval=call.approval)
+        try:
+            asked = approval.find(books, call)
+            arguments = _examine(gateway, journal, call, decision)
+            if asked:
+                approval.check(asked, call, decision)
+            if decision.verdict == "ask" and asked and approval.is_granted(asked):
+                decision.verdict = "allow"
+        except Denied as denial:
+            decision.verdict, decision.code, decision.message = "deny", denial.code, denial.message
+        except Exception as error:
+            decision.verdict, decision.code = "deny", "gateway_error"
+            decision.message = f"The call could not be checked ({type(error).__name__})."
+        if decision.verdict == "ask":
+            if asked:  # It is still pending, and there is nothing new to record.
+                return None
+            decision.approval = approval.request(books, journal.state, call, decision, gateway.approval_seconds)
+        elif asked:
+            approval.close(books, asked, decision)
+        if decision.verdict == "allow":
+            totals.reserve(books, decision)
+        journal.record(decision)
+    return arguments if decision.verdict == "allow" else None
+
+
+def _examine(gateway: "Gateway", journal: Journal, call: Call, decision: Decided) -> dict[str, Any]:
+    """Fills in the decision with what each check finds, so that a denial keeps what was known by then."""
+    state, books = journal.state, journal.books
+    tool = find_tool(gateway, call.tool)
+    decision.effect, decision.trusted, decision.timeless = tool.effect, tool.info.trusted, tool.info.timeless
+    grants.check(state.grant, books, state.start.agent, tool.capability, decision.at)
+    check_read_only(state, tool)
+    check_nothing_unknown(state, tool)
+    arguments, decision.arguments = tool.validate(call.arguments)
+    decision.amounts = totals.amounts_of(tool, arguments)
+    decision.totals = totals.including(books, gateway.total_names, state.totals, decision.amounts, decision.at)
+    decision.untrusted = tuple(sorted(state.untrusted))
+    check_policy(gateway, state, call, decision)
+    return arguments
+
+
+def find_tool(gateway: "Gateway", name: str) -> Tool[..., Any]:
+    if name not in gateway.tools:
+        raise Denied("unknown_tool", "There is no such tool.")
+    return gateway.tools[name]
+
+
+def check_read_only(state: State, tool: Tool[..., Any]) -> None:
+    if state.start.read_only and tool.effect != "read":
+        raise Denied("read_only", "This run may only read.")
+
+
+def check_nothing_unknown(state: State, tool: Tool[..., Any]) -> None:
+    """Another framework's agent carries on after an unknown outcome, and might repeat the write in other words."""
+    if tool.effect != "read" and state.unknown():
+        raise Denied("outcome_unknown", "No write can be made until an earlier one's outcome is known.")
+
+
+def check_policy(gateway: "Gateway", state: State, call: Call, decision: Decided) -> None:
+    ruling = gateway.policy.decide(Facts.of(state.tenant, state.start, call.tool, decision))
+    decision.verdict = decision.policy = ruling.verdict
+    decision.rule, decision.message = ruling.rule, ruling.message
+    if ruling.verdict == "deny":
+        raise Denied(ruling.code or "policy", ruling.message or "")

@@ -1,0 +1,93 @@
+"""Calling users' code, sync or async, from the one loop.
+
+The loop is a coroutine that suspends only inside a `Caller`. Given `blocking`, it never suspends at all, so `finish`
+runs it with no event loop, and a sync tool runs on its caller's thread, as any function would.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Caller = Callable[[Callable[[], Any], float | None], Awaitable[Any]]
+
+
+async def awaiting(work: Callable[[], Any], seconds: float | None) -> Any:
+    """For a caller inside an event loop, which sync work must not hold up."""
+    async with asyncio.timeout(seconds):
+        result = work() if iscoroutinefunction(work) else await asyncio.wrap_future(_in_thread(work))
+        return await result if isawaitable(result) else result
+
+
+async def blocking(work: Callable[[], Any], seconds: float | None) -> Any:
+    result = work() if seconds is None else awaiting(work, seconds)
+    if not isawaitable(result):
+        return result
+    if asyncio._get_running_loop():  # As in a notebook.
+        return _in_thread(lambda: _own.loop.wait(result)).result()
+    return _own.loop.wait(result)
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """The result of a coroutine that never suspends."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    raise RuntimeError("A blocking run tried to suspend.")
+
+
+def _in_thread(work: Callable[[], Any]) -> Future[Any]:
+    """A daemon thread, not a pool's: work that has timed out must not hold up other work, or the exit."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except StopIteration:  # An asyncio future cannot carry this one.
+            future.set_exception(RuntimeError("StopIteration"))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    return future
+
+
+class _Loop:
+    """An event loop that lasts as long as its thread, so that a model's connections serve one run after another."""
+
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._process = 0
+
+    def wait(self, work: Awaitable[T]) -> T:
+        if self._loop is None or self._process != os.getpid():
+            _inherited.append(self._loop)
+            self._loop, self._process = asyncio.new_event_loop(), os.getpid()
+        task = asyncio.ensure_future(work, loop=self._loop)
+        try:
+            return self._loop.run_until_complete(task)
+        finally:
+            if task.cancel():  # Interrupted work must not wake up during a later run.
+                with suppress(BaseException):
+                    self._loop.run_until_complete(task)
+
+    def __del__(self) -> None:
+        if self._loop is not None and self._process == os.getpid():
+            self._loop.close()
+
+
+class _Own(threading.local):
+    def __init__(self) -> None:
+        self.loop = _Loop()
+
+
+_own = _Own()
+_inherited: list[object] = []  # Closing a parent's loop after a fork would take its sockets off the shared selector.

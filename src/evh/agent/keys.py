@@ -1,0 +1,59 @@
+"""One secret, and the keys that come from it."""
+
+import hmac
+import os
+from hashlib import blake2b
+from pathlib import Path
+
+from evh.project.errors import Refused
+from evh.project.files import sync_folder
+
+SECRET_VARIABLE = "EVH_SECRET"
+SHORTEST_SECRET = 16
+
+
+class Keys:
+    def __init__(self, secret: bytes) -> None:
+        self.grants, self._arguments, chain = (
+            hmac.digest(secret, purpose, "sha256") for purpose in (b"grants", b"arguments", b"chain")
+        )
+        self._chain = blake2b(key=chain, digest_size=16)
+
+    def seal(self, *parts: str) -> str:
+        """A keyed hash. Only the last part may hold a NUL, which parts them."""
+        sealing = self._chain.copy()
+        sealing.update("\0".join(parts).encode())
+        return sealing.hexdigest()
+
+    def hash_arguments(self, data: bytes) -> str:
+        """Keyed, since a plain hash would give away small amounts to anyone who tried them all."""
+        return hmac.digest(self._arguments, data, "sha256").hex()
+
+
+def secret_from_environment() -> bytes | None:
+    secret = os.environ.get(SECRET_VARIABLE, "").strip()
+    if 0 < len(secret) < SHORTEST_SECRET:
+        raise Refused(
+            f"{SECRET_VARIABLE} is shorter than {SHORTEST_SECRET} characters.", "Make one with: openssl rand -hex 32"
+        )
+    return os.fsencode(secret) or None
+
+
+def find_secret(path: Path) -> bytes | None:
+    """The fleet's secret, else the one in the file, if it can be read."""
+    try:
+        return secret_from_environment() or path.read_bytes().strip() or None
+    except (FileNotFoundError, PermissionError):
+        return None
+
+
+def make_secret(path: Path) -> None:
+    """Make the private file unless a secret exists. The caller holds a lock."""
+    if secret_from_environment() or path.exists():
+        return
+    partial = path.with_name(f"{path.name}.partial")
+    with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        print(os.urandom(32).hex(), file=file, flush=True)
+        os.fsync(file.fileno())
+    partial.rename(path)
+    sync_folder(path.parent)

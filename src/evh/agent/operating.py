@@ -1,0 +1,86 @@
+"""What a person does for a run that cannot go on: grant, refuse, or settle. Each then needs the run to be resumed."""
+
+import time
+
+from evh.agent import approval
+from evh.agent.approval import Approval
+from evh.agent.events import Settled
+from evh.agent.journal import Clock, Journal, check_name
+from evh.agent.reading import full_id, open_books
+from evh.agent.settling import conclude
+from evh.agent.state import Call
+from evh.agent.stores import Address, ProjectLike
+from evh.project.errors import Refused
+
+
+def approvals(
+    *,
+    tenant: str | None = None,
+    decided: bool = False,
+    store: Address | None = None,
+    project: ProjectLike = None,
+    clock: Clock = time.time,
+) -> list[Approval]:
+    """The pending approvals, oldest first. With `decided`, the others too."""
+    found = approval.listing(open_books(store, project, tenant, need_secret=False), clock())
+    return [each for each in found if decided or each.status == "pending"]
+
+
+def approve(
+    id: str,
+    *,
+    by: str,
+    tenant: str | None = None,
+    note: str | None = None,
+    store: Address | None = None,
+    project: ProjectLike = None,
+    clock: Clock = time.time,
+) -> Approval:
+    books = open_books(store, project, tenant, write=True)
+    return approval.decide(books, id, granted=True, by=by, note=note, now=clock())
+
+
+def refuse(
+    id: str,
+    *,
+    by: str,
+    tenant: str | None = None,
+    note: str | None = None,
+    store: Address | None = None,
+    project: ProjectLike = None,
+    clock: Clock = time.time,
+) -> Approval:
+    """Refuse an approval that is pending, or granted and not yet used. The model is shown the note."""
+    books = open_books(store, project, tenant, write=True)
+    return approval.decide(books, id, granted=False, by=by, note=note, now=clock())
+
+
+def resolve(
+    trace_id: str,
+    *,
+    happened: bool,
+    by: str,
+    result: str = "",
+    call: int | None = None,
+    tenant: str | None = None,
+    store: Address | None = None,
+    project: ProjectLike = None,
+    clock: Clock = time.time,
+) -> Call:
+    """Settle a write whose outcome is unknown. One that did not happen passes the gateway again on resume."""
+    check_name("a person", by)
+    if result and not happened:
+        raise Refused("A write that did not happen has no result.")
+    books = open_books(store, project, tenant, write=True)
+    trace_id = full_id(books, trace_id)
+    with books.store.claim(books.tenant, f"run {trace_id}"):
+        journal = Journal.load(books, trace_id, clock)
+        journal.state.cut_off()  # The claim was free, so whoever began a write is gone.
+        found = [each for each in journal.state.unknown() if call in (None, each.number)]
+        if not found:
+            raise Refused(f"Run {trace_id} has no write{f' numbered {call}' if call else ''} whose outcome is unknown.")
+        if len(found) > 1:
+            choices = ", ".join(f"{each.number} ({each.tool})" for each in found)
+            raise Refused(f"Run {trace_id} has several unknown outcomes.", f"Give --call, one of: {choices}.")
+        conclude(journal, Settled(found[0].number, bool(happened), by, result))
+    return found[0]

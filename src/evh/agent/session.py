@@ -1,0 +1,143 @@
+"""One run's way through the gateway, while this process holds it."""
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from functools import partial
+from inspect import iscoroutinefunction
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from pydantic_core import to_jsonable_python
+
+from evh.agent import admission, spans
+from evh.agent.calling import Caller, awaiting, blocking, finish
+from evh.agent.events import Proposed, Returned, Settled
+from evh.agent.journal import Journal
+from evh.agent.settling import conclude
+from evh.agent.state import Call, Run
+from evh.agent.tools import KEY_PARAMETER, Tool, ToolError, as_result
+from evh.models.interface import ToolCall
+from evh.project.hashing import canonical
+from evh.project.values import MAX_RECORD_BYTES
+
+if TYPE_CHECKING:
+    from evh.agent.gateway import Gateway
+
+CHECKED_BY = "the tool's check"
+
+current: ContextVar["Session | None"] = ContextVar("session", default=None)
+_still_running: set[str] = set()  # the keys of sync writes, whose threads outlive a time-out
+
+
+class Session:
+    def __init__(self, gateway: "Gateway", journal: Journal) -> None:
+        self.gateway, self.journal, self.state = gateway, journal, journal.state
+        self.trace_id = self.state.trace_id
+        self._active: set[int] = set()
+
+    @property
+    def run(self) -> Run:
+        return self.state.run()
+
+    async def call(self, tool: str, arguments: Mapping[str, Any] | str) -> Call:
+        """Put one call through the gateway. Making a waiting call again, with the same arguments, carries it on."""
+        return await self._call(tool, arguments, awaiting)
+
+    def call_sync(self, tool: str, arguments: Mapping[str, Any] | str) -> Call:
+        return finish(self._call(tool, arguments, blocking))
+
+    async def _call(self, tool: str, arguments: Mapping[str, Any] | str, caller: Caller) -> Call:
+        text = arguments if isinstance(arguments, str) else canonical(to_jsonable_python(arguments)).decode()
+        with self.journal.lock:
+            idle = (each for each in self.state.open.values() if each.number not in self._active)
+            call = next((each for each in idle if (each.tool, each.arguments) == (tool, text)), None)
+            if call is None:
+                self.journal.record(Proposed(ToolCall("", tool, text)))
+                call = self.state.calls[-1]
+            self._active.add(call.number)
+        try:
+            await self.act(call, caller)
+            self.journal.commit()
+            return msgspec.structs.replace(call)
+        finally:
+            self._active.remove(call.number)
+
+    async def act(self, call: Call, caller: Caller) -> None:
+        """Take a call as far as it can go."""
+        with spans.tool_span(self.gateway, self.state, call):
+            if call.status == "unknown":
+                await self._ask_tool(call, caller, just_failed=False)
+            if may_run(call) and (arguments := admission.admit(self.gateway, self.journal, call)) is not None:
+                await self._execute(self.gateway.tools[call.tool], call, arguments, caller)
+                if call.status == "unknown":
+                    await self._ask_tool(call, caller, just_failed=True)
+
+    def key(self, call: Call) -> str:
+        """The idempotency key: the same for every attempt at this call, and for no other call."""
+        return f"{self.trace_id}-{call.number}"
+
+    async def _execute(self, tool: Tool[..., Any], call: Call, arguments: dict[str, Any], caller: Caller) -> None:
+        if tool.takes_key:
+            arguments[KEY_PARAMETER] = self.key(call)
+        work: Callable[[], Any] = partial(tool.function, **arguments)
+        if tool.effect == "write" and not iscoroutinefunction(work):
+            work = partial(_watched, work, self.key(call))
+        try:
+            event = _returned(call, await caller(work, self._seconds_for(tool)))
+        except ToolError as error:
+            event = Returned(call.number, "error", str(error), code="tool_error", undone=True)
+        except Exception as error:
+            event = failure(call, error)
+        except BaseException as error:
+            if tool.effect == "write" and not self.journal.closed:
+                conclude(self.journal, failure(call, error))
+            raise
+        if tool.effect == "read" and not event.undone:
+            self.journal.record(event)  # It joins the next commit. If that never comes, the read is made again.
+        else:
+            conclude(self.journal, event)
+
+    async def _ask_tool(self, call: Call, caller: Caller, *, just_failed: bool) -> None:
+        """Let the tool's own check settle an unknown outcome. A "no" counts only once the write can no longer land."""
+        tool = self.gateway.tools.get(call.tool)
+        if tool is None or tool.check is None:
+            return
+        may_yet_land = just_failed or self.key(call) in _still_running
+        try:
+            happened = await caller(partial(tool.check, self.key(call)), tool.timeout)
+        except Exception:
+            return
+        if happened is True or (happened is False and not may_yet_land):
+            conclude(self.journal, Settled(call.number, happened, CHECKED_BY))
+
+    def _seconds_for(self, tool: Tool[..., Any]) -> float | None:
+        left = self.state.seconds_left
+        if left is None or left <= 0:  # A call that was begun in time, such as an approved one, is seen through.
+            return tool.timeout
+        return left if tool.timeout is None else min(left, tool.timeout)
+
+
+def may_run(call: Call) -> bool:
+    return call.status in ("proposed", "waiting")
+
+
+def failure(call: Call, error: BaseException) -> Returned:
+    """A write that raised may have done its work first, so only `ToolError` says that it did not."""
+    code = "timeout" if isinstance(error, TimeoutError) else type(error).__name__
+    return Returned(call.number, "error" if call.effect == "read" else "unknown", code=code, message=str(error) or None)
+
+
+def _returned(call: Call, value: object) -> Returned:
+    result, documents = as_result(value)
+    if len(result) + sum(len(each.text) for each in documents or ()) <= MAX_RECORD_BYTES:
+        return Returned(call.number, "ok", result, documents)
+    status: Any = "error" if call.effect == "read" else "ok"
+    return Returned(call.number, status, code="result_too_large", message="The result is over 64 MB.")
+
+
+def _watched(work: Callable[[], Any], key: str) -> Any:
+    _still_running.add(key)
+    try:
+        return work()
+    finally:
+        _still_running.discard(key)

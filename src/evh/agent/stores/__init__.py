@@ -1,0 +1,43 @@
+"""Where journals are kept, and the one way to open one."""
+
+import os
+from pathlib import Path
+
+from evh.agent.stores.base import Busy, Store
+from evh.agent.stores.memory import MemoryStore
+from evh.agent.stores.sqlite import SqliteReader, SqliteStore
+from evh.project import Project, Refused
+
+__all__ = ["Address", "Busy", "MemoryStore", "ProjectLike", "SqliteStore", "Store", "find_store", "open_store"]
+
+Address = Store | str | os.PathLike[str]
+ProjectLike = Project | str | os.PathLike[str] | None
+
+
+def open_store(address: Address, *, read_only: bool = False, create: bool = True) -> Store:
+    """The store at a file's path or `:memory:`. A `Store` is given back as it is."""
+    if isinstance(address, Store):
+        return address
+    text = os.fspath(address)
+    if text == MemoryStore.address:
+        return MemoryStore()
+    if "://" in text:
+        raise Refused(f"There is no store for {text.partition('://')[0]}:// addresses.", "Give the path of a file.")
+    path = Path(text).expanduser()
+    if path.is_dir():
+        raise Refused(f"{path} is a folder, and a journal is a file.", f"Try {path / 'journal.db'}.")
+    if (read_only or not create) and not path.exists():
+        raise Refused(f"There is no journal at {path}.", "Give the path that the agent has as its `store`.")
+    return SqliteReader(path) if read_only else SqliteStore(path)
+
+
+def find_store(address: Address | None = None, project: ProjectLike = None, *, read_only: bool = True) -> Store:
+    """A store that exists: the one given, else `store` in evh.toml, which is taken from the project's root."""
+    if address is None:
+        found = Project.find(project)
+        address = found.settings().store
+        if address is None:
+            raise Refused("No journal is named.", 'Give --store PATH, or put store = "journal.db" in evh.toml.')
+        if "://" not in address:
+            address = found.root / Path(address).expanduser()
+    return open_store(address, read_only=read_only, create=False)

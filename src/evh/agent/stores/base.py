@@ -1,0 +1,87 @@
+"""What a store must do. It keeps text that it does not understand: chains, totals and approvals are built above it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from math import inf
+from typing import NamedTuple, Self
+
+from evh.project.errors import Refused
+
+
+class Head(NamedTuple):
+    """The end of a run's chain."""
+
+    tenant: str
+    trace_id: str
+    started: float
+    length: int
+    summary: str
+    seal: str
+
+
+Entry = tuple[str, str]  # an event as JSON, and its link in the chain
+
+
+class Busy(Refused):
+    """Another process or task is driving this run."""
+
+
+class Store(ABC):
+    address: str  # safe to show: never holds a password
+    atomic = True  # whether `transaction` keeps out other writers and undoes itself on an error
+
+    @abstractmethod
+    def secret(self) -> bytes | None:
+        """The secret for this store's keys, which is kept outside it. None if it is not to hand."""
+
+    @abstractmethod
+    def claim(self, tenant: str, name: str) -> AbstractContextManager[object]:
+        """Hold a name against all others, or raise `Busy`. A dead holder's claim is free at once."""
+
+    @abstractmethod
+    def transaction(self, tenant: str) -> AbstractContextManager[object]:
+        """One tenant's reads and writes as a unit, durable when it ends. Every write is made inside one."""
+
+    @abstractmethod
+    def append(self, head: Head, entries: Sequence[Entry]) -> None:
+        """Add entries and move the head. Raises `Busy` unless they follow straight on from the stored ones."""
+
+    @abstractmethod
+    def read(self, tenant: str, trace_id: str) -> tuple[Head, list[Entry]] | None:
+        """A run as it stood at one instant."""
+
+    @abstractmethod
+    def heads(self, tenant: str, since: float = -inf, until: float = inf) -> Iterator[Head]:
+        """The runs started in [since, until), newest first, without reading their entries."""
+
+    @abstractmethod
+    def tenants(self) -> list[str]:
+        """Those that have runs, in order."""
+
+    def has_tenant(self, tenant: str) -> bool:
+        return tenant in self.tenants()
+
+    @abstractmethod
+    def get(self, tenant: str, kind: str, key: str) -> str | None:
+        """A value from the ledger, which holds what outlives a run."""
+
+    @abstractmethod
+    def put(self, tenant: str, kind: str, key: str, value: str) -> None: ...
+
+    @abstractmethod
+    def scan(self, tenant: str, kind: str) -> dict[str, str]:
+        """All of the ledger's values of one kind, by key."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of connections. The store opens them again if it is used."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def taken(name: str) -> Busy:
+    return Busy(f"Another process or task is driving {name}.", "Try again when it has finished.")

@@ -1,0 +1,162 @@
+"""The default store: one private SQLite file, synced at every commit."""
+
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+from evh.agent.keys import find_secret, make_secret
+from evh.agent.stores.claims import claim_file
+from evh.agent.stores.sql import SqlStore, schema
+from evh.project.errors import EvhError, Refused, Stopped
+from evh.project.files import lock_folder, make_folder, sync_folder
+
+BUSY_SECONDS = 60
+
+_stores: "weakref.WeakSet[SqliteStore]" = weakref.WeakSet()
+_forking: "list[SqliteStore]" = []
+
+
+class SqliteStore(SqlStore):
+    """Nothing is made until the first use."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.address = str(self.path)
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        _stores.add(self)
+
+    def __del__(self) -> None:
+        self.close()
+
+    def secret(self) -> bytes | None:
+        self.query("SELECT 1")
+        return find_secret(self._beside(".secret"))
+
+    def claim(self, tenant: str, name: str) -> AbstractContextManager[object]:
+        self.query("SELECT 1")
+        return claim_file(self._beside(".claims"), tenant, name)
+
+    @contextmanager
+    def transaction(self, tenant: str) -> Iterator[None]:
+        with self._lock:
+            try:
+                connection = self._connection or self._connect()
+                connection.execute("BEGIN IMMEDIATE")
+                try:
+                    yield
+                    connection.execute("COMMIT")
+                except BaseException:
+                    connection.rollback()
+                    raise
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        with self._lock:
+            try:
+                return (self._connection or self._connect()).execute(sql, values).fetchall()
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
+
+    def change(self, sql: str, rows: Sequence[Sequence[object]]) -> int:
+        assert self._connection is not None
+        return self._connection.executemany(sql, rows).rowcount
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection is not None:
+                self._connection.close()
+                self._connection = None
+
+    def _beside(self, suffix: str) -> Path:
+        return self.path.with_name(self.path.name + suffix)
+
+    def _open(self, options: str = "") -> sqlite3.Connection:
+        address = f"{self.path.as_uri()}?{options}"
+        return sqlite3.connect(address, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+
+    def _connect(self) -> sqlite3.Connection:
+        make_folder(self.path.parent)
+        self._beside(".claims").mkdir(0o700, exist_ok=True)
+        with lock_folder(self._beside(".claims")):
+            if not self.path.exists():  # Closing a file that exists would drop this process's SQLite locks on it.
+                self.path.touch(0o600)
+                sync_folder(self.path.parent)
+            with closing(self._open()) as setup:
+                if not setup.execute("SELECT 1 FROM sqlite_master WHERE name = 'evh_runs'").fetchall():
+                    make_secret(self._beside(".secret"))
+                    setup.execute("PRAGMA journal_mode = WAL")
+                    setup.executescript(";".join(["BEGIN IMMEDIATE", *schema("WITHOUT ROWID"), "COMMIT"]))
+                self._connection = self._open()
+                self._connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+        return self._connection
+
+    def _failure(self, error: sqlite3.Error) -> EvhError:
+        if "not a database" in str(error) or "no such table" in str(error):
+            return Refused(f"{self.path} is not an evh journal.")
+        return Stopped(f"The journal {self.path} cannot be used: {error}.", "Mend that, then try again or resume.")
+
+
+class SqliteReader(SqliteStore):
+    """Reads a journal, live or a read-only copy, and changes nothing in it."""
+
+    _opened_as: object = None
+
+    def claim(self, tenant: str, name: str) -> AbstractContextManager[object]:
+        self.transaction(tenant)
+
+    def transaction(self, tenant: str) -> NoReturn:
+        raise Refused(f"The journal {self.path} was opened for reading only.")
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        # A journal that nobody has open is read without locks, which need files. So look again afterwards.
+        with self._lock:
+            while True:
+                if (version := self._version()) != self._opened_as:
+                    self.close()
+                    self._opened_as = version
+                try:
+                    rows = super().query(sql, values)
+                except EvhError:
+                    if self._version() == version:
+                        raise
+                else:
+                    if self._version() == version:
+                        return rows
+
+    def _version(self) -> object:
+        status = os.stat(self.address)
+        live = os.path.exists(f"{self.address}-shm") and os.path.exists(f"{self.address}-wal")
+        return status.st_ino if live else (status.st_ino, status.st_mtime_ns, status.st_size)
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self._beside("-wal").exists():
+            self._connection = self._open("immutable=1")
+        elif self._beside("-shm").exists():
+            self._connection = self._open("mode=ro")
+        else:  # A copy of a live journal without its index, which SQLite can then build in memory.
+            self._connection = self._open("mode=ro&vfs=unix-none")
+            self._connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        return self._connection
+
+
+def _close_before_fork() -> None:
+    """A connection carried across a fork believes that it holds locks which it does not."""
+    for store in list(_stores):
+        store._lock.acquire()
+        _forking.append(store)
+        store.close()
+
+
+def _carry_on() -> None:
+    while _forking:
+        _forking.pop()._lock.release()
+
+
+os.register_at_fork(before=_close_before_fork, after_in_parent=_carry_on, after_in_child=_carry_on)

@@ -1,0 +1,81 @@
+"""Running totals, which the gateway keeps itself. They are read and reserved in one transaction."""
+
+import time
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from evh.agent import shapes
+from evh.agent.denial import Denied
+from evh.agent.events import Decided, ToolInfo, Totals
+from evh.agent.journal import Books
+from evh.project.errors import Refused
+
+if TYPE_CHECKING:
+    from evh.agent.tools import Tool
+
+PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m"}  # in UTC, and shared by all of a tenant's runs
+WINDOWS = ("run", *PERIODS)
+TOTAL = "total"
+
+
+def kinds_of(tools: Iterable[ToolInfo]) -> dict[str, str]:
+    kinds: dict[str, str] = {}
+    for each in tools:
+        for name, kind in each.totals.items():
+            if kinds.setdefault(name, kind) != kind:
+                raise Refused(f"The total {name!r} adds up ints in one tool and Decimals in another.")
+    return kinds
+
+
+def amounts_of(tool: "Tool[..., Any]", arguments: dict[str, Any]) -> dict[str, Decimal]:
+    """What a call would add to each total."""
+    amounts = {}
+    for name, source in tool.totals.items():
+        amount = source(arguments) if callable(source) else arguments[source] if isinstance(source, str) else source
+        if not isinstance(amount, int if tool.info.totals[name] == "integer" else (int, Decimal)):
+            raise TypeError(f"the total {name} needs an int, or a function with the return hint Decimal")
+        amounts[name] = Decimal(amount)
+        check_amount(name, amounts[name])
+        if isinstance(amount, Decimal):
+            shapes.cedar_decimal(amount, name)
+    return amounts
+
+
+def check_amount(name: str, amount: Decimal) -> None:
+    if amount < 0:
+        raise Denied("invalid_arguments", f"A negative amount cannot be added to the total {name}.")
+
+
+def including(
+    books: Books, names: Iterable[str], run: Mapping[str, Decimal], amounts: Mapping[str, Decimal], now: float
+) -> Totals:
+    """Every total as it would stand after this call."""
+    totals = {}
+    for name in names:
+        sums = {"run": run.get(name, Decimal(0))}
+        sums |= {window: _stored(books, key) for window, key in _keys(name, now).items()}
+        totals[name] = {window: total + amounts.get(name, 0) for window, total in sums.items()}
+    return totals
+
+
+def reserve(books: Books, decision: Decided) -> None:
+    for name in decision.amounts:
+        for window, key in _keys(name, decision.at).items():
+            books.put(TOTAL, key, decision.totals[name][window])
+
+
+def release(books: Books, decision: Decided) -> None:
+    """Give back, to the day on which it was reserved, what a call turned out not to spend."""
+    for name, amount in decision.amounts.items():
+        for key in _keys(name, decision.at).values():
+            books.put(TOTAL, key, _stored(books, key) - amount)
+
+
+def _stored(books: Books, key: str) -> Decimal:
+    return books.get(TOTAL, key, Decimal) or Decimal(0)
+
+
+def _keys(name: str, at: float) -> dict[str, str]:
+    day = time.gmtime(at)
+    return {window: f"{name}/{time.strftime(pattern, day)}" for window, pattern in PERIODS.items()}

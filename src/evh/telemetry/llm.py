@@ -1,0 +1,91 @@
+"""A model whose calls are traced, and booked to the run that makes them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+from opentelemetry.trace import SpanKind
+
+from evh.models.interface import Message, Model, Reply, Request, Usage
+from evh.telemetry import names
+from evh.telemetry.handle import Telemetry
+
+FINISH_REASONS = {"ok": "stop", "empty": "stop", "cut_off": "length", "refused": "content_filter"}
+
+_payer: ContextVar[tuple[str | None, str | None]] = ContextVar("payer", default=(None, None))
+
+
+@contextmanager
+def booked_to(tenant: str, agent: str) -> Iterator[None]:
+    outer = _payer.set((tenant, agent))
+    try:
+        yield
+    finally:
+        _payer.reset(outer)
+
+
+class InstrumentedLLM:
+    """An agent wraps its own model in this. Wrap others, such as one that a tool calls, yourself."""
+
+    def __init__(self, model: Model, telemetry: Telemetry | None = None) -> None:
+        self.model, self.telemetry = model, telemetry or Telemetry()
+        self.name, self.provider = model.name, model.provider
+
+    def price(self, usage: Usage) -> Decimal | None:
+        return self.model.price(usage)
+
+    async def complete(self, request: Request) -> Reply:
+        if not self.telemetry.is_tracing:
+            return await self._complete(request)
+        tenant, agent = _payer.get()
+        attributes = {
+            names.OPERATION: names.CHAT,
+            names.PROVIDER: self.provider,
+            names.REQUEST_MODEL: self.name,
+            names.TENANT: tenant,
+            names.AGENT: agent,
+        }
+        with self.telemetry.span(f"{names.CHAT} {self.name}", attributes, kind=SpanKind.CLIENT) as span:
+            reply = await self._complete(request)
+            if span.is_recording():
+                self.telemetry.describe(span, _facts(reply), lambda: _content(request, reply))
+            return reply
+
+    async def _complete(self, request: Request) -> Reply:
+        reply = await self.model.complete(request)
+        if reply.cost is None and reply.usage and (cost := self.model.price(reply.usage)) is not None:
+            reply = msgspec.structs.replace(reply, cost=cost)
+        self.telemetry.book(*_payer.get(), self.provider, self.name, reply)
+        return reply
+
+
+def _facts(reply: Reply) -> dict[str, Any]:
+    reason = "tool_calls" if reply.tool_calls and reply.status == "ok" else FINISH_REASONS[reply.status]
+    facts: dict[str, Any] = {names.RESPONSE_MODEL: reply.model, names.FINISH_REASONS: (reason,)}
+    if usage := reply.usage:
+        facts |= {names.INPUT_TOKENS: usage.input_tokens, names.OUTPUT_TOKENS: usage.output_tokens}
+        facts[names.CACHE_READ_TOKENS] = usage.cache_read_tokens or None
+        facts[names.CACHE_WRITE_TOKENS] = usage.cache_write_tokens or None
+    if reply.cost is not None:
+        facts[names.COST] = float(reply.cost)
+    return facts
+
+
+def _content(request: Request, reply: Reply) -> dict[str, Any]:
+    return {
+        names.INPUT_MESSAGES: [_message(each) for each in request.messages],
+        names.OUTPUT_MESSAGES: [_message(Message("assistant", reply.text, reply.tool_calls))],
+    }
+
+
+def _message(message: Message) -> dict[str, Any]:
+    if message.role == "tool":
+        parts = [{"type": "tool_call_response", "id": message.tool_call_id, "response": message.content}]
+    else:
+        parts = [{"type": "text", "content": message.content}] if message.content else []
+    for call in message.tool_calls:
+        parts.append({"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments})
+    return {"role": message.role, "parts": parts}

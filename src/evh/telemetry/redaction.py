@@ -1,0 +1,70 @@
+"""Masking by pattern. It finds the common forms of keys, passwords and personal numbers, and will miss others."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+MASK = "[redacted]"
+
+_SECRET_WORD = (
+    r"(?:password|passwd|passphrase|secret|token|api[_ -]?key|access[_ -]?key|private[_ -]?key|secret[_ -]?key"
+    r"|authorization|cookie|credentials?)"
+)
+_SECRET_NAME = re.compile(rf"{_SECRET_WORD}$", re.IGNORECASE)
+# Each pattern starts at a fixed word or the start of a run, and never backs up, so hostile text costs linear time.
+_WHOLE = re.compile(
+    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,30}-----|\Z)"
+    r"|(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:"
+    r"(?:sk|pk|rk)[-_][\w-]{16,}+|(?:gh[pousr]|github_pat|hf|npm)_\w{20,}+|(?:xox[a-z]|glpat)-[\w-]{10,}+"
+    r"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}+|eyJ[\w-]{8,}+(?:\.[\w-]*+){0,4}"
+    r")"
+    r"|(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])",
+    re.DOTALL,
+)
+_AFTER_A_LEAD = re.compile(
+    r"(\b(?:Bearer|Basic) (?=[\w.~+/=-]{12}))[\w.~+/=-]++"
+    r"|(://[^\s/:@]{0,100}+:)[^\s/@]{1,200}+(?=@)"
+    rf"""|({_SECRET_WORD}\\{{0,8}}["']?(?: {{0,4}}[:=] {{0,4}}| is )(?:(?:Bearer|Basic) )?)"""
+    r"""(?:"(?:[^"\\]|\\.)*+"?|\\++"[^"]*+"?|'[^']*+'?|[^\s,;&"'}]++)""",
+    re.IGNORECASE,
+)
+_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+")
+_CARD = re.compile(r"(?<![\w.-])(?:\d{13,19}|\d{4}(?:[ -]\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{5})(?![\w-])")
+
+
+class Redactor:
+    def __init__(self, patterns: Iterable[str | re.Pattern[str]] = ()) -> None:
+        """`patterns` are regular expressions to mask as well as the built-in ones."""
+        self._patterns = [re.compile(each) for each in ([patterns] if isinstance(patterns, str) else patterns)]
+
+    def text(self, text: str) -> str:
+        for pattern in (*self._patterns, _WHOLE):
+            text = pattern.sub(MASK, text)
+        text = _AFTER_A_LEAD.sub(_mask_value, text)
+        if "@" in text:
+            text = _EMAIL.sub(MASK, text)
+        return _CARD.sub(lambda found: MASK if _passes_luhn(found[0]) else found[0], text)
+
+    def value(self, value: Any) -> Any:
+        """A masked copy of nested values. Whatever is under a name such as `password` goes whole."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, bytes):
+            return self.text(value.decode("latin-1")).encode("latin-1")
+        if isinstance(value, Mapping):
+            return {
+                self.text(key): MASK if _SECRET_NAME.search(key) else self.value(each) for key, each in value.items()
+            }
+        return [self.value(each) for each in value] if isinstance(value, (list, tuple)) else value
+
+
+def _mask_value(found: re.Match[str]) -> str:
+    lead = found[1] or found[2] or found[3]
+    quote = re.match(r"""\\*["']|""", found[0][len(lead) :])
+    assert quote is not None
+    return f"{lead}{quote[0]}{MASK}{quote[0]}"
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(each) for each in reversed(number) if each.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * each, 10)) for each in digits[1::2])) % 10 == 0
