@@ -44,13 +44,18 @@ def scrub_capture(name: str, command: str, *, project: ProjectLike = None) -> Ca
             for part in old.files["records"]:
                 file.writelines(read_blocks(old.folder / part.file))
         _run([word.replace(PLACEHOLDER, str(copy)) for word in words])
+        _require_unchanged(project, old)
         pairs, changed = _store(old, copy, draft.folder)
         shutil.rmtree(copy.parent)
         held.enter_context(project.lock())
-        if project.load(Capture, name).hash != old.hash:
-            raise Refused(f"The capture {name!r} was replaced while the scrubber ran.", "Run the command again.")
+        _require_unchanged(project, old)
         scrubs = (*old.scrubs, Scrub(command, changed))
         return draft.commit(msgspec.structs.replace(old, files=shards.files(pairs), scrubs=scrubs))
+
+
+def _require_unchanged(project: Project, old: Capture) -> None:
+    if project.load(Capture, old.name).hash != old.hash:
+        raise Refused(f"The capture {old.name!r} was replaced while it was being scrubbed.", "Run the command again.")
 
 
 def _words(command: str) -> list[str]:

@@ -222,11 +222,16 @@ def _spread(name: str, value: Any) -> Row:
     return inner if type(inner) is dict else {} if value in (MISSING, None, "") else {name: value}
 
 
-def _labels(columns: list[list[Any]]) -> Iterator[list[str]]:
+def _labels(columns: list[list[Any]]) -> list[list[str]]:
     """A text is one label, whatever separators it holds. Several are a JSON list."""
-    for values in zip(*columns, strict=True):
-        labels: list[str] = []
-        for value in values:
-            several = parse_json(value) if type(value) is str and value.startswith("[") else value
-            labels += filter(None, map(as_text, several if type(several) is list else [value]))
-        yield labels
+    first, *others = ([_list_in(value) for value in values] for values in columns)
+    rows = [list(chain(*lists)) for lists in zip(first, *others, strict=True)] if others else first
+    try:
+        return msgspec.convert(rows, list[list[_Filled]])
+    except msgspec.ValidationError:
+        return [list(filter(None, map(as_text, labels))) for labels in rows]
+
+
+def _list_in(value: Any) -> list[Any]:
+    several = parse_json(value) if type(value) is str and value.startswith("[") else value
+    return several if type(several) is list else [] if value is MISSING else [value]

@@ -4,9 +4,10 @@ import csv
 import re
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from io import BytesIO
 from itertools import accumulate, chain, islice
 from operator import itemgetter
@@ -94,7 +95,7 @@ class Delimited(TextTable):
             first = reader.line_num + 1
             if not (rows := self._next(shard, reader, _BATCH_ROWS)):
                 return
-            yield self._tidy(DelimitedBatch(shard, self.columns, rows, first))
+            yield self._tidy(DelimitedBatch(shard, self.columns, rows, partial(_line_numbers, rows, first)))
 
     def _next(self, shard: Shard, reader: Any, count: int) -> list[Cells]:
         first = reader.line_num + 1
@@ -132,20 +133,19 @@ class DelimitedBatch(Batch):
     shard: Shard
     columns: list[str]
     lists: list[Cells]
-    _numbers: int | list[int]  # The first row's, until the others are needed.
+    number: Callable[[], list[int]]  # Counting lines is slow, so it waits until they are asked for.
 
     def __len__(self) -> int:
         return len(self.lists)
 
     def numbers(self) -> list[int]:
-        if isinstance(self._numbers, int):
-            self._numbers = list(accumulate(map(_height, self.lists[:-1]), initial=self._numbers))
-        return self._numbers
+        return self.number()
 
     def take(self, places: Sequence[int]) -> "DelimitedBatch":
-        numbers = self.numbers()
-        rows = [self.lists[at] for at in places]
-        return DelimitedBatch(self.shard, self.columns, rows, [numbers[at] for at in places])
+        def number() -> list[int]:
+            return list(map(self.number().__getitem__, places))
+
+        return DelimitedBatch(self.shard, self.columns, [self.lists[at] for at in places], number)
 
     def rows(self) -> list[Row]:
         return [dict(zip(self.columns, row, strict=False)) for row in self.lists]
@@ -198,8 +198,8 @@ def _find_header(rows: list[Cells], expect: Sequence[str]) -> int:
     if named := [at for at in candidates if _names(rows[at], expect)]:
         return named[-1]
     width = Counter(len(row) for row in reversed(rows) if _filled(row)).most_common(1)[0][0]
-    wide = (at for at in candidates if len(rows[at]) >= width and filled[at] > max(filled) / 2)
-    return next(wide if width > 1 else iter(()), candidates[0])
+    wide = [at for at in candidates if len(rows[at]) >= width > 1]
+    return next((at for at in wide if filled[at] > max(filled) / 2 or rows[at][-1].strip()), candidates[0])
 
 
 def _names(row: Cells, expect: Sequence[str]) -> bool:
@@ -208,6 +208,10 @@ def _names(row: Cells, expect: Sequence[str]) -> bool:
 
 def _filled(row: Cells) -> int:
     return sum(bool(cell.strip()) for cell in row)
+
+
+def _line_numbers(rows: list[Cells], first: int) -> list[int]:
+    return list(accumulate(map(_height, rows[:-1]), initial=first))
 
 
 def _height(row: Cells) -> int:

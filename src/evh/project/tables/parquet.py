@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise, repeat
 from typing import Any
 
 import msgspec
@@ -71,28 +72,44 @@ class ParquetBatch(Batch):
         return ParquetBatch(self.shard, rows, [self._numbers[at] for at in places])
 
     def rows(self) -> list[Row]:
-        names = tuple(self.batch.schema.names)
-        return [dict(zip(names, row, strict=True)) for row in zip(*self.cells(names), strict=True)]
+        names = self.batch.schema.names
+        return _objects(names, self.cells(names))
 
     def cells(self, columns: tuple[str, ...]) -> list[list[Any]]:
-        names = self.batch.schema.names
-        return [self._values(name) if name in names else [None] * len(self) for name in columns]
+        return [self._cells(name) if name in self.batch.schema.names else [None] * len(self) for name in columns]
 
-    def _values(self, name: str) -> list[Any]:
-        """A column as JSON values: times, decimals and UUIDs become text."""
-        column = self.batch.column(name)
+    def _cells(self, name: str) -> list[Any]:
         try:
-            if pa.types.is_timestamp(column.type):
-                column = column.cast(pa.timestamp("us"), safe=False)
-                return [time and time.replace(" ", "T").removesuffix(".000000") + "Z" for time in _texts(column)]
-            if pa.types.is_binary(column.type) or pa.types.is_string(column.type):
-                return _texts(column)
-            values: list[Any] = msgspec.to_builtins(column.to_pylist(maps_as_pydicts="strict"), str_keys=True)
+            return _values(self.batch.column(name))
         except (pa.ArrowException, ValueError, TypeError, KeyError) as error:
             raise Refused(f"{self.shard.table.path}: the column {name!r} cannot be read: {error}.") from None
-        return values
 
 
-def _texts(column: Any) -> list[Any]:
-    texts: list[Any] = (column if pa.types.is_string(column.type) else column.cast(pa.string())).to_pylist()
-    return texts
+def _values(column: Any) -> list[Any]:
+    """A column as JSON values: times and decimals become text. Nested ones go a leaf at a time, which is quicker."""
+    kind = column.type
+    values: list[Any]
+    if pa.types.is_timestamp(kind):
+        texts = column.cast(pa.timestamp("us"), safe=False).cast(pa.string()).to_pylist()
+        return [text and text.replace(" ", "T").removesuffix(".000000") + "Z" for text in texts]
+    if pa.types.is_struct(kind):
+        values = _objects([field.name for field in kind], [_values(child) for child in column.flatten()])
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        ends = column.offsets.to_pylist()
+        inner = _values(column.values[ends[0] : ends[-1]])
+        values = [inner[start - ends[0] : end - ends[0]] for start, end in pairwise(ends)]
+    else:
+        plain = column.to_pylist(maps_as_pydicts="strict") if pa.types.is_map(kind) else _as_text(column).to_pylist()
+        values = msgspec.to_builtins(plain, str_keys=True)
+    if column.null_count:
+        return [value if valid else None for value, valid in zip(values, column.is_valid().to_pylist(), strict=True)]
+    return values
+
+
+def _as_text(column: Any) -> Any:
+    """Some writers store text as bytes."""
+    return column.cast(pa.string()) if pa.types.is_binary(column.type) else column
+
+
+def _objects(names: list[str], columns: list[list[Any]]) -> list[Row]:
+    return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
