@@ -1,0 +1,71 @@
+"""The documents in an OTLP/JSON file: one, an array of them, or one a line."""
+
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from io import BytesIO
+
+import msgspec
+
+from evh.importers.otlp.wire import Export
+from evh.project.errors import Refused
+from evh.project.progress import progress
+from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE
+from evh.project.tables.text import Text
+from evh.project.values import MAX_RECORD_BYTES
+
+_HINT = "It must be OTLP/JSON, as a collector's file exporter writes with format: json and no compression."
+_FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
+_decoder: msgspec.json.Decoder[Export | list[Export]] = msgspec.json.Decoder(Export | list[Export])
+
+
+def exports(path: str) -> Iterator[tuple[str, Export | None]]:
+    """Each document with its place. None stands for a last line that a collector was still writing."""
+    for place, found in _documents(Text.of(path)):
+        for export in found if isinstance(found, list) else [found]:
+            if export and not export.is_otlp():
+                raise Refused(f"{place}: it has no resourceSpans or batches.", _HINT)
+            yield place, export
+
+
+def _documents(text: Text) -> Iterator[tuple[str, Export | list[Export] | None]]:
+    in_lines = False
+    for number, line in enumerate(_lines(text), 1):
+        if not line or line.isspace():
+            continue
+        place = f"{text.path}, line {number}"
+        try:
+            found = _decoder.decode(line)
+        except _FAULTS as error:
+            if not in_lines:
+                yield from ((text.path, each) for each in _whole(text))
+                return
+            if len(line) > MAX_RECORD_BYTES:
+                raise Refused(f"{place}: {TOO_LARGE}.", "Have the collector send smaller batches.") from None
+            if line.endswith(b"\n") or isinstance(error, msgspec.ValidationError | RecursionError):
+                raise _refusal(place, error) from None
+            found = None
+        in_lines = True
+        yield place, found
+
+
+def _lines(text: Text) -> Iterator[bytes]:
+    with progress(f"Reading {text.path}", text.size, "bytes") as task:
+        for block in text.blocks():
+            yield from BytesIO(block.removeprefix(BOM_UTF8))
+            task.done += len(block)
+
+
+def _whole(text: Text) -> list[Export | list[Export]]:
+    data = bytearray()  # It grows in place, where joining the blocks would hold them twice.
+    for block in text.blocks():
+        data += block if data else block.removeprefix(BOM_UTF8)
+    try:
+        return _decoder.decode_lines(data)
+    except _FAULTS as error:
+        _, found, offset = str(error).rpartition("(byte ")
+        line = data.count(b"\n", 0, int(offset[:-1])) + 1 if found else None
+        raise _refusal(f"{text.path}, line {line}" if line else text.path, error) from None
+
+
+def _refusal(place: str, error: Exception) -> Refused:
+    return Refused(f"{place}: {TOO_DEEP if isinstance(error, RecursionError) else error}.", _HINT)

@@ -1,0 +1,1 @@
+"""What the trace importers share: a tree of spans becomes one record."""

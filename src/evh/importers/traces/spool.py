@@ -1,0 +1,40 @@
+"""Gathering each trace's rows, which files scatter, in a temporary file and not in memory."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+
+from evh.importers.query import Window
+from evh.importers.traces.tree import nanoseconds
+from evh.project.errors import Refused
+
+# A trace's id, when the row started if it is a span, whether it meets the query, and its data if the trace is sampled.
+Row = tuple[str, int | None, bool, bytes | None]
+
+_LATEST = 2**63 - 1
+_TRACES = """
+    SELECT trace, min(start) AS began FROM rows GROUP BY trace
+    HAVING began >= ? AND began < ? AND max(wanted) ORDER BY began, trace
+"""
+
+
+def gathered(rows: Iterable[Row], window: Window) -> Iterator[tuple[str, int, list[bytes]]]:
+    """The id, start and data of each trace that began in the window, oldest first. A trace not sampled has no data."""
+    since, until = (
+        max(-_LATEST, min(nanoseconds(end), _LATEST)) if end else default
+        for end, default in ((window.since, -_LATEST), (window.until, _LATEST))
+    )
+    # A database without a name is deleted as soon as it is opened, so even a kill leaves no copy of the traces.
+    spool = sqlite3.connect("")
+    try:
+        spool.executescript("PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA cache_size = -8000;")
+        spool.execute("CREATE TABLE rows (trace TEXT, start INTEGER, wanted INTEGER, data BLOB)")
+        spool.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", rows)
+        spool.execute("CREATE INDEX by_trace ON rows (trace, start, wanted)")
+        for trace, began in spool.execute(_TRACES, (since, until)):
+            found = spool.execute("SELECT data FROM rows WHERE trace = ?", (trace,))
+            yield trace, began, [data for (data,) in found if data]
+    except sqlite3.OperationalError as error:
+        hint = "Set TMPDIR to a folder with room for them, or give --sample-rate."
+        raise Refused(f"Could not gather the traces in a temporary file: {error}.", hint) from None
+    finally:
+        spool.close()
