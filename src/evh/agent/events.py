@@ -23,6 +23,8 @@ def moment(value: Moment) -> datetime:
             value = date.fromisoformat(value) if len(value) <= len("2000-01-01") else datetime.fromisoformat(value)
         except ValueError:
             raise Refused(f"{value!r} is not a date.", "Write it as 2026-03-01 or 2026-03-01T09:30:00Z.") from None
+    if not isinstance(value, date):
+        raise Refused(f"{value!r} is not a date.", "Give a datetime, a date or ISO text.")
     if not isinstance(value, datetime):
         value = datetime.combine(value, time.max)
     return value.replace(tzinfo=UTC) if value.tzinfo is None else value.astimezone(UTC)

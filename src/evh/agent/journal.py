@@ -11,7 +11,7 @@ from evh.agent.events import Event, Started
 from evh.agent.keys import SECRET_VARIABLE, Keys
 from evh.agent.state import State
 from evh.agent.stores.base import Entry, Head, Store
-from evh.project.errors import Refused, Stopped, command
+from evh.project.errors import Refused, command
 
 T = TypeVar("T")
 Clock = Callable[[], float]
@@ -160,6 +160,7 @@ class Journal:
 
     def record(self, event: Event) -> None:
         with self.lock:
+            self._check_open()
             event.at = event.at or self.now()
             event, body = _storable(event)
             self.idle = False
@@ -178,8 +179,7 @@ class Journal:
     def transaction(self) -> Iterator[None]:
         """Changes to the ledger, committed together with every event so far."""
         with self.lock:
-            if self.closed:
-                raise Stopped(f"Run {self.state.trace_id} is no longer held by this process.", "Resume it.")
+            self._check_open()
             try:
                 with self.books.store.transaction(self.books.tenant):
                     yield
@@ -195,6 +195,10 @@ class Journal:
         if self._pending and not self.idle:
             with self.transaction():
                 pass
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise Refused(f"Run {self.state.trace_id} is no longer held by this process.", "Resume it.")
 
     def _head(self) -> Head:
         state, summary = self.state, _encode(self.state.summary()).decode()

@@ -1,0 +1,139 @@
+"""The agent's guarded, durable step against LangGraph's unguarded one; then replay and what-if.
+
+A step is a scripted turn and one call of a tool that does nothing. Both sides time the loop alone, in a new process.
+"""
+
+import json
+import shutil
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+# The argument differs at each step and the policy reads it, so Cedar decides every call afresh.
+POLICY = """
+permit(principal, action == Action::"noop", resource) when { context.args.i >= 0 };
+forbid(principal, action, resource) when { context.untrusted.contains("web") };
+"""
+STRICTER = 'permit(principal, action == Action::"noop", resource) when { context.args.i < 90000 };'
+
+
+def rows() -> Iterator[Any]:
+    from benchmarks.measure import EVH, PEERS, WORK, Cost, Row, peer_python, timed
+
+    folder = WORK / "agent"
+
+    def empty() -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+
+    def loop(line: Sequence[object], repeats: int = 5) -> Cost:
+        costs = [timed(line, before=empty, repeats=1) for _ in range(repeats)]
+        seconds = statistics.median(float(each.output.split()[0]) for each in costs)
+        return Cost(seconds, costs[-1].megabytes, costs[-1].output)
+
+    def ours(steps: int, effect: str, endpoint: str = "") -> tuple[str, Cost]:
+        cost = loop([sys.executable, __file__, "steps", folder, steps, effect, endpoint])
+        facts = json.loads(cost.output.partition("\n")[2])
+        each = f"{cost.seconds / steps * 1e3:.2f} ms, {facts['commits']:.1f} commits and {facts['bytes']:,.0f} B a step"
+        return f"Agent: {steps:,} {effect} steps{', traced over OTLP' if endpoint else ''} ({each})", cost
+
+    for steps in (10, 1000, 10_000):
+        line = [peer_python(), PEERS / "langgraph_steps.py", steps, folder / "peer.db"]
+        theirs = loop(line, 5 if steps <= 1000 else 1)
+        for effect in ("read", "write"):
+            yield Row(*ours(steps, effect), "LangGraph", theirs)
+    with collector() as endpoint:
+        yield Row(*ours(1000, "write", endpoint))
+
+    store = ["--store", folder / "journal.db"]
+    inside = timed([sys.executable, __file__, "replay", folder])
+    yield Row("Replay 1,000 steps, loading included", Cost(float(inside.output), inside.megabytes))
+    yield Row("evh replay, 1,000 steps", timed([EVH, "replay", "--all", *store]))
+
+    timed([sys.executable, __file__, "history", folder], before=empty, repeats=1)
+    (folder / "new.cedar").write_text(STRICTER)
+    cost = timed([EVH, "what-if", "--policy", folder / "new.cedar", "--json", *store])
+    assert [json.loads(cost.output)[key] for key in ("calls", "changed")] == [100_000, 10_000]
+    yield Row("evh what-if, 100,000 calls in 10,000 runs", cost)
+
+
+@contextmanager
+def collector() -> Iterator[str]:
+    class Accepting(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response_only(200)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Accepting) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def make_agent(store: Any, script: list[Any], effect: Any, **settings: Any) -> Any:
+    from evh.agent import Agent, tool
+    from evh.testing import ScriptedModel, say
+
+    @tool(capability="noop", effect=effect)
+    def noop(i: int) -> dict[str, bool]:
+        """Do nothing."""
+        return {"ok": True}
+
+    model = ScriptedModel([*script, say("Done.")])
+    return Agent("bench", model=model, tools=[noop], policy=POLICY, store=store, max_steps=None, **settings)
+
+
+def steps(folder: str, number: str, effect: str, endpoint: str) -> None:
+    from evh.agent.stores import SqliteStore
+    from evh.telemetry import Telemetry
+    from evh.testing import call
+
+    class Counting(SqliteStore):
+        commits = 0
+
+        def transaction(self, tenant: str) -> Any:
+            self.commits += 1
+            return super().transaction(tenant)
+
+    store, count = Counting(Path(folder, "journal.db")), int(number)
+    telemetry = Telemetry.otlp(endpoint) if endpoint else None
+    agent = make_agent(store, [call("noop", i=i) for i in range(count)], effect, telemetry=telemetry)
+    grant = agent.gateway.grant(tenant="bench", capabilities=["noop"])
+    pages = store.query("PRAGMA page_count")[0][0]
+    began = time.perf_counter()
+    run = agent.run_sync("Go.", tenant="bench", grant=grant)
+    assert telemetry is None or telemetry.flush(60)
+    print(time.perf_counter() - began)
+    assert [each.status for each in run.calls] == ["ok"] * count
+    grown = (store.query("PRAGMA page_count")[0][0] - pages) * store.query("PRAGMA page_size")[0][0]
+    print(json.dumps({"commits": store.commits / count, "bytes": grown / count}))
+
+
+def replay(folder: str) -> None:
+    from evh.agent import replay_all
+
+    began = time.perf_counter()
+    assert replay_all(store=Path(folder, "journal.db")).identical == 1
+    print(time.perf_counter() - began)
+
+
+def history(folder: str) -> None:
+    from itertools import count
+
+    from evh.testing import call
+
+    numbers = count()
+    agent = make_agent(Path(folder, "journal.db"), [lambda _: call("noop", i=next(numbers))] * 10, "read")
+    for _ in range(10_000):
+        agent.run_sync("Go.", tenant="bench")
+
+
+if __name__ == "__main__":
+    {"steps": steps, "replay": replay, "history": history}[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]

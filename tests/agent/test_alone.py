@@ -1,0 +1,114 @@
+"""The gateway around the tools of agents that have loops of their own."""
+
+import asyncio
+import threading
+
+import pytest
+from langchain_core.messages import AIMessage
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+
+from evh.agent import Gateway, approve, replay, resolve, tool, trace, what_if
+from evh.project import Refused
+
+from support.agents import ASK, CAP, PERMIT, Desk, codes
+
+
+@pytest.fixture
+def desk():
+    return Desk()
+
+
+def gateway_of(desk, policy, tools=None):
+    gateway = Gateway("graph", tools=tools or [desk.order, desk.news], policy=policy, store=desk.store)
+    desk.store = gateway.store
+    return gateway
+
+
+def graph_of(gateway, calls):
+    proposals = [{"name": name, "args": args, "id": f"c{place}"} for place, (name, args) in enumerate(calls)]
+    graph = StateGraph(MessagesState)
+    graph.add_node("model", lambda state: {"messages": [AIMessage("", tool_calls=proposals)]})
+    graph.add_node("tools", ToolNode(gateway.guarded()))
+    return graph.add_edge(START, "model").add_edge("model", "tools").add_edge("tools", END).compile()
+
+
+def test_a_langgraph_agents_parallel_calls_keep_one_cap_and_one_journal(desk):
+    gateway = gateway_of(desk, CAP)
+    graph = graph_of(gateway, [("news", {"topic": "x"}), *[("order", {"symbol": "A", "cents": 9000})] * 20])
+    with gateway.open("Buy.", tenant="acme") as session:
+        texts = [each.content for each in graph.invoke({"messages": []})["messages"][1:]]
+    assert (texts[0].startswith("<untrusted-"), texts.count("placed"), len(desk.orders)) == (True, 11, 11)
+    run = trace(session.trace_id, **desk.place).run
+    assert (run.status, len(run.calls), run.denied) == ("finished", 21, 9)
+    assert what_if(PERMIT, **desk.place).changed == 9
+    with pytest.raises(Refused, match="no loop"):
+        replay(session.trace_id, **desk.place)
+
+
+def test_async_tools_are_guarded_too(desk):
+    @tool(capability="c", effect="write", trusted=True)
+    async def send(to: str) -> str:
+        return f"sent to {to}"
+
+    gateway = gateway_of(desk, PERMIT, [send])
+
+    async def serve(read_only):
+        with gateway.open(tenant="acme", read_only=read_only):
+            return (await graph_of(gateway, [("send", {"to": "a"})]).ainvoke({"messages": []}))["messages"][-1].content
+
+    async def both():
+        return await asyncio.gather(serve(False), serve(True))
+
+    assert asyncio.run(both()) == ["sent to a", "Denied (read_only): This run may only read."]
+
+
+def test_a_guarded_tool_does_nothing_outside_a_run(desk):
+    gateway = gateway_of(desk, PERMIT)
+    with pytest.raises(Refused, match="outside a run"):
+        gateway.guarded()[0]("A", 5)
+    with gateway.open(tenant="acme") as session:
+        assert gateway.guarded()[0]("A", 5) == "placed"
+    with pytest.raises(Refused, match="no longer held"):
+        session.call_sync("order", {"symbol": "A", "cents": 5})
+    assert desk.orders == [("A", 5)]
+
+
+def test_an_approval_is_used_by_making_the_same_call_again(desk):
+    gateway, large = gateway_of(desk, ASK), {"symbol": "A", "cents": 5000}
+    with gateway.open(tenant="acme") as session:
+        asked = session.call_sync("order", large)
+    approve(asked.approval, by="bob", **desk.place)
+    with gateway.reopen(session.trace_id, tenant="acme") as session:
+        statuses = [session.call_sync("order", each).status for each in (large | {"cents": 5001}, large, large)]
+    assert (statuses, desk.orders, session.run.status) == (["waiting", "ok", "waiting"], [("A", 5000)], "waiting")
+
+
+def test_threads_cannot_share_one_approval(desk):
+    gateway, large = gateway_of(desk, ASK), {"symbol": "A", "cents": 5000}
+    with gateway.open(tenant="acme") as session:
+        approve(session.call_sync("order", large).approval, by="bob", **desk.place)
+        threads = [threading.Thread(target=session.call_sync, args=("order", large)) for _ in range(8)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    assert len(desk.orders) == 1
+
+
+def test_no_write_is_made_while_one_is_unknown(desk):
+    gateway, lost = gateway_of(desk, PERMIT), {"symbol": "LOST", "cents": 5}
+    with gateway.open(tenant="acme") as session:
+        for name, arguments in [
+            ("order", lost),
+            ("order", lost),
+            ("order", lost | {"cents": 6}),
+            ("news", {"topic": ""}),
+        ]:
+            session.call_sync(name, arguments)
+    assert (codes(session.run), len(desk.orders)) == (["ConnectionError", "outcome_unknown", "ok"], 1)
+    resolve(session.trace_id, happened=True, by="bob", **desk.place)
+    with gateway.reopen(session.trace_id, tenant="acme") as session:
+        assert session.call_sync("order", {"symbol": "A", "cents": 1}).status == "ok"
+    with pytest.raises(Refused, match="has ended"), gateway.reopen(session.trace_id, tenant="acme"):
+        pass
