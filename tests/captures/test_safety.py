@@ -112,7 +112,7 @@ def test_any_changed_byte_is_traced_to_its_record(earlier, role):
 def test_a_missing_or_lengthened_file_is_a_fault(earlier):
     path = earlier.folder / earlier.files["records"][0].file
     path.write_bytes(path.read_bytes() + b'{"id":"x","body":"y"}\n')
-    assert list(check_capture(earlier)) == [f"{path.name} does not match its hash"]
+    assert list(check_capture(earlier)) == [f"{path.name} has lines that were added or moved"]
     path.unlink()
     assert list(check_capture(earlier)) == [f"{path.name} is missing"]
 

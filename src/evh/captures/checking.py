@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -9,12 +10,13 @@ import msgspec
 from evh.captures.manifest import Capture, Entry
 from evh.captures.shards import encode
 from evh.importers import Record
-from evh.project.files import Part
+from evh.project import Refused
+from evh.project.files import BLOCK_BYTES, Part, read_parts
 from evh.project.hashing import hash_file
 
 _NAMED_FAULTS = 20  # in one file
 
-_entry = msgspec.json.Decoder(Entry).decode
+_entries = msgspec.json.Decoder(Entry).decode_lines
 
 
 def check_capture(capture: Capture) -> Iterator[str]:
@@ -27,29 +29,34 @@ def check_capture(capture: Capture) -> Iterator[str]:
         if missing := [part for part in pair if not (capture.folder / part.file).is_file()]:
             yield from (f"{part.file} is missing" for part in missing)
             continue
-        changed = [part for part in pair if hash_file(capture.folder / part.file) != part.sha256]
-        if changed:
-            faults = list(_changed_records(capture.folder, *pair, blame_index=pair[0] not in changed))
-            yield from faults[:_NAMED_FAULTS] or (f"{part.file} does not match its hash" for part in changed)
-            if len(faults) > _NAMED_FAULTS:
-                yield f"{pair[0].file} has {len(faults) - _NAMED_FAULTS:,} more faults"
+        faults = list(_faults(capture.folder, *pair))
+        yield from faults[:_NAMED_FAULTS]
+        if len(faults) > _NAMED_FAULTS:
+            yield f"{pair[0].file} has {len(faults) - _NAMED_FAULTS:,} more faults"
 
 
-def _changed_records(folder: Path, records: Part, index: Part, *, blame_index: bool) -> Iterator[str]:
+def _faults(folder: Path, records: Part, index: Part) -> Iterator[str]:
     """Lines are matched by content, so that one lost or added line break does not blame all that follow."""
-    lines, entries = (folder.joinpath(part.file).read_bytes().splitlines(keepends=True) for part in (records, index))
-    if blame_index:
-        present = set(entries)
-        for record in map(msgspec.json.Decoder(Record).decode, lines):
-            if encode([record]).index not in present:
-                yield f"the index entry of the record {record.id!r} has changed, in {index.file}"
+    with (folder / records.file).open("rb", BLOCK_BYTES) as file:
+        hashes = [sha256(line[:-1]).hexdigest() if line.endswith(b"\n") else "" for line in file]
+    if hash_file(folder / index.file) != index.sha256 or records.sha256 != index.sha256:
+        yield from _changed_entries(folder, records, index)
+        yield f"{index.file} does not match its hash"
         return
-    hashes = {sha256(line[:-1]).hexdigest() for line in lines if line.endswith(b"\n")}
-    for line in entries:
-        try:
-            entry = _entry(line)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            yield f"{index.file} has a line that cannot be read"
-            continue
-        if entry.sha256 not in hashes:
-            yield f"the record {entry.id!r} has changed or is missing, in {records.file}"
+    entries = _entries((folder / index.file).read_bytes())
+    if hashes != [entry.sha256 for entry in entries]:
+        present = set(hashes)
+        lost = [entry.id for entry in entries if entry.sha256 not in present]
+        yield from (f"the record {id!r} has changed or is missing, in {records.file}" for id in lost)
+        if not lost:
+            yield f"{records.file} has lines that were added or moved"
+
+
+def _changed_entries(folder: Path, records: Part, index: Part) -> Iterator[str]:
+    entries = set((folder / index.file).read_bytes().splitlines(keepends=True))
+    try:
+        for record in chain.from_iterable(read_parts(folder, [records], Record)):
+            if encode([record]).index not in entries:
+                yield f"the record {record.id!r} does not match its entry in {index.file}"
+    except Refused:
+        yield f"{records.file} is damaged"

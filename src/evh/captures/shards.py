@@ -1,12 +1,13 @@
 """Writing records and their index, and the one function that reads a shard of a large source."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 
@@ -62,31 +63,40 @@ def encode(records: list[Record]) -> Lines:
 
 
 class PairWriter(ExitStack):
-    """Writes records files, each with its index file."""
+    """Writes records files, each with its index file.
+
+    The index holds the hash of every line, so its own hash stands for both files, and no record is hashed twice.
+    """
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.folder = folder
         self.pairs: list[Pair] = []
-        self._open: list[PartWriter] = []
-        self._size = 0
+        self._open: tuple[BinaryIO, PartWriter] | None = None
 
     def write(self, lines: Lines) -> None:
         if not lines.length:
             return
         if not self._open:
-            self._open = [self.enter_context(PartWriter(self.folder, role)) for role in ("records", "index")]
-        self._open[0].write_bytes(lines.records, lines.length)
-        self._open[1].write_bytes(lines.index, lines.length)
-        self._size += len(lines.records)
-        if self._size > 2 * SHARD_BYTES:
+            path = self.folder / f".records-{os.urandom(6).hex()}"
+            self._open = self.enter_context(path.open("xb")), self.enter_context(PartWriter(self.folder, "index"))
+        records, index = self._open
+        records.write(lines.records)
+        index.write_bytes(lines.index, lines.length)
+        if records.tell() > 2 * SHARD_BYTES:
             self.finish()
 
     def finish(self) -> list[Pair]:
         """End the open files. Anything written later starts new ones."""
         if self._open:
-            self.pairs.append(Pair(*(writer.finish() for writer in self._open)))
-            self._open, self._size = [], 0
+            (records, index), self._open = self._open, None
+            records.flush()
+            os.fsync(records.fileno())
+            listed = index.finish()
+            self.close()
+            name = listed.file.replace("index", "records")
+            os.replace(records.name, self.folder / name)
+            self.pairs.append(Pair(Part(name, listed.sha256, listed.lines), listed))
         return self.pairs
 
 
@@ -146,6 +156,7 @@ def jobs(pieces: Iterable[Piece], folder: Path | None) -> Iterator[Job]:
 def read_shard(job: Job) -> Yield:
     result = Yield(sum(piece.shard.size for piece in job.pieces))
     kept_bytes = 0
+    bytes(SHARD_BYTES // 4)  # Once glibc has freed a large block, it stops handing back each batch's memory.
     with PairWriter(job.folder or Path()) as writer:
         for piece in job.pieces:
             for found in piece.harvests():

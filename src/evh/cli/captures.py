@@ -35,11 +35,9 @@ def capture(
     Parameters
     ----------
     importer
-        jsonl, json, csv, tsv, parquet, github, langfuse, otlp or journal; NAME for data/importers/NAME.py;
-        path.py:Class; or an entry point. Default: by the suffix of the query's path.
+        A built-in (jsonl, json, csv, tsv, parquet, github, langfuse, otlp, journal), a project's own, or path.py:Class.
     query
-        A JSON object, @FILE, or KEY=VALUE words. Every importer takes since and until. Tables take path, id, body,
-        messages, fields, outcome, labels, created_at, source, encoding and date_order.
+        A JSON object, @FILE, or KEY=VALUE words, such as path, id, body, outcome, created_at, since and until.
     name
         The new capture's name. Default: after its source.
     sample_rate
@@ -53,7 +51,7 @@ def capture(
     force
         Replace a capture of the same name.
     workers
-        Processes for a large file. Default: one a core.
+        Processes for a large file. Default: enough for every core.
     """
     from evh import captures
     from evh.importers.query import read_query

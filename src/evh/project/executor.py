@@ -33,7 +33,7 @@ class LocalPool:
         if workers is not None and workers < 1:
             raise Refused(f"The number of workers is {workers}, and must be at least 1.")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.workers = workers or cores or 1
+        self.workers = workers or (cores + 1 if cores and cores > 1 else 1)  # One is usually waiting for the disk.
 
     def map(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
         rest = iter(jobs)
