@@ -28,7 +28,12 @@ def open_store(address: Address, *, read_only: bool = False, create: bool = True
         raise Refused(f"{path} is a folder, and a journal is a file.", f"Try {path / 'journal.db'}.")
     if (read_only or not create) and not path.exists():
         raise Refused(f"There is no journal at {path}.", "Give the path that the agent has as its `store`.")
-    return SqliteReader(path) if read_only else SqliteStore(path)
+    if read_only:
+        return SqliteReader(path)
+    if not create:
+        with SqliteReader(path) as reader:  # Another program's file must be left as it is.
+            reader.has_tenant("")
+    return SqliteStore(path)
 
 
 def find_store(address: Address | None = None, project: ProjectLike = None, *, read_only: bool = True) -> Store:
