@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from evh.captures import capture
 from evh.importers import safe_id
-from evh.importers.record import safe_ids
+from evh.importers.record import are_safe
 from evh.importers.rows import JsonlRows
 from evh.project import Refused
 
@@ -135,15 +135,15 @@ def test_columns_named_id_and_created_at_are_used_unless_the_query_says_no(mappe
 
 @given(st.lists(st.text(max_size=15) | st.sampled_from([".", "..", "a.b", "-a"]), max_size=4))
 def test_ids_are_made_safe_and_can_be_given_back(texts):
-    assert safe_ids(texts) == list(map(safe_id, texts))
-    for text, safe in zip(texts, safe_ids(texts), strict=True):
+    assert not are_safe(texts) or (all(texts) and texts == list(map(safe_id, texts)))
+    for text, safe in zip(texts, map(safe_id, texts), strict=True):
         assert unquote(safe) == text
         assert Path(safe).name == safe
         assert "\0" not in safe
 
 
 def test_ids_too_long_for_a_file_name_stay_distinct():
-    one, two = safe_ids(["é" * 300 + "1", "é" * 300 + "2"])
+    one, two = safe_id("é" * 300 + "1"), safe_id("é" * 300 + "2")
     assert one != two
     assert len(one.encode()) <= 255
 
@@ -226,3 +226,12 @@ def test_the_public_tables_give_their_figures(project, public_data):
     query = {"path": public_data / "gsm8k/example_model_solutions.jsonl", "body": "question"}
     solved = stored(capture(query=query | {"outcome": {"right": "175b_verification.is_correct"}}))
     assert (len(solved), sum(record["outcome"]["right"] for record in solved)) == (1319, 742)
+
+
+@pytest.mark.parametrize(
+    "time", ["2026-03-01T23:59:59.9999996Z", "2026-03-02 01:59:59.9999996+02:00", "2026-03-01T23:59:59.9999996"]
+)
+@pytest.mark.parametrize("other", [day(1), "1 March 2026"])
+def test_a_window_sees_the_very_time_that_is_stored(mapped, time, other):
+    rows = [{"id": "a", "body": "b", "created_at": time}, {"id": "b", "body": "b", "created_at": other}]
+    assert mapped(rows, since=day(2)) == mapped(rows)[:1] == [{"id": "a", "body": "b", "created_at": day(2)}]

@@ -12,14 +12,15 @@ import msgspec
 
 from evh.importers.conversations import split_conversation
 from evh.importers.query import Window
-from evh.importers.record import Harvest, Record, safe_ids
+from evh.importers.record import Harvest, Record, are_safe, safe_id
 from evh.importers.sample import Sample
 from evh.project.hashing import canonical
-from evh.project.tables.shapes import Batch, Row, too_deep
+from evh.project.tables.shapes import Batch, Row, narrow_shape, too_deep
 from evh.project.times import AmbiguousDate, DateOrder, format_times, parse_times
 from evh.project.values import MISSING, as_text, lookup, parse_json
 
 Times = list[datetime | None]
+_Zoned = Annotated[datetime, msgspec.Meta(tz=True)]
 _Filled = Annotated[str, msgspec.Meta(min_length=1)]
 
 _DERIVED_ID_DIGITS = 20
@@ -100,9 +101,7 @@ class Mapper:
 
     def _narrow(self, batch: Batch, found: Harvest) -> Batch:
         """The rows in the window and the sample, found by decoding only their ids and times."""
-        wanted = [column for column in (self.id, self.created_at) if column]
-        cells = batch.cells(tuple(column.key for column in wanted))
-        times = self._times(batch, self.created_at.within(cells[-1])) if self.created_at else []
+        ids, times = self._keys(batch)
         places: range | list[int] = range(len(batch))
         if self.window.bounded:
             found.without_time = len(times) - sum(map(bool, times))
@@ -110,10 +109,20 @@ class Mapper:
             times = [times[at] for at in places]
         found.read, found.newest = len(places), max(filter(None, times), default=None)
         if self.sample and self.id:
-            ids = self._ids(batch, self.id.within(cells[0]))
+            ids = self._ids(batch, ids)
             chosen = self.sample.choose([ids[at] for at in places] if self.window.bounded else ids)
             places = [places[at] for at in chosen]
         return batch if len(places) == len(batch) else batch.take(places)
+
+    def _keys(self, batch: Batch) -> tuple[list[Any], Times]:
+        """Each row's id as it is written, and its time."""
+        if self.id and self.created_at and not self.id.rest and not self.created_at.rest:
+            shape = narrow_shape(((self.id.key, Any), (self.created_at.key, _Zoned)))
+            if shape and (keys := batch.shaped(shape)):
+                return [key.column0 for key in keys], [key.column1 for key in keys]
+        cells = batch.cells(tuple(column.key for column in (self.id, self.created_at) if column))
+        ids = self.id.within(cells[0]) if self.id else []
+        return ids, self._times(batch, self.created_at.within(cells[-1])) if self.created_at else []
 
     def _ready(self, batch: Batch) -> tuple[list[Record], Times] | None:
         records = batch.shaped(_ReadyRecord)
@@ -181,13 +190,12 @@ class Mapper:
         return bodies, answers
 
     def _ids(self, batch: Batch, values: list[Any]) -> list[str]:
-        try:
-            texts = list(map(str.strip, values))
-        except TypeError:
-            texts = [str(value) if type(value) is int else _id_text(value) for value in values]
+        if are_safe(values):
+            return values
+        texts = [str(value) if type(value) is int else _id_text(value) for value in values]
         if not all(texts):
             raise batch.refuse(texts.index(""), f"it has no id in {str(self.id)!r}")
-        return safe_ids(texts)
+        return texts if are_safe(texts) else list(map(safe_id, texts))
 
     def _times(self, batch: Batch, values: list[Any]) -> Times:
         try:

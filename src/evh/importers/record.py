@@ -58,9 +58,11 @@ def safe_id(text: str) -> str:
     return f"{safe.encode()[: ID_BYTES - 33].decode(errors='ignore')}~{hash_value(text)[:32]}"
 
 
-def safe_ids(texts: list[str]) -> list[str]:
-    """`safe_id` for many. Most need no change, which can be seen for all of them at once."""
-    plain = not "".join(texts).encode().translate(None, _PLAIN)
-    if plain and min(texts, default="/") >= "/" and max(map(len, texts), default=0) <= ID_BYTES:  # None starts with "."
-        return texts
-    return list(map(safe_id, texts))
+def are_safe(ids: list[Any]) -> bool:
+    """A quick test of many ids at once. True means that each is a text, not empty, which `safe_id` leaves alone."""
+    try:
+        plain = not "".join(ids).encode().translate(None, _PLAIN)
+    except TypeError:
+        return False
+    # The empty text, and one that starts with a dot, sort before the slash.
+    return plain and min(ids, default="/") >= "/" and max(map(len, ids), default=0) <= ID_BYTES

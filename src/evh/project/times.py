@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -12,6 +11,7 @@ import msgspec
 DateOrder = Literal["dmy", "mdy"]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LAST = datetime.max.replace(tzinfo=UTC)  # The end of 9999 in a western zone lies beyond it.
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _NUMBER = re.compile(r"\d{1,20}(\.\d+)?")
 _SHORT_DATE = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:]),?(.*)")
@@ -36,14 +36,14 @@ def parse_time(value: object, order: DateOrder | None = None) -> datetime:
 
 def format_time(time: datetime) -> str:
     """RFC 3339, in UTC."""
-    return (time if time.tzinfo is None else time.astimezone(UTC)).isoformat().removesuffix("+00:00") + "Z"
+    return (time if time.tzinfo is None else min(time, _LAST).astimezone(UTC)).isoformat().removesuffix("+00:00") + "Z"
 
 
 def parse_times(values: list[Any], order: DateOrder | None = None) -> list[datetime | None]:
     """`parse_time` for a column, with None for a blank."""
-    with suppress(ValueError, TypeError):
-        times: list[Any] = list(map(datetime.fromisoformat, values))
-        if set(map(attrgetter("tzinfo"), times)) == {UTC}:
+    with suppress(msgspec.ValidationError):
+        times: list[Any] = msgspec.convert(values, list[datetime])
+        if [time.tzinfo for time in times].count(UTC) == len(times):
             return times
     return [None if _is_blank(value) else parse_time(value, order) for value in values]
 
@@ -115,6 +115,9 @@ def _from_short_date(found: re.Match[str], order: DateOrder | None) -> datetime:
 
 
 def _from_text(text: str, written: str) -> datetime:
+    if len(text) > len("2026-03-04T15:00:00.000000"):
+        with suppress(msgspec.ValidationError):  # Nanoseconds must round as they do in a column.
+            return msgspec.convert(text, datetime)
     try:
         return datetime.fromisoformat(text)
     except ValueError:

@@ -1,6 +1,5 @@
 """Tables of JSON objects: one a line, or all in one array."""
 
-import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any
 import msgspec
 
 from evh.project.errors import Refused
-from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE, Batch, Row, Shard, Table, TextTable, too_deep
+from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE, Batch, Row, Shard, Table, TextTable, narrow_shape, too_deep
 from evh.project.tables.text import ENCODING_HINT, Text, open_file
 from evh.project.values import MAX_RECORD_BYTES
 
@@ -114,7 +113,7 @@ class JsonBatch(Batch):
         return rows
 
     def cells(self, columns: tuple[str, ...]) -> list[list[Any]]:
-        shape = _only(columns)
+        shape = narrow_shape(tuple((column, Any) for column in columns))
         if shape and (narrow := self.shaped(shape)):
             return [list(map(attrgetter(name), narrow)) for name in shape.__struct_fields__]
         rows = self.rows()
@@ -139,15 +138,6 @@ class JsonBatch(Batch):
 @cache
 def _decoder(shape: type) -> Callable[[bytes], Any]:
     return msgspec.json.Decoder(shape).decode
-
-
-@cache
-def _only(columns: tuple[str, ...]) -> type[msgspec.Struct] | None:
-    """A struct that skips every other column undecoded, if a struct can have these keys."""
-    if len(set(columns)) < len(columns) or re.search(r'["\\\x00-\x1f]', "".join(columns)):
-        return None
-    names = {f"column{at}": column for at, column in enumerate(columns)}
-    return msgspec.defstruct("Cells", [(name, Any, None) for name in names], rename=names, gc=False)
 
 
 def _as_python_writes(data: bytes) -> Any:

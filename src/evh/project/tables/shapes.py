@@ -1,10 +1,14 @@
 """What every format of table offers: it is cut into shards, and a shard is read in batches of rows."""
 
 import gc
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
+
+import msgspec
 
 from evh.project.errors import Refused
 from evh.project.tables.text import Text
@@ -110,6 +114,16 @@ class TextTable(Table):
             if carry:
                 held.append(block)
         yield Shard(self, start, end, end - start, held if carry else None)
+
+
+@cache
+def narrow_shape(columns: tuple[tuple[str, Any], ...]) -> type[msgspec.Struct] | None:
+    """A struct of these columns and types, as `column0` and so on, if a struct can have such keys."""
+    keys = {f"column{at}": key for at, (key, _) in enumerate(columns)}
+    if len(set(keys.values())) < len(keys) or re.search(r'["\\\x00-\x1f]', "".join(keys.values())):
+        return None
+    fields = [(name, kind, None) for name, (_, kind) in zip(keys, columns, strict=True)]
+    return msgspec.defstruct("Cells", fields, rename=keys, gc=False)
 
 
 def too_deep(values: list[Any]) -> bool:
