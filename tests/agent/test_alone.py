@@ -74,6 +74,12 @@ def test_a_guarded_tool_does_nothing_outside_a_run(desk):
     assert desk.orders == [("A", 5)]
 
 
+def test_arguments_that_json_cannot_hold_are_denied(desk):
+    with gateway_of(desk, PERMIT).open(tenant="acme") as session:
+        for symbol, cents in [("\ud800", 5), ("A", object()), ("A", float("nan"))]:
+            assert session.call_sync("order", {"symbol": symbol, "cents": cents}).code == "invalid_arguments"
+
+
 def test_an_approval_is_used_by_making_the_same_call_again(desk):
     gateway, large = gateway_of(desk, ASK), {"symbol": "A", "cents": 5000}
     with gateway.open(tenant="acme") as session:

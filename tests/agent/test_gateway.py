@@ -1,5 +1,8 @@
 import asyncio
 import json
+import os
+import subprocess
+import sys
 import threading
 import time
 from datetime import date
@@ -100,6 +103,10 @@ def test_an_outside_issuer_signs_grants(desk):
     agent = desk.agent(buy(), DONE, grant_key=key.public_key())
     token = sign_grant(key, tenant="acme", agent="trader", capabilities=["orders:write"])
     assert codes(go(agent, grant=token)) == ["ok"]
+    with pytest.raises(Refused, match="outside issuer"):
+        agent.gateway.grant(tenant="acme", capabilities=[])
+    with pytest.raises(Refused, match="not an Ed25519"):
+        go(agent.copy(grant_key="nonsense"), grant=token)
 
 
 def test_a_read_only_run_cannot_write(desk):
@@ -123,6 +130,7 @@ def test_a_read_only_run_cannot_write(desk):
         '{"symbol": "A", "cents": true}',
         '{"symbol": "A", "cents": NaN}',
         '{"symbol": "A", "cents": -5}',
+        '{"symbol": "A", "cents": 1000000000000000000000000000000}',
         '{"symbol": "\\ud800", "cents": 5}',
         "[]",
         "{",
@@ -154,7 +162,8 @@ def test_tools_get_typed_values_and_policy_sees_the_same(desk):
 
     policy = """permit(principal, action, resource) when {
         context.totals.paid.run.lessThanOrEqual(decimal("0.3")) && context.args.to.country == "FR"
-        && context.args.on < datetime("2026-02-01") && !context.args.json.contains("x") && !(context.args has memo) };"""
+        && context.args.on < datetime("2026-02-01") && !context.args.json.contains("x")
+        && !(context.args has memo) };"""
     usual = {"amount": 0.1, "to": {"country": "FR", "street": "Rue de l'Été"}, "on": "2026-01-31", "json": ["a"]}
     changes = [{}, {"amount": "0.2"}, {"amount": 0, "on": "2026-02-01"}, {"amount": 0, "memo": "m"}, {}]
     changes += [{"amount": "0.00001"}, {"amount": "1e999999"}, {"to": {**usual["to"], "extra": 1}}]
@@ -186,7 +195,11 @@ def test_a_tool_that_cannot_be_checked_is_refused_when_it_is_made():
     def starred(**more: int): ...
     def floating(dollars: float): ...
 
+    def lazy():
+        yield
+
     for function, extra, words in [
+        (lazy, {}, "generator"),
         (untyped, {}, "type hint"),
         (starred, {}, "type hint"),
         (floating, {"totals": {"spent": "dollars"}}, "never a float"),
@@ -221,6 +234,7 @@ def test_an_empty_policy_denies_everything(desk):
         ('permit(principal, action == Action::"order", resource) when { context.args.cent < 5 };', "cent"),
         ('permit(principal, action == Action::"ordr", resource);', "ordr"),
         ("permit(principal, action, resource) when { context.totals.spend.day < 5 };", "spend"),
+        ("forbid(principal, action, resource) when { context.args has cent };", "none of its tools has"),
         ("@aks permit(principal, action, resource);", "@aks"),
         ("@ask forbid(principal, action, resource);", "on a permit"),
         ("forbid(principal == ?principal, action, resource);", "template"),
@@ -231,6 +245,17 @@ def test_an_empty_policy_denies_everything(desk):
 def test_a_mistaken_policy_is_refused_at_the_start(desk, policy, words):
     with pytest.raises(Refused, match=words):
         desk.agent(policy=policy)
+
+
+def test_a_rule_on_an_argument_that_cedar_cannot_see_is_refused_even_behind_has(desk):
+    @tool(capability="pay", effect="write")
+    def pay(cents: float, city: Literal["Zürich", "Bern"]) -> None: ...
+
+    rule = "forbid(principal, action, resource) when { context.args has cents && context.args.cents > 5 };"
+    with pytest.raises(Refused, match="a float"):
+        desk.agent(tools=[pay, desk.order], policy=PERMIT + rule)
+    policy = 'permit(principal, action, resource) when { context.args.city == "Zürich" };'
+    assert codes(go(desk.agent(call("pay", cents=0.5, city="Zürich"), DONE, tools=[pay], policy=policy))) == ["ok"]
 
 
 def test_a_forbid_that_overflows_denies(desk):
@@ -389,6 +414,25 @@ def test_an_approval_does_not_cover_a_default_that_has_changed(desk):
     assert codes(again(paying(5000), run)) == ["approval_mismatch"]
 
 
+def test_an_approval_holds_when_another_process_lists_a_set_in_another_order(tmp_path):
+    code = """
+from evh.agent import *; from evh.testing import *
+@tool(capability="c", effect="write")
+def tag(names: set[str]) -> None: ...
+agent = Agent("a", model=ScriptedModel([call("tag", names=list("abcdefgh")), say("Done.")]), tools=[tag], store="j.db")
+if agent.store.tenants():
+    [asked] = approvals(store="j.db")
+    approve(asked.id, by="bob", store="j.db")
+    print(agent.resume_sync(asked.trace_id, tenant="t").calls[0].status)
+else:
+    agent.run_sync("Tag.", tenant="t")"""
+    printed = [
+        subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed})
+        for seed in "12"
+    ]
+    assert printed == [b"", b"ok\n"]
+
+
 # Execution
 
 
@@ -456,6 +500,8 @@ def test_a_check_is_not_believed_while_the_timed_out_write_still_runs(desk):
     agent = desk.agent(call("send"), DONE, tools=[send])
     run = go(agent)
     assert again(agent, run).status == "unknown"
+    with pytest.raises(Refused, match="still running"):
+        resolve(run.trace_id, happened=False, by="bob", **desk.place)
     release.set()
     while not sent:
         time.sleep(0.01)

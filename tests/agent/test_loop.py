@@ -196,13 +196,12 @@ def test_later_or_undated_material_never_reaches_the_model_or_the_verifier(desk)
     def add() -> int:
         return 42
 
-    script = [call("search"), call("news", topic="UNDATED"), call("add"), buy(1, "CLOSED"), buy(), DONE]
+    script = [call("search"), call("news", topic="x"), call("add"), buy(1, "CLOSED"), buy(), DONE]
     agent = desk.agent(*script, tools=[search, add, desk.news, desk.order], verifier=Wants(""))
     run = go(agent, as_of="2026-03-01", documents=material("document"), notes=material("note"))
     [attempt] = agent.verifier.attempts
-    evidence = "".join([*(each.visible or "" for each in attempt.calls), *(each.text for each in attempt.documents)])
-    for text in (shown(agent), evidence):
-        assert not re.search("LATE|UNDATED|closed|placed", text)
+    for text in (shown(agent), repr(attempt)):
+        assert not re.search("LATE|UNDATED|closed|placed|News of", text)
         assert all(f"{kind}-{word}" in text for kind in ("result", "document", "note") for word in ("early", "sameday"))
     assert (run.calls[2].visible, run.calls[4].shown[:5]) == ("42", "Done.")
 
@@ -222,7 +221,8 @@ def test_a_turn_carries_on_the_history_totals_and_sources(desk):
         PERMIT
         + """
         @id("sum") forbid(principal, action, resource) when { context.totals.spent.run > 1000 };
-        @id("tainted") forbid(principal, action in Action::"writes", resource) when { context.untrusted.contains("news") };"""
+        @id("tainted") forbid(principal, action in Action::"writes", resource)
+        when { context.untrusted.contains("news") };"""
     )
     agent = desk.agent(
         buy(600), say("One."), buy(600), call("news", topic="x"), say("Two."), buy(1), DONE, policy=policy

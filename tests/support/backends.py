@@ -18,7 +18,6 @@ from urllib.request import ProxyHandler, build_opener
 from evh.agent import runs
 from evh.telemetry import Telemetry
 
-
 from support.agents import DONE, Desk, buy
 from support.forks import die
 

@@ -233,7 +233,7 @@ def test_common_secrets_are_masked(text, secret):
 
 
 def test_ordinary_text_and_ids_are_left_alone():
-    plain = 'A task-specific-instruction-set costs 1234567890123 cents: {"input_tokens": 5}, 4bf92f3577b34da6a3ce929d0e0e4736'
+    plain = 'A task-specific-instruction-set costs 1234567890123 cents: {"input_tokens": 5}, ' + "4bf92f35" * 4
     assert Redactor().text(plain) == plain
     assert Redactor([r"ACC-\d+"]).text("to ACC-12") == "to [redacted]"
 

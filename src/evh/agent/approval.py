@@ -80,7 +80,7 @@ def check_unused(approval: Approval) -> None:
 
 
 def check_same_call(approval: Approval, call: Call, decision: Decided) -> None:
-    if (approval.tool, canonical(approval.arguments)) != (call.tool, canonical(decision.arguments)):
+    if (approval.tool, _unordered(approval.arguments)) != (call.tool, _unordered(decision.arguments)):
         raise Denied("approval_mismatch", "The approval was for other arguments.")
 
 
@@ -110,6 +110,7 @@ def close(books: Books, approval: Approval, decision: Decided) -> None:
 def decide(books: Books, id: str, *, granted: bool, by: str, note: str | None, now: float) -> Approval:
     check_name("an approver", by)
     check_name("an approval", id)
+    note = note and note.encode(errors="replace").decode()
     with books.store.transaction(books.tenant):
         approval = books.get(APPROVAL, id, Approval)
         if approval is None:
@@ -143,3 +144,10 @@ def _aged(approval: Approval, now: float) -> Approval:
 
 def _plain(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _unordered(value: Any) -> Any:
+    """A set is listed in another order by each process. The call's own text is fixed, so no list can have moved."""
+    if isinstance(value, dict):
+        return {key: _unordered(each) for key, each in value.items()}
+    return sorted(map(_unordered, value), key=canonical) if isinstance(value, list) else value

@@ -34,6 +34,10 @@ async def blocking(work: Callable[[], Any], seconds: float | None) -> Any:
     return _own.loop.wait(result)
 
 
+def uses_thread(caller: Caller, work: Callable[[], Any], seconds: float | None) -> bool:
+    return not iscoroutinefunction(work) and (caller is awaiting or seconds is not None)
+
+
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     """The result of a coroutine that never suspends."""
     try:

@@ -75,6 +75,8 @@ class Gateway:
         id: str | None = None,
     ) -> str:
         """A token for this agent, signed with the store's own key."""
+        if self._grant_key is not None:
+            raise Refused("This agent takes grants from an outside issuer.", "Use sign_grant with the issuer's key.")
         key, now = self._signing_key, self.clock()
         return grants.sign_grant(
             key, tenant=tenant, agent=self.name, capabilities=capabilities, seconds=seconds, id=id, now=now

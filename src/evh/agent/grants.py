@@ -61,6 +61,8 @@ def read_grant(token: str, public_key: Any) -> Grant | None:
         claims = verified_claims(token, public_key)
         names = {"id": "jti", "tenant": "tenant", "agent": "sub", "capabilities": "capabilities", "expires": "exp"}
         return msgspec.convert({field: claims.get(claim) for field, claim in names.items()}, Grant)
+    except jwt.InvalidKeyError:
+        raise Refused("`grant_key` is not an Ed25519 public key.", "Give the key object, or its PEM text.") from None
     except (jwt.InvalidTokenError, ValueError, msgspec.ValidationError):
         return None
 

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from evh.agent.events import Checked, Ended, Event, Failed, Planned
 from evh.agent.state import Call, State
 from evh.agent.verifier import Attempt
@@ -44,6 +46,8 @@ async def drive(state: State, others: Collaborators) -> None:
 
 def attempt(state: State) -> Attempt:
     calls = (*state.earlier_calls, *state.calls)
+    if state.start.as_of:  # A verifier's reason goes to the model, so it may know no more than the model does.
+        calls = tuple(replace(call, result=call.visible or "", documents=None, message=None) for call in calls)
     return Attempt(state.start.goal, state.candidate or "", calls, tuple(state.documents))
 
 

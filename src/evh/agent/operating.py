@@ -7,7 +7,7 @@ from evh.agent.approval import Approval
 from evh.agent.events import Settled
 from evh.agent.journal import Clock, Journal, check_name
 from evh.agent.reading import full_id, open_books
-from evh.agent.settling import conclude
+from evh.agent.settling import conclude, is_still_running
 from evh.agent.state import Call
 from evh.agent.stores import Address, ProjectLike
 from evh.project.errors import Refused
@@ -82,5 +82,7 @@ def resolve(
         if len(found) > 1:
             choices = ", ".join(f"{each.number} ({each.tool})" for each in found)
             raise Refused(f"Run {trace_id} has several unknown outcomes.", f"Give --call, one of: {choices}.")
+        if not happened and is_still_running(journal, found[0].number):
+            raise Refused("That write timed out but is still running, so it may yet happen.", "Wait for it to end.")
         conclude(journal, Settled(found[0].number, bool(happened), by, result))
     return found[0]

@@ -107,8 +107,7 @@ class Policy:
         return {"": {"entityTypes": {"Agent": {}, "Tenant": {}}, "actions": actions}}
 
     def _decision(self, verdict: Ruling, key: str, code: str | None, message: str | None) -> Decision:
-        notes = self.rules[key]["annotations"]
-        return Decision(verdict, notes.get("id") or key, code, notes.get("reason") or message)
+        return Decision(verdict, self._name_of(key), code, self.rules[key]["annotations"].get("reason") or message)
 
     def _ask_cedar(self, agent: str, tool: str, tenant: str, context: str) -> cedarpy.AuthzResult:
         principal, resource = {"type": "Agent", "id": agent}, {"type": "Tenant", "id": tenant}
@@ -178,16 +177,28 @@ class Policy:
 
     def _validate(self) -> None:
         result = cedarpy.validate_policies(self.text, json.dumps(self.schema()))
-        if not result.validation_passed:
-            names = result.id_annotations_by_policy_id
-            faults = sorted(
-                {f"  {names.get(each.policy_id) or each.policy_id}: {each.error}" for each in result.errors}
-            )
-            offers = [f"{name}({', '.join(shape['attributes'])})" for name, shape in self._arguments.items()]
+        found = list(self._blind_spots()) or [(each.policy_id, each.error) for each in result.errors]
+        if found:
+            faults = sorted({f"  {self._name_of(key)}: {fault}" for key, fault in found})
+            offers = [f"{name}({', '.join(shapes.fields(shape))})" for name, shape in self._arguments.items()]
             raise Refused(
                 "\n".join([f"{self.name} does not fit the tools:", *faults]),
                 f"Rules can read these, in context.args: {listed(offers)}. Totals: {listed([*self._kinds]) or 'none'}.",
             )
+
+    def _blind_spots(self) -> Iterator[tuple[str, str]]:
+        """Cedar accepts `has` on a field that it can never see, and the rule that it guards then never applies."""
+        for key, rule in self.rules.items():
+            contexts = [self._context_shape(name) for name, each in self.tools.items() if _covers(rule, each)]
+            for path in _reads(rule["conditions"]):
+                found, name = [shapes.at_path(each, path) for each in contexts], ".".join(("context", *path))
+                if shapes.UNREADABLE in found:
+                    yield key, f"{name} is a float, a union or a map, which a rule cannot read"
+                elif found and not any(found):
+                    yield key, f"none of its tools has {name}"
+
+    def _name_of(self, key: str) -> str:
+        return self.rules.get(key, {}).get("annotations", {}).get("id") or key
 
 
 def failed_to_evaluate(result: cedarpy.AuthzResult) -> bool:

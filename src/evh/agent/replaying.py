@@ -62,6 +62,8 @@ def replay_all(*, tenant: str | None = None, store: Address | None = None, proje
             task.done += 1
             try:
                 one = _replay(books, run.trace_id)
+                if run.status == "running":
+                    raise Refused(f"Run {run.trace_id} is not over.")
             except Refused as refusal:
                 result.skips.append(Skip(run.trace_id, refusal.message, isinstance(refusal, Edited)))
                 continue

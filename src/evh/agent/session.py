@@ -1,23 +1,22 @@
 """One run's way through the gateway, while this process holds it."""
 
+import json
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import partial
-from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from pydantic_core import to_jsonable_python
 
 from evh.agent import admission, spans
-from evh.agent.calling import Caller, awaiting, blocking, finish
+from evh.agent.calling import Caller, awaiting, blocking, finish, uses_thread
 from evh.agent.events import Proposed, Returned, Settled
 from evh.agent.journal import Journal
-from evh.agent.settling import conclude
+from evh.agent.settling import conclude, hold_write, is_still_running
 from evh.agent.state import Call, Run
 from evh.agent.tools import KEY_PARAMETER, Tool, ToolError, as_result
 from evh.models.interface import ToolCall
-from evh.project.hashing import canonical
 from evh.project.values import MAX_RECORD_BYTES
 
 if TYPE_CHECKING:
@@ -25,8 +24,9 @@ if TYPE_CHECKING:
 
 CHECKED_BY = "the tool's check"
 
+_jsonable = partial(to_jsonable_python, fallback=repr)
+
 current: ContextVar["Session | None"] = ContextVar("session", default=None)
-_still_running: set[str] = set()  # the keys of sync writes, whose threads outlive a time-out
 
 
 class Session:
@@ -47,7 +47,7 @@ class Session:
         return finish(self._call(tool, arguments, blocking))
 
     async def _call(self, tool: str, arguments: Mapping[str, Any] | str, caller: Caller) -> Call:
-        text = arguments if isinstance(arguments, str) else canonical(to_jsonable_python(arguments)).decode()
+        text = arguments if isinstance(arguments, str) else json.dumps({**arguments}, sort_keys=True, default=_jsonable)
         with self.journal.lock:
             idle = (each for each in self.state.open.values() if each.number not in self._active)
             call = next((each for each in idle if (each.tool, each.arguments) == (tool, text)), None)
@@ -80,10 +80,11 @@ class Session:
         if tool.takes_key:
             arguments[KEY_PARAMETER] = self.key(call)
         work: Callable[[], Any] = partial(tool.function, **arguments)
-        if tool.effect == "write" and not iscoroutinefunction(work):
-            work = partial(_watched, work, self.key(call))
+        seconds = self._seconds_for(tool)
+        if tool.effect == "write" and uses_thread(caller, work, seconds):
+            work = partial(self._holding, call, work)
         try:
-            event = _returned(call, await caller(work, self._seconds_for(tool)))
+            event = _returned(call, await caller(work, seconds))
         except ToolError as error:
             event = Returned(call.number, "error", str(error), code="tool_error", undone=True)
         except Exception as error:
@@ -97,12 +98,16 @@ class Session:
         else:
             conclude(self.journal, event)
 
+    def _holding(self, call: Call, work: Callable[[], Any]) -> Any:
+        with hold_write(self.journal, call.number):
+            return work()
+
     async def _ask_tool(self, call: Call, caller: Caller, *, just_failed: bool) -> None:
         """Let the tool's own check settle an unknown outcome. A "no" counts only once the write can no longer land."""
         tool = self.gateway.tools.get(call.tool)
         if tool is None or tool.check is None:
             return
-        may_yet_land = just_failed or self.key(call) in _still_running
+        may_yet_land = just_failed or is_still_running(self.journal, call.number)
         try:
             happened = await caller(partial(tool.check, self.key(call)), tool.timeout)
         except Exception:
@@ -133,11 +138,3 @@ def _returned(call: Call, value: object) -> Returned:
         return Returned(call.number, "ok", result, documents)
     status: Any = "error" if call.effect == "read" else "ok"
     return Returned(call.number, status, code="result_too_large", message="The result is over 64 MB.")
-
-
-def _watched(work: Callable[[], Any], key: str) -> Any:
-    _still_running.add(key)
-    try:
-        return work()
-    finally:
-        _still_running.discard(key)

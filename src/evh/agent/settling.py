@@ -1,8 +1,24 @@
 """Recording what became of a call, together with what that gives back to the totals."""
 
+from contextlib import AbstractContextManager
+
 from evh.agent import totals
 from evh.agent.events import Returned, Settled
 from evh.agent.journal import Journal
+from evh.agent.stores import Busy
+
+
+def hold_write(journal: Journal, call: int) -> AbstractContextManager[object]:
+    """The claim of a sync write that runs on a thread, and so may outlive a time-out and land later."""
+    return journal.books.store.claim(journal.books.tenant, f"call {call} of run {journal.state.trace_id}")
+
+
+def is_still_running(journal: Journal, call: int) -> bool:
+    try:
+        with hold_write(journal, call):
+            return False
+    except Busy:
+        return True
 
 
 def conclude(journal: Journal, event: Returned | Settled) -> None:

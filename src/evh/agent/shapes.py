@@ -16,6 +16,8 @@ LONG: Shape = {"type": "Long"}
 DECIMAL: Shape = {"type": "Extension", "name": "decimal"}
 DATETIME: Shape = {"type": "Extension", "name": "datetime"}
 
+UNREADABLE: Shape = {"type": "Unreadable"}  # a field that Cedar has no type for
+
 DECIMAL_STEP = Decimal("0.0001")
 DECIMAL_BOUND = Decimal(2**63) * DECIMAL_STEP
 
@@ -24,9 +26,20 @@ def record(attributes: dict[str, Shape]) -> Shape:
     return {"type": "Record", "attributes": attributes}
 
 
+def fields(shape: Shape) -> dict[str, Shape]:
+    return {name: each for name, each in shape["attributes"].items() if each is not UNREADABLE}
+
+
+def at_path(shape: Shape, path: Path) -> Shape | None:
+    if not path or shape is UNREADABLE:
+        return shape
+    inner = shape.get("attributes", {}).get(path[0])
+    return inner and at_path(inner, path[1:])
+
+
 def for_cedar(shape: Shape) -> Shape:
     if shape["type"] == "Record":
-        return {**shape, "attributes": {name: for_cedar(each) for name, each in shape["attributes"].items()}}
+        return {**shape, "attributes": {name: for_cedar(each) for name, each in fields(shape).items()}}
     return {key: for_cedar(value) if key == "element" else value for key, value in shape.items() if key != "prose"}
 
 
@@ -45,7 +58,7 @@ def shape_of(schema: dict[str, Any], definitions: dict[str, Any]) -> Shape | Non
         case {"type": "string", "format": "date" | "date-time"}:
             return DATETIME
         case {"type": "string"}:
-            return PROSE if schema.get("x-free-text") else STRING
+            return PROSE if schema.keys() & {"x-free-text", "enum", "const"} else STRING
         case {"type": "integer"}:
             return LONG
         case {"type": "boolean"}:
@@ -54,8 +67,7 @@ def shape_of(schema: dict[str, Any], definitions: dict[str, Any]) -> Shape | Non
             element = shape_of(items, definitions)
             return {"type": "Set", "element": element} if element and "required" not in element else None
         case {"type": "object", "properties": dict(properties)}:
-            shapes = {name: shape_of(each, definitions) for name, each in properties.items()}
-            return record({name: shape for name, shape in shapes.items() if shape})
+            return record({name: shape_of(each, definitions) or UNREADABLE for name, each in properties.items()})
     return None
 
 
@@ -71,7 +83,7 @@ def to_cedar(value: Any, shape: Shape, name: str) -> Any:
     """A JSON value in Cedar's form. What Cedar cannot compare faithfully is denied."""
     match shape["type"]:
         case "Record":
-            present = ((key, each) for key, each in shape["attributes"].items() if value.get(key) is not None)
+            present = ((key, each) for key, each in fields(shape).items() if value.get(key) is not None)
             return {key: to_cedar(value[key], each, key) for key, each in present}
         case "Set":
             return [to_cedar(each, shape["element"], name) for each in value]

@@ -58,6 +58,8 @@ class Tool(Generic[P, R]):
             )
         if effect not in ("read", "write"):
             raise Refused(f"The effect of the tool {self.name} is {effect!r}.", "It must be 'read' or 'write'.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise Refused(f"The tool {self.name} is a generator, so calling it would not run it.", "Return a list.")
         self.function: Callable[P, R] = function
         self.capability, self.effect, self.timeout, self.check = capability, effect, timeout, check
         self.totals = dict(totals or {})

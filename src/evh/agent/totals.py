@@ -33,12 +33,12 @@ def amounts_of(tool: "Tool[..., Any]", arguments: dict[str, Any]) -> dict[str, D
     amounts = {}
     for name, source in tool.totals.items():
         amount = source(arguments) if callable(source) else arguments[source] if isinstance(source, str) else source
-        if not isinstance(amount, int if tool.info.totals[name] == "integer" else (int, Decimal)):
+        whole = tool.info.totals[name] == "integer"
+        if not isinstance(amount, int if whole else (int, Decimal)):
             raise TypeError(f"the total {name} needs an int, or a function with the return hint Decimal")
         amounts[name] = Decimal(amount)
         check_amount(name, amounts[name])
-        if isinstance(amount, Decimal):
-            shapes.cedar_decimal(amount, name)
+        shapes.to_cedar(amount, shapes.LONG if whole else shapes.DECIMAL, name)  # It must stay comparable.
     return amounts
 
 

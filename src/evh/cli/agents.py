@@ -276,7 +276,7 @@ def _show_traces(found: "Traces") -> None:
             f"{e.input_tokens:,}",
             f"{e.output_tokens:,}",
             _dollars(e.cost),
-            e.unpriced_runs,
+            f"{e.unpriced_runs:,}",
         )
         for e in found.costs
     ]
@@ -287,7 +287,8 @@ def _show_trace(found: "Trace", most: int | None) -> None:
     run = found.run
     _field("Run", run.trace_id)
     _field("Agent", f"{run.agent}, for {run.tenant}" + (f", asked by {found.user}" if found.user else ""))
-    _field("Status", run.status + (f" ({run.reason})" if run.reason else ""))
+    reason = "or its process died, and it needs a resume" if run.status == "running" else run.reason
+    _field("Status", run.status + (f" ({reason})" if reason else ""))
     _field("Began", f"{run.started_at:%Y-%m-%d %H:%M:%S} UTC, and ran for {run.seconds:,.1f} s")
     if run.model:
         cost = "cost unknown" if run.cost is None else _dollars(run.cost)

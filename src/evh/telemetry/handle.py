@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -151,7 +151,7 @@ class Telemetry:
             if reply.usage:
                 spend.input_tokens += reply.usage.input_tokens
                 spend.output_tokens += reply.usage.output_tokens
-        tokens, cost = self._instruments
+        tokens, cost = _instruments(self._meter_provider)
         labels = {names.OPERATION: names.CHAT, names.PROVIDER: provider, names.REQUEST_MODEL: model}
         if tenant is not None and agent is not None:
             labels |= {names.TENANT: tenant, names.AGENT: agent}
@@ -167,11 +167,6 @@ class Telemetry:
 
         provider = self.tracer_provider or trace.get_tracer_provider()
         return within(seconds, getattr(provider, "force_flush", lambda: None))
-
-    @cached_property
-    def _instruments(self) -> tuple[metrics.Histogram, metrics.Counter]:
-        meter = metrics.get_meter(SCOPE, __version__, self._meter_provider)
-        return meter.create_histogram(names.TOKEN_METRIC, "{token}"), meter.create_counter(names.COST_METRIC, "USD")
 
     @cached_property
     def _redactor(self) -> "Redactor":
@@ -191,3 +186,9 @@ def mark_failed(span: trace.Span, code: str) -> None:
 
 def _present(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in attributes.items() if value is not None}
+
+
+@lru_cache(16)  # Until the application sets a provider, the API keeps every meter that it is asked for.
+def _instruments(provider: metrics.MeterProvider | None) -> tuple[metrics.Histogram, metrics.Counter]:
+    meter = metrics.get_meter(SCOPE, __version__, provider)
+    return meter.create_histogram(names.TOKEN_METRIC, "{token}"), meter.create_counter(names.COST_METRIC, "USD")

@@ -19,6 +19,7 @@ BUSY_SECONDS = 60
 
 _stores: "weakref.WeakSet[SqliteStore]" = weakref.WeakSet()
 _forking: "list[SqliteStore]" = []
+_registry = threading.RLock()
 
 
 class SqliteStore(SqlStore):
@@ -29,7 +30,8 @@ class SqliteStore(SqlStore):
         self.address = str(self.path)
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        _stores.add(self)
+        with _registry:
+            _stores.add(self)
 
     def __del__(self) -> None:
         self.close()
@@ -90,6 +92,7 @@ class SqliteStore(SqlStore):
                 sync_folder(self.path.parent)
             with closing(self._open()) as setup:
                 if not setup.execute("SELECT 1 FROM sqlite_master WHERE name = 'evh_runs'").fetchall():
+                    self.path.chmod(0o600)
                     make_secret(self._beside(".secret"))
                     setup.execute("PRAGMA journal_mode = WAL")
                     setup.executescript(";".join(["BEGIN IMMEDIATE", *schema("WITHOUT ROWID"), "COMMIT"]))
@@ -138,16 +141,21 @@ class SqliteReader(SqliteStore):
     def _connect(self) -> sqlite3.Connection:
         if not self._beside("-wal").exists():
             self._connection = self._open("immutable=1")
-        elif self._beside("-shm").exists():
+        elif self._beside("-shm").exists() or _is_writable(self.path.parent):
             self._connection = self._open("mode=ro")
-        else:  # A copy of a live journal without its index, which SQLite can then build in memory.
+        else:  # A read-only copy of a live journal without its index, which SQLite can then build in memory.
             self._connection = self._open("mode=ro&vfs=unix-none")
             self._connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         return self._connection
 
 
+def _is_writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & 0o222)
+
+
 def _close_before_fork() -> None:
     """A connection carried across a fork believes that it holds locks which it does not."""
+    _registry.acquire()
     for store in list(_stores):
         store._lock.acquire()
         _forking.append(store)
@@ -157,6 +165,7 @@ def _close_before_fork() -> None:
 def _carry_on() -> None:
     while _forking:
         _forking.pop()._lock.release()
+    _registry.release()
 
 
 os.register_at_fork(before=_close_before_fork, after_in_parent=_carry_on, after_in_child=_carry_on)
