@@ -259,6 +259,7 @@ def test_the_token_goes_only_to_its_own_origin_and_into_no_file(github, issues, 
         ({"state": "merged"}, "merged"),
         ({"label": "bug"}, "Did you mean 'labels'"),
         ({"api_url": "127.0.0.1"}, "not a web address"),
+        ({"api_url": ""}, "not a web address"),
     ],
 )
 def test_a_wrong_query_is_refused_before_any_request(github, refusal, query, said):

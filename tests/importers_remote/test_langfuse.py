@@ -322,7 +322,7 @@ def test_an_old_export_joins_its_traces_observations_and_scores(langfuse, captur
         ({"start_time": "soon"}, "line 2: 'soon' is not a time"),
         ({"start_time": None}, "line 2: it has no start_time"),
         ({"trace_id": ""}, "line 2: it has no trace_id"),
-        ({"total_cost": "a lot"}, "line 2: Expected"),
+        ({"total_cost": "a lot"}, "line 2: total_cost cannot be read"),
     ],
 )
 def test_a_bad_row_of_an_export_is_refused_with_its_line(refusal, project, change, said):
@@ -360,9 +360,10 @@ def test_the_public_traces_give_their_figures_as_a_file_and_from_an_old_server(
     assert traces("old", until="2027-01-01").records == made.records
 
 
-def test_an_agent_that_logs_its_history_as_input_does_not_leak_its_answer(public_data, traces, langfuse):
-    trace = json.loads((public_data / "langfuse/langfuse-traces.jsonl").open().readline())
-    langfuse.observations = [row | {"projectId": "p1"} for row in trace["observations"]]
-    record = traces(until="2027-01-01").only
-    assert [turn["role"] for turn in record["body"]] == ["system", "user"]
-    assert (record["fields"]["output"], record["fields"]["input_tokens"]) == (trace["output"], 4359)
+@pytest.mark.parametrize("route", ["v2", "old"])
+def test_an_agent_that_logs_its_history_as_input_does_not_leak_its_answer(public_data, traces, langfuse, route):
+    replies = map(json.loads, (public_data / "langfuse/langfuse-traces.jsonl").open())
+    langfuse.observations = [row | {"projectId": "p1"} for trace in replies for row in trace["observations"]]
+    records = traces(route, until="2027-01-01").records
+    assert [[turn["role"] for turn in record["body"]] for record in records] == [["system", "user"]] * 10
+    assert (records[0]["fields"]["output"]["action"], records[0]["fields"]["input_tokens"]) == ("refund", 4359)

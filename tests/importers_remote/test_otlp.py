@@ -16,6 +16,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from evh.importers import Sample
 from evh.importers.otlp import OtlpTraces
 from evh.importers.otlp.wire import hex_id
+from evh.project.errors import Refused
+from evh.project.executor import LocalPool
 
 from support.commands import write_jsonl
 from support.otlp_files import START, chat, export, pairs, span, turns, value
@@ -328,6 +330,22 @@ def test_the_answer_is_the_last_calls_and_never_a_guardrails_or_a_failed_runs(re
     assert (fields.get("output"), fields["failed"]) == (None, True)
 
 
+@pytest.mark.parametrize(
+    ("history", "replies", "kept"),
+    [
+        (("user", "Hi?", "assistant", "Hello."), ["Hello."], 1),
+        (("user", "Hi?", "assistant", "Bad", "user", "Try again", "assistant", "Good"), ["Bad", "Good"], 1),
+        (("user", "Hi?", "assistant", "OK", "user", "And?", "assistant", "OK"), ["OK"], 3),
+        (("user", "Hi?", "assistant", "OK", "user", "And?"), ["OK"], 3),
+        (("user", "Hi?", "assistant", "Hello."), ["A summary of that chat"], 2),
+    ],
+)
+def test_only_the_turns_that_the_trace_itself_made_are_taken_off_its_input(read, history, replies, kept):
+    calls = [span(chat(answer=reply), id, 1, start=id) for id, reply in enumerate(replies, 2)]
+    body = read(span(AGENT | {"gen_ai.input.messages": turns(*history)}), *calls).only["body"]
+    assert [turn["content"] for turn in body] == list(history[1::2][:kept])
+
+
 def test_flattened_turns_are_in_the_order_of_their_numbers(read):
     messages = [{"role": "user", "content": str(number)} for number in range(12)]
     assert read(span(dict(sorted(flat("llm.input_messages.{}.message", messages).items())))).only["body"] == messages
@@ -395,10 +413,22 @@ def test_memory_does_not_grow_with_a_file_in_lines_even_when_every_trace_spans_a
     path = write_jsonl(tmp_path / "large.jsonl", map(export, spans))
     tracemalloc.start()
     try:
-        assert sum(1 for _ in OtlpTraces().records({"path": str(path)})) == 1000
+        assert sum(1 for _ in OtlpTraces(executor=LocalPool(1)).records({"path": str(path)})) == 1000
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 5
     finally:
         tracemalloc.stop()
+
+
+def test_workers_give_the_same_records_and_the_same_refusal(tmp_path, monkeypatch):
+    monkeypatch.setattr("evh.importers.traces.importer.JOB_TRACES", 2)
+    spans = [span(chat(f"Question {number}") if number % 5 else {}, trace=number) for number in range(1, 21)]
+    query = {"path": str(write_jsonl(tmp_path / "many.jsonl", map(export, spans)))}
+    alone, pooled = (OtlpTraces(executor=LocalPool(workers)) for workers in (1, 2))
+    assert list(pooled.records(query)) == list(alone.records(query))
+    assert pooled.counts == {"read": 20, "without_content": 4}
+    write_jsonl(query["path"], map(export, [*spans, span(trace=99, events=7)]))
+    with pytest.raises(Refused, match=f"{99:032x}"):
+        list(pooled.records(query))
 
 
 @pytest.fixture(scope="module")

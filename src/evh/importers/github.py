@@ -1,6 +1,5 @@
 """A repository's issues, each with how it was closed."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -110,11 +109,10 @@ def _repository(text: str) -> str:
 
 
 def _connect(api_url: str | None) -> Service:
-    url = api_url or os.environ.get("GITHUB_API_URL") or "https://api.github.com"
     token = secret("GITHUB_TOKEN", "GH_TOKEN")
     return Service(
         "GitHub",
-        base_url(url, "api_url" if api_url else "GITHUB_API_URL"),
+        base_url("api_url", api_url, ["GITHUB_API_URL"], "https://api.github.com"),
         authorization=token and f"Bearer {token}",
         secrets=[token] if token else [],
         hints=_HINTS,

@@ -62,8 +62,11 @@ def secret(*names: str) -> str | None:
     return None
 
 
-def base_url(text: str, setting: str) -> str:
-    """An address without its last slash. It is not quoted back, since a wrong one may hold a secret."""
+def base_url(setting: str, given: str | None, variables: list[str], default: str) -> str:
+    """The query's address, else the environment's. A wrong one is not quoted back, since it may hold a secret."""
+    # An empty one in the query is a mistake, and must not send a private server's key to the public one.
+    if (text := given) is None:
+        setting, text = next(((name, os.environ[name]) for name in variables if os.getenv(name)), (setting, default))
     try:
         url = httpx2.URL(text.strip())
     except httpx2.InvalidURL:

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -12,11 +12,11 @@ from urllib.parse import quote
 import msgspec
 
 from evh.importers.http import PageSize, Rejected, Service, secret
-from evh.importers.langfuse.rows import Observation, OldTrace, Score, assemble, instant, latest
+from evh.importers.langfuse.rows import Observation, OldTrace, Score, assemble, latest
 from evh.importers.langfuse.selection import TraceQuery
-from evh.importers.traces.tree import Trace
+from evh.importers.traces.tree import Trace, nanoseconds
 from evh.project.errors import Refused
-from evh.project.progress import note
+from evh.project.progress import note, progress
 from evh.project.times import EPOCH, format_time
 
 T = TypeVar("T")
@@ -108,9 +108,11 @@ class Server:
             "filter": msgspec.json.encode(conditions).decode() if conditions else None,
         }
         rooted: dict[str, bool] = {}
-        for row in self._by_cursor(_OBSERVATIONS, _Page[Observation], params, PageSize(1000)):
-            if row.trace_id:
-                rooted[row.trace_id] = rooted.pop(row.trace_id, False) or row.is_root
+        with progress("Listing traces", unit="traces") as task:
+            for row in self._by_cursor(_OBSERVATIONS, _Page[Observation], params, PageSize(1000)):
+                if row.trace_id:
+                    rooted[row.trace_id] = rooted.pop(row.trace_id, False) or row.is_root
+                    task.done = len(rooted)
         return rooted
 
     def _read(self, trace_ids: list[str]) -> Iterator[Trace | None]:
@@ -121,8 +123,8 @@ class Server:
             "filter": msgspec.json.encode([_condition("stringOptions", "traceId", "any of", trace_ids)]).decode(),
         }
         observations = _by_trace(self._by_cursor(_OBSERVATIONS, _Page[Observation], params, self.full_page))
-        since, until = instant(self.since), instant(self.until)
-        began = {each: min(instant(row.start_time) for row in rows) for each, rows in observations.items()}
+        since, until = nanoseconds(self.since), nanoseconds(self.until)
+        began = {each: min(nanoseconds(row.start_time) for row in rows) for each, rows in observations.items()}
         inside = [each for each in trace_ids if each in began and since <= began[each] < until]
         kept = [each for each in inside if self.keeps(each)]
         yield from [None] * (len(inside) - len(kept))
@@ -179,7 +181,7 @@ class Server:
                 if page.meta.total_pages > len(traces):
                     break
                 rows += [row for row in page.data if row.trace_id in wanted]
-        return _by_trace(iter(rows))
+        return _by_trace(rows)
 
     def _old_scores(self, traces: list[OldTrace]) -> dict[str | None, list[Score]]:
         ids = [each for trace in traces for each in trace.scores or () if isinstance(each, str)]
@@ -204,7 +206,7 @@ def _condition(kind: str, column: str, operator: str, value: object) -> dict[str
     return {"type": kind, "column": column, "operator": operator, "value": value}
 
 
-def _by_trace(rows: Iterator[Any]) -> dict[str | None, list[Any]]:
+def _by_trace(rows: Iterable[Any]) -> dict[str | None, list[Any]]:
     grouped = defaultdict(list)
     for row in rows:
         grouped[row.trace_id].append(row)

@@ -1,6 +1,7 @@
 """Reading Langfuse's exports: observations, traces and scores, in any format of table."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
@@ -8,11 +9,11 @@ from typing import Any
 
 import msgspec
 
-from evh.importers.langfuse.rows import Observation, OldTrace, Score, assemble, instant, latest
+from evh.importers.langfuse.rows import Observation, OldTrace, Score, assemble, latest
 from evh.importers.langfuse.selection import TraceQuery
 from evh.importers.traces.messages import unpacked
-from evh.importers.traces.spool import Row, gathered
-from evh.importers.traces.tree import Trace
+from evh.importers.traces.spool import Row
+from evh.importers.traces.tree import Trace, nanoseconds
 from evh.project.errors import Refused, listed
 from evh.project.progress import note, progress
 from evh.project.tables import SUFFIXES, find_files, open_table, read_text
@@ -45,22 +46,23 @@ _pack = msgspec.json.Encoder().encode
 _unpack = msgspec.json.Decoder(_Rows).decode
 
 
-def exported_traces(
-    path: str, asked: TraceQuery, keeps: Callable[[str], bool], site: str | None
-) -> Iterator[Trace | None]:
-    """The traces that the query finds. None stands for one that the sample left out."""
-    for trace_id, began, parts in gathered(_rows(_finished_files(path), asked, keeps), asked.window):
-        if not parts:
-            yield None
-            continue
-        rows, *others = map(_unpack, parts)
-        for more in others:
-            rows.observations += more.observations
-            rows.scores += more.scores
-            rows.traces += more.traces
-        trace = assemble(trace_id, rows.observations, rows.scores, next(iter(latest(rows.traces)), None), site)
-        trace.start = began
-        yield trace
+def export_rows(path: str, asked: TraceQuery, keeps: Callable[[str], bool]) -> Iterator[Row]:
+    with progress("Reading the export", unit="rows") as task:
+        for file in _finished_files(path):
+            for batch in filter(len, open_table(file).batches()):
+                yield from _Columns(batch).spooled(asked, keeps)
+                task.done += len(batch)
+
+
+def exported_trace(site: str | None, trace_id: str, began: int, parts: list[bytes]) -> Trace:
+    rows, *others = map(_unpack, parts)
+    for more in others:
+        rows.observations += more.observations
+        rows.scores += more.scores
+        rows.traces += more.traces
+    trace = assemble(trace_id, rows.observations, rows.scores, next(iter(latest(rows.traces)), None), site)
+    trace.start = began
+    return trace
 
 
 def _finished_files(path: str) -> list[str]:
@@ -84,14 +86,6 @@ def _finished_files(path: str) -> list[str]:
     return [str(each) for each in tables if each not in unfinished and os.path.getsize(each)]
 
 
-def _rows(paths: list[str], asked: TraceQuery, keeps: Callable[[str], bool]) -> Iterator[Row]:
-    with progress("Reading the export", unit="rows") as task:
-        for path in paths:
-            for batch in filter(len, open_table(path).batches()):
-                yield from _Columns(batch).spooled(asked, keeps)
-                task.done += len(batch)
-
-
 class _Columns:
     """Some rows of one table, whose columns may be named as in trace_id or as in traceId."""
 
@@ -104,7 +98,7 @@ class _Columns:
             problem = "it is not one of Langfuse's observations, traces or scores"
             raise batch.refuse(0, problem, f"Those have id, and start_time or timestamp. It has: {listed(names)}.")
         self.shape, self.snake_case = shape, any("_" in name[1:] for name in names)
-        self.fields = {field.encode_name: field.name for field in msgspec.structs.fields(shape)}
+        self.fields = dict(zip(shape.__struct_encode_fields__, shape.__struct_fields__, strict=True))
 
     def spooled(self, asked: TraceQuery, keeps: Callable[[str], bool]) -> Iterator[Row]:
         """One row of the spool for each trace. Only the traces that are sampled are decoded in full."""
@@ -122,6 +116,7 @@ class _Columns:
                 raise self.batch.refuse(at, f"it has no {self._column(keys[0])}")
         kept = [at for trace_id, each in places.items() if keeps(trace_id) for at in each]
         rows = dict(zip(kept, self._structs(self.batch.take(kept)), strict=True)) if kept else {}
+        starts = list(map(nanoseconds, times))
         for trace_id, each in places.items():
             own = [rows[at] for at in each] if each[0] in rows else None
             data = own and _pack([own if shape is self.shape else [] for shape in _SHAPES.values()])
@@ -129,7 +124,7 @@ class _Columns:
                 yield trace_id, None, False, data or None
             else:
                 wanted = not facts or any(asked.takes(*(column[at] for column in facts)) for at in each)
-                yield trace_id, min(instant(times[at]) for at in each), wanted, data or None
+                yield trace_id, min([starts[at] for at in each]), wanted, data or None
 
     def _structs(self, batch: Batch) -> Iterator[Any]:
         keys = list(self.fields)
@@ -138,7 +133,9 @@ class _Columns:
             try:
                 yield msgspec.convert(row, self.shape, strict=False)
             except msgspec.ValidationError as error:
-                raise batch.refuse(at, str(error).replace("$.", "")) from None
+                cause, _, where = str(error).partition(" - at `$.")
+                column = self._column(re.split(r"\W", where)[0])
+                raise batch.refuse(at, f"{column} cannot be read: {cause}" if column else cause) from None
 
     def _read(self, batch: Batch, keys: list[str]) -> list[list[Any]]:
         columns = batch.cells(tuple(map(self._column, keys)))
@@ -154,7 +151,7 @@ class _Columns:
 
 
 def _plain(name: str) -> str:
-    return name.replace("_", "").lower()
+    return name.replace("_", "").replace(" ", "").lower()
 
 
 def _times(batch: Batch, column: list[Any]) -> list[datetime | None]:
@@ -166,5 +163,5 @@ def _times(batch: Batch, column: list[Any]) -> list[datetime | None]:
         try:
             times.append(parse_time(value) if value else None)
         except ValueError as error:
-            raise batch.refuse(at, str(error)) from None
+            raise batch.refuse(at, str(error), "Write times as Langfuse does: 2026-03-04 15:00:00.") from None
     return times

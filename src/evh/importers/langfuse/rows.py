@@ -1,12 +1,13 @@
 """Langfuse's observations, scores and traces. Its APIs and its exports write them alike, but for the keys' case."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import msgspec
 
 from evh.importers.traces import tree
 from evh.importers.traces.messages import body_of, unpacked
+from evh.importers.traces.tree import from_nanoseconds, nanoseconds
 
 _KINDS: dict[str, tree.Kind] = {
     "GENERATION": "model",
@@ -108,8 +109,8 @@ class ObservedSpan(tree.Span, kw_only=True):
             parent=row.parent_observation_id,
             name=row.name or "",
             kind=_KINDS.get(row.type, "other"),
-            start=instant(row.start_time),
-            end=instant(row.end_time) if row.end_time else 0,
+            start=nanoseconds(row.start_time),
+            end=nanoseconds(row.end_time) if row.end_time else 0,
             failed=row.level == "ERROR",
             model=row.model or row.provided_model_name,
             input_tokens=_tokens(row.usage_details, "input"),
@@ -136,7 +137,7 @@ def assemble(
     if old:
         observations = observations + [each for each in old.observations or () if not isinstance(each, str)]
         scores = scores + [each for each in old.scores or () if not isinstance(each, str)]
-    rows = sorted(latest(observations), key=lambda row: (not row.is_root, instant(row.start_time), row.id))
+    rows = sorted(latest(observations), key=lambda row: (not row.is_root, nanoseconds(row.start_time), row.id))
     steps: list[Step] = [old, *rows] if old else [*rows]
     facts: dict[str, Any] = {
         "name": old.name if old else next((row.trace_name for row in rows if row.trace_name), None)
@@ -150,13 +151,13 @@ def assemble(
     page = old.html_path if old and old.html_path else project and f"/project/{project}/traces/{trace_id}"
     trace = tree.Trace(
         id=trace_id,
-        start=instant(old.timestamp) if old else min(span.start for span in spans),
+        start=nanoseconds(old.timestamp) if old else min(span.start for span in spans),
         spans=spans,
         scores=[
             tree.Score(
                 row.name or "",
                 row.value,
-                _utc(row.timestamp),
+                from_nanoseconds(nanoseconds(row.timestamp)),
                 row.source,
                 row.comment or None,
                 row.observation_id or None,
@@ -186,17 +187,9 @@ def latest(rows: list[Any]) -> list[Any]:
     return list(newest.values())
 
 
-def instant(time: datetime) -> int:
-    return tree.nanoseconds(_utc(time))
-
-
 def _age(row: Observation | Score | OldTrace) -> tuple[int, int, bytes]:
     written = msgspec.json.encode(row)
-    return instant(row.updated_at) if row.updated_at else 0, len(written), written
-
-
-def _utc(time: datetime) -> datetime:
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    return nanoseconds(row.updated_at) if row.updated_at else 0, len(written), written
 
 
 def _content(value: Any) -> Any:

@@ -10,9 +10,10 @@ from evh.importers.otlp.files import exports
 from evh.importers.otlp.wire import Entry, Head, Scope, as_dict, hex_id
 from evh.importers.query import Query, parse_query
 from evh.importers.record import Record
+from evh.importers.traces.importer import TraceImporter
 from evh.importers.traces.messages import first
-from evh.importers.traces.spool import Row, gathered
-from evh.importers.traces.tree import Score, Trace, TraceImporter
+from evh.importers.traces.spool import Row
+from evh.importers.traces.tree import Score, Trace
 from evh.project.errors import Refused
 from evh.project.tables import find_files
 
@@ -33,8 +34,7 @@ class OtlpTraces(TraceImporter):
     def records(self, query: Mapping[str, Any]) -> Iterator[Record]:
         asked = parse_query(query, FileQuery)
         paths = find_files(asked.path, (".json", ".jsonl", ".ndjson"))
-        traces = gathered(self._rows(paths), asked.window)
-        return self._records(_trace(trace_id, began, parts) if parts else None for trace_id, began, parts in traces)
+        return self._counted(self._from_rows(self._rows(paths), asked.window, _trace))
 
     def _rows(self, paths: list[str]) -> Iterator[Row]:
         spans = 0

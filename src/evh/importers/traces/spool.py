@@ -9,15 +9,16 @@ from evh.project.errors import Refused
 
 # A trace's id, when the row started if it is a span, whether it meets the query, and its data if the trace is sampled.
 Row = tuple[str, int | None, bool, bytes | None]
+Gathered = tuple[str, int, list[bytes]]
 
 _LATEST = 2**63 - 1
 _TRACES = """
-    SELECT trace, min(start) AS began FROM rows GROUP BY trace
+    SELECT trace, min(start) AS began, max(sampled) FROM rows GROUP BY trace
     HAVING began >= ? AND began < ? AND max(wanted) ORDER BY began, trace
 """
 
 
-def gathered(rows: Iterable[Row], window: Window) -> Iterator[tuple[str, int, list[bytes]]]:
+def gathered(rows: Iterable[Row], window: Window) -> Iterator[Gathered]:
     """The id, start and data of each trace that began in the window, oldest first. A trace not sampled has no data."""
     since, until = (
         max(-_LATEST, min(nanoseconds(end), _LATEST)) if end else default
@@ -27,12 +28,12 @@ def gathered(rows: Iterable[Row], window: Window) -> Iterator[tuple[str, int, li
     spool = sqlite3.connect("")
     try:
         spool.executescript("PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA cache_size = -8000;")
-        spool.execute("CREATE TABLE rows (trace TEXT, start INTEGER, wanted INTEGER, data BLOB)")
-        spool.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", rows)
-        spool.execute("CREATE INDEX by_trace ON rows (trace, start, wanted)")
-        for trace, began in spool.execute(_TRACES, (since, until)):
-            found = spool.execute("SELECT data FROM rows WHERE trace = ?", (trace,))
-            yield trace, began, [data for (data,) in found if data]
+        spool.execute("CREATE TABLE rows (trace TEXT, start INTEGER, wanted INTEGER, sampled INTEGER, data BLOB)")
+        spool.executemany("INSERT INTO rows VALUES (?1, ?2, ?3, ?4 IS NOT NULL, ?4)", rows)
+        spool.execute("CREATE INDEX by_trace ON rows (trace, start, wanted, sampled)")
+        for trace, began, sampled in spool.execute(_TRACES, (since, until)):
+            found = spool.execute("SELECT data FROM rows WHERE trace = ?", (trace,)) if sampled else ()
+            yield trace, began, [data for (data,) in found]
     except sqlite3.OperationalError as error:
         hint = "Set TMPDIR to a folder with room for them, or give --sample-rate."
         raise Refused(f"Could not gather the traces in a temporary file: {error}.", hint) from None

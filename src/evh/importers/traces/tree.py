@@ -1,7 +1,6 @@
 """One trace as one record: which span holds the input, which the answer, and what it all used."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import Any, Literal
@@ -9,14 +8,14 @@ from typing import Any, Literal
 import msgspec
 
 from evh.importers.record import Record, safe_id
-from evh.importers.sample import Sample
-from evh.importers.traces.messages import Message, answer_of, tool_call
+from evh.importers.traces.messages import Message, answer_of, tool_call, unpacked
 from evh.project.times import EPOCH, format_time
 
 # "support" is work done for the answer that is not the answer: retrieval, embeddings, guardrails and evaluators.
 Kind = Literal["model", "tool", "support", "other"]
 
 _MICROSECOND = timedelta(microseconds=1)
+_PLAIN_EPOCH = EPOCH.replace(tzinfo=None)
 _by_start, _by_end = attrgetter("start", "id"), attrgetter("end", "start", "id")
 
 
@@ -74,39 +73,9 @@ class Trace(msgspec.Struct, kw_only=True):
     output: Any = None
 
 
-class TraceImporter:
-    """The sampling and counting of an importer that makes a record of each trace."""
-
-    def __init__(self, sample: Sample | None = None) -> None:
-        self.sample = sample
-        self.counts: dict[str, int] = Counter()
-        self.details: dict[str, str] = {}
-
-    def _keeps(self, trace_id: str) -> bool:
-        return self.sample is None or self.sample.keeps(safe_id(trace_id))
-
-    def _records(self, traces: Iterable[Trace | None]) -> Iterator[Record]:
-        """None stands for a trace of the window that the sample left out."""
-        self.counts = counts = Counter(read=0)
-        for trace in traces:
-            counts["read"] += 1
-            if trace is None:
-                continue
-            try:
-                record = trace_record(trace)
-            except Incomplete:
-                counts["input_cut_short"] += 1
-            except RecursionError:
-                counts["nested_too_deep"] += 1
-            else:
-                if record:
-                    yield record
-                else:
-                    counts["without_content"] += 1
-
-
 def nanoseconds(time: datetime) -> int:
-    return (time - EPOCH) // _MICROSECOND * 1000
+    """A time without a zone is UTC."""
+    return (time - (EPOCH if time.tzinfo else _PLAIN_EPOCH)) // _MICROSECOND * 1000
 
 
 def from_nanoseconds(count: int) -> datetime:
@@ -122,10 +91,12 @@ def trace_record(trace: Trace) -> Record | None:
         body, output = trace.body, None
     if body is None:
         return None
+    if trace.output is not None:
+        output = answer_of(trace.output, from_model=False)[0]
     ended = max((span.end for span in spans), default=0)
     cost = _total(roots, attrgetter("cost")) if _is_priced(roots) else None
     fields = {
-        "output": output if trace.output is None else answer_of(trace.output, from_model=False)[0],
+        "output": output,
         "model": _model(spans),
         "input_tokens": _total(roots, attrgetter("input_tokens")) or None,
         "output_tokens": _total(roots, attrgetter("output_tokens")) or None,
@@ -137,7 +108,7 @@ def trace_record(trace: Trace) -> Record | None:
     } | {key: value for key, value in trace.facts.items() if value is not None and value != ""}
     return Record(
         id=safe_id(trace.id),
-        body=body,
+        body=_without_own_turns(body, output, spans),
         fields={key: value for key, value in fields.items() if value is not None},
         created_at=format_time(from_nanoseconds(trace.start)),
         source=trace.link,
@@ -176,29 +147,22 @@ def _exchange(roots: list[Span]) -> tuple[Any, Any]:
             inputs.append((span, given))
     if not inputs:
         return None, None
-    asked, body = min(inputs, key=lambda found: _by_start(found[0]))
+    _, body = min(inputs, key=lambda found: _by_start(found[0]))
     answered, output = max(outputs, key=lambda found: _by_end(found[0]))
-    if asked.kind != "model":
-        body = _without_own_turns(body, asked)
     return body, answer_of(output, answered.kind == "model")[0]
 
 
-def _without_own_turns(body: Any, agent: Span) -> Any:
-    """Some agents log their whole history as their input. Turns that their first model never saw are their answer."""
-    if _last_role(body) in (None, "user") or not (calls := _calls_under(agent)):
+def _without_own_turns(body: Any, output: Any, spans: list[Span]) -> Any:
+    """Some agents log their whole history as their input. From the first reply made in this trace, it is the answer."""
+    roles = [turn.get("role") if isinstance(turn, dict) else None for turn in body] if isinstance(body, list) else []
+    if "assistant" not in roles or roles[-1] == "user":
         return body
-    if _last_role(min(calls, key=_by_start).input()) not in (None, "user"):
-        return body
-    asking = [at for at, message in enumerate(body) if _last_role([message]) == "user"]
-    return body[: asking[-1] + 1] if asking else body
-
-
-def _last_role(body: Any) -> Any:
-    return body[-1].get("role") if isinstance(body, list) and isinstance(body[-1], dict) else None
-
-
-def _calls_under(span: Span) -> list[Span]:
-    return [call for child in span.children for call in ([child] if child.kind == "model" else _calls_under(child))]
+    calls = _innermost(spans, "model")
+    reply = answer_of(calls[0].output(), from_model=True)[0] if calls else output
+    for at in [at for at, role in enumerate(roles) if role == "assistant"][-max(len(calls), 1) :]:
+        if at and unpacked(answer_of([body[at]], from_model=True)[0]) == unpacked(reply):
+            return body[:at]
+    return body
 
 
 def _total(spans: list[Span], amount: Callable[[Span], Any]) -> Any:
