@@ -19,8 +19,15 @@ def safe(value: object) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value).replace("\r\n", "\n"))
 
 
-def say(value: object = "") -> None:
-    print(safe(value))
+def say(value: object = "", *, wrap: bool = False) -> None:
+    line = safe(value)
+    if wrap:
+        from shutil import get_terminal_size
+        from textwrap import fill
+
+        indent = " " * (len(line) - len(line.lstrip()) + 2)
+        line = fill(line, get_terminal_size().columns, subsequent_indent=indent, break_on_hyphens=False)
+    print(line)
 
 
 def warn(value: object) -> None:
@@ -43,14 +50,22 @@ def text(value: object, style: str = "") -> "Text":
     return value if isinstance(value, Text) else Text(safe(value), style)
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()) -> "Table":
-    """A table in the house style. The columns named in `right` hold numbers."""
+def table(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    right: Collection[str] = (),
+    whole: Collection[str] = (),
+) -> "Table":
+    """A table in the house style. The columns named in `right` hold numbers, and those in `whole` never wrap."""
     from rich import box
     from rich.table import Table
 
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, border_style="dim")
     for name in columns:
-        made.add_column(text(name), justify="right" if name in right else "left", overflow="fold")
+        made.add_column(
+            text(name), justify="right" if name in right else "left", overflow="fold", no_wrap=name in whole
+        )
     for row in rows:
         made.add_row(*(text("" if cell is None else cell) for cell in row))
     return made

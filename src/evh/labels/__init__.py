@@ -1,0 +1,17 @@
+"""Labels: unchangeable passes over a dataset that say what is right, and who said so."""
+
+from evh.labels.references import Reference, current_reference, promote_reference, reference_labels
+from evh.labels.sets import Accepts, Labels, LabelSet, aligned, find_labels, sets_on
+
+__all__ = [
+    "Accepts",
+    "LabelSet",
+    "Labels",
+    "Reference",
+    "aligned",
+    "current_reference",
+    "find_labels",
+    "promote_reference",
+    "reference_labels",
+    "sets_on",
+]

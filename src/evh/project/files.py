@@ -2,10 +2,14 @@
 
 import fcntl
 import os
+import threading
+import time
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -70,13 +74,14 @@ class PartWriter:
             self._path.unlink(missing_ok=True)
 
 
-def read_blocks(path: Path) -> Iterator[bytes]:
+def read_blocks(path: Path, offset: int = 0) -> Iterator[bytes]:
     """A stored file in blocks of whole lines."""
     try:
         file = path.open("rb")
     except FileNotFoundError:
         raise Refused(f"{path} is missing.", REPAIR_HINT) from None
     with file:
+        file.seek(offset)
         while block := file.read(BLOCK_BYTES):
             yield block + file.readline()
 
@@ -103,6 +108,44 @@ def read_parts(folder: Path, parts: Iterable[Part], shape: type[T]) -> Iterator[
             yield batch
         if lines != part.lines:
             raise Refused(f"{path} is damaged: it has {lines:,} lines and should have {part.lines:,}.", REPAIR_HINT)
+
+
+class LineFinder:
+    """Reads chosen lines of stored parts. It scans only as far as it must, and remembers where the blocks lie."""
+
+    def __init__(self, folder: Path, parts: Sequence[Part]) -> None:
+        self.folder, self._parts = folder, parts
+        self._first_lines = [0]
+        self._blocks: list[tuple[str, int, int]] = []  # file, offset, size
+        self._part = self._offset = 0
+        self._scanning = threading.Lock()
+
+    def take(self, lines: Sequence[int], shape: type[T]) -> list[T]:
+        self._scan_past(max(lines, default=-1))
+        found: dict[int, T] = {}
+        for at, wanted in groupby(sorted(lines), key=lambda line: bisect_right(self._first_lines, line) - 1):
+            file, offset, size = self._blocks[at]
+            with (self.folder / file).open("rb") as opened:
+                opened.seek(offset)
+                block = opened.read(size).split(b"\n")
+            numbers, first = list(wanted), self._first_lines[at]
+            chosen = b"\n".join([block[line - first] for line in numbers])
+            found.update(zip(numbers, decode_block(self.folder / file, chosen, shape), strict=True))
+        return [found[line] for line in lines]
+
+    def _scan_past(self, line: int) -> None:
+        with self._scanning:
+            while self._first_lines[-1] <= line:
+                if self._part == len(self._parts):
+                    raise Refused(f"A file in {self.folder} has too few lines.", REPAIR_HINT)
+                file = self._parts[self._part].file
+                for block in read_blocks(self.folder / file, self._offset):
+                    self._blocks.append((file, self._offset, len(block)))
+                    self._first_lines.append(self._first_lines[-1] + block.count(b"\n"))
+                    self._offset += len(block)
+                    if self._first_lines[-1] > line:
+                        return
+                self._part, self._offset = self._part + 1, 0
 
 
 def write_atomic(path: Path, data: bytes | Iterable[bytes]) -> None:
@@ -151,3 +194,55 @@ def lock_folder(path: Path, *, wait: bool = True) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def read_appended(path: Path, shape: type[T]) -> list[T]:
+    """The lines of an append-only file, less a last one that a kill tore."""
+    if not path.is_file():
+        return []
+    found: list[T] = []
+    for block in read_blocks(path):
+        found += decode_block(path, block[: _whole_length(block)], shape)
+    return found
+
+
+class Appender:
+    """Adds lines to an append-only file, whose lock the caller holds. A line survives a kill as soon as it is added."""
+
+    SYNC_SECONDS = 1.0
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("a+b")
+        self._synced = time.monotonic()
+        sync_folder(path.parent)
+        if size := self._file.tell():
+            self._file.seek(size - 1)
+            if self._file.read(1) != b"\n":
+                whole = sum(map(_whole_length, read_blocks(path)))
+                self._file.truncate(whole)
+                self._file.write(b"\n" if whole == size else b"")
+
+    def add(self, values: Sequence[Any]) -> None:
+        self._file.write(_encoder.encode_lines(values))
+        self._file.flush()
+        if time.monotonic() - self._synced > self.SYNC_SECONDS:
+            os.fsync(self._file.fileno())
+            self._synced = time.monotonic()
+
+    def __enter__(self) -> "Appender":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._file:
+            self._file.flush()
+            os.fsync(self._file.fileno())
+
+
+def _whole_length(block: bytes) -> int:
+    """The length of a block without its torn end. A last line that only lacks its line end is whole."""
+    end = block.rfind(b"\n") + 1
+    try:
+        msgspec.json.decode(block[end:], type=msgspec.Raw)
+    except msgspec.DecodeError:
+        return end
+    return len(block)

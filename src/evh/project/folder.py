@@ -72,10 +72,23 @@ class Project:
     def has(self, kind: type[Manifest], name: str) -> bool:
         return name in self._held(kind) or (self.folder(kind, name) / kind.FILE).is_file()
 
-    def names(self, kind: type[Manifest]) -> list[str]:
+    def names(self, kind: type[Manifest], prefix: str = "") -> list[str]:
         shelf = self.data / kind.SHELF
-        found = {str(path.parent.relative_to(shelf)) for path in shelf.glob("*/" * kind.DEPTH + kind.FILE)}
-        return sorted(name for name in found | self._held(kind).keys() if all(map(is_name, name.split("/"))))
+        pattern = f"{prefix}*/" + "*/" * (kind.DEPTH - 1 - prefix.count("/")) + kind.FILE
+        found = {str(path.parent.relative_to(shelf)) for path in shelf.glob(pattern)}
+        found.update(name for name in self._held(kind) if name.startswith(prefix))
+        return sorted(name for name in found if all(map(is_name, name.split("/"))))
+
+    def series(self, kind: type[M], prefix: str) -> list[M]:
+        """The things named PREFIX1, PREFIX2 and so on, in that order."""
+        return [self.load(kind, f"{prefix}{number}") for number in self._numbers(kind, prefix)]
+
+    def next_name(self, kind: type[Manifest], prefix: str) -> str:
+        return f"{prefix}{max(self._numbers(kind, prefix), default=0) + 1}"
+
+    def _numbers(self, kind: type[Manifest], prefix: str) -> list[int]:
+        endings = (name.removeprefix(prefix) for name in self.names(kind, prefix))
+        return sorted(int(ending) for ending in endings if ending.isdecimal())
 
     def load(self, kind: type[M], name: str) -> M:
         if draft := self._held(kind).get(name):

@@ -1,15 +1,16 @@
 """What every stored thing has in common: a safe name, a manifest and the data files that it lists."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
 import msgspec
 
 from evh.project.errors import Refused
-from evh.project.files import REPAIR_HINT, Part, read_parts
+from evh.project.files import REPAIR_HINT, LineFinder, Part, read_parts
 from evh.project.hashing import hash_value
 
 T = TypeVar("T")
@@ -82,6 +83,21 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=Tr
 
     def batches(self, role: str, shape: type[T]) -> Iterator[list[T]]:
         return read_parts(self.folder, self.files.get(role, ()), shape)
+
+    def lines(self, role: str, shape: type[T]) -> Iterator[T]:
+        return chain.from_iterable(self.batches(role, shape))
+
+    def take(self, role: str, lines: Sequence[int], shape: type[T]) -> list[T]:
+        """Chosen lines, by number from 0."""
+        finder = self.remember(("lines", role, self.folder), lambda: LineFinder(self.folder, self.files[role]))
+        return finder.take(lines, shape)
+
+    def remember(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Make something from this thing's files once for as long as this object lives: the files never change."""
+        memory: dict[Hashable, T] = self.__dict__.setdefault("_memory", {})
+        if key not in memory:
+            memory[key] = make()
+        return memory[key]
 
 
 class Link(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

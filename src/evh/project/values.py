@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Final
 
 import msgspec
@@ -53,8 +54,49 @@ def parse_json(text: str) -> Any:
         return MISSING
 
 
-def as_text(value: Any) -> str:
-    """A text as it is, nothing as the empty text, and any other value as its JSON with sorted keys."""
+def as_text(value: Any, *, sort_keys: bool = True) -> str:
+    """A text as it is, nothing as the empty text, and any other value as its JSON."""
     if type(value) is str:
         return value
-    return "" if value is None or value is MISSING else _sorted_json(value).decode()
+    if value is None or value is MISSING:
+        return ""
+    return (_sorted_json(value) if sort_keys else msgspec.json.encode(value)).decode()
+
+
+def as_key(value: Any) -> str:
+    """Text by which values are joined and grouped, the same for 3, 3.0 and " 3", as files spell them all."""
+    text = as_text(value).strip()
+    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or value is MISSING or (type(value) is str and not value.strip())
+
+
+def as_number(value: Any) -> float:
+    """A finite number, also as spreadsheets write one (0,5 or 1,234.5 or $3 or 80%). Raises ValueError."""
+    number = value
+    if type(value) is str:
+        text = value.strip().replace("\u2212", "-").strip("$€£ \xa0")
+        scale = 100 if text.endswith("%") else 1
+        text = re.sub(r"[ \xa0\u202f']", "", text.removesuffix("%"))
+        if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
+            raise ValueError(f"{value!r} may have a decimal comma or a thousands comma; write it without the comma")
+        if re.fullmatch(r"[-+]?\d{1,3}(,\d{3}){2,}|[-+]?\d{1,3}(,\d{3})+\.\d*", text):
+            text = text.replace(",", "")
+        elif re.fullmatch(r"[-+]?\d{1,3}(\.\d{3})+,\d+", text):
+            text = text.replace(".", "")
+        with suppress(ValueError):
+            number = float(text.replace(",", ".")) / scale
+    if isinstance(number, int | float) and abs(number) < 1e300:
+        return float(number)
+    raise ValueError(f"{as_text(value)[:60]!r} is not a number")
+
+
+def same_json(a: Any, b: Any) -> bool:
+    """Equal as JSON values: 1 is 1.0, but true is not 1."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same_json(value, b[key]) for key, value in a.items())
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(same_json, a, b))
+    return bool(a == b) and isinstance(a, bool) == isinstance(b, bool)

@@ -1,0 +1,109 @@
+"""The command that shows the sheet."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from evh.cli.options import Options, Several
+from evh.cli.terminal import count
+from evh.project.progress import note
+
+
+def inspect(
+    *,
+    sheet: bool = False,
+    dataset_id: str | None = None,
+    runs: Several = None,
+    labels: str | None = None,
+    wrong: bool = False,
+    wrong_against: str | None = None,
+    disagree: bool = False,
+    split: bool = False,
+    new_vs: str | None = None,
+    unlabelled: bool = False,
+    where: Several = None,
+    item: Several = None,
+    by: str | None = None,
+    sort: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    limit: int = 20,
+    margin: float | None = None,
+    cluster_by: str | None = None,
+    classes: bool = False,
+    csv: Path | None = None,
+    options: Options = Options(),
+) -> None:
+    """Show the sheet: items down, runs across, verdicts underneath.
+
+    Example: evh inspect --runs production,candidate --disagree
+
+    Parameters
+    ----------
+    sheet
+        Show the sheet, which is the default.
+    dataset_id
+        The dataset. Default: the only one that has these runs.
+    runs
+        Run ids, or arms for their latest whole run. The first is the baseline. Default: every arm.
+    labels
+        The set to score against. Default: --wrong-against, the reference set, or the first run's.
+    wrong
+        Only rows where the first run is wrong.
+    wrong_against
+        Only rows where the first run is wrong by this label set.
+    disagree
+        Only rows where another run decides otherwise than the first.
+    split
+        Only rows where the candidates differ among themselves.
+    new_vs
+        Only rows with a field value that this dataset and its earlier versions never had.
+    unlabelled
+        Only rows that no set labels.
+    where
+        FIELD:VALUE or FIELD!=VALUE. This narrows the figures too.
+    item
+        Show these items in full.
+    by
+        Repeat the figures for each value of this field.
+    sort
+        A signal, `signals`, `id`, a run or a field. A leading - reverses it.
+    limit
+        How many rows to show.
+    margin
+        Call an arm no worse if it is shown to lose less than this: 0.02 is two points.
+    cluster_by
+        Treat the items that share this field's value as one.
+    classes
+        Also show precision, recall, F1 and confusion for each class.
+    csv
+        Write every matching row, whole, to this file.
+    """
+    from evh.cli.sheet_text import show_sheet
+    from evh.views import Selection, open_sheet
+    from evh.views.shapes import SIGNALS
+
+    inspector = open_sheet(
+        dataset_id,
+        runs or (),
+        labels=labels,
+        wrong_against=wrong_against,
+        new_vs=new_vs,
+        margin=margin,
+        cluster_by=cluster_by,
+        project=options.project,
+    )
+    asked = (wrong or wrong_against, disagree, split, new_vs, unlabelled)
+    signals = tuple(name for name, on in zip(SIGNALS, asked, strict=True) if on)
+    selection = Selection(
+        signals=signals, where=tuple(where or ()), items=tuple(item or ()), by=by, sort=sort, limit=limit
+    )
+    result = inspector.sheet(selection)
+    if csv:
+        from evh.project.files import write_atomic
+        from evh.views.sheet_csv import sheet_csv
+
+        write_atomic(csv, sheet_csv(inspector, selection))
+        note(f"Wrote {count(result.matched, 'row')} to {csv}.")
+    options.show(result, lambda each: show_sheet(each, in_full=bool(item), classes=classes))
+    if result.rows and signals:
+        options.suggest("pick", "--dataset-id", result.dataset, "--item", result.rows[0].id)

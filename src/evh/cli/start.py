@@ -1,0 +1,122 @@
+"""The two commands to start with."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evh.cli.options import Options, Several
+
+if TYPE_CHECKING:
+    from evh.views import Sheet
+
+
+def evaluate(
+    file: Path,
+    /,
+    *,
+    input: Several = None,
+    output: Several = None,
+    expected: str | None = None,
+    id: str | None = None,
+    field: Several = None,
+    dataset_id: str | None = None,
+    scorer: str | None = None,
+    extract: str | None = None,
+    decision: str | None = None,
+    messages: str | None = None,
+    margin: float | None = None,
+    cluster_by: str | None = None,
+    arm_by: str | None = None,
+    repeat_by: str | None = None,
+    score_from: Several = None,
+    baseline: str | None = None,
+    cost: Several = None,
+    latency: Several = None,
+    encoding: str | None = None,
+    limit: int = 20,
+    options: Options = Options(),
+) -> None:
+    """Score the outputs recorded in a file, and compare them.
+
+    Example: evh eval results.csv --input question --expected answer --output old new
+
+    Parameters
+    ----------
+    file
+        A table: JSONL, JSON, CSV, TSV or Parquet. A column may be a dotted path, such as turns.-1.
+    input
+        The columns that the arms were given.
+    output
+        Each arm's answers, as COLUMN or NAME=COLUMN. The first is the baseline.
+    expected
+        The column of right answers. Without it, the sheet shows where the arms disagree.
+    id
+        The column that names each item.
+    field
+        Columns to keep with the items, for --where and --by.
+    dataset_id
+        The dataset's name. Default: the file's.
+    scorer
+        match (the default), exact, number, contains, regex, json, f1 or tool_calls.
+    extract
+        A regular expression. The first group of its last match is the answer, in outputs and labels alike.
+    decision
+        The path to the part of a structured output that is the decision.
+    messages
+        A column of conversations: the last assistant turn is the output, and those before it are the input.
+    margin
+        Call an arm no worse if it is shown to lose less than this: 0.02 is two points.
+    cluster_by
+        Treat the items that share this column's value as one.
+    arm_by
+        In a long file, the column that names each row's arm.
+    repeat_by
+        In a long file, the column that names each row's trial.
+    score_from
+        The column of scores already recorded, one for each output. A blank is unscored.
+    baseline
+        The arm that the others are compared with.
+    cost
+        The column of costs in US dollars, one for each output.
+    latency
+        The column of latencies in seconds, one for each output.
+    encoding
+        The file's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+    limit
+        How many rows to show.
+    """
+    from evh.workflows import evaluating
+
+    sheet = evaluating.evaluate(
+        file,
+        input=input,
+        output=output,
+        expected=expected,
+        id=id,
+        fields=field,
+        dataset=dataset_id,
+        scorer=scorer,
+        extract=extract,
+        decision=decision,
+        messages=messages,
+        margin=margin,
+        cluster_by=cluster_by,
+        arm_by=arm_by,
+        repeat_by=repeat_by,
+        score_from=score_from,
+        baseline=baseline,
+        cost=cost,
+        latency=latency,
+        encoding=encoding,
+        limit=limit,
+        project=options.project,
+    )
+    options.show(sheet, _show_sheet)
+    signal = ["--disagree"] if sheet.signals["disagree"] else ["--wrong"] if sheet.signals["wrong"] else []
+    runs = ",".join(run.name for run in sheet.runs)
+    options.suggest("inspect", "--dataset-id", sheet.dataset, "--runs", runs, *signal)
+
+
+def _show_sheet(sheet: "Sheet") -> None:
+    from evh.cli.sheet_text import show_sheet
+
+    show_sheet(sheet)

@@ -1,0 +1,200 @@
+"""A dataset on disk: its manifest, its items, and their bodies, which are kept apart so that listing items is cheap."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from evh.datasets.fields import Field
+from evh.importers.record import safe_id
+from evh.project import Project, Refused
+from evh.project.errors import listed, unknown
+from evh.project.hashing import hash_value
+from evh.project.manifests import Link, Manifest
+from evh.project.progress import note
+
+_HASH_ID = re.compile(r"(?=\d*[a-f])([0-9a-f]{8})[0-9a-f]{8,}(-\d+)?")
+
+
+class Item(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    sha256: str
+    body: Any = None
+    fields: dict[str, Any] = {}
+    created_at: str | None = None
+    source: str | None = None
+    picked: bool = False  # chosen by a person for what a run did with it, so no part of a fair sample
+
+
+class Body(msgspec.Struct, gc=False):
+    id: str
+    body: Any
+
+
+class _Key(msgspec.Struct, gc=False):
+    id: str
+    sha256: str
+    picked: bool = False
+
+
+class _Fields(msgspec.Struct, gc=False):
+    fields: dict[str, Any] = {}
+
+
+class Keys(msgspec.Struct):
+    """What identifies each item, as columns in the dataset's order."""
+
+    ids: list[str] = []
+    hashes: list[str] = []
+    picked: list[bool] = []
+
+    def extend(self, items: Sequence[Item] | Sequence[_Key]) -> None:
+        self.ids += [item.id for item in items]
+        self.hashes += [item.sha256 for item in items]
+        self.picked += [item.picked for item in items]
+
+
+class MadeFrom(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    capture: Link | None = None
+    source: str | None = None  # a file or folder
+    dataset: Link | None = None  # the one that was split
+    selection: dict[str, Any] = {}
+
+
+class Addition(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    id: str
+    dataset: str
+    capture: str | None = None
+    note: str | None = None
+
+
+class ExtendedFrom(msgspec.Struct, forbid_unknown_fields=True):
+    dataset: Link
+    additions: list[Addition]
+
+
+class Lineage(msgspec.Struct, forbid_unknown_fields=True):
+    """The parent, and how many ids differ from it. The ids themselves are in the file `changes`."""
+
+    parent: Link
+    added: int
+    removed: int
+    changed: int
+
+
+class Change(msgspec.Struct, gc=False):
+    id: str
+    change: Literal["added", "removed", "changed"]
+
+
+class Dataset(Manifest, kw_only=True):
+    NOUN: ClassVar[str] = "dataset"
+    SHELF: ClassVar[str] = "datasets"
+    FILE: ClassVar[str] = "dataset.json"
+
+    items: int = 0
+    picked: int = 0
+    text: Literal["open", "hidden"] = "open"
+    fields: dict[str, Field] = msgspec.field(default_factory=dict)
+    tags: dict[str, str] = msgspec.field(default_factory=dict)
+    made_from: MadeFrom | None = None
+    extended_from: ExtendedFrom | None = None
+    lineage: Lineage | None = None
+
+    @property
+    def items_hash(self) -> str:
+        """Names the items alone, so it outlasts `dataset-hide`."""
+        return hash_value(self.files["items"])
+
+    @cached_property
+    def keys(self) -> Keys:
+        keys = Keys()
+        for batch in self.batches("items", _Key):
+            keys.extend(batch)
+        return keys
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return dict(zip(self.keys.ids, range(self.items), strict=True))
+
+    def position(self, item_id: str) -> int:
+        """Where an item is. Its id may be given as the source wrote it, and a hash by its short form."""
+        for spelling in (item_id, safe_id(item_id)):
+            if spelling in self.positions:
+                return self.positions[spelling]
+        short = [at for at, each in enumerate(self.keys.ids) if each[:8] == item_id[:8] and short_id(each) == item_id]
+        if len(short) != 1:
+            near = [self.keys.ids[at] for at in short] or self.keys.ids[:2000]
+            raise unknown("item", item_id, near, f"the dataset {self.name!r}")
+        return short[0]
+
+    def item_batches(self) -> Iterator[list[Item]]:
+        items = self.lines("items", Item)
+        for bodies in self.batches("bodies", Body):
+            yield [_with_body(item, body) for body, item in zip(bodies, items, strict=False)]
+
+    def __iter__(self) -> Iterator[Item]:
+        return (item for batch in self.item_batches() for item in batch)
+
+    def items_at(self, positions: Sequence[int]) -> list[Item]:
+        return list(map(_with_body, self.take("items", positions, Item), self.take("bodies", positions, Body)))
+
+    def field_batches(self) -> Iterator[list[dict[str, Any]]]:
+        return ([line.fields for line in batch] for batch in self.batches("items", _Fields))
+
+    def changes(self) -> dict[str, list[str]]:
+        """The ids added, removed and changed since the parent."""
+        found: dict[str, list[str]] = {"added": [], "removed": [], "changed": []}
+        for line in self.lines("changes", Change):
+            found[line.change].append(line.id)
+        return found
+
+
+def short_id(item_id: str) -> str:
+    """An id for a narrow column: one that is a hash is cut to eight digits."""
+    found = _HASH_ID.fullmatch(item_id)
+    return f"{found[1]}{found[2] or ''}" if found else item_id
+
+
+def _with_body(item: Item, body: Body) -> Item:
+    item.body = body.body
+    return item
+
+
+def find_dataset(project: Project, dataset: Dataset | str | None) -> Dataset:
+    """A dataset by name. With no name, the project's only one."""
+    if dataset is not None:
+        return dataset if isinstance(dataset, Dataset) else project.load(Dataset, dataset)
+    names = project.names(Dataset)
+    if not names:
+        raise Refused(f"There is no dataset in {project.root} yet.", "Make one with `evh eval` or `evh capture`.")
+    if len(names) > 1:
+        raise Refused("There are several datasets.", f"Choose with --dataset-id: {listed(names)}.")
+    note(f"Using the only dataset, {names[0]}.")
+    return project.load(Dataset, names[0])
+
+
+def versions(project: Project, dataset: Dataset) -> list[Dataset]:
+    """A dataset and its earlier versions, newest first."""
+    chain = {dataset.name: dataset}
+    while dataset.lineage and dataset.lineage.parent.name not in chain:
+        dataset = project.load(Dataset, dataset.lineage.parent.name)
+        chain[dataset.name] = dataset
+    return list(chain.values())
+
+
+def made_from_capture(project: Project, capture: str) -> list[str]:
+    """The datasets that hold items from a capture, directly or through other datasets."""
+    found: list[str] = []
+    for dataset in project.load_all(Dataset):
+        origin, extension = dataset.made_from or MadeFrom(), dataset.extended_from
+        captures = {origin.capture.name} if origin.capture else set()
+        parents = {origin.dataset.name} if origin.dataset else set()
+        if extension:
+            captures |= {addition.capture for addition in extension.additions if addition.capture}
+            parents.add(extension.dataset.name)
+        if capture in captures or not parents.isdisjoint(found):
+            found.append(dataset.name)
+    return found

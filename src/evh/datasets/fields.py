@@ -1,0 +1,107 @@
+"""The types of a dataset's fields: declared in a field set, or inferred."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from evh.project import Refused
+from evh.project.errors import unknown
+from evh.project.values import as_key, as_number, is_blank
+
+FieldType = Literal["text", "url", "choice", "number", "boolean", "time"]
+OUTCOME = "outcome."  # A field set may also declare a record's outcomes, to say which are choices.
+
+
+class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    type: FieldType
+    values: tuple[str, ...] = ()  # of a choice; none means any
+    declared: bool = False
+
+
+def _looks_like(pattern: str, *types: type) -> Callable[[Any], bool]:
+    match = re.compile(pattern).fullmatch
+    return lambda value: bool(match(value)) if type(value) is str else type(value) in types
+
+
+# Inference is narrow, because a field that is not text stays visible in a hidden dataset.
+_INFERRED: dict[FieldType, Callable[[Any], bool]] = {
+    "boolean": _looks_like("(?i)true|false", bool),
+    "number": _looks_like(r"-?(0|[1-9]\d{0,8})(\.\d+)?", int, float),
+    "time": _looks_like(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"),
+    "url": _looks_like(r"[a-z][a-z0-9+.-]*://\S+"),
+}
+
+
+def read_fieldset(path: Path) -> dict[str, Field]:
+    """A YAML mapping from each name to a type, a list of choices, or {type, values}."""
+    from evh.project.yamlfiles import check_shape, read_yaml
+
+    document = read_yaml(path, all_text=True)
+    if not isinstance(document, dict):
+        raise Refused(f"{path} must map each field's name to its type.", "For example:  severity: number")
+    if document.keys() == {"fields"} and isinstance(document["fields"], dict):
+        document = document["fields"]
+    fields = {}
+    for name, given in document.items():
+        entry = {"type": "choice", "values": given} if isinstance(given, list) else given
+        entry = entry if isinstance(entry, dict) else {"type": entry}
+        if entry.get("type") not in (types := ("text", "choice", *_INFERRED)):
+            raise unknown("field type", str(entry.get("type")), types, f"{path}, field {name!r}")
+        fields[name] = check_shape({**entry, "declared": True}, Field, f"{path}, field {name!r}")
+    return fields
+
+
+class FieldTypes:
+    """Watches items go by: checks the declared fields, and infers the others."""
+
+    def __init__(self, declared: dict[str, Field]) -> None:
+        self._declared = declared
+        self._possible: dict[str, list[FieldType] | None] = {}  # None until a value is seen
+
+    def see(self, ids: list[str], rows: list[dict[str, Any]]) -> None:
+        for name in set().union(*rows):
+            possible = self._possible.setdefault(name, None)
+            if name in self._declared:
+                self._check(name, ids, rows)
+            elif possible != [] and (values := [row[name] for row in rows if not is_blank(row.get(name))]):
+                self._possible[name] = [kind for kind in possible or _INFERRED if all(map(_INFERRED[kind], values))]
+
+    def require(self, names: list[str]) -> None:
+        for name in names:
+            if name not in self._possible and not name.startswith(OUTCOME):
+                raise unknown("field", name, sorted(self._possible), "these items, yet the field set declares it")
+
+    def result(self) -> dict[str, Field]:
+        inferred = {name: Field(possible[0] if possible else "text") for name, possible in self._possible.items()}
+        return dict(sorted({**inferred, **self._declared}.items()))
+
+    def _check(self, name: str, ids: list[str], rows: list[dict[str, Any]]) -> None:
+        field = self._declared[name]
+        for item_id, row in zip(ids, rows, strict=True):
+            if not is_blank(value := row.get(name)) and not _fits(field, value):
+                wanted = f"one of {', '.join(field.values)}" if field.values else f"a {field.type}"
+                raise Refused(
+                    f"Item {item_id!r} has {as_key(value)[:60]!r} in the field {name!r}, which must be {wanted}.",
+                    "Mend the record, or give --fieldset a file that allows it.",
+                )
+
+
+def _fits(field: Field, value: Any) -> bool:
+    if field.type == "choice":
+        allowed = {each.casefold() for each in field.values}
+        chosen = value if isinstance(value, list) else [value]
+        return not allowed or all(as_key(each).casefold() in allowed for each in chosen)
+    if field.type == "text" or _INFERRED[field.type](value):
+        return True
+    if field.type in ("boolean", "url"):
+        return field.type == "boolean" and as_key(value).casefold() in ("yes", "no", "0", "1")
+    from evh.project.times import parse_time
+
+    try:
+        parse_time(value) if field.type == "time" else as_number(value)
+    except ValueError:
+        return False
+    return True

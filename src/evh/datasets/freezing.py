@@ -1,0 +1,76 @@
+"""Writing a dataset. Every way of making one ends here."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+from evh.datasets.dataset import Body, Change, Dataset, Item, Keys, Lineage
+from evh.datasets.fields import FieldTypes, read_fieldset
+from evh.project import Project, Refused
+from evh.project.folder import Draft
+
+
+def freeze(
+    project: Project,
+    dataset: Dataset,
+    batches: Iterable[list[Item]],
+    *,
+    parent: Dataset | None = None,
+    like: Dataset | None = None,
+    fieldset: str | PathLike[str] | None = None,
+) -> Dataset:
+    """Fill in `dataset` from items with distinct ids, and commit it.
+
+    It becomes a version of `parent`, and takes the field set, tags and hidden text of `like`, which defaults to that.
+    """
+    declared = read_fieldset(Path(fieldset)) if fieldset else {}
+    newly_declared = list(declared)
+    if like := like or parent:
+        declared = declared or {name: field for name, field in like.fields.items() if field.declared}
+        dataset.tags = {**like.tags, **dataset.tags}
+    if any(each and each.text == "hidden" for each in (like, parent)):
+        dataset.text = "hidden"
+    types, keys = FieldTypes(declared), Keys()
+    with project.draft(Dataset, dataset.name) as draft:
+        items, bodies = draft.part("items"), draft.part("bodies")
+        for batch in batches:
+            keys.extend(batch)
+            types.see([item.id for item in batch], [item.fields for item in batch])
+            bodies.write([Body(item.id, item.body) for item in batch])
+            items.write([Item(i.id, i.sha256, None, i.fields, i.created_at, i.source, i.picked) for i in batch])
+        if not keys.ids:
+            raise Refused(f"The dataset {dataset.name!r} would have no items.", "Widen the selection.")
+        types.require(newly_declared)
+        dataset.items, dataset.picked, dataset.fields = len(keys.ids), sum(keys.picked), types.result()
+        dataset.files = {"items": [items.finish()], "bodies": [bodies.finish()]}
+        dataset.keys = keys
+        if parent:
+            _record_lineage(draft, dataset, parent)
+        return draft.commit(dataset)
+
+
+def _record_lineage(draft: Draft, dataset: Dataset, parent: Dataset) -> None:
+    before = dict(zip(parent.keys.ids, parent.keys.hashes, strict=True))
+    added, changed = [], []
+    for item_id, digest in zip(dataset.keys.ids, dataset.keys.hashes, strict=True):
+        if (old := before.pop(item_id, None)) is None:
+            added.append(Change(item_id, "added"))
+        elif old != digest:
+            changed.append(Change(item_id, "changed"))
+    changes = draft.part("changes")
+    changes.write([*added, *(Change(item_id, "removed") for item_id in before), *changed])
+    dataset.files["changes"] = [changes.finish()]
+    dataset.lineage = Lineage(parent.link(), len(added), len(before), len(changed))
+
+
+def hide_dataset(dataset: str, *, project: Project | str | PathLike[str] | None = None) -> Dataset:
+    """Keep every text that comes from a dataset off the pages, MCP and exports."""
+    project = Project.find(project)
+    project.load(Dataset, dataset)  # Refuse an unknown name before the lock makes a folder.
+    with project.lock():
+        current = project.load(Dataset, dataset)
+        if current.text == "hidden":
+            return current
+        current.text = "hidden"
+        with project.draft(Dataset, dataset, replace=True) as draft:
+            return draft.commit(current)

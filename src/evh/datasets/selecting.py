@@ -1,0 +1,151 @@
+"""Making a dataset from a capture, and meeting a dataset's items with a capture's records again."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal
+
+import msgspec
+
+from evh.captures import Capture
+from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset
+from evh.datasets.freezing import freeze
+from evh.datasets.where import Where, record_reader, require_path
+from evh.importers.record import Record
+from evh.project import Project, Refused
+from evh.project.errors import listed, unknown
+from evh.project.hashing import hash_value
+from evh.project.progress import note, progress
+from evh.project.times import parse_time
+from evh.project.values import as_key, as_text, getter, is_blank
+
+
+class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
+    where: tuple[str, ...] = ()
+    one_per: str | None = None
+    dedup: Literal["exact", "text"] | None = None
+    fields: tuple[str, ...] | None = None
+
+
+def dataset_from_capture(
+    capture: Capture | str | None,
+    name: str,
+    *,
+    where: Sequence[str] = (),
+    one_per: str | None = None,
+    dedup: Literal["exact", "text"] | None = None,
+    fields: Sequence[str] | None = None,
+    tags: Mapping[str, str] | None = None,
+    parent: Dataset | str | None = None,
+    fieldset: str | PathLike[str] | None = None,
+    hide_text: bool = False,
+    project: Project | str | PathLike[str] | None = None,
+) -> Dataset:
+    """Freeze the records that pass `where`, then the newest for each `one_per`, then the first of equal bodies.
+
+    All their fields go along, unless `fields` names some. With `parent`, it is a new version of that dataset.
+    """
+    project = Project.find(project)
+    project.check_free(Dataset, name)
+    if dedup not in (None, "exact", "text"):
+        raise unknown("way to de-duplicate", str(dedup), ["exact", "text"])
+    source = find_capture(project, capture)
+    selection = Selection(tuple(where), one_per, dedup, None if fields is None else tuple(fields))
+    dataset = Dataset(
+        name=name,
+        text="hidden" if hide_text else "open",
+        tags=dict(tags or {}),
+        made_from=MadeFrom(capture=source.link(), selection=msgspec.json.decode(msgspec.json.encode(selection))),
+    )
+    earlier = None if parent is None else find_dataset(project, parent)
+    return freeze(project, dataset, _select(source, selection), parent=earlier, fieldset=fieldset)
+
+
+def _select(capture: Capture, selection: Selection) -> Iterator[list[Item]]:
+    filters = [Where(text) for text in selection.where]
+    for path in filter(None, [*(each.field for each in filters), selection.one_per, *(selection.fields or ())]):
+        require_path(path, lambda: capture.lines("records", Record), f"the capture {capture.name!r}")
+    newest = _newest_per(_passing(capture, filters), selection.one_per) if selection.one_per else None
+    kept = [(path, getter(path)) for path in selection.fields or ()]
+    seen: set[str] = set()
+    for records in _passing(capture, filters):
+        if newest is not None:
+            records = [record for record in records if record.id in newest]
+        items = [Item(r.id, hash_value(r.body), r.body, r.fields, r.created_at, r.source) for r in records]
+        if selection.fields is not None:
+            for item in items:
+                item.fields = {path: value for path, get in kept if not is_blank(value := get(item.fields))}
+        if selection.dedup:
+            items = [item for item in items if _is_first(item, selection.dedup, seen)]
+        yield items
+
+
+def _passing(capture: Capture, filters: list[Where]) -> Iterator[list[Record]]:
+    readers = [(each.passes, record_reader(each.field)) for each in filters]
+    with progress("Selecting", capture.kept) as task:
+        for records in capture.batches("records", Record):
+            task.done += len(records)
+            for passes, read in readers:
+                records = [record for record in records if passes(read(record))]
+            yield records
+
+
+def _newest_per(batches: Iterator[list[Record]], path: str) -> set[str]:
+    """Ids to keep. A record with no value is like no other; among equal times the later record wins."""
+    read = record_reader(path)
+    alone: set[str] = set()
+    newest: dict[str, tuple[float, str]] = {}
+    for record in (record for records in batches for record in records):
+        if not (key := as_key(read(record))):
+            alone.add(record.id)
+        elif (time := timestamp(record.created_at)) >= newest.get(key, (time,))[0]:
+            newest[key] = (time, record.id)
+    return alone | {record_id for _, record_id in newest.values()}
+
+
+def timestamp(created_at: str | None) -> float:
+    return parse_time(created_at).timestamp() if created_at else float("-inf")
+
+
+def _is_first(item: Item, dedup: str, seen: set[str]) -> bool:
+    key = item.sha256 if dedup == "exact" else hash_value(_squeezed(item.body))
+    first = key not in seen
+    seen.add(key)
+    return first
+
+
+def _squeezed(body: Any) -> Any:
+    if isinstance(body, dict):
+        return {key: _squeezed(value) for key, value in body.items()}
+    return list(map(_squeezed, body)) if isinstance(body, list) else " ".join(as_text(body).casefold().split())
+
+
+def find_capture(project: Project, capture: Capture | str | None, dataset: Dataset | None = None) -> Capture:
+    """A capture by name. With no name, the one that `dataset` was made from, else the project's only one."""
+    if capture is not None:
+        return capture if isinstance(capture, Capture) else project.load(Capture, capture)
+    origin = dataset.made_from.capture if dataset and dataset.made_from else None
+    names = [origin.name] if origin else project.names(Capture)
+    if len(names) != 1:
+        raise Refused("Say which capture to read.", f"Captures: {listed(names) or 'none yet; see `evh capture`'}.")
+    note(f"Using the capture {names[0]}.")
+    return project.load(Capture, names[0])
+
+
+class _RecordWithoutBody(Record, frozen=True, rename={"body": "-"}):
+    """Decodes faster: the body's key is passed over."""
+
+    body: Any = None
+
+
+def meet(dataset: Dataset, capture: Capture, *, bodies: bool) -> Iterator[tuple[Sequence[int], Sequence[Record]]]:
+    """Batches of the records whose ids a dataset holds, with the items' positions."""
+    ids, start = dataset.keys.ids, 0
+    with progress(f"Reading {capture.name}", capture.kept) as task:
+        for records in capture.batches("records", Record if bodies else _RecordWithoutBody):
+            end = start + len(records)
+            if [record.id for record in records] == ids[start:end]:  # A whole capture needs no table of positions.
+                yield range(start, end), records
+            else:
+                held = [record for record in records if record.id in dataset.positions]
+                yield [dataset.positions[record.id] for record in held], held
+            task.done = start = end

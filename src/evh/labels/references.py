@@ -1,0 +1,65 @@
+"""Reference sets: label sets that someone promoted, with a reason."""
+
+from os import PathLike
+from typing import ClassVar, Literal
+
+from evh.datasets import Dataset, find_dataset
+from evh.labels.sets import Labels, find_labels
+from evh.project import Project, Refused
+from evh.project.errors import unknown
+from evh.project.manifests import Link, Manifest
+
+Tier = Literal["gold", "silver"]
+
+
+class Reference(Manifest, kw_only=True):
+    """Named DATASET/NUMBER. A dataset's promotions are all kept."""
+
+    NOUN: ClassVar[str] = "reference set"
+    SHELF: ClassVar[str] = "references"
+    FILE: ClassVar[str] = "reference.json"
+    DEPTH: ClassVar[int] = 2
+
+    dataset: Link
+    labels: list[Link]
+    labelled: int
+    tier: Tier
+    reason: str
+
+
+def promote_reference(
+    dataset: Dataset | str | None,
+    labels: str,
+    *,
+    reason: str,
+    tier: Tier = "gold",
+    project: Project | str | PathLike[str] | None = None,
+) -> Reference:
+    """Make a label set what a dataset is scored against. Nothing else makes a reference set."""
+    project = Project.find(project)
+    dataset = find_dataset(project, dataset)
+    chosen = find_labels(project, dataset, labels)
+    labelled = sum(map(bool, chosen.column))
+    if tier not in ("gold", "silver"):
+        raise unknown("tier", tier, ["gold", "silver"])
+    if not reason.strip():
+        raise Refused("A promotion needs a reason.", 'Say why these labels can be trusted: --reason "..."')
+    if not labelled:
+        raise Refused(f"{chosen.name} labels no item of {dataset.name!r}, so it cannot be the reference.")
+    with project.lock():
+        name = project.next_name(Reference, f"{dataset.name}/")
+        links = [each.link() for each in chosen.sets]
+        made = Reference(name=name, dataset=dataset.link(), labels=links, labelled=labelled, tier=tier, reason=reason)
+        with project.draft(Reference, name) as draft:
+            return draft.commit(made)
+
+
+def current_reference(project: Project, dataset: str) -> Reference | None:
+    """The latest gold promotion, else the latest silver one."""
+    promotions = project.series(Reference, f"{dataset}/")
+    return max(reversed(promotions), key=lambda each: each.tier == "gold", default=None)
+
+
+def reference_labels(project: Project, dataset: Dataset) -> Labels | None:
+    reference = current_reference(project, dataset.name)
+    return find_labels(project, dataset, ",".join(each.name for each in reference.labels)) if reference else None

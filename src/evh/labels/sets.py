@@ -1,0 +1,152 @@
+"""Label sets: writing one, finding one by name, and laying it beside a dataset's items."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from evh.datasets import Dataset
+from evh.project import Project, Refused
+from evh.project.errors import listed, unknown
+from evh.project.hashing import hash_value
+from evh.project.manifests import Link, Manifest, check_name
+
+Accepts = list[Any]  # the answers that are right for one item
+Source = Literal["person", "model", "rule"]
+
+WRITE_BATCH = 2000
+
+
+class Label(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    sha256: str
+    accepts: Accepts  # empty when the item was left unlabelled though its twin, with an equal body, was not
+    note: str | None = None
+
+
+class LabelSet(Manifest, kw_only=True):
+    """Named DATASET/SET."""
+
+    NOUN: ClassVar[str] = "label set"
+    SHELF: ClassVar[str] = "labels"
+    FILE: ClassVar[str] = "labels.json"
+    DEPTH: ClassVar[int] = 2
+
+    dataset: Link
+    source: Source
+    by: str | None = None
+    labelled: int = 0
+    counts: dict[str, int] = msgspec.field(default_factory=dict)
+    made_from: dict[str, Link] = msgspec.field(default_factory=dict)  # capture, outcomes, run, rules, file
+    how: dict[str, Any] = msgspec.field(default_factory=dict)  # such as the rules themselves
+    random_sample: bool = False  # only such a set can correct a judge's bias
+
+    @property
+    def short_name(self) -> str:
+        return self.name.partition("/")[2]
+
+
+def set_name(project: Project, dataset: Dataset, name: str) -> str:
+    """The full name for a new set, refused if it is unsafe or taken."""
+    full = f"{dataset.name}/{check_name(name, LabelSet.NOUN)}"
+    project.check_free(LabelSet, full)
+    return full
+
+
+def write_labels(
+    project: Project,
+    label_set: LabelSet,
+    dataset: Dataset,
+    column: Sequence[Accepts | None],
+    notes: dict[int, str] | None = None,
+) -> LabelSet:
+    """Commit a set from one entry for each of the dataset's items."""
+    ids, hashes = dataset.keys.ids, dataset.keys.hashes
+    label_set.labelled = sum(map(bool, column))
+    kept: Sequence[int] = range(dataset.items)
+    if label_set.labelled < dataset.items:
+        labelled = {digest for digest, accepts in zip(hashes, column, strict=True) if accepts}
+        kept = [at for at in kept if hashes[at] in labelled]
+    note = (notes or {}).get
+    with project.draft(LabelSet, label_set.name) as draft:
+        part = draft.part("labels")
+        for start in range(0, len(kept), WRITE_BATCH):
+            batch = kept[start : start + WRITE_BATCH]
+            part.write([Label(ids[at], hashes[at], column[at] or [], note(at)) for at in batch])
+        label_set.files = {"labels": [part.finish()]}
+        draft.commit(label_set)
+    dataset.remember(label_set.hash, lambda: column)
+    return label_set
+
+
+def aligned(label_set: LabelSet, dataset: Dataset) -> Sequence[Accepts | None]:
+    """What a set accepts for each item of any dataset. Labels follow the hash; among equal bodies the id decides."""
+    return dataset.remember(label_set.hash, lambda: _align(label_set, dataset))
+
+
+def _align(label_set: LabelSet, dataset: Dataset) -> Sequence[Accepts | None]:
+    ids, hashes = dataset.keys.ids, dataset.keys.hashes
+    column: list[Accepts | None] = []
+    if label_set.labelled == dataset.items and dataset.answers_to(label_set.dataset.hash):
+        for batch in label_set.batches("labels", Label):
+            column += [label.accepts for label in batch]
+        return column
+    held = dataset.remember("hash set", lambda: frozenset(hashes))
+    by_hash: dict[str, Accepts | None] = {}
+    by_item: dict[tuple[str, str], Accepts | None] = {}
+    for label in label_set.lines("labels", Label):
+        if label.sha256 in held:
+            by_item[label.id, label.sha256] = label.accepts or None
+            if label.accepts and by_hash.setdefault(label.sha256, label.accepts) != label.accepts:
+                by_hash[label.sha256] = None
+    if not by_item:
+        return [None] * dataset.items
+    return [by_item.get(key, by_hash.get(key[1])) for key in zip(ids, hashes, strict=True)]
+
+
+def sets_on(project: Project, dataset: Dataset) -> list[LabelSet]:
+    """Every set that belongs to a dataset or labels any of its items, oldest first."""
+    every = project.load_all(LabelSet)
+    return [each for each in every if each.dataset.name == dataset.name or any(aligned(each, dataset))]
+
+
+class Labels:
+    """One set, or several joined by commas with the earlier winning, as the truth for one dataset."""
+
+    def __init__(self, sets: list[LabelSet], dataset: Dataset) -> None:
+        self.sets, self._dataset = sets, dataset
+        self.name = ",".join(each.name for each in sets)
+        self.hash = sets[0].hash if len(sets) == 1 else hash_value([each.hash for each in sets])
+
+    @property
+    def column(self) -> Sequence[Accepts | None]:
+        first, *rest = (aligned(each, self._dataset) for each in self.sets)
+        return self._dataset.remember(
+            self.hash, lambda: [next(filter(None, row), None) for row in zip(first, *rest, strict=True)]
+        )
+
+
+def find_labels(project: Project, dataset: Dataset, name: str) -> Labels:
+    """SET is the dataset's own, else the one of that name that labels its items. DATASET/SET is exact."""
+    return Labels([_find_set(project, dataset, each.strip()) for each in name.split(",")], dataset)
+
+
+def _find_set(project: Project, dataset: Dataset, name: str) -> LabelSet:
+    full = name if "/" in name else f"{dataset.name}/{name}"
+    if "/" in name or project.has(LabelSet, full):
+        found = project.load(LabelSet, full)
+        if found.dataset.name != dataset.name and not any(aligned(found, dataset)):
+            raise Refused(f"The label set {name!r} labels no item of the dataset {dataset.name!r}.")
+        return found
+    named = [project.load(LabelSet, each) for each in project.names(LabelSet) if each.endswith(f"/{name}")]
+    labelling = [each for each in named if any(aligned(each, dataset))]
+    if len(labelling) > 1:
+        names = [each.name for each in labelling]
+        raise Refused(
+            f"Several sets named {name!r} label items of {dataset.name!r}: {listed(names)}.",
+            f"Name one as DATASET/SET, or join them: {','.join(names)}",
+        )
+    if not labelling:
+        known = sorted({each.short_name for each in sets_on(project, dataset)})
+        raise unknown("label set", name, known, f"the dataset {dataset.name!r}")
+    return labelling[0]

@@ -1,0 +1,99 @@
+"""An adapter: the user's module that calls an arm, reads its records, scores it or compares its outputs."""
+
+import ast
+import sys
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import msgspec
+
+from evh.project import Project, Refused
+from evh.project.files import Part
+from evh.project.folder import Draft
+from evh.project.hashing import hash_file, hash_value
+from evh.project.manifests import Manifest
+from evh.project.plugins import describe_failure, load_module
+
+FUNCTIONS = ("call", "score", "recorded_output", "production_ran", "same")
+
+
+class AdapterRef(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    path: str
+    sha256: str
+    functions: list[str]
+
+
+class Adapter:
+    def __init__(self, project: Project, path: str, source: bytes, functions: list[str] | None = None) -> None:
+        self._project, self._source = project, source
+        self.path = project.root / path
+        if functions is None:
+            functions = [name for name in FUNCTIONS if callable(getattr(self._module, name, None))]
+        self.ref = AdapterRef(path, sha256(source).hexdigest(), functions)
+
+    @classmethod
+    def today(cls, project: Project, path: str | None) -> "Adapter | None":
+        if path is None:
+            return None
+        if not (project.root / path).is_file():
+            raise Refused(f"The adapter {path} does not exist.", "Its path starts from the folder of the config.")
+        return cls(project, path, (project.root / path).read_bytes())
+
+    @classmethod
+    def kept(cls, project: Project, holder: Manifest, ref: AdapterRef | None) -> "Adapter | None":
+        """The copy that a run kept, so that editing the file does not change what an old run shows."""
+        if ref is None:
+            return None
+        return cls(project, ref.path, (holder.folder / holder.files["adapter"][0].file).read_bytes(), ref.functions)
+
+    def keep(self, draft: Draft) -> dict[str, list[Part]]:
+        part = draft.part("adapter", "py.txt")  # Not .py, or the user's linters and formatters would rewrite it.
+        part.write_bytes(self._source, self._source.count(b"\n"))
+        return {"adapter": [part.finish()]}
+
+    @cached_property
+    def _module(self) -> ModuleType:
+        if str(self._project.root) not in sys.path:
+            sys.path.append(str(self._project.root))
+        return load_module(self.path, self._source)
+
+    def has(self, name: str) -> bool:
+        return name in self.ref.functions
+
+    def function(self, name: str) -> Callable[..., Any]:
+        if not self.has(name):
+            raise Refused(f"The adapter {self.ref.path} has no function {name!r}.")
+        found: Callable[..., Any] = getattr(self._module, name)
+        return found
+
+    def blame(self, name: str, item_id: str, error: Exception) -> Refused:
+        return Refused(f"The adapter's {name} failed on {item_id!r}: {describe_failure(error, self.path)}")
+
+    def code_hash(self) -> str:
+        """Covers the project's own modules that it imports: when the system under test changes, old answers lapse."""
+        roots = [self.path.parent, self._project.root, self._project.root / "src"]
+        found, waiting = {self.path}, [self.path]
+        while waiting:
+            new = set(_imported_files(waiting.pop(), roots)) - found
+            found |= new
+            waiting += new
+        return hash_value(sorted(map(hash_file, found)))
+
+
+def _imported_files(path: Path, roots: list[Path]) -> Iterator[Path]:
+    try:
+        tree = ast.parse(path.read_bytes())
+    except SyntaxError:
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            package, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else ("", 0)
+            for alias in node.names:
+                for folder in path.parents[level - 1 : level] if level else roots:
+                    for step in f"{package}.{alias.name}".strip(".").split("."):
+                        folder = folder / step
+                        yield from filter(Path.is_file, (folder / "__init__.py", folder.with_name(f"{step}.py")))

@@ -1,0 +1,116 @@
+"""An arm's config file."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from evh.models.interface import ToolSpec
+from evh.models.spec import ModelSpec
+from evh.project import Project, Refused
+from evh.project.errors import unknown
+from evh.project.manifests import check_name
+from evh.project.yamlfiles import check_shape, read_yaml
+from evh.scoring import ScorerSpec, parse_scorer, parse_scorers
+
+MODEL_PROVIDERS = ("openai", "anthropic")
+
+
+class Recording(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Where in a capture's records an arm's answers lie."""
+
+    capture: str
+    capture_hash: str | None = None
+    field: str | None = None  # the output; without it, the adapter's `recorded_output` reads it
+    score_field: str | None = None
+    cost_field: str | None = None
+    latency_field: str | None = None
+    shares_records: bool = False  # with other arms, so a record's own cost, latency and model are not this arm's
+    trials: str | None = None  # a list of {repeat, row}, as the importer `long` makes; the fields are then a row's
+
+
+class Config(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    """A config as a run keeps it. In the file, the keys of `model` and `recording` stand at the top."""
+
+    provider: str
+    adapter: str | None = None  # from the project's root
+    scorers: list[ScorerSpec] = []
+    fields: list[str] = []  # those that the arm may see
+    concurrency: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    params: dict[str, Any] = {}
+    system: str | None = None
+    prompt: str | None = None
+    tools: list[ToolSpec] = []
+    model: ModelSpec | None = None
+    recording: Recording | None = None
+
+
+_KEYS = {
+    "python": ("fields", "concurrency", "params"),
+    "recorded": Recording.__struct_fields__,
+    **dict.fromkeys(
+        MODEL_PROVIDERS, ("fields", "concurrency", "system", "prompt", "tools", *ModelSpec.__struct_fields__)
+    ),
+}
+
+
+def config_path(project: Project, arm: str) -> Path:
+    return project.data / "configs" / f"{check_name(arm, 'arm')}.yaml"
+
+
+def load_config(project: Project, name_or_file: str | os.PathLike[str]) -> tuple[str, Config]:
+    """The arm's name, which is the file's stem, and its config."""
+    path = Path(name_or_file)
+    if path.suffix not in (".yaml", ".yml"):
+        path = config_path(project, os.fspath(name_or_file))
+        if not path.is_file() and not (path := path.with_suffix(".yml")).is_file():
+            known = sorted(each.stem for each in path.parent.glob("*.y*ml"))
+            raise unknown("config", path.stem, known, project.relative(path.parent), "Write one, or give a file.")
+    return check_name(path.stem, "arm"), _parse(project, read_yaml(path), path)
+
+
+def _parse(project: Project, written: Any, path: Path) -> Config:
+    where = project.relative(path)
+    if not isinstance(written, dict) or "provider" not in written:
+        raise Refused(f"{where} must name a provider.", f"Start it with `provider:` and one of {', '.join(_KEYS)}.")
+    provider = str(written["provider"])
+    if provider not in _KEYS:
+        raise unknown("provider", provider, _KEYS, where)
+    allowed = dict.fromkeys(("provider", "adapter", "scorers", *_KEYS[provider]))
+    for key in written.keys() - allowed:
+        raise unknown("key", key, allowed, f"a config for the provider {provider} ({where})")
+    top = {key: value for key, value in written.items() if value is not None}
+    scorers, parts = parse_scorers(top.pop("scorers", []), where), dict[str, Any]()
+    if provider in MODEL_PROVIDERS:
+        parts["model"] = check_shape(_take(top, ModelSpec), ModelSpec, where)
+    elif provider == "recorded":
+        parts["recording"] = check_shape(_take(top, Recording), Recording, where)
+    config = check_shape({**top, "provider": provider}, Config, where)
+    adapter = config.adapter and project.relative(path.parent / config.adapter)
+    return msgspec.structs.replace(config, adapter=adapter, scorers=scorers, **parts)
+
+
+def _take(keys: dict[str, Any], shape: type[msgspec.Struct]) -> dict[str, Any]:
+    return {key: keys.pop(key) for key in shape.__struct_fields__ if key in keys}
+
+
+def as_written(project: Project, config: Config) -> dict[str, Any]:
+    """A config as a file in data/configs would hold it."""
+    keys: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(config))
+    if config.adapter:
+        keys["adapter"] = os.path.relpath(project.root / config.adapter, project.data / "configs")
+    return {"provider": config.provider, **keys.pop("model", {}), **keys.pop("recording", {}), **keys}
+
+
+def with_scorer(
+    scorers: list[ScorerSpec], kind: str | None, extract: str | None, decision: str | None, default: str = "match"
+) -> list[ScorerSpec]:
+    """The scorers after the flags --scorer, --extract and --decision, which change the primary one."""
+    if not (kind or extract or decision):
+        return scorers
+    named = next((each for each in scorers if each.name == kind), None)
+    base = named or (scorers[0] if scorers else parse_scorer(default, "--scorer"))
+    entry = msgspec.to_builtins(base) if named or not kind else {"type": kind}
+    primary = parse_scorer({**entry, "path": decision or base.path, "extract": extract or base.extract}, "--scorer")
+    return [primary, *(each for each in scorers if each.name != primary.name)]

@@ -1,0 +1,98 @@
+"""The arm that is a model behind an API."""
+
+import time
+from contextlib import suppress
+
+import msgspec
+
+from evh.datasets import Item
+from evh.models import (
+    Message,
+    ModelError,
+    ModelUnusable,
+    Reply,
+    Request,
+    estimate_tokens,
+    open_model,
+    to_messages,
+)
+from evh.project import Refused, Stopped
+from evh.project.hashing import hash_value
+from evh.project.values import MISSING, parse_json
+from evh.runs.arms import Arm, Question, failed
+from evh.runs.config import Config
+from evh.runs.prompts import Template
+from evh.scoring import Output
+
+_NO_EFFECT_ON_ANSWERS = ("api_key_env", "timeout", "retries", "price")
+
+
+class ModelArm(Arm):
+    concurrency = 16
+
+    def __init__(self, config: Config, concurrency: int | None) -> None:
+        assert config.model is not None
+        self._model = open_model(config.model, concurrency=concurrency or self.concurrency)
+        self._system = Template(config.system) if config.system else None
+        self._prompt, self._tools = Template(config.prompt or "{{ input }}"), tuple(config.tools)
+        if not self._prompt.has_slots and not (self._system and self._system.has_slots):
+            raise Refused("The prompt has no slot, so every item would get the same one.", "Put {{ input }} in it.")
+        self.fields = [*config.fields, *self._prompt.fields, *(self._system.fields if self._system else ())]
+        model = {k: v for k, v in msgspec.to_builtins(config.model).items() if k not in _NO_EFFECT_ON_ANSWERS}
+        self.answers_hash = hash_value([model, self._model.endpoint.shown, config.system, config.prompt, config.tools])
+        self.ask = self._ask
+
+    def _request(self, item: Item) -> Request:
+        """A conversation keeps its roles: the prompt wraps its last user turn, and `system` replaces its own."""
+        if not (messages := to_messages(item.body)):
+            messages = [Message("user", self._prompt.fill(item, item.body))]
+        elif asked := [at for at, each in enumerate(messages) if each.role == "user"]:
+            messages[asked[-1]] = Message("user", self._prompt.fill(item, messages[asked[-1]].content))
+        if self._system:
+            turns = [each for each in messages if each.role != "system"]
+            messages = [Message("system", self._system.fill(item, item.body)), *turns]
+        return Request(messages, self._tools)
+
+    def check(self, item: Item) -> None:
+        self._request(item)
+
+    def prepare(self) -> None:
+        self._model.check_key()
+
+    def cost_at_most(self, question: Question) -> float:
+        return float(self._model.max_cost(self._request(question.item)))
+
+    def estimate(self, question: Question) -> tuple[int, float | None]:
+        most = None
+        with suppress(Refused):
+            most = self.cost_at_most(question)
+        return estimate_tokens(self._request(question.item)), most
+
+    async def _ask(self, question: Question) -> Output:
+        start = time.perf_counter()
+        try:
+            reply = await self._model.complete(self._request(question.item))
+        except ModelUnusable as error:
+            raise Stopped(str(error), "The answers so far are saved. Run the same command to carry on.") from None
+        except ModelError as error:
+            return failed(question, str(error))
+        return _output(question, reply, round(time.perf_counter() - start, 6))
+
+
+def _output(question: Question, reply: Reply, latency: float) -> Output:
+    calls = [
+        {"name": call.name, "arguments": call.arguments if (found := parse_json(call.arguments)) is MISSING else found}
+        for call in reply.tool_calls
+    ]
+    return Output(
+        question.item.id,
+        reply.text or calls or "",
+        reply.status,
+        question.repeat,
+        cost=None if reply.cost is None else float(reply.cost),
+        latency=latency,
+        tool_calls=calls or None,
+        model=reply.model,
+        input_tokens=reply.usage.input_tokens if reply.usage else None,
+        output_tokens=reply.usage.output_tokens if reply.usage else None,
+    )

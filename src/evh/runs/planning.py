@@ -1,0 +1,133 @@
+"""What every kind of arm shares: naming a run, knowing when it was already made, and committing it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from heapq import nsmallest
+from math import fsum
+from pathlib import Path
+
+from evh.datasets import Dataset
+from evh.labels import Labels
+from evh.project import Project
+from evh.project.hashing import draw, hash_value
+from evh.project.manifests import NAME_BYTES
+from evh.runs.adapters import Adapter
+from evh.runs.config import Config
+from evh.runs.run import Run, Scoring
+from evh.runs.scores import make_scorer, score_run
+from evh.scoring import Output
+
+WRITE_BATCH = 1000
+
+
+@dataclass
+class Plan:
+    project: Project
+    arm: str
+    config: Config
+    adapter: Adapter | None
+    dataset: Dataset
+    labels: Labels | None
+    answers_hash: str
+    repeats: int = 1
+    limit: int | None = None
+    fresh: bool = False
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and self.limit >= self.dataset.items:
+            self.limit = None
+        for spec in self.config.scorers:
+            make_scorer(spec, self.adapter)  # A scorer that cannot work is refused before anything is paid for.
+
+    @cached_property
+    def positions(self) -> Sequence[int]:
+        """The items to run. A limit draws by hash, as the first few of a file are seldom like the rest."""
+        every, ids = range(self.dataset.items), self.dataset.keys.ids
+        return (
+            every if self.limit is None else sorted(nsmallest(self.limit, every, lambda at: draw("limit", 0, ids[at])))
+        )
+
+    @cached_property
+    def request_hash(self) -> str:
+        dataset, adapter = (self.dataset.name, self.dataset.items_hash), self.adapter and self.adapter.ref
+        return hash_value([self.arm, dataset, self.config, adapter, self.answers_hash, self.repeats, self.limit])
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return self.project.load_all(Run)
+
+    @cached_property
+    def previous(self) -> Run | None:
+        same = (self.arm, self.dataset.name, self.limit)
+        return next((run for run in reversed(self.runs) if (run.arm, run.dataset.name, run.limit) == same), None)
+
+    @property
+    def finished(self) -> Run | None:
+        """The arm's latest run, if it is this very one and has no failed call to try again."""
+        run = self.previous
+        same = run and run.request_hash == self.request_hash and not self.fresh
+        return run if run and same and "failed" not in run.statuses else None
+
+    @cached_property
+    def run_id(self) -> str:
+        """The same until the run is finished, which is how a stopped one is found again."""
+        digest = hash_value([self.request_hash, self.previous and self.previous.name, self.fresh])
+        return f"{self.arm.encode()[: NAME_BYTES - 9].decode(errors='ignore')}-{digest[:8]}"
+
+    def describe(self) -> Run:
+        """The run's manifest, without its results."""
+        prompts = [self.config.system, self.config.prompt]
+        return Run(
+            name=self.run_id,
+            arm=self.arm,
+            dataset=self.dataset.link(),
+            config=self.config,
+            config_hash=hash_value(self.config),
+            prompt_hash=hash_value("\n".join(filter(None, prompts))) if any(prompts) else None,
+            adapter=self.adapter.ref if self.adapter else None,
+            answers_hash=self.answers_hash,
+            request_hash=self.request_hash,
+            commit=_commit(self.project.root),
+            repeats=self.repeats,
+            limit=self.limit,
+        )
+
+    def commit(self, outputs: list[Output], *, reused: int = 0, spent: float | None = 0.0) -> Run:
+        """Store outputs that are in the dataset's order."""
+        run = self.describe()
+        run.outputs, run.reused, run.spent = len(outputs), reused, spent
+        run.repeats = 1 + max([each.repeat for each in outputs], default=0)
+        run.items = len({each.id for each in outputs}) if run.repeats > 1 else len(outputs)
+        run.statuses = dict(sorted(Counter([each.status for each in outputs]).items()))
+        run.models = dict(sorted(Counter([each.model for each in outputs if each.model]).items()))
+        run.cost = total_cost(outputs)
+        with self.project.draft(Run, run.name) as draft:
+            part = draft.part("outputs")
+            for start in range(0, len(outputs), WRITE_BATCH):
+                part.write(outputs[start : start + WRITE_BATCH])
+            run.files = {"outputs": [part.finish()], **(self.adapter.keep(draft) if self.adapter else {})}
+            return draft.commit(run)
+
+    def score(self, run: Run) -> Scoring:
+        return score_run(self.project, run, self.dataset, self.config.scorers, self.labels, self.adapter)
+
+
+def total_cost(outputs: Sequence[Output]) -> float | None:
+    """Unknown if any answer's cost is. A call that failed gave no answer, and is left out."""
+    if any(each.cost is None and each.status != "failed" for each in outputs):
+        return None
+    return fsum(each.cost or 0 for each in outputs)
+
+
+def _commit(root: Path) -> str | None:
+    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+        return None
+    import subprocess
+
+    try:
+        asked = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], cwd=root, capture_output=True, text=True)
+    except OSError:
+        return None
+    return asked.stdout.strip() or None

@@ -1,0 +1,118 @@
+"""A run on disk: an arm's outputs on one dataset, and the scores kept beside them."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import msgspec
+
+from evh.datasets import Dataset, find_dataset
+from evh.project import Project, Refused
+from evh.project.errors import listed, unknown
+from evh.project.manifests import Link, Manifest, is_name
+from evh.project.progress import note
+from evh.runs.adapters import AdapterRef
+from evh.runs.config import Config
+from evh.scoring import ScorerSpec
+from evh.stats import Estimate
+
+
+class Run(Manifest, kw_only=True):
+    """Its name is its id. Its file "outputs" is in the dataset's order, then by repeat."""
+
+    NOUN: ClassVar[str] = "run"
+    SHELF: ClassVar[str] = "runs"
+    FILE: ClassVar[str] = "run.json"
+
+    arm: str
+    dataset: Link
+    config: Config
+    config_hash: str
+    prompt_hash: str | None = None
+    adapter: AdapterRef | None = None
+    answers_hash: str  # all that decides an answer; runs that share it can reuse each other's
+    request_hash: str  # all that decides the run
+    commit: str | None = None
+    repeats: int = 1
+    limit: int | None = None  # set when the run is partial
+    items: int = 0
+    outputs: int = 0
+    statuses: dict[str, int] = msgspec.field(default_factory=dict)
+    models: dict[str, int] = msgspec.field(default_factory=dict)  # those that really answered
+    reused: int = 0
+    spent: float | None = 0.0  # US dollars paid for this run; None is unknown
+    cost: float | None = None  # what its answers cost, whoever paid
+
+    @property
+    def partial(self) -> bool:
+        return self.limit is not None
+
+
+class Scoring(Manifest, kw_only=True):
+    """One pass of scorers over a run, named RUN/scores-NUMBER. Each scorer's file matches the outputs line for line."""
+
+    NOUN: ClassVar[str] = "scoring"
+    SHELF: ClassVar[str] = "runs"
+    FILE: ClassVar[str] = "scores.json"
+    DEPTH: ClassVar[int] = 2
+
+    run: Link
+    dataset: Link
+    labels: Link | None
+    scorers: list[ScorerSpec]
+    chosen: bool  # false when no one named a scorer, so that another run's may stand in for the default
+    adapter: AdapterRef | None = None
+    means: dict[str, Estimate] = msgspec.field(default_factory=dict)  # by scorer, without picked items
+
+
+class Result(msgspec.Struct):
+    run: Run
+    scoring: Scoring
+
+
+def scorings(project: Project, run: Run) -> list[Scoring]:
+    """Oldest first. The last is the one in force."""
+    return project.series(Scoring, f"{run.name}/scores-")
+
+
+def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | None) -> tuple[Dataset, list[Run]]:
+    """Runs by id, or by arm for its latest whole run. With no names, each arm's latest, the oldest arm first."""
+    wanted = [name.strip() for each in names for name in each.split(",") if name.strip()]
+    every = project.load_all(Run)
+    if dataset is None:
+        dataset = _only_dataset(every, wanted)
+    dataset = find_dataset(project, dataset)
+    latest = {run.arm: run for run in every if run.dataset.name == dataset.name and not run.partial}
+    found = []
+    for name in wanted or latest:
+        run = project.load(Run, name) if is_name(name) and project.has(Run, name) else latest.get(name)
+        if run is None:
+            raise _no_run(name, dataset, every, latest)
+        if run.dataset.name != dataset.name:
+            raise Refused(f"The run {name} is on the dataset {run.dataset.name!r}, not on {dataset.name!r}.")
+        found.append(run)
+    if len({run.name for run in found}) < len(found):
+        raise Refused(f"A run is named twice in {', '.join(wanted)}.")
+    return dataset, found
+
+
+def _only_dataset(every: list[Run], wanted: list[str]) -> str | None:
+    holders = {run.dataset.name for run in every}
+    for name in wanted:
+        having = {run.dataset.name for run in every if name in (run.name, run.arm)}
+        if not having:
+            raise unknown("run or arm", name, dict.fromkeys(run.arm for run in every))
+        holders &= having
+    if len(holders) == 1:
+        note(f"Using the dataset {min(holders)}.")
+        return min(holders)
+    if wanted and not holders:
+        raise Refused(f"No one dataset has runs of all of {listed(wanted)}.", "See: evh runs")
+    if holders:
+        raise Refused("Several datasets have such runs.", f"Choose with --dataset-id: {listed(sorted(holders))}.")
+    return None
+
+
+def _no_run(name: str, dataset: Dataset, every: list[Run], latest: dict[str, Run]) -> Refused:
+    if partial := [run.name for run in every if run.arm == name and run.dataset.name == dataset.name]:
+        return Refused(f"The arm {name!r} has only partial runs on {dataset.name!r}.", f"Name one: {listed(partial)}.")
+    return unknown("run or arm", name, latest, f"the dataset {dataset.name!r}")

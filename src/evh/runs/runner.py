@@ -1,0 +1,170 @@
+"""Running an arm on a dataset."""
+
+from collections.abc import Mapping
+from os import PathLike
+
+import msgspec
+
+from evh.captures import Capture
+from evh.datasets import Dataset, find_dataset
+from evh.datasets.selecting import find_capture
+from evh.labels import Labels, find_labels
+from evh.project import Project, Refused
+from evh.project.hashing import hash_value
+from evh.project.progress import note
+from evh.project.yamlfiles import dump_yaml, read_yaml
+from evh.runs.adapters import Adapter
+from evh.runs.arms import Arm, PythonArm
+from evh.runs.asking import Forecast, ask_all, forecast
+from evh.runs.config import Config, Recording, as_written, config_path, load_config, with_scorer
+from evh.runs.planning import Plan
+from evh.runs.recorded import read_outputs
+from evh.runs.run import Result
+from evh.runs.scores import default_labels, default_scorer
+
+MOST_AT_ONCE = 4096
+
+
+def run_arm(
+    config: str | PathLike[str],
+    dataset: Dataset | str | None = None,
+    *,
+    labels: str | None = None,
+    repeat: int = 1,
+    concurrency: int | None = None,
+    max_cost: float | None = None,
+    limit: int | None = None,
+    fresh: bool = False,
+    project: Project | str | PathLike[str] | None = None,
+) -> Result:
+    """Run a config, by name or file, and score it. The same call again resumes, and reuses the answers it has."""
+    if max_cost is not None and not max_cost >= 0:
+        raise Refused(f"--max-cost is in US dollars, 0 or more, not {max_cost}.")
+    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, concurrency, limit, fresh)
+    if arm is None:
+        with plan.project.batch():
+            return _replay([plan])[0]
+    if run := plan.finished:
+        note(f"The run {run.name} is finished already; --fresh asks again.")
+    else:
+        run = ask_all(plan, arm, concurrency or plan.config.concurrency or arm.concurrency, max_cost)
+    return Result(run, plan.score(run))
+
+
+def dry_run(
+    config: str | PathLike[str],
+    dataset: Dataset | str | None = None,
+    *,
+    labels: str | None = None,
+    repeat: int = 1,
+    limit: int | None = None,
+    fresh: bool = False,
+    project: Project | str | PathLike[str] | None = None,
+) -> Forecast:
+    """What `run_arm` would ask and could cost. Nothing is called or written."""
+    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, None, limit, fresh)
+    return forecast(plan, arm) if arm else Forecast(plan.arm, plan.dataset.name, len(plan.positions), cost_at_most=0)
+
+
+def _plan(
+    project: Project,
+    config_name: str | PathLike[str],
+    dataset: Dataset | str | None,
+    labels: str | None,
+    repeat: int,
+    concurrency: int | None,
+    limit: int | None,
+    fresh: bool,
+) -> tuple[Plan, Arm | None]:
+    for flag, value in (("repeat", repeat), ("concurrency", concurrency), ("limit", limit)):
+        if value is not None and value < 1:
+            raise Refused(f"--{flag} must be 1 or more, not {value}.")
+    name, config = load_config(project, config_name)
+    if (concurrency := concurrency or config.concurrency) and concurrency > MOST_AT_ONCE:
+        raise Refused(f"The concurrency can be at most {MOST_AT_ONCE:,}.")
+    dataset = find_dataset(project, dataset)
+    truth = find_labels(project, dataset, labels) if labels else default_labels(project, dataset)
+    if config.recording:
+        if repeat > 1:
+            raise Refused("A recorded arm has only the answers that were recorded, so it cannot be repeated.")
+        return _recorded_plan(project, name, config, dataset, truth, limit), None
+    adapter = Adapter.today(project, config.adapter)
+    arm = _open_arm(config, adapter, concurrency)
+    return Plan(project, name, config, adapter, dataset, truth, arm.answers_hash, repeat, limit, fresh), arm
+
+
+def _open_arm(config: Config, adapter: Adapter | None, concurrency: int | None) -> Arm:
+    if config.model:
+        from evh.runs.model_arm import ModelArm
+
+        return ModelArm(config, concurrency)
+    return PythonArm(config, adapter)
+
+
+def arm_from_capture(
+    dataset: Dataset | str | None,
+    capture: Capture | str | None,
+    name: str,
+    *,
+    like: str | PathLike[str] | None = None,
+    field: str | None = None,
+    labels: str | None = None,
+    scorer: str | None = None,
+    extract: str | None = None,
+    decision: str | None = None,
+    project: Project | str | PathLike[str] | None = None,
+) -> Result:
+    """Make an arm of what production answered: in `field`, or as the adapter of the config `like` reads it."""
+    project = Project.find(project)
+    dataset = find_dataset(project, dataset)
+    source = find_capture(project, capture, dataset)
+    model = load_config(project, like)[1] if like else Config(provider="recorded")
+    default = default_scorer(Adapter.today(project, model.adapter)).type
+    config = Config(
+        provider="recorded",
+        adapter=model.adapter,
+        scorers=with_scorer(model.scorers, scorer, extract, decision, default),
+        recording=Recording(source.name, source.hash, field),
+    )
+    truth = find_labels(project, dataset, labels) if labels else default_labels(project, dataset)
+    return record_arms(project, dataset, {name: config}, truth)[0]
+
+
+def record_arms(
+    project: Project, dataset: Dataset, configs: Mapping[str, Config], labels: Labels | None
+) -> list[Result]:
+    """Write recorded configs over one capture, and run them. A refusal writes nothing."""
+    with project.batch():
+        for name, config in configs.items():
+            path = config_path(project, name)
+            for taken in filter(lambda each: each.is_file(), (path, path.with_suffix(".yml"))):
+                if not isinstance(written := read_yaml(taken), dict) or written.get("provider") != "recorded":
+                    raise Refused(f"The name {name!r} is taken by {project.relative(taken)}.", "Choose another name.")
+            project.write_file(path, dump_yaml(as_written(project, config)))
+        return _replay([_recorded_plan(project, name, config, dataset, labels) for name, config in configs.items()])
+
+
+def _recorded_plan(
+    project: Project, name: str, config: Config, dataset: Dataset, labels: Labels | None, limit: int | None = None
+) -> Plan:
+    assert config.recording is not None
+    capture = project.load(Capture, config.recording.capture)
+    recording = msgspec.structs.replace(config.recording, capture_hash=capture.hash)
+    adapter = Adapter.today(project, config.adapter)
+    answers = hash_value([recording, adapter and adapter.code_hash()])
+    config = msgspec.structs.replace(config, recording=recording)
+    return Plan(project, name, config, adapter, dataset, labels, answers, limit=limit)
+
+
+def _replay(plans: list[Plan]) -> list[Result]:
+    runs = {plan.arm: plan.finished for plan in plans}
+    if new := [plan for plan in plans if not plan.finished]:
+        assert new[0].config.recording is not None
+        found = read_outputs(new, new[0].project.load(Capture, new[0].config.recording.capture))
+        for plan in new:
+            outputs = found.pop(0)  # Let go of each arm's outputs once they are written.
+            if plan.limit is not None:
+                chosen = {plan.dataset.keys.ids[at] for at in plan.positions}
+                outputs = [each for each in outputs if each.id in chosen]
+            runs[plan.arm] = plan.commit(outputs)
+    return [Result(run, plan.score(run)) for plan in plans if (run := runs[plan.arm])]

@@ -1,0 +1,99 @@
+"""A scorer as a config describes it."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from evh.project import Refused
+from evh.project.errors import unknown
+from evh.project.manifests import check_name
+from evh.project.yamlfiles import check_shape
+
+TYPES = ("match", "exact", "number", "contains", "regex", "json", "f1", "tool_calls", "cost", "adapter", "recorded")
+
+# The options that only some types take.
+_OPTIONS = {
+    "tolerance": ["number"],
+    "pattern": ["regex"],
+    "costs": ["cost"],
+    **{option: ["tool_calls"] for option in ("expected", "forbidden", "order", "arguments")},
+    **{option: ["adapter", "recorded"] for option in ("lower_is_better", "range")},
+}
+
+
+class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    name: str
+    type: str
+    path: str | None = None  # the part of a structured output that is the decision
+    extract: str | None = None  # a regular expression: the first group of its last match
+    tolerance: float | None = None
+    pattern: str | None = None  # in place of labels
+    costs: dict[str, dict[str, float]] | None = None  # label -> answer -> cost
+    expected: list[Any] | None = None  # in place of labels
+    forbidden: list[str] | None = None
+    order: bool | None = None
+    arguments: bool | None = None
+    lower_is_better: bool | None = None
+    range: tuple[float, float] | None = None  # of an adapter's or a recorded score
+
+    @property
+    def measure(self) -> "ScorerSpec":
+        """What is measured, apart from where each arm puts its answer. Equal measures can be compared."""
+        return msgspec.structs.replace(self, name="", path=None, extract=None)
+
+    @property
+    def lower_wins(self) -> bool:
+        return self.type == "cost" or bool(self.lower_is_better)
+
+    @property
+    def is_share(self) -> bool:
+        """Whether every score is sure to be 0 or 1, so that a mean is a share of right answers."""
+        return self.type not in ("f1", "cost", "adapter", "recorded")
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.type != "recorded" and (self.pattern, self.expected, self.forbidden) == (None, None, None)
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        if self.costs:
+            cells = [0.0, *(cost for row in self.costs.values() for cost in row.values())]
+            return min(cells), max(cells)
+        return self.range if self.type in _OPTIONS["range"] else (0.0, 1.0)
+
+
+def parse_scorers(written: Any, where: str) -> list[ScorerSpec]:
+    """A list of types or mappings, or a mapping from each name to one of those."""
+    if isinstance(written, dict):
+        written = [{**_entry(each or {}), "name": name} for name, each in written.items()]
+    specs = [parse_scorer(each, where) for each in (written if isinstance(written, list) else [written])]
+    names = [spec.name for spec in specs]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise Refused(f"{where} has two scorers named {repeated.pop()!r}.", "Give each a `name` of its own.")
+    return specs
+
+
+def _entry(written: Any) -> dict[str, Any]:
+    return written if isinstance(written, dict) else {"type": written}
+
+
+def parse_scorer(written: Any, where: str) -> ScorerSpec:
+    entry = {key: value for key, value in _entry(written).items() if value is not None}
+    entry.setdefault("type", entry["name"] if entry.get("name") in TYPES else "cost" if "costs" in entry else "match")
+    entry.setdefault("name", entry["type"])
+    if entry["type"] not in TYPES:
+        raise unknown("scorer", str(entry["type"]), TYPES)
+    spec = check_shape(entry, ScorerSpec, f"{where}, scorer {entry['name']!r}")
+    check_name(spec.name, "scorer")
+    for option in entry.keys() & _OPTIONS.keys():
+        if spec.type not in _OPTIONS[option]:
+            raise Refused(f"{where}: {option!r} is an option of the {_OPTIONS[option][0]} scorer, not of {spec.type}.")
+    if spec.type == "cost" and not spec.costs:
+        raise Refused(f"{where}: the cost scorer needs `costs`.", "In a config:  costs: {LABEL: {ANSWER: COST}}")
+    for pattern in filter(None, (spec.extract, spec.pattern)):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise Refused(f"{pattern!r} is not a regular expression: {error}.") from None
+    return spec

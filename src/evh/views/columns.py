@@ -1,0 +1,169 @@
+"""One run as columns beside its dataset: decisions, scores, costs. Long outputs are read only for the rows shown."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from evh.datasets import Dataset
+from evh.labels import Labels
+from evh.project import Project
+from evh.project.values import MISSING, as_text
+from evh.runs import Run, Scoring, scorings
+from evh.runs.adapters import Adapter
+from evh.runs.layout import Layout
+from evh.runs.scores import default_scorer, make_scorer, score_batches
+from evh.scoring import OUR_FAILURES, Output, Score, Scorer, ScorerSpec, decision_reader
+
+SHORT_TEXT = 80  # Longer decisions are compared by their hash, so that they need not be held.
+
+
+class _Mark(msgspec.Struct, gc=False):
+    score: float | None = None
+    right: bool | None = None
+    fault: str | None = None
+
+
+class Marks(msgspec.Struct):
+    """One scorer's results, a value for each of the run's lines."""
+
+    scores: list[float | None] = []
+    rights: list[bool | None] = []
+    faults: list[str | None] = []
+    by_item: list[float | None] = []
+
+
+class Facts(msgspec.Struct):
+    """From the outputs, a value for each line. A decision is None where a failure of ours left none."""
+
+    decisions: list[str | int | None] = []
+    costs: list[float | None] = []
+    latencies: list[float | None] = []
+
+
+class Column:
+    def __init__(self, project: Project, run: Run, dataset: Dataset, name: str) -> None:
+        self.run, self.dataset, self.name = run, dataset, name
+        self.layout = Layout.of(run, dataset)
+        self._scorings = scorings(project, run)
+        current = self._scorings[-1] if self._scorings else None
+        self.scored_with = current.labels.name if current and current.labels else None
+        self.adapter = Adapter.kept(project, current or run, (current or run).adapter)
+        self.scorers = current.scorers if current else run.config.scorers or [default_scorer(self.adapter)]
+        self.chosen = current.chosen if current else bool(run.config.scorers)
+        self._lender: Column | None = None  # whose scorer stands in for this run's own
+        self._or_whole = False
+        self._marks: dict[tuple[str, str | None], Marks] = {}
+
+    @property
+    def primary(self) -> ScorerSpec:
+        return self.scorers[0]
+
+    def measure_like(self, lead: "Column") -> None:
+        """Means can be compared only under one measure. Where this arm puts its answer stays its own affair."""
+        wanted = lead.primary
+        own = next((each for each in self.scorers if each.measure == wanted.measure), None)
+        if wanted.type == "adapter" and not _same_code(self.adapter, lead.adapter):
+            own, self._lender = None, lead
+        if not self.chosen and lead.chosen:
+            own, self._or_whole, self.scorers = wanted, True, []
+        primary = own or msgspec.structs.replace(wanted, path=self.primary.path, extract=self.primary.extract)
+        self.scorers = [primary, *(each for each in self.scorers if each.name != primary.name)]
+
+    def _stored(self, spec: ScorerSpec, labels: Labels | None) -> Scoring | None:
+        if self._lender and spec is self.primary:
+            return None
+        for scoring in reversed(self._scorings):
+            same_labels = (scoring.labels and scoring.labels.hash) == (labels and labels.hash) or not spec.needs_labels
+            if same_labels and spec in scoring.scorers and (spec.type != "adapter" or scoring is self._scorings[-1]):
+                return scoring
+        return None
+
+    def _scorer(self, spec: ScorerSpec) -> Scorer:
+        owner = self._lender if self._lender and spec is self.primary else self
+        return make_scorer(spec, owner.adapter, or_whole=self._or_whole)
+
+    def marks(self, spec: ScorerSpec, labels: Labels | None) -> Marks:
+        """From the stored scores if there are any; else they are worked out here, and not kept."""
+        key = (repr(spec), labels.hash if labels else None)
+        if key not in self._marks:
+            stored, marks = self._stored(spec, labels), Marks()
+            batches: Iterator[Sequence[Score | _Mark]] = (
+                stored.batches(f"scores-{spec.name}", _Mark)
+                if stored
+                else score_batches(self.run, self.dataset, self._scorer(spec), labels)
+            )
+            for batch in batches:
+                marks.scores += [each.score for each in batch]
+                marks.rights += [each.right for each in batch]
+                marks.faults += [each.fault for each in batch]
+            self._marks[key] = marks
+        return self._marks[key]
+
+    def item_scores(self, spec: ScorerSpec, labels: Labels | None) -> list[float | None]:
+        """For each item, averaged over its repeats."""
+        marks = self.marks(spec, labels)
+        if not marks.by_item:
+            marks.by_item = self.layout.means(marks.scores)
+        return marks.by_item
+
+    def scores_at(
+        self, spec: ScorerSpec, labels: Labels | None, lines: list[int], outputs: list[Output]
+    ) -> list[Score]:
+        if stored := self._stored(spec, labels):
+            return stored.take(f"scores-{spec.name}", lines, Score)
+        positions = [self.layout.positions[line] for line in lines]
+        items = self.dataset.items_at(positions) if spec.type == "adapter" else None
+        return self._scorer(spec).score(outputs, [labels.column[at] for at in positions] if labels else None, items)
+
+    def decisions_of(self, outputs: Sequence[Output]) -> list[Any]:
+        read = decision_reader(self.primary, or_whole=self._or_whole)
+        found = [each.output for each in outputs]
+        return [None if each is MISSING else each for each in map(read, found)] if read else found
+
+    @cached_property
+    def facts(self) -> Facts:
+        facts, shared = Facts(), dict[str, str]().setdefault
+        for outputs in self.run.batches("outputs", Output):
+            texts = [each if type(each) is str else as_text(each) for each in self.decisions_of(outputs)]
+            keys: list[str | int | None] = [shared(t, t) if len(t) <= SHORT_TEXT else hash(t) for t in texts]
+            costs = [each.cost for each in outputs]
+            if self.run.statuses.keys() & OUR_FAILURES:
+                for at, output in enumerate(outputs):
+                    if output.status in OUR_FAILURES:
+                        keys[at], costs[at] = None, output.cost or 0.0
+            facts.decisions += keys
+            facts.costs += costs
+            facts.latencies += [each.latency for each in outputs]
+        return facts
+
+    @cached_property
+    def typical_lines(self) -> Sequence[int | None]:
+        """For each item, a line that holds its commonest decision."""
+        decisions = self.facts.decisions
+        if self.layout.one_each and None not in decisions:
+            return range(len(decisions))
+
+        def commonest(lines: Sequence[int]) -> int | None:
+            counts = Counter(decisions[line] for line in lines)
+            known = [line for line in lines if decisions[line] is not None]
+            return max(known, key=lambda line: counts[decisions[line]], default=None)
+
+        return self.layout.by_item(range(len(decisions)), commonest, None)
+
+    @cached_property
+    def decisions(self) -> list[str | int | None]:
+        """For each item."""
+        found = self.facts.decisions
+        return found if self.layout.one_each else [None if at is None else found[at] for at in self.typical_lines]
+
+    def whole_outputs(self) -> list[Any]:
+        """For each item; MISSING where there is none. Only an adapter's `same` needs them all."""
+        found = [each.output for each in self.run.lines("outputs", Output)]
+        return [MISSING if at is None else found[at] for at in self.typical_lines]
+
+
+def _same_code(a: Adapter | None, b: Adapter | None) -> bool:
+    return bool(a and b and a.ref.sha256 == b.ref.sha256)

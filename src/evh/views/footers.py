@@ -1,0 +1,152 @@
+"""The figures under the sheet: each run's mean, and its verdict against the first."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import ceil, fsum
+from typing import TypeVar
+
+from evh.labels import Accepts
+from evh.project.values import as_text
+from evh.runs.layout import mean_of_known
+from evh.scoring import BAD_ANSWERS, decision_reader
+from evh.scoring.measures import normal
+from evh.stats import ClassReport, Paired, class_report, decide, estimate, pair, pass_k
+from evh.views.columns import Column, Marks
+from evh.views.grid import Grid
+from evh.views.shapes import Footer, Latency, Picked
+
+T = TypeVar("T")
+
+MOST_CLASSES = 30
+OTHER = "(other)"
+
+
+def at(values: Sequence[T], places: Sequence[int]) -> Sequence[T]:
+    """`places` ascend and never repeat, so as many as there are values means all of them."""
+    return values if len(places) == len(values) else [values[place] for place in places]
+
+
+def footers(grid: Grid, positions: Sequence[int], *, classes: bool = True) -> list[Footer]:
+    """For the items at `positions`. Picked ones get a line of their own, as they were chosen for failing."""
+    picked, fair = [], positions
+    if grid.dataset.picked:
+        flags = grid.dataset.keys.picked
+        picked, fair = [each for each in positions if flags[each]], [each for each in positions if not flags[each]]
+    found = [_footer(grid, number, fair, picked, classes) for number in range(len(grid.columns))]
+    pairs = [_pair(grid, number, fair) for number in range(1, len(found))]
+    for footer, comparison in zip(found[1:], decide(pairs, margin=grid.subject.margin), strict=True):
+        for name in ("verdict", "reason", "pairs", "difference", "detectable", "win_rate", "better", "worse", "p"):
+            setattr(footer, name, getattr(comparison, name))
+        footer.difference_low, footer.difference_high = comparison.low, comparison.high
+    return found
+
+
+def _held(column: Column, positions: Sequence[int]) -> Sequence[int]:
+    return positions if column.layout.whole else [each for each in positions if column.layout.lines(each)]
+
+
+def _footer(grid: Grid, number: int, fair: Sequence[int], picked: Sequence[int], classes: bool) -> Footer:
+    column, scores = grid.columns[number], grid.scores[number]
+    positions, marks = _held(column, fair), column.marks(column.primary, grid.labels)
+    lines = column.layout.lines_of(positions)
+    clusters = grid.clusters and at(grid.clusters, positions)
+    mean = estimate(at(scores, positions), clusters=clusters, bounds=column.primary.bounds)
+    faults = Counter(filter(None, at(marks.faults, lines)))
+    return Footer(
+        name=column.name,
+        run=column.run.name,
+        partial=column.run.partial,
+        mean=mean.mean,
+        low=mean.low,
+        high=mean.high,
+        scored=mean.scored,
+        total=mean.total,
+        picked=_picked(column, scores, marks, _held(column, picked)),
+        pass_k=_pass_k(column, marks, positions),
+        bad_answers={kind: count for kind, count in sorted(faults.items()) if kind in BAD_ANSWERS},
+        unscored={kind: count for kind, count in sorted(faults.items()) if kind not in BAD_ANSWERS},
+        other_scores={
+            spec.name: estimate(
+                at(column.item_scores(spec, grid.labels), positions), clusters=clusters, bounds=spec.bounds
+            )
+            for spec in column.scorers[1:]
+        },
+        classes=_classes(grid, column, marks, lines) if classes else None,
+        cost=None if column.run.cost is None and not any(column.facts.costs) else _cost(at(column.facts.costs, lines)),
+        spent=column.run.spent,
+        latency=_latency(at(column.facts.latencies, lines)),
+    )
+
+
+def _pair(grid: Grid, number: int, positions: Sequence[int]) -> Paired:
+    first, other = grid.columns[0], grid.columns[number]
+    shared, spec = _held(other, _held(first, positions)), first.primary
+    if grid.labels and spec.needs_labels and not all(labels := grid.labels.column):
+        shared = [each for each in shared if labels[each]]  # These were never to be scored, so they overturn nothing.
+    return pair(
+        at(grid.scores[0], shared),
+        at(grid.scores[number], shared),
+        lower_is_better=spec.lower_wins,
+        clusters=grid.clusters and at(grid.clusters, shared),
+        bounds=spec.bounds,
+    )
+
+
+def _picked(column: Column, scores: list[float | None], marks: Marks, positions: Sequence[int]) -> Picked:
+    scored = [each for each in positions if scores[each] is not None]
+    right = sum(all(marks.rights[line] is not False for line in column.layout.lines(each)) for each in scored)
+    return Picked(mean_of_known([scores[each] for each in scored]), len(scored), right, len(positions))
+
+
+def _pass_k(column: Column, marks: Marks, positions: Sequence[int]) -> list[float]:
+    if column.run.repeats == 1:
+        return []
+    tries = (marks.rights[lines.start : lines.stop] for lines in map(column.layout.lines, positions))
+    return pass_k((len(each) - each.count(None), each.count(True)) for each in tries)
+
+
+def _cost(costs: Sequence[float | None]) -> float | None:
+    return None if not costs or None in costs else fsum(filter(None, costs))
+
+
+def _latency(latencies: Sequence[float | None]) -> Latency | None:
+    known = sorted([each for each in latencies if each is not None])
+    if not known:
+        return None
+    median = (known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2
+    return Latency(median, known[ceil(0.95 * len(known)) - 1])
+
+
+def _classes(grid: Grid, column: Column, marks: Marks, lines: Sequence[int]) -> ClassReport | None:
+    """Only when the labels are a few classes. An accepted answer is its own truth; otherwise the label's first is."""
+    spec = column.primary
+    if grid.labels is None or spec.type not in ("match", "exact", "cost"):
+        return None
+    key = ("classes", grid.labels.hash, spec.type, spec.path, spec.extract)
+    if not (truths := grid.dataset.remember(key, lambda: _first_answers(grid, column))):
+        return None
+    truths = truths if column.layout.one_each else [truths[each] for each in column.layout.positions]
+    kinds = Counter(zip(at(truths, lines), at(column.facts.decisions, lines), at(marks.rights, lines), strict=True))
+    known, truth, predicted = set(truths), list[str](), list[str]()
+    for (label, decision, right), count in kinds.items():
+        if right is not None:
+            answer = (decision if spec.type == "exact" else normal(decision)) if type(decision) is str else label
+            answer = answer if right or (answer in known and answer != label) else OTHER
+            truth += [answer if right else label] * count
+            predicted += [answer] * count
+    return class_report(truth, predicted) if truth else None
+
+
+def _first_answers(grid: Grid, column: Column) -> list[str] | None:
+    assert grid.labels is not None
+    read, exact = decision_reader(column.primary, or_whole=True), column.primary.type == "exact"
+    labels: Sequence[Accepts | None] = grid.labels.column
+    firsts = [as_text(accepts[0]) if accepts else "" for accepts in labels]
+    names: dict[str, str] = {}
+    classes: set[str] = set()
+    for first in dict.fromkeys(firsts):
+        decision = as_text(read(first) if read else first)
+        classes.add(names.setdefault(first, decision if exact else normal(decision)))
+        if len(classes - {""}) > MOST_CLASSES:
+            return None
+    return [names[first] for first in firsts]

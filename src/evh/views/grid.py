@@ -1,0 +1,87 @@
+"""A dataset with runs and labels laid beside it. It reads lazily and remembers, so a server can keep one."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+from evh.datasets import Dataset, find_dataset
+from evh.labels import Labels, LabelSet, find_labels, reference_labels, sets_on
+from evh.project import Project
+from evh.project.errors import unknown
+from evh.project.values import MISSING, as_key, getter
+from evh.runs import Run, find_runs
+from evh.runs.scores import default_labels
+from evh.scoring import ScorerSpec
+from evh.stats import decide
+from evh.views.columns import Column
+from evh.views.shapes import Subject
+
+
+class Grid:
+    def __init__(
+        self, project: Project, dataset: Dataset, runs: Sequence[Run], subject: Subject, labels: Labels | None = None
+    ) -> None:
+        decide([], margin=subject.margin)
+        self.project, self.dataset, self.subject = project, dataset, subject
+        arms = Counter(run.arm for run in runs)
+        self.columns = [Column(project, run, dataset, run.arm if arms[run.arm] == 1 else run.name) for run in runs]
+        lead = next((column for column in self.columns if column.chosen), None)
+        for column in self.columns:
+            if lead and column is not lead:
+                column.measure_like(lead)
+        self.labels = labels or self._labels()
+        self.wrong_labels = find_labels(project, dataset, name) if (name := subject.wrong_against) else self.labels
+        self.new_vs = find_dataset(project, subject.new_vs) if subject.new_vs else None
+        self.clusters = self._clusters(subject.cluster_by) if subject.cluster_by else None
+
+    @classmethod
+    def open(cls, subject: Subject, project: Project | str | PathLike[str] | None = None) -> "Grid":
+        project = Project.find(project)
+        return cls(project, *find_runs(project, subject.runs, subject.dataset), subject)
+
+    def _labels(self) -> Labels | None:
+        if name := self.subject.labels or self.subject.wrong_against:
+            return find_labels(self.project, self.dataset, name)
+        if reference := reference_labels(self.project, self.dataset):
+            return reference
+        if name := next(filter(None, (column.scored_with for column in self.columns)), None):
+            return find_labels(self.project, self.dataset, name)
+        return default_labels(self.project, self.dataset)
+
+    @property
+    def scorer(self) -> ScorerSpec | None:
+        return self.columns[0].primary if self.columns else None
+
+    @cached_property
+    def sets(self) -> list[LabelSet]:
+        """Every set that labels any item, those that the scores are against first."""
+        used = [each.name for each in self.labels.sets] if self.labels else []
+        return sorted(sets_on(self.project, self.dataset), key=lambda each: each.name not in used)
+
+    @cached_property
+    def scores(self) -> list[list[float | None]]:
+        """For each run, the primary score of each item."""
+        return [column.item_scores(column.primary, self.labels) for column in self.columns]
+
+    def fields(self, names: Sequence[str]) -> list[list[Any]]:
+        """For each name, every item's value or MISSING. Those not read yet are read in one pass."""
+        columns: dict[str, list[Any]] = self.dataset.remember("field columns", dict)
+        if new := {name: list[Any]() for name in names if name not in columns}:
+            readers = [(getter(self._field_path(name)), values) for name, values in new.items()]
+            for rows in self.dataset.field_batches():
+                for read, values in readers:
+                    values += map(read, rows)
+            for name, values in new.items():
+                if name not in self.dataset.fields and all(value is MISSING for value in values):
+                    raise unknown("field", name, self.dataset.fields, f"the dataset {self.dataset.name!r}")
+            columns.update(new)
+        return [columns[name] for name in names]
+
+    def _field_path(self, name: str) -> str:
+        return name if name in self.dataset.fields else name.removeprefix("fields.")
+
+    def _clusters(self, field: str) -> list[str | int]:
+        """An item with no value is a group of its own."""
+        return [as_key(value) or at for at, value in enumerate(self.fields([field])[0])]

@@ -1,0 +1,153 @@
+"""The sheet: items down, runs across, and the verdicts underneath."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from os import PathLike
+from typing import Any
+
+from evh.datasets.where import Where
+from evh.labels import aligned
+from evh.project import Project, Refused
+from evh.project.errors import unknown
+from evh.project.values import as_key
+from evh.views.footers import at, footers
+from evh.views.grid import Grid
+from evh.views.rows import rows_at
+from evh.views.shapes import SIGNALS, Footer, Group, Selection, SetSummary, Sheet, Subject
+from evh.views.signals import Signals
+
+MOST_GROUPS = 200
+EVERY_ROW = Selection()
+
+
+class Inspector:
+    """Answers any number of selections over one grid, working out each column and each footer once."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self.signals = grid, Signals(grid)
+        self._slices: dict[tuple[str, ...], Sequence[int]] = {}
+        self._footers: dict[tuple[str, ...], list[Footer]] = {}
+
+    def sheet(self, selection: Selection = EVERY_ROW) -> Sheet:
+        if selection.limit < 0 or selection.offset < 0:
+            raise Refused("The number of rows cannot be negative.")
+        grid, scorer = self.grid, self.grid.scorer
+        sliced, matched = self.slice(selection.where), self.matching(selection)
+        if selection.where not in self._footers:
+            self._footers[selection.where] = footers(grid, sliced)
+        return Sheet(
+            dataset=grid.dataset.name,
+            dataset_hash=grid.dataset.hash,
+            labels=grid.labels.name if grid.labels else None,
+            labels_hash=grid.labels.hash if grid.labels else None,
+            scorer=scorer.name if scorer else None,
+            lower_is_better=bool(scorer and scorer.lower_wins),
+            is_share=self._is_share(),
+            margin=grid.subject.margin,
+            cluster_by=grid.subject.cluster_by,
+            items=grid.dataset.items,
+            in_slice=len(sliced),
+            matched=len(matched),
+            signals={name: at(flags, sliced).count(True) for name, flags in self.signals.all().items()},
+            sets=[SetSummary(e.name, e.source, sum(map(bool, aligned(e, grid.dataset)))) for e in grid.sets],
+            runs=self._footers[selection.where],
+            by=selection.by,
+            groups=self._groups(selection.by, sliced) if selection.by else [],
+            rows=rows_at(grid, self.signals, matched[selection.offset : selection.offset + selection.limit]),
+        )
+
+    def slice(self, where: tuple[str, ...]) -> Sequence[int]:
+        if where not in self._slices:
+            filters, positions = list(map(Where, where)), range(self.grid.dataset.items)
+            kept: Sequence[int] = positions
+            for each, values in zip(filters, self.grid.fields([each.field for each in filters]), strict=True):
+                kept = [position for position in kept if each.passes(values[position])]
+            self._slices[where] = kept
+        return self._slices[where]
+
+    def matching(self, selection: Selection) -> Sequence[int]:
+        """The positions of the rows that pass every filter, in the order asked for."""
+        positions = self.slice(selection.where)
+        if selection.items:
+            named = set(map(self.grid.dataset.position, selection.items))
+            positions = [each for each in positions if each in named]
+        for name in selection.signals:
+            flags = self._signal(name)
+            positions = [each for each in positions if flags[each]]
+        if selection.sort:
+            key = self._sort_key(selection.sort.removeprefix("-"))
+            return sorted(positions, key=key, reverse=selection.sort.startswith("-"))
+        return positions
+
+    def _signal(self, name: str) -> list[bool]:
+        if name not in SIGNALS:
+            raise unknown("signal", name, SIGNALS)
+        if name == "new" and self.grid.new_vs is None:
+            raise Refused("The signal `new` needs a dataset to compare with.", "Give --new-vs DATASET.")
+        if name == "wrong" and self.grid.wrong_labels is None:
+            raise Refused("The signal `wrong` needs labels.", "Give --wrong-against SET.")
+        return self.signals.all()[name]
+
+    def _sort_key(self, name: str) -> Callable[[int], Any]:
+        """Rows with a signal, with most signals, or with a run's worst scores come first."""
+        grid, runs = self.grid, [column.name for column in self.grid.columns]
+        if name in SIGNALS or name == "signals":
+            columns = self.signals.all().values() if name == "signals" else [self._signal(name)]
+            return [-sum(row) for row in zip(*columns, strict=True)].__getitem__
+        if name in runs:
+            sign = -1 if grid.columns[0].primary.lower_wins else 1
+            return [float("inf") if s is None else sign * s for s in grid.scores[runs.index(name)]].__getitem__
+        if name != "id" and name.partition(".")[0] != "fields" and name not in grid.dataset.fields:
+            raise unknown("sort key", name, [*SIGNALS, "signals", "id", *runs, *grid.dataset.fields])
+        texts = grid.dataset.keys.ids if name == "id" else list(map(as_key, grid.fields([name])[0]))
+        ranks = {text: rank for rank, text in enumerate(_in_order(set(texts)))}
+        return [ranks[text] for text in texts].__getitem__
+
+    def _groups(self, field: str, positions: Sequence[int]) -> list[Group]:
+        values, members = self.grid.fields([field])[0], defaultdict[str, list[int]](list)
+        for position in positions:
+            value = values[position]
+            for key in {*map(as_key, value or [None])} if type(value) is list else [as_key(value)]:
+                members[key].append(position)
+        if len(members) > MOST_GROUPS:
+            raise Refused(f"The field {field!r} has {len(members):,} values, and --by shows at most {MOST_GROUPS}.")
+        return [Group(k, len(members[k]), footers(self.grid, members[k], classes=False)) for k in _in_order(members)]
+
+    def _is_share(self) -> bool:
+        if (scorer := self.grid.scorer) is None or scorer.lower_wins:
+            return False
+        marks = (column.marks(column.primary, self.grid.labels) for column in self.grid.columns)
+        return scorer.is_share or all({*each.scores} <= {0, 1, None} for each in marks)
+
+
+def _in_order(texts: Collection[str]) -> list[str]:
+    """By value if all are numbers, else alphabetically. A blank comes last."""
+    filled = sorted(filter(None, texts))
+    with suppress(ValueError):
+        filled = sorted(filled, key=float)
+    return filled + [""] * ("" in texts)
+
+
+def open_sheet(
+    dataset: str | None = None,
+    runs: Sequence[str] = (),
+    *,
+    labels: str | None = None,
+    wrong_against: str | None = None,
+    new_vs: str | None = None,
+    margin: float | None = None,
+    cluster_by: str | None = None,
+    project: Project | str | PathLike[str] | None = None,
+) -> Inspector:
+    """Runs, by id or arm, beside their dataset. The first is the baseline; with none, every arm's latest is shown."""
+    subject = Subject(
+        dataset=dataset,
+        runs=(runs,) if isinstance(runs, str) else tuple(runs),
+        labels=labels,
+        wrong_against=wrong_against,
+        new_vs=new_vs,
+        margin=margin,
+        cluster_by=cluster_by,
+    )
+    return Inspector(Grid.open(subject, project))

@@ -1,0 +1,73 @@
+"""The sheet as a CSV file, with every matching row and whole texts."""
+
+from collections.abc import Iterator, Sequence
+
+from evh.labels import aligned
+from evh.project.progress import progress
+from evh.project.spreadsheets import cell, csv_bytes
+from evh.runs.layout import Layout
+from evh.scoring import Output
+from evh.views.columns import Column
+from evh.views.rows import winners
+from evh.views.shapes import Selection
+from evh.views.sheet import Inspector
+
+ROWS_AT_ONCE = 2000
+
+
+def sheet_csv(inspector: Inspector, selection: Selection) -> Iterator[bytes]:
+    return csv_bytes(_rows(inspector, inspector.matching(selection)))
+
+
+def _rows(inspector: Inspector, matched: Sequence[int]) -> Iterator[Sequence[str]]:
+    with progress("Writing the CSV", len(matched)) as task:
+        for start in range(0, len(matched) or 1, ROWS_AT_ONCE):
+            columns = list(_columns(inspector, matched[start : start + ROWS_AT_ONCE]))
+            if not start:
+                yield [cell(heading) for heading, _ in columns]
+            yield from zip(*(cells for _, cells in columns), strict=True)
+            task.done = start
+
+
+def _columns(inspector: Inspector, positions: Sequence[int]) -> Iterator[tuple[str, list[str]]]:
+    grid, flags = inspector.grid, inspector.signals.all().items()
+    items = grid.dataset.items_at(positions)
+    yield "id", [cell(item.id) for item in items]
+    yield "signals", [" ".join([name for name, column in flags if column[at]]) for at in positions]
+    if grid.dataset.picked:
+        yield "picked", [cell(item.picked) for item in items]
+    yield "input", [cell(item.body) for item in items]
+    for name in grid.dataset.fields:
+        yield f"field: {name}", [cell(item.fields.get(name)) for item in items]
+    for each in grid.sets:
+        labels = aligned(each, grid.dataset)
+        yield f"label: {each.name} ({each.source})", [_one_or_list(labels[at] or []) for at in positions]
+    for column in grid.columns:
+        yield from _run_columns(inspector, column, positions)
+    yield "winners", [cell(" ".join(winners(grid, at))) for at in positions]
+
+
+def _run_columns(inspector: Inspector, column: Column, positions: Sequence[int]) -> Iterator[tuple[str, list[str]]]:
+    layout = column.layout
+    outputs = column.run.take("outputs", layout.lines_of(positions), Output)
+    yield f"{column.name}: output", _by_item(layout, positions, [each.output for each in outputs])
+    if column.primary.path or column.primary.extract:
+        yield f"{column.name}: decision", _by_item(layout, positions, column.decisions_of(outputs))
+    if column.run.statuses.keys() != {"ok"}:
+        yield f"{column.name}: status", _by_item(layout, positions, [each.status for each in outputs])
+    for spec in column.scorers:
+        scores = column.item_scores(spec, inspector.grid.labels)
+        written = {score: "" if score is None else f"{score:.15g}" for score in {scores[at] for at in positions}}
+        yield f"{column.name}: {spec.name}", [written[scores[at]] for at in positions]
+
+
+def _by_item(layout: Layout, positions: Sequence[int], values: Sequence[object]) -> list[str]:
+    if layout.one_each:
+        return list(map(cell, values))
+    remaining = iter(values)
+    return [_one_or_list([next(remaining) for _ in layout.lines(at)]) for at in positions]
+
+
+def _one_or_list(values: Sequence[object]) -> str:
+    """Several values are a JSON list, as any separator could also be part of one."""
+    return cell(values[0] if len(values) == 1 else values or None)

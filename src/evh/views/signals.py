@@ -1,0 +1,142 @@
+"""The signals: what makes a row worth a look."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import msgspec
+
+from evh.datasets import Dataset, versions
+from evh.datasets.where import folded
+from evh.labels import aligned
+from evh.project.progress import note
+from evh.project.values import MISSING, is_blank
+from evh.scoring import parse_scorer
+from evh.views.grid import Grid
+from evh.views.shapes import SIGNALS, Signal
+
+FEW_VALUES = 30  # A field with more is free text, in which every value is new.
+
+
+class Signals:
+    """Each signal is a flag for each item."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._none = [False] * grid.dataset.items
+
+    def all(self) -> dict[Signal, list[bool]]:
+        return {name: getattr(self, name) for name in SIGNALS}
+
+    @cached_property
+    def wrong(self) -> list[bool]:
+        """With repeats, any wrong try counts."""
+        if not self._grid.columns or (labels := self._grid.wrong_labels) is None:
+            return self._none
+        column = self._grid.columns[0]
+        spec = column.primary
+        if not spec.needs_labels:  # It says nothing about what the set accepts.
+            spec = msgspec.structs.replace(parse_scorer("match", "the sheet"), path=spec.path, extract=spec.extract)
+        flags = [right is False for right in column.marks(spec, labels).rights]
+        return flags if column.layout.one_each else column.layout.by_item(flags, any, False)
+
+    @cached_property
+    def disagree(self) -> list[bool]:
+        return self._any_differ((0, other) for other in range(1, len(self._grid.columns)))
+
+    @cached_property
+    def split(self) -> list[bool]:
+        return self._any_differ(combinations(range(1, len(self._grid.columns)), 2))
+
+    @cached_property
+    def unlabelled(self) -> list[bool]:
+        columns = [aligned(each, self._grid.dataset) for each in self._grid.sets]
+        if any(all(column) for column in columns):
+            return self._none
+        return [not any(row) for row in zip(self._none, *columns, strict=True)]
+
+    @cached_property
+    def new(self) -> list[bool]:
+        return list(map(any, zip(self._none, *self.new_fields.values(), strict=True)))
+
+    @cached_property
+    def new_fields(self) -> dict[str, list[bool]]:
+        """For each field that has few values in the other dataset, whether each item's is one that it never had."""
+        if (other := self._grid.new_vs) is None:
+            return {}
+        shared = [name for name in self._grid.dataset.fields if name in other.fields]
+        closed = {name for name in shared if other.fields[name].type in ("choice", "boolean")}
+        seen = _values_in(other, shared, lambda name: name in closed)
+        for earlier in versions(self._grid.project, other)[1:]:
+            for name, values in _values_in(earlier, seen, lambda _: True).items():
+                seen[name] |= values
+        columns = zip(seen.items(), self._grid.fields(list(seen)), strict=True)
+        return {name: _each_distinct(values, known.issuperset) for (name, known), values in columns}
+
+    def _any_differ(self, pairs: Iterable[tuple[int, int]]) -> list[bool]:
+        if not (wanted := list(pairs)):
+            return self._none
+        if self._same is None:  # Equality is transitive, so one set a row stands for all the pairs.
+            columns = [self._grid.columns[at].decisions for at in sorted({at for pair in wanted for at in pair})]
+            rows, led = zip(*columns, strict=True), wanted[0][0] == 0
+            return [len({*row, None}) > 2 and not (led and row[0] is None) for row in rows]
+        flags, errors = self._none, set[str]()
+        for a, b in wanted:
+            outputs = zip(flags, self._outputs[a], self._outputs[b], strict=True)
+            flags = [flag or (x != y and _differ(self._same, x, y, errors)) for flag, x, y in outputs]
+        if errors:
+            note(f"The adapter's `same` raised {', '.join(sorted(errors))} on some outputs; those count as different.")
+        return flags
+
+    @cached_property
+    def _same(self) -> Callable[[Any, Any], Any] | None:
+        adapters = (column.adapter for column in self._grid.columns)
+        return next((each.function("same") for each in adapters if each and each.has("same")), None)
+
+    @cached_property
+    def _outputs(self) -> list[list[Any]]:
+        return [column.whole_outputs() for column in self._grid.columns]
+
+
+def _differ(same: Callable[[Any, Any], Any], a: Any, b: Any, errors: set[str]) -> bool:
+    if a is MISSING or b is MISSING:
+        return False
+    if is_blank(a) or is_blank(b):
+        return is_blank(a) != is_blank(b)
+    try:
+        return not same(a, b)
+    except Exception as error:
+        errors.add(type(error).__name__)
+        return True
+
+
+def _members(value: Any) -> set[str]:
+    return {folded(each) for each in (value if type(value) is list else [value])} - {""}
+
+
+def _distinct(values: Sequence[Any]) -> Iterable[Any]:
+    try:
+        return set(values)
+    except TypeError:  # lists or objects
+        return values
+
+
+def _each_distinct(values: Sequence[Any], known: Callable[[set[str]], bool]) -> list[bool]:
+    try:
+        new = {value for value in set(values) if not known(_members(value))}
+    except TypeError:
+        return [not known(_members(value)) for value in values]
+    return [value in new for value in values]
+
+
+def _values_in(dataset: Dataset, names: Iterable[str], unlimited: Callable[[str], bool]) -> dict[str, set[str]]:
+    seen = {name: set[str]() for name in names}
+    for rows in dataset.field_batches():
+        for name, values in list(seen.items()):
+            values.update(*map(_members, _distinct([row.get(name) for row in rows])))
+            if len(values) > FEW_VALUES and not unlimited(name):
+                del seen[name]
+        if not seen:
+            break
+    return seen

@@ -1,0 +1,257 @@
+"""`evh eval`: from one file to a scored sheet, by the ordinary steps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, count, islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evh import captures
+from evh.captures import Capture
+from evh.datasets import Dataset, dataset_from_capture
+from evh.importers.long import ARMS, ONLY_ARM
+from evh.importers.record import Record
+from evh.labels import Labels, LabelSet
+from evh.labels.from_capture import label_from_capture
+from evh.project import Project, Refused
+from evh.project.errors import unknown
+from evh.project.hashing import hash_file, hash_value
+from evh.project.manifests import check_name, name_from
+from evh.project.progress import note
+from evh.project.tables import match_column, open_table, table_format
+from evh.runs.config import Config, Recording, with_scorer
+from evh.runs.runner import record_arms
+from evh.scoring import ScorerSpec
+from evh.views import Inspector, Selection, Sheet, Subject
+from evh.views.grid import Grid
+
+EXPECTED = "expected"
+MADE_BY = "eval"  # The tag that ties a dataset's versions to their file.
+
+Columns = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class _File:
+    """A file, and what its columns mean."""
+
+    path: Path
+    id: str | None
+    input: list[str]
+    messages: str | None
+    expected: str | None
+    fields: list[str]
+    arm_by: str | None
+    repeat_by: str | None
+    encoding: str | None
+
+    @property
+    def long(self) -> bool:
+        return bool(self.arm_by or self.repeat_by)
+
+
+def evaluate(
+    file: str | PathLike[str],
+    *,
+    input: Columns = None,
+    output: Columns | Mapping[str, str] = None,
+    expected: str | None = None,
+    id: str | None = None,
+    fields: Columns = None,
+    dataset: str | None = None,
+    scorer: str | None = None,
+    extract: str | None = None,
+    decision: str | None = None,
+    messages: str | None = None,
+    margin: float | None = None,
+    cluster_by: str | None = None,
+    arm_by: str | None = None,
+    repeat_by: str | None = None,
+    score_from: Columns = None,
+    baseline: str | None = None,
+    cost: Columns = None,
+    latency: Columns = None,
+    encoding: str | None = None,
+    limit: int = 20,
+    project: Project | str | PathLike[str] | None = None,
+) -> Sheet:
+    """Capture a file, freeze and label a dataset, record each output column as an arm, and give the sheet.
+
+    What an earlier call made is reused; a changed file makes a new version. A refusal writes nothing.
+    """
+    project = Project.find(project)
+    kept = list(dict.fromkeys([*_several(fields), *_several(cluster_by)]))
+    source = _File(Path(file), id, _several(input), messages, expected, kept, arm_by, repeat_by, encoding)
+    scores = _several(score_from)
+    outputs, scorers = _outputs(source, output, scores), _scorers(scorer, extract, decision, scores)
+    figures = {"score_field": scores, "cost_field": _several(cost), "latency_field": _several(latency)}
+    _check(source, outputs, figures, dataset)
+    with project.batch():
+        capture = _capture(project, source, [*filter(None, outputs.values()), *chain(*figures.values())])
+        items = _dataset(project, source, capture, dataset)
+        labels = _labels(project, items, capture, scorers) if expected else None
+        arms = _baseline_first(_recordings(source, capture, outputs, figures), baseline)
+        configs = {name: Config(provider="recorded", scorers=scorers, recording=each) for name, each in arms.items()}
+        runs = [result.run for result in record_arms(project, items, configs, labels)]
+        grid = Grid(project, items, runs, Subject(margin=margin, cluster_by=cluster_by), labels)
+        return Inspector(grid).sheet(Selection(limit=limit))
+
+
+def _several(columns: Columns) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns or ())
+
+
+def _outputs(source: _File, given: Columns | Mapping[str, str], score_from: list[str]) -> dict[str, str | None]:
+    """Each arm's column."""
+    if isinstance(given, Mapping):
+        given = [f"{name}={column}" for name, column in given.items()]
+    outputs: dict[str, str | None] = {}
+    for word in _several(given):
+        name, equals, column = word.partition("=")
+        name = check_name(name, "arm") if equals else name_from(word)
+        if name in outputs:
+            raise Refused(f"Two outputs are named {name!r}.", "Give each a name of its own: --output NAME=COLUMN")
+        outputs[name] = column if equals else word
+    if outputs or not (source.messages or score_from):
+        return outputs
+    return {"output": "output"} if source.messages else dict.fromkeys(map(name_from, score_from))
+
+
+def _scorers(scorer: str | None, extract: str | None, decision: str | None, score_from: list[str]) -> list[ScorerSpec]:
+    if score_from and scorer:
+        raise Refused("--score-from takes scores that are recorded already, so there is nothing for --scorer to do.")
+    if scorer == "recorded":
+        raise Refused("Say which column holds the recorded scores, with --score-from.")
+    return with_scorer([], "recorded" if score_from else scorer, extract, decision)
+
+
+def _check(source: _File, outputs: dict[str, Any], figures: dict[str, list[str]], dataset: str | None) -> None:
+    if dataset is not None:
+        check_name(dataset, Dataset.NOUN)
+    if not source.path.is_file():
+        raise Refused(
+            f"{source.path} is a folder, not a file." if source.path.is_dir() else f"There is no file {source.path}."
+        )
+    if source.input and source.messages:
+        raise Refused("--input and --messages both say what the arms were given.", "Give one of them.")
+    if not (source.input or source.messages or (source.id and figures["score_field"])):
+        raise Refused("Say which column holds what the arms were given, with --input.", _columns_hint(source))
+    if not outputs:
+        raise Refused("Say which columns hold the arms' answers, with --output.", _columns_hint(source))
+    if source.arm_by and len(outputs) > 1:
+        raise Refused("With --arm-by each row has one arm's answer, so --output takes one column.")
+    for flag, columns in zip(("--score-from", "--cost", "--latency"), figures.values(), strict=True):
+        if columns and len(columns) != len(outputs):
+            raise Refused(f"{flag} needs one column for each of the {len(outputs)} outputs, in the same order.")
+
+
+def _columns_hint(source: _File) -> str:
+    batches = open_table(source.path, encoding=source.encoding).batches()
+    columns = dict.fromkeys(key for batch in islice(batches, 1) for row in batch.rows() for key in row)
+    return f"The columns are: {', '.join(columns)}." if columns else f"{source.path} is empty."
+
+
+def _capture(project: Project, source: _File, read_later: list[str]) -> Capture:
+    """The capture is named by the file's bytes and the mapping, which is how the same call finds it again."""
+    mapped = {each.casefold() for each in (source.id, source.messages, source.expected, *source.input) if each}
+    twice = [column for column in read_later if column.casefold() in mapped]  # Else it would not stay a field.
+    query: dict[str, Any] = {
+        "id": source.id,
+        "body": source.input or (None if source.messages else [source.id]),
+        "messages": source.messages,
+        "outcome": {EXPECTED: source.expected} if source.expected else None,
+        "fields": source.fields if source.long else ["*", *source.fields, *twice],
+        "arm": source.arm_by,
+        "repeat": source.repeat_by,
+        "encoding": source.encoding,
+    }
+    query = {key: value for key, value in query.items() if value} | ({} if source.long else {"created_at": None})
+    importer = "long" if source.long else table_format(source.path)
+    name = f"{_stem(source)}-{hash_value([hash_file(source.path), importer, query])[:8]}"
+    if project.has(Capture, name):
+        return project.load(Capture, name)
+    return captures.capture(importer, {"path": str(source.path), **query}, name, project=project)
+
+
+def _stem(source: _File) -> str:
+    return name_from(Path(source.path.name.removesuffix(".gz")).stem)
+
+
+def _dataset(project: Project, source: _File, capture: Capture, chosen: str | None) -> Dataset:
+    """The version that holds this capture. Versions are named D, D_v2, D_v3; another file's default name is D_2."""
+    file = project.relative(source.path)
+    ours = {each.name: each for each in project.load_all(Dataset) if each.tags.get(MADE_BY) == file}
+    if chosen and project.has(Dataset, chosen) and chosen not in ours:
+        raise Refused(f"The dataset {chosen!r} already exists, and not from {file}.", "Choose another --dataset-id.")
+    stems = (_stem(source) + (f"_{number}" if number > 1 else "") for number in count(1))
+    first = chosen or next(stem for stem in stems if stem in ours or not project.has(Dataset, stem))
+    parent = None
+    for number in count(1):
+        name = first + (f"_v{number}" if number > 1 else "")
+        if not project.has(Dataset, name):
+            break
+        if name in ours:
+            parent = ours[name]
+            if parent.made_from and parent.made_from.capture and parent.made_from.capture.name == capture.name:
+                return parent
+    if parent:
+        note(f"The file or its columns changed since {parent.name}, so this is a new version, {name}.")
+    tags = {MADE_BY: file}
+    return dataset_from_capture(capture, name, fields=source.fields, tags=tags, parent=parent, project=project)
+
+
+def _labels(project: Project, dataset: Dataset, capture: Capture, scorers: list[ScorerSpec]) -> Labels:
+    """To the json scorer a list is one answer, and to the others several, so a change between them needs a new set."""
+    whole = {"whole": True} if scorers and scorers[0].type == "json" else {}
+    rules = [{"label_from": f"outcome.{EXPECTED}", **whole}]
+    for number in count(1):
+        name = EXPECTED + (f"_{number}" if number > 1 else "")
+        if not project.has(LabelSet, f"{dataset.name}/{name}"):
+            return Labels([label_from_capture(dataset, capture, rules, name, project=project)], dataset)
+        if (found := project.load(LabelSet, f"{dataset.name}/{name}")).how.get("rules") == rules:
+            break
+    return Labels([found], dataset)
+
+
+def _recordings(
+    source: _File, capture: Capture, outputs: dict[str, str | None], figures: dict[str, list[str]]
+) -> dict[str, Recording]:
+    first = next(capture.batches("records", Record))
+    rows = [each.fields for each in first]
+    if source.long:
+        rows = [trial["row"] for row in rows for trials in row[ARMS].values() for trial in trials]
+    known = dict.fromkeys(key for row in rows for key in row)
+
+    def path(column: str) -> str:
+        spelt = match_column(column, known) or column
+        return f"fields.{spelt}" if spelt.partition(".")[0] in Record.__struct_fields__ else spelt
+
+    recordings = {
+        name: Recording(
+            capture.name,
+            field=column and path(column),
+            shares_records=len(outputs) > 1,
+            trials=f"{ARMS}.{ONLY_ARM}" if source.long else None,
+            **{key: path(columns[number]) for key, columns in figures.items() if columns},
+        )
+        for number, (name, column) in enumerate(outputs.items())
+    }
+    if not source.arm_by:
+        return recordings
+    (shared,), by_arm = recordings.values(), dict[str, Recording]()
+    for arm in msgspec.json.decode(capture.details[ARMS]):
+        if name_from(arm) in by_arm:
+            raise Refused(f"Two values of {source.arm_by!r} would both be the arm {name_from(arm)!r}.", "Rename one.")
+        by_arm[name_from(arm)] = msgspec.structs.replace(shared, trials=f"{ARMS}.{arm}")
+    return by_arm
+
+
+def _baseline_first(arms: dict[str, Recording], baseline: str | None) -> dict[str, Recording]:
+    if baseline is None:
+        return arms
+    if (name := baseline if baseline in arms else name_from(baseline)) not in arms:
+        raise unknown("arm", baseline, arms)
+    return {name: arms[name], **arms}
