@@ -224,6 +224,12 @@ def test_with_no_policy_reads_pass_and_writes_ask(desk):
     assert (run.status, codes(run), desk.orders) == ("waiting", ["ok", "waiting"], [])
 
 
+def test_a_rule_for_a_group_that_has_no_tools_is_no_mistake(desk):
+    policy = PERMIT + 'forbid(principal, action in Action::"reads", resource);'
+    assert codes(go(desk.agent(buy(), DONE, tools=[desk.order], policy=policy))) == ["ok"]
+    assert go(desk.agent(DONE, tools=[], policy=policy)).status == "finished"
+
+
 def test_an_empty_policy_denies_everything(desk):
     assert codes(go(desk.agent(call("news", topic="x"), DONE, policy=""))) == ["policy"]
 
@@ -235,6 +241,8 @@ def test_an_empty_policy_denies_everything(desk):
         ('permit(principal, action == Action::"ordr", resource);', "ordr"),
         ("permit(principal, action, resource) when { context.totals.spend.day < 5 };", "spend"),
         ("forbid(principal, action, resource) when { context.args has cent };", "none of its tools has"),
+        ('forbid(principal, action == Action::"writes", resource);', "applicable action"),
+        ('forbid(principal, action in [Action::"write"], resource);', "write"),
         ("@aks permit(principal, action, resource);", "@aks"),
         ("@ask forbid(principal, action, resource);", "on a permit"),
         ("forbid(principal == ?principal, action, resource);", "template"),

@@ -5,17 +5,21 @@ runs it with no event loop, and a sync tool runs on its caller's thread, as any 
 """
 
 import asyncio
+import atexit
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
 from contextvars import copy_context
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 Caller = Callable[[Callable[[], Any], float | None], Awaitable[Any]]
+
+_idle_loops: list[asyncio.AbstractEventLoop] = []
+_inherited_loops: list[asyncio.AbstractEventLoop] = []
 
 
 async def awaiting(work: Callable[[], Any], seconds: float | None) -> Any:
@@ -30,8 +34,8 @@ async def blocking(work: Callable[[], Any], seconds: float | None) -> Any:
     if not isawaitable(result):
         return result
     if asyncio._get_running_loop():  # As in a notebook.
-        return _in_thread(lambda: _own.loop.wait(result)).result()
-    return _own.loop.wait(result)
+        return _in_thread(lambda: _wait(result)).result()
+    return _wait(result)
 
 
 def uses_thread(caller: Caller, work: Callable[[], Any], seconds: float | None) -> bool:
@@ -64,34 +68,33 @@ def _in_thread(work: Callable[[], Any]) -> Future[Any]:
     return future
 
 
-class _Loop:
-    """An event loop that lasts as long as its thread, so that a model's connections serve one run after another."""
-
-    def __init__(self) -> None:
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._process = 0
-
-    def wait(self, work: Awaitable[T]) -> T:
-        if self._loop is None or self._process != os.getpid():
-            _inherited.append(self._loop)
-            self._loop, self._process = asyncio.new_event_loop(), os.getpid()
-        task = asyncio.ensure_future(work, loop=self._loop)
-        try:
-            return self._loop.run_until_complete(task)
-        finally:
-            if task.cancel():  # Interrupted work must not wake up during a later run.
-                with suppress(BaseException):
-                    self._loop.run_until_complete(task)
-
-    def __del__(self) -> None:
-        if self._loop is not None and self._process == os.getpid():
-            self._loop.close()
+def _wait(work: Awaitable[T]) -> T:
+    """Run on an event loop that is kept afterwards, so that a model's connections serve one run after another."""
+    try:
+        loop = _idle_loops.pop()
+    except IndexError:
+        loop = asyncio.new_event_loop()
+    task = asyncio.ensure_future(work, loop=loop)
+    try:
+        return loop.run_until_complete(task)
+    finally:
+        if task.cancel():  # Interrupted work must not wake up during a later run.
+            with suppress(BaseException):
+                loop.run_until_complete(task)
+        _idle_loops.append(loop)
 
 
-class _Own(threading.local):
-    def __init__(self) -> None:
-        self.loop = _Loop()
+@atexit.register
+def _close_loops() -> None:
+    while _idle_loops:
+        with closing(_idle_loops.pop()) as loop:
+            loop.run_until_complete(loop.shutdown_asyncgens())
 
 
-_own = _Own()
-_inherited: list[object] = []  # Closing a parent's loop after a fork would take its sockets off the shared selector.
+def _disown_loops() -> None:
+    """After a fork. Using the parent's loops, or closing them, would disturb the selectors that it shares."""
+    _inherited_loops.extend(_idle_loops)
+    _idle_loops.clear()
+
+
+os.register_at_fork(after_in_child=_disown_loops)

@@ -178,6 +178,7 @@ class Policy:
     def _validate(self) -> None:
         result = cedarpy.validate_policies(self.text, json.dumps(self.schema()))
         found = list(self._blind_spots()) or [(each.policy_id, each.error) for each in result.errors]
+        found = [(key, fault) for key, fault in found if key not in self.rules or not self._is_idle(self.rules[key])]
         if found:
             faults = sorted({f"  {self._name_of(key)}: {fault}" for key, fault in found})
             offers = [f"{name}({', '.join(shapes.fields(shape))})" for name, shape in self._arguments.items()]
@@ -185,6 +186,12 @@ class Policy:
                 "\n".join([f"{self.name} does not fit the tools:", *faults]),
                 f"Rules can read these, in context.args: {listed(offers)}. Totals: {listed([*self._kinds]) or 'none'}.",
             )
+
+    def _is_idle(self, rule: dict[str, Any]) -> bool:
+        """Cedar objects to a rule for all reads when the agent has none, which is no mistake."""
+        only_groups = all(each["id"] in GROUPS.values() for each in _named(rule))
+        is_group_test = rule["action"]["op"] != "=="
+        return only_groups and is_group_test and not any(_covers(rule, each) for each in self.tools.values())
 
     def _blind_spots(self) -> Iterator[tuple[str, str]]:
         """Cedar accepts `has` on a field that it can never see, and the rule that it guards then never applies."""
@@ -232,9 +239,12 @@ def _group(tool: ToolInfo) -> dict[str, str]:
 
 
 def _covers(rule: dict[str, Any], tool: ToolInfo) -> bool:
+    return rule["action"]["op"] == "All" or _action(tool.name) in _named(rule) or _group(tool) in _named(rule)
+
+
+def _named(rule: dict[str, Any]) -> list[dict[str, str]]:
     scope = rule["action"]
-    named = scope.get("entities", [scope.get("entity")])
-    return scope["op"] == "All" or _action(tool.name) in named or _group(tool) in named
+    return [scope["entity"]] if "entity" in scope else scope.get("entities", [])
 
 
 def _reads(node: Any, below: shapes.Path = ()) -> Iterator[shapes.Path]:
