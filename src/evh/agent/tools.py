@@ -86,7 +86,7 @@ class Tool(Generic[P, R]):
     def with_function(self, function: Callable[..., Any]) -> "Tool[..., Any]":
         """The same tool to the model and the policy, but run by `function`, which gets the arguments by name.
 
-        None of the real tool's code can act through it: its `check` is dropped too.
+        Its `check` is dropped too. Validators in its hints, and functions in its `totals`, still run.
         """
         twin: Tool[..., Any] = copy.copy(self)
         twin.function, twin.check = function, None

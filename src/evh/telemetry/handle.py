@@ -14,7 +14,6 @@ import msgspec
 from opentelemetry import metrics, trace
 from opentelemetry.context import Context
 
-from evh import __version__
 from evh.models.interface import Reply
 from evh.project.errors import Refused
 from evh.telemetry import names
@@ -96,7 +95,7 @@ class Telemetry:
             provider = self.tracer_provider or trace.get_tracer_provider()
             if isinstance(provider, (trace.ProxyTracerProvider, trace.NoOpTracerProvider)):
                 return False
-            self._tracer = provider.get_tracer(SCOPE, __version__)
+            self._tracer = provider.get_tracer(SCOPE)
         return True
 
     @contextmanager
@@ -190,5 +189,5 @@ def _present(attributes: Mapping[str, Any]) -> dict[str, Any]:
 
 @lru_cache(16)  # Until the application sets a provider, the API keeps every meter that it is asked for.
 def _instruments(provider: metrics.MeterProvider | None) -> tuple[metrics.Histogram, metrics.Counter]:
-    meter = metrics.get_meter(SCOPE, __version__, provider)
+    meter = metrics.get_meter(SCOPE, meter_provider=provider)
     return meter.create_histogram(names.TOKEN_METRIC, "{token}"), meter.create_counter(names.COST_METRIC, "USD")
