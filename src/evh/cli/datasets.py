@@ -7,10 +7,13 @@ import msgspec
 from cyclopts import Parameter
 
 from evh.cli.options import Options, Several, pairs
-from evh.cli.terminal import count, say
+from evh.cli.terminal import count, say, show_table
+from evh.project.errors import listed
 
 if TYPE_CHECKING:
     from evh.datasets import Dataset
+    from evh.datasets.splitting import Split
+    from evh.views.listings import DatasetEntry
 
 Parent = Annotated[str | None, Parameter(name="--from")]
 
@@ -53,9 +56,9 @@ def dataset_from_capture(
     hide_text
         Keep its text off the pages, MCP and exports.
     """
-    from evh import datasets
+    from evh.datasets import selecting
 
-    made = datasets.dataset_from_capture(
+    made = selecting.dataset_from_capture(
         capture,
         dataset_id,
         where=where or (),
@@ -69,6 +72,156 @@ def dataset_from_capture(
     )
     show_dataset(made, options)
     options.suggest("label-from-capture", "--dataset-id", made.name, "--map", "rules.yaml", "--set", "outcomes")
+
+
+def dataset_create(
+    *,
+    dataset_id: str,
+    source: Path,
+    id: str | None = None,
+    body: Several = None,
+    messages: str | None = None,
+    field: Several = None,
+    created_at: str | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    encoding: str | None = None,
+    tag: Several = None,
+    parent: Parent = None,
+    fieldset: Path | None = None,
+    hide_text: bool = False,
+    options: Options = Options(),
+) -> None:
+    """Freeze ready rows, or a folder of text files, as a dataset.
+
+    Example: evh dataset-create --dataset-id questions_v1 --source questions.csv --body question
+
+    Parameters
+    ----------
+    dataset_id
+        The new dataset's name.
+    source
+        A table (JSONL, JSON, CSV, TSV, Parquet), a folder of tables, or a folder with one text file an item.
+    id
+        The column of ids. Default: `id`, else a hash of the row.
+    body
+        The columns that an arm is given. Default: `body`.
+    messages
+        Or a column that holds a conversation.
+    field
+        The columns to keep as fields. Default: all the others.
+    created_at
+        The column of times. Default: `created_at`.
+    date_order
+        How to read a date such as 03/04/2026.
+    encoding
+        The files' encoding, if it is not UTF-8, UTF-16 or Windows text.
+    tag
+        KEY=VALUE, kept with the dataset.
+    parent
+        Make it a new version of this dataset.
+    fieldset
+        A YAML file that declares the fields' types.
+    hide_text
+        Keep its text off the pages, MCP and exports.
+    """
+    from evh.datasets import create_dataset
+
+    made = create_dataset(
+        source,
+        dataset_id,
+        id=id,
+        body=body,
+        messages=messages,
+        fields=field,
+        created_at=created_at,
+        date_order=date_order,
+        encoding=encoding,
+        tags=pairs("--tag", tag),
+        parent=parent,
+        fieldset=fieldset,
+        hide_text=hide_text,
+        project=options.project,
+    )
+    show_dataset(made, options)
+    options.suggest("label-sheet", "--dataset-id", made.name, "--out", "labels.csv")
+
+
+def dataset_split(
+    dataset: str | None = None,
+    *,
+    test: float,
+    by: Literal["hash", "time"] = "hash",
+    seed: int | None = None,
+    key: str | None = None,
+    options: Options = Options(),
+) -> None:
+    """Split a dataset D into D_validation and D_test.
+
+    Example: evh dataset-split alerts_v1 --test 0.2 --key service
+
+    Parameters
+    ----------
+    dataset
+        The dataset. Default: the only one.
+    test
+        The share of items for the test side, such as 0.2.
+    by
+        By hash, an item stays on its side in every version. By time, the newest are the test.
+    seed
+        The hash's seed. Default: that of an earlier version's split, else 0.
+    key
+        Keep the items that share this field's value on one side.
+    """
+    from evh.datasets import split_dataset
+
+    made = split_dataset(dataset, test, by=by, seed=seed, key=key, project=options.project)
+    options.show(made, _show_split)
+    options.suggest("run", "--config", "ARM.yaml", "--dataset-id", made.validation.name)
+
+
+def _show_split(split: "Split") -> None:
+    _describe(split.validation)
+    _describe(split.test)
+    if split.on_both_sides:
+        groups = listed([" = ".join(ids[:1] + ids[-1:]) for ids in split.on_both_sides])
+        say(f"Equal bodies are on both sides ({len(split.on_both_sides):,}): {groups}.", wrap=True)
+    if split.changed_sides:
+        say(f"{count(len(split.changed_sides), 'item')} changed sides: {listed(split.changed_sides)}.", wrap=True)
+
+
+def datasets(*, options: Options = Options()) -> None:
+    """List the datasets.
+
+    Example: evh datasets
+    """
+    from evh.views.listings import list_datasets
+
+    options.show(list_datasets(project=options.project), _show_datasets)
+
+
+def _show_datasets(entries: list["DatasetEntry"]) -> None:
+    if not entries:
+        say("There are no datasets yet. See: evh dataset-from-capture --help")
+        return
+    verbs = {"capture": "capture ", "source": "", "split": "split of ", "extension": "picks and "}
+    rows = [
+        (each.name, f"{each.items:,}", each.origin and verbs[each.origin.kind] + each.origin.name, _remarks(each))
+        for each in entries
+    ]
+    show_table(("Dataset", "Items", "Made from", "Notes"), rows, right=("Items",))
+
+
+def _remarks(entry: "DatasetEntry") -> str:
+    since = entry.lineage
+    remarks = [
+        since and f"{since.parent.name} +{since.added:,} -{since.removed:,} ~{since.changed:,}",
+        entry.picked and f"{entry.picked:,} picked",
+        entry.label_sets and count(len(entry.label_sets), "label set"),
+        entry.reference and "has a reference",
+        entry.picks_waiting and f"{count(entry.picks_waiting, 'pick')} waiting",
+        entry.text == "hidden" and "text hidden",
+    ]
+    return ", ".join(str(each) for each in remarks if each)
 
 
 def dataset_hide(dataset: str, *, options: Options = Options()) -> None:
@@ -96,7 +249,8 @@ def show_dataset(dataset: "Dataset", options: Options) -> None:
 
 
 def _describe(dataset: "Dataset") -> None:
-    say(f"Dataset {dataset.name}: {count(dataset.items, 'item')}" + ", text hidden" * (dataset.text == "hidden") + ".")
+    remarks = f", {dataset.picked:,} picked" * bool(dataset.picked) + ", text hidden" * (dataset.text == "hidden")
+    say(f"Dataset {dataset.name}: {count(dataset.items, 'item')}{remarks}.")
     if changes := dataset.lineage:
         counts = f"{changes.added:,} added, {changes.removed:,} removed, {changes.changed:,} changed"
         say(f"  since {changes.parent.name}: {counts}")

@@ -7,10 +7,11 @@ import msgspec
 from cyclopts import Parameter
 
 from evh.cli.options import Options
-from evh.cli.terminal import count, say
+from evh.cli.terminal import count, say, show_table
 
 if TYPE_CHECKING:
     from evh.labels import LabelSet
+    from evh.views.listings import LabelListing, SetPair
 
 SetName = Annotated[str, Parameter(name="--set")]
 
@@ -86,6 +87,55 @@ def reference_promote(
         made, lambda _: say(f"{names} is a {tier} reference for {made.dataset.name}: {count(made.labelled, 'item')}.")
     )
     options.suggest("inspect", "--dataset-id", made.dataset.name)
+
+
+def labels(*, dataset_id: str | None = None, confusion: bool = False, options: Options = Options()) -> None:
+    """List the label sets, and how far they agree.
+
+    Example: evh labels --dataset-id alerts_v1
+
+    Parameters
+    ----------
+    dataset_id
+        Only this dataset's sets, and those of the datasets that its items came from.
+    confusion
+        Show every pair's confusion, and not just the commonest differences.
+    """
+    from evh.views.listings import list_label_sets
+
+    options.show(list_label_sets(dataset_id, project=options.project), lambda each: _show_sets(each, confusion))
+
+
+def _show_sets(listing: "LabelListing", confusion: bool) -> None:
+    if not listing.sets:
+        say("There are no label sets yet. See: evh label-from-capture --help")
+        return
+    rows = []
+    for each in listing.sets:
+        remarks = [f"{tier} reference for {dataset}" for dataset, tier in each.reference_for.items()]
+        remarks += ["random sample"] * each.random_sample
+        source = each.source + (f": {each.by}" if each.by else "")
+        rows.append((each.name, source, f"{each.labelled:,} of {each.items:,}", ", ".join(remarks)))
+    show_table(("Label set", "Source", "Labelled", "Notes"), rows, right=("Labelled",))
+    for pair in listing.agreement:
+        kappa = "" if pair.kappa is None else f", kappa {pair.kappa:.2f}"
+        say()
+        say(
+            f"{pair.first} and {pair.second} agree on {pair.agreed:.1%} of {count(pair.items, 'item')}{kappa}.",
+            wrap=True,
+        )
+        _show_confusion(pair, whole=confusion)
+
+
+def _show_confusion(pair: "SetPair", *, whole: bool) -> None:
+    cells = [(number, a, b) for a, row in pair.confusion.items() for b, number in row.items()]
+    if whole and cells:
+        classes = sorted({b for _, _, b in cells})
+        rows = [(a, *(f"{row.get(b, 0):,}" for b in classes)) for a, row in pair.confusion.items()]
+        show_table(("first \\ second", *classes), rows, right=classes)
+        return
+    for number, a, b in sorted((cell for cell in cells if cell[1] != cell[2]), reverse=True)[:3]:
+        say(f"  {number:,} × {a[:30]!r} in the first, {b[:30]!r} in the second")
 
 
 def show_labels(made: "LabelSet", options: Options) -> None:

@@ -1,14 +1,14 @@
 """A dataset on disk: its manifest, its items, and their bodies, which are kept apart so that listing items is cheap."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import count
 from typing import Any, ClassVar, Literal
 
 import msgspec
 
 from evh.datasets.fields import Field
-from evh.importers.record import safe_id
 from evh.project import Project, Refused
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
@@ -121,14 +121,14 @@ class Dataset(Manifest, kw_only=True):
 
     def position(self, item_id: str) -> int:
         """Where an item is. Its id may be given as the source wrote it, and a hash by its short form."""
-        for spelling in (item_id, safe_id(item_id)):
-            if spelling in self.positions:
-                return self.positions[spelling]
-        short = [at for at, each in enumerate(self.keys.ids) if each[:8] == item_id[:8] and short_id(each) == item_id]
-        if len(short) != 1:
-            near = [self.keys.ids[at] for at in short] or self.keys.ids[:2000]
-            raise unknown("item", item_id, near, f"the dataset {self.name!r}")
-        return short[0]
+        found = spelt(item_id, self.positions)
+        if len(found) != 1:
+            raise unknown("item", item_id, found or self.keys.ids[:2000], f"the dataset {self.name!r}")
+        return self.positions[found[0]]
+
+    def hash_of(self, item_id: str) -> str | None:
+        """The hash of the item with exactly this id, if there is one."""
+        return None if (at := self.positions.get(item_id)) is None else self.keys.hashes[at]
 
     def item_batches(self) -> Iterator[list[Item]]:
         items = self.lines("items", Item)
@@ -158,6 +158,17 @@ def short_id(item_id: str) -> str:
     return f"{found[1]}{found[2] or ''}" if found else item_id
 
 
+def spelt(word: str, ids: Collection[str]) -> list[str]:
+    """The ids that a word may mean: itself, the id that the source wrote so, or hashes that it is short for."""
+    if word in ids:
+        return [word]
+    from evh.importers.record import safe_id
+
+    if safe_id(word) in ids:
+        return [safe_id(word)]
+    return [each for each in ids if each.startswith(word[:8]) and short_id(each) == word] if len(word) >= 8 else []
+
+
 def _with_body(item: Item, body: Body) -> Item:
     item.body = body.body
     return item
@@ -183,6 +194,25 @@ def versions(project: Project, dataset: Dataset) -> list[Dataset]:
         dataset = project.load(Dataset, dataset.lineage.parent.name)
         chain[dataset.name] = dataset
     return list(chain.values())
+
+
+def next_version(project: Project, name: str) -> str:
+    """A free name to suggest: alerts_v2 after alerts or alerts_v1."""
+    stem = re.sub(r"(?<![a-z])v\d+$", "v", name, count=1)
+    prefix = f"{name}_v" if stem == name else stem
+    return next(free for number in count(2) if not project.has(Dataset, free := f"{prefix}{number}"))
+
+
+def origin_capture(project: Project, dataset: Dataset) -> Callable[[str], str | None]:
+    """Gives the capture that an item first came from, through any splits and extensions."""
+    added: dict[str, str | None] = {}
+    while True:
+        made, extension = dataset.made_from or MadeFrom(), dataset.extended_from
+        if extension:
+            added |= {each.id: each.capture for each in extension.additions}
+        if not (earlier := extension.dataset if extension else made.dataset):
+            return lambda item_id: added.get(item_id, made.capture.name if made.capture else None)
+        dataset = project.load(Dataset, earlier.name)
 
 
 def made_from_capture(project: Project, capture: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Writing a dataset. Every way of making one ends here."""
 
 from collections.abc import Iterable
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 
@@ -22,6 +23,7 @@ def freeze(
     """Fill in `dataset` from items with distinct ids, and commit it.
 
     It becomes a version of `parent`, and takes the field set, tags and hidden text of `like`, which defaults to that.
+    An item that was picked in `parent` stays picked.
     """
     declared = read_fieldset(Path(fieldset)) if fieldset else {}
     newly_declared = list(declared)
@@ -31,9 +33,12 @@ def freeze(
     if any(each and each.text == "hidden" for each in (like, parent)):
         dataset.text = "hidden"
     types, keys = FieldTypes(declared), Keys()
+    picked = set(compress(parent.keys.ids, parent.keys.picked)) if parent and parent.picked else set()
     with project.draft(Dataset, dataset.name) as draft:
         items, bodies = draft.part("items"), draft.part("bodies")
         for batch in batches:
+            for item in batch if picked else ():
+                item.picked = item.picked or item.id in picked
             keys.extend(batch)
             types.see([item.id for item in batch], [item.fields for item in batch])
             bodies.write([Body(item.id, item.body) for item in batch])

@@ -1,15 +1,18 @@
 """Label sets: writing one, finding one by name, and laying it beside a dataset's items."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Literal
 
 import msgspec
 
 from evh.datasets import Dataset
+from evh.labels.agreement import agree
 from evh.project import Project, Refused
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
 from evh.project.manifests import Link, Manifest, check_name
+from evh.stats import Agreement
 
 Accepts = list[Any]  # the answers that are right for one item
 Source = Literal["person", "model", "rule"]
@@ -24,6 +27,10 @@ class Label(msgspec.Struct, omit_defaults=True, gc=False):
     note: str | None = None
 
 
+class _Accepts(msgspec.Struct, gc=False):
+    accepts: Accepts
+
+
 class LabelSet(Manifest, kw_only=True):
     """Named DATASET/SET."""
 
@@ -31,6 +38,7 @@ class LabelSet(Manifest, kw_only=True):
     SHELF: ClassVar[str] = "labels"
     FILE: ClassVar[str] = "labels.json"
     DEPTH: ClassVar[int] = 2
+    UNHASHED: ClassVar[tuple[str, ...]] = (*Manifest.UNHASHED, "agreement")
 
     dataset: Link
     source: Source
@@ -40,6 +48,7 @@ class LabelSet(Manifest, kw_only=True):
     made_from: dict[str, Link] = msgspec.field(default_factory=dict)  # capture, outcomes, run, rules, file
     how: dict[str, Any] = msgspec.field(default_factory=dict)  # such as the rules themselves
     random_sample: bool = False  # only such a set can correct a judge's bias
+    agreement: dict[str, Agreement] = msgspec.field(default_factory=dict)  # with each earlier set, by its hash
 
     @property
     def short_name(self) -> str:
@@ -67,6 +76,7 @@ def write_labels(
     if label_set.labelled < dataset.items:
         labelled = {digest for digest, accepts in zip(hashes, column, strict=True) if accepts}
         kept = [at for at in kept if hashes[at] in labelled]
+    label_set.agreement = {each.hash: agree(aligned(each, dataset), column) for each in project.load_all(LabelSet)}
     note = (notes or {}).get
     with project.draft(LabelSet, label_set.name) as draft:
         part = draft.part("labels")
@@ -85,23 +95,33 @@ def aligned(label_set: LabelSet, dataset: Dataset) -> Sequence[Accepts | None]:
 
 
 def _align(label_set: LabelSet, dataset: Dataset) -> Sequence[Accepts | None]:
-    ids, hashes = dataset.keys.ids, dataset.keys.hashes
-    column: list[Accepts | None] = []
     if label_set.labelled == dataset.items and dataset.answers_to(label_set.dataset.hash):
-        for batch in label_set.batches("labels", Label):
-            column += [label.accepts for label in batch]
-        return column
-    held = dataset.remember("hash set", lambda: frozenset(hashes))
-    by_hash: dict[str, Accepts | None] = {}
-    by_item: dict[tuple[str, str], Accepts | None] = {}
-    for label in label_set.lines("labels", Label):
-        if label.sha256 in held:
-            by_item[label.id, label.sha256] = label.accepts or None
-            if label.accepts and by_hash.setdefault(label.sha256, label.accepts) != label.accepts:
-                by_hash[label.sha256] = None
-    if not by_item:
-        return [None] * dataset.items
-    return [by_item.get(key, by_hash.get(key[1])) for key in zip(ids, hashes, strict=True)]
+        return [label.accepts for batch in label_set.batches("labels", _Accepts) for label in batch]
+    return labels_for(label_set, dataset.keys.ids, dataset.keys.hashes)
+
+
+def labels_for(label_set: LabelSet, ids: Sequence[str], hashes: Sequence[str]) -> Sequence[Accepts | None]:
+    """What a set accepts for each of these items."""
+    held = set(hashes)
+    by_hash: dict[str, Label] = {}
+    twins = defaultdict[str, list[Label]](list)
+    for batch in label_set.batches("labels", Label):
+        for label in batch:
+            if label.sha256 in held and by_hash.setdefault(label.sha256, label) is not label:
+                twins[label.sha256].append(label)
+    column = [(label and label.accepts) or None for label in map(by_hash.get, hashes)]
+    if twins:
+        by_id = {digest: {each.id: each.accepts for each in (by_hash[digest], *twins[digest])} for digest in twins}
+        agreed = {digest: _unanimous(labels.values()) for digest, labels in by_id.items()}
+        for at, digest in enumerate(hashes):
+            if digest in by_id:
+                column[at] = by_id[digest].get(ids[at], agreed[digest]) or None
+    return column
+
+
+def _unanimous(labels: Iterable[Accepts]) -> Accepts | None:
+    first, *others = filter(None, labels)
+    return first if all(each == first for each in others) else None
 
 
 def sets_on(project: Project, dataset: Dataset) -> list[LabelSet]:

@@ -1,0 +1,152 @@
+"""Commands for picks, and for the version that is made of them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from evh.cli.datasets import show_dataset
+from evh.cli.options import Options, Several, pairs
+from evh.cli.terminal import count, say
+from evh.project import Refused
+from evh.project.values import as_text
+
+if TYPE_CHECKING:
+    from evh.views.listings import PickGroup
+
+PREVIEW = 60
+
+
+def pick(
+    *,
+    dataset_id: str | None = None,
+    item: Several = None,
+    targets: Annotated[Several, Parameter(name="--for")] = None,
+    tag: Several = None,
+    note: str | None = None,
+    by: str | None = None,
+    drop: bool = False,
+    options: Options = Options(),
+) -> None:
+    """Set items aside for a later version of a dataset.
+
+    Example: evh pick --dataset-id october --item 412 415 --for alerts_v1 --note "A new kind of outage"
+
+    Parameters
+    ----------
+    dataset_id
+        The dataset that holds the items. Default: the only one.
+    item
+        Their ids. Picking one again replaces its targets, tags and note.
+    targets
+        The datasets whose next version they are meant for.
+    tag
+        KEY=VALUE, to find them by.
+    note
+        Why they were picked.
+    by
+        Who picked them. Default: your login name.
+    drop
+        End their wait.
+    """
+    from evh import datasets
+
+    lines = datasets.pick(
+        dataset_id,
+        item or (),
+        targets=targets or (),
+        tags=pairs("--tag", tag),
+        note=note,
+        by=by,
+        drop=drop,
+        project=options.project,
+    )
+    what = f"{count(len(lines), 'item')} of {lines[0].dataset}"
+    aim = f" for {', '.join(lines[0].targets)}" if lines[0].targets else ", with no target yet"
+    options.show(lines, lambda _: say(f"Dropped {what}." if drop else f"Picked {what}{aim}."))
+    options.suggest("picks")
+
+
+def picks(
+    *,
+    target: Annotated[str | None, Parameter(name="--for")] = None,
+    tag: Several = None,
+    options: Options = Options(),
+) -> None:
+    """List the picks that wait, by target.
+
+    Example: evh picks --for alerts_v1
+
+    Parameters
+    ----------
+    target
+        Only those meant for this dataset's next version.
+    tag
+        Only those with KEY=VALUE.
+    """
+    from evh.datasets.dataset import next_version
+    from evh.views.listings import list_picks
+
+    groups = list_picks(target=target, tags=pairs("--tag", tag), project=options.project)
+    options.show(groups, _show_picks)
+    if groups and (first := groups[0].target) and not tag:
+        options.suggest("dataset-extend", first, "--dataset-id", next_version(options.open(), first), "--picks")
+
+
+def _show_picks(groups: list["PickGroup"]) -> None:
+    if not groups:
+        say("No pick waits. See: evh pick --help")
+    for number, group in enumerate(groups):
+        heading = f"For {group.target}" if group.target else "With no target yet"
+        say("\n" * bool(number) + f"{heading}: {count(len(group.picks), 'pick')}")
+        for each in group.picks:
+            origin = [each.capture and f"capture {each.capture}", each.by and f"by {each.by}", each.at[:10]]
+            say(f"  {each.dataset}:{each.id}  ({', '.join(filter(None, origin))})")
+            labels = [
+                f"{_preview(' | '.join(map(as_text, label.accepts)))} ({label.source}, {label.set})"
+                for label in each.labels
+            ]
+            tags = " ".join(f"{key}={value}" for key, value in each.tags.items())
+            for name, value in (("labels", "; ".join(labels) or "none yet"), ("tags", tags), ("note", each.note)):
+                if value:
+                    say(f"    {name}: {value}", wrap=len(value) > PREVIEW or "\n" in value)
+
+
+def _preview(text: str) -> str:
+    return text if len(text) <= PREVIEW else f"{text[: PREVIEW - 1]}…"
+
+
+def dataset_extend(
+    parent: str,
+    /,
+    *,
+    dataset_id: str,
+    picks: bool = False,
+    pick: Several = None,
+    fieldset: Path | None = None,
+    options: Options = Options(),
+) -> None:
+    """Make a dataset's next version from picks. Their labels come along, and nothing is promoted.
+
+    Example: evh dataset-extend alerts_v1 --dataset-id alerts_v2 --picks
+
+    Parameters
+    ----------
+    parent
+        The dataset to extend.
+    dataset_id
+        The new version's name.
+    picks
+        Add every pick that waits for it.
+    pick
+        Or add these, whatever their target, each as ID or DATASET:ID.
+    fieldset
+        A YAML file of field types to use in place of the earlier version's.
+    """
+    from evh.datasets import extend_dataset
+
+    if picks == bool(pick):
+        raise Refused("Say what to add, with either --picks or --pick ID.", "See what waits: evh picks")
+    made = extend_dataset(parent, dataset_id, picks=pick or None, fieldset=fieldset, project=options.project)
+    show_dataset(made, options)
+    options.suggest("labels", "--dataset-id", made.name)

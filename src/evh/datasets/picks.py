@@ -1,0 +1,114 @@
+"""Picks: items set aside for a later version of a dataset, in a file that only grows."""
+
+import getpass
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from evh.datasets.dataset import Dataset, find_dataset, origin_capture
+from evh.project import Project, Refused
+from evh.project.errors import command, listed
+from evh.project.files import Appender, read_appended
+from evh.project.manifests import now
+
+
+class Pick(msgspec.Struct, frozen=True, kw_only=True):
+    """One line of the file. The last line for an item of a dataset says all that holds for it."""
+
+    action: Literal["pick", "drop", "used"] = "pick"
+    dataset: str
+    id: str
+    sha256: str
+    capture: str | None = None
+    targets: tuple[str, ...] = ()  # on a `used` line, those that it still waits for
+    tags: dict[str, str] = {}
+    note: str | None = None
+    by: str | None = None
+    at: str
+    used_in: str | None = None
+
+    @property
+    def waits(self) -> bool:
+        return self.action == "pick" or bool(self.targets)
+
+
+def picks_file(project: Project) -> Path:
+    return project.data / "picks.jsonl"
+
+
+def read_picks(project: Project) -> list[Pick]:
+    """Every line, oldest first."""
+    return read_appended(picks_file(project), Pick)
+
+
+def waiting(lines: Iterable[Pick]) -> list[Pick]:
+    """The picks that these lines leave waiting, in the order in which they were first picked."""
+    return [each for each in {(line.dataset, line.id): line for line in lines}.values() if each.waits]
+
+
+def append_picks(project: Project, lines: Sequence[Pick]) -> None:
+    with project.lock(), Appender(picks_file(project)) as file:
+        file.add(lines)
+
+
+def pick(
+    dataset: Dataset | str | None,
+    items: Sequence[str],
+    *,
+    targets: Sequence[str] = (),
+    tags: Mapping[str, str] | None = None,
+    note: str | None = None,
+    by: str | None = None,
+    drop: bool = False,
+    project: Project | str | PathLike[str] | None = None,
+) -> list[Pick]:
+    """Set items aside for the next version of each target, or with `drop` end their wait.
+
+    Picking an item again replaces its targets, tags and note.
+    """
+    project = Project.find(project)
+    source = find_dataset(project, dataset)
+    if not items:
+        raise Refused("Say which items to pick, with --item.", "Or ask for some: evh pick --suggest 10")
+    if drop and (targets or tags):
+        raise Refused("--drop ends an item's wait for every target.", "To change its targets or tags, pick it again.")
+    named = tuple(dict.fromkeys(project.load(Dataset, each).name for each in _several(targets)))
+    positions = dict.fromkeys(map(source.position, _several(items)))
+    ids = [source.keys.ids[at] for at in positions]
+    captures, who, time = origin_capture(project, source), by or _user(), now()
+    lines = [
+        Pick(
+            action="drop" if drop else "pick",
+            dataset=source.name,
+            id=item_id,
+            sha256=source.keys.hashes[at],
+            capture=captures(item_id),
+            targets=named,
+            tags=dict(tags or {}),
+            note=note,
+            by=who,
+            at=time,
+        )
+        for item_id, at in zip(ids, positions, strict=True)
+    ]
+    with project.lock():
+        if drop:
+            held = {each.id for each in waiting(read_picks(project)) if each.dataset == source.name}
+            if absent := [each for each in ids if each not in held]:
+                raise Refused(f"No pick from {source.name!r} waits as {listed(absent)}.", f"See: {command('picks')}")
+        append_picks(project, lines)
+    return lines
+
+
+def _several(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None

@@ -1,0 +1,35 @@
+"""How far two label sets agree."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from evh.project.values import as_key
+from evh.stats import Agreement, agreement
+
+MOST_CLASSES = 30  # With more, the labels are free text and a table of them says nothing.
+
+Column = Sequence[list[Any] | None]
+
+
+def agree(first: Column, second: Column) -> Agreement:
+    """Over the items that both label. Two labels agree if they accept a common answer, whatever its case."""
+    ours, theirs = [], []
+    for a, b in zip(first, second, strict=True):
+        if a and b:
+            if len(a) + len(b) == 2:
+                ours.append(a[0])
+                theirs.append(b[0])
+            else:
+                common = sorted(set(_classes(a)) & set(_classes(b)))
+                ours.append(common[0] if common else a[0])
+                theirs.append(common[0] if common else b[0])
+    rows, columns = _classes(ours), _classes(theirs)
+    found = agreement(rows, columns)
+    return found if len({*rows, *columns}) <= MOST_CLASSES else msgspec.structs.replace(found, confusion={})
+
+
+def _classes(answers: list[Any]) -> list[str]:
+    folded = {text: as_key(text).casefold() for text in {each for each in answers if type(each) is str}}
+    return [folded[each] if type(each) is str else as_key(each).casefold() for each in answers]

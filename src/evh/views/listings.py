@@ -1,0 +1,203 @@
+"""The listings of datasets, label sets and picks, as plain data. They read manifests, and hardly any items."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import combinations
+from os import PathLike
+from typing import Any, Literal
+
+import msgspec
+
+from evh.datasets.dataset import Dataset, Lineage, find_dataset
+from evh.datasets.fields import Field
+from evh.datasets.picks import Pick, read_picks, waiting
+from evh.labels import LabelSet, aligned, current_reference
+from evh.labels.agreement import agree
+from evh.labels.sets import labels_for
+from evh.project import Project
+from evh.stats import Agreement
+
+ProjectLike = Project | str | PathLike[str] | None
+
+
+class Origin(msgspec.Struct):
+    kind: Literal["capture", "source", "split", "extension"]
+    name: str  # the capture, the file or folder, or the dataset that was split or extended
+
+
+class DatasetEntry(msgspec.Struct, kw_only=True):
+    name: str
+    hash: str
+    created_at: str
+    items: int
+    picked: int
+    text: Literal["open", "hidden"]
+    origin: Origin | None
+    lineage: Lineage | None
+    fields: dict[str, Field]
+    tags: dict[str, str]
+    label_sets: list[str]  # its own
+    reference: list[str]  # the sets that make up its reference in force
+    picks_waiting: int  # for its next version
+
+
+class SetEntry(msgspec.Struct, kw_only=True):
+    name: str
+    dataset: str
+    created_at: str
+    source: str
+    by: str | None
+    labelled: int
+    items: int  # of its own dataset
+    counts: dict[str, int]
+    made_from: dict[str, str]
+    random_sample: bool
+    reference_for: dict[str, str]  # dataset -> tier
+
+
+class SetPair(msgspec.Struct):
+    """Two sets, on the items that both label. The confusion is by first, then second; free text has none."""
+
+    first: str
+    second: str
+    items: int
+    agreed: float | None
+    kappa: float | None
+    confusion: dict[str, dict[str, int]]
+
+
+class LabelListing(msgspec.Struct):
+    sets: list[SetEntry]
+    agreement: list[SetPair]
+
+
+class PickLabel(msgspec.Struct):
+    set: str
+    source: str
+    accepts: list[Any]
+
+
+class PickEntry(msgspec.Struct, kw_only=True):
+    id: str
+    sha256: str
+    dataset: str
+    capture: str | None
+    targets: tuple[str, ...]
+    tags: dict[str, str]
+    note: str | None
+    by: str | None
+    at: str
+    labels: list[PickLabel]
+
+
+class PickGroup(msgspec.Struct):
+    target: str | None  # None holds the picks with no target yet
+    picks: list[PickEntry]
+
+
+def list_datasets(*, project: ProjectLike = None) -> list[DatasetEntry]:
+    """The project's datasets, oldest first."""
+    project = Project.find(project)
+    sets = project.names(LabelSet)
+    picks = Counter(target for each in waiting(read_picks(project)) for target in each.targets)
+    entries = []
+    for dataset in project.load_all(Dataset):
+        reference = current_reference(project, dataset.name)
+        entries.append(
+            DatasetEntry(
+                **_shared(dataset, DatasetEntry),
+                origin=_origin(dataset),
+                label_sets=[name for name in sets if name.startswith(f"{dataset.name}/")],
+                reference=[link.name for link in reference.labels] if reference else [],
+                picks_waiting=picks[dataset.name],
+            )
+        )
+    return entries
+
+
+def _shared(thing: msgspec.Struct, entry: type[msgspec.Struct]) -> dict[str, Any]:
+    return {name: getattr(thing, name) for name in entry.__struct_fields__ if name in thing.__struct_fields__}
+
+
+def _origin(dataset: Dataset) -> Origin | None:
+    if dataset.extended_from:
+        return Origin("extension", dataset.extended_from.dataset.name)
+    if (made := dataset.made_from) is None:
+        return None
+    if made.capture:
+        return Origin("capture", made.capture.name)
+    return Origin("split", made.dataset.name) if made.dataset else Origin("source", made.source or "")
+
+
+def list_label_sets(dataset: str | None = None, *, project: ProjectLike = None) -> LabelListing:
+    """Label sets, oldest first, and the agreement of each two that label some of the same items.
+
+    With `dataset`, only its own sets and those of the datasets that its items came from.
+    """
+    project = Project.find(project)
+    datasets = {each.name: each for each in project.load_all(Dataset)}
+    sets = project.load_all(LabelSet)
+    if dataset is not None:
+        wanted = _with_ancestors(find_dataset(project, dataset).name, datasets)
+        sets = [each for each in sets if each.dataset.name in wanted]
+    references = list(filter(None, (current_reference(project, name) for name in datasets)))
+    entries = [
+        SetEntry(
+            **_shared(each, SetEntry)
+            | {"dataset": each.dataset.name, "made_from": {role: link.name for role, link in each.made_from.items()}},
+            items=(datasets.get(each.dataset.name) or project.load(Dataset, each.dataset.name)).items,
+            reference_for={ref.dataset.name: ref.tier for ref in references if each.link() in ref.labels},
+        )
+        for each in sets
+    ]
+    pairs = [
+        SetPair(first.name, second.name, *msgspec.structs.astuple(found))
+        for first, second in combinations(sets, 2)
+        if (found := _agreement(first, second, datasets[second.dataset.name])).items
+    ]
+    return LabelListing(entries, pairs)
+
+
+def _with_ancestors(name: str, datasets: Mapping[str, Dataset]) -> set[str]:
+    found, queue = set[str](), [name]
+    while queue:
+        if (name := queue.pop()) not in found and (dataset := datasets.get(name)):
+            found.add(name)
+            links = [dataset.lineage and dataset.lineage.parent, dataset.made_from and dataset.made_from.dataset]
+            queue += [link.name for link in links if link]
+            queue += {each.dataset for each in dataset.extended_from.additions} if dataset.extended_from else ()
+    return found
+
+
+def _agreement(first: LabelSet, second: LabelSet, dataset: Dataset) -> Agreement:
+    """The later set worked it out when it was written, unless the two were made at once or on two branches."""
+    return second.agreement.get(first.hash) or agree(aligned(first, dataset), aligned(second, dataset))
+
+
+def list_picks(
+    *, target: str | None = None, tags: Mapping[str, str] | None = None, project: ProjectLike = None
+) -> list[PickGroup]:
+    """The picks that wait, by target, and last those with none. A pick with several targets is under each."""
+    project = Project.find(project)
+    picks = [each for each in waiting(read_picks(project)) if (tags or {}).items() <= each.tags.items()]
+    if target is not None:
+        project.load(Dataset, target)
+        picks = [each for each in picks if target in each.targets]
+    entries = [
+        PickEntry(**_shared(each, PickEntry), labels=labels)
+        for each, labels in zip(picks, _labels_of(project, picks), strict=True)
+    ]
+    targets = [target] if target else sorted({name for each in picks for name in each.targets})
+    groups = [PickGroup(name, [each for each in entries if name in each.targets]) for name in targets]
+    groups.append(PickGroup(None, [each for each in entries if not each.targets]))
+    return [group for group in groups if group.picks]
+
+
+def _labels_of(project: Project, picks: list[Pick]) -> list[list[PickLabel]]:
+    found: list[list[PickLabel]] = [[] for _ in picks]
+    ids, hashes = [each.id for each in picks], [each.sha256 for each in picks]
+    for label_set in project.load_all(LabelSet) if picks else ():
+        for labels, accepts in zip(found, labels_for(label_set, ids, hashes), strict=True):
+            if accepts:
+                labels.append(PickLabel(label_set.name, label_set.source, accepts))
+    return found
