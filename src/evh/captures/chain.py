@@ -38,7 +38,7 @@ def inherited_query(project: Project, chain: list[Capture], *, late: bool) -> di
 
 
 def move_paths(query: Mapping[str, Any], base: os.PathLike[str] | str, move: Callable[[str], str]) -> dict[str, Any]:
-    """A query with its `path` seen from elsewhere. What names no file under `base`, such as a URL, stays as it is."""
+    """A query with its `path` or `store` seen from elsewhere. What names no file under `base`, such as a URL, stays as it is."""
 
     def moved(path: Any) -> Any:
         if isinstance(path, list):
@@ -48,7 +48,7 @@ def move_paths(query: Mapping[str, Any], base: os.PathLike[str] | str, move: Cal
         found = os.path.exists(os.path.join(base, path)) or any(glob.iglob(path, root_dir=base, recursive=True))
         return move(path) if found else path
 
-    return {key: moved(value) if key == "path" else value for key, value in query.items()}
+    return {key: moved(value) if key in ("path", "store") else value for key, value in query.items()}
 
 
 def _from_here(project: Project, path: str) -> str:

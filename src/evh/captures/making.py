@@ -59,7 +59,7 @@ def capture(
     plugin = _plugin(project, importer, query, chain)
     sample, window = _sample(sample_rate, seed, chain), Window.of(query)
     name = _name(project, name, plugin, query, chain, force)
-    source, repeats, start = plugin.build(sample), Repeats(chain), start_of_next(chain) if chain else None
+    source, repeats, start = plugin.build(sample, executor), Repeats(chain), start_of_next(chain) if chain else None
     plan = source.plan(query) if isinstance(source, Rows) and type(source).records is Rows.records else None
     with project.draft(Capture, name, replace=force) as draft, PairWriter(draft.folder) as writer:
         if plan:

@@ -95,7 +95,8 @@ class Repeats:
         if self._contents.setdefault(record.id, content) != content:
             raise Refused(
                 f"Two different records have the id {record.id!r}.",
-                "Take the id from a column that is unique. For a table, the query id= derives one from each body.",
+                "Take the id from a column that is unique; an empty id in a table's query derives one from each body. "
+                "In evh eval, a file with several rows an item takes --arm-by or --repeat-by.",
             )
         return seen
 

@@ -14,6 +14,7 @@ from evh.importers.record import Importer
 from evh.importers.sample import Sample
 from evh.project import EvhError, Project, Refused
 from evh.project.errors import unknown
+from evh.project.executor import Executor
 from evh.project.manifests import is_name
 from evh.project.plugins import describe_failure, entry_points, load_module
 
@@ -38,12 +39,17 @@ class Plugin:
 
     name: str
     kind: type[Any]
+    project: Project
 
-    def build(self, sample: Sample | None = None) -> Importer:
+    def build(self, sample: Sample | None = None, executor: Executor | None = None) -> Importer:
+        """With those of the options `sample`, `executor` and `project` that the class takes."""
         with self.blamed():
-            options = inspect.signature(self.kind).parameters.values()
-            takes_sample = any(each.name == "sample" or each.kind is each.VAR_KEYWORD for each in options)
-            importer: Importer = self.kind(sample=sample) if takes_sample else self.kind()
+            taken = inspect.signature(self.kind).parameters
+            offered = {"executor": executor, "project": self.project}
+            options: dict[str, Any] = {name: value for name, value in offered.items() if value and name in taken}
+            if "sample" in taken or any(each.kind is each.VAR_KEYWORD for each in taken.values()):
+                options["sample"] = sample
+            importer: Importer = self.kind(**options)
         return importer
 
     def records(self, importer: Importer, query: dict[str, Any]) -> Iterator[object]:
@@ -51,10 +57,11 @@ class Plugin:
             yield from importer.records(deepcopy(query))
 
     def files(self) -> list[Path]:
-        """The source of the class and of those that it extends."""
+        """The source of the class and of those that it extends; for one defined by a package, all of that package."""
         modules = (inspect.getmodule(each) for each in self.kind.__mro__ if "records" in dir(each))
         paths = dict.fromkeys(Path(getattr(module, "__file__", None) or "") for module in modules)
-        return [path for path in paths if path.is_file()]
+        rest = [each for path in paths if path.name == "__init__.py" for each in sorted(path.parent.glob("*.py"))]
+        return [path for path in dict.fromkeys([*paths, *rest]) if path.is_file()]
 
     def code_hash(self) -> str:
         return sha256(b"".join(path.read_bytes() for path in self.files())).hexdigest()
@@ -77,18 +84,18 @@ def find_importer(name: str, project: Project, base: Path = Path()) -> Plugin:
     if file.endswith(".py"):
         path = base / Path(file).expanduser()
         kind = _class_in(path, attribute)
-        return Plugin(f"{project.relative(path)}:{attribute or kind.__name__}", kind)
+        return Plugin(f"{project.relative(path)}:{attribute or kind.__name__}", kind, project)
     own = project.data / "importers"
     if is_name(name) and (own / f"{name}.py").is_file():
         if name in BUILT_IN:
             raise Refused(f"{own / name}.py has the name of a built-in importer.", "Rename the file.")
-        return Plugin(name, _class_in(own / f"{name}.py", ""))
+        return Plugin(name, _class_in(own / f"{name}.py", ""), project)
     targets = BUILT_IN if name in BUILT_IN else BUILT_IN | {key: it.value for key, it in entry_points(GROUP).items()}
     if name not in targets:
         raise unknown("importer", name, [*targets, *sorted(path.stem for path in own.glob("*.py"))])
     module, _, attribute = targets[name].partition(":")
     try:
-        return Plugin(name, getattr(import_module(module.strip()), attribute.partition("[")[0].strip()))
+        return Plugin(name, getattr(import_module(module.strip()), attribute.partition("[")[0].strip()), project)
     except Exception as error:
         raise Refused(f"The importer {name} failed to load: {describe_failure(error)}") from error
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import msgspec
 
-from evh.project.errors import Refused, unknown
+from evh.project.errors import Refused, Stopped, unknown
 from evh.project.files import PartWriter, lock_folder, make_folder, pretty_json, sync_folder, write_atomic
 from evh.project.manifests import FORMAT, Manifest, check_name, is_name, read_manifest
 
@@ -243,11 +243,17 @@ class _Batch:
             for draft in self.drafts:
                 draft._check()
             self.project.create()
-            for path, data in self.files.items():
-                make_folder(path.parent)
-                write_atomic(path, data)
-            for draft in self.drafts:
-                draft._publish()
+            try:
+                for path, data in self.files.items():
+                    make_folder(path.parent)
+                    write_atomic(path, data)
+                for draft in self.drafts:
+                    draft._publish()
+            except OSError as error:
+                if len(self.files) + len(self.drafts) == 1:
+                    raise
+                hint = "What was saved is whole. Mend that, and run the same command to finish."
+                raise Stopped(f"Saving to {self.project.data} stopped: {error.strerror}.", hint) from error
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -70,9 +70,13 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=Tr
         self.__dict__["_folder"] = folder
         return self
 
-    def content_hash(self) -> str:
-        """The hash of everything but the clock, so the same input always gives the same one."""
-        return hash_value({key: value for key, value in msgspec.to_builtins(self).items() if key not in self.UNHASHED})
+    def content_hash(self, document: bytes | None = None) -> str:
+        """The hash of everything but the clock, so the same input always gives the same one.
+
+        It is taken of the JSON as stored, which a later release that adds keys can still check.
+        """
+        keys = msgspec.json.decode(document or msgspec.json.encode(self))
+        return hash_value({key: value for key, value in keys.items() if key not in self.UNHASHED})
 
     def answers_to(self, digest: str) -> bool:
         """Whether a link made to `digest` means this thing, as it is or as it was before it was replaced."""

@@ -1,0 +1,28 @@
+"""The command that checks a whole project."""
+
+from typing import TYPE_CHECKING
+
+from evh.cli.options import Options
+from evh.cli.terminal import count, say
+
+if TYPE_CHECKING:
+    from evh.workflows.validating import Report
+
+
+def validate(*, options: Options = Options()) -> int | None:
+    """Check every record, item, label set and run against its hash, and every link between them.
+
+    Example: evh validate
+    """
+    from evh.workflows import validating
+
+    report = validating.validate(project=options.project)
+    options.show(report, _show)
+    return None if report.ok else 1
+
+
+def _show(report: "Report") -> None:
+    for fault in report.faults:
+        say(f"✗ {fault.kind} {fault.name}: {fault.problem}")
+    checked = ", ".join(count(number, noun) for noun, number in report.checked.items()) or "an empty project"
+    say(f"{count(len(report.faults), 'fault') if report.faults else 'No fault'} in {checked}.", wrap=True)
