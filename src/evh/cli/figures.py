@@ -11,6 +11,7 @@ from evh.cli.terminal import table, text
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from evh.runs.metrics import MetricResult
     from evh.stats import ClassReport
     from evh.views.shapes import Footer, Sheet
 
@@ -142,6 +143,13 @@ def _remarks(sheet: "Sheet", run: "Footer", numbers: Numbers) -> Iterator[str]:
     for name, mean in run.other_scores.items():
         plain = Numbers(False)
         yield f"{name}: {plain.mean(mean.mean)} ({plain.span(mean.low, mean.high)}), {mean.scored:,}/{mean.total:,}"
+    yield from map(metric_line, run.metrics)
+
+
+def metric_line(metric: "MetricResult") -> str:
+    if metric.error:
+        return f"{metric.name}: failed ({metric.error})"
+    return f"{metric.name}: {Numbers(False).mean(metric.value)}" + ", lower is better" * (not metric.higher_is_better)
 
 
 def _why_undecided(run: "Footer", numbers: Numbers) -> str:

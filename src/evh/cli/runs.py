@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from cyclopts import Parameter
 
-from evh.cli.figures import Numbers, dollars
+from evh.cli.figures import Numbers, dollars, metric_line
 from evh.cli.options import Options
-from evh.cli.terminal import count, say
+from evh.cli.terminal import console, count, say, table
 
 if TYPE_CHECKING:
     from evh.runs import Result
     from evh.runs.asking import Forecast
+    from evh.runs.metrics import MetricResult
+    from evh.views.run_listing import RunSummary
 
 
 def run(
@@ -176,15 +178,68 @@ def rescore(
     _show_result(result, options)
 
 
+def runs(*, dataset_id: str | None = None, options: Options = Options()) -> None:
+    """List the runs.
+
+    Example: evh runs --dataset-id alerts_v1
+
+    Parameters
+    ----------
+    dataset_id
+        Only the runs on this dataset.
+    """
+    from evh.views.run_listing import list_runs
+
+    options.show(list_runs(dataset_id, project=options.project), _show_runs)
+
+
+def _show_runs(found: list["RunSummary"]) -> None:
+    if not found:
+        say("There are no runs yet. See: evh run --help")
+        return
+    rows = [
+        (
+            each.run,
+            each.dataset,
+            each.scorer,
+            each.score and Numbers(each.is_share).mean(each.score.mean),
+            each.score and f"{each.score.scored:,}/{each.score.total:,}",
+            _run_notes(each),
+        )
+        for each in found
+    ]
+    figures = ("Mean", "Scored")
+    console().print(
+        table(("Run", "Dataset", "Scorer", *figures, "Notes"), rows, right=figures, whole=("Run", *figures))
+    )
+
+
+def _run_notes(run: "RunSummary") -> str:
+    notes = [
+        run.promoted and ("promoted" if run.promoted.current else "promoted earlier"),
+        not run.finished and "unfinished",
+        run.partial and "partial",
+        run.finished and not run.partial and not run.latest and "older",
+        run.repeats > 1 and f"{run.repeats} repeats",
+        "failed" in run.statuses and f"{run.statuses['failed']:,} failed",
+        run.spent and dollars(run.spent),
+    ]
+    return ", ".join(str(each) for each in notes if each)
+
+
 def _show_result(result: "Result", options: Options) -> None:
-    run, scoring = result.run, result.scoring
+    from evh.datasets import find_dataset
+    from evh.runs.metrics import outcome_metrics
+
+    run, scoring, project = result.run, result.scoring, options.open()
+    metrics = outcome_metrics(project, run, find_dataset(project, run.dataset.name))
     primary = msgspec.to_builtins(scoring.means[scoring.scorers[0].name])
     document = {"run": run.name, **msgspec.to_builtins(run), **primary, "partial": run.partial, "scoring": scoring}
-    options.show(document, lambda _: _describe(result))
+    options.show({**document, "metrics": metrics}, lambda _: _describe(result, metrics))
     options.suggest("inspect", "--dataset-id", run.dataset.name, *(("--runs", run.name) if run.partial else ()))
 
 
-def _describe(result: "Result") -> None:
+def _describe(result: "Result", metrics: list["MetricResult"]) -> None:
     run, scoring = result.run, result.scoring
     facts = [
         count(run.outputs, "output"),
@@ -197,6 +252,8 @@ def _describe(result: "Result") -> None:
         span = f" ({numbers.span(mean.low, mean.high)})" if mean.low is not None else ""
         figure = f"{numbers.mean(mean.mean)}{span}, " if mean.scored else ""
         say(f"  {spec.name}: {figure}{mean.scored:,}/{mean.total:,} scored" + ", lower is better" * spec.lower_wins)
+    for metric in metrics:
+        say(f"  {metric_line(metric)}")
     if "failed" in run.statuses:
         from evh.scoring import Output
 

@@ -74,6 +74,17 @@ def scorings(project: Project, run: Run) -> list[Scoring]:
     return project.series(Scoring, f"{run.name}/scores-")
 
 
+def current_scoring(project: Project, run: Run) -> Scoring | None:
+    return next(reversed(scorings(project, run)), None)
+
+
+def find_run(project: Project, name: str, dataset: Dataset | str | None) -> tuple[Dataset, Run]:
+    if "," in name or not name.strip():
+        raise Refused("Name one run: its id, or its arm.", "See: evh runs")
+    dataset, (run,) = find_runs(project, [name], dataset)
+    return dataset, run
+
+
 def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | None) -> tuple[Dataset, list[Run]]:
     """Runs by id, or by arm for its latest whole run. With no names, each arm's latest, the oldest arm first."""
     wanted = [name.strip() for each in names for name in each.split(",") if name.strip()]

@@ -8,6 +8,7 @@ from typing import TypeVar
 from evh.labels import Accepts
 from evh.project.values import as_text
 from evh.runs.layout import mean_of_known
+from evh.runs.metrics import MetricResult, measure_all, run_results
 from evh.scoring import BAD_ANSWERS, decision_reader
 from evh.scoring.measures import normal
 from evh.stats import ClassReport, Paired, class_report, decide, estimate, pair, pass_k
@@ -75,6 +76,13 @@ def _footer(grid: Grid, number: int, fair: Sequence[int], picked: Sequence[int],
         cost=None if column.run.cost is None and not any(column.facts.costs) else _cost(at(column.facts.costs, lines)),
         spent=column.run.spent,
         latency=_latency(at(column.facts.latencies, lines)),
+        metrics=_metrics(grid, column, marks, lines),
+    )
+
+
+def _metrics(grid: Grid, column: Column, marks: Marks, lines: Sequence[int]) -> list[MetricResult]:
+    return measure_all(
+        grid.metrics, lambda: run_results(column.run, grid.dataset, grid.labels, marks.scores, marks.rights, lines)
     )
 
 

@@ -12,6 +12,7 @@ from evh.project import Project
 from evh.project.errors import unknown
 from evh.project.values import MISSING, as_key, getter
 from evh.runs import Run, find_runs
+from evh.runs.metrics import installed_metrics
 from evh.runs.scores import default_labels
 from evh.scoring import ScorerSpec
 from evh.stats import decide
@@ -34,6 +35,7 @@ class Grid:
         self.labels = labels or self._labels()
         self.wrong_labels = find_labels(project, dataset, name) if (name := subject.wrong_against) else self.labels
         self.new_vs = find_dataset(project, subject.new_vs) if subject.new_vs else None
+        self.metrics = installed_metrics()
         self.clusters = self._clusters(subject.cluster_by) if subject.cluster_by else None
 
     @classmethod

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from evh.runs.metrics import MetricResult
 from evh.stats import ClassReport, Estimate
 
 Signal = Literal["wrong", "disagree", "split", "new", "unlabelled"]
@@ -125,6 +126,7 @@ class Footer(msgspec.Struct, kw_only=True):
     cost: float | None  # of these answers, in US dollars; None is unknown
     spent: float | None  # on the whole run
     latency: Latency | None
+    metrics: list[MetricResult] = []  # from plugins
 
 
 class Group(msgspec.Struct):

@@ -1,0 +1,86 @@
+"""Commands for choosing a run and checking that production runs it."""
+
+from typing import TYPE_CHECKING
+
+from evh.cli.options import Options
+from evh.cli.terminal import count, say
+
+if TYPE_CHECKING:
+    from evh.runs.deploying import DeploySheet
+
+SHOWN = 10
+
+
+def run_promote(run: str, *, reason: str, dataset_id: str | None = None, options: Options = Options()) -> None:
+    """Mark the run that was chosen.
+
+    Example: evh run-promote --run candidate --reason "fewer missed outages"
+
+    Parameters
+    ----------
+    run
+        A run's id, or an arm for its latest whole run.
+    reason
+        Why it was chosen.
+    dataset_id
+        The dataset. Default: the only one that has this run.
+    """
+    from evh.runs.deploying import promote_run
+
+    promotion = promote_run(run, reason=reason, dataset=dataset_id, project=options.project)
+    options.show(
+        promotion, lambda made: say(f"Promoted {made.run.name}, the run of {made.arm} on {made.dataset.name}.")
+    )
+    options.suggest("deploy-sheet")
+
+
+def deploy_sheet(*, config: str | None = None, capture: str | None = None, options: Options = Options()) -> int | None:
+    """Show what the promoted run used, and check that production's records ran it.
+
+    Example: evh deploy-sheet --capture march
+
+    Parameters
+    ----------
+    config
+        The arm whose promotion to check. Default: the latest promotion.
+    capture
+        Production's records. Default: the newest capture.
+    """
+    from evh.runs import deploying
+
+    sheet = deploying.deploy_sheet(config, capture, project=options.project)
+    options.show(sheet, _show)
+    return None if sheet.passed else 1
+
+
+def _show(sheet: "DeploySheet") -> None:
+    from evh.project.values import as_text
+
+    used = sheet.used
+    say(f"{sheet.run} on {sheet.dataset}, promoted {sheet.promoted_at[:10]}: {sheet.reason}", wrap=True)
+    facts = {
+        "provider": used.provider,
+        "model": used.model,
+        "answered by": used.answered_by != [used.model] and ", ".join(used.answered_by),
+        "settings": ", ".join(f"{key}={as_text(value)}" for key, value in used.settings.items()),
+        "prompt hash": used.prompt_hash,
+        "adapter": used.adapter_hash,
+        "commit": used.commit,
+    }
+    for name, value in facts.items():
+        if value:
+            say(f"  {name:<12} {value}")
+    say()
+    if not sheet.records:
+        lack = f"The capture {sheet.capture} is empty" if sheet.capture else "There is no capture"
+        say(f"Failed. {lack}, so nothing shows what production runs.", wrap=True)
+        return
+    say(
+        f"{'Passed' if sheet.passed else 'Failed'}. Of {count(sheet.records, 'record')} in {sheet.capture}, "
+        f"{sheet.ran_it:,} ran it, {sheet.ran_other:,} ran something else and {sheet.did_not_say:,} did not say.",
+        wrap=True,
+    )
+    for difference, number in list(sheet.differences.items())[:SHOWN]:
+        ids = [each.id for each in (*sheet.others, *sheet.silent) if each.difference == difference][:SHOWN]
+        named = f": {', '.join(ids)}{', …' * (number > len(ids))}" if ids else ""
+        say(f"  {number:,} with {difference}{named}", wrap=True)

@@ -1,0 +1,145 @@
+"""Outcome metrics: plugins that turn a run's results into one number. A broken one never stops the rest."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout, suppress
+from math import isfinite
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+import msgspec
+
+from evh.datasets import Dataset, Item
+from evh.labels import Labels, find_labels
+from evh.project import Project
+from evh.project.plugins import entry_points
+from evh.runs.layout import Layout
+from evh.runs.run import Run, current_scoring
+from evh.scoring import Output, Score
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+GROUP = "evh.outcome_metrics"
+
+
+class ItemResult(msgspec.Struct, frozen=True, gc=False):
+    """One output. `score` and `right` are the primary scorer's, and None when it is unscored."""
+
+    id: str
+    repeat: int
+    status: str
+    output: Any
+    accepts: tuple[Any, ...]
+    score: float | None
+    right: bool | None
+    cost: float | None
+    latency: float | None
+    fields: dict[str, Any]
+
+
+class RunResults(msgspec.Struct, frozen=True):
+    """A run's results, without picked items."""
+
+    run: str
+    arm: str
+    dataset: str
+    labels: str | None
+    results: tuple[ItemResult, ...]
+
+
+class OutcomeMetric(Protocol):
+    """An entry point in the group `evh.outcome_metrics` names one of these, or its class."""
+
+    name: str
+    direction: Literal["higher", "lower"]  # which is better
+
+    def measure(self, run: RunResults) -> float | None:
+        """The number, or None where it does not apply."""
+
+
+class MetricResult(msgspec.Struct, frozen=True):
+    name: str
+    higher_is_better: bool
+    value: float | None
+    error: str | None = None  # the exception's type alone, as its message may quote a record
+
+
+def outcome_metrics(project: Project, run: Run, dataset: Dataset) -> list[MetricResult]:
+    """Every installed metric, on the scores that are in force."""
+    if not (metrics := installed_metrics()):
+        return []
+    scoring = current_scoring(project, run)
+    labels = find_labels(project, dataset, scoring.labels.name) if scoring and scoring.labels else None
+    marks = list(scoring.lines(f"scores-{scoring.scorers[0].name}", Score)) if scoring else [Score("")] * run.outputs
+    scores, rights = [each.score for each in marks], [each.right for each in marks]
+    fair = [line for line, at in enumerate(Layout.of(run, dataset).positions) if not dataset.keys.picked[at]]
+    return measure_all(metrics, lambda: run_results(run, dataset, labels, scores, rights, fair))
+
+
+def run_results(
+    run: Run,
+    dataset: Dataset,
+    labels: Labels | None,
+    scores: Sequence[float | None],
+    rights: Sequence[bool | None],
+    lines: Sequence[int],
+) -> RunResults:
+    """For chosen lines of a run. `scores` and `rights` cover all its lines."""
+    every = Layout.of(run, dataset).positions
+    positions = [every[line] for line in lines]
+    accepts = labels.column if labels else [None] * dataset.items
+    results = tuple(
+        ItemResult(
+            o.id,
+            o.repeat,
+            o.status,
+            o.output,
+            tuple(accepts[at] or ()),
+            scores[line],
+            rights[line],
+            o.cost,
+            o.latency,
+            i.fields,
+        )
+        for line, at, o, i in zip(
+            lines, positions, run.take("outputs", lines, Output), dataset.take("items", positions, Item), strict=True
+        )
+    )
+    return RunResults(run.name, run.arm, dataset.name, labels.name if labels else None, results)
+
+
+def measure_all(metrics: Sequence["EntryPoint"], results: Callable[[], RunResults]) -> list[MetricResult]:
+    """Each metric gets results of its own, so that none can change what the next one sees."""
+    return [_measure(point, results()) for point in metrics]
+
+
+def _measure(point: "EntryPoint", results: RunResults) -> MetricResult:
+    name, higher = point.name, True
+    try:
+        with redirect_stdout(sys.stderr):  # A stray print would break --json.
+            found = point.load()
+            metric: OutcomeMetric = found() if isinstance(found, type) else found
+            name, higher = str(metric.name), {"higher": True, "lower": False}[metric.direction]
+            value = metric.measure(results)
+        if value is not None and not isfinite(value):
+            raise ValueError
+        return MetricResult(name, higher, None if value is None else float(value))
+    except (Exception, SystemExit) as error:
+        return MetricResult(name, higher, None, type(error).__name__)
+
+
+def installed_metrics() -> list["EntryPoint"]:
+    return [point for _, point in sorted(entry_points(GROUP).items())] if _is_mentioned() else []
+
+
+def _is_mentioned() -> bool:
+    """Whether any installed package names the group. Asking importlib.metadata takes ten times as long."""
+    for folder in sys.path:
+        with suppress(OSError):
+            for name in os.listdir(folder or "."):
+                if name.endswith((".dist-info", ".egg-info")):
+                    with suppress(OSError), open(os.path.join(folder, name, "entry_points.txt"), "rb") as file:
+                        if GROUP.encode() in file.read():
+                            return True
+    return False

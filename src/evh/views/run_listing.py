@@ -1,0 +1,97 @@
+"""The project's runs as plain data, from their manifests alone."""
+
+from os import PathLike
+
+import msgspec
+
+from evh.datasets import find_dataset
+from evh.project import Project
+from evh.runs import Run
+from evh.runs.asking import unfinished_runs
+from evh.runs.deploying import Promotion, promotions
+from evh.runs.run import current_scoring
+from evh.stats import Estimate
+
+
+class Promoted(msgspec.Struct):
+    at: str
+    reason: str  # free text
+    current: bool  # the project's latest promotion
+
+
+class RunSummary(msgspec.Struct, kw_only=True):
+    """An unfinished run has no results yet; the command that began it carries on."""
+
+    run: str
+    arm: str
+    dataset: str
+    dataset_hash: str
+    created_at: str
+    provider: str
+    model: str | None
+    prompt_hash: str | None
+    finished: bool
+    partial: bool
+    repeats: int
+    items: int
+    outputs: int
+    statuses: dict[str, int]
+    spent: float | None  # US dollars; None is unknown
+    cost: float | None
+    latest: bool = False  # the run that its arm's name stands for on this dataset
+    labels: str | None = None
+    labels_hash: str | None = None
+    scorer: str | None = None
+    lower_is_better: bool = False
+    is_share: bool = False
+    score: Estimate | None = None  # the primary scorer's, without picked items
+    promoted: Promoted | None = None
+
+
+def list_runs(dataset: str | None = None, *, project: Project | str | PathLike[str] | None = None) -> list[RunSummary]:
+    """Every run, or those on one dataset, oldest first."""
+    project = Project.find(project)
+    name = None if dataset is None else find_dataset(project, dataset).name
+    finished, chosen = project.load_all(Run), promotions(project)
+    latest = {(run.arm, run.dataset.name): run.name for run in finished if not run.partial}
+    promoted = {each.run.name: _promoted(each, chosen[-1]) for each in chosen}
+    found = []
+    for run in sorted([*finished, *unfinished_runs(project)], key=lambda run: run.created_at):
+        if name in (None, run.dataset.name):
+            summary = _summary(project, run)
+            summary.latest = latest.get((run.arm, run.dataset.name)) == run.name
+            summary.promoted = promoted.get(run.name)
+            found.append(summary)
+    return found
+
+
+def _promoted(promotion: Promotion, latest: Promotion) -> Promoted:
+    return Promoted(promotion.created_at, promotion.reason, promotion is latest)
+
+
+def _summary(project: Project, run: Run) -> RunSummary:
+    summary = RunSummary(
+        run=run.name,
+        arm=run.arm,
+        dataset=run.dataset.name,
+        dataset_hash=run.dataset.hash,
+        created_at=run.created_at,
+        provider=run.config.provider,
+        model=run.config.model.model if run.config.model else None,
+        prompt_hash=run.prompt_hash,
+        finished=bool(run.hash),
+        partial=run.partial,
+        repeats=run.repeats,
+        items=run.items,
+        outputs=run.outputs,
+        statuses=run.statuses,
+        spent=run.spent if run.hash else None,
+        cost=run.cost,
+    )
+    if scoring := current_scoring(project, run):
+        primary = scoring.scorers[0]
+        summary.scorer, summary.score = primary.name, scoring.means[primary.name]
+        summary.lower_is_better, summary.is_share = primary.lower_wins, primary.is_share
+        if scoring.labels:
+            summary.labels, summary.labels_hash = scoring.labels.name, scoring.labels.hash
+    return summary
