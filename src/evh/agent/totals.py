@@ -59,10 +59,15 @@ def including(
     return totals
 
 
+def put(books: Books, name: str, sums: Mapping[str, Decimal], at: float) -> None:
+    """Store a total's sums for the day and the month of `at`."""
+    for window, key in _keys(name, at).items():
+        books.put(TOTAL, key, sums[window])
+
+
 def reserve(books: Books, decision: Decided) -> None:
     for name in decision.amounts:
-        for window, key in _keys(name, decision.at).items():
-            books.put(TOTAL, key, decision.totals[name][window])
+        put(books, name, decision.totals[name], decision.at)
 
 
 def release(books: Books, decision: Decided) -> None:
