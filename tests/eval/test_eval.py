@@ -197,7 +197,8 @@ def test_a_huge_answer_is_kept_whole(evh, project):
 def test_evaluating_a_file_imports_no_heavy_library(wide):
     script = (
         "import sys; from evh.cli import main; assert main(sys.argv[1:]) == 0;"
-        "print({'numpy', 'pydantic', 'cedarpy', 'jwt', 'opentelemetry', 'openai', 'asyncio', 'evh.agent'} & {*sys.modules})"
+        "heavy = {'numpy', 'pydantic', 'cedarpy', 'jwt', 'opentelemetry', 'openai', 'asyncio', 'evh.agent'};"
+        "print(heavy & {*sys.modules})"
     )
     done = subprocess.run([sys.executable, "-c", script, "eval", wide, *WIDE], capture_output=True, text=True)
     assert done.stdout.splitlines()[-1] == "set()"
@@ -254,6 +255,8 @@ REFUSALS = {
     "one cost for two arms": (GOOD, [*WIDE, "--cost", "old"], "each of the 2"),
     "cost that is no number": (GOOD, [*WIDE[:-1], "--cost", "new"], "not a number"),
     "repeated id": ("id,q,old\n1,a,x\n1,a,y\n", ["--input", "q", "--output", "old"], "--repeat-by"),
+    "missing score": (TRIALS, [*LONG, "--score-from", "rewad"], "no column 'rewad' in r.csv"),
+    "blank arm": (TRIALS + "2,,0,x,1\n", [*LONG, "--score-from", "reward"], "row 2"),
     "repeated trial": (TRIALS + "1,a,0,x,0\n", [*LONG, "--score-from", "reward"], "two rows for item '1'"),
     "two inputs": (TRIALS + "1,b,0,y,0\n", [*LONG, "--input", "q", "--score-from", "reward"], "different inputs"),
     "score that is no number": (TRIALS + "2,a,0,x,nan\n", [*LONG, "--score-from", "reward"], "not a number"),

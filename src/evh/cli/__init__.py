@@ -1,6 +1,7 @@
 """The command line: parse, call one function, render."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,8 @@ CLOSED_PIPE = 141
 def run() -> None:
     # Work allocates millions of small objects with no cycles, which the default threshold would scan again and again.
     gc.set_threshold(200_000, 20, 20)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8; a terminal shows what it can.
+        sys.stdout.reconfigure(encoding="utf-8" if "--json" in sys.argv else None, errors="replace")
     code = main(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

@@ -38,10 +38,10 @@ class LongRows:
         items: dict[str, Record] = {}
         arms: dict[str, None] = {}
         repeats: dict[str, int] = {}
-        for row in self._rows():
-            key = self._cell(row, _ID, asked.id) or hash_value(row.body)[:20]
-            arm = self._cell(row, _ARM, asked.arm) or ONLY_ARM
-            repeat = self._cell(row, _REPEAT, asked.repeat)
+        for number, row in enumerate(self._rows(), 1):
+            key = self._cell(row, number, _ID, asked.id) or hash_value(row.body)[:20]
+            arm = self._cell(row, number, _ARM, asked.arm) or ONLY_ARM
+            repeat = self._cell(row, number, _REPEAT, asked.repeat)
             arms[arm] = None
             if (item := items.get(key)) is None:
                 item = items[key] = Record(safe_id(key), row.body, {ARMS: {}}, outcome={})
@@ -64,10 +64,10 @@ class LongRows:
         body = {"messages": asked.messages} if asked.messages else {"body": asked.body or asked.id}
         return reader.records({**mapping, **body, "outcome": asked.outcome})
 
-    def _cell(self, row: Record, key: str, column: str | None) -> str:
+    def _cell(self, row: Record, number: int, key: str, column: str | None) -> str:
         value = as_key(row.fields.pop(key, None))
         if column and not value:
-            raise Refused(f"A row of {self._asked.path} has nothing in the column {column!r}.")
+            raise Refused(f"{self._asked.path}, row {number:,} of the data: it has nothing in {column!r}.")
         return value
 
     def _merge(self, item: Record, row: Record, key: str) -> None:

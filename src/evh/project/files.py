@@ -6,7 +6,7 @@ import threading
 import time
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from hashlib import sha256
 from itertools import groupby
@@ -148,17 +148,22 @@ class LineFinder:
                 self._part, self._offset = self._part + 1, 0
 
 
-def write_atomic(path: Path, data: bytes | Iterable[bytes]) -> None:
+def write_atomic(path: Path, data: bytes | Iterable[bytes], scratch: Path | None = None) -> None:
     """Replace a file so that a kill or a full disk leaves the old one or the new one, whole."""
-    temporary = path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}")
+    temporary = (scratch or path.parent) / f".{path.name[:100]}.{os.urandom(6).hex()}"
     try:
         with temporary.open("xb") as file:
             file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.filename == str(temporary):  # The user knows only the file that they named.
+            error.filename = str(path)
+        raise
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
     sync_folder(path.parent)
 
 

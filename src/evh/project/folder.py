@@ -105,11 +105,6 @@ class Project:
         if self.has(kind, name):
             raise _taken(kind, name)
 
-    def create(self) -> None:
-        if not (self.root / MARKER).is_file():
-            make_folder(self.root)
-            write_atomic(self.root / MARKER, f"format = {FORMAT}\n".encode())
-
     @contextmanager
     def lock(self) -> Iterator[None]:
         """The writers' lock. Hold it briefly; a thread that holds it may take it again."""
@@ -242,11 +237,13 @@ class _Batch:
         with self.project.lock():
             for draft in self.drafts:
                 draft._check()
-            self.project.create()
+            if not (marker := self.project.root / MARKER).is_file():
+                write_atomic(marker, f"format = {FORMAT}\n".encode(), self.scratch())
             try:
                 for path, data in self.files.items():
                     make_folder(path.parent)
-                    write_atomic(path, data)
+                    if not path.is_file() or path.read_bytes() != data:
+                        write_atomic(path, data, self.scratch())
                 for draft in self.drafts:
                     draft._publish()
             except OSError as error:

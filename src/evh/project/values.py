@@ -10,6 +10,7 @@ import msgspec
 MISSING: Final[Any] = msgspec.UNSET
 MAX_RECORD_BYTES = 64 * 1024 * 1024
 MAX_NESTING = 200
+PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 
 _INDEX = re.compile(r"-?\d{1,9}")
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
@@ -77,7 +78,7 @@ def as_number(value: Any) -> float:
     """A finite number, also as spreadsheets write one (0,5 or 1,234.5 or $3 or 80%). Raises ValueError."""
     number = value
     if type(value) is str:
-        text = value.strip().replace("\u2212", "-").strip("$€£ \xa0")
+        text = value.translate(PLAIN_DIGITS).strip().strip("$€£ \xa0")
         scale = 100 if text.endswith("%") else 1
         text = re.sub(r"[ \xa0\u202f']", "", text.removesuffix("%"))
         if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):

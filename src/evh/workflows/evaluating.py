@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, count, islice
 from os import PathLike
 from pathlib import Path
@@ -22,6 +23,7 @@ from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import check_name, name_from
 from evh.project.progress import note
 from evh.project.tables import match_column, open_table, table_format
+from evh.project.values import MISSING, lookup
 from evh.runs.config import Config, Recording, with_scorer
 from evh.runs.runner import record_arms
 from evh.scoring import ScorerSpec
@@ -148,9 +150,13 @@ def _check(source: _File, outputs: dict[str, Any], figures: dict[str, list[str]]
             raise Refused(f"{flag} needs one column for each of the {len(outputs)} outputs, in the same order.")
 
 
-def _columns_hint(source: _File) -> str:
+def _columns(source: _File) -> list[str]:
     batches = open_table(source.path, encoding=source.encoding).batches()
-    columns = dict.fromkeys(key for batch in islice(batches, 1) for row in batch.rows() for key in row)
+    return list(dict.fromkeys(key for batch in islice(batches, 1) for row in batch.rows() for key in row))
+
+
+def _columns_hint(source: _File) -> str:
+    columns = _columns(source)
     return f"The columns are: {', '.join(columns)}." if columns else f"{source.path} is empty."
 
 
@@ -219,16 +225,7 @@ def _labels(project: Project, dataset: Dataset, capture: Capture, scorers: list[
 def _recordings(
     source: _File, capture: Capture, outputs: dict[str, str | None], figures: dict[str, list[str]]
 ) -> dict[str, Recording]:
-    first = next(capture.batches("records", Record))
-    rows = [each.fields for each in first]
-    if source.long:
-        rows = [trial["row"] for row in rows for trials in row[ARMS].values() for trial in trials]
-    known = dict.fromkeys(key for row in rows for key in row)
-
-    def path(column: str) -> str:
-        spelt = match_column(column, known) or column
-        return f"fields.{spelt}" if spelt.partition(".")[0] in Record.__struct_fields__ else spelt
-
+    path = partial(_field_path, source, capture)
     recordings = {
         name: Recording(
             capture.name,
@@ -247,6 +244,21 @@ def _recordings(
             raise Refused(f"Two values of {source.arm_by!r} would both be the arm {name_from(arm)!r}.", "Rename one.")
         by_arm[name_from(arm)] = msgspec.structs.replace(shared, trials=f"{ARMS}.{arm}")
     return by_arm
+
+
+def _field_path(source: _File, capture: Capture, column: str) -> str:
+    """Where a column ended up in the records, spelt as the file spells it."""
+    known: dict[str, None] = {}
+    for records in capture.batches("records", Record):
+        rows = [each.fields for each in records]
+        if source.long:
+            rows = [trial["row"] for row in rows for trials in row[ARMS].values() for trial in trials]
+        known.update(dict.fromkeys(chain(*rows)))
+        spelt = match_column(column, known)
+        if spelt and any(lookup(row, spelt) is not MISSING for row in rows):
+            return f"fields.{spelt}" if spelt.partition(".")[0] in Record.__struct_fields__ else spelt
+    inner = [f"{key}.{step}" for key, value in rows[0].items() if isinstance(value, dict) for step in value]
+    raise unknown("column", column, dict.fromkeys([*_columns(source), *inner]), str(source.path))
 
 
 def _baseline_first(arms: dict[str, Recording], baseline: str | None) -> dict[str, Recording]:

@@ -17,6 +17,7 @@ from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import Link, Manifest
 from evh.project.progress import progress
 from evh.runs import Run, Scoring
+from evh.runs.deploying import Promotion
 from evh.scoring import Output
 
 NAMED_FAULTS = 50  # in one thing
@@ -72,6 +73,7 @@ class _Checks:
             Reference: self._reference,
             Run: self._run,
             Scoring: self._scoring,
+            Promotion: lambda promotion: self._link(Run, promotion.run),
         }
 
     def folder(self) -> Iterator[str]:
