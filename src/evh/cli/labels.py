@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 from cyclopts import Parameter
 
-from evh.cli.options import Options
+from evh.cli.options import Options, Several
 from evh.cli.terminal import count, say, show_table
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 SetName = Annotated[str, Parameter(name="--set")]
 
-_COUNTS = {"changed": "with a changed body", "missing": "not in the capture"}
+_COUNTS = {"changed": "with a changed body", "missing": "not in the capture", "not_run": "not run"}
 
 
 def label_from_capture(
@@ -54,6 +54,123 @@ def label_from_capture(
     )
     show_labels(made, options)
     options.suggest("arm-from-capture", "--dataset-id", made.dataset.name, "--as", "production", "--field", "output")
+
+
+def label_sheet(
+    *,
+    dataset_id: str | None = None,
+    items: Literal["all", "unlabelled", "disagree"] = "all",
+    item: Several = None,
+    runs: Several = None,
+    sample: int | None = None,
+    seed: int = 0,
+    out: Path,
+    force: bool = False,
+    options: Options = Options(),
+) -> None:
+    """Write a CSV file for people to label in a spreadsheet.
+
+    Example: evh label-sheet --dataset-id alerts_v1 --items all --sample 50 --out review.csv
+
+    Parameters
+    ----------
+    dataset_id
+        The dataset. Default: the only one.
+    items
+        Every item, those that no set labels, or those on which the runs disagree.
+    item
+        Of those, only these.
+    runs
+        Show these runs' outputs. With just one, the labels are kept as made for that run.
+    sample
+        Draw this many rows at random.
+    seed
+        The sample's seed.
+    out
+        The file to write.
+    force
+        Replace it even if someone has written in it.
+    """
+    from evh.workflows import label_sheets
+
+    made = label_sheets.label_sheet(
+        dataset_id,
+        out,
+        items=items,
+        ids=item or (),
+        runs=runs or (),
+        sample=sample,
+        seed=seed,
+        force=force,
+        project=options.project,
+    )
+    options.show(made, lambda _: say(f"Wrote {count(made.rows, 'row')} to {out}. Fill in the column `label`."))
+    options.suggest("label-import", out, "--dataset-id", made.dataset, "--set", "reviewed", "--by", "YOUR_NAME")
+
+
+def label_import(
+    file: Path,
+    *,
+    dataset_id: str | None = None,
+    name: SetName,
+    by: str,
+    id: str = "id",
+    label: str = "label",
+    run: str | None = None,
+    encoding: str | None = None,
+    options: Options = Options(),
+) -> None:
+    """Read people's labels from a label sheet, or from any table with ids and labels.
+
+    Example: evh label-import review.csv --dataset-id alerts_v1 --set reviewed --by maya
+
+    Parameters
+    ----------
+    file
+        The table. A blank label is no label; several answers are a JSON list, or stand in `label 2` and so on.
+    dataset_id
+        The dataset. Default: the only one.
+    name
+        The new label set's name.
+    by
+        Who labelled it.
+    id
+        The column of ids, in a file of your own.
+    label
+        The column of labels.
+    run
+        The labels are verdicts on this run's outputs. A sheet that showed one run says so itself.
+    encoding
+        The file's encoding, if it is not UTF-8, UTF-16 or Windows text.
+    """
+    from evh.workflows.label_importing import import_labels
+
+    made = import_labels(
+        file, dataset_id, name, by=by, id=id, label=label, run=run, encoding=encoding, project=options.project
+    )
+    show_labels(made, options)
+    options.suggest("labels", "--dataset-id", made.dataset.name)
+
+
+def label_from_run(*, run: str, name: SetName, dataset_id: str | None = None, options: Options = Options()) -> None:
+    """Take a run's decisions as a model's labels. Outputs that failed or were cut off label nothing.
+
+    Example: evh label-from-run --run large_model --set large
+
+    Parameters
+    ----------
+    run
+        A run's id, or an arm for its latest whole run.
+    name
+        The new label set's name.
+    dataset_id
+        The dataset. Default: the only one that has this run.
+    """
+    from evh.workflows import run_labels
+
+    made = run_labels.label_from_run(run, name, dataset=dataset_id, project=options.project)
+    show_labels(made, options)
+    options.suggest("labels", "--dataset-id", made.dataset.name)
 
 
 def reference_promote(
@@ -141,4 +258,5 @@ def _show_confusion(pair: "SetPair", *, whole: bool) -> None:
 def show_labels(made: "LabelSet", options: Options) -> None:
     counts = ", ".join(f"{number:,} {_COUNTS.get(kind, kind)}" for kind, number in made.counts.items() if number)
     summary = f"Label set {made.name} ({made.source}): {counts or count(made.labelled, 'label')}."
+    summary += " It is a random sample." * made.random_sample
     options.show(made.counts | msgspec.to_builtins(made), lambda _: say(summary, wrap=True))

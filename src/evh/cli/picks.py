@@ -1,5 +1,6 @@
 """Commands for picks, and for the version that is made of them."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from evh.project.values import as_text
 
 if TYPE_CHECKING:
     from evh.views.listings import PickGroup
+    from evh.workflows.suggesting import Suggestions
 
 PREVIEW = 60
 
@@ -26,6 +28,9 @@ def pick(
     note: str | None = None,
     by: str | None = None,
     drop: bool = False,
+    suggest: int | None = None,
+    runs: Several = None,
+    labels: str | None = None,
     options: Options = Options(),
 ) -> None:
     """Set items aside for a later version of a dataset.
@@ -48,9 +53,28 @@ def pick(
         Who picked them. Default: your login name.
     drop
         End their wait.
+    suggest
+        Pick nothing, but propose this many rows: those with most signals, unlike each other and unlike the target.
+    runs
+        With --suggest, the runs whose signals count. Default: every arm.
+    labels
+        With --suggest, the set that says what is wrong.
     """
     from evh import datasets
 
+    if suggest is not None:
+        from evh.workflows.suggesting import suggest_picks
+
+        if item or drop or tag or note or by or len(targets or ()) > 1:
+            raise Refused("--suggest picks nothing, so it takes only --dataset-id, --runs, --labels and one --for.")
+        target = targets[0] if targets else None
+        found = suggest_picks(suggest, dataset_id, runs or (), target=target, labels=labels, project=options.project)
+        if found.command and options.project:
+            found.command += f" --project {shlex.quote(str(options.project))}"
+        options.show(found, _show_suggestions)
+        return
+    if runs or labels:
+        raise Refused("--runs and --labels go with --suggest.")
     lines = datasets.pick(
         dataset_id,
         item or (),
@@ -65,6 +89,12 @@ def pick(
     aim = f" for {', '.join(lines[0].targets)}" if lines[0].targets else ", with no target yet"
     options.show(lines, lambda _: say(f"Dropped {what}." if drop else f"Picked {what}{aim}."))
     options.suggest("picks")
+
+
+def _show_suggestions(found: "Suggestions") -> None:
+    for each in found.suggestions:
+        say(f"{each.id}: {'; '.join(each.reasons)}", wrap=True)
+    say(f"\nTo pick them:\n{found.command}" if found.command else f"No row of {found.dataset} is left to pick.")
 
 
 def picks(

@@ -94,15 +94,16 @@ def inspect(
     )
     asked = (wrong or wrong_against, disagree, split, new_vs, unlabelled)
     signals = tuple(name for name, on in zip(SIGNALS, asked, strict=True) if on)
+    limit = max(limit, len(item)) if item and limit > 0 else limit
     selection = Selection(
         signals=signals, where=tuple(where or ()), items=tuple(item or ()), by=by, sort=sort, limit=limit
     )
     result = inspector.sheet(selection)
     if csv:
-        from evh.project.files import write_atomic
+        from evh.project.spreadsheets import write_csv
         from evh.views.sheet_csv import sheet_csv
 
-        write_atomic(csv, sheet_csv(inspector, selection))
+        write_csv(csv, sheet_csv(inspector, selection))
         note(f"Wrote {count(result.matched, 'row')} to {csv}.")
     options.show(result, lambda each: show_sheet(each, in_full=bool(item), classes=classes))
     if result.rows and signals:

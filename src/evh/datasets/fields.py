@@ -9,7 +9,7 @@ import msgspec
 
 from evh.project import Refused
 from evh.project.errors import unknown
-from evh.project.values import as_key, as_number, is_blank
+from evh.project.values import as_key, as_number, as_text, is_blank
 
 FieldType = Literal["text", "url", "choice", "number", "boolean", "time"]
 OUTCOME = "outcome."  # A field set may also declare a record's outcomes, to say which are choices.
@@ -79,9 +79,12 @@ class FieldTypes:
         return dict(sorted({**inferred, **self._declared}.items()))
 
     def _check(self, name: str, ids: list[str], rows: list[dict[str, Any]]) -> None:
-        field = self._declared[name]
+        field, fitting = self._declared[name], set[str]()
         for item_id, row in zip(ids, rows, strict=True):
-            if not is_blank(value := row.get(name)) and not _fits(field, value):
+            if (text := as_text(value := row.get(name))) in fitting:
+                continue
+            fitting.add(text)
+            if not is_blank(value) and not _fits(field, value):
                 wanted = f"one of {', '.join(field.values)}" if field.values else f"a {field.type}"
                 raise Refused(
                     f"Item {item_id!r} has {as_key(value)[:60]!r} in the field {name!r}, which must be {wanted}.",

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from evh.captures import Capture
-from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset
+from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset, origin_capture
 from evh.datasets.freezing import freeze
 from evh.datasets.where import Where, record_reader, require_path
 from evh.importers.record import Record
@@ -123,8 +123,8 @@ def find_capture(project: Project, capture: Capture | str | None, dataset: Datas
     """A capture by name. With no name, the one that `dataset` was made from, else the project's only one."""
     if capture is not None:
         return capture if isinstance(capture, Capture) else project.load(Capture, capture)
-    origin = dataset.made_from.capture if dataset and dataset.made_from else None
-    names = [origin.name] if origin else project.names(Capture)
+    origin = origin_capture(project, dataset)("") if dataset else None
+    names = [origin] if origin else project.names(Capture)
     if len(names) != 1:
         raise Refused("Say which capture to read.", f"Captures: {listed(names) or 'none yet; see `evh capture`'}.")
     note(f"Using the capture {names[0]}.")

@@ -140,9 +140,12 @@ class Labels:
 
     @property
     def column(self) -> Sequence[Accepts | None]:
-        first, *rest = (aligned(each, self._dataset) for each in self.sets)
-        return self._dataset.remember(
-            self.hash, lambda: [next(filter(None, row), None) for row in zip(first, *rest, strict=True)]
+        def joined() -> Sequence[Accepts | None]:
+            columns = [aligned(each, self._dataset) for each in self.sets]
+            return [next(filter(None, row), None) for row in zip([None] * self._dataset.items, *columns, strict=True)]
+
+        return (
+            aligned(self.sets[0], self._dataset) if len(self.sets) == 1 else self._dataset.remember(self.hash, joined)
         )
 
 

@@ -115,8 +115,10 @@ def list_datasets(*, project: ProjectLike = None) -> list[DatasetEntry]:
     return entries
 
 
-def _shared(thing: msgspec.Struct, entry: type[msgspec.Struct]) -> dict[str, Any]:
-    return {name: getattr(thing, name) for name in entry.__struct_fields__ if name in thing.__struct_fields__}
+def _shared(thing: msgspec.Struct, entry: type[msgspec.Struct], *apart: str) -> dict[str, Any]:
+    """What an entry takes from a stored thing as it is."""
+    names = set(entry.__struct_fields__).intersection(thing.__struct_fields__).difference(apart)
+    return {name: getattr(thing, name) for name in names}
 
 
 def _origin(dataset: Dataset) -> Origin | None:
@@ -143,8 +145,9 @@ def list_label_sets(dataset: str | None = None, *, project: ProjectLike = None) 
     references = list(filter(None, (current_reference(project, name) for name in datasets)))
     entries = [
         SetEntry(
-            **_shared(each, SetEntry)
-            | {"dataset": each.dataset.name, "made_from": {role: link.name for role, link in each.made_from.items()}},
+            **_shared(each, SetEntry, "dataset", "made_from"),
+            dataset=each.dataset.name,
+            made_from={role: link.name for role, link in each.made_from.items()},
             items=(datasets.get(each.dataset.name) or project.load(Dataset, each.dataset.name)).items,
             reference_for={ref.dataset.name: ref.tier for ref in references if each.link() in ref.labels},
         )

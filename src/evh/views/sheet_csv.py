@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from evh.datasets import Dataset, Item
+from evh.datasets.fields import OUTCOME
 from evh.labels import aligned
-from evh.project.progress import progress
-from evh.project.spreadsheets import cell, csv_bytes
+from evh.project.spreadsheets import Columns, cell, table_bytes
 from evh.runs.layout import Layout
 from evh.scoring import Output
 from evh.views.columns import Column
@@ -12,33 +13,32 @@ from evh.views.rows import winners
 from evh.views.shapes import Selection
 from evh.views.sheet import Inspector
 
-ROWS_AT_ONCE = 2000
-
 
 def sheet_csv(inspector: Inspector, selection: Selection) -> Iterator[bytes]:
-    return csv_bytes(_rows(inspector, inspector.matching(selection)))
+    return table_bytes(inspector.matching(selection), lambda positions: _columns(inspector, positions))
 
 
-def _rows(inspector: Inspector, matched: Sequence[int]) -> Iterator[Sequence[str]]:
-    with progress("Writing the CSV", len(matched)) as task:
-        for start in range(0, len(matched) or 1, ROWS_AT_ONCE):
-            columns = list(_columns(inspector, matched[start : start + ROWS_AT_ONCE]))
-            if not start:
-                yield [cell(heading) for heading, _ in columns]
-            yield from zip(*(cells for _, cells in columns), strict=True)
-            task.done = start
+def input_columns(dataset: Dataset, items: Sequence[Item]) -> Iterator[Columns]:
+    yield "input", [cell(item.body) for item in items]
+    for name in dataset.fields:
+        if not (name.startswith(OUTCOME) and dataset.fields[name].declared):
+            yield f"field: {name}", [cell(item.fields.get(name)) for item in items]
 
 
-def _columns(inspector: Inspector, positions: Sequence[int]) -> Iterator[tuple[str, list[str]]]:
+def output_column(column: Column, positions: Sequence[int], outputs: Sequence[Output] | None = None) -> Columns:
+    if outputs is None:
+        outputs = column.run.take("outputs", column.layout.lines_of(positions), Output)
+    return f"{column.name}: output", _by_item(column.layout, positions, [each.output for each in outputs])
+
+
+def _columns(inspector: Inspector, positions: Sequence[int]) -> Iterator[Columns]:
     grid, flags = inspector.grid, inspector.signals.all().items()
     items = grid.dataset.items_at(positions)
     yield "id", [cell(item.id) for item in items]
     yield "signals", [" ".join([name for name, column in flags if column[at]]) for at in positions]
     if grid.dataset.picked:
         yield "picked", [cell(item.picked) for item in items]
-    yield "input", [cell(item.body) for item in items]
-    for name in grid.dataset.fields:
-        yield f"field: {name}", [cell(item.fields.get(name)) for item in items]
+    yield from input_columns(grid.dataset, items)
     for each in grid.sets:
         labels = aligned(each, grid.dataset)
         yield f"label: {each.name} ({each.source})", [_one_or_list(labels[at] or []) for at in positions]
@@ -47,10 +47,10 @@ def _columns(inspector: Inspector, positions: Sequence[int]) -> Iterator[tuple[s
     yield "winners", [cell(" ".join(winners(grid, at))) for at in positions]
 
 
-def _run_columns(inspector: Inspector, column: Column, positions: Sequence[int]) -> Iterator[tuple[str, list[str]]]:
+def _run_columns(inspector: Inspector, column: Column, positions: Sequence[int]) -> Iterator[Columns]:
     layout = column.layout
     outputs = column.run.take("outputs", layout.lines_of(positions), Output)
-    yield f"{column.name}: output", _by_item(layout, positions, [each.output for each in outputs])
+    yield output_column(column, positions, outputs)
     if column.primary.path or column.primary.extract:
         yield f"{column.name}: decision", _by_item(layout, positions, column.decisions_of(outputs))
     if column.run.statuses.keys() != {"ok"}:

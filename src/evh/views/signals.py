@@ -66,7 +66,8 @@ class Signals:
         if (other := self._grid.new_vs) is None:
             return {}
         shared = [name for name in self._grid.dataset.fields if name in other.fields]
-        closed = {name for name in shared if other.fields[name].type in ("choice", "boolean")}
+        kinds = {name: {other.fields[name].type, self._grid.dataset.fields[name].type} for name in shared}
+        closed = {name for name in shared if not kinds[name].isdisjoint(("choice", "boolean"))}
         seen = _values_in(other, shared, lambda name: name in closed)
         for earlier in versions(self._grid.project, other)[1:]:
             for name, values in _values_in(earlier, seen, lambda _: True).items():

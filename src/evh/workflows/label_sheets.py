@@ -1,0 +1,113 @@
+"""Writing a sheet for people to label."""
+
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from evh.datasets import find_dataset
+from evh.labels import Labels, sheets
+from evh.project import Project, Refused
+from evh.project.errors import unknown
+from evh.project.spreadsheets import Columns, cell, table_bytes, write_csv
+from evh.project.tables import read_rows
+from evh.project.values import is_blank
+from evh.runs import find_runs
+from evh.views.grid import Grid
+from evh.views.shapes import Selection, Subject
+from evh.views.sheet import Inspector
+from evh.views.sheet_csv import input_columns, output_column
+
+Which = Literal["all", "unlabelled", "disagree"]
+
+
+class LabelSheet(msgspec.Struct):
+    file: str
+    dataset: str
+    rows: int
+    runs: list[str]
+    random_sample: bool  # whether it will count as one, once nearly every row is labelled
+
+
+def label_sheet(
+    dataset: str | None,
+    out: str | PathLike[str],
+    *,
+    items: Which = "all",
+    ids: Sequence[str] = (),
+    runs: Sequence[str] = (),
+    sample: int | None = None,
+    seed: int = 0,
+    force: bool = False,
+    project: Project | str | PathLike[str] | None = None,
+) -> LabelSheet:
+    """Write items to a CSV file with an empty `label` column, beside the outputs of `runs`.
+
+    It shows no other labels and no scores, so that they cannot sway whoever labels it.
+    """
+    project, path = Project.find(project), Path(out)
+    if items not in ("all", "unlabelled", "disagree"):
+        raise unknown("choice of items", items, ["all", "unlabelled", "disagree"])
+    if sample is not None and sample < 1:
+        raise Refused(f"--sample is {sample}, and must be a number of rows, at least 1.")
+    _check_target(path, force)
+    grid = _grid(project, dataset, [runs] if isinstance(runs, str) else runs, items)
+    signals = () if items == "all" else (items,)
+    positions = Inspector(grid).matching(Selection(signals=signals, items=tuple(ids)))
+    fair = sheets.unpicked(grid.dataset) if items == "all" and not ids else []
+    if sample is not None:
+        positions = sheets.sample(grid.dataset, fair or positions, sample, seed)
+    if not positions:
+        what = "is unlabelled" if items == "unlabelled" else "has runs that disagree"
+        raise Refused(f"No {'such ' * bool(ids)}item of {grid.dataset.name!r} {what}, so there is nothing to label.")
+    shown = [column.run for column in grid.columns]
+    origin = sheets.Origin(
+        size=min(sample or len(fair), len(fair)) or None,
+        seed=seed,
+        run=shown[0].hash[: sheets.RUN_DIGITS] if len(shown) == 1 else None,
+    )
+    write_csv(path, table_bytes(positions, lambda some: _columns(grid, some, str(origin))))
+    return LabelSheet(str(path), grid.dataset.name, len(positions), [run.name for run in shown], bool(fair))
+
+
+def _grid(project: Project, dataset: str | None, runs: Sequence[str], items: Which) -> Grid:
+    wanted = bool(runs) or items == "disagree"
+    found, shown = find_runs(project, runs, dataset) if wanted else (find_dataset(project, dataset), [])
+    if items == "disagree" and len(shown) < 2:
+        raise Refused("It takes two runs to disagree.", "Name them with --runs A,B. See: evh runs")
+    return Grid(project, found, shown, Subject(), Labels([], found))
+
+
+def _check_target(path: Path, force: bool) -> None:
+    if path.suffix.lower() != ".csv":
+        raise Refused(f"A label sheet is a CSV file, so {path} should end in .csv.")
+    if force or not path.is_file():
+        return
+    try:
+        untouched = all(
+            sheets.KEY in row and is_blank(row.get(sheets.LABEL)) and is_blank(row.get(sheets.NOTE))
+            for _, row in read_rows(path)
+        )
+    except Refused:
+        untouched = False
+    if not untouched:
+        raise Refused(f"{path} exists, and may hold someone's work.", "Choose another --out, or add --force.")
+
+
+def _columns(grid: Grid, positions: Sequence[int], origin: str) -> Iterator[Columns]:
+    items = grid.dataset.items_at(positions)
+    yield sheets.ID, [cell(item.id) for item in items]
+    yield from input_columns(grid.dataset, items)
+    if grid.dataset.remember("has links", lambda: _has_links(grid)):
+        yield "link", [cell(item.source) for item in items]
+    for column in grid.columns:
+        yield output_column(column, positions)
+    yield sheets.LABEL, [""] * len(items)
+    yield sheets.NOTE, [""] * len(items)
+    yield sheets.KEY, [sheets.item_key(item.id, item.sha256) + origin for item in items]
+
+
+def _has_links(grid: Grid) -> bool:
+    return any(item.source for item in next(grid.dataset.item_batches()))

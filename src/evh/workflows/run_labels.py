@@ -1,0 +1,49 @@
+"""Taking a run's answers as labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+from evh.labels import Accepts, LabelSet
+from evh.labels.sets import set_name, write_labels
+from evh.project import Project, Refused
+from evh.project.values import as_key, is_blank
+from evh.runs import find_runs
+from evh.scoring import Output
+from evh.views.columns import Column
+
+
+def label_from_run(
+    run: str, name: str, *, dataset: str | None = None, project: Project | str | PathLike[str] | None = None
+) -> LabelSet:
+    """Make a `model` set of a run's decisions. Only a whole answer labels its item; of repeats, the commonest does."""
+    project = Project.find(project)
+    items, (found, *others) = find_runs(project, [run], dataset)
+    if others:
+        raise Refused("Name one run at a time.")
+    full_name, column = set_name(project, items, name), Column(project, found, items, found.arm)
+    answers: list[Accepts | None] = []
+    for outputs in found.batches("outputs", Output):
+        decided = zip(outputs, column.decisions_of(outputs), strict=True)
+        answers += [[said] if output.status == "ok" and not is_blank(said) else None for output, said in decided]
+    labels = answers if column.layout.one_each else column.layout.by_item(answers, _commonest, None)
+    if not (labelled := sum(map(bool, labels))):
+        raise Refused(f"The run {found.name} has no whole answer, so it labels nothing.")
+    made = LabelSet(
+        name=full_name,
+        dataset=items.link(),
+        source="model",
+        by=", ".join(found.models) or found.arm,
+        counts={"labelled": labelled, "unanswered": found.items - labelled, "not_run": items.items - found.items},
+        made_from={"run": found.link()},
+    )
+    return write_labels(project, made, items, labels)
+
+
+def _commonest(tries: Sequence[Accepts | None]) -> Accepts | None:
+    """Tries that are evenly divided settle nothing."""
+    answers: list[Any] = [each[0] for each in tries if each]
+    classes = [as_key(each).casefold() for each in answers]
+    top = Counter(classes).most_common(2)
+    return None if not top or (top[1:] and top[0][1] == top[1][1]) else [answers[classes.index(top[0][0])]]
