@@ -3,8 +3,8 @@
 # Group -> (command, function under evh.cli, summary)
 COMMANDS: dict[str, list[tuple[str, str, str]]] = {
     "Start here": [
-        ("demo", "start:demo", "Walk through a small synthetic project, offline."),
-        ("eval", "start:evaluate", "Score the outputs recorded in a file, and compare them."),
+        ("demo", "demo:demo", "Walk through a small synthetic project, offline."),
+        ("eval", "evaluate:evaluate", "Score the outputs recorded in a file, and compare them."),
     ],
     "Capture": [
         ("capture", "captures:capture", "Read production's records into a capture."),

@@ -1,4 +1,4 @@
-"""The two commands to start with."""
+"""The command that goes from one file to a scored sheet."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
