@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from evh.runs.metrics import MetricResult
     from evh.stats import ClassReport
-    from evh.views.shapes import Footer, Sheet
+    from evh.views.shapes import Footer, JudgeNote, Sheet
 
 VERDICTS = {
     "better": ("▲ better", "bold green"),
@@ -29,6 +29,8 @@ FAULTS = {
     "scorer_failed": "that the scorer failed on",
     "unreadable_verdict": "with an unreadable verdict",
     "no_score": "with no score",
+    "not_judged": "not judged",
+    "nothing_to_judge": "with nothing to judge by",
     "unlabelled": "with no label",
 }
 
@@ -143,7 +145,28 @@ def _remarks(sheet: "Sheet", run: "Footer", numbers: Numbers) -> Iterator[str]:
     for name, mean in run.other_scores.items():
         plain = Numbers(False)
         yield f"{name}: {plain.mean(mean.mean)} ({plain.span(mean.low, mean.high)}), {mean.scored:,}/{mean.total:,}"
+    for judge in run.judges:
+        yield from judge_lines(judge, numbers if judge.scorer not in run.other_scores else Numbers(False))
     yield from map(metric_line, run.metrics)
+
+
+def judge_lines(judge: "JudgeNote", numbers: Numbers) -> Iterator[str]:
+    name, people = judge.scorer, judge.calibration
+    if judge.is_rival:
+        yield f"{name}: the others are judged against this run, which ties with itself"
+        return
+    if judge.rescore:
+        yield f"{name}: not judged yet; run: {judge.rescore}"
+        return
+    if judge.against:
+        yield f"{name}: judged against {judge.against}; a win is 1 and a tie 0.5"
+    if people is None:
+        yield f"{name}: not calibrated"
+        return
+    kappa = "" if people.kappa is None else f", kappa {people.kappa:.2f}"
+    yield f"{name}: agrees with people on {people.agreed:.1%} of {people.items:,} ({people.labels}){kappa}"
+    if mean := people.corrected:
+        yield f"{name}: corrected by their labels, {numbers.mean(mean.mean)} ({numbers.span(mean.low, mean.high)})"
 
 
 def metric_line(metric: "MetricResult") -> str:

@@ -145,7 +145,7 @@ class ApiModel:
             "address": "Check the model's name and base_url.",
             "setting": "Check the model's settings.",
         }.get(failure.kind)
-        return ModelUnusable(f"{message} {advice}") if advice else ModelError(message)
+        return ModelUnusable(f"{message} {advice}") if advice else ModelError(message, unreached=failure.unreached)
 
 
 def _encode(value: object) -> bytes:

@@ -36,7 +36,8 @@ class Connection:
                 )
         except Exception as error:
             if isinstance(error.__cause__, httpx2.TransportError):
-                return Failure("temporary", str(error.__cause__))
+                slow = isinstance(error.__cause__, httpx2.ReadTimeout)
+                return Failure("temporary", str(error.__cause__), unreached=not slow)
             if (response := getattr(error, "response", None)) is None:
                 raise
             return read_failure(response.status_code, response.headers, response.text)

@@ -48,6 +48,7 @@ class Failure(NamedTuple):
     kind: Kind
     text: str  # may repeat a secret
     retry_after: float | None = None
+    unreached: bool = False
 
     def pause(self, retries_made: int) -> float | None:
         """The seconds to wait before the next try, or None if there should be none."""

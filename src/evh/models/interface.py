@@ -64,6 +64,10 @@ class Model(Protocol):
 class ModelError(Exception):
     """This call failed, even after retries. Others may work."""
 
+    def __init__(self, message: str, *, unreached: bool = False) -> None:
+        super().__init__(message)
+        self.unreached = unreached  # The connection failed, so the server may be gone.
+
 
 class ModelUnusable(ModelError):
     """No call can work until a person acts: a bad key, an exhausted quota, an unknown model."""

@@ -13,6 +13,8 @@ from evh.project.errors import Refused
 Provider = Literal["openai", "anthropic"]
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
+TIMEOUT, RETRIES = 600.0, 4
+
 _SHORT_FORM = re.compile(r"(?P<provider>openai|anthropic):(?P<model>.+?)(?:@(?P<base_url>\w+://.*))?")
 _ADDRESS_IN_NAME = re.compile(
     r"://|@(localhost|[\d.]{7,}(/|$)|[\w.-]+:\d)"
@@ -44,8 +46,8 @@ class ModelSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     seed: int | None = None
     stop: str | tuple[str, ...] | None = None
     params: dict[str, Any] = {}
-    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 600.0
-    retries: Annotated[int, Meta(ge=0)] = 4
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = TIMEOUT
+    retries: Annotated[int, Meta(ge=0)] = RETRIES
     price: Price | None = None
 
     def __post_init__(self) -> None:
@@ -60,6 +62,11 @@ class ModelSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
             )
         if self.provider == "anthropic" and (self.seed is not None or self.max_tokens_field):
             raise Refused("seed and max_tokens_field are for the provider openai only.")
+
+    @property
+    def behaviour(self) -> "ModelSpec":
+        """Without the settings that have no effect on answers."""
+        return msgspec.structs.replace(self, api_key_env=None, timeout=TIMEOUT, retries=RETRIES, price=None)
 
     @classmethod
     def parse(cls, text: str) -> "ModelSpec":

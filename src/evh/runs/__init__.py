@@ -1,9 +1,9 @@
 """Runs: an arm's outputs on one dataset, and their scores."""
 
 from evh.runs.config import Config, load_config
+from evh.runs.rescoring import rescore
 from evh.runs.run import Result, Run, Scoring, find_runs, scorings
 from evh.runs.runner import arm_from_capture, dry_run, run_arm
-from evh.runs.scores import rescore
 
 __all__ = [
     "Config",

@@ -2,14 +2,15 @@
 
 import inspect
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 import msgspec
 
-from evh.datasets import Item
+from evh.datasets import Dataset, Item
 from evh.project import Refused
+from evh.project.errors import unknown
 from evh.project.hashing import hash_value
 from evh.project.plugins import describe_failure
 from evh.project.values import is_blank
@@ -24,10 +25,15 @@ class Question(NamedTuple):
     key: str
 
 
+class Unreached(Output):
+    """A call that failed for want of a connection."""
+
+
 class Arm:
     """A system that is asked. `ask` is plain or async; it returns a failure as an output, and raises only to stop."""
 
     concurrency = 8
+    max_tokens: int | None = None
     ask: Callable[[Question], Any]
     answers_hash: str
     fields: list[str]
@@ -39,7 +45,10 @@ class Arm:
         """Refuse if no call could work."""
 
     def cost_at_most(self, question: Question) -> float:
-        raise Refused("--max-cost needs a model with a price, and this arm is not one.")
+        raise Refused(
+            "--max-cost needs a model with a price, and this arm is not one.",
+            "To cap only a judge, run the arm without it, then: evh rescore --config NAME --max-cost USD",
+        )
 
     def estimate(self, question: Question) -> tuple[int, float | None] | None:
         """For a dry run: about how many input tokens, and the most that the call could cost."""
@@ -91,8 +100,14 @@ def _answered(question: Question, answer: Any, start: float) -> Output:
     return Output(question.item.id, answer, "empty" if is_blank(answer) else "ok", question.repeat, latency=latency)
 
 
-def failed(question: Question, error: str) -> Output:
-    return Output(question.item.id, None, "failed", question.repeat, error=error.encode(errors="replace").decode())
+def check_fields(dataset: Dataset, names: Iterable[str]) -> None:
+    for name in names:
+        if not any(name == field or name.startswith(f"{field}.") for field in dataset.fields):
+            raise unknown("field", name, dataset.fields, f"the dataset {dataset.name!r}")
+
+
+def failed(question: Question, error: str, kind: type[Output] = Output) -> Output:
+    return kind(question.item.id, None, "failed", question.repeat, error=error.encode(errors="replace").decode())
 
 
 def as_json(value: Any) -> Any:

@@ -1,13 +1,18 @@
 """Making many calls at once, under a cost cap, and handing over each result as it arrives."""
 
 import inspect
+import resource
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from evh.project import Stopped
+from evh.project.progress import note
+
+SPARE_FILES = 64
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -78,6 +83,7 @@ class Queue(Generic[J, R]):
 
 def call_all(queue: Queue[J, R], call: Callable[[J], Any], concurrency: int) -> None:
     """Work through a queue with `call`, which is a plain function or an async one."""
+    concurrency = _room_for(concurrency)
     try:
         if inspect.iscoroutinefunction(call):
             _in_threads(lambda: _in_tasks(queue, call, concurrency), 1, queue)  # A notebook's own loop is running.
@@ -86,6 +92,20 @@ def call_all(queue: Queue[J, R], call: Callable[[J], Any], concurrency: int) -> 
         queue.check()
     finally:
         queue.close()
+
+
+def _room_for(concurrency: int) -> int:
+    """Each call holds a socket, and the usual limit on open files is as low as 256."""
+    (soft, hard), wanted = resource.getrlimit(resource.RLIMIT_NOFILE), 2 * concurrency + SPARE_FILES
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return concurrency
+    with suppress(ValueError, OSError):
+        raised = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
+        soft = raised
+    if (room := max(soft - SPARE_FILES, 1)) < concurrency:
+        note(f"The system allows {soft:,} open files, so {room:,} calls are made at once.")
+    return min(room, concurrency)
 
 
 def _in_threads(work: Callable[[], None], count: int, queue: Queue[J, R]) -> None:

@@ -15,6 +15,7 @@ from evh.project.yamlfiles import check_shape, read_yaml
 from evh.scoring import ScorerSpec, parse_scorer, parse_scorers
 
 MODEL_PROVIDERS = ("openai", "anthropic")
+MOST_AT_ONCE = 4096
 
 
 class Recording(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -37,7 +38,7 @@ class Config(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     adapter: str | None = None  # from the project's root
     scorers: list[ScorerSpec] = []
     fields: list[str] = []  # those that the arm may see
-    concurrency: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    concurrency: Annotated[int, msgspec.Meta(ge=1, le=MOST_AT_ONCE)] | None = None
     params: dict[str, Any] = {}
     system: str | None = None
     prompt: str | None = None

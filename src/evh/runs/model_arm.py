@@ -3,8 +3,6 @@
 import time
 from contextlib import suppress
 
-import msgspec
-
 from evh.datasets import Item
 from evh.models import (
     Message,
@@ -19,12 +17,10 @@ from evh.models import (
 from evh.project import Refused, Stopped
 from evh.project.hashing import hash_value
 from evh.project.values import MISSING, parse_json
-from evh.runs.arms import Arm, Question, failed
+from evh.runs.arms import Arm, Question, Unreached, failed
 from evh.runs.config import Config
 from evh.runs.prompts import Template
 from evh.scoring import Output
-
-_NO_EFFECT_ON_ANSWERS = ("api_key_env", "timeout", "retries", "price")
 
 
 class ModelArm(Arm):
@@ -38,7 +34,7 @@ class ModelArm(Arm):
         if not self._prompt.has_slots and not (self._system and self._system.has_slots):
             raise Refused("The prompt has no slot, so every item would get the same one.", "Put {{ input }} in it.")
         self.fields = [*config.fields, *self._prompt.fields, *(self._system.fields if self._system else ())]
-        model = {k: v for k, v in msgspec.to_builtins(config.model).items() if k not in _NO_EFFECT_ON_ANSWERS}
+        model, self.max_tokens = config.model.behaviour, self._model.max_tokens
         self.answers_hash = hash_value([model, self._model.endpoint.shown, config.system, config.prompt, config.tools])
         self.ask = self._ask
 
@@ -75,7 +71,7 @@ class ModelArm(Arm):
         except ModelUnusable as error:
             raise Stopped(str(error), "The answers so far are saved. Run the same command to carry on.") from None
         except ModelError as error:
-            return failed(question, str(error))
+            return failed(question, str(error), Unreached if error.unreached else Output)
         return _output(question, reply, round(time.perf_counter() - start, 6))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import nsmallest
-from math import fsum
 from pathlib import Path
 
 from evh.datasets import Dataset
@@ -15,6 +14,7 @@ from evh.project.hashing import draw, hash_value
 from evh.project.manifests import NAME_BYTES
 from evh.runs.adapters import Adapter
 from evh.runs.config import Config
+from evh.runs.journal import Allowance, total_cost
 from evh.runs.run import Run, Scoring
 from evh.runs.scores import make_scorer, score_run
 from evh.scoring import Output
@@ -94,10 +94,10 @@ class Plan:
             limit=self.limit,
         )
 
-    def commit(self, outputs: list[Output], *, reused: int = 0, spent: float | None = 0.0) -> Run:
+    def commit(self, outputs: list[Output], *, reused: int = 0, spent: float | None = 0.0, charged: float = 0.0) -> Run:
         """Store outputs that are in the dataset's order."""
         run = self.describe()
-        run.outputs, run.reused, run.spent = len(outputs), reused, spent
+        run.outputs, run.reused, run.spent, run.charged = len(outputs), reused, spent, charged
         run.repeats = 1 + max([each.repeat for each in outputs], default=0)
         run.items = len({each.id for each in outputs}) if run.repeats > 1 else len(outputs)
         run.statuses = dict(sorted(Counter([each.status for each in outputs]).items()))
@@ -110,15 +110,10 @@ class Plan:
             run.files = {"outputs": [part.finish()], **(self.adapter.keep(draft) if self.adapter else {})}
             return draft.commit(run)
 
-    def score(self, run: Run) -> Scoring:
-        return score_run(self.project, run, self.dataset, self.config.scorers, self.labels, self.adapter)
-
-
-def total_cost(outputs: Sequence[Output]) -> float | None:
-    """Unknown if any answer's cost is. A call that failed gave no answer, and is left out."""
-    if any(each.cost is None and each.status != "failed" for each in outputs):
-        return None
-    return fsum(each.cost or 0 for each in outputs)
+    def score(self, run: Run, allowed: Allowance | None = None) -> Scoring:
+        return score_run(
+            self.project, run, self.dataset, self.config.scorers, self.labels, self.adapter, allowed=allowed
+        )
 
 
 def _commit(root: Path) -> str | None:

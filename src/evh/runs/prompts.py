@@ -25,10 +25,11 @@ class Template:
         self.fields = [slot.removeprefix("fields.") for slot in slots if slot.startswith("fields.")]
 
     def fill(self, item: Item, body: object) -> str:
+        """`body` stands for {{ input }}: of a conversation, it is one turn. A path starts from the whole."""
         pieces = self._pieces.copy()
         for at in range(1, len(pieces), 2):
             root, _, path = pieces[at].partition(".")
-            value = item.fields.get(path) if root == "fields" else lookup(body, path) if path else body
+            value = item.fields.get(path) if root == "fields" else lookup(item.body, path) if path else body
             if value is MISSING:
                 raise Refused(f"Item {item.id!r} has nothing for the prompt's slot {{{{ {pieces[at]} }}}}.")
             pieces[at] = as_text(value, sort_keys=False)

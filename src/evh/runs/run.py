@@ -41,10 +41,26 @@ class Run(Manifest, kw_only=True):
     reused: int = 0
     spent: float | None = 0.0  # US dollars paid for this run; None is unknown
     cost: float | None = None  # what its answers cost, whoever paid
+    charged: float = 0.0  # what a cost cap counts: `spent`, with each unknown cost at its most
 
     @property
     def partial(self) -> bool:
         return self.limit is not None
+
+    def is_rival(self, scorer: ScorerSpec) -> bool:
+        """Whether this is the run that a pairwise judge compares with."""
+        return scorer.against in (self.name, self.arm)
+
+
+class Judged(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One judge's calls for a scoring."""
+
+    answers_hash: str  # Judges that share it can reuse each other's replies.
+    against: Link | None
+    calls: int
+    reused: int
+    failed: int
+    spent: float | None
 
 
 class Scoring(Manifest, kw_only=True):
@@ -62,6 +78,7 @@ class Scoring(Manifest, kw_only=True):
     chosen: bool  # false when no one named a scorer, so that another run's may stand in for the default
     adapter: AdapterRef | None = None
     means: dict[str, Estimate] = msgspec.field(default_factory=dict)  # by scorer, without picked items
+    judges: dict[str, Judged] = msgspec.field(default_factory=dict)  # those that were asked, by scorer
 
 
 class Result(msgspec.Struct):

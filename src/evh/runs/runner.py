@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from os import PathLike
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -15,14 +16,18 @@ from evh.project.progress import note
 from evh.project.yamlfiles import dump_yaml, read_yaml
 from evh.runs.adapters import Adapter
 from evh.runs.arms import Arm, PythonArm
-from evh.runs.asking import Forecast, ask_all, forecast
+from evh.runs.asking import ask_all, clear_leftovers
 from evh.runs.config import Config, Recording, as_written, config_path, load_config, with_scorer
+from evh.runs.forecasts import Forecast, forecast_arm, forecast_judges
+from evh.runs.journal import Allowance
 from evh.runs.planning import Plan
 from evh.runs.recorded import read_outputs
-from evh.runs.run import Result
-from evh.runs.scores import default_labels, default_scorer
+from evh.runs.run import Result, Run
+from evh.runs.scores import default_labels, default_scorer, open_judges
+from evh.scoring import Output
 
-MOST_AT_ONCE = 4096
+if TYPE_CHECKING:
+    from evh.runs.judging import Judging
 
 
 def run_arm(
@@ -38,17 +43,18 @@ def run_arm(
     project: Project | str | PathLike[str] | None = None,
 ) -> Result:
     """Run a config, by name or file, and score it. The same call again resumes, and reuses the answers it has."""
-    if max_cost is not None and not max_cost >= 0:
-        raise Refused(f"--max-cost is in US dollars, 0 or more, not {max_cost}.")
-    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, concurrency, limit, fresh)
-    if arm is None:
-        with plan.project.batch():
-            return _replay([plan])[0]
+    allowed = Allowance(concurrency, max_cost, fresh)
+    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, limit, allowed)
+    judges = _judges(plan, allowed)
     if run := plan.finished:
-        note(f"The run {run.name} is finished already; --fresh asks again.")
+        note(f"The run {run.name} is finished already{'; --fresh asks again' * bool(arm)}.")
     else:
-        run = ask_all(plan, arm, concurrency or plan.config.concurrency or arm.concurrency, max_cost)
-    return Result(run, plan.score(run))
+        for judge in judges:
+            judge.arm.prepare()
+        run = ask_all(plan, arm, allowed) if arm else _replay([plan])[0]
+    clear_leftovers(plan.project, run)
+    allowed.spent = run.charged
+    return Result(run, plan.score(run, allowed))
 
 
 def dry_run(
@@ -62,8 +68,14 @@ def dry_run(
     project: Project | str | PathLike[str] | None = None,
 ) -> Forecast:
     """What `run_arm` would ask and could cost. Nothing is called or written."""
-    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, None, limit, fresh)
-    return forecast(plan, arm) if arm else Forecast(plan.arm, plan.dataset.name, len(plan.positions), cost_at_most=0)
+    allowed = Allowance(fresh=fresh)
+    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, limit, allowed)
+    result, judges = Forecast(plan.arm, plan.dataset.name, len(plan.positions)), _judges(plan, allowed)
+    return forecast_judges(result, judges, forecast_arm(result, plan, arm) if arm else _recorded([plan])[0])
+
+
+def _judges(plan: Plan, allowed: Allowance) -> list["Judging"]:
+    return list(open_judges(plan.project, plan.config.scorers, plan.dataset, plan.labels, plan.arm, allowed).values())
 
 
 def _plan(
@@ -72,16 +84,14 @@ def _plan(
     dataset: Dataset | str | None,
     labels: str | None,
     repeat: int,
-    concurrency: int | None,
     limit: int | None,
-    fresh: bool,
+    allowed: Allowance,
 ) -> tuple[Plan, Arm | None]:
-    for flag, value in (("repeat", repeat), ("concurrency", concurrency), ("limit", limit)):
+    for flag, value in (("repeat", repeat), ("limit", limit)):
         if value is not None and value < 1:
             raise Refused(f"--{flag} must be 1 or more, not {value}.")
     name, config = load_config(project, config_name)
-    if (concurrency := concurrency or config.concurrency) and concurrency > MOST_AT_ONCE:
-        raise Refused(f"The concurrency can be at most {MOST_AT_ONCE:,}.")
+    allowed.concurrency = allowed.concurrency or config.concurrency
     dataset = find_dataset(project, dataset)
     truth = find_labels(project, dataset, labels) if labels else default_labels(project, dataset)
     if config.recording:
@@ -89,8 +99,8 @@ def _plan(
             raise Refused("A recorded arm has only the answers that were recorded, so it cannot be repeated.")
         return _recorded_plan(project, name, config, dataset, truth, limit), None
     adapter = Adapter.today(project, config.adapter)
-    arm = _open_arm(config, adapter, concurrency)
-    return Plan(project, name, config, adapter, dataset, truth, arm.answers_hash, repeat, limit, fresh), arm
+    arm = _open_arm(config, adapter, allowed.concurrency)
+    return Plan(project, name, config, adapter, dataset, truth, arm.answers_hash, repeat, limit, allowed.fresh), arm
 
 
 def _open_arm(config: Config, adapter: Adapter | None, concurrency: int | None) -> Arm:
@@ -133,7 +143,7 @@ def arm_from_capture(
 def record_arms(
     project: Project, dataset: Dataset, configs: Mapping[str, Config], labels: Labels | None
 ) -> list[Result]:
-    """Write recorded configs over one capture, and run them. A refusal writes nothing."""
+    """Write recorded configs over one capture, and run them. No judge is asked, and a refusal writes nothing."""
     with project.batch():
         for name, config in configs.items():
             path = config_path(project, name)
@@ -141,7 +151,8 @@ def record_arms(
                 if not isinstance(written := read_yaml(taken), dict) or written.get("provider") != "recorded":
                     raise Refused(f"The name {name!r} is taken by {project.relative(taken)}.", "Choose another name.")
             project.write_file(path, dump_yaml(as_written(project, config)))
-        return _replay([_recorded_plan(project, name, config, dataset, labels) for name, config in configs.items()])
+        plans = [_recorded_plan(project, name, config, dataset, labels) for name, config in configs.items()]
+        return [Result(run, plan.score(run)) for plan, run in zip(plans, _replay(plans), strict=True)]
 
 
 def _recorded_plan(
@@ -156,15 +167,16 @@ def _recorded_plan(
     return Plan(project, name, config, adapter, dataset, labels, answers, limit=limit)
 
 
-def _replay(plans: list[Plan]) -> list[Result]:
-    runs = {plan.arm: plan.finished for plan in plans}
-    if new := [plan for plan in plans if not plan.finished]:
-        assert new[0].config.recording is not None
-        found = read_outputs(new, new[0].project.load(Capture, new[0].config.recording.capture))
-        for plan in new:
-            outputs = found.pop(0)  # Let go of each arm's outputs once they are written.
-            if plan.limit is not None:
-                chosen = {plan.dataset.keys.ids[at] for at in plan.positions}
-                outputs = [each for each in outputs if each.id in chosen]
-            runs[plan.arm] = plan.commit(outputs)
-    return [Result(run, plan.score(run)) for plan in plans if (run := runs[plan.arm])]
+def _recorded(plans: list[Plan]) -> list[list[Output]]:
+    first = plans[0]
+    assert first.config.recording is not None
+    found = read_outputs(plans, first.project.load(Capture, first.config.recording.capture))
+    if first.limit is None:
+        return found
+    chosen = {first.dataset.keys.ids[at] for at in first.positions}
+    return [[each for each in outputs if each.id in chosen] for outputs in found]
+
+
+def _replay(plans: list[Plan]) -> list[Run]:
+    found = _recorded(new) if (new := [plan for plan in plans if not plan.finished]) else []
+    return [plan.finished or plan.commit(found.pop(0)) for plan in plans]  # Each arm's outputs are let go once written.

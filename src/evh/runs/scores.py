@@ -1,40 +1,46 @@
 """Scoring a run. Scores are kept apart from outputs, so scoring again calls no arm."""
 
-from collections.abc import Iterator, Sequence
-from os import PathLike
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from evh.datasets import Dataset
-from evh.labels import Labels, find_labels, reference_labels, sets_on
+from evh.labels import Labels, reference_labels, sets_on
 from evh.project import Project, Refused
 from evh.project.errors import listed
+from evh.project.folder import Draft
 from evh.project.manifests import Link
 from evh.project.progress import note, progress
 from evh.runs.adapters import Adapter
-from evh.runs.config import load_config, with_scorer
+from evh.runs.journal import Allowance, run_lock
 from evh.runs.layout import Layout
-from evh.runs.run import Result, Run, Scoring, find_runs, scorings
+from evh.runs.run import Run, Scoring, current_scoring
 from evh.scoring import Output, Score, Scorer, ScorerSpec, parse_scorer
 from evh.stats import Estimate, estimate
+
+if TYPE_CHECKING:
+    from evh.runs.judging import Judging
 
 
 def default_scorer(adapter: Adapter | None) -> ScorerSpec:
     return parse_scorer("adapter" if adapter and adapter.has("score") else "match", "the default scorer")
 
 
-def make_scorer(spec: ScorerSpec, adapter: Adapter | None, *, or_whole: bool = False) -> Scorer:
+def make_scorer(spec: ScorerSpec, adapter: Adapter | None, *, or_whole: bool = False, run: Run | None = None) -> Scorer:
     if spec.type != "adapter":
-        return Scorer(spec, or_whole=or_whole)
+        return Scorer(spec, or_whole=or_whole, is_rival=bool(run and run.is_rival(spec)))
     if adapter is None:
         raise Refused("The scorer `adapter` needs an adapter with a function `score`.", "Name one in the config.")
     return Scorer(spec, adapter.function("score"), or_whole=or_whole)
 
 
 def default_labels(project: Project, dataset: Dataset) -> Labels | None:
-    """The dataset's reference set, else its only set."""
+    """The dataset's reference set, else its only set. People's verdicts on a run are not answers, so do not count."""
     if reference := reference_labels(project, dataset):
         note(f"Scoring against the reference set, {reference.name}.")
         return reference
-    sets = sets_on(project, dataset)
+    sets = [each for each in sets_on(project, dataset) if not (each.source == "person" and "run" in each.made_from)]
     sets = [each for each in sets if each.dataset.name == dataset.name] or sets
     if len(sets) == 1:
         note(f"Scoring against the only label set, {sets[0].name}.")
@@ -55,6 +61,21 @@ def score_batches(run: Run, dataset: Dataset, scorer: Scorer, labels: Labels | N
             task.done = line = line + len(outputs)
 
 
+def open_judges(
+    project: Project,
+    scorers: Sequence[ScorerSpec],
+    dataset: Dataset,
+    labels: Labels | None,
+    arm: str,
+    allowed: Allowance,
+) -> dict[str, "Judging"]:
+    if not (specs := [spec for spec in scorers if spec.model]):
+        return {}
+    from evh.runs.judging import Judging
+
+    return {spec.name: Judging(project, spec, dataset, labels, arm, allowed) for spec in specs}
+
+
 def score_run(
     project: Project,
     run: Run,
@@ -62,31 +83,57 @@ def score_run(
     scorers: Sequence[ScorerSpec],
     labels: Labels | None,
     adapter: Adapter | None,
+    *,
+    allowed: Allowance | None = None,
+    chosen: bool | None = None,
 ) -> Scoring:
-    """Score a run and keep the scores, unless those in force are the same."""
-    scoring = Scoring(
-        name=project.next_name(Scoring, f"{run.name}/scores-"),
-        run=run.link(),
-        dataset=dataset.link(),
-        labels=Link(labels.name, labels.hash) if labels else None,
-        scorers=list(scorers) or [default_scorer(adapter)],
-        chosen=bool(scorers) or bool(adapter and adapter.has("score")),
-        adapter=adapter.ref if adapter else None,
-    )
-    current = next(reversed(scorings(project, run)), None)
-    with project.draft(Scoring, scoring.name) as draft:
-        scoring.files = adapter.keep(draft) if adapter else {}
-        for spec in scoring.scorers:
-            part, values = draft.part(f"scores-{spec.name}"), list[float | None]()
-            for batch in score_batches(run, dataset, make_scorer(spec, adapter), labels):
-                part.write(batch)
-                values += [each.score for each in batch]
-            scoring.files[f"scores-{spec.name}"] = [part.finish()]
-            scoring.means[spec.name] = _headline(run, dataset, spec, values)
-        same = ("labels", "scorers", "chosen", "files")
-        if current and all(getattr(current, key) == getattr(scoring, key) for key in same):
-            return current
-        return draft.commit(scoring)
+    """Score a run and keep the scores, unless those in force are the same. Without `allowed`, no judge is asked."""
+    judges = open_judges(project, scorers, dataset, labels, run.arm, allowed) if allowed else {}
+    with run_lock(run.folder):
+        scoring = Scoring(
+            name=project.next_name(Scoring, f"{run.name}/scores-"),
+            run=run.link(),
+            dataset=dataset.link(),
+            labels=Link(labels.name, labels.hash) if labels else None,
+            scorers=list(scorers) or [default_scorer(adapter)],
+            chosen=bool(scorers or (adapter and adapter.has("score"))) if chosen is None else chosen,
+            adapter=adapter.ref if adapter else None,
+        )
+        plain = {spec.name: make_scorer(spec, adapter, run=run) for spec in scoring.scorers}
+        with project.draft(Scoring, scoring.name) as draft:
+            scoring.files = adapter.keep(draft) if adapter else {}
+            for name, scorer in plain.items():
+                judge = judges.get(name)
+                batches = [_judge(draft, scoring, run, judge)] if judge else score_batches(run, dataset, scorer, labels)
+                scoring.means[name] = _headline(run, dataset, scorer.spec, _keep(draft, scoring, name, batches))
+            current, same = current_scoring(project, run), ("labels", "scorers", "chosen", "files")
+            unchanged = current and all(getattr(current, key) == getattr(scoring, key) for key in same)
+            scoring = current if current and unchanged else draft.commit(scoring)
+    if judges:
+        from evh.runs.judging import clear_journals
+
+        clear_journals(project, scoring)
+    return scoring
+
+
+def _judge(draft: Draft, scoring: Scoring, run: Run, judge: "Judging") -> list[Score]:
+    """Keep a judge's replies, and pin its `against` to the run that the name stood for."""
+    scores, replies, judged = judge.judge(run)
+    spec, part = judge.spec, draft.part(f"replies-{judge.spec.name}")
+    part.write(replies)
+    scoring.files[f"replies-{spec.name}"], scoring.judges[spec.name] = [part.finish()], judged
+    if judged.against:
+        scoring.scorers[scoring.scorers.index(spec)] = msgspec.structs.replace(spec, against=judged.against.name)
+    return scores
+
+
+def _keep(draft: Draft, scoring: Scoring, name: str, batches: Iterable[list[Score]]) -> list[float | None]:
+    part, values = draft.part(f"scores-{name}"), list[float | None]()
+    for batch in batches:
+        part.write(batch)
+        values += [each.score for each in batch]
+    scoring.files[f"scores-{name}"] = [part.finish()]
+    return values
 
 
 def _headline(run: Run, dataset: Dataset, spec: ScorerSpec, values: list[float | None]) -> Estimate:
@@ -95,34 +142,3 @@ def _headline(run: Run, dataset: Dataset, spec: ScorerSpec, values: list[float |
     if dataset.picked or not layout.whole:
         means = [means[at] for at in dict.fromkeys(layout.positions) if not dataset.keys.picked[at]]
     return estimate(means, bounds=spec.bounds)
-
-
-def rescore(
-    run: str,
-    *,
-    dataset: str | None = None,
-    labels: str | None = None,
-    config: str | PathLike[str] | None = None,
-    scorer: str | None = None,
-    extract: str | None = None,
-    decision: str | None = None,
-    project: Project | str | PathLike[str] | None = None,
-) -> Result:
-    """Score a run's outputs again: against other labels, with a config's scorers, or with today's adapter."""
-    project = Project.find(project)
-    items, (found, *others) = find_runs(project, [run], dataset)
-    if others:
-        raise Refused("Name one run at a time.")
-    current = next(reversed(scorings(project, found)), None)
-    scorers, adapter_path = found.config.scorers, found.config.adapter
-    if config:
-        _, other = load_config(project, config)
-        scorers, adapter_path = other.scorers, other.adapter
-    elif current:
-        scorers = current.scorers if current.chosen else []
-        adapter_path = current.adapter.path if current.adapter else None
-    adapter = Adapter.today(project, adapter_path)
-    labels = labels or (current.labels.name if current and current.labels else None)
-    truth = find_labels(project, items, labels) if labels else default_labels(project, items)
-    scorers = with_scorer(scorers, scorer, extract, decision, default_scorer(adapter).type)
-    return Result(found, score_run(project, found, items, scorers, truth, adapter))

@@ -62,8 +62,10 @@ def _number(spec: ScorerSpec) -> Measure:
 
 
 def _contains(answer: Any, accepts: list[Any]) -> Mark:
-    text = normal(answer)
-    return RIGHT if any(normal(each) in text for each in accepts) else WRONG
+    text, wanted = normal(answer), list(filter(None, map(normal, accepts)))
+    if not wanted:
+        raise Unscorable("the label is empty, and every text contains that")
+    return RIGHT if any(each in text for each in wanted) else WRONG
 
 
 def _regex(spec: ScorerSpec) -> Measure:

@@ -7,12 +7,19 @@ import msgspec
 Status = Literal["ok", "empty", "cut_off", "refused", "failed", "off_recording"]
 Fault = Literal[
     "empty", "cut_off", "refused", "no_answer",
-    "failed", "off_recording", "scorer_failed", "unreadable_verdict", "no_score",
-    "unlabelled",
+    "failed", "off_recording", "scorer_failed", "unreadable_verdict", "no_score", "not_judged",
+    "unlabelled", "nothing_to_judge",
 ]  # fmt: skip
 
 BAD_ANSWERS: tuple[Fault, ...] = ("empty", "cut_off", "refused", "no_answer")  # the arm's own, so wrong
-OUR_FAILURES: tuple[Fault, ...] = ("failed", "off_recording", "scorer_failed", "unreadable_verdict", "no_score")
+OUR_FAILURES: tuple[Fault, ...] = (
+    "failed",
+    "off_recording",
+    "scorer_failed",
+    "unreadable_verdict",
+    "no_score",
+    "not_judged",
+)
 
 
 class Output(msgspec.Struct, omit_defaults=True, gc=False):

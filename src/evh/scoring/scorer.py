@@ -10,7 +10,7 @@ from evh.project.values import MISSING, as_number
 from evh.scoring.decisions import decision_reader
 from evh.scoring.measures import MEASURES, Costs, Mark, NoAnswer, Unscorable
 from evh.scoring.outputs import OUR_FAILURES, Fault, Output, Score
-from evh.scoring.spec import ScorerSpec
+from evh.scoring.spec import TIE, ScorerSpec
 
 UserScore = Callable[[Any, Any, Item], Any]
 
@@ -19,10 +19,13 @@ class Scorer:
     """One scorer that calls no model. `user_score` is an adapter's `score`, for the type `adapter`.
 
     With `or_whole`, an output without the scorer's path or extract is taken whole: the scorer is another arm's.
+    A judge is not asked here, so it leaves all unscored, unless this run `is_rival`: the one that it compares with.
     """
 
-    def __init__(self, spec: ScorerSpec, user_score: UserScore | None = None, *, or_whole: bool = False) -> None:
-        self.spec, self._user_score = spec, user_score
+    def __init__(
+        self, spec: ScorerSpec, user_score: UserScore | None = None, *, or_whole: bool = False, is_rival: bool = False
+    ) -> None:
+        self.spec, self._user_score, self._is_rival = spec, user_score, is_rival
         self._measure = MEASURES[spec.type](spec) if spec.type in MEASURES else None
         self._read_output = decision_reader(spec, or_whole=or_whole)
         self._read_label = decision_reader(spec, or_whole=True)
@@ -34,6 +37,8 @@ class Scorer:
         """`labels` is None when there is no set. Only an adapter's scorer needs `items`; it may do without a set."""
         if self.spec.type == "recorded":
             return list(map(self._recorded, outputs))
+        if self.spec.type == "judge":
+            return list(map(self._without_judge, outputs))
         if not self.spec.needs_labels or (labels is None and self._measure is None):
             labels = [[]] * len(outputs)
         nothing = [None] * len(outputs)
@@ -83,7 +88,7 @@ class Scorer:
             marks = [self._user_mark(self._user_score(answer, label, item)) for label in accepts or [None]]
         except Unscorable:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise Unscorable(describe_failure(error)) from None
         return (min if self.spec.lower_wins else max)(marks, key=lambda mark: mark.score)
 
@@ -100,6 +105,15 @@ class Scorer:
     def _is_right(self, score: float) -> bool:
         floor, ceiling = self.spec.range or (0, 1)
         return score <= floor if self.spec.lower_wins else score >= ceiling
+
+    def _without_judge(self, output: Output) -> Score:
+        if not self._is_rival:
+            return Score(output.id, repeat=output.repeat, fault="not_judged")
+        if output.status == "ok":
+            return Score(output.id, TIE, True, output.repeat)
+        if output.status in OUR_FAILURES:
+            return Score(output.id, repeat=output.repeat, reason=output.error, fault=output.status)
+        return Score(output.id, TIE, False, output.repeat, fault=output.status)
 
     def _recorded(self, output: Output) -> Score:
         if output.score is None:

@@ -54,6 +54,7 @@ class Column:
         self.scorers = current.scorers if current else run.config.scorers or [default_scorer(self.adapter)]
         self.chosen = current.chosen if current else bool(run.config.scorers)
         self._lender: Column | None = None  # whose scorer stands in for this run's own
+        self.judge_from: Run | None = None  # whose judge stands in for this run's own scorer
         self._or_whole = False
         self._marks: dict[tuple[str, str | None], Marks] = {}
 
@@ -64,32 +65,44 @@ class Column:
     def measure_like(self, lead: "Column") -> None:
         """Means can be compared only under one measure. Where this arm puts its answer stays its own affair."""
         wanted = lead.primary
+        if wanted.model:
+            self._judge_like(lead)
+            return
         own = next((each for each in self.scorers if each.measure == wanted.measure), None)
         if wanted.type == "adapter" and not _same_code(self.adapter, lead.adapter):
             own, self._lender = None, lead
         if not self.chosen and lead.chosen:
-            own, self._or_whole, self.scorers = wanted, True, []
+            own, self._or_whole, self.scorers = wanted, True, self.scorers[1:]
         primary = own or msgspec.structs.replace(wanted, path=self.primary.path, extract=self.primary.extract)
         self.scorers = [primary, *(each for each in self.scorers if each.name != primary.name)]
 
-    def _stored(self, spec: ScorerSpec, labels: Labels | None) -> Scoring | None:
+    def _judge_like(self, lead: "Column") -> None:
+        """A reader asks no judge, so its scores come from any scoring that has them, or there are none."""
+        judged = [spec for each in reversed(self._scorings) for spec in each.scorers if spec.name in each.judges]
+        own = next((each for each in (*judged, *self.scorers) if each.measure == lead.primary.measure), None)
+        primary = own or msgspec.structs.replace(lead.primary, path=self.primary.path, extract=self.primary.extract)
+        self.judge_from = None if own in self.scorers else lead.run
+        self.scorers = [primary, *(each for each in self.scorers[not self.chosen :] if each.name != primary.name)]
+
+    def stored(self, spec: ScorerSpec, labels: Labels | None) -> Scoring | None:
         if self._lender and spec is self.primary:
             return None
         for scoring in reversed(self._scorings):
             same_labels = (scoring.labels and scoring.labels.hash) == (labels and labels.hash) or not spec.needs_labels
-            if same_labels and spec in scoring.scorers and (spec.type != "adapter" or scoring is self._scorings[-1]):
+            current = spec.type != "adapter" or scoring is self._scorings[-1]
+            if same_labels and current and spec in scoring.scorers and (not spec.model or spec.name in scoring.judges):
                 return scoring
         return None
 
     def _scorer(self, spec: ScorerSpec) -> Scorer:
         owner = self._lender if self._lender and spec is self.primary else self
-        return make_scorer(spec, owner.adapter, or_whole=self._or_whole)
+        return make_scorer(spec, owner.adapter, or_whole=self._or_whole, run=self.run)
 
     def marks(self, spec: ScorerSpec, labels: Labels | None) -> Marks:
         """From the stored scores if there are any; else they are worked out here, and not kept."""
         key = (repr(spec), labels.hash if labels else None)
         if key not in self._marks:
-            stored, marks = self._stored(spec, labels), Marks()
+            stored, marks = self.stored(spec, labels), Marks()
             batches: Iterator[Sequence[Score | _Mark]] = (
                 stored.batches(f"scores-{spec.name}", _Mark)
                 if stored
@@ -112,7 +125,7 @@ class Column:
     def scores_at(
         self, spec: ScorerSpec, labels: Labels | None, lines: list[int], outputs: list[Output]
     ) -> list[Score]:
-        if stored := self._stored(spec, labels):
+        if stored := self.stored(spec, labels):
             return stored.take(f"scores-{spec.name}", lines, Score)
         positions = [self.layout.positions[line] for line in lines]
         items = self.dataset.items_at(positions) if spec.type == "adapter" else None

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from math import ceil, fsum
 from typing import TypeVar
 
+import msgspec
+
 from evh.labels import Accepts
 from evh.project.values import as_text
 from evh.runs.layout import mean_of_known
@@ -14,6 +16,7 @@ from evh.scoring.measures import normal
 from evh.stats import ClassReport, Paired, class_report, decide, estimate, pair, pass_k
 from evh.views.columns import Column, Marks
 from evh.views.grid import Grid
+from evh.views.judges import judge_notes
 from evh.views.shapes import Footer, Latency, Picked
 
 T = TypeVar("T")
@@ -52,6 +55,8 @@ def _footer(grid: Grid, number: int, fair: Sequence[int], picked: Sequence[int],
     lines = column.layout.lines_of(positions)
     clusters = grid.clusters and at(grid.clusters, positions)
     mean = estimate(at(scores, positions), clusters=clusters, bounds=column.primary.bounds)
+    if column.run.is_rival(column.primary):  # Its ties with itself are certain.
+        mean = msgspec.structs.replace(mean, low=None, high=None)
     faults = Counter(filter(None, at(marks.faults, lines)))
     return Footer(
         name=column.name,
@@ -73,10 +78,11 @@ def _footer(grid: Grid, number: int, fair: Sequence[int], picked: Sequence[int],
             for spec in column.scorers[1:]
         },
         classes=_classes(grid, column, marks, lines) if classes else None,
-        cost=None if column.run.cost is None and not any(column.facts.costs) else _cost(at(column.facts.costs, lines)),
+        cost=_cost(column, lines),
         spent=column.run.spent,
         latency=_latency(at(column.facts.latencies, lines)),
         metrics=_metrics(grid, column, marks, lines),
+        judges=judge_notes(grid, column, positions),
     )
 
 
@@ -91,6 +97,9 @@ def _pair(grid: Grid, number: int, positions: Sequence[int]) -> Paired:
     shared, spec = _held(other, _held(first, positions)), first.primary
     if grid.labels and spec.needs_labels and not all(labels := grid.labels.column):
         shared = [each for each in shared if labels[each]]  # These were never to be scored, so they overturn nothing.
+    if spec.model:
+        faults, lines = other.marks(other.primary, grid.labels).faults, other.layout.lines
+        shared = [each for each in shared if faults[lines(each)[0]] != "nothing_to_judge"]
     return pair(
         at(grid.scores[0], shared),
         at(grid.scores[number], shared),
@@ -113,8 +122,10 @@ def _pass_k(column: Column, marks: Marks, positions: Sequence[int]) -> list[floa
     return pass_k((len(each) - each.count(None), each.count(True)) for each in tries)
 
 
-def _cost(costs: Sequence[float | None]) -> float | None:
-    return None if not costs or None in costs else fsum(filter(None, costs))
+def _cost(column: Column, lines: Sequence[int]) -> float | None:
+    """Unknown if any answer's cost is, or if there is no answer."""
+    costs, decisions = at(column.facts.costs, lines), column.facts.decisions
+    return None if None in costs or all(decisions[line] is None for line in lines) else fsum(filter(None, costs))
 
 
 def _latency(latencies: Sequence[float | None]) -> Latency | None:

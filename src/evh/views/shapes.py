@@ -95,6 +95,25 @@ class Latency(msgspec.Struct):
     p95: float
 
 
+class Calibration(msgspec.Struct):
+    """A judge beside one set of people's labels."""
+
+    labels: str
+    of_verdicts: bool  # else the set holds accepted answers
+    items: int
+    agreed: float | None  # a share
+    kappa: float | None
+    corrected: Estimate | None  # the prediction-powered mean, which needs a random sample
+
+
+class JudgeNote(msgspec.Struct):
+    scorer: str
+    against: str | None  # the run that a pairwise judge compares with
+    is_rival: bool  # This is that run, so it ties with itself.
+    rescore: str | None = None  # the command that judges this run, if it has not been
+    calibration: Calibration | None = None  # None is "not calibrated"
+
+
 class Footer(msgspec.Struct, kw_only=True):
     """One run's figures, without picked items. The comparison is with the first run, on the items that both have."""
 
@@ -127,6 +146,7 @@ class Footer(msgspec.Struct, kw_only=True):
     spent: float | None  # on the whole run
     latency: Latency | None
     metrics: list[MetricResult] = []  # from plugins
+    judges: list[JudgeNote] = []
 
 
 class Group(msgspec.Struct):

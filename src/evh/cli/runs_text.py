@@ -1,0 +1,126 @@
+"""Runs in the terminal: one that has just been scored, a forecast, and the listing."""
+
+from collections.abc import Iterator
+from textwrap import shorten
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from evh.cli.figures import FAULTS, Numbers, dollars, judge_lines, metric_line
+from evh.cli.options import Options
+from evh.cli.terminal import console, count, say, table
+
+if TYPE_CHECKING:
+    from evh.runs import Result, Scoring
+    from evh.runs.forecasts import Forecast
+    from evh.runs.metrics import MetricResult
+    from evh.scoring import ScorerSpec
+    from evh.views.run_listing import RunSummary
+    from evh.views.shapes import JudgeNote
+
+SHOWN_REASON = 200
+
+
+def show_runs(found: list["RunSummary"]) -> None:
+    if not found:
+        say("There are no runs yet. See: evh run --help")
+        return
+    rows = [
+        (
+            each.run,
+            each.dataset,
+            each.scorer,
+            each.score and Numbers(each.is_share).mean(each.score.mean),
+            each.score and f"{each.score.scored:,}/{each.score.total:,}",
+            _run_notes(each),
+        )
+        for each in found
+    ]
+    figures = ("Mean", "Scored")
+    console().print(
+        table(("Run", "Dataset", "Scorer", *figures, "Notes"), rows, right=figures, whole=("Run", *figures))
+    )
+
+
+def _run_notes(run: "RunSummary") -> str:
+    notes = [
+        run.promoted and ("promoted" if run.promoted.current else "promoted earlier"),
+        not run.finished and "unfinished",
+        run.partial and "partial",
+        run.finished and not run.partial and not run.latest and "older",
+        run.repeats > 1 and f"{run.repeats} repeats",
+        "failed" in run.statuses and f"{run.statuses['failed']:,} failed",
+        run.spent and dollars(run.spent),
+    ]
+    return ", ".join(str(each) for each in notes if each)
+
+
+def show_result(result: "Result", options: Options) -> None:
+    from evh.datasets import find_dataset
+    from evh.runs.metrics import outcome_metrics
+
+    run, scoring, project = result.run, result.scoring, options.open()
+    metrics, judges = outcome_metrics(project, run, find_dataset(project, run.dataset.name)), list["JudgeNote"]()
+    if any(spec.model for spec in scoring.scorers):
+        from evh.views.judges import notes_on
+
+        judges = notes_on(project, result)
+    primary = msgspec.to_builtins(scoring.means[scoring.scorers[0].name])
+    document = {"run": run.name, **msgspec.to_builtins(run), **primary, "partial": run.partial, "scoring": scoring}
+    options.show(document | {"metrics": metrics, "judges": judges}, lambda _: _describe(result, metrics, judges))
+    options.suggest("inspect", "--dataset-id", run.dataset.name, *(("--runs", run.name) if run.partial else ()))
+
+
+def _describe(result: "Result", metrics: list["MetricResult"], judges: list["JudgeNote"]) -> None:
+    run, scoring = result.run, result.scoring
+    facts = [
+        count(run.outputs, "output"),
+        *(f"{n:,} {kind.replace('_', ' ')}" for kind, n in run.statuses.items() if kind != "ok"),
+    ]
+    facts += [f"{run.reused:,} reused"] * bool(run.reused) + [_spent(run.spent)] * bool(run.config.model)
+    say(f"{'Partial run' if run.partial else 'Run'} {run.name} on {run.dataset.name}: {', '.join(facts)}.", wrap=True)
+    lines = [line for spec in scoring.scorers for line in _score_lines(scoring, spec, judges)]
+    for line in (*lines, *map(metric_line, metrics)):
+        say(f"  {line}", wrap=True)
+    if "failed" in run.statuses:
+        from evh.scoring import Output
+
+        first = next(each for each in run.lines("outputs", Output) if each.status == "failed")
+        say(f"  `evh run` tries the failed calls again. The first, on {first.id}: {first.error}", wrap=True)
+
+
+def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote"]) -> Iterator[str]:
+    from evh.scoring import Score
+
+    mean, numbers = scoring.means[spec.name], Numbers(spec.is_share)
+    span = f" ({numbers.span(mean.low, mean.high)})" if mean.low is not None else ""
+    figure = f"{numbers.mean(mean.mean)}{span}, " if mean.scored else ""
+    yield f"{spec.name}: {figure}{mean.scored:,}/{mean.total:,} scored" + ", lower is better" * spec.lower_wins
+    for judge in judges:
+        if judge.scorer == spec.name:
+            yield from judge_lines(judge, numbers)
+    if asked := scoring.judges.get(spec.name):
+        facts = [count(asked.calls, "call"), f"{asked.reused:,} reused", _spent(asked.spent)]
+        facts += [f"{asked.failed:,} failed, which the same command tries again"] * bool(asked.failed)
+        yield f"{spec.name}: {', '.join(facts)}"
+    if mean.scored < mean.total:
+        scores = scoring.lines(f"scores-{spec.name}", Score)
+        if first := next((each for each in scores if each.fault in ("scorer_failed", "unreadable_verdict")), None):
+            reason = shorten(first.reason or "", SHOWN_REASON, placeholder=" …")
+            yield f"{spec.name}: the first {FAULTS[first.fault or '']}, {first.id}: {reason}"
+
+
+def _spent(cost: float | None) -> str:
+    return "cost unknown" if cost is None else f"spent {dollars(cost)}"
+
+
+def show_forecast(forecast: "Forecast") -> None:
+    say(f"{forecast.arm} on {forecast.dataset}: {count(forecast.calls, 'call')} for {count(forecast.items, 'item')}.")
+    if forecast.reused:
+        say(f"  {count(forecast.reused, 'answer')} would be reused")
+    if forecast.judge_calls or forecast.judge_reused:
+        say(f"  up to {count(forecast.judge_calls, 'call')} to judges, with {forecast.judge_reused:,} more reused")
+    if forecast.input_tokens:
+        most = forecast.cost_at_most
+        cost = "unknown without a price and max_tokens" if most is None else dollars(most)
+        say(f"  about {count(forecast.input_tokens, 'input token')}; the most that it can cost is {cost}", wrap=True)

@@ -1,0 +1,107 @@
+"""What stands beside a judge's mean: how far people agree with it, and the mean corrected by their labels."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from evh.datasets import find_dataset
+from evh.labels import LabelSet, aligned, find_labels
+from evh.project import Project
+from evh.project.errors import command
+from evh.runs import Result
+from evh.runs.layout import mean_of_known
+from evh.scoring import Output, Scorer, ScorerSpec
+from evh.scoring.measures import normal
+from evh.stats import Estimate, agreement, prediction_powered
+from evh.views.columns import Column
+from evh.views.grid import Grid
+from evh.views.shapes import Calibration, JudgeNote, Subject
+
+
+def judge_notes(grid: Grid, column: Column, positions: Sequence[int]) -> list[JudgeNote]:
+    """For items that the run has, none of them picked."""
+    notes = []
+    for spec in filter(lambda each: each.model, column.scorers):
+        note = JudgeNote(spec.name, spec.against, is_rival=column.run.is_rival(spec))
+        if column.stored(spec, grid.labels):
+            note.calibration = _calibration(grid, column, spec, positions)
+        elif not note.is_rival:
+            like = ("--like", column.judge_from.name) if column.judge_from and spec is column.primary else ()
+            labels = ("--labels", grid.labels.name) if grid.labels and spec.needs_labels else ()
+            note.rescore = command("rescore", "--run", column.run.name, *like, *labels)
+        notes.append(note)
+    return notes
+
+
+def notes_on(project: Project, result: Result) -> list[JudgeNote]:
+    """For a run alone, as it was just scored."""
+    dataset, link = find_dataset(project, result.run.dataset.name), result.scoring.labels
+    grid = Grid(project, dataset, [result.run], Subject(), find_labels(project, dataset, link.name) if link else None)
+    held = dict.fromkeys(grid.columns[0].layout.positions)
+    return judge_notes(grid, grid.columns[0], [at for at in held if not dataset.keys.picked[at]])
+
+
+def _calibration(grid: Grid, column: Column, spec: ScorerSpec, positions: Sequence[int]) -> Calibration | None:
+    """From the best set: one that corrects the mean, then one of verdicts, then the largest, then the newest."""
+    found = [_against(grid, column, spec, each, positions) for each in reversed(grid.sets) if each.source == "person"]
+    return max(filter(None, found), key=lambda c: (c.corrected is not None, c.of_verdicts, c.items), default=None)
+
+
+def _against(
+    grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet, positions: Sequence[int]
+) -> Calibration | None:
+    of_verdicts, marks = "run" in people.made_from, column.marks(spec, grid.labels)
+    theirs = _verdicts(column, spec, people) if of_verdicts else _rightness(grid, column, spec, people)
+    both = [
+        (theirs[line], marks.scores[line])
+        for line in column.layout.lines_of(positions)
+        if line in theirs and not marks.faults[line]
+    ]
+    if not both:
+        return None
+    if not of_verdicts:  # An accepted answer says right or wrong, and nothing of the grades between.
+        best = max(spec.verdicts.values())
+        both = [(person == best, judge == best) for person, judge in both]
+    agreed = agreement([repr(person) for person, _ in both], [repr(judge) for _, judge in both])
+    # A sample of an earlier version is not one of this version, and the interval takes items to be independent.
+    fair = people.random_sample and people.dataset.name == grid.dataset.name and not grid.clusters
+    corrected = _corrected(column, spec, column.item_scores(spec, grid.labels), theirs, positions) if fair else None
+    return Calibration(people.name, of_verdicts, agreed.items, agreed.agreed, agreed.kappa, corrected)
+
+
+def _verdicts(column: Column, spec: ScorerSpec, people: LabelSet) -> dict[int, float]:
+    """By line, where the set holds this judge's kind of verdict on this run. With repeats, they are on the first."""
+    scale = {normal(choice): score for choice, score in spec.verdicts.items()}
+    said = {at: accepts for at, accepts in enumerate(aligned(people, column.dataset)) if accepts}
+    if people.made_from["run"].name != column.run.name or any(normal(e[0]) not in scale for e in said.values()):
+        return {}
+    single = (at for at, accepts in said.items() if len(accepts) == 1)
+    return {lines[0]: scale[normal(said[at][0])] for at in single if (lines := column.layout.lines(at))}
+
+
+def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -> dict[int, float]:
+    """By line: the best score where the run gave an answer that the set accepts, else the worst."""
+    if spec.against or (spec.reference and grid.labels and people in grid.labels.sets):  # The judge saw these.
+        return {}
+    accepts, positions = aligned(people, column.dataset), column.layout.positions
+    lines = [line for line, at in enumerate(positions) if accepts[at]]
+    match = Scorer(ScorerSpec(name="match", type="match", path=spec.path, extract=spec.extract))
+    scores = match.score(column.run.take("outputs", lines, Output), [accepts[positions[line]] for line in lines])
+    ends = min(spec.verdicts.values()), max(spec.verdicts.values())
+    return {line: ends[each.right] for line, each in zip(lines, scores, strict=True) if each.right is not None}
+
+
+def _corrected(
+    column: Column, spec: ScorerSpec, scores: list[float | None], theirs: dict[int, float], positions: Sequence[int]
+) -> Estimate | None:
+    low = min(spec.verdicts.values())
+    span = max(spec.verdicts.values()) - low
+    judged, labelled = list[float](), list[float | None]()
+    for at in positions:
+        if (score := scores[at]) is not None:
+            person = mean_of_known([theirs.get(line) for line in column.layout.lines(at)])
+            judged.append((score - low) / span)
+            labelled.append(None if person is None else (person - low) / span)
+    if (found := prediction_powered(judged, labelled)) is None:
+        return None
+    return msgspec.structs.replace(found, **{key: low + span * getattr(found, key) for key in ("mean", "low", "high")})
