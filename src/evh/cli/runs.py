@@ -1,5 +1,7 @@
 """Commands for arms and runs."""
 
+import sys
+from contextlib import redirect_stdout
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -49,22 +51,24 @@ def run(
     from evh import runs
 
     if dry_run:
-        forecast = runs.dry_run(
-            config, dataset_id, labels=labels, repeat=repeat, limit=limit, fresh=fresh, project=options.project
-        )
+        with redirect_stdout(sys.stderr):  # What an adapter prints is no part of the result.
+            forecast = runs.dry_run(
+                config, dataset_id, labels=labels, repeat=repeat, limit=limit, fresh=fresh, project=options.project
+            )
         options.show(forecast, show_forecast)
         return
-    result = runs.run_arm(
-        config,
-        dataset_id,
-        labels=labels,
-        repeat=repeat,
-        concurrency=concurrency,
-        max_cost=max_cost,
-        limit=limit,
-        fresh=fresh,
-        project=options.project,
-    )
+    with redirect_stdout(sys.stderr):
+        result = runs.run_arm(
+            config,
+            dataset_id,
+            labels=labels,
+            repeat=repeat,
+            concurrency=concurrency,
+            max_cost=max_cost,
+            limit=limit,
+            fresh=fresh,
+            project=options.project,
+        )
     show_result(result, options)
 
 
@@ -108,18 +112,19 @@ def arm_from_capture(
     """
     from evh import runs
 
-    result = runs.arm_from_capture(
-        dataset_id,
-        capture,
-        name,
-        like=like,
-        field=field,
-        labels=labels,
-        scorer=scorer,
-        extract=extract,
-        decision=decision,
-        project=options.project,
-    )
+    with redirect_stdout(sys.stderr):
+        result = runs.arm_from_capture(
+            dataset_id,
+            capture,
+            name,
+            like=like,
+            field=field,
+            labels=labels,
+            scorer=scorer,
+            extract=extract,
+            decision=decision,
+            project=options.project,
+        )
     show_result(result, options)
 
 
@@ -170,25 +175,28 @@ def rescore(
     dry_run
         Say what the judges would be asked and what it could cost, and stop.
     """
+    from evh.runs import Result
     from evh.runs.journal import Allowance
     from evh.runs.rescoring import Rescoring
 
-    rescoring = Rescoring(
-        run,
-        dataset=dataset_id,
-        labels=labels,
-        config=config,
-        like=like,
-        scorer=scorer,
-        extract=extract,
-        decision=decision,
-        allowed=Allowance(concurrency, max_cost, fresh),
-        project=options.project,
-    )
-    if dry_run:
-        options.show(rescoring.forecast(), show_forecast)
+    with redirect_stdout(sys.stderr):
+        rescoring = Rescoring(
+            run,
+            dataset=dataset_id,
+            labels=labels,
+            config=config,
+            like=like,
+            scorer=scorer,
+            extract=extract,
+            decision=decision,
+            allowed=Allowance(concurrency, max_cost, fresh),
+            project=options.project,
+        )
+        done = rescoring.forecast() if dry_run else rescoring.score()
+    if isinstance(done, Result):
+        show_result(done, options)
     else:
-        show_result(rescoring.score(), options)
+        options.show(done, show_forecast)
 
 
 def runs(*, dataset_id: str | None = None, options: Options = Options()) -> None:

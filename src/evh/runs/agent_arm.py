@@ -78,7 +78,12 @@ class AgentArm(Arm):
     def _stay_within_limit(self, request: Request, spent: Decimal | None) -> None:
         """An agent's own limit lets its last reply pass it, which a cap on the whole run cannot allow."""
         model, limit = self._agent.model, self._agent.limits.cost
-        if self._capped and isinstance(model, ApiModel) and limit is not None and (spent or 0) + model.max_cost(request) > limit:
+        if (
+            self._capped
+            and isinstance(model, ApiModel)
+            and limit is not None
+            and (spent or 0) + model.max_cost(request) > limit
+        ):
             raise RuntimeError("its next turn could pass the agent's max_cost")
 
     def _recording(self, item: Item) -> tuple[Setting, list[RecordedCall]]:

@@ -54,6 +54,9 @@ def ask_all(plan: Plan, arm: Arm, allowed: Allowance) -> Run:
         arrived = ask(folder / ARRIVED, f"Running {plan.arm}", arm, questions(plan, arm), keys, held, allowed)
         own = {each.key: each for each in arrived}
         answers = own | held | worked(arrived)
+        if plan.standing and plan.standing.statuses.get("failed") == sum(answers[k].status == "failed" for k in keys):
+            shutil.rmtree(folder)  # The failed calls failed again, so there is nothing new to keep.
+            return plan.standing
         reused = sum(answers[key] is not own.get(key) for key in keys)
         return plan.commit(
             [answers[key] for key in keys], reused=reused, spent=total_cost(arrived), charged=charged(arrived)

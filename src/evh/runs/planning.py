@@ -64,11 +64,15 @@ class Plan:
         return next((run for run in reversed(self.runs) if (run.arm, run.dataset.name, run.limit) == same), None)
 
     @property
-    def finished(self) -> Run | None:
-        """The arm's latest run, if it is this very one and has no failed call to try again."""
+    def standing(self) -> Run | None:
+        """The arm's latest run, if it is this very one."""
         run = self.previous
-        same = run and run.request_hash == self.request_hash and not self.fresh
-        return run if run and same and "failed" not in run.statuses else None
+        return run if run and run.request_hash == self.request_hash and not self.fresh else None
+
+    @property
+    def finished(self) -> Run | None:
+        """That run, if it has no failed call to try again."""
+        return self.standing if self.standing and "failed" not in self.standing.statuses else None
 
     @cached_property
     def run_id(self) -> str:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from evh.project.values import MISSING, as_text, parse_json, same_json
 from evh.scoring.numbers import close, number_in
@@ -32,7 +33,7 @@ RIGHT, WRONG = Mark(1.0, True), Mark(0.0, False)
 
 def normal(value: Any) -> str:
     """The text that `match` compares."""
-    return (value if type(value) is str else as_text(value)).strip().casefold()
+    return normalize("NFC", (value if type(value) is str else as_text(value)).strip().casefold())
 
 
 def _equality(form: Callable[[Any], str]) -> Measure:

@@ -8,7 +8,8 @@ from evh.datasets import find_dataset
 from evh.labels import LabelSet, aligned, find_labels
 from evh.project import Project
 from evh.project.errors import command
-from evh.runs import Result
+from evh.project.values import MISSING
+from evh.runs import Result, Run
 from evh.runs.layout import mean_of_known
 from evh.scoring import Output, Scorer, ScorerSpec
 from evh.scoring.measures import normal
@@ -51,35 +52,46 @@ def _against(
     grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet, positions: Sequence[int]
 ) -> Calibration | None:
     of_verdicts, marks = "run" in people.made_from, column.marks(spec, grid.labels)
-    theirs = _verdicts(column, spec, people) if of_verdicts else _rightness(grid, column, spec, people)
-    both = [
-        (theirs[line], marks.scores[line])
-        for line in column.layout.lines_of(positions)
-        if line in theirs and not marks.faults[line]
-    ]
+    theirs = (_verdicts if of_verdicts else _rightness)(grid, column, spec, people)
+    lines = [line for line in column.layout.lines_of(positions) if theirs.get(line) is not None]
+    both = [(theirs[line], marks.scores[line]) for line in lines if not marks.faults[line]]
     if not both:
         return None
     if not of_verdicts:  # An accepted answer says right or wrong, and nothing of the grades between.
         best = max(spec.verdicts.values())
         both = [(person == best, judge == best) for person, judge in both]
     agreed = agreement([repr(person) for person, _ in both], [repr(judge) for _, judge in both])
-    # A sample of an earlier version is not one of this version, and the interval takes items to be independent.
-    fair = people.random_sample and people.dataset.name == grid.dataset.name and not grid.clusters
+    # The sample must be of these very items and answers, and the interval takes items to be independent.
+    current = people.dataset.name == grid.dataset.name and None not in theirs.values()
+    fair = people.random_sample and current and not grid.clusters
     corrected = _corrected(column, spec, column.item_scores(spec, grid.labels), theirs, positions) if fair else None
     return Calibration(people.name, of_verdicts, agreed.items, agreed.agreed, agreed.kappa, corrected)
 
 
-def _verdicts(column: Column, spec: ScorerSpec, people: LabelSet) -> dict[int, float]:
-    """By line, where the set holds this judge's kind of verdict on this run. With repeats, they are on the first."""
-    scale = {normal(choice): score for choice, score in spec.verdicts.items()}
+def _verdicts(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -> dict[int, float | None]:
+    """By line, where the set holds this judge's kind of verdict on a run of this arm. They are on the first repeat.
+
+    A new rubric makes a new run of the same answers, so a verdict holds until the answer changes; then it is None.
+    """
+    scale, name = {normal(choice): score for choice, score in spec.verdicts.items()}, people.made_from["run"].name
     said = {at: accepts for at, accepts in enumerate(aligned(people, column.dataset)) if accepts}
-    if people.made_from["run"].name != column.run.name or any(normal(e[0]) not in scale for e in said.values()):
+    if any(normal(accepts[0]) not in scale for accepts in said.values()) or not grid.project.has(Run, name):
+        return {}
+    if (seen := grid.project.load(Run, name)).arm != column.run.arm:
         return {}
     single = (at for at, accepts in said.items() if len(accepts) == 1)
-    return {lines[0]: scale[normal(said[at][0])] for at in single if (lines := column.layout.lines(at))}
+    found: dict[int, float | None] = {
+        lines[0]: scale[normal(said[at][0])] for at in single if (lines := column.layout.lines(at))
+    }
+    if name != column.run.name:
+        now = dict(zip(found, column.run.take("outputs", list(found), Output), strict=True))
+        ids = {each.id for each in now.values()}
+        then = {each.id: each.output for each in seen.lines("outputs", Output) if each.id in ids and not each.repeat}
+        found |= {line: None for line, each in now.items() if then.get(each.id, MISSING) != each.output}
+    return found
 
 
-def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -> dict[int, float]:
+def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -> dict[int, float | None]:
     """By line: the best score where the run gave an answer that the set accepts, else the worst."""
     if spec.against or (spec.reference and grid.labels and people in grid.labels.sets):  # The judge saw these.
         return {}
@@ -92,7 +104,11 @@ def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -
 
 
 def _corrected(
-    column: Column, spec: ScorerSpec, scores: list[float | None], theirs: dict[int, float], positions: Sequence[int]
+    column: Column,
+    spec: ScorerSpec,
+    scores: list[float | None],
+    theirs: dict[int, float | None],
+    positions: Sequence[int],
 ) -> Estimate | None:
     low = min(spec.verdicts.values())
     span = max(spec.verdicts.values()) - low
