@@ -9,6 +9,8 @@ import pytest
 
 from evh.agent import MemoryStore, open_store
 
+from support.postgres import cluster_for
+
 
 def memory(request):
     store = MemoryStore()
@@ -18,6 +20,11 @@ def memory(request):
 def sqlite(request):
     path = request.getfixturevalue("tmp_path") / "journal.db"
     return lambda: open_store(path)
+
+
+def postgres(request):
+    address = cluster_for(request).new_database()
+    return lambda: open_store(address)
 
 
 def langgraph_memory(request):
@@ -38,7 +45,7 @@ def langgraph_sqlite(request):
     return lambda: LangGraphStore(SqliteSaver(sqlite3.connect(folder / "saver.db", check_same_thread=False)), folder)
 
 
-SHARED = [sqlite]  # atomic, and open to many processes
+SHARED = [sqlite, postgres]  # atomic, and open to many processes
 ATOMIC = [memory, *SHARED]
 EVERY = [*ATOMIC, langgraph_memory, langgraph_sqlite]
 

@@ -56,7 +56,7 @@ class Gateway:
             raise Refused(
                 f"The store {self.store.address} cannot reserve {'totals' if self.total_names else 'approvals'} "
                 "atomically, so two runs could both take the last of one.",
-                "Use a SQLite store, or tools without totals and a policy that never asks.",
+                "Use SQLite or PostgreSQL, or tools without totals and a policy that never asks.",
             )
 
     @cached_property
@@ -130,14 +130,16 @@ class Gateway:
         books = self.books(tenant)
         if start.user is not None:
             check_name("a user", start.user)
+        if start.conversation is not None:
+            check_name("a conversation", start.conversation)
         with ExitStack() as held:
+            root = held.enter_context(spans.RunSpan(self.telemetry, tenant, start))
+            # The run's claim comes first. Claims lapse together, so while it is good, the conversation's is too.
+            held.enter_context(self.store.claim(tenant, f"run {root.trace_id}"))
             before = None
             if start.conversation is not None:
-                check_name("a conversation", start.conversation)
                 held.enter_context(self.store.claim(tenant, f"conversation {start.conversation}"))
                 before = _follow_on(books, start)
-            root = held.enter_context(spans.RunSpan(self.telemetry, tenant, start))
-            held.enter_context(self.store.claim(tenant, f"run {root.trace_id}"))
             start.root_span, start.sampled = root.span_id, root.sampled
             capabilities = [each.capability for each in self.tools.values()]
             start.grant = self._own(tenant, root.trace_id, capabilities) if token is None else self._read_grant(token)

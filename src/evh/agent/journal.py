@@ -11,7 +11,7 @@ from evh.agent.events import Event, Started
 from evh.agent.keys import SECRET_VARIABLE, Keys
 from evh.agent.state import State
 from evh.agent.stores.base import Entry, Head, Store
-from evh.project.errors import Refused, command
+from evh.project.errors import Refused, Stopped, command
 
 T = TypeVar("T")
 Clock = Callable[[], float]
@@ -45,7 +45,7 @@ def keys_of(store: Store) -> Keys:
     if (secret := store.secret()) is None:
         raise Refused(
             f"The secret of the journal {store.address} is missing.",
-            f"Set {SECRET_VARIABLE}, or put its .secret file back beside it.",
+            f"Set {SECRET_VARIABLE}, to the same value on every host. A file can have its .secret beside it instead.",
         )
     return Keys(secret)
 
@@ -187,8 +187,10 @@ class Journal:
                         self.books.store.append(self._head(), self._pending)
                         self._length += len(self._pending)
                         self._pending = []
-            except BaseException:  # What is stored is now in doubt, and only a resume can find out.
+            except BaseException as error:  # What is stored is now in doubt, and only a resume can find out.
                 self.closed = True
+                if isinstance(error, Stopped) and self._length:
+                    raise Stopped(error.message, f"Mend that, then resume run {self.state.trace_id}.") from error
                 raise
 
     def commit(self) -> None:

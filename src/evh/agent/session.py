@@ -13,7 +13,7 @@ from evh.agent import admission, spans
 from evh.agent.calling import Caller, awaiting, blocking, finish, uses_thread
 from evh.agent.events import Proposed, Returned, Settled
 from evh.agent.journal import Journal
-from evh.agent.settling import conclude, hold_write, is_still_running
+from evh.agent.settling import conclude, hold_write, may_yet_land
 from evh.agent.state import Call, Run
 from evh.agent.tools import KEY_PARAMETER, Tool, ToolError, as_result
 from evh.models.interface import ToolCall
@@ -107,12 +107,12 @@ class Session:
         tool = self.gateway.tools.get(call.tool)
         if tool is None or tool.check is None:
             return
-        may_yet_land = just_failed or is_still_running(self.journal, call.number)
+        in_flight = just_failed or may_yet_land(self.journal, call)
         try:
             happened = await caller(partial(tool.check, self.key(call)), tool.timeout)
         except Exception:
             return
-        if happened is True or (happened is False and not may_yet_land):
+        if happened is True or (happened is False and not in_flight):
             conclude(self.journal, Settled(call.number, happened, CHECKED_BY))
 
     def _seconds_for(self, tool: Tool[..., Any]) -> float | None:
@@ -129,6 +129,7 @@ def may_run(call: Call) -> bool:
 def failure(call: Call, error: BaseException) -> Returned:
     """A write that raised may have done its work first, so only `ToolError` says that it did not."""
     code = "timeout" if isinstance(error, TimeoutError) else type(error).__name__
+    code = code if isinstance(error, Exception) else "interrupted"  # as by Ctrl+C, or a cancelled task
     return Returned(call.number, "error" if call.effect == "read" else "unknown", code=code, message=str(error) or None)
 
 

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from evh.agent import totals
 from evh.agent.events import Returned, Settled
 from evh.agent.journal import Journal
+from evh.agent.state import Call
 from evh.agent.stores import Busy
 
 
@@ -19,6 +20,13 @@ def is_still_running(journal: Journal, call: int) -> bool:
             return False
     except Busy:
         return True
+
+
+def may_yet_land(journal: Journal, call: Call) -> bool:
+    """Where claims can lapse, a free one does not show that a write which nobody saw end has ended."""
+    if journal.books.store.claims_can_lapse and call.code in ("interrupted", "timeout"):
+        return True
+    return is_still_running(journal, call.number)
 
 
 def conclude(journal: Journal, event: Returned | Settled) -> None:

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from evh.agent.whatif import WhatIf
 
 Tenant = Annotated[str | None, Parameter(help="Whose runs. May be left out if the journal has only one tenant.")]
-StoreAddress = Annotated[str | None, Parameter(help="The journal. Default: `store` in evh.toml.")]
+StoreAddress = Annotated[
+    str | None, Parameter(help="The journal: a path or a postgresql:// address. Default: `store` in evh.toml.")
+]
 Person = Annotated[str | None, Parameter(help="Who decides. Default: your login name.")]
 
 SHORT_ID = 12
@@ -239,7 +241,9 @@ def _person(given: str | None) -> str:
 
 
 def _where(tenant: str | None, store: str | None) -> list[str]:
-    shown = store if store and "://" not in store else None  # An address may hold a password.
+    from evh.agent.stores import without_password
+
+    shown = store and without_password(store)
     return [word for pair in (("--tenant", tenant), ("--store", shown)) if pair[1] for word in map(str, pair)]
 
 

@@ -3,26 +3,44 @@
 import os
 from pathlib import Path
 
+from evh.agent.stores.addresses import check_postgres, is_database, without_password
 from evh.agent.stores.base import Busy, Store
 from evh.agent.stores.memory import MemoryStore
 from evh.agent.stores.sqlite import SqliteReader, SqliteStore
 from evh.project import Project, Refused
 
-__all__ = ["Address", "Busy", "MemoryStore", "ProjectLike", "SqliteStore", "Store", "find_store", "open_store"]
+__all__ = [
+    "Address",
+    "Busy",
+    "MemoryStore",
+    "ProjectLike",
+    "SqliteStore",
+    "Store",
+    "find_store",
+    "open_store",
+    "without_password",
+]
 
 Address = Store | str | os.PathLike[str]
 ProjectLike = Project | str | os.PathLike[str] | None
 
 
 def open_store(address: Address, *, read_only: bool = False, create: bool = True) -> Store:
-    """The store at a file's path or `:memory:`. A `Store` is given back as it is."""
+    """The store at a file's path, a postgresql:// address or `:memory:`. A `Store` is given back as it is."""
     if isinstance(address, Store):
         return address
+    if not isinstance(address, (str, os.PathLike)):
+        raise Refused(
+            f"A {type(address).__name__} is not a store.", 'Give a path, a postgresql:// address or ":memory:".'
+        )
     text = os.fspath(address)
     if text == MemoryStore.address:
         return MemoryStore()
-    if "://" in text:
-        raise Refused(f"There is no store for {text.partition('://')[0]}:// addresses.", "Give the path of a file.")
+    if is_database(text):
+        check_postgres(text)
+        from evh.agent.stores.postgres import PostgresStore
+
+        return PostgresStore(text, read_only=read_only, create=create)
     path = Path(text).expanduser()
     if path.is_dir():
         raise Refused(f"{path} is a folder, and a journal is a file.", f"Try {path / 'journal.db'}.")
@@ -43,6 +61,6 @@ def find_store(address: Address | None = None, project: ProjectLike = None, *, r
         address = found.settings().store
         if address is None:
             raise Refused("No journal is named.", 'Give --store PATH, or put store = "journal.db" in evh.toml.')
-        if "://" not in address:
+        if not is_database(address):
             address = found.root / Path(address).expanduser()
     return open_store(address, read_only=read_only, create=False)

@@ -30,6 +30,7 @@ class Busy(Refused):
 class Store(ABC):
     address: str  # safe to show: never holds a password
     atomic = True  # whether `transaction` keeps out other writers and undoes itself on an error
+    claims_can_lapse = False  # whether a holder can lose a claim and live on, as when its connection drops
 
     @abstractmethod
     def secret(self) -> bytes | None:
@@ -75,6 +76,9 @@ class Store(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Let go of connections. The store opens them again if it is used."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.address!r})"
 
     def __enter__(self) -> Self:
         return self
