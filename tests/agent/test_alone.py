@@ -2,6 +2,8 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -118,3 +120,69 @@ def test_no_write_is_made_while_one_is_unknown(desk):
         assert session.call_sync("order", {"symbol": "A", "cents": 1}).status == "ok"
     with pytest.raises(Refused, match="has ended"), gateway.reopen(session.trace_id, tenant="acme"):
         pass
+
+
+@pytest.mark.parametrize("symbol", ["A", "LOST"])
+def test_a_framework_that_repeats_its_last_step_after_a_reopen_repeats_no_write(desk, symbol):
+    gateway = gateway_of(desk, PERMIT)
+    graph = graph_of(gateway, [("order", {"symbol": symbol, "cents": 5}), ("news", {"topic": "x"})])
+    with suppress(OSError), gateway.open(tenant="acme") as session:
+        graph.invoke({"messages": []})
+        raise OSError("The framework's own checkpoint was not saved.")
+    if symbol == "LOST":
+        resolve(session.trace_id, happened=True, result="placed", by="bob", **desk.place)
+    with gateway.reopen(session.trace_id, tenant="acme") as session:
+        shown = graph.invoke({"messages": []})["messages"][1].content
+        assert session.call_sync("order", f'{{"cents": 5,  "symbol": "{symbol}"}}').code == "already_made"
+    assert (shown.startswith("Denied (already_made)"), shown.endswith("placed")) == (True, True)
+    assert (desk.orders, desk.reads) == ([(symbol, 5)], ["x", "x"])
+
+
+def test_a_twin_that_was_proposed_before_the_reopen_is_still_made(desk):
+    gateway, large = gateway_of(desk, ASK), {"symbol": "A", "cents": 5000}
+    with gateway.open(tenant="acme") as session:
+        for _ in range(2):
+            approve(session.call_sync("order", large).approval, by="bob", **desk.place)
+            if not desk.orders:
+                session.call_sync("order", large)
+    with gateway.reopen(session.trace_id, tenant="acme") as session:
+        assert (session.call_sync("order", large).status, len(desk.orders)) == ("ok", 2)
+
+
+def test_a_write_that_outlives_its_block_is_not_repeated_while_it_runs(desk):
+    sent, begun, go = [], threading.Event(), threading.Event()
+
+    @tool(capability="c", effect="write", check=lambda key: bool(sent))
+    def send() -> None:
+        if not begun.is_set():
+            begun.set()
+            go.wait(60)
+        sent.append("mail")
+
+    gateway = gateway_of(desk, PERMIT, [send])
+    with ThreadPoolExecutor(1) as pool:
+        with gateway.open(tenant="acme") as session:
+            pool.submit(session.call_sync, "send", {})
+            assert begun.wait(60)
+        with gateway.reopen(session.trace_id, tenant="acme") as session:
+            status = session.call_sync("send", {}).status
+        go.set()
+    assert (status, sent) == ("unknown", ["mail"])
+
+
+def test_a_read_that_the_framework_cancelled_can_be_made_again(desk):
+    @tool(capability="c", effect="read", trusted=True)
+    async def look() -> str:
+        desk.reads.append("look")
+        await asyncio.sleep(60 if len(desk.reads) == 1 else 0)
+        return "seen"
+
+    async def serve():
+        with gateway_of(desk, PERMIT, [look]).open(tenant="acme") as session:
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(session.call("look", {}), 0.05)
+            assert (await session.call("look", {})).shown == "seen"
+        return session.run
+
+    run = asyncio.run(serve())
+    assert (run.status, codes(run)) == ("finished", ["interrupted", "ok"])

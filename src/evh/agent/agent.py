@@ -16,6 +16,7 @@ from evh.agent.events import Checked, Document, Event, Failed, Limits, Moment, P
 from evh.agent.gateway import APPROVAL_SECONDS, Gateway
 from evh.agent.journal import Clock
 from evh.agent.session import Session
+from evh.agent.settings import require
 from evh.agent.state import Call, Run
 from evh.agent.stores import Address
 from evh.agent.tools import Tool
@@ -26,7 +27,7 @@ from evh.telemetry import InstrumentedLLM, Telemetry
 
 
 class RunOptions(TypedDict, total=False):
-    grant: str | None  # a signed token; without one, the run gets a short-lived grant for just its tools
+    grant: str | None  # a signed token; without one, and with no `grant_key`, a short-lived grant for just its tools
     read_only: bool
     as_of: Moment | None
     documents: Iterable[Document | str]
@@ -60,6 +61,7 @@ class Agent:
     def __post_init__(self) -> None:
         if not hasattr(self.model, "complete"):
             raise Refused(f"{self.model!r} is not a model.", "Make one with evh.models.open_model(...).")
+        require(self.verifier is None or hasattr(self.verifier, "verify"), "verifier", "an object with a verify method")
         gateway = Gateway(
             self.name,
             tools=self.tools,

@@ -10,9 +10,8 @@ import msgspec
 from evh.agent.denial import Denied
 from evh.agent.events import Decided
 from evh.agent.journal import Books, check_name
-from evh.agent.state import Call, State
+from evh.agent.state import Call, State, identity
 from evh.project.errors import Refused, unknown
-from evh.project.hashing import canonical
 
 APPROVAL = "approval"
 
@@ -80,7 +79,8 @@ def check_unused(approval: Approval) -> None:
 
 
 def check_same_call(approval: Approval, call: Call, decision: Decided) -> None:
-    if (approval.tool, _unordered(approval.arguments)) != (call.tool, _unordered(decision.arguments)):
+    # The call's own text is fixed, so no list in it can have been reordered.
+    if identity(approval.tool, approval.arguments) != identity(call.tool, decision.arguments):
         raise Denied("approval_mismatch", "The approval was for other arguments.")
 
 
@@ -144,10 +144,3 @@ def _aged(approval: Approval, now: float) -> Approval:
 
 def _plain(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
-
-
-def _unordered(value: Any) -> Any:
-    """A set is listed in another order by each process. The call's own text is fixed, so no list can have moved."""
-    if isinstance(value, dict):
-        return {key: _unordered(each) for key, each in value.items()}
-    return sorted(map(_unordered, value), key=canonical) if isinstance(value, list) else value

@@ -1,6 +1,7 @@
 """The gateway: tools, the policy over them and the journal beneath. An `Agent` has one, and it also works alone."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,8 +16,9 @@ from evh.agent.events import Ended, Grant, Moment, Released, Resumed, Started, m
 from evh.agent.journal import Books, Clock, Journal, check_name, keys_of
 from evh.agent.keys import Keys
 from evh.agent.policy import Policy
-from evh.agent.reading import TOOLSET
+from evh.agent.reading import TOOLSET, full_id
 from evh.agent.session import Session
+from evh.agent.settings import require, require_seconds
 from evh.agent.state import State
 from evh.agent.stores import Address, open_store
 from evh.agent.tools import Tool
@@ -26,6 +28,8 @@ from evh.telemetry import Telemetry
 
 APPROVAL_SECONDS = 24 * 3600
 CONVERSATION = "conversation"
+
+_TOKEN = re.compile(r"eyJ[\w-]*+\.[\w-]*+\.")
 
 
 class Gateway:
@@ -44,6 +48,10 @@ class Gateway:
         clock: Clock = time.time,
     ) -> None:
         check_name("an agent", name)
+        require(isinstance(tools, Iterable), "tools", "a list")
+        require(policy is None or isinstance(policy, (str, os.PathLike)), "policy", "Cedar text or a Path")
+        require(telemetry is None or isinstance(telemetry, Telemetry), "telemetry", "an evh.telemetry.Telemetry")
+        require_seconds(approval_seconds, "approval_seconds")
         self.name, self.approval_seconds, self.clock = name, approval_seconds, clock
         self.tools = _by_name(tools)
         self.policy = Policy(policy, [each.info for each in self.tools.values()])
@@ -85,8 +93,10 @@ class Gateway:
     def revoke(self, grant: str, *, tenant: str) -> None:
         """Revoke a token, or a grant by its id. A run's default grant has the run's trace id as its id."""
         read = self._read_grant(grant)
-        if read is None and grant.count(".") == 2 and grant.startswith("eyJ"):
-            raise Refused("That token is not genuine, so there is nothing to revoke.")
+        if read is None:
+            if _TOKEN.search(str(grant)):
+                raise Refused("That token is not genuine, so there is nothing to revoke.", "Give the token alone.")
+            check_name("a grant", grant)
         if read is not None and read.tenant != tenant:
             raise Refused(f"That grant is for the tenant {read.tenant!r}, not {tenant!r}.")
         books = self.books(tenant)
@@ -128,6 +138,8 @@ class Gateway:
     @contextmanager
     def begin(self, start: Started, tenant: str, token: str | None) -> Iterator[Session]:
         books = self.books(tenant)
+        if token is None and self._grant_key is not None:
+            raise Refused("This agent takes grants from an outside issuer, and none was given.", "Pass grant=.")
         if start.user is not None:
             check_name("a user", start.user)
         if start.conversation is not None:
@@ -145,6 +157,7 @@ class Gateway:
             start.grant = self._own(tenant, root.trace_id, capabilities) if token is None else self._read_grant(token)
             journal = Journal.begin(books, root.trace_id, start, before, self.clock)
             with journal.transaction():
+                books.check_secret()
                 if self.store.get(tenant, TOOLSET, self.toolset) is None:
                     books.put(TOOLSET, self.toolset, list(self.policy.tools.values()))
                 if start.conversation is not None:
@@ -155,7 +168,7 @@ class Gateway:
     @contextmanager
     def take_up(self, trace_id: str, tenant: str, token: str | None, *, with_loop: bool) -> Iterator[Session]:
         books = self.books(tenant)
-        check_name("a run", trace_id)
+        trace_id = full_id(books, trace_id)
         with self.store.claim(tenant, f"run {trace_id}"), ExitStack() as held:
             journal = Journal.load(books, trace_id, self.clock)
             state = journal.state

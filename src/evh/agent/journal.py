@@ -17,6 +17,7 @@ T = TypeVar("T")
 Clock = Callable[[], float]
 
 LONGEST_NAME = 200
+SECRET_MARK = ("secret", "mark")  # its kind and key in the ledger
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Event).decode
@@ -71,6 +72,17 @@ class Books:
 
     def scan(self, kind: str, shape: type[T]) -> list[T]:
         return [self._unseal(kind, key, stored, shape) for key, stored in self.store.scan(self.tenant, kind).items()]
+
+    def check_secret(self) -> None:
+        """Note which secret is in use, or refuse another: what it sealed would look edited to every other process."""
+        stored, mark = self.store.get(self.tenant, *SECRET_MARK), self.seal(*SECRET_MARK)
+        if stored is None:
+            self.store.put(self.tenant, *SECRET_MARK, mark)
+        elif stored != mark:
+            raise Refused(
+                f"The runs of {self.tenant!r} in {self.store.address} were made with another secret.",
+                f"Give every process the same one ({SECRET_VARIABLE}, or the file beside the store).",
+            )
 
     def _unseal(self, kind: str, key: str, stored: str, shape: type[T]) -> T:
         seal, _, body = str(stored).partition(" ")
@@ -160,7 +172,7 @@ class Journal:
 
     def record(self, event: Event) -> None:
         with self.lock:
-            self._check_open()
+            self.check_open()
             event.at = event.at or self.now()
             event, body = _storable(event)
             self.idle = False
@@ -179,7 +191,7 @@ class Journal:
     def transaction(self) -> Iterator[None]:
         """Changes to the ledger, committed together with every event so far."""
         with self.lock:
-            self._check_open()
+            self.check_open()
             try:
                 with self.books.store.transaction(self.books.tenant):
                     yield
@@ -198,7 +210,7 @@ class Journal:
             with self.transaction():
                 pass
 
-    def _check_open(self) -> None:
+    def check_open(self) -> None:
         if self.closed:
             raise Refused(f"Run {self.state.trace_id} is no longer held by this process.", "Resume it.")
 

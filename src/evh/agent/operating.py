@@ -7,6 +7,7 @@ from evh.agent.approval import Approval
 from evh.agent.events import Settled
 from evh.agent.journal import Clock, Journal, check_name
 from evh.agent.reading import full_id, open_books
+from evh.agent.settings import require
 from evh.agent.settling import conclude, is_still_running
 from evh.agent.state import Call
 from evh.agent.stores import Address, ProjectLike
@@ -69,6 +70,7 @@ def resolve(
 ) -> Call:
     """Settle a write whose outcome is unknown. One that did not happen passes the gateway again on resume."""
     check_name("a person", by)
+    require(isinstance(happened, bool), "happened", "True or False")
     if result and not happened:
         raise Refused("A write that did not happen has no result.")
     books = open_books(store, project, tenant, write=True)
@@ -83,6 +85,6 @@ def resolve(
             choices = ", ".join(f"{each.number} ({each.tool})" for each in found)
             raise Refused(f"Run {trace_id} has several unknown outcomes.", f"Give --call, one of: {choices}.")
         if not happened and is_still_running(journal, found[0].number):
-            raise Refused("That write timed out but is still running, so it may yet happen.", "Wait for it to end.")
-        conclude(journal, Settled(found[0].number, bool(happened), by, result))
+            raise Refused("That write is still running, so it may yet happen.", "Wait for it to end.")
+        conclude(journal, Settled(found[0].number, happened, by, result))
     return found[0]

@@ -9,7 +9,7 @@ from typing import get_args
 import msgspec
 
 from evh.agent.events import Checked, Document, Failed, Limits, Planned, Resumed, Status, ToolInfo
-from evh.agent.journal import Books, keys_of
+from evh.agent.journal import Books, check_name, keys_of
 from evh.agent.keys import Keys
 from evh.agent.state import Call, Run, Summary
 from evh.agent.stores import Address, ProjectLike, Store, find_store
@@ -182,7 +182,8 @@ def choose_tenant(store: Store, tenant: str | None) -> str:
 
 
 def full_id(books: Books, prefix: str) -> str:
-    prefix = prefix.strip().lower()
+    prefix = prefix.strip().lower() if isinstance(prefix, str) else prefix
+    check_name("a run", prefix)
     if not SHORTEST_PREFIX <= len(prefix) < ID_LENGTH:
         return prefix
     found = [head.trace_id for head in books.store.heads(books.tenant) if head.trace_id.startswith(prefix)]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -59,6 +60,10 @@ class Session:
             await self.act(call, caller)
             self.journal.commit()
             return msgspec.structs.replace(call)
+        except BaseException as error:
+            if call.status == "running" and not self.journal.closed:  # A read that its caller gave up on.
+                self.journal.record(failure(call, error))
+            raise
         finally:
             self._active.remove(call.number)
 
@@ -80,11 +85,8 @@ class Session:
         if tool.takes_key:
             arguments[KEY_PARAMETER] = self.key(call)
         work: Callable[[], Any] = partial(tool.function, **arguments)
-        seconds = self._seconds_for(tool)
-        if tool.effect == "write" and uses_thread(caller, work, seconds):
-            work = partial(self._holding, call, work)
         try:
-            event = _returned(call, await caller(work, seconds))
+            event = _returned(call, await self._run_tool(call, work, caller, self._seconds_for(tool)))
         except ToolError as error:
             event = Returned(call.number, "error", str(error), code="tool_error", undone=True)
         except Exception as error:
@@ -98,9 +100,15 @@ class Session:
         else:
             conclude(self.journal, event)
 
-    def _holding(self, call: Call, work: Callable[[], Any]) -> Any:
-        with hold_write(self.journal, call.number):
-            return work()
+    async def _run_tool(self, call: Call, work: Callable[[], Any], caller: Caller, seconds: float | None) -> Any:
+        """A write holds a claim of its own wherever it could outlive the run's: on a thread, or in another's loop."""
+        on_thread = uses_thread(caller, work, seconds)
+        if call.effect == "read" or (self.state.start.model and not on_thread):
+            return await caller(work, seconds)
+        with ExitStack() as held:
+            held.enter_context(hold_write(self.journal, call.number))
+            self.journal.check_open()
+            return await caller(partial(_holding, held.pop_all(), work) if on_thread else work, seconds)
 
     async def _ask_tool(self, call: Call, caller: Caller, *, just_failed: bool) -> None:
         """Let the tool's own check settle an unknown outcome. A "no" counts only once the write can no longer land."""
@@ -120,6 +128,11 @@ class Session:
         if left is None or left <= 0:  # A call that was begun in time, such as an approved one, is seen through.
             return tool.timeout
         return left if tool.timeout is None else min(left, tool.timeout)
+
+
+def _holding(claim: ExitStack, work: Callable[[], Any]) -> Any:
+    with claim:
+        return work()
 
 
 def may_run(call: Call) -> bool:

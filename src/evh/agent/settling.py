@@ -10,7 +10,7 @@ from evh.agent.stores import Busy
 
 
 def hold_write(journal: Journal, call: int) -> AbstractContextManager[object]:
-    """The claim of a sync write that runs on a thread, and so may outlive a time-out and land later."""
+    """The claim of a write that may outlive its run's, as after a time-out, and land later."""
     return journal.books.store.claim(journal.books.tenant, f"call {call} of run {journal.state.trace_id}")
 
 

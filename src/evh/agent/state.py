@@ -26,6 +26,7 @@ from evh.agent.events import (
     Status,
 )
 from evh.models.interface import Message, Reply, ToolCall
+from evh.project.hashing import canonical
 
 CallStatus = Literal["proposed", "running", "waiting", "unknown", "denied", "error", "ok"]
 
@@ -101,6 +102,8 @@ class State:
         self.tokens_known = True
         self.cost: Decimal | None = Decimal(0) if start.model else None
         self.seconds, self.last_at = 0.0, start.at
+        self.reopened_after = 0  # how many calls there were at the last resume
+        self.made_before: dict[bytes, Call] = {}  # the writes done by then, if another framework drives the run
         self.root_exported = False  # whether a process has had the chance to end the root span
 
         documents = context.visible(start.documents, start.as_of)
@@ -184,6 +187,8 @@ class State:
             case Resumed():
                 self.grant, self.failure, self.root_exported = event.grant, None, True
                 self.cut_off()
+                if self.start.model is None:
+                    self._note_reopening()
 
     def cut_off(self) -> None:
         """No process is running the calls that had begun. A read can be made again; a write may have happened."""
@@ -192,6 +197,11 @@ class State:
                 call.status = "proposed"
             elif call.status == "running":
                 self._hold_unknown(call, "interrupted")
+
+    def _note_reopening(self) -> None:
+        self.reopened_after = len(self.calls)
+        made = (call for call in self.calls if call.effect == "write" and call.status == "ok")
+        self.made_before = {identity(call.tool, call.validated): call for call in made}
 
     def _planned(self, reply: Reply) -> None:
         self.steps += 1
@@ -299,6 +309,17 @@ class State:
         for call in list(self.open.values()):
             call.verdict, call.code, call.message = "deny", "run_stopped", "The run ended before this call was made."
             self._deny(call)
+
+
+def identity(tool: str, arguments: dict[str, Any] | None) -> bytes:
+    """What two calls share if they are the same. Lists count as sets, as each process lists a set in its own order."""
+    return canonical([tool, _unordered(arguments)])
+
+
+def _unordered(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _unordered(each) for key, each in value.items()}
+    return sorted(map(_unordered, value), key=canonical) if isinstance(value, list) else value
 
 
 def is_repeatable(call: Call) -> bool:

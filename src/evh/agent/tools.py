@@ -14,6 +14,7 @@ from pydantic_core import to_json
 
 from evh.agent.denial import Denied
 from evh.agent.events import Document, Effect, ToolInfo
+from evh.agent.settings import require, require_seconds
 from evh.models.interface import ToolSpec
 from evh.project.errors import Refused
 from evh.project.values import MAX_RECORD_BYTES
@@ -60,6 +61,13 @@ class Tool(Generic[P, R]):
             raise Refused(f"The effect of the tool {self.name} is {effect!r}.", "It must be 'read' or 'write'.")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise Refused(f"The tool {self.name} is a generator, so calling it would not run it.", "Return a list.")
+        require(isinstance(capability, str), "capability", "one name, as a str")
+        require(isinstance(trusted, bool), "trusted", "True or False")
+        require(isinstance(timeless, bool), "timeless", "True or False")
+        require(check is None or callable(check), "check", "a function of the idempotency key")
+        require(totals is None or isinstance(totals, Mapping), "totals", 'a dict, such as {"spent": "cents"}')
+        if timeout is not None:
+            require_seconds(timeout, "timeout")
         self.function: Callable[P, R] = function
         self.capability, self.effect, self.timeout, self.check = capability, effect, timeout, check
         self.totals = dict(totals or {})
@@ -113,6 +121,7 @@ class Tool(Generic[P, R]):
             raise Refused(f"{total!r} cannot name a total.", "Use ASCII letters, digits and _.")
         if callable(amount):
             return "decimal" if get_type_hints(amount).get("return") is Decimal else "integer"
+        require(isinstance(amount, (str, int, float, Decimal)), f"totals[{total!r}]", "a name, an int or a function")
         shape = schema["properties"].get(amount, {})
         if type(amount) is int or shape.get("type") == "integer":
             return "integer"

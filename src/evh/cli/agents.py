@@ -237,7 +237,10 @@ def what_if(
 
 
 def _person(given: str | None) -> str:
-    return getpass.getuser() if given is None else given
+    try:
+        return getpass.getuser() if given is None else given
+    except (KeyError, OSError):  # as in a container that runs under a bare user id
+        raise Refused("You have no login name here.", "Say who decides, with --by NAME.") from None
 
 
 def _where(tenant: str | None, store: str | None) -> list[str]:

@@ -67,6 +67,8 @@ class Telemetry:
         self._meter_provider, self._patterns = meter_provider, redact
         self._tracer: trace.Tracer | None = None
         self._lock = threading.Lock()
+        if redact:
+            self.mask("")  # A faulty pattern is refused now, and not after a tool has run.
 
     @classmethod
     def otlp(

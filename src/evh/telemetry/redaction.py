@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from evh.project.errors import Refused
+
 MASK = "[redacted]"
 
 _SECRET_WORD = (
@@ -35,7 +37,11 @@ _CARD = re.compile(r"(?<![\w.-])(?:\d{13,19}|\d{4}(?:[ -]\d{4}){3}|\d{4}[ -]\d{6
 class Redactor:
     def __init__(self, patterns: Iterable[str | re.Pattern[str]] = ()) -> None:
         """`patterns` are regular expressions to mask as well as the built-in ones."""
-        self._patterns = [re.compile(each) for each in ([patterns] if isinstance(patterns, str) else patterns)]
+        try:
+            given = [patterns] if isinstance(patterns, (str, re.Pattern)) else patterns
+            self._patterns = [re.compile(each) for each in given]
+        except (re.error, TypeError) as error:
+            raise Refused(f"A pattern to mask is not a regular expression: {error}.") from None
 
     def text(self, text: str) -> str:
         for pattern in (*self._patterns, _WHOLE):

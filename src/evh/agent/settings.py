@@ -1,0 +1,15 @@
+"""Checks of what a programmer passes in, so that a mistake shows where it was made and not in the middle of a run."""
+
+from evh.project.errors import Refused
+
+LONGEST_SECONDS = 10**9
+
+
+def require(holds: bool, setting: str, wanted: str) -> None:
+    if not holds:
+        raise Refused(f"`{setting}` must be {wanted}.")
+
+
+def require_seconds(value: object, setting: str) -> None:
+    holds = isinstance(value, (int, float)) and 0 < value <= LONGEST_SECONDS
+    require(holds, setting, f"a number of seconds, above 0 and up to {LONGEST_SECONDS:,}")

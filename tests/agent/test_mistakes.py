@@ -1,0 +1,115 @@
+"""A mistake in using the library is refused by name, before anything has happened."""
+
+import getpass
+import time
+from datetime import timedelta
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from evh.agent import replay, resolve, runs, tool, trace
+from evh.project import Refused
+from evh.telemetry import Telemetry
+
+from support.agents import ASK, DONE, Desk, buy, codes
+
+
+@pytest.fixture
+def desk():
+    return Desk()
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"capability": ["a", "b"]},
+        {"timeout": "5"},
+        {"timeout": 0},
+        {"timeout": timedelta(seconds=5)},
+        {"trusted": "no"},
+        {"timeless": 1},
+        {"check": True},
+        {"totals": ["cents"]},
+        {"totals": {"spent": ["cents"]}},
+    ],
+    ids=str,
+)
+def test_a_tools_setting_of_the_wrong_kind_is_named(setting):
+    def order(cents: int) -> None: ...
+
+    with pytest.raises(Refused, match=next(iter(setting))):
+        tool(**{"capability": "c", "effect": "write", **setting})(order)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"store": None},
+        {"policy": ["permit(principal, action, resource);"]},
+        {"tools": Desk().order},
+        {"verifier": lambda attempt: True},
+        {"telemetry": True},
+        {"approval_seconds": float("inf")},
+        {"approval_seconds": None},
+        {"approval_seconds": timedelta(hours=1)},
+    ],
+    ids=lambda setting: next(iter(setting)),
+)
+def test_an_agents_setting_of_the_wrong_kind_is_named(desk, setting):
+    with pytest.raises(Refused, match=next(iter(setting))):
+        desk.agent(**setting)
+
+
+def test_a_pattern_that_cannot_mask_is_refused_before_any_run():
+    with pytest.raises(Refused, match="regular expression"):
+        Telemetry(capture_content=True, redact=["ACC-(\\d+"])
+
+
+def test_an_agent_with_an_outside_issuer_never_grants_itself(desk):
+    agent = desk.agent(buy(), DONE, grant_key=Ed25519PrivateKey.generate().public_key())
+    with pytest.raises(Refused, match="outside issuer"):
+        agent.run_sync("Buy.", tenant="acme", grant={}.get("X-Grant"))
+    assert (desk.orders, list(runs(**desk.place))) == ([], [])
+
+
+@pytest.mark.parametrize("form", ["Bearer {}", " {}", '"{}"'])
+def test_a_token_with_something_around_it_is_not_taken_for_an_id_and_left_good(desk, form):
+    gateway = desk.agent().gateway
+    with pytest.raises(Refused, match="nothing to revoke"):
+        gateway.revoke(form.format(gateway.grant(tenant="acme", capabilities=[])), tenant="acme")
+
+
+@pytest.mark.parametrize("happened", [None, "false", ""])
+def test_only_true_or_false_settles_a_write(desk, happened):
+    run = desk.run(buy(symbol="LOST"))
+    with pytest.raises(Refused, match="True or False"):
+        resolve(run.trace_id, happened=happened, by="bob", **desk.place)
+
+
+def test_a_run_is_resumed_by_the_short_id_that_listings_show_and_not_by_anything_else(desk):
+    run = desk.run(OSError())
+    assert desk.agent(DONE).resume_sync(run.trace_id[:12], tenant="acme").answer == "Done."
+    for read in (trace, replay):
+        with pytest.raises(Refused, match="cannot name a run"):
+            read(run, **desk.place)
+
+
+def test_another_secret_is_refused_before_it_seals_anything(tmp_path, monkeypatch):
+    Desk(tmp_path / "journal.db").run()
+    monkeypatch.setenv("EVH_SECRET", "set later, on one host")
+    with pytest.raises(Refused, match="another secret"):
+        Desk(tmp_path / "journal.db").run(buy())
+    monkeypatch.delenv("EVH_SECRET")
+    assert codes(Desk(tmp_path / "journal.db").run(buy())) == ["ok"]
+
+
+@pytest.mark.parametrize("error", [KeyError, OSError])
+def test_a_user_with_no_login_name_is_asked_for_one(evh, monkeypatch, error):
+    def nameless():
+        raise error
+
+    desk = Desk("journal.db")
+    desk.clock = time.time
+    run = desk.agent(buy(5000), policy=ASK).run_sync("Buy.", tenant="acme")
+    monkeypatch.setattr(getpass, "getuser", nameless)
+    assert "--by" in evh("approvals", "--grant", run.approval, "--store", "journal.db", code=2).err
