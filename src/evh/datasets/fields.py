@@ -48,9 +48,9 @@ def read_fieldset(path: Path) -> dict[str, Field]:
     for name, given in document.items():
         entry = {"type": "choice", "values": given} if isinstance(given, list) else given
         entry = entry if isinstance(entry, dict) else {"type": entry}
-        if entry.get("type") not in (types := ("text", "choice", *_INFERRED)):
-            raise unknown("field type", str(entry.get("type")), types, f"{path}, field {name!r}")
-        fields[name] = check_shape({**entry, "declared": True}, Field, f"{path}, field {name!r}")
+        if (kind := as_text(entry.get("type")).lower()) not in (types := ("text", "choice", *_INFERRED)):
+            raise unknown("field type", kind, types, f"{path}, field {name!r}")
+        fields[name] = check_shape({**entry, "type": kind, "declared": True}, Field, f"{path}, field {name!r}")
     return fields
 
 

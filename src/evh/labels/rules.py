@@ -89,6 +89,8 @@ def _answer(rule: _Written) -> Callable[[Record], Accepts | None]:
 
 
 def _condition(written: Any, where: str, read_at: datetime) -> Test:
+    if written in ({}, []):
+        raise ValueError("a condition is empty")
     if not isinstance(written, dict):
         wanted = frozenset(map(folded, written if isinstance(written, list) else [written]))
         return lambda value: holds(value, wanted)

@@ -13,7 +13,7 @@ KEY, ID, LABEL, NOTE = "evh_key", "id", "label", "note"
 RUN_DIGITS = 12
 
 # It starts with a letter and holds no separator, so no spreadsheet takes it for a number, a date or a formula.
-_KEY = re.compile(r"(k[0-9a-f]{16})(?:_n(\d{1,12})_s(-?\d{1,40}))?(?:_r([0-9a-f]+))?")
+_KEY = re.compile(r"(k[0-9a-f]{16})(?:_n(\d{1,12})_s(-?\d{1,4000}))?(?:_r([0-9a-f]+))?")
 
 
 class Origin(NamedTuple):

@@ -1,7 +1,7 @@
 """The sheet: items down, runs across, and the verdicts underneath."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from os import PathLike
 from typing import Any
@@ -10,7 +10,7 @@ from evh.datasets.where import Where
 from evh.labels import aligned
 from evh.project import Project, Refused
 from evh.project.errors import unknown
-from evh.project.values import as_key
+from evh.project.values import as_key, as_number
 from evh.views.footers import at, footers
 from evh.views.grid import Grid
 from evh.views.rows import rows_at
@@ -76,8 +76,10 @@ class Inspector:
             flags = self._signal(name)
             positions = [each for each in positions if flags[each]]
         if selection.sort:
-            key = self._sort_key(selection.sort.removeprefix("-"))
-            return sorted(positions, key=key, reverse=selection.sort.startswith("-"))
+            ranks = self._ranks(selection.sort.removeprefix("-"))
+            ranked: list[int] = [each for each in positions if ranks[each] is not None]
+            ranked.sort(key=ranks.__getitem__, reverse=selection.sort.startswith("-"))
+            return ranked + [each for each in positions if ranks[each] is None]
         return positions
 
     def _signal(self, name: str) -> list[bool]:
@@ -89,20 +91,20 @@ class Inspector:
             raise Refused("The signal `wrong` needs labels.", "Give --wrong-against SET.")
         return self.signals.all()[name]
 
-    def _sort_key(self, name: str) -> Callable[[int], Any]:
-        """Rows with a signal, with most signals, or with a run's worst scores come first."""
+    def _ranks(self, name: str) -> Sequence[Any]:
+        """Rows with a signal, with most signals, or with a run's worst scores come first. None is last either way."""
         grid, runs = self.grid, [column.name for column in self.grid.columns]
         if name in SIGNALS or name == "signals":
             columns = self.signals.all().values() if name == "signals" else [self._signal(name)]
-            return [-sum(row) for row in zip(*columns, strict=True)].__getitem__
+            return [-sum(row) for row in zip(*columns, strict=True)]
         if name in runs:
             sign = -1 if grid.columns[0].primary.lower_wins else 1
-            return [float("inf") if s is None else sign * s for s in grid.scores[runs.index(name)]].__getitem__
+            return [None if score is None else sign * score for score in grid.scores[runs.index(name)]]
         if name != "id" and name.partition(".")[0] != "fields" and name not in grid.dataset.fields:
             raise unknown("sort key", name, [*SIGNALS, "signals", "id", *runs, *grid.dataset.fields])
         texts = grid.dataset.keys.ids if name == "id" else list(map(as_key, grid.fields([name])[0]))
-        ranks = {text: rank for rank, text in enumerate(_in_order(set(texts)))}
-        return [ranks[text] for text in texts].__getitem__
+        ranks = {text: rank for rank, text in enumerate(_in_order(set(texts))) if text}
+        return list(map(ranks.get, texts))
 
     def _groups(self, field: str, positions: Sequence[int]) -> list[Group]:
         values, members = self.grid.fields([field])[0], defaultdict[str, list[int]](list)
@@ -125,7 +127,7 @@ def _in_order(texts: Collection[str]) -> list[str]:
     """By value if all are numbers, else alphabetically. A blank comes last."""
     filled = sorted(filter(None, texts))
     with suppress(ValueError):
-        filled = sorted(filled, key=float)
+        filled = sorted(filled, key=as_number)
     return filled + [""] * ("" in texts)
 
 

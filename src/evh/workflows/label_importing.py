@@ -20,7 +20,7 @@ from evh.project.manifests import Link
 from evh.project.progress import note
 from evh.project.spreadsheets import uncell
 from evh.project.tables import match_column, read_rows
-from evh.project.values import as_key, as_text, is_blank, parse_json
+from evh.project.values import as_key, as_text, is_blank, lookup, parse_json
 from evh.runs import Run, find_runs
 
 NEARLY_ALL = 0.95  # Rows that people skip are the hard ones, so a sample with more gaps is no longer random.
@@ -85,16 +85,17 @@ def _rows(path: Path, id: str, label: str, encoding: str | None) -> Iterator[_Ro
     for line, row in read_rows(path, encoding=encoding, expect=[label]):
         if (names := tuple(row)) not in layouts:
             others = [match_column(each, names) for each in (sheets.KEY, id, sheets.NOTE)]
-            layouts[names] = others, [each for each in names if further.fullmatch(each.strip())]
+            labels = [each for each in names if further.fullmatch(each.strip())]
+            layouts[names] = others, labels or list(filter(None, [match_column(label, names)]))
             if not any(others[:2]):
                 raise unknown("column", id, names, f"{path}, line {line}")
         others, labels = layouts[names]
         try:
-            accepts = [answer for each in labels for answer in _answers(row[each])]
+            accepts = [answer for each in labels for answer in _answers(lookup(row, each))]
         except ValueError as error:
             hint = 'Write several answers as ["a", "b"], or put each in a column of its own: label, label 2.'
             raise Refused(f"{path}, line {line}: {error}.", hint) from None
-        key, item_id, remark = (row.get(each or "") for each in others)
+        key, item_id, remark = (each and lookup(row, each) for each in others)
         yield _Row(line, key, item_id, remark, list({as_text(each): each for each in accepts}.values()))
     if layouts and not any(labels for _, labels in layouts.values()):
         raise unknown("column", label, dict.fromkeys(name for names in layouts for name in names), str(path))
