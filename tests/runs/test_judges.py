@@ -1,5 +1,6 @@
 """Judges through the commands: their calls, the sheet, and people's labels."""
 
+import csv
 import shlex
 from pathlib import Path
 
@@ -86,6 +87,19 @@ def test_a_failed_call_is_unscored_and_the_same_command_tries_it_again(evh, serv
     assert (evh(*again).json["scored"], len(server.requests)) == (4, 5)
 
 
+def test_a_picked_item_counts_neither_in_a_judges_mean_nor_in_its_agreement(evh, server):
+    tickets(evh, 8)
+    later = tickets(evh, 9)["dataset"]
+    evh("pick", "--dataset-id", later, "--item", "t8")
+    evh("dataset-extend", "tickets", "--dataset-id", "more", "--pick", f"{later}:t8")
+    config("code", adapter=MOSTLY_GOOD, scorers=[judge(server)])
+    result = evh(*RUN, "--dataset-id", "more").json
+    label("review", {1: "pass", 8: "pass"}, run=result["run"], dataset="more")
+    footer = footers(evh, "--dataset-id", "more")["code"]
+    assert (result["mean"], footer["mean"], footer["picked"]["mean"]) == (0.75, 0.75, 0)
+    assert [footer["judges"][0]["calibration"][key] for key in ("items", "agreed")] == [1, 1]
+
+
 def test_a_killed_judge_repeats_only_the_calls_in_flight(evh, server):
     tickets(evh, 12)
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server)], concurrency=2)
@@ -143,7 +157,7 @@ def test_the_sheet_asks_no_judge_and_names_the_command_that_does(evh, server):
     before, found = snapshot("."), footers(evh)
     assert (found["production"]["mean"], found["code"]["verdict"]) == (None, "undecided")
     command = found["production"]["judges"][0]["rescore"]
-    assert command in squeezed(evh("inspect").out)
+    assert command in evh("inspect").out
     assert (len(server.requests), snapshot(".")) == (40, before)
     evh(*shlex.split(command)[1:])
     for _ in range(2):
@@ -240,8 +254,10 @@ class TestCalibration:
         assert all("corrected by their labels, 80.0%" in evh(*words).out for words in (["inspect"], RUN[:-1]))
         assert self.calibration(evh, "--cluster-by", "team")["corrected"] is None
 
-    def test_accepted_answers_say_whether_the_judge_was_right(self, evh, run):
-        label("answers", {n: "bug" if n % 10 > 1 else "noise" for n in range(50)}, random_sample=True)
+    @pytest.mark.parametrize("run_shown", [False, True])
+    def test_accepted_answers_say_whether_the_judge_was_right(self, evh, run, run_shown):
+        answers = {n: "bug" if n % 10 > 1 else "noise" for n in range(50)}
+        label("answers", answers, run=run_shown and run, random_sample=True)
         found = self.calibration(evh)
         assert (found["of_verdicts"], found["agreed"], found["corrected"]["mean"]) == (False, 0.9, pytest.approx(0.8))
 
@@ -260,6 +276,18 @@ class TestCalibration:
             assert evh(*RUN).json["run"] != run
             found.append(self.calibration(evh))
         assert [(each["items"], bool(each["corrected"])) for each in found] == [(50, True), (40, False)]
+
+    def test_a_sampled_label_sheet_comes_back_as_a_correction(self, evh, run):
+        evh("label-sheet", "--runs", "code", "--sample", 50, "--out", "review.csv")
+        rows = list(csv.DictReader(Path("review.csv").read_text("utf-8-sig").split("\n")))
+        with Path("review.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, rows[0])
+            writer.writeheader()
+            writer.writerows(row | {"label": "pass" if int(row["id"][1:]) % 10 > 1 else "fail"} for row in rows)
+        evh("label-import", "review.csv", "--set", "review", "--by", "a reviewer")
+        found = self.calibration(evh)
+        assert (found["of_verdicts"], found["items"]) == (True, 50)
+        assert found["corrected"]["low"] < 0.8 < found["corrected"]["high"]
 
     def test_verdicts_are_never_taken_for_the_right_answers(self, evh, run):
         label("sample", self.people, run=run)

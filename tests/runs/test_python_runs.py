@@ -34,6 +34,13 @@ def test_a_call_sees_the_body_its_params_and_only_the_fields_named(evh, kind):
     assert [each.output for each in outputs(evh(*RUN).json)] == [[f"ticket {n}", {"team": "web"}, 3] for n in (0, 1)]
 
 
+@pytest.mark.parametrize("file", ["Mine.YAML", "data/Mine.json"])
+def test_a_config_may_be_any_file_and_its_stem_names_the_arm(evh, file):
+    tickets(evh, 2)
+    Path(file).write_text(Path("data/configs/production.yaml").read_text())
+    assert evh("run", "--config", file, "--json").json["arm"] == "Mine"
+
+
 def test_a_plain_call_runs_concurrently(evh):
     tickets(evh, 8)
     source = "import threading\nmet = threading.Barrier(8)\ndef call(item, params):\n    return met.wait(60)"

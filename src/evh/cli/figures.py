@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from evh.runs.metrics import MetricResult
-    from evh.stats import ClassReport
+    from evh.stats import ClassReport, Estimate
     from evh.views.shapes import Footer, JudgeNote, Sheet
 
 VERDICTS = {
@@ -57,11 +57,16 @@ class Numbers:
     def span(self, low: float | None, high: float | None, sign: str = "") -> str:
         return "" if low is None or high is None else f"{self.plain(low, sign)} to {self.plain(high, sign)}"
 
+    def estimate(self, mean: "Estimate") -> str:
+        return self.mean(mean.mean) + (f" ({self.span(mean.low, mean.high)})" if mean.low is not None else "")
+
     def size(self, value: float) -> str:
         return self.plain(value) + " points" * self._share
 
 
 def dollars(value: float | None) -> str:
+    if value and value < 0.0001:
+        return "<$0.0001"
     return "unknown" if value is None else f"${value:,.2f}" if value >= 1 or not value else f"${value:.4f}"
 
 
@@ -81,6 +86,8 @@ def show_figures(out: "Console", sheet: "Sheet", runs: list["Footer"], *, classe
             remarks.add_row(text(letter, "bold"), text(remark))
     if remarks.rows:
         out.print("", remarks)
+    for command in dict.fromkeys(judge.rescore for run in runs for judge in run.judges if judge.rescore):
+        out.print(text(f"To judge it: {command}"), soft_wrap=True)  # in one line, to be copied
     for letter, run in named.items():
         if classes and run.classes:
             out.print()
@@ -143,8 +150,7 @@ def _remarks(sheet: "Sheet", run: "Footer", numbers: Numbers) -> Iterator[str]:
     if run.pass_k:
         yield "   ".join(f"pass^{k}\xa0{value:.3f}" for k, value in enumerate(run.pass_k, 1))
     for name, mean in run.other_scores.items():
-        plain = Numbers(False)
-        yield f"{name}: {plain.mean(mean.mean)} ({plain.span(mean.low, mean.high)}), {mean.scored:,}/{mean.total:,}"
+        yield f"{name}: {Numbers(False).estimate(mean)}, {mean.scored:,}/{mean.total:,}"
     for judge in run.judges:
         yield from judge_lines(judge, numbers if judge.scorer not in run.other_scores else Numbers(False))
     yield from map(metric_line, run.metrics)
@@ -156,7 +162,7 @@ def judge_lines(judge: "JudgeNote", numbers: Numbers) -> Iterator[str]:
         yield f"{name}: the others are judged against this run, which ties with itself"
         return
     if judge.rescore:
-        yield f"{name}: not judged yet; run: {judge.rescore}"
+        yield f"{name}: not judged yet"
         return
     if judge.against:
         yield f"{name}: judged against {judge.against}; a win is 1 and a tie 0.5"
@@ -166,7 +172,7 @@ def judge_lines(judge: "JudgeNote", numbers: Numbers) -> Iterator[str]:
     kappa = "" if people.kappa is None else f", kappa {people.kappa:.2f}"
     yield f"{name}: agrees with people on {people.agreed:.1%} of {people.items:,} ({people.labels}){kappa}"
     if mean := people.corrected:
-        yield f"{name}: corrected by their labels, {numbers.mean(mean.mean)} ({numbers.span(mean.low, mean.high)})"
+        yield f"{name}: corrected by their labels, {numbers.estimate(mean)}"
 
 
 def metric_line(metric: "MetricResult") -> str:

@@ -82,6 +82,8 @@ def _describe(result: "Result", metrics: list["MetricResult"], judges: list["Jud
     lines = [line for spec in scoring.scorers for line in _score_lines(scoring, spec, judges)]
     for line in (*lines, *map(metric_line, metrics)):
         say(f"  {line}", wrap=True)
+    for command in {judge.rescore for judge in judges if judge.rescore}:
+        say(f"To judge it: {command}")
     if "failed" in run.statuses:
         from evh.scoring import Output
 
@@ -93,13 +95,12 @@ def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote
     from evh.scoring import Score
 
     mean, numbers = scoring.means[spec.name], Numbers(spec.is_share)
-    span = f" ({numbers.span(mean.low, mean.high)})" if mean.low is not None else ""
-    figure = f"{numbers.mean(mean.mean)}{span}, " if mean.scored else ""
+    figure = f"{numbers.estimate(mean)}, " if mean.scored else ""
     yield f"{spec.name}: {figure}{mean.scored:,}/{mean.total:,} scored" + ", lower is better" * spec.lower_wins
     for judge in judges:
         if judge.scorer == spec.name:
             yield from judge_lines(judge, numbers)
-    if asked := scoring.judges.get(spec.name):
+    if (asked := scoring.judges.get(spec.name)) and asked.calls:
         facts = [count(asked.calls, "call"), f"{asked.reused:,} reused", _spent(asked.spent)]
         facts += [f"{asked.failed:,} failed, which the same command tries again"] * bool(asked.failed)
         yield f"{spec.name}: {', '.join(facts)}"
@@ -116,10 +117,11 @@ def _spent(cost: float | None) -> str:
 
 def show_forecast(forecast: "Forecast") -> None:
     say(f"{forecast.arm} on {forecast.dataset}: {count(forecast.calls, 'call')} for {count(forecast.items, 'item')}.")
-    if forecast.reused:
-        say(f"  {count(forecast.reused, 'answer')} would be reused")
-    if forecast.judge_calls or forecast.judge_reused:
-        say(f"  up to {count(forecast.judge_calls, 'call')} to judges, with {forecast.judge_reused:,} more reused")
+    if forecast.judge_calls:
+        unknown = ", at a cost that depends on the arm's answers" * (forecast.input_tokens is None)
+        say(f"  up to {count(forecast.judge_calls, 'call')} to judges{unknown}")
+    if reused := forecast.reused + forecast.judge_reused:
+        say(f"  {count(reused, 'answer')} would be reused")
     if forecast.input_tokens:
         most = forecast.cost_at_most
         cost = "unknown without a price and max_tokens" if most is None else dollars(most)

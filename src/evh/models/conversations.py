@@ -3,7 +3,7 @@
 from typing import Any
 
 from evh.models.interface import Message, ToolCall
-from evh.project.values import as_text, parse_json
+from evh.project.values import as_text
 
 _ROLES: dict[str, Any] = {
     "system": "system",
@@ -24,12 +24,7 @@ _SILENT_PARTS = (*_CALL_PARTS, *_RESULT_PARTS, "thinking", "redacted_thinking", 
 
 
 def to_messages(body: Any) -> list[Message] | None:
-    """The messages in a list of turns, or in a request body with `messages`. None if the value is no conversation.
-
-    Either may be JSON text, as in a CSV cell.
-    """
-    if isinstance(body, str) and body.lstrip().startswith(("[", "{")):
-        body = parse_json(body)
+    """The messages in a list of turns, or in a request body with `messages`. None if the value is no conversation."""
     turns = body.get("messages") if isinstance(body, dict) else body
     if not isinstance(turns, list) or not turns or not all(map(_is_turn, turns)):
         return None

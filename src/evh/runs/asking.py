@@ -88,8 +88,9 @@ def unfinished_runs(project: Project) -> list[Run]:
 
 def clear_leftovers(project: Project, run: Run) -> None:
     """Remove a finished run's journal if a kill left it, and its arm's stopped runs that hold nothing more than it."""
-    for name in (ARRIVED, STARTED):
-        (run.folder / name).unlink(missing_ok=True)
+    with suppress(BlockingIOError), lock_folder(run.folder, wait=False):
+        for name in (ARRIVED, STARTED):
+            (run.folder / name).unlink(missing_ok=True)
     for stopped in unfinished_runs(project):
         if (stopped.arm, stopped.dataset.name) == (run.arm, run.dataset.name) and stopped.created_at < run.created_at:
             with suppress(BlockingIOError, FileNotFoundError), lock_folder(stopped.folder, wait=False):

@@ -13,6 +13,7 @@ from evh.project import Stopped
 from evh.project.progress import note
 
 SPARE_FILES = 64
+ROUNDING = 1e-12  # dollars; sums of floats must not refuse a call that just fits
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -48,7 +49,7 @@ class Queue(Generic[J, R]):
                 return None
             if budget := self._budget:
                 most = budget.at_most(job)
-                if budget.spent + most + sum(self._held.values()) > budget.cap:
+                if budget.spent + most + sum(self._held.values()) > budget.cap + ROUNDING:
                     self._waiting.append(job)  # A worker with a call in flight will try it again.
                     return None
                 self._held[id(job)] = most

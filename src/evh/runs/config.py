@@ -63,7 +63,7 @@ def config_path(project: Project, arm: str) -> Path:
 def load_config(project: Project, name_or_file: str | os.PathLike[str]) -> tuple[str, Config]:
     """The arm's name, which is the file's stem, and its config."""
     path = Path(name_or_file)
-    if path.suffix not in (".yaml", ".yml"):
+    if path.suffix.lower() not in (".yaml", ".yml") and len(path.parts) < 2:
         path = config_path(project, os.fspath(name_or_file))
         if not path.is_file() and not (path := path.with_suffix(".yml")).is_file():
             known = sorted(each.stem for each in path.parent.glob("*.y*ml"))

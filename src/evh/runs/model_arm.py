@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from evh.datasets import Item
+from evh.datasets import Dataset, Item
 from evh.models import (
     Message,
     ModelError,
@@ -26,7 +26,7 @@ from evh.scoring import Output
 class ModelArm(Arm):
     concurrency = 16
 
-    def __init__(self, config: Config, concurrency: int | None) -> None:
+    def __init__(self, config: Config, concurrency: int | None, dataset: Dataset | None = None) -> None:
         assert config.model is not None
         self._model = open_model(config.model, concurrency=concurrency or self.concurrency)
         self._system = Template(config.system) if config.system else None
@@ -34,13 +34,17 @@ class ModelArm(Arm):
         if not self._prompt.has_slots and not (self._system and self._system.has_slots):
             raise Refused("The prompt has no slot, so every item would get the same one.", "Put {{ input }} in it.")
         self.fields = [*config.fields, *self._prompt.fields, *(self._system.fields if self._system else ())]
+        # JSON text is a conversation only if every item is one. Else it is what a user typed, and stays text.
+        self._parses = dataset is not None and _holds_conversations_as_text(dataset)
         model, self.max_tokens = config.model.behaviour, self._model.max_tokens
-        self.answers_hash = hash_value([model, self._model.endpoint.shown, config.system, config.prompt, config.tools])
+        self.answers_hash = hash_value(
+            [model, self._model.endpoint.shown, config.system, config.prompt, config.tools, self._parses]
+        )
         self.ask = self._ask
 
     def _request(self, item: Item) -> Request:
         """A conversation keeps its roles: the prompt wraps its last user turn, and `system` replaces its own."""
-        if not (messages := to_messages(item.body)):
+        if not (messages := to_messages(parse_json(item.body) if self._parses else item.body)):
             messages = [Message("user", self._prompt.fill(item, item.body))]
         elif asked := [at for at, each in enumerate(messages) if each.role == "user"]:
             messages[asked[-1]] = Message("user", self._prompt.fill(item, messages[asked[-1]].content))
@@ -73,6 +77,10 @@ class ModelArm(Arm):
         except ModelError as error:
             return failed(question, str(error), Unreached if error.unreached else Output)
         return _output(question, reply, round(time.perf_counter() - start, 6))
+
+
+def _holds_conversations_as_text(dataset: Dataset) -> bool:
+    return all(isinstance(item.body, str) and to_messages(parse_json(item.body)) for item in dataset)
 
 
 def _output(question: Question, reply: Reply, latency: float) -> Output:

@@ -99,15 +99,15 @@ def _plan(
             raise Refused("A recorded arm has only the answers that were recorded, so it cannot be repeated.")
         return _recorded_plan(project, name, config, dataset, truth, limit), None
     adapter = Adapter.today(project, config.adapter)
-    arm = _open_arm(config, adapter, allowed.concurrency)
+    arm = _open_arm(config, adapter, allowed.concurrency, dataset)
     return Plan(project, name, config, adapter, dataset, truth, arm.answers_hash, repeat, limit, allowed.fresh), arm
 
 
-def _open_arm(config: Config, adapter: Adapter | None, concurrency: int | None) -> Arm:
+def _open_arm(config: Config, adapter: Adapter | None, concurrency: int | None, dataset: Dataset) -> Arm:
     if config.model:
         from evh.runs.model_arm import ModelArm
 
-        return ModelArm(config, concurrency)
+        return ModelArm(config, concurrency, dataset)
     return PythonArm(config, adapter)
 
 

@@ -1,12 +1,12 @@
 """Scoring a run. Scores are kept apart from outputs, so scoring again calls no arm."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from evh.datasets import Dataset
-from evh.labels import Labels, reference_labels, sets_on
+from evh.labels import Labels, LabelSet, aligned, reference_labels, sets_on
 from evh.project import Project, Refused
 from evh.project.errors import listed
 from evh.project.folder import Draft
@@ -15,8 +15,9 @@ from evh.project.progress import note, progress
 from evh.runs.adapters import Adapter
 from evh.runs.journal import Allowance, run_lock
 from evh.runs.layout import Layout
-from evh.runs.run import Run, Scoring, current_scoring
+from evh.runs.run import Run, Scoring, current_scoring, scorings
 from evh.scoring import Output, Score, Scorer, ScorerSpec, parse_scorer
+from evh.scoring.measures import normal
 from evh.stats import Estimate, estimate
 
 if TYPE_CHECKING:
@@ -36,11 +37,11 @@ def make_scorer(spec: ScorerSpec, adapter: Adapter | None, *, or_whole: bool = F
 
 
 def default_labels(project: Project, dataset: Dataset) -> Labels | None:
-    """The dataset's reference set, else its only set. People's verdicts on a run are not answers, so do not count."""
+    """The dataset's reference set, else its only set. People's verdicts on a run are no answers, and do not count."""
     if reference := reference_labels(project, dataset):
         note(f"Scoring against the reference set, {reference.name}.")
         return reference
-    sets = [each for each in sets_on(project, dataset) if not (each.source == "person" and "run" in each.made_from)]
+    sets = [each for each in sets_on(project, dataset) if not _are_verdicts(project, each, dataset)]
     sets = [each for each in sets if each.dataset.name == dataset.name] or sets
     if len(sets) == 1:
         note(f"Scoring against the only label set, {sets[0].name}.")
@@ -48,6 +49,20 @@ def default_labels(project: Project, dataset: Dataset) -> Labels | None:
     if sets:
         note(f"Several sets label this dataset; choose with --labels: {listed([each.name for each in sets])}.")
     return None
+
+
+def _are_verdicts(project: Project, people: LabelSet, dataset: Dataset) -> bool:
+    link = people.made_from.get("run")
+    if people.source != "person" or link is None or not project.has(Run, link.name):
+        return False
+    judged = scorings(project, project.load(Run, link.name))
+    return any(spec.model and in_words_of(spec, people, dataset) for each in judged for spec in each.scorers)
+
+
+def in_words_of(judge: ScorerSpec, people: LabelSet, dataset: Dataset) -> bool:
+    """Whether every label is one of a judge's verdicts."""
+    choices = {*map(normal, judge.verdicts)}
+    return all(normal(label) in choices for accepts in aligned(people, dataset) for label in accepts or ())
 
 
 def score_batches(run: Run, dataset: Dataset, scorer: Scorer, labels: Labels | None) -> Iterator[list[Score]]:
@@ -141,4 +156,12 @@ def _headline(run: Run, dataset: Dataset, spec: ScorerSpec, values: list[float |
     means = layout.means(values)
     if dataset.picked or not layout.whole:
         means = [means[at] for at in dict.fromkeys(layout.positions) if not dataset.keys.picked[at]]
-    return estimate(means, bounds=spec.bounds)
+    return mean_score(run, spec, means)
+
+
+def mean_score(
+    run: Run, spec: ScorerSpec, scores: Sequence[float | None], clusters: Sequence[Hashable] | None = None
+) -> Estimate:
+    """A run's ties with itself under a pairwise judge are certain, so they have no interval."""
+    mean = estimate(scores, clusters=clusters, bounds=spec.bounds)
+    return msgspec.structs.replace(mean, low=None, high=None) if run.is_rival(spec) else mean

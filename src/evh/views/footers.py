@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from math import ceil, fsum
 from typing import TypeVar
 
-import msgspec
-
 from evh.labels import Accepts
 from evh.project.values import as_text
 from evh.runs.layout import mean_of_known
 from evh.runs.metrics import MetricResult, measure_all, run_results
+from evh.runs.scores import mean_score
 from evh.scoring import BAD_ANSWERS, decision_reader
 from evh.scoring.measures import normal
-from evh.stats import ClassReport, Paired, class_report, decide, estimate, pair, pass_k
+from evh.stats import ClassReport, Paired, class_report, decide, pair, pass_k
 from evh.views.columns import Column, Marks
 from evh.views.grid import Grid
 from evh.views.judges import judge_notes
@@ -54,9 +53,7 @@ def _footer(grid: Grid, number: int, fair: Sequence[int], picked: Sequence[int],
     positions, marks = _held(column, fair), column.marks(column.primary, grid.labels)
     lines = column.layout.lines_of(positions)
     clusters = grid.clusters and at(grid.clusters, positions)
-    mean = estimate(at(scores, positions), clusters=clusters, bounds=column.primary.bounds)
-    if column.run.is_rival(column.primary):  # Its ties with itself are certain.
-        mean = msgspec.structs.replace(mean, low=None, high=None)
+    mean = mean_score(column.run, column.primary, at(scores, positions), clusters)
     faults = Counter(filter(None, at(marks.faults, lines)))
     return Footer(
         name=column.name,
@@ -72,9 +69,7 @@ def _footer(grid: Grid, number: int, fair: Sequence[int], picked: Sequence[int],
         bad_answers={kind: count for kind, count in sorted(faults.items()) if kind in BAD_ANSWERS},
         unscored={kind: count for kind, count in sorted(faults.items()) if kind not in BAD_ANSWERS},
         other_scores={
-            spec.name: estimate(
-                at(column.item_scores(spec, grid.labels), positions), clusters=clusters, bounds=spec.bounds
-            )
+            spec.name: mean_score(column.run, spec, at(column.item_scores(spec, grid.labels), positions), clusters)
             for spec in column.scorers[1:]
         },
         classes=_classes(grid, column, marks, lines) if classes else None,

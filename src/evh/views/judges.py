@@ -11,6 +11,7 @@ from evh.project.errors import command
 from evh.project.values import MISSING
 from evh.runs import Result, Run
 from evh.runs.layout import mean_of_known
+from evh.runs.scores import in_words_of
 from evh.scoring import Output, Scorer, ScorerSpec
 from evh.scoring.measures import normal
 from evh.stats import Estimate, agreement, prediction_powered
@@ -51,7 +52,10 @@ def _calibration(grid: Grid, column: Column, spec: ScorerSpec, positions: Sequen
 def _against(
     grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet, positions: Sequence[int]
 ) -> Calibration | None:
-    of_verdicts, marks = "run" in people.made_from, column.marks(spec, grid.labels)
+    of_verdicts, marks = (
+        "run" in people.made_from and in_words_of(spec, people, grid.dataset),
+        column.marks(spec, grid.labels),
+    )
     theirs = (_verdicts if of_verdicts else _rightness)(grid, column, spec, people)
     lines = [line for line in column.layout.lines_of(positions) if theirs.get(line) is not None]
     both = [(theirs[line], marks.scores[line]) for line in lines if not marks.faults[line]]
@@ -69,25 +73,23 @@ def _against(
 
 
 def _verdicts(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -> dict[int, float | None]:
-    """By line, where the set holds this judge's kind of verdict on a run of this arm. They are on the first repeat.
+    """By line, if the verdicts are on a run of this arm. With repeats, one covers them all.
 
     A new rubric makes a new run of the same answers, so a verdict holds until the answer changes; then it is None.
     """
     scale, name = {normal(choice): score for choice, score in spec.verdicts.items()}, people.made_from["run"].name
     said = {at: accepts for at, accepts in enumerate(aligned(people, column.dataset)) if accepts}
-    if any(normal(accepts[0]) not in scale for accepts in said.values()) or not grid.project.has(Run, name):
-        return {}
-    if (seen := grid.project.load(Run, name)).arm != column.run.arm:
+    if not grid.project.has(Run, name) or (seen := grid.project.load(Run, name)).arm != column.run.arm:
         return {}
     single = (at for at, accepts in said.items() if len(accepts) == 1)
     found: dict[int, float | None] = {
-        lines[0]: scale[normal(said[at][0])] for at in single if (lines := column.layout.lines(at))
+        line: scale[normal(said[at][0])] for at in single for line in column.layout.lines(at)
     }
     if name != column.run.name:
         now = dict(zip(found, column.run.take("outputs", list(found), Output), strict=True))
         ids = {each.id for each in now.values()}
-        then = {each.id: each.output for each in seen.lines("outputs", Output) if each.id in ids and not each.repeat}
-        found |= {line: None for line, each in now.items() if then.get(each.id, MISSING) != each.output}
+        then = {(each.id, each.repeat): each.output for each in seen.lines("outputs", Output) if each.id in ids}
+        found |= {line: None for line, each in now.items() if then.get((each.id, each.repeat), MISSING) != each.output}
     return found
 
 
@@ -99,6 +101,8 @@ def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -
     lines = [line for line, at in enumerate(positions) if accepts[at]]
     match = Scorer(ScorerSpec(name="match", type="match", path=spec.path, extract=spec.extract))
     scores = match.score(column.run.take("outputs", lines, Output), [accepts[positions[line]] for line in lines])
+    if "run" in people.made_from and not any(each.right for each in scores):  # verdicts, in another judge's words
+        return {}
     ends = min(spec.verdicts.values()), max(spec.verdicts.values())
     return {line: ends[each.right] for line, each in zip(lines, scores, strict=True) if each.right is not None}
 
