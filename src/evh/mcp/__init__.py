@@ -1,0 +1,1 @@
+"""The views as read-only MCP tools."""

@@ -1,0 +1,174 @@
+"""Each tool is its arguments, its description and one call on the catalog."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from evh.mcp.replies import fitted, paged
+from evh.views.public import Catalog, Json
+from evh.views.shapes import Selection, Signal, Subject
+
+Offset = Annotated[int, Meta(ge=0, description="How many to skip. A reply gives `next_offset` while there are more.")]
+Limit = Annotated[int, Meta(ge=0, le=200, description="The most to give. Fewer come if they are long.")]
+Start = Annotated[int, Meta(ge=0, description="The character from which to give texts that are too long.")]
+OnDataset = Annotated[str | None, Meta(description="Only those of this dataset.")]
+
+
+class Tool(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    def call(self, catalog: Catalog) -> Json:
+        raise NotImplementedError
+
+
+class Listing(Tool, frozen=True, kw_only=True):
+    offset: Offset = 0
+    limit: Limit = 20
+
+    def page(self, key: str, every: list[Any], **more: Any) -> Json:
+        reply = {"total": len(every), **more, key: every[self.offset : self.offset + self.limit]}
+        return paged(reply, key, self.offset, len(every))
+
+
+def _on(catalog: Catalog, dataset: str | None, entries: list[Json]) -> list[Json]:
+    name = None if dataset is None else catalog.dataset(dataset)["name"]
+    return [each for each in entries if name in (None, each["dataset"])]
+
+
+class ListCaptures(Listing, frozen=True, kw_only=True):
+    """List the captures: records as they were read from production, oldest first."""
+
+    def call(self, catalog: Catalog) -> Json:
+        return self.page("captures", catalog.listing("captures"))
+
+
+class GetCapture(Listing, frozen=True, kw_only=True):
+    """Say how one capture was made, and page through its records."""
+
+    name: str
+
+    def call(self, catalog: Catalog) -> Json:
+        found = catalog.capture(self.name, offset=self.offset, limit=self.limit)
+        return paged(found, "records", self.offset, found["kept"])
+
+
+class ListDatasets(Listing, frozen=True, kw_only=True):
+    """List the datasets, oldest first, with origin, lineage, fields and label sets. Start here."""
+
+    def call(self, catalog: Catalog) -> Json:
+        return self.page("datasets", catalog.listing("datasets"), faults=catalog.listing("faults")[:20])
+
+
+class ListLabels(Listing, frozen=True, kw_only=True):
+    """List the label sets, each with its agreement (Cohen's kappa) with the earlier ones."""
+
+    dataset: OnDataset = None
+
+    def call(self, catalog: Catalog) -> Json:
+        found = catalog.listing("labels")
+        sets = [
+            {**each, "agreement": [pair for pair in found["agreement"] if pair["second"] == each["name"]]}
+            for each in _on(catalog, self.dataset, found["sets"])
+        ]
+        return self.page("sets", sets)
+
+
+class ListRuns(Listing, frozen=True, kw_only=True):
+    """List the runs, oldest first, each with its mean score, 95% interval and cost."""
+
+    dataset: OnDataset = None
+
+    def call(self, catalog: Catalog) -> Json:
+        return self.page("runs", _on(catalog, self.dataset, catalog.listing("runs")))
+
+
+class ListPicks(Listing, frozen=True, kw_only=True):
+    """List the items that were set aside for a later version of a dataset, and still wait."""
+
+    target: Annotated[str | None, Meta(description="Only those for this dataset's next version.")] = None
+
+    def call(self, catalog: Catalog) -> Json:
+        target = None if self.target is None else catalog.dataset(self.target)["name"]
+        groups = [group for group in catalog.listing("picks") if target in (None, group["target"])]
+        picks = {(each["dataset"], each["id"]): each for group in groups for each in group["picks"]}
+        return self.page("picks", list(picks.values()))
+
+
+class ListTraces(Listing, frozen=True, kw_only=True):
+    """List agents' runs, newest first, with the cost of all by tenant and agent."""
+
+    tenant: str | None = None
+    agent: str | None = None
+    status: Annotated[str | None, Meta(description="running, waiting, unknown, failed, stopped or finished")] = None
+
+    def call(self, catalog: Catalog) -> Json:
+        found = catalog.traces(**msgspec.structs.asdict(self))
+        return paged(found | {"costs": found["costs"][:100]}, "traces", self.offset, found["total"])
+
+
+class GetTrace(Listing, frozen=True, kw_only=True):
+    """Page through one agent run's steps: what the model said and proposed, and what the gate decided."""
+
+    trace_id: str
+    start: Start = 0
+
+    def call(self, catalog: Catalog) -> Json:
+        found = catalog.trace(self.trace_id)
+        steps = found["steps"]
+        reply = {**found, "tools": None, "steps": steps[self.offset : self.offset + self.limit]}
+        return paged(fitted(reply, self.start), "steps", self.offset, len(steps), most=None)
+
+
+class Comparing(Tool, frozen=True, kw_only=True):
+    dataset: Annotated[str | None, Meta(description="Default: the only one that has these runs.")] = None
+    runs: Annotated[tuple[str, ...], Meta(description="Run ids or arms. The first is the baseline.")] = ()
+    labels: Annotated[str | None, Meta(description="The label set to score against.")] = None
+    wrong_against: Annotated[str | None, Meta(description="The label set for the signal `wrong`.")] = None
+    new_vs: Annotated[str | None, Meta(description="The dataset for the signal `new`.")] = None
+    margin: Annotated[float | None, Meta(description="An arm shown to lose less than this is no worse.")] = None
+    cluster_by: Annotated[str | None, Meta(description="Items that share this field's value count as one.")] = None
+
+    def subject(self) -> Subject:
+        return msgspec.convert(self, Subject, from_attributes=True)
+
+
+class GetSheet(Comparing, frozen=True, kw_only=True):
+    """Compare runs on a dataset: each one's mean and verdict against the baseline, and a page of rows.
+
+    The figures cover the whole dataset, or the `where` slice. Texts in rows are cut; get_item gives them whole.
+    """
+
+    signals: Annotated[tuple[Signal, ...], Meta(description="Only rows that have all of these.")] = ()
+    where: Annotated[tuple[str, ...], Meta(description="Each is FIELD:VALUE or FIELD!=VALUE.")] = ()
+    by: Annotated[str | None, Meta(description="Repeat the figures for each value of this field.")] = None
+    sort: Annotated[str | None, Meta(description="A signal, signals, id, a run or a field; - first reverses.")] = None
+    offset: Offset = 0
+    limit: Limit = 20
+
+    def call(self, catalog: Catalog) -> Json:
+        found = catalog.sheet(self.subject(), msgspec.convert(self, Selection, from_attributes=True))
+        return paged(found, "rows", self.offset, found["matched"])
+
+
+class GetItem(Comparing, frozen=True, kw_only=True):
+    """Give one item in full: its input, fields and labels, and each run's output, scores and reasons."""
+
+    id: str
+    start: Start = 0
+
+    def call(self, catalog: Catalog) -> Json:
+        found = catalog.sheet(self.subject(), Selection(items=(self.id,), limit=1), whole=True)
+        return fitted({"dataset": found["dataset"], **found["rows"][0]}, self.start)
+
+
+TOOLS: dict[str, type[Tool]] = {
+    "list_captures": ListCaptures,
+    "get_capture": GetCapture,
+    "list_datasets": ListDatasets,
+    "list_labels": ListLabels,
+    "list_runs": ListRuns,
+    "list_picks": ListPicks,
+    "get_sheet": GetSheet,
+    "get_item": GetItem,
+    "list_traces": ListTraces,
+    "get_trace": GetTrace,
+}

@@ -1,0 +1,78 @@
+"""What stays of a thing whose text is hidden. A field that is not listed here is withheld, so a new one is too."""
+
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+# By the name of the shape. A listed field holds counts, scores, the names of stored things, words of evh's own,
+# or other shapes, which are held to their own lines.
+KEPT = {
+    shape: frozenset(names.split())
+    for shape, names in {
+        # The sheet
+        "Sheet": "dataset labels scorer lower_is_better is_share margin cluster_by items in_slice matched signals"
+        " sets runs by groups",
+        "SetSummary": "name source labelled",
+        "Group": "value items runs",  # The value is that of a field which is shown.
+        "Footer": "name run partial mean low high scored total verdict reason pairs difference difference_low"
+        " difference_high detectable win_rate better worse p picked pass_k bad_answers unscored other_scores cost"
+        " spent latency metrics judges",
+        "JudgeNote": "scorer against is_rival rescore calibration",
+        "Calibration": "labels of_verdicts items agreed kappa corrected",
+        "MetricResult": "name higher_is_better value error",  # The error is an exception's type.
+        "Picked": "mean scored right total",
+        "Latency": "median p95",
+        "Estimate": "mean low high scored total",
+        "Row": "signals picked new_fields labels cells winners",
+        "RowLabel": "set source",
+        "Cell": "run score attempts",
+        "Attempt": "repeat status scores cost latency",
+        "Mark": "score right fault",
+        "Output": "status repeat cost latency score input_tokens output_tokens",
+        "Score": "score right repeat fault",
+        # Captures
+        "Capture": "name created_at importer window sample read kept newest continues",
+        "Window": "since until",
+        "Sample": "rate seed",
+        "Link": "name",
+        "Record": "created_at",
+        # Datasets, labels and picks
+        "DatasetEntry": "name created_at items picked origin lineage fields label_sets reference picks_waiting",
+        "Origin": "kind",
+        "Lineage": "parent added removed changed",
+        "Field": "type values declared",
+        "SetEntry": "name dataset created_at source by labelled items counts random_sample reference_for",
+        "SetPair": "first second items agreed kappa",
+        "PickEntry": "dataset capture targets by at labels",
+        "PickLabel": "set source",
+        # Runs
+        "RunSummary": "run arm dataset created_at provider model finished partial repeats items outputs statuses"
+        " spent cost latest labels scorer lower_is_better is_share score promoted",
+        "Promoted": "at current",
+        # Agent traces
+        "Summary": "trace_id tenant agent started_at status reason model steps denied input_tokens output_tokens"
+        " cost seconds",
+        "Run": "trace_id tenant agent started_at status reason model steps denied input_tokens output_tokens"
+        " cost seconds approval",
+        "Trace": "run read_only as_of limits previous steps verified",
+        "Limits": "steps tokens cost seconds rejections",
+        "Step": "number at model input_tokens output_tokens cost calls accepted",
+        "Call": "number step status code effect verdict policy rule approval",
+    }.items()
+}
+
+
+def plain(value: Any, *, hidden: bool) -> Any:
+    """A shape as JSON values. If it is `hidden`, every field that is not listed is null."""
+    if not hidden:
+        return msgspec.to_builtins(value)
+    if isinstance(value, msgspec.Struct):
+        kept = KEPT.get(type(value).__name__, ())
+        return {n: plain(getattr(value, n), hidden=True) if n in kept else None for n in value.__struct_fields__}
+    if isinstance(value, list | tuple):
+        return [plain(each, hidden=True) for each in value]
+    if isinstance(value, dict):
+        return {key: plain(each, hidden=True) for key, each in value.items()}
+    return msgspec.to_builtins(value)

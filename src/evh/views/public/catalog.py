@@ -1,0 +1,222 @@
+"""Everything that the pages and MCP can ask of a project, as JSON values."""
+
+import os
+import sys
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from traceback import walk_tb
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from evh.captures import Capture
+from evh.datasets import Dataset
+from evh.importers import Record
+from evh.project import EvhError, Refused
+from evh.project.folder import MARKER
+from evh.runs import Run, find_runs
+from evh.views.grid import Grid
+from evh.views.public import listings
+from evh.views.public.allowlist import Json
+from evh.views.public.cutting import cut
+from evh.views.public.records import PublicCapture
+from evh.views.public.sheets import PREVIEW, PublicInspector
+from evh.views.public.shelves import Stamp, stamp
+from evh.views.public.traces import Journal
+from evh.views.public.veil import Veil
+from evh.views.shapes import Selection, Subject
+
+T = TypeVar("T")
+
+INSPECTORS_KEPT = 4
+RECORDS_AT_ONCE = 10
+
+LISTINGS: dict[str, Callable[[Veil], Any]] = {
+    "captures": listings.captures,
+    "datasets": listings.datasets,
+    "labels": listings.labels,
+    "runs": listings.runs,
+    "picks": listings.picks,
+    "faults": listings.faults,
+}
+
+# The modules whose own refusals speak only of names, and of what was asked for.
+_PLAIN_SPEAKERS = (
+    "evh.web.",
+    "evh.mcp.",
+    "evh.views.public.",
+    "evh.views.sheet",
+    "evh.views.grid",
+    "evh.datasets.where",
+    "evh.datasets.dataset",
+    "evh.labels.sets",
+    "evh.runs.run",
+    "evh.project.folder",
+    "evh.project.manifests",
+    "evh.stats.",
+    "evh.agent.reading",
+)
+
+
+class _Vetted(Refused):
+    """Its message may be shown."""
+
+
+class Catalog:
+    """Each answer is of the project as it is now. Threads may share one. Every failure is a `Refused`."""
+
+    def __init__(self, root: Path) -> None:
+        sys.dont_write_bytecode = True  # An adapter that imports its neighbours would leave __pycache__ beside them.
+        self.root, self.name = root, root.resolve().name
+        self._lock = threading.RLock()
+        self._veil: Veil
+        self._stamp: Stamp | None = None
+        self._held = False
+        self._answers: dict[Hashable, Any] = {}  # for as long as one reading lasts
+        self._inspectors: OrderedDict[Hashable, PublicInspector] = OrderedDict()
+
+    def listing(self, name: str) -> Any:
+        """One of LISTINGS."""
+        with self.reading() as veil:
+            return self._once(name, lambda: LISTINGS[name](veil))
+
+    def dataset(self, name: str) -> Json:
+        with self.reading() as veil:
+            entries = {each["name"]: each for each in self.listing("datasets")}
+            found: Json = entries[veil.dataset(name).name]
+            return found
+
+    def capture(self, name: str, *, offset: int = 0, limit: int = 20) -> Json:
+        """How a capture was made, and some of its records with long texts cut."""
+        with self.reading():
+            _check_page(offset, limit)
+            details, records = self.capture_details(name), []
+            end = min(offset + limit, details["kept"])
+            for start in range(offset, end, RECORDS_AT_ONCE):
+                records += cut(self._records(name, range(start, min(start + RECORDS_AT_ONCE, end))), PREVIEW)
+            return {**cut(details, PREVIEW), "offset": offset, "records": records}
+
+    def capture_details(self, name: str) -> Json:
+        with self.reading() as veil:
+            return PublicCapture(veil, veil.load(Capture, name)).details()
+
+    def sheet(self, subject: Subject, selection: Selection, *, whole: bool = False) -> Json:
+        """The sheet as `evh inspect --json` gives it. Long texts are cut unless `whole`."""
+        with self.reading() as veil:
+            _check_page(selection.offset, selection.limit)
+            page = self._once(subject, lambda: self._inspector(veil, subject)).page(selection, whole=whole)
+            for row in page["rows"]:
+                row["trace"] = self._trace_of(veil, page["dataset"], row["position"])
+            return page
+
+    def csv(self, subject: Subject, selection: Selection) -> Iterator[bytes]:
+        with self.reading() as veil:
+            pieces = self._inspector(veil, subject).csv(selection)
+        return self._guarded(pieces)
+
+    def traces(
+        self,
+        *,
+        tenant: str | None = None,
+        agent: str | None = None,
+        status: str | None = None,
+        offset: int = 0,
+        limit: int = 20,
+    ) -> Json:
+        with self.reading():
+            _check_page(offset, limit)
+            return self._journal.page(tenant=tenant, agent=agent, status=status, offset=offset, limit=limit)
+
+    def trace(self, trace_id: str) -> Json:
+        with self.reading():
+            return self._journal.trace(trace_id)
+
+    @contextmanager
+    def reading(self) -> Iterator[Veil]:
+        """Within it, every answer hides the same things."""
+        with self._lock:
+            veil, outermost = None, not self._held
+            try:
+                veil = self._current() if outermost else self._veil
+                self._held = True
+                yield veil
+            except _Vetted:
+                raise
+            except Exception as error:
+                hiding = veil is None or veil.hides_anything
+                raise self._refusal(error, hiding=hiding) from None if hiding else error
+            finally:
+                if outermost:
+                    self._held = False
+                    self._answers.clear()
+
+    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._answers:
+            self._answers[key] = make()
+        return cast(T, self._answers[key])
+
+    def _guarded(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        while True:
+            with self.reading():
+                piece = next(pieces, None)
+            if piece is None:
+                return
+            yield piece
+
+    def _current(self) -> Veil:
+        now = stamp([self.root / MARKER, *self.root.glob(f"data/{Dataset.SHELF}/*/*")])
+        if now != self._stamp or self._veil.is_stale():
+            self._veil, self._journal = self._open()
+            self._stamp = now
+            self._inspectors.clear()
+        return self._veil
+
+    def _inspector(self, veil: Veil, subject: Subject) -> PublicInspector:
+        dataset, runs = find_runs(veil, subject.runs, subject.dataset)
+        subject = msgspec.structs.replace(subject, dataset=dataset.name, runs=tuple(run.name for run in runs))
+        manifests = [path for shelf in ("labels", "references") for path in veil.data.glob(f"{shelf}/*/*/*.json")]
+        manifests += [path for run in runs for path in (run.folder / Run.FILE, *run.folder.glob("*/*.json"))]
+        key = (subject, stamp(manifests))
+        if key not in self._inspectors:
+            self._inspectors[key] = self._inspect(veil, dataset, runs, subject)
+            if len(self._inspectors) > INSPECTORS_KEPT:
+                self._inspectors.popitem(last=False)
+        self._inspectors.move_to_end(key)
+        return self._inspectors[key]
+
+    def _inspect(self, veil: Veil, dataset: Dataset, runs: list[Run], subject: Subject) -> PublicInspector:
+        return PublicInspector(Grid(veil, dataset, runs, subject))
+
+    def _open(self) -> tuple[Veil, Journal]:
+        veil = Veil(self.root)
+        return veil, Journal(veil)
+
+    def _records(self, name: str, places: range) -> list[Json]:
+        capture = self._veil.load(Capture, name)
+        return list(map(PublicCapture(self._veil, capture).record, places, capture.take("records", places, Record)))
+
+    def _trace_of(self, veil: Veil, dataset: str, position: int) -> str | None:
+        item_id = veil.dataset(dataset).keys.ids[position]
+        return item_id if self._journal.has(item_id) else None
+
+    def _refusal(self, error: Exception, *, hiding: bool) -> Refused:
+        """An error from a parser, an adapter or a plugin may quote what it was reading."""
+        *_, (frame, _) = walk_tb(error.__traceback__)
+        own = error.__context__ is None and frame.f_globals["__name__"].startswith(_PLAIN_SPEAKERS)
+        if isinstance(error, EvhError) and (own or not hiding):
+            return _Vetted(self._without_root(error.message), error.hint and self._without_root(error.hint))
+        if isinstance(error, OSError) and error.errno:
+            return _Vetted(f"A file could not be read or written: {os.strerror(error.errno)}.")
+        hint = "In the project's folder, `evh validate` and `evh inspect` give the whole message."
+        return _Vetted(f"Part of the project could not be read ({type(error).__name__}).", hint)
+
+    def _without_root(self, text: str) -> str:
+        return text.replace(str(self.root), self.name)
+
+
+def _check_page(offset: int, limit: int) -> None:
+    if offset < 0 or limit < 0:
+        raise Refused("The offset and the limit cannot be negative.")

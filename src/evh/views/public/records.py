@@ -1,0 +1,82 @@
+"""A capture and its records, less the text of those that are hidden items."""
+
+from typing import Any
+
+from evh.captures import Capture
+from evh.datasets import made_from_capture
+from evh.datasets.fields import OUTCOME, Field
+from evh.importers import Record
+from evh.labels import LabelSet
+from evh.project.hashing import hash_value
+from evh.project.values import as_key
+from evh.views.public.allowlist import Json, plain
+from evh.views.public.veil import NOTHING, PLACE, Shown, Veil, is_telling
+
+
+class PublicCapture:
+    def __init__(self, veil: Veil, capture: Capture) -> None:
+        self._veil, self._capture = veil, capture
+        self.datasets = made_from_capture(veil, capture.name)
+        # A record may have been scrubbed or edited since it became an item, so there its id counts too.
+        self._by_id = bool(veil.damaged) or any(map(veil.hides, self.datasets))
+        self._whole = self._feeds_hidden_text()
+
+    def has_hidden(self) -> bool:
+        if not self._veil.hides_anything:
+            return False
+        records = self._capture.lines("records", Record)
+        key = ("has hidden", self._veil)
+        return self._by_id or self._whole or self._capture.remember(key, lambda: any(map(self._is_hidden, records)))
+
+    def summary(self) -> Json:
+        return {**plain(self._capture, hidden=True), "datasets": self.datasets}
+
+    def details(self) -> Json:
+        """A query, a scrubber's command or an importer's account may name what was asked for."""
+        hidden = self.has_hidden()
+        return {**plain(self._capture, hidden=hidden), "files": None, "datasets": self.datasets, "hidden": hidden}
+
+    def record(self, at: int, record: Record) -> Json:
+        if (shown := self._shown(record)) is None:
+            return {**plain(record, hidden=False), "hidden": False}
+        return {
+            **plain(record, hidden=True),
+            "id": f"{PLACE}{at + 1}" if is_telling(record.id, hash_value(record.body)) else record.id,
+            "fields": {name: each for name, each in record.fields.items() if _is_no_text(shown.get(name), each)},
+            "outcome": {name: e for name, e in record.outcome.items() if _is_choice(shown.get(OUTCOME + name), e)},
+            "hidden": True,
+        }
+
+    def _is_hidden(self, record: Record) -> bool:
+        return self._shown(record) is not None
+
+    def _shown(self, record: Record) -> Shown | None:
+        veil = self._veil
+        if not veil.hides_anything:
+            return None
+        if (shown := veil.shown(hash_value(record.body))) is not None:
+            return shown
+        edited = record.id in veil.ids and (
+            self._by_id or (record.id, record.created_at, record.source) in veil.origins
+        )
+        return NOTHING if self._whole or edited else None
+
+    def _feeds_hidden_text(self) -> bool:
+        """Its outcomes were joined to hidden items, or it holds their near twins; which records, no hash tells."""
+        name, veil = self._capture.name, self._veil
+        joined = (each.made_from.get("outcomes") for each in veil.load_all(LabelSet) if veil.hides(each.dataset.name))
+        origins = (each.made_from for each in veil.hidden if each.made_from)
+        twins = (each.capture for each in origins if each.selection.get("dedup") == "text")
+        return any(link and link.name == name for link in (*joined, *twins))
+
+
+def _is_choice(field: Field | None, value: Any) -> bool:
+    if field is None or field.type != "choice":
+        return False
+    allowed = {each.casefold() for each in field.values}
+    return not allowed or all(as_key(e).casefold() in allowed for e in (value if type(value) is list else [value]))
+
+
+def _is_no_text(field: Field | None, value: Any) -> bool:
+    """A record of another capture need not have the types that the dataset found."""
+    return _is_choice(field, value) or (field is not None and type(value) in (bool, int, float))

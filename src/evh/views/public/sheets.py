@@ -1,0 +1,144 @@
+"""The sheet, with hidden text taken out of its rows, figures and CSV."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import cast
+
+import msgspec
+
+from evh.datasets.fields import OUTCOME
+from evh.project import Refused
+from evh.project.errors import unknown
+from evh.project.spreadsheets import cell, csv_bytes
+from evh.views.grid import Grid
+from evh.views.public.allowlist import Json, plain
+from evh.views.public.cutting import cut
+from evh.views.public.veil import PLACE, MaskedDataset, Veil
+from evh.views.rows import rows_at
+from evh.views.shapes import Row, Selection
+from evh.views.sheet import Inspector
+from evh.views.sheet_csv import _columns
+
+PREVIEW = 2000  # characters of each text in a row
+ROWS_KEPT = 1000
+READ_AT_ONCE = 4_000_000  # bytes of stored text
+
+
+class PublicInspector(Inspector):
+    def __init__(self, grid: Grid) -> None:
+        super().__init__(grid)
+        self.dataset, veil = cast(MaskedDataset, grid.dataset), cast(Veil, grid.project)
+        self._hidden_sets = {each.name for each in grid.sets if veil.hides(each.dataset.name)}
+        # A scorer's reason may quote the label.
+        self._hidden_reasons = bool(grid.labels and self._hidden_sets & {each.name for each in grid.labels.sets})
+        self._previews: dict[int, Json] = {}
+        self._matching = lru_cache(maxsize=8)(self._match)
+        self._figures = lru_cache(maxsize=8)(self._work_out)
+        if (field := grid.subject.cluster_by) and any(field not in each for each in self.dataset.masks.values()):
+            raise Refused(f"The field {field!r} is hidden on some items, so they cannot be clustered by it.")
+
+    def page(self, selection: Selection, *, whole: bool = False) -> Json:
+        """Unless `whole`, long texts are cut, and the row says so."""
+        matched = self.matching(selection)
+        positions = matched[selection.offset : selection.offset + selection.limit]
+        rows = self._previews_at(positions)
+        if whole:
+            rows = [next(self._rows([at])) if row["cut"] else row for at, row in zip(positions, rows, strict=True)]
+        figures = self._figures(selection.where, selection.by)
+        return {**figures, "matched": len(matched), "offset": selection.offset, "rows": [dict(row) for row in rows]}
+
+    def _work_out(self, where: tuple[str, ...], by: str | None) -> Json:
+        sheet = self.sheet(Selection(where=where, by=by, limit=0))
+        return {
+            **plain(sheet, hidden=bool(self.dataset.masks) or self._hidden_reasons),
+            "text": "hidden" if self.dataset.hidden else "open",
+            "hidden_items": len(self.dataset.masks),
+            "fields": [name for name in self.dataset.fields if not name.startswith(OUTCOME)],
+        }
+
+    def csv(self, selection: Selection) -> Iterator[bytes]:
+        return csv_bytes(self._csv_rows(self.matching(selection)))
+
+    def matching(self, selection: Selection) -> Sequence[int]:
+        return self._matching(msgspec.structs.replace(selection, by=None, offset=0, limit=0))
+
+    def _match(self, selection: Selection) -> Sequence[int]:
+        positions = sorted({self._position(each) for each in selection.items})
+        if positions and selection == Selection(items=selection.items, limit=0):
+            return positions
+        named = tuple(self.dataset.keys.ids[at] for at in positions)
+        matched = super().matching(msgspec.structs.replace(selection, items=named))
+        if selection.sort not in ("id", "-id") or not self.dataset.masks:
+            return matched
+        # The order of withheld ids would tell something of them, so those come last, as they lie.
+        withheld = {at for at in matched if self.dataset.public_id(at).startswith(PLACE)}
+        return [at for at in matched if at not in withheld] + sorted(withheld)
+
+    def _position(self, item_id: str) -> int:
+        if not self.dataset.masks:
+            return self.dataset.position(item_id)
+        if item_id not in self._positions:
+            raise unknown("item", item_id, list(self._positions)[:2000], f"the dataset {self.dataset.name!r}")
+        return self._positions[item_id]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {self.dataset.public_id(at): at for at in range(self.dataset.items)}
+
+    def _previews_at(self, positions: Sequence[int]) -> list[Json]:
+        if len(self._previews) > ROWS_KEPT:
+            self._previews.clear()
+        new = [at for at in positions if at not in self._previews]
+        for at, row in zip(new, self._rows(new), strict=True):
+            short = cut(row, PREVIEW)
+            self._previews[at] = row if short is row else {**short, "id": row["id"], "cut": True}
+        return [self._previews[at] for at in positions]
+
+    def _batches(self, positions: Sequence[int]) -> Iterator[Sequence[int]]:
+        """As many rows at a time as fit in a few megabytes."""
+        holders = [self.dataset, *(column.run for column in self.grid.columns)]
+        files = [each.folder / part.file for each in holders for parts in each.files.values() for part in parts]
+        size = max(1, READ_AT_ONCE * self.dataset.items // (sum(path.stat().st_size for path in files) + 1))
+        return (positions[start : start + size] for start in range(0, len(positions), size))
+
+    def _rows(self, positions: Sequence[int]) -> Iterator[Json]:
+        for batch in self._batches(positions):
+            yield from map(self._row, batch, rows_at(self.grid, self.signals, batch))
+
+    def _row(self, at: int, row: Row) -> Json:
+        hidden = at in self.dataset.masks
+        shown: Json = plain(row, hidden=hidden)
+        if hidden:
+            shown |= {"id": self.dataset.public_id(at), "fields": self.dataset.mask(at, row.fields)}
+        elif self._hidden_sets:
+            shown["labels"] = [plain(each, hidden=each.set in self._hidden_sets) for each in row.labels]
+            for across, each in zip(shown["cells"], row.cells, strict=True):
+                for attempt, tried in zip(across["attempts"], each.attempts, strict=True):
+                    attempt["scores"] = plain(tried.scores, hidden=self._hidden_reasons)
+        return shown | {"hidden": hidden, "cut": False, "position": at}
+
+    def _csv_rows(self, matched: Sequence[int]) -> Iterator[Sequence[str]]:
+        yield [cell(heading) for heading, _ in _columns(self, [])]
+        for batch in self._batches(matched):
+            yield from zip(*(self._csv_cells(batch, *column) for column in _columns(self, batch)), strict=True)
+
+    def _csv_cells(self, positions: Sequence[int], heading: str, cells: list[str]) -> list[str]:
+        masks = self.dataset.masks
+        if any(heading.startswith(f"label: {name} (") for name in self._hidden_sets):
+            return [""] * len(cells)
+        if not masks or heading in self._csv_figures:
+            return cells
+        if heading == "id":
+            return [cell(self.dataset.public_id(at)) for at in positions]
+        field = heading.removeprefix("field: ") if heading.startswith("field: ") else None
+        return [
+            text if at not in masks or field in masks[at] else "" for at, text in zip(positions, cells, strict=True)
+        ]
+
+    @cached_property
+    def _csv_figures(self) -> set[str]:
+        """The headings that stay on a hidden row. A scorer may share its name with a column of text."""
+        headings = [heading for heading, _ in _columns(self, [])]
+        scores = {f"{column.name}: {spec.name}" for column in self.grid.columns for spec in column.scorers}
+        statuses = {f"{column.name}: status" for column in self.grid.columns}
+        return {each for each in {"signals", "picked", "winners", *scores, *statuses} if headings.count(each) == 1}

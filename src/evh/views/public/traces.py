@@ -1,0 +1,121 @@
+"""Agents' runs, less the text of those that met a hidden item. The agent is imported only if a store is set."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evh.project import Refused
+from evh.project.hashing import hash_value
+from evh.project.values import MISSING, parse_json
+from evh.views.public.allowlist import Json, plain
+from evh.views.public.veil import Veil
+
+if TYPE_CHECKING:
+    from evh.agent import Store, Trace
+
+GOAL_PREVIEW = 200
+
+_TRACE_ID = re.compile(r"[0-9a-f]{32}")
+
+
+class Journal:
+    """The store that evh.toml names. With none, or before its first run, there are no traces."""
+
+    def __init__(self, veil: Veil) -> None:
+        self._veil = veil
+        self._store: Store | None = None
+        self._hidden: set[str] = set()
+        self._open: set[str] = set()
+
+    def page(self, *, tenant: str | None, agent: str | None, status: str | None, offset: int, limit: int) -> Json:
+        if (store := self._opened()) is None:
+            return {"total": 0, "traces": [], "costs": []}
+        from evh.agent.reading import traces
+
+        found = traces(tenant=tenant, agent=agent, status=status, offset=offset, limit=limit, store=store)
+        rows = [summary_of(self._read(store, each.tenant, each.trace_id)) for each in found.runs]
+        return {"total": found.total, "traces": rows, "costs": plain(found.costs, hidden=False)}
+
+    def trace(self, trace_id: str) -> Json:
+        if (store := self._opened()) is None or (tenant := self._tenant_of(trace_id)) is None:
+            raise no_trace(trace_id)
+        return self._read(store, tenant, trace_id)
+
+    def every(self) -> Iterator[Json]:
+        if (store := self._opened()) is not None:
+            from evh.agent.reading import traces
+
+            yield from (self._read(store, each.tenant, each.trace_id) for each in traces(limit=None, store=store).runs)
+
+    def has(self, trace_id: str) -> bool:
+        return self._tenant_of(trace_id) is not None
+
+    def _tenant_of(self, trace_id: str) -> str | None:
+        if not _TRACE_ID.fullmatch(trace_id) or (store := self._opened()) is None:
+            return None
+        return next((tenant for tenant in store.tenants() if store.read(tenant, trace_id)), None)
+
+    def _opened(self) -> "Store | None":
+        if self._store is None and (address := self._veil.settings().store):
+            from evh.agent.stores import find_store
+
+            if "://" in address or (self._veil.root / Path(address).expanduser()).exists():
+                self._store = find_store(project=self._veil)
+        return self._store
+
+    def _read(self, store: "Store", tenant: str, trace_id: str) -> Json:
+        from evh.agent.reading import trace
+
+        try:
+            found = trace(trace_id, tenant=tenant, store=store)
+            hidden = self._veil.hides_anything and self._is_hidden(store, found)
+        except Refused:
+            return _damaged(store, tenant, trace_id)
+        shown: Json = plain(found, hidden=hidden)
+        shown["run"]["calls"] = None  # The steps hold them.
+        if hidden:  # A name that is not in the toolset is the model's own text.
+            tools = {each.name for each in found.tools}
+            for step, real in zip(shown["steps"], found.steps, strict=True):
+                for call, made in zip(step["calls"], real.calls, strict=True):
+                    call["tool"] = made.tool if made.tool in tools else None
+        return shown | {"hidden": hidden}
+
+    def _is_hidden(self, store: "Store", found: "Trace") -> bool:
+        """A turn of a conversation has seen the turns before it."""
+        from evh.agent.reading import trace
+
+        chain = [found]
+        while not self._meets_hidden(last := chain[-1]):
+            if last.previous is None or last.previous in self._open:
+                self._open.update(each.run.trace_id for each in chain if each.run.status in ("finished", "stopped"))
+                return False
+            chain.append(trace(last.previous, tenant=last.run.tenant, store=store))
+        self._hidden.update(each.run.trace_id for each in chain)
+        return True
+
+    def _meets_hidden(self, found: "Trace") -> bool:
+        veil, trace_id = self._veil, found.run.trace_id
+        if trace_id in veil.ids or trace_id in self._hidden:
+            return True
+        written = [found.goal, *(text for call in found.run.calls for text in (call.arguments, call.result))]
+        values = [value for value in map(parse_json, written) if value is not MISSING and value not in ({}, [])]
+        if any(veil.shown(hash_value(value)) is not None for value in values):
+            return True
+        return veil.is_quoted_in([plain(found, hidden=False), values])
+
+
+def summary_of(trace: Json) -> Json:
+    run = {key: value for key, value in trace["run"].items() if key not in ("answer", "error", "calls")}
+    return {**run, "goal": trace["goal"] and trace["goal"][:GOAL_PREVIEW], "hidden": trace["hidden"]}
+
+
+def no_trace(trace_id: str) -> Refused:
+    return Refused(f"There is no trace {trace_id!r}.", "Give a whole id from the list of traces.")
+
+
+def _damaged(store: "Store", tenant: str, trace_id: str) -> Json:
+    from evh.agent.reading import runs
+
+    summary = next(each for each in runs(tenant=tenant, store=store) if each.trace_id == trace_id)
+    return {"run": plain(summary, hidden=True), "goal": None, "steps": [], "hidden": True, "damaged": True}

@@ -1,0 +1,254 @@
+"""Which datasets, items and fields are hidden."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+from urllib.parse import unquote
+
+import msgspec
+
+from evh.datasets import Dataset, Item
+from evh.datasets.dataset import Body
+from evh.datasets.fields import Field
+from evh.labels import LabelSet
+from evh.project import Refused
+from evh.project.files import read_blocks
+from evh.project.hashing import hash_file, hash_value
+from evh.project.manifests import read_manifest
+from evh.runs import Run
+from evh.views.public.shelves import M, Shelves
+
+Shown = Mapping[str, Field]  # the fields that stay visible on a hidden item
+
+NOTHING: Shown = {}
+PLACE = "#"  # No id holds this sign, so #17 can stand for the seventeenth item.
+QUOTE = 24  # characters; a shorter text turns up inside others by chance
+
+_TELLING_ID = re.compile(r"[0-9a-f]{16}|%", re.IGNORECASE)  # a hash, or prose that had to be encoded
+
+
+class _Key(msgspec.Struct):
+    id: str
+    sha256: str
+
+
+class MaskedDataset(Dataset):
+    """Filters, sorts, groups and `new` read fields from here, so they never see a hidden value."""
+
+    @property
+    def _veil(self) -> "Veil":
+        return cast(Veil, self.__dict__["veil"])
+
+    @cached_property
+    def hidden(self) -> bool:
+        return self._veil.hides(self.name)
+
+    @cached_property
+    def masks(self) -> dict[int, frozenset[str]]:
+        """By position, each hidden item's visible fields."""
+        if not self._veil.hides_anything:
+            return {}
+        own, names = _visible(self.fields), dict[int, frozenset[str]]()
+        masks = {}
+        for at, digest in enumerate(self.keys.hashes):
+            shown = self._veil.shown(digest)
+            if (shown := own if shown is None and self.hidden else shown) is not None:
+                if id(shown) not in names:
+                    names[id(shown)] = frozenset(_shared(own, shown))
+                masks[at] = names[id(shown)]
+        return masks
+
+    def public_id(self, at: int) -> str:
+        """An id that would let a guess at a hidden body be checked gives way to the item's place."""
+        item_id, digest = self.keys.ids[at], self.keys.hashes[at]
+        return f"{PLACE}{at + 1}" if at in self.masks and self._veil.id_tells(item_id, digest) else item_id
+
+    def mask(self, at: int, fields: dict[str, Any]) -> dict[str, Any]:
+        names = self.masks.get(at)
+        return fields if names is None else {name: value for name, value in fields.items() if name in names}
+
+    def field_batches(self) -> Iterator[list[dict[str, Any]]]:
+        start = 0
+        for batch in super().field_batches():
+            yield [self.mask(at, fields) for at, fields in enumerate(batch, start)] if self.masks else batch
+            start += len(batch)
+
+
+class Veil(Shelves):
+    """A project whose datasets are masked. It holds for as long as no dataset is added or changed."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self._bare = Shelves(root)
+        self._datasets = {each.name: each for each in self._bare.load_all(Dataset) if _is_intact(each)}
+        folders = (self.data / Dataset.SHELF).glob("*/")
+        self.damaged = sorted(e.name for e in folders if e.name not in self._datasets and any(e.glob("*.json*")))
+        self._open = self._open_datasets()
+        self.hidden = [each for name, each in self._datasets.items() if name not in self._open]
+        self.hides_anything = bool(self.hidden or self.damaged)
+        self.hides_everything = False  # because the items of a hidden dataset cannot be told
+        self.ids: set[str] = set()
+        self._secrets: dict[str, Shown] = {}
+        self._answers = self._answer_fields()
+        try:
+            self._gather()
+        except (Refused, OSError, msgspec.DecodeError):
+            self.hides_everything = True
+
+    def is_stale(self) -> bool:
+        """Whether a new run or label set has made an answer of a field that was shown."""
+        return self._answers != self._answer_fields()
+
+    def hides(self, dataset: str) -> bool:
+        return self.hides_everything or dataset not in self._open
+
+    def shown(self, digest: str) -> Shown | None:
+        """None for the hash of a body that is open."""
+        return NOTHING if self.hides_everything else self._secrets.get(digest)
+
+    def id_tells(self, item_id: str, digest: str) -> bool:
+        return self.shown(digest) is not None and is_telling(item_id, digest)
+
+    def dataset(self, name: str) -> MaskedDataset:
+        return cast(MaskedDataset, self.load(Dataset, name))
+
+    def is_quoted_in(self, value: Any) -> bool:
+        """Whether any text within a value is a hidden body, or holds one of its texts whole."""
+        lengths, hashes = self._quotes
+        return any(
+            self.shown(hash_value(text)) is not None
+            or self.shown(hash_value(text.strip())) is not None
+            or any(
+                hash(text[at : at + length]) in hashes
+                for at in range(len(text) - QUOTE + 1)
+                for length in lengths.get(text[at : at + QUOTE], ())
+            )
+            for text in set(_texts(value))
+        )
+
+    def _read(self, kind: type[M], name: str) -> M:
+        owner = name.partition("/")[0]
+        if kind in (Dataset, LabelSet) and owner in self.damaged:
+            raise Refused(f"The dataset {owner!r} cannot be read, so it counts as hidden.", "Run `evh validate`.")
+        if kind is LabelSet and owner not in self._datasets:
+            raise Refused(f"There is no dataset {owner!r}, so no label set {name!r}.")
+        if kind is not Dataset:
+            return self._bare.load(kind, name)
+        if not self.has(kind, name):
+            return super()._read(kind, name)
+        dataset = read_manifest(MaskedDataset, self.folder(kind, name))
+        dataset.__dict__["veil"] = self
+        if self.hides(name):
+            dataset.fields = self._shown_in(dataset)
+        return cast(M, dataset)
+
+    def _open_datasets(self) -> set[str]:
+        """Hiding passes down to whatever was made from a dataset, and one that is gone may have been hidden."""
+        found = {name for name, each in self._datasets.items() if each.text == "open"}
+        while heirs := {name for name in found if not found.issuperset(_sources(self._datasets[name]))}:
+            found -= heirs
+        return found
+
+    def _gather(self) -> None:
+        for name in self.damaged:
+            self._add(_salvaged(self.data / Dataset.SHELF / name), NOTHING)
+        for dataset in self.hidden:
+            sources = _sources(dataset)
+            # `dataset-hide` replaces the manifest. An heir leaves its sources' items to those sources.
+            inherited = not dataset.supersedes and not self._open.issuperset(sources)
+            earlier = [self._datasets[name] for name in sources if inherited and name in self._datasets]
+            spared = {digest for each in earlier for digest in each.keys.hashes}
+            keys = zip(dataset.keys.ids, dataset.keys.hashes, strict=True)
+            self._add((key for key in keys if key[1] not in spared), self._shown_in(dataset))
+
+    def _add(self, keys: Iterable[tuple[str, str]], shown: Shown) -> None:
+        merged: dict[int, tuple[Shown, Shown]] = {id(shown): (shown, shown)}
+        for item_id, digest in keys:
+            before = self._secrets.get(digest, shown)
+            if id(before) not in merged:
+                merged[id(before)] = (before, _shared(before, shown))
+            self._secrets[digest] = merged[id(before)][1]
+            self.ids.add(item_id)
+
+    def _shown_in(self, dataset: Dataset) -> dict[str, Field]:
+        """A number is no text, unless it is what an arm answered or what a label says."""
+        return {
+            n: each for n, each in _visible(dataset.fields).items() if each.type == "choice" or n not in self._answers
+        }
+
+    def _answer_fields(self) -> set[str]:
+        if not self._measures:
+            return set()
+        paths = [run.config.recording.field for run in self._bare.load_all(Run) if run.config.recording]
+        paths += [rule.get("label_from") for each in self._bare.load_all(LabelSet) for rule in _rules(each)]
+        return {path.removeprefix("fields.") for path in paths if isinstance(path, str)} & self._measures
+
+    @cached_property
+    def _measures(self) -> set[str]:
+        return {name for each in self.hidden for name in _visible(each.fields)}
+
+    @cached_property
+    def origins(self) -> set[tuple[str, str | None, str | None]]:
+        """Each hidden item's id, time and link, by which its record is known again after an edit."""
+        items = (item for each in self.hidden for item in each.lines("items", Item) if item.sha256 in self._secrets)
+        return {(item.id, item.created_at, item.source) for item in items if item.created_at or item.source}
+
+    @cached_property
+    def _quotes(self) -> tuple[dict[str, set[int]], set[int]]:
+        """The lengths of the hidden texts by how they begin, and their hashes."""
+        lengths, hashes = dict[str, set[int]](), set[int]()
+        for dataset in self.hidden:
+            for digest, line in zip(dataset.keys.hashes, dataset.lines("bodies", Body), strict=True):
+                for text in map(str.strip, _texts(line.body) if digest in self._secrets else ()):
+                    if len(text) >= QUOTE:
+                        lengths.setdefault(text[:QUOTE], set()).add(len(text))
+                        hashes.add(hash(text))
+        return lengths, hashes
+
+
+def is_telling(item_id: str, digest: str) -> bool:
+    return item_id.startswith(PLACE) or bool(_TELLING_ID.search(item_id)) or hash_value(unquote(item_id)) == digest
+
+
+def _is_intact(dataset: Dataset) -> bool:
+    return dataset.hash == dataset.content_hash((dataset.folder / Dataset.FILE).read_bytes())
+
+
+def _visible(fields: Shown) -> dict[str, Field]:
+    return {name: each for name, each in fields.items() if each.type in ("choice", "number", "boolean", "time")}
+
+
+def _shared(a: Shown, b: Shown) -> Shown:
+    return {name: field for name, field in a.items() if name in b}
+
+
+def _sources(dataset: Dataset) -> set[str]:
+    links = [dataset.lineage and dataset.lineage.parent, dataset.made_from and dataset.made_from.dataset]
+    names = {link.name for link in links if link}
+    if extension := dataset.extended_from:
+        names |= {extension.dataset.name, *(addition.dataset for addition in extension.additions)}
+    return names
+
+
+def _rules(label_set: LabelSet) -> list[dict[str, Any]]:
+    rules = label_set.how.get("rules")
+    return [rule for rule in rules if isinstance(rule, dict)] if isinstance(rules, list) else []
+
+
+def _salvaged(folder: Path) -> Iterator[tuple[str, str]]:
+    """A data file is named by its hash, so it can be trusted without its manifest."""
+    files = list(folder.glob("items-*.jsonl"))
+    if not files or any(path.stem != f"items-{hash_file(path)[:16]}" for path in files):
+        raise Refused(f"The items of {folder.name} cannot be read.")
+    decode = msgspec.json.Decoder(_Key).decode_lines
+    return ((key.id, key.sha256) for path in files for block in read_blocks(path) for key in decode(block))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)

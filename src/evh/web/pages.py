@@ -1,0 +1,121 @@
+"""Each page: the state in its address, and what its template is given."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from evh.views.public import Catalog, Json
+from evh.views.public.cutting import cut
+from evh.views.shapes import Selection
+from evh.web.state import CaptureState, ItemState, Named, Nothing, SheetState, TracesState, TraceState
+
+ROWS = 50
+LONGEST_TEXT = 20_000  # characters, until the whole is asked for
+OVERVIEW_DATASETS = 6
+
+
+@dataclass(frozen=True)
+class Page:
+    state: type[Nothing]
+    section: str  # the entry of the menu that it lies under
+    build: Callable[[Catalog, Any], Json]
+
+
+def overview(catalog: Catalog, _: Nothing) -> Json:
+    found = {name: catalog.listing(name) for name in ("captures", "datasets", "runs", "picks", "faults")}
+    latest = [run for run in found["runs"] if run["latest"]]
+    active = list(dict.fromkeys(run["dataset"] for run in reversed(latest)))
+    datasets = {each["name"]: each for each in found["datasets"]}
+    boards = [(datasets[name], [r for r in latest if r["dataset"] == name]) for name in active if name in datasets]
+    return found | {
+        "sets": sum(len(each["label_sets"]) for each in found["datasets"]),
+        "waiting": len({(pick["dataset"], pick["id"]) for group in found["picks"] for pick in group["picks"]}),
+        "traces": catalog.traces(limit=5),
+        "boards": boards[:OVERVIEW_DATASETS],
+    }
+
+
+def captures(catalog: Catalog, _: Nothing) -> Json:
+    return {"captures": catalog.listing("captures")}
+
+
+def capture(catalog: Catalog, state: CaptureState) -> Json:
+    return {"capture": catalog.capture(state.name, offset=(state.page - 1) * ROWS, limit=ROWS)}
+
+
+def datasets(catalog: Catalog, _: Nothing) -> Json:
+    return {name: catalog.listing(name) for name in ("datasets", "picks", "faults")}
+
+
+def dataset(catalog: Catalog, state: Named) -> Json:
+    this, every = catalog.dataset(state.name), {each["name"]: each for each in catalog.listing("datasets")}
+    parents = {name: each["lineage"]["parent"]["name"] for name, each in every.items() if each["lineage"]}
+    chain = [state.name]
+    while parents.get(chain[0]) in every.keys() - chain:
+        chain.insert(0, parents[chain[0]])
+    return {
+        "dataset": this,
+        "datasets": list(every.values()),
+        "versions": [every[name] for name in (*chain, *(name for name in parents if parents[name] == state.name))],
+        "sets": [each for each in catalog.listing("labels")["sets"] if each["dataset"] == state.name],
+        "runs": [each for each in catalog.listing("runs") if each["dataset"] == state.name],
+        "picks": [group for group in catalog.listing("picks") if group["target"] == state.name],
+    }
+
+
+def labels(catalog: Catalog, _: Nothing) -> Json:
+    listing: Json = catalog.listing("labels")
+    return listing
+
+
+def runs(catalog: Catalog, _: Nothing) -> Json:
+    return {"runs": catalog.listing("runs")}
+
+
+def sheet(catalog: Catalog, state: SheetState) -> Json:
+    found = catalog.sheet(state.subject(), state.selection(ROWS))
+    runs = [each for each in catalog.listing("runs") if each["dataset"] == found["dataset"] and each["finished"]]
+    shown = [each["run"] for each in found["runs"]]
+    names = {each["run"]: each["arm"] if each["latest"] else each["run"] for each in runs}
+    offered = dict.fromkeys([*shown, *(each["run"] for each in runs if each["latest"]), *reversed(names)])
+    return {
+        "sheet": found,
+        "choices": [(names[run], run in shown) for run in offered if run in names],
+        "datasets": [each["name"] for each in catalog.listing("datasets")],
+    }
+
+
+def item(catalog: Catalog, state: ItemState) -> Json:
+    found = catalog.sheet(state.subject(), Selection(items=(state.id,), limit=1), whole=True)
+    (row,) = found["rows"]
+    short = row if state.whole else cut(row, LONGEST_TEXT)
+    return {"sheet": found, "row": short, "is_cut": short is not row}
+
+
+def traces(catalog: Catalog, state: TracesState) -> Json:
+    offset = (state.page - 1) * ROWS
+    return catalog.traces(tenant=state.tenant, agent=state.agent, status=state.status, offset=offset, limit=ROWS)
+
+
+def trace(catalog: Catalog, state: TraceState) -> Json:
+    found = catalog.trace(state.id)
+    short = found if state.whole else cut(found, LONGEST_TEXT)
+    outcomes = Counter(call["status"] for step in found["steps"] for call in step["calls"])
+    return {"trace": short, "is_cut": short is not found, "outcomes": outcomes}
+
+
+PAGES = {
+    "index": Page(Nothing, "index", overview),
+    "captures": Page(Nothing, "captures", captures),
+    "capture": Page(CaptureState, "captures", capture),
+    "datasets": Page(Nothing, "datasets", datasets),
+    "dataset": Page(Named, "datasets", dataset),
+    "labels": Page(Nothing, "labels", labels),
+    "runs": Page(Nothing, "runs", runs),
+    "sheet": Page(SheetState, "datasets", sheet),
+    "item": Page(ItemState, "datasets", item),
+    "traces": Page(TracesState, "traces", traces),
+    "trace": Page(TraceState, "traces", trace),
+}
+CSV = "sheet.csv"  # It has the sheet's state.

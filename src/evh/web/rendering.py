@@ -1,0 +1,62 @@
+"""From a page's data to its HTML. Every link is relative, so the pages work under any path."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from jinja2 import Environment, FileSystemLoader
+
+from evh.project import Refused
+from evh.views.public import Catalog
+from evh.web import words
+from evh.web.diffs import diff
+from evh.web.pages import CSV, PAGES, ROWS
+from evh.web.plots import Axis
+from evh.web.state import Nothing
+
+STATIC = Path(__file__).parent / "static"
+POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; base-uri 'none'; form-action 'self'"
+
+Linker = Callable[[str, Nothing], str]  # gives the address of a page in a state
+
+
+class _Templates(Environment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """`sheet.items` is a count, and never the method of a dict."""
+        return obj.get(attribute) if type(obj) is dict else super().getattr(obj, attribute)
+
+
+@cache
+def _templates() -> Environment:
+    loader = FileSystemLoader(Path(__file__).parent / "templates")
+    templates = _Templates(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
+    templates.filters.update(words.FILTERS)
+    templates.globals.update(words.GLOBALS, Axis=Axis, diff=diff, POLICY=POLICY, ROWS=ROWS)
+    return templates
+
+
+class Renderer:
+    def __init__(self, catalog: Catalog, linker: Linker, *, live: bool) -> None:
+        self._catalog, self._linker, self._live = catalog, linker, live
+
+    def page(self, name: str, state: Nothing) -> bytes:
+        with self._catalog.reading():
+            data = PAGES[name].build(self._catalog, state)
+
+        def here(page: str = name, /, **changes: object) -> str:
+            return self._linker(page, msgspec.structs.replace(state, **changes))
+
+        return self._render(name, data, state=state, here=here, section=PAGES[name].section)
+
+    def error(self, refusal: Refused) -> bytes:
+        return self._render("error", {"error": refusal})
+
+    def _url(self, page: str, /, **state: Any) -> str:
+        return self._linker(page, PAGES["sheet" if page == CSV else page].state(**state))
+
+    def _render(self, name: str, data: dict[str, Any], **more: object) -> bytes:
+        template = _templates().get_template(f"{name}.html")
+        html = template.render(data, url=self._url, live=self._live, project=self._catalog.name, **more)
+        return html.encode(errors="backslashreplace")

@@ -1,0 +1,65 @@
+"""The static catalog: every page that a link leads to, as files in one folder."""
+
+import re
+import shutil
+from os import PathLike
+from pathlib import Path
+
+from evh.project import Project, Refused
+from evh.project.hashing import hash_value
+from evh.project.progress import note, progress
+from evh.views.public import Catalog, open_catalog
+from evh.views.public.publishing import Published, publishing
+from evh.web.pages import CSV
+from evh.web.rendering import STATIC, Renderer
+from evh.web.state import Nothing, SheetState, as_pairs
+
+
+def write_catalog(out: str | PathLike[str], *, project: Project | str | PathLike[str] | None = None) -> Published:
+    """Write the pages into a folder that is new, empty or an earlier catalog. They need no server."""
+    catalog = open_catalog(project)
+    with publishing(Path(out), "catalog", catalog.root) as (folder, published), catalog.reading():
+        _Site(catalog, folder).write()
+        for path in STATIC.iterdir():
+            shutil.copyfile(path, folder / path.name)
+    return published
+
+
+class _Site:
+    def __init__(self, catalog: Catalog, folder: Path) -> None:
+        self._catalog, self._folder = catalog, folder
+        self._renderer = Renderer(catalog, self._file, live=False)
+        self._files: dict[tuple[str, Nothing], str] = {}
+        self._waiting: list[tuple[str, Nothing]] = []
+
+    def write(self) -> None:
+        self._file("index", Nothing())
+        with progress("Writing pages") as task:
+            while self._waiting:
+                # Items come first, while the rows of their sheet are still to hand.
+                self._waiting.sort(key=lambda each: each[0] == "item")
+                page, state = self._waiting.pop()
+                self._write(page, state, self._folder / self._files[page, state])
+                task.done += 1
+
+    def _write(self, page: str, state: Nothing, path: Path) -> None:
+        if page == CSV:
+            assert isinstance(state, SheetState)
+            with path.open("wb") as file:
+                file.writelines(self._catalog.csv(state.subject(), state.selection(0)))
+            return
+        try:
+            path.write_bytes(self._renderer.page(page, state))
+        except Refused as refusal:
+            note(f"{path.name} holds only an error: {refusal.message}")
+            path.write_bytes(self._renderer.error(refusal))
+
+    def _file(self, page: str, state: Nothing) -> str:
+        """Names from records never reach a path; the hash keeps apart those that differ only in case."""
+        if (page, state) not in self._files:
+            pairs, (stem, _, suffix) = as_pairs(state), page.partition(".")
+            words = re.sub(r"[^a-z0-9]+", "-", " ".join(value for _, value in pairs).lower())[:60].strip("-")
+            name = f"{stem}-{words}-{hash_value(pairs)[:12]}" if pairs else stem
+            self._files[page, state] = f"{name}.{suffix or 'html'}"
+            self._waiting.append((page, state))
+        return self._files[page, state]

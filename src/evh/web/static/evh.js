@@ -1,0 +1,111 @@
+// Ticks, copying and keys. Commands are joined from words that the server has already quoted for a shell.
+"use strict";
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+// A sheet's ticks outlast paging and filtering, for as long as its tab is open.
+function memory(name) {
+  const key = `evh ticks ${document.querySelector(".brand").textContent} ${name}`;
+  try {
+    if (name) return [JSON.parse(sessionStorage.getItem(key)) ?? [], (v) => sessionStorage.setItem(key, JSON.stringify(v))];
+  } catch {
+    // The browser allows no storage here.
+  }
+  return [[], () => {}];
+}
+
+for (const section of all("[data-ticks]")) {
+  const [saved, save] = memory(section.dataset.ticks);
+  const ticked = new Set(saved);
+  const boxes = all("[data-words]", section);
+  const set = (box, on) => ticked[on ? "add" : "delete"](box.dataset.words);
+
+  const show = () => {
+    const chosen = section.querySelector("[data-choice]").value;
+    for (const box of boxes) box.checked = ticked.has(box.dataset.words);
+    for (const box of all("[data-all]", section)) box.checked = boxes.every((each) => each.checked);
+    for (const code of all("[data-command]", section)) code.textContent = [code.dataset.start ?? chosen, ...ticked].join(" ");
+    for (const count of all("[data-count]", section)) count.textContent = ticked.size;
+    for (const hint of all("[data-until-ticked]", section)) hint.hidden = ticked.size > 0;
+    section.querySelector("[data-commands]").hidden = ticked.size === 0;
+    save([...ticked]);
+  };
+
+  section.addEventListener("change", ({ target }) => {
+    if (target.matches("[data-all]")) boxes.forEach((box) => set(box, target.checked));
+    if (target.matches("[data-words]")) set(target, target.checked);
+    show();
+  });
+  section.querySelector("[data-clear]")?.addEventListener("click", () => {
+    ticked.clear();
+    show();
+  });
+  addEventListener("pageshow", show);
+  show();
+}
+
+async function copy(button) {
+  const code = button.previousElementSibling;
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    button.textContent = "Copied";
+  } catch {
+    getSelection().selectAllChildren(code);
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-copy]")) copy(target);
+  if (target.matches("[data-back]")) history.back();
+  for (const menu of all(".menu[open]")) menu.open = menu.contains(target);
+});
+
+// Filtering and sorting keep the reader's place, and paging goes back to the first row.
+const toolbar = document.querySelector(".toolbar");
+if (toolbar) {
+  const [[dataset, top], save] = memory("#place");
+  const here = document.querySelector("[data-ticks]").dataset.ticks;
+  const fromSheet = /\/sheet[^/?]*(\?|$)/.test(document.referrer) && dataset === here;
+  if (fromSheet && performance.getEntriesByType("navigation")[0].type === "navigate") scrollTo(0, top);
+  addEventListener("pagehide", () => save([here, Math.min(scrollY, toolbar.offsetTop - 12)]));
+}
+
+// Empty boxes, and a list of runs that was left alone, stay out of the address.
+for (const form of all("form.controls")) {
+  form.addEventListener("change", ({ target }) => {
+    if (target.matches("select") && !target.closest(".menu")) form.requestSubmit();
+  });
+  form.addEventListener("formdata", ({ formData }) => {
+    const untouched = all("[name=runs]", form).every((box) => box.checked === box.defaultChecked);
+    const named = new URLSearchParams(location.search).has("runs") || formData.get("baseline");
+    const kept = [...formData].filter(([key, value]) => value && (key !== "runs" || named || !untouched));
+    for (const key of new Set(formData.keys())) formData.delete(key);
+    for (const [key, value] of kept) formData.append(key, value);
+  });
+}
+
+document.addEventListener("keydown", (event) => {
+  const typing = event.target.matches("select, input:not([type=checkbox])");
+  if (event.ctrlKey || event.metaKey || event.altKey || (typing && event.key !== "Escape")) return;
+  const rows = all("[data-row]");
+  const row = event.target.closest("[data-row]");
+  const move = (by) => rows[row ? rows.indexOf(row) + by : 0]?.querySelector("[data-open]").focus();
+  const action = {
+    j: () => move(1),
+    k: () => move(-1),
+    x: () => row?.querySelector("[data-words]")?.click(),
+    n: () => document.querySelector("[rel=next]")?.click(),
+    p: () => document.querySelector("[rel=prev]")?.click(),
+    "/": () => document.querySelector("[data-search]")?.focus(),
+    Escape: () => {
+      all(".menu[open]").forEach((menu) => (menu.open = false));
+      event.target.blur();
+    },
+  }[event.key];
+  if (action) {
+    event.preventDefault();
+    action();
+  }
+});

@@ -1,0 +1,130 @@
+"""How values are written on a page. Everything here gives plain text, which the templates escape."""
+
+import re
+import shlex
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from evh.datasets.dataset import short_id
+from evh.project.errors import command
+from evh.project.values import as_text
+from evh.views.public import Json
+
+PREVIEW = 240  # characters in a cell
+
+FAULTS = {
+    "no_answer": "with no answer to extract",
+    "failed": "failed to run",
+    "off_recording": "off the recording",
+    "scorer_failed": "that the scorer failed on",
+    "unreadable_verdict": "with an unreadable verdict",
+    "no_score": "with no score",
+    "nothing_to_judge": "with nothing to judge by",
+    "unlabelled": "with no label",
+}
+SIGNALS = {
+    "wrong": "The baseline's decision is not one that the labels accept",
+    "disagree": "Only where they disagree: another run decides otherwise than the baseline",
+    "split": "The candidates differ among themselves",
+    "new": "A field has a value that the other dataset never had",
+    "unlabelled": "No set labels the item",
+}
+
+_LINK = re.compile(r"https?://[^\s\x00-\x1f]+")
+
+
+def number(value: float | None, share: bool = False, sign: str = "") -> str:
+    """A share is written in points."""
+    if value is None:
+        return "–"
+    written = f"{value * 100:{sign}.1f}" if share else f"{value:{sign},.{3 if abs(value) < 100 else 1}f}"
+    return written.replace("-", "−")
+
+
+def mean(value: float | None, share: bool) -> str:
+    return number(value, share) + "%" * (share and value is not None)
+
+
+def span(low: float | None, high: float | None, share: bool, sign: str = "") -> str:
+    return "" if low is None or high is None else f"{number(low, share, sign)} to {number(high, share, sign)}"
+
+
+def dollars(value: float | str | None) -> str:
+    if value is None:
+        return "unknown"
+    amount = float(value)
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
+
+
+def count(value: int, noun: str = "") -> str:
+    return f"{value:,} {noun}{'s' * (value != 1)}" if noun else f"{value:,}"
+
+
+def when(value: str | None) -> str:
+    try:
+        time = datetime.fromisoformat(value or "")
+    except ValueError:
+        return value or ""
+    return f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%d %H:%M}"
+
+
+def line(value: Any) -> str:
+    """The start of a value. Of a conversation it is the last turn, and of an object its values."""
+    if turns(value):
+        value = value[-1]["content"]
+    whole = " · ".join(map(as_text, value.values())) if isinstance(value, dict) else as_text(value)
+    return " ".join(whole[:PREVIEW].split()) + "…" * (len(whole) > PREVIEW)
+
+
+def whole(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return msgspec.json.format(msgspec.json.encode(value)).decode()
+    return as_text(value)
+
+
+def turns(value: Any) -> bool:
+    """Whether a value is a conversation, with nothing in it but who said what."""
+    is_list = isinstance(value, list) and bool(value)
+    return is_list and all(isinstance(each, dict) and each.keys() == {"role", "content"} for each in value)
+
+
+def kinds(counts: dict[str, int]) -> str:
+    return ", ".join(f"{n:,} {FAULTS.get(kind, kind.replace('_', ' '))}" for kind, n in counts.items())
+
+
+def cell(across: Json, is_share: bool) -> tuple[str, str, str]:
+    """`right`, `wrong` or `unscored` for a run on an item, its score if a sign cannot say it, and its answer."""
+    attempts, score = across["attempts"], across["score"]
+    marks = [next(iter(each["scores"].values())).get("right") for each in attempts]
+    rights = [each for each in marks if each is not None]
+    said = [line(each["decision"]) or _why_none(each) for each in attempts]
+    tally = f"{sum(rights)}/{len(rights)}" if len(rights) > 1 else ""
+    return (
+        ("right" if all(rights) else "wrong") if rights else "unscored",
+        tally if is_share or score is None else f"{score:.3g}",
+        said[0] if len(said) == 1 else Counter(said).most_common(1)[0][0],
+    )
+
+
+def _why_none(attempt: Json) -> str:
+    if attempt["status"] != "ok":
+        return f"({attempt['status'].replace('_', ' ')})"
+    return "" if attempt["output"] is None else "(no answer)"
+
+
+def flag(name: str, value: str) -> str:
+    """One value of a command's flag, safe in a shell. It may start with a hyphen."""
+    return f"{name}={shlex.quote(value)}" if value.startswith("-") else f"{name} {shlex.quote(value)}"
+
+
+def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
+    return tuple(each for each in values if each != value) if value in values else (*values, value)
+
+
+FILTERS = {
+    each.__name__: each for each in (number, mean, dollars, count, when, line, whole, turns, kinds, short_id)
+} | {"is_link": lambda value: isinstance(value, str) and bool(_LINK.fullmatch(value))}
+GLOBALS = {each.__name__: each for each in (span, cell, flag, toggled, command)} | {"SIGNALS": SIGNALS}

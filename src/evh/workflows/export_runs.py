@@ -1,0 +1,206 @@
+"""A dataset's runs for an export, with every score that its sheet could ask for worked out beforehand."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import permutations
+from typing import Any, TypeVar
+
+import msgspec
+
+from evh.labels import Labels, find_labels, reference_labels, sets_on
+from evh.models import ModelSpec
+from evh.project import Project, Refused
+from evh.project.files import Part
+from evh.project.folder import Draft
+from evh.project.manifests import Link
+from evh.project.progress import progress
+from evh.runs import Config, Run
+from evh.scoring import Output, Score, ScorerSpec, parse_scorer
+from evh.views.columns import Column, Facts
+from evh.views.footers import footers
+from evh.views.grid import Grid
+from evh.views.public.allowlist import KEPT
+from evh.views.public.sealed import NO_LABELS, OWN, Measured, Scored, Sealed
+from evh.views.public.veil import MaskedDataset, Veil
+from evh.views.shapes import Subject
+from evh.views.signals import _differ
+
+Line = TypeVar("Line", Output, Score)
+
+WRITE_BYTES = 1 << 20
+NO_MATCH = "$^"
+RUN_FIGURES = ("name", "created_at", "arm", "repeats", "limit", "items", "outputs", "statuses", "spent", "cost")
+
+
+def written(draft: Draft, role: str, lines: Iterable[Any]) -> list[Part]:
+    part, encode, buffer, count = draft.part(role), msgspec.json.Encoder().encode_into, bytearray(), 0
+    for line in lines:
+        encode(line, buffer, -1)
+        buffer += b"\n"
+        count += 1
+        if len(buffer) > WRITE_BYTES:
+            part.write_bytes(bytes(buffer), count)
+            buffer, count = bytearray(), 0
+    part.write_bytes(bytes(buffer), count)
+    return [part.finish()]
+
+
+class RunExporter:
+    def __init__(self, veil: Veil, copy: Project, dataset: MaskedDataset, link: Link, ids: list[str]) -> None:
+        self._veil, self._copy, self._dataset, self._link, self._ids = veil, copy, dataset, link, ids
+        runs = [run for run in veil.load_all(Run) if run.dataset.name == dataset.name]
+        self._columns = [Column(veil, run, dataset, run.name) for run in runs]
+        self._leads = _firsts((each for each in self._columns if each.chosen), _measure)
+        self._sames = _firsts(filter(_same, self._columns), _same)
+        self._decisions: dict[tuple[int, str | int], int] = {}
+
+    def write(self) -> None:
+        with progress(f"Exporting the runs on {self._dataset.name}", len(self._columns)) as task:
+            for column in self._columns:
+                self._run(column)
+                self._seal(column)
+                task.done += 1
+
+    def _run(self, column: Column) -> None:
+        run = column.run
+        outputs = map(self._line, column.layout.positions, run.lines("outputs", Output))
+        with self._copy.draft(Run, run.name) as draft:
+            kept = {key: getattr(run, key) for key in RUN_FIGURES}
+            blank: dict[str, Any] = dict.fromkeys(("config_hash", "answers_hash", "request_hash"), "")
+            files = {"outputs": written(draft, "outputs", outputs)}
+            draft.commit(
+                Run(**kept, **blank, dataset=self._link, config=Config(provider=run.config.provider), files=files)
+            )
+
+    def _line(self, at: int, line: Line, hidden: bool = False) -> Line:
+        if not hidden and at not in self._dataset.masks:
+            return line
+        return type(line)(self._ids[at], **{key: getattr(line, key) for key in KEPT[type(line).__name__]})
+
+    def _seal(self, own: Column) -> None:
+        sealed = Sealed(
+            name=own.run.name,
+            scored_with=own.scored_with,
+            leads_as=self._leads[_measure(own)].run.name if own.chosen else None,
+            same_in=self._sames[_same(own)].run.name if _same(own) else None,
+            measured={},
+        )
+        with self._copy.draft(Sealed, sealed.name) as draft:
+            done: dict[Hashable, Measured] = {}
+            for lead in (None, *self._leads.values()):
+                column = Column(self._veil, own.run, self._dataset, own.name)
+                if lead:
+                    column.measure_like(lead)
+                borrows = lead and lead.primary.type in ("adapter", "judge") and _measure(lead) != _measure(own)
+                key = (repr(column.scorers), column._or_whole, borrows and lead)
+                if key not in done:
+                    done[key] = self._measured(draft, sealed, column)
+                sealed.measured[lead.run.name if lead else OWN] = done[key]
+            if self._sames:
+                sealed.files["tokens"] = written(draft, "tokens", self._outputs[0][own.run.name])
+            if own.adapter and sealed.same_in == sealed.name:
+                sealed.files["differ"] = written(draft, "differ", self._differences(own.adapter.function("same")))
+            draft.commit(sealed)
+
+    def _measured(self, draft: Draft, sealed: Sealed, column: Column) -> Measured:
+        def keep(lines: Iterable[Any]) -> str:
+            role = f"part{len(sealed.files)}"
+            sealed.files[role] = written(draft, role, lines)
+            return role
+
+        primary, against = column.primary, {}
+        match = msgspec.structs.replace(parse_scorer("match", "the sheet"), path=primary.path, extract=primary.extract)
+        for labels in self._labels:
+            specs = column.scorers if primary.needs_labels else [*column.scorers, match]
+            grid = Grid(self._veil, self._dataset, [], Subject())
+            grid.columns, grid.labels = [column], labels
+            notes = grid.metrics or any(each.model for each in column.scorers)
+            footer = footers(grid, range(self._dataset.items), classes=False)[0] if notes else None
+            files = [keep(self._scores(column, spec, labels)) for spec in specs]
+            scored = Scored(files, footer.metrics if footer else [], footer.judges if footer else [])
+            against[labels.name if labels else NO_LABELS] = scored
+        return Measured(list(map(self._spec, column.scorers)), column._or_whole, keep([self._facts(column)]), against)
+
+    def _scores(self, column: Column, spec: ScorerSpec, labels: Labels | None) -> Iterator[Score]:
+        hidden = bool(labels and any(self._veil.hides(each.dataset.name) for each in labels.sets))
+        positions, start = column.layout.positions, 0
+        if stored := column.stored(spec, labels):
+            yield from (
+                self._line(at, e, hidden)
+                for at, e in zip(positions, stored.lines(f"scores-{spec.name}", Score), strict=True)
+            )
+            return
+        for outputs in column.run.batches("outputs", Output):
+            lines = list(range(start, start := start + len(outputs)))
+            for line, score in zip(lines, column.scores_at(spec, labels, lines, outputs), strict=True):
+                yield self._line(positions[line], score, hidden)
+
+    def _facts(self, column: Column) -> Facts:
+        """A hidden or long decision becomes a number, which says only which runs decided alike on that item."""
+        facts, masks, numbers = column.facts, self._dataset.masks, self._decisions
+        decisions = [
+            each
+            if each is None or (type(each) is str and at not in masks)
+            else numbers.setdefault((at, each), len(numbers))
+            for at, each in zip(column.layout.positions, facts.decisions, strict=True)
+        ]
+        return Facts(decisions=decisions, costs=facts.costs, latencies=facts.latencies)
+
+    def _spec(self, spec: ScorerSpec) -> ScorerSpec:
+        """Its scale and where it looks, without the classes, patterns or rubric that it looks for."""
+        low, high = spec.bounds or (0, 0)
+        return ScorerSpec(
+            **{
+                key: getattr(spec, key)
+                for key in ("name", "type", "path", "lower_is_better", "range", "against", "reference")
+            },
+            extract=spec.extract and (NO_MATCH if self._dataset.hidden else spec.extract),
+            pattern=None if spec.needs_labels else NO_MATCH,
+            costs={"": {"low": low, "high": high}} if spec.costs else None,
+            model=spec.model and ModelSpec(provider=spec.model.provider, model=spec.model.model),
+            choices=spec.choices and {str(place): score for place, score in enumerate(spec.choices.values())},
+        )
+
+    @cached_property
+    def _labels(self) -> list[Labels | None]:
+        """Each set alone, and the joins of sets that a sheet takes by default."""
+        veil, dataset = self._veil, self._dataset
+        found = [Labels([each], dataset) for each in sets_on(veil, dataset)]
+        with suppress(Refused):  # The sheet is refused then too.
+            found += filter(None, [reference_labels(veil, dataset)])
+            found += [find_labels(veil, dataset, each.scored_with) for each in self._columns if each.scored_with]
+        unchosen = not all(each.scored_with for each in self._columns)
+        return [*{each.name: each for each in found}.values(), *[None] * unchosen]
+
+    @cached_property
+    def _outputs(self) -> tuple[dict[str, list[int]], list[list[Any]]]:
+        """By run, each line's place among the different outputs on its item; and those, by item."""
+        tokens, distinct = {}, [list[Any]() for _ in range(self._dataset.items)]
+        for column in self._columns:
+            tokens[column.run.name] = places = list[int]()
+            for at, line in zip(column.layout.positions, column.run.lines("outputs", Output), strict=True):
+                if line.output not in distinct[at]:
+                    distinct[at].append(line.output)
+                places.append(distinct[at].index(line.output))
+        return tokens, distinct
+
+    def _differences(self, same: Callable[[Any, Any], Any]) -> Iterator[list[tuple[int, int]]]:
+        for outputs in self._outputs[1]:
+            yield [(i, j) for (i, a), (j, b) in permutations(enumerate(outputs), 2) if _differ(same, a, b, set())]
+
+
+def _measure(column: Column) -> Hashable:
+    return repr(
+        column.primary
+    ), column.adapter.ref.sha256 if column.adapter and column.primary.type == "adapter" else ""
+
+
+def _same(column: Column) -> Hashable:
+    return (
+        (column.adapter.ref.path, column.adapter.ref.sha256) if column.adapter and column.adapter.has("same") else None
+    )
+
+
+def _firsts(columns: Iterable[Column], key: Callable[[Column], Hashable]) -> dict[Hashable, Column]:
+    return {key(each): each for each in reversed(list(columns))}

@@ -1,0 +1,155 @@
+"""`evh export`: the copy of a project that a deployment serves. Each file is built anew from what may be shown."""
+
+from collections.abc import Hashable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evh.captures import Capture
+from evh.datasets import Dataset, Item
+from evh.datasets.dataset import Body
+from evh.importers import Record
+from evh.labels import LabelSet, Reference
+from evh.labels.sets import Label
+from evh.project import Project, Refused
+from evh.project.files import Part
+from evh.project.folder import MARKER, Draft
+from evh.project.manifests import FORMAT, Link
+from evh.project.progress import note
+from evh.views.public import Catalog, open_catalog
+from evh.views.public.catalog import LISTINGS
+from evh.views.public.copies import INNER, ONLY, CopyCatalog, Listings
+from evh.views.public.publishing import Published, publishing
+from evh.views.public.records import PublicCapture
+from evh.views.public.traces import Journal, summary_of
+from evh.views.public.veil import PLACE, MaskedDataset, Shown, Veil
+from evh.workflows.export_runs import RunExporter, written
+
+
+def export_project(out: str | PathLike[str], *, project: Project | str | PathLike[str] | None = None) -> Published:
+    """Write a copy for `catalog-serve` and `mcp`, with the same figures, no hidden text and none of your code."""
+    catalog = open_catalog(project)
+    if isinstance(catalog, CopyCatalog):
+        raise Refused("This is an export already.", "Copy its folder, or export the project that it came from.")
+    with publishing(Path(out), "export", catalog.root) as (folder, published), catalog.reading() as veil:
+        (folder / MARKER).write_text(f"format = {FORMAT}\n")
+        _Exporter(catalog, veil, Project(folder / INNER)).write()
+        for fault in catalog.listing("faults"):
+            note(fault)
+    return published
+
+
+class _Exporter:
+    def __init__(self, catalog: Catalog, veil: Veil, copy: Project) -> None:
+        self._catalog, self._veil, self._copy = catalog, veil, copy
+        self._numbers: dict[Hashable, int] = {}
+        self._shown: dict[int, tuple[int, Shown]] = {}
+
+    def write(self) -> None:
+        datasets = [self._veil.dataset(name) for name in self._veil.names(Dataset)]
+        for dataset in datasets:
+            ids = list(map(self._id, dataset.keys.ids, dataset.keys.hashes))
+            link = self._dataset(dataset, ids).link()
+            for name in self._veil.names(LabelSet, f"{dataset.name}/"):
+                self._labels(self._veil.load(LabelSet, name), link, hidden=dataset.hidden)
+            for name in self._veil.names(Reference, f"{dataset.name}/"):
+                self._reference(self._veil.load(Reference, name), link)
+            RunExporter(self._veil, self._copy, dataset, link, ids).write()
+        self._listings(datasets)
+
+    def _number(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, len(self._numbers) + 1)
+
+    def _id(self, item_id: str, digest: str) -> str:
+        return f"{PLACE}{self._number(('id', item_id))}" if self._veil.id_tells(item_id, digest) else item_id
+
+    def _hash(self, digest: str) -> str:
+        """A hash would confirm a guess. A number lets labels follow their items just as well."""
+        if (shown := self._veil.shown(digest)) is None:
+            return digest
+        place, _ = self._shown.setdefault(id(shown), (len(self._shown), shown))
+        return f"{PLACE}{place}/{self._number(digest)}"
+
+    def _dataset(self, dataset: MaskedDataset, ids: list[str]) -> Dataset:
+        def item(at: int, real: Item) -> Item:
+            source = None if at in dataset.masks else real.source
+            return Item(
+                ids[at], self._hash(real.sha256), None, dataset.mask(at, real.fields), None, source, real.picked
+            )
+
+        lineage = dataset.lineage
+        with self._copy.draft(Dataset, dataset.name) as draft:
+            items = (item(at, each) for at, each in enumerate(dataset.lines("items", Item)))
+            bodies = enumerate(dataset.lines("bodies", Body))
+            files = {
+                "items": written(draft, "items", items),
+                "bodies": written(
+                    draft, "bodies", (Body(ids[at], None) if at in dataset.masks else e for at, e in bodies)
+                ),
+            }
+            made = Dataset(
+                name=dataset.name,
+                created_at=dataset.created_at,
+                files=files,
+                items=dataset.items,
+                picked=dataset.picked,
+                text="hidden" if dataset.hidden else "open",
+                fields=dataset.fields,
+                lineage=lineage and msgspec.structs.replace(lineage, parent=Link(lineage.parent.name, "")),
+            )
+            return draft.commit(made)
+
+    def _labels(self, label_set: LabelSet, dataset: Link, *, hidden: bool) -> None:
+        said: dict[str, list[Any]] = {}
+
+        def label(real: Label) -> Label:
+            accepts = real.accepts
+            if accepts and (hidden or self._veil.shown(real.sha256) is not None):
+                # All that matters of it is whether items with equal bodies have equal labels.
+                if accepts not in (seen := said.setdefault(real.sha256, [])):
+                    seen.append(accepts)
+                accepts = [seen.index(accepts)]
+            return Label(self._id(real.id, real.sha256), self._hash(real.sha256), accepts)
+
+        with self._copy.draft(LabelSet, label_set.name) as draft:
+            files = {"labels": written(draft, "labels", map(label, label_set.lines("labels", Label)))}
+            kept = {key: getattr(label_set, key) for key in ("name", "created_at", "source", "labelled")}
+            draft.commit(LabelSet(**kept, dataset=dataset, files=files))
+
+    def _reference(self, reference: Reference, dataset: Link) -> None:
+        kept = {key: getattr(reference, key) for key in ("name", "created_at", "labelled", "tier")}
+        labels = [Link(each.name, "") for each in reference.labels]
+        with self._copy.draft(Reference, reference.name) as draft:
+            draft.commit(Reference(**kept, dataset=dataset, labels=labels, reason=""))
+
+    def _listings(self, datasets: list[MaskedDataset]) -> None:
+        captures = self._veil.load_all(Capture)
+        with self._copy.draft(Listings, ONLY) as draft:
+            files, traces = self._traces(draft)
+            for place, capture in enumerate(captures):
+                records = map(
+                    PublicCapture(self._veil, capture).record, range(capture.kept), capture.lines("records", Record)
+                )
+                files[f"records-{place}"] = written(draft, f"records-{place}", records)
+            listings = Listings(
+                name=ONLY,
+                files=files,
+                project=self._catalog.name,
+                hides_anything=self._veil.hides_anything,
+                listings={name: self._catalog.listing(name) for name in LISTINGS},
+                captures={each.name: self._catalog.capture_details(each.name) for each in captures},
+                trace_links={d.name: {at: e for at, e in enumerate(d.keys.ids) if e in traces} for d in datasets},
+                shown=[dict(shown) for _, shown in self._shown.values()],
+            )
+            draft.commit(listings)
+
+    def _traces(self, draft: Draft) -> tuple[dict[str, list[Part]], set[str]]:
+        """The journal itself also holds grants, approvals and totals, so it stays behind."""
+        whole, summaries = draft.part("traces"), []
+        for trace in Journal(self._veil).every():
+            whole.write([trace])
+            summaries.append(summary_of(trace))
+        files = {"traces": [whole.finish()], "summaries": written(draft, "summaries", summaries)}
+        return files, {each["trace_id"] for each in summaries}
