@@ -16,7 +16,7 @@ from support.captures import day, ids, ledger, stored, write_importer, write_tab
 def test_since_capture_is_the_whole_command_from_any_folder(evh, project, monkeypatch):
     Path("logs").mkdir()
     write_table("logs/a.csv", ledger(20))
-    project.create()
+    Path("evh.toml").touch()
     monkeypatch.chdir("logs")
     evh("capture", "--query", "path=*.csv", f"until={day(11)}", "--sample-rate", 0.5, "--seed", 3, "--capture", "c")
     write_table("b.csv", ledger(5, 20))

@@ -38,7 +38,7 @@ def inherited_query(project: Project, chain: list[Capture], *, late: bool) -> di
 
 
 def move_paths(query: Mapping[str, Any], base: os.PathLike[str] | str, move: Callable[[str], str]) -> dict[str, Any]:
-    """A query with its `path` or `store` seen from elsewhere. What names no file under `base`, such as a URL, stays as it is."""
+    """A query with its `path` or `store` seen from elsewhere. What names no file under `base`, as a URL, stays."""
 
     def moved(path: Any) -> Any:
         if isinstance(path, list):

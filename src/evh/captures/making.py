@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from datetime import datetime
 from itertools import count, islice
 from pathlib import Path
@@ -26,9 +26,10 @@ from evh.project.errors import command
 from evh.project.executor import Executor, LocalPool
 from evh.project.files import read_parts
 from evh.project.manifests import name_from
-from evh.project.progress import progress
+from evh.project.progress import note, progress
 from evh.project.tables import table_format
 from evh.project.times import format_time, parse_time
+from evh.project.urls import without_secrets
 
 _BATCH_RECORDS = 64
 
@@ -44,11 +45,13 @@ def capture(
     late: bool = False,
     force: bool = False,
     executor: Executor | None = None,
+    scheduler: str | None = None,
     project: ProjectLike = None,
 ) -> Capture:
     """Read the records that a query asks of an importer into a new capture.
 
     With `since_capture` it continues that one, and inherits whatever is not given. The seed is 0 by default.
+    `scheduler` is the address of a Dask scheduler, whose workers then read the files in place of an `executor`.
     """
     project, query = Project.find(project), plain_query(query or {})
     if late and since_capture is None:
@@ -58,12 +61,16 @@ def capture(
         query = inherited_query(project, chain, late=late) | query
     plugin = _plugin(project, importer, query, chain)
     sample, window = _sample(sample_rate, seed, chain), Window.of(query)
-    name = _name(project, name, plugin, query, chain, force)
-    source, repeats, start = plugin.build(sample, executor), Repeats(chain), start_of_next(chain) if chain else None
-    plan = source.plan(query) if isinstance(source, Rows) and type(source).records is Rows.records else None
-    with project.draft(Capture, name, replace=force) as draft, PairWriter(draft.folder) as writer:
+    name = _name(project, name, plugin, without_secrets(query), chain, force)
+    repeats, start = Repeats(chain), start_of_next(chain) if chain else None
+    with ExitStack() as held:
+        executor = executor or LocalPool() if scheduler is None else held.enter_context(_cluster(scheduler, plugin))
+        source = plugin.build(sample, executor)
+        plan = _plan(source, query, executor)
+        draft = held.enter_context(project.draft(Capture, name, replace=force))
+        writer = held.enter_context(PairWriter(draft.folder))
         if plan:
-            tally = _read_shards(plan, executor or LocalPool(), writer, repeats)
+            tally = _read_shards(plan, executor, writer, repeats)
         else:
             tally = _read_stream(plugin, _harvests(plugin, source, query, sample), writer, repeats)
         pairs = repeats.settle(draft.folder, writer.finish(), number=bool(plan and plan.derives_ids))
@@ -74,14 +81,14 @@ def capture(
             files=shards.files(pairs),
             importer=plugin.name,
             importer_sha256=plugin.code_hash(),
-            query=move_paths(query, Path(), project.relative),
+            query=without_secrets(move_paths(query, Path(), project.relative)),
             window=window,
             sample=sample,
             read=max(counts.pop("read", 0), tally.read),
             kept=sum(pair.index.lines for pair in pairs),
             newest=format_time(tally.newest) if tally.newest else None,
             counts={reason: number for reason, number in counts.items() if number},
-            details=details,
+            details=without_secrets(details),
             continues=chain[-1].link() if chain else None,
             starts_at=format_time(start) if start else None,
             late=list(_older(draft.folder, pairs, start)) if late and start else [],
@@ -99,6 +106,20 @@ def _plugin(project: Project, importer: str | None, query: dict[str, Any], chain
     except (KeyError, TypeError, Refused):
         example = command("capture", "--importer", "csv", "--query", "path=log.csv", "body=question")
         raise Refused("Name an --importer, or continue with --since-capture.", f"For example: {example}") from None
+
+
+def _cluster(scheduler: str, plugin: Plugin) -> AbstractContextManager[Executor]:
+    from evh.project.cluster import connect
+
+    if not issubclass(plugin.kind, Rows) and "executor" not in plugin.options():
+        note(f"The importer {plugin.name} takes no executor, so it reads on this machine.")
+    return connect(scheduler, plugin.code())
+
+
+def _plan(source: Importer, query: dict[str, Any], executor: Executor) -> Plan | None:
+    if not isinstance(source, Rows) or type(source).records is not Rows.records:
+        return None
+    return source.plan(query if executor.shares_files else move_paths(query, Path(), os.path.abspath), executor)
 
 
 def _sample(rate: float | None, seed: int | None, chain: list[Capture]) -> Sample | None:
@@ -124,7 +145,7 @@ def _name(
 
 def _read_shards(plan: Plan, executor: Executor, writer: PairWriter, repeats: Repeats) -> Tally:
     tally = Tally()
-    jobs = shards.jobs(plan.pieces(shards.SHARD_BYTES), writer.folder if executor.shares_files else None)
+    jobs = shards.jobs(plan.pieces(shards.SHARD_BYTES, executor), writer.folder if executor.shares_files else None)
     with progress("Capturing", plan.size, "bytes") as task, closing(executor.map(shards.read_shard, jobs)) as results:
         for result in results:
             result.store(writer)

@@ -103,7 +103,8 @@ class Repeats:
 
 def _repeated(hashes: "array[int]") -> set[int]:
     if len(hashes) <= _SET_LIMIT:
-        return {each for each, count in Counter(hashes).items() if count > 1}
+        unique = len(set(hashes)) == len(hashes)
+        return set() if unique else {each for each, count in Counter(hashes).items() if count > 1}
     import numpy as np
 
     ordered = np.frombuffer(hashes, np.int64)

@@ -17,10 +17,14 @@ from evh.importers.rows import Piece
 from evh.project import Refused
 from evh.project.files import Part, PartWriter
 from evh.project.tables.shapes import TOO_LARGE
+from evh.project.tables.text import open_file
+from evh.project.urls import is_url
 from evh.project.values import MAX_RECORD_BYTES
 
 SHARD_BYTES = 16 << 20
 OWN_FILE_BYTES = 1 << 20  # A shard that keeps less shares a file with its neighbours.
+
+_MARK_BYTES = 1 << 16
 
 _encoder = msgspec.json.Encoder()
 
@@ -117,6 +121,7 @@ class Tally:
 class Job(NamedTuple):
     pieces: list[Piece]
     folder: Path | None  # None for a worker that cannot reach the project, and sends everything back
+    marks: dict[str, bytes]  # for such a worker, how each file on a disk starts, where the caller is
 
 
 @dataclass
@@ -141,19 +146,42 @@ class Yield:
 
 def jobs(pieces: Iterable[Piece], folder: Path | None) -> Iterator[Job]:
     """Small pieces, such as a folder's many files, go together."""
+    return (Job(group, folder, {} if folder else _marks(group)) for group in _groups(pieces))
+
+
+def _groups(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
     group: list[Piece] = []
     size = 0
     for piece in pieces:
         group.append(piece)
         size += piece.shard.size
         if size >= SHARD_BYTES / 8:
-            yield Job(group, folder)
+            yield group
             group, size = [], 0
     if group:
-        yield Job(group, folder)
+        yield group
+
+
+def _marks(pieces: list[Piece]) -> dict[str, bytes]:
+    paths = {piece.shard.table.path for piece in pieces}
+    return {path: _start_of(path, _MARK_BYTES) for path in paths if not is_url(path)}
+
+
+def _start_of(path: str, length: int) -> bytes:
+    with open_file(path) as file:
+        return file.read(length)
+
+
+def _require_same_files(job: Job) -> None:
+    """Each machine may have its own /var/log/app.jsonl."""
+    for path, mark in job.marks.items():
+        if not os.path.isfile(path) or _start_of(path, len(mark)) != mark:
+            hint = "Put it in object storage or on a disk that they all share, or leave out --scheduler."
+            raise Refused(f"A worker does not have this machine's {path}.", hint)
 
 
 def read_shard(job: Job) -> Yield:
+    _require_same_files(job)
     result = Yield(sum(piece.shard.size for piece in job.pieces))
     kept_bytes = 0
     bytes(SHARD_BYTES // 4)  # Once glibc has freed a large block, it stops handing back each batch's memory.

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from evh.cli.options import Options, Several
 from evh.cli.terminal import count, say, show_table
-from evh.project.errors import listed
+from evh.project.errors import Refused, listed
 from evh.project.progress import note
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def capture(
     late: bool = False,
     force: bool = False,
     workers: int | None = None,
+    scheduler: str | None = None,
     options: Options = Options(),
 ) -> None:
     """Read production's records into a capture.
@@ -52,11 +53,15 @@ def capture(
         Replace a capture of the same name.
     workers
         Processes for a large file. Default: enough for every core.
+    scheduler
+        Read on the Dask cluster at this address, such as tcp://HOST:8786. Paths may be URLs, such as s3://BUCKET/logs.
     """
     from evh import captures
     from evh.importers.query import read_query
     from evh.project.executor import LocalPool
 
+    if workers is not None and scheduler is not None:
+        raise Refused("--workers counts this machine's processes, and --scheduler uses a cluster's.", "Give one.")
     made = captures.capture(
         importer,
         read_query(query or ()),
@@ -67,6 +72,7 @@ def capture(
         late=late,
         force=force,
         executor=LocalPool(workers),
+        scheduler=scheduler,
         project=options.project,
     )
     options.show(made, _show_capture)
@@ -166,12 +172,13 @@ def importer_check(importer: str, *, query: Several = None, options: Options = O
     """
     from evh.importers.checking import check_importer
     from evh.importers.query import read_query
+    from evh.project.urls import without_secrets
 
     report = check_importer(importer, read_query(query or ()), project=options.project)
     options.show(report, _show_report)
     if not report.passed:
         return 1
-    options.suggest("capture", "--importer", importer, *(("--query", *query) if query else ()))
+    options.suggest("capture", "--importer", importer, *(("--query", *without_secrets(list(query))) if query else ()))
     return None
 
 

@@ -1,7 +1,7 @@
 """Turning rows into records. It works on a column of a batch at a time, which keeps the loops tight."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
@@ -24,6 +24,7 @@ _Zoned = Annotated[datetime, msgspec.Meta(tz=True)]
 _Filled = Annotated[str, msgspec.Meta(min_length=1)]
 
 _DERIVED_ID_DIGITS = 20
+_object, _list = msgspec.json.Decoder(dict).decode, msgspec.json.Decoder(list).decode
 
 
 class Column(NamedTuple):
@@ -52,6 +53,7 @@ class Group(NamedTuple):
         for name, column in self.columns.items():
             values = column.of(rows)
             if self.spread:
+                values = _decoded(values, _object)
                 return [value if type(value) is dict else _spread(name, value) for value in values]
             for each, value in zip(made, values, strict=True):
                 if value is not MISSING:
@@ -85,15 +87,19 @@ class Mapper:
     window: Window
     sample: Sample | None
 
+    @property
+    def narrows(self) -> bool:
+        """Whether a row's id or time can rule it out."""
+        return self.window.bounded or bool(self.sample and self.sample.rate < 1 and self.id)
+
     def harvest(self, batch: Batch) -> Harvest:
         found = Harvest(read=len(batch))
-        narrowed = self.window.bounded or (self.sample and self.sample.rate < 1 and self.id)
-        if narrowed:
+        if self.narrows:
             batch = self._narrow(batch, found)
         if not len(batch):
             return found
         found.records, times = (self.ready and self._ready(batch)) or self._mapped(batch)
-        if not narrowed:
+        if not self.narrows:
             found.newest = max(filter(None, times), default=None)
         if self.sample and self.id is None:
             found.records = [found.records[at] for at in self.sample.choose([each.id for each in found.records])]
@@ -225,14 +231,22 @@ def _derived_ids(bodies: list[Any], stamps: Iterable[str | None]) -> list[str]:
     return [sha256(key).hexdigest()[:_DERIVED_ID_DIGITS] for key in map(canonical, zip(bodies, stamps, strict=True))]
 
 
+def _decoded(values: list[Any], decode: Callable[[str], Any]) -> list[Any]:
+    """A column at once, if every cell is the JSON text of the kind wanted, as in a CSV export."""
+    try:
+        return list(map(decode, values))
+    except (TypeError, msgspec.DecodeError, RecursionError):
+        return values
+
+
 def _spread(name: str, value: Any) -> Row:
-    inner = parse_json(value) if type(value) is str and value.startswith("{") else None
+    inner = parse_json(value) if type(value) is str and value.lstrip().startswith("{") else None
     return inner if type(inner) is dict else {} if value in (MISSING, None, "") else {name: value}
 
 
 def _labels(columns: list[list[Any]]) -> list[list[str]]:
     """A text is one label, whatever separators it holds. Several are a JSON list."""
-    first, *others = ([_list_in(value) for value in values] for values in columns)
+    first, *others = ([_list_in(value) for value in _decoded(values, _list)] for values in columns)
     rows = [list(chain(*lists)) for lists in zip(first, *others, strict=True)] if others else first
     try:
         return msgspec.convert(rows, list[list[_Filled]])
@@ -241,5 +255,5 @@ def _labels(columns: list[list[Any]]) -> list[list[str]]:
 
 
 def _list_in(value: Any) -> list[Any]:
-    several = parse_json(value) if type(value) is str and value.startswith("[") else value
+    several = parse_json(value) if type(value) is str and value.lstrip().startswith("[") else value
     return several if type(several) is list else [] if value is MISSING else [value]

@@ -1,14 +1,15 @@
 """Finding an importer by its name, and building it. Built-ins load just as plugins do."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from evh.importers.record import Importer
 from evh.importers.sample import Sample
@@ -17,6 +18,10 @@ from evh.project.errors import unknown
 from evh.project.executor import Executor
 from evh.project.manifests import is_name
 from evh.project.plugins import describe_failure, entry_points, load_module
+from evh.project.urls import without_secrets
+
+if TYPE_CHECKING:
+    from evh.project.code import Code
 
 GROUP = "evh.importers"
 BUILT_IN = {
@@ -40,17 +45,27 @@ class Plugin:
     name: str
     kind: type[Any]
     project: Project
+    file: ModuleType | None = None  # for one of the project's own
 
     def build(self, sample: Sample | None = None, executor: Executor | None = None) -> Importer:
         """With those of the options `sample`, `executor` and `project` that the class takes."""
         with self.blamed():
-            taken = inspect.signature(self.kind).parameters
+            taken = self.options()
             offered = {"executor": executor, "project": self.project}
             options: dict[str, Any] = {name: value for name, value in offered.items() if value and name in taken}
             if "sample" in taken or any(each.kind is each.VAR_KEYWORD for each in taken.values()):
                 options["sample"] = sample
             importer: Importer = self.kind(**options)
         return importer
+
+    def options(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.kind).parameters
+
+    def code(self) -> "Code":
+        """What a cluster's workers need of the project. An installed package must be installed there too."""
+        from evh.project.code import Code
+
+        return Code() if self.file is None else Code.of(self.file, self.project.root)
 
     def records(self, importer: Importer, query: dict[str, Any]) -> Iterator[object]:
         with self.blamed():
@@ -75,7 +90,7 @@ class Plugin:
             raise
         except (Exception, SystemExit) as error:
             cause = describe_failure(error, next(iter(self.files()), None))
-            raise Refused(f"The importer {self.name} failed: {cause}") from error
+            raise Refused(f"The importer {self.name} failed: {without_secrets(cause)}") from error
 
 
 def find_importer(name: str, project: Project, base: Path = Path()) -> Plugin:
@@ -84,12 +99,12 @@ def find_importer(name: str, project: Project, base: Path = Path()) -> Plugin:
     if file.endswith(".py"):
         path = base / Path(file).expanduser()
         kind = _class_in(path, attribute)
-        return Plugin(f"{project.relative(path)}:{attribute or kind.__name__}", kind, project)
+        return Plugin(f"{project.relative(path)}:{attribute or kind.__name__}", kind, project, load_module(path))
     own = project.data / "importers"
     if is_name(name) and (own / f"{name}.py").is_file():
         if name in BUILT_IN:
             raise Refused(f"{own / name}.py has the name of a built-in importer.", "Rename the file.")
-        return Plugin(name, _class_in(own / f"{name}.py", ""), project)
+        return Plugin(name, _class_in(own / f"{name}.py", ""), project, load_module(own / f"{name}.py"))
     targets = BUILT_IN if name in BUILT_IN else BUILT_IN | {key: it.value for key, it in entry_points(GROUP).items()}
     if name not in targets:
         raise unknown("importer", name, [*targets, *sorted(path.stem for path in own.glob("*.py"))])

@@ -1,7 +1,8 @@
 """The row importers: one mapping from columns to records, for every format of table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -13,14 +14,17 @@ from evh.importers.query import Query, parse_query
 from evh.importers.record import Harvest, Record
 from evh.importers.sample import Sample
 from evh.project.errors import Refused, listed, unknown
+from evh.project.executor import Executor
 from evh.project.tables import SUFFIXES, find_files, open_table
-from evh.project.tables.shapes import Row, Shard, Table, split_column
+from evh.project.tables.shapes import Names, Row, Shard, Table, split_column
 from evh.project.times import DateOrder, date_order_of, is_short_date
+from evh.project.urls import is_url
 from evh.project.values import MISSING
 
 Columns = str | list[str] | dict[str, str] | None
 
 OTHERS = "*"
+WHOLE_FILE_SHARDS = 8  # A larger file is cut all the same, since a worker may hold all that it keeps of a piece.
 _SEVERAL = ("body", "fields", "outcome", "labels")
 
 
@@ -48,7 +52,8 @@ class Piece:
     mapper: Mapper
 
     def harvests(self) -> Iterator[Harvest]:
-        return map(self.mapper.harvest, self.shard.table.read(self.shard))
+        table = self.shard.table
+        return map(self.mapper.harvest, (table.skim if self.mapper.narrows else table.read)(self.shard))
 
 
 @dataclass(frozen=True)
@@ -66,8 +71,27 @@ class Plan:
         sizes = [table.size for table, _ in self.files]
         return None if None in sizes else sum(filter(None, sizes))
 
-    def pieces(self, size: int) -> Iterator[Piece]:
-        return (Piece(shard, mapper) for table, mapper in self.files for shard in table.shards(size))
+    def pieces(self, size: int, executor: Executor) -> Iterator[Piece]:
+        """The same pieces on any executor. A cluster does the cutting too, where that takes downloads."""
+        cut = partial(_cut, size, WHOLE_FILE_SHARDS * size if len(self.files) > 1 else 0)
+        large = [table for table, _ in self.files if not executor.shares_files and _is_far_and_large(table, size)]
+        cuts, elsewhere = executor.map(partial(_listed, cut), large), set(large)
+        for table, mapper in self.files:
+            for shard in next(cuts) if table in elsewhere else cut(table):
+                yield Piece(shard, mapper)
+
+
+def _cut(size: int, whole: int, table: Table) -> Iterable[Shard]:
+    """A file that takes a pass to cut stays in one piece up to `whole` bytes, so that only its worker reads it."""
+    return [Shard(table, size=table.weight)] if table.weight and table.weight <= whole else table.shards(size)
+
+
+def _listed(cut: Callable[[Table], Iterable[Shard]], table: Table) -> list[Shard]:
+    return list(cut(table))
+
+
+def _is_far_and_large(table: Table, size: int) -> bool:
+    return is_url(table.path) and not table.carried and (table.size or 0) > size
 
 
 def numbered(id: str, repeat: int) -> str:
@@ -95,7 +119,8 @@ class Rows:
                         record = replace(record, id=numbered(record.id, repeats[record.id]))
                     yield record
 
-    def plan(self, query: Mapping[str, Any]) -> Plan:
+    def plan(self, query: Mapping[str, Any], executor: Executor | None = None) -> Plan:
+        """The executor looks into files at URLs, since each look is a download."""
         asked = parse_query(query, RowQuery)
         if asked.body and asked.messages:
             raise Refused("The query has both body and messages, and each of them makes the body.", "Give one.")
@@ -103,8 +128,9 @@ class Rows:
         paths = dict.fromkeys(path for each in patterns for path in find_files(each, SUFFIXES[self.format]))
         named = (asked.body or asked.messages or "body", asked.id)
         expect = [name for columns in named for name in _named(columns).values() if "," not in name]
-        tables = [open_table(path, format=self.format, encoding=asked.encoding, expect=expect) for path in paths]
-        files = _Files(tables, ", ".join(patterns))
+        survey = partial(_survey, format=self.format, encoding=asked.encoding, expect=expect)
+        spread = executor.map if executor and any(map(is_url, paths)) else map
+        files = _Files(spread(survey, paths), ", ".join(patterns))
         mapping = _complete(asked, files)
         order = asked.date_order or files.date_order(mapping["created_at"])
         return Plan([(table, _mapper(asked, mapping, files, table, order, self.sample)) for table in files.columns])
@@ -133,20 +159,17 @@ class ParquetRows(Rows):
 class _Files:
     """The columns that a query's files have. Only one that their first rows lack makes it read further."""
 
-    def __init__(self, tables: list[Table], name: str) -> None:
+    def __init__(self, surveys: Iterable[tuple[Table, Names | None]], name: str) -> None:
         self.name = name
-        self.columns: dict[Table, dict[str, None]] = {}
-        self.known: dict[str, None] = {}
-        self._first: list[Row] = []
-        for table in tables:
-            if rows := next(_batches(table), None):
-                self._learn(table, rows)
-                self._first = self._first or rows
+        self.columns: dict[Table, Names] = {}
+        self.known: Names = {}
+        for table, names in surveys:
+            if names is not None:
+                self._learn(table, names)
         if not self.columns:
             raise Refused(f"{name} is empty: it has no rows.")
 
-    def _learn(self, table: Table, rows: list[Row]) -> None:
-        names = dict.fromkeys(chain(*rows))
+    def _learn(self, table: Table, names: Names) -> None:
         self.columns.setdefault(table, {}).update(names)
         self.known.update(names)
 
@@ -160,22 +183,30 @@ class _Files:
         return Column(*(split_column(name, self.columns[table]) or split_column(name, self.known) or [name]))
 
     def require(self, name: str) -> None:
-        first = (next(iter(self.columns)), self._first)
-        everything = ((each, rows) for each in self.columns for rows in _batches(each))
-        for table, rows in chain([first], everything):
-            self._learn(table, rows)
+        if (found := split_column(name, self.known)) and not found[1]:
+            return
+        for table, rows in ((each, rows) for each in self.columns for rows in _batches(each)):
+            self._learn(table, dict.fromkeys(chain(*rows)))
             if any(value is not MISSING for value in self.column(name, table).of(rows)):
                 return
-        inner = [f"{key}.{step}" for key, value in self._first[0].items() if type(value) is dict for step in value]
+        first = next(_batches(next(iter(self.columns))))[0]
+        inner = [f"{key}.{step}" for key, value in first.items() if type(value) is dict for step in value]
         raise unknown("column", name, [*self.known, *(inner if "." in name else ())], self.name)
 
     def date_order(self, name: str | None) -> DateOrder | None:
         """The order that the first file's dates show, if they are written as 25/03/2026 is."""
         table = next(iter(self.columns))
-        column = self.column(name, table) if name else None
-        if column is None or not any(map(is_short_date, column.of(self._first))):
+        if not name:
             return None
-        return date_order_of(chain.from_iterable(map(column.of, _batches(table))))
+        column = self.column(name, table)
+        cells = map(column.within, table.column(column.key))
+        first = next(cells, [])
+        return date_order_of(chain(first, chain.from_iterable(cells))) if any(map(is_short_date, first)) else None
+
+
+def _survey(path: str, *, format: str, encoding: str | None, expect: list[str]) -> tuple[Table, Names | None]:
+    table = open_table(path, format=format, encoding=encoding, expect=expect)
+    return table, table.first_columns()
 
 
 def _batches(table: Table) -> Iterator[list[Row]]:

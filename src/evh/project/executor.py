@@ -2,14 +2,11 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from evh.project.errors import Refused
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -49,18 +46,24 @@ class LocalPool:
 
         # A fork starts at once, and does not run the user's script again as a spawned process would.
         pool = ProcessPoolExecutor(self.workers, get_context("fork"), _follow_parent)
-        waiting: deque[Future[Result]] = deque()
         try:
-            for job in jobs:
-                waiting.append(pool.submit(function, job))
-                if len(waiting) > 2 * self.workers:
-                    yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
+            for future in in_order(lambda job: pool.submit(function, job), jobs, 2 * self.workers):
+                yield future.result()
         except BrokenProcessPool:
             raise Refused("A worker process was killed, perhaps for lack of memory.", "Try fewer --workers.") from None
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def in_order(submit: Callable[[Job], Result], jobs: Iterable[Job], ahead: int) -> Iterator[Result]:
+    """Each job's future, once `ahead` more have been submitted."""
+    waiting: deque[Result] = deque()
+    for job in jobs:
+        waiting.append(submit(job))
+        if len(waiting) > ahead:
+            yield waiting.popleft()
+    while waiting:
+        yield waiting.popleft()
 
 
 def _follow_parent() -> None:

@@ -1,10 +1,9 @@
 """Reading Langfuse's exports: observations, traces and scores, in any format of table."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from pathlib import Path
+from posixpath import basename, dirname, join
 from typing import Any
 
 import msgspec
@@ -18,6 +17,7 @@ from evh.project.errors import Refused, listed
 from evh.project.progress import note, progress
 from evh.project.tables import SUFFIXES, find_files, open_table, read_text
 from evh.project.tables.shapes import Batch
+from evh.project.tables.text import stored_size
 from evh.project.times import parse_time
 
 Shape = type[Observation] | type[Score] | type[OldTrace]
@@ -67,23 +67,23 @@ def exported_trace(site: str | None, trace_id: str, began: int, parts: list[byte
 
 def _finished_files(path: str) -> list[str]:
     """Where a project's export has manifests, a file that none lists is still being written."""
-    found = [Path(each) for each in find_files(path, [suffix for each in SUFFIXES.values() for suffix in each])]
-    manifests = [each for each in found if each.parent.name == "manifests"]
+    found = find_files(path, [suffix for each in SUFFIXES.values() for suffix in each])
+    manifests = [each for each in found if basename(dirname(each)) == "manifests"]
     finished = set()
     for manifest in manifests:
         try:
             files = msgspec.json.decode(read_text(manifest), type=_Manifest).files
         except msgspec.DecodeError as error:
             raise Refused(f"{manifest} is not the manifest of an export: {error}.") from None
-        finished |= {manifest.parent.parent.joinpath(*each.key.split("/")[-2:]) for each in files}
-    if missing := sorted(str(each) for each in finished if not each.is_file()):
+        finished |= {join(dirname(dirname(manifest)), *each.key.split("/")[-2:]) for each in files}
+    if missing := sorted(finished.difference(found)):
         raise Refused(f"The export's manifests list files that are not there: {listed(missing)}.", "Copy them too.")
-    projects = {each.parent.parent for each in manifests}
-    tables = [each for each in found if each.parent.name != "manifests" and each.suffix != ".txt"]
-    unfinished = {each for each in tables if each.parent.parent in projects} - finished
+    projects = {dirname(dirname(each)) for each in manifests}
+    tables = [each for each in found if basename(dirname(each)) != "manifests" and not each.endswith(".txt")]
+    unfinished = {each for each in tables if dirname(dirname(each)) in projects} - finished
     if unfinished:
-        note(f"Left out, since no manifest lists them yet: {listed(sorted(map(str, unfinished)))}.")
-    return [str(each) for each in tables if each not in unfinished and os.path.getsize(each)]
+        note(f"Left out, since no manifest lists them yet: {listed(sorted(unfinished))}.")
+    return [each for each in tables if each not in unfinished and stored_size(each)]
 
 
 class _Columns:

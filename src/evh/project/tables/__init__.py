@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from evh.project.errors import Refused
 from evh.project.tables.shapes import Row, Table, match_column
 from evh.project.tables.text import StrPath, Text, find_files, read_text, suffix_of
+from evh.project.urls import without_secrets
 
 __all__ = ["SUFFIXES", "find_files", "match_column", "open_table", "read_rows", "read_text", "table_format"]
 
@@ -24,7 +25,7 @@ def table_format(path: StrPath) -> str:
         if suffix_of(path) in suffixes:
             return format
     raise Refused(
-        f"The name {path} does not say what kind of table it is.",
+        f"The name {without_secrets(os.fspath(path))} does not say what kind of table it is.",
         f"Save it as one of {', '.join(f'.{format}' for format in SUFFIXES)}.",
     )
 

@@ -4,21 +4,25 @@ import csv
 import re
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from io import BytesIO
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain, islice, pairwise
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evh.project.errors import Refused
 from evh.project.progress import note
 from evh.project.tables.shapes import TOO_LARGE, Batch, Row, Shard, TextTable, match_column
-from evh.project.tables.text import ENCODING_HINT, Text
+from evh.project.tables.text import ENCODING_HINT, Text, is_utf8
 from evh.project.values import MAX_RECORD_BYTES
 
+if TYPE_CHECKING:
+    from evh.project.tables.cells import Places, Scan
+
+SCANNED_BYTES = 16 << 20  # In a larger file, scanning with NumPy is worth its import.
 _DELIMITERS = ",;\t|"
 _HEAD_ROWS = 50
 _BATCH_ROWS = 256
@@ -44,25 +48,35 @@ class Dialect:
             strict=strict,
         )
 
-    def whole_rows(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        """The same bytes, in blocks of which none ends inside a quoted cell."""
+    def whole_rows(self, blocks: Iterable[bytes], *, large: bool) -> Iterator[tuple[bytes, "Scan | None"]]:
+        """The same bytes, in blocks of which none ends inside a quoted cell. Those of a large file may be scanned."""
+        held = [b""]
+        for block in blocks:
+            held.append(block)
+            if sum(map(len, held)) < 2 * len(held[0]):  # A huge cell is not scanned again for each block of it.
+                continue
+            text = b"".join(held)
+            scan = self._scan(text) if large else None
+            end = scan.rows_end(text) if scan else self._rows_end(text)
+            if len(text) - end > MAX_RECORD_BYTES:  # The reader will refuse it.
+                end = len(text)
+            yield text[:end], scan
+            held = [text[end:]]
+        yield b"".join(held), None
+
+    def _scan(self, text: bytes) -> "Scan | None":
+        if not self.quoted or self.spaced or len(text) > MAX_RECORD_BYTES:
+            return None
+        from evh.project.tables.cells import Scan
+
+        return Scan.of(text, self.delimiter)
+
+    def _rows_end(self, held: bytes) -> int:
         inside = f"[^\\n{self.delimiter}{' ' * self.spaced}]"  # After this, a quote is an ordinary character.
         quote = f'(?:(?<={inside})"|"[^"]*+(?:""[^"]*+)*+")'
-        rows = re.compile(f'(?:[^"\\n]*+(?:{quote}[^"\\n]*+)*+\\n)*+'.encode())
-        held, unfinished = bytearray(), 0
-        for block in blocks:
-            held += block
-            if len(held) < 2 * unfinished:  # A huge cell is not scanned again for each block of it.
-                continue
-            text = held.removeprefix(BOM_UTF8)
-            found = rows.match(text) if self.quoted and b'"' in text else None
-            end = len(held) - (len(text) - found.end() if found else 0)
-            if len(held) - end > MAX_RECORD_BYTES:  # The reader will refuse it.
-                end = len(held)
-            yield bytes(held[:end])
-            del held[:end]
-            unfinished = len(held)
-        yield bytes(held)
+        rows, text = f'(?:[^"\\n]*+(?:{quote}[^"\\n]*+)*+\\n)*+'.encode(), held.removeprefix(BOM_UTF8)
+        found = re.match(rows, text) if self.quoted and b'"' in text else None
+        return len(held) - (len(text) - found.end() if found else 0)
 
 
 class Delimited(TextTable):
@@ -86,24 +100,55 @@ class Delimited(TextTable):
     def shards(self, size: int) -> Iterator[Shard]:
         if self.size is not None and self.size <= size:
             return iter([Shard(self, size=self.size)])
-        return self.gather(self.dialect.whole_rows(self.text.blocks()), size)
+        return self.gather(map(itemgetter(0), self.dialect.whole_rows(self.text.blocks(), large=self._large)), size)
+
+    @property
+    def _large(self) -> bool:
+        return self.text.stored_size > SCANNED_BYTES
 
     def read(self, shard: Shard) -> Iterator[Batch]:
-        reader = self.dialect.reader(self.blocks(shard) if shard.start else _without_mark(self.blocks(shard)))
-        self._next(shard, reader, 0 if shard.start else self.skipped)
+        return self._parse(shard, self._without_mark(shard), 0, 0 if shard.start else self.skipped)
+
+    def skim(self, shard: Shard) -> Iterator[Batch]:
+        if not self._large or len(self.columns) != len(self.header):
+            yield from self.read(shard)
+            return
+        lines, skip = 0, 0 if shard.start else self.skipped
+        for text, scan in self.dialect.whole_rows(self._without_mark(shard), large=True):
+            if scan and not skip and (batch := self._located(shard, text, scan, lines)):
+                yield batch
+            else:
+                skip = yield from self._parse(shard, [text], lines, skip)
+            lines += scan.lines(len(text)) if scan else text.count(b"\n")
+
+    def _without_mark(self, shard: Shard) -> Iterable[bytes]:
+        return self.blocks(shard) if shard.start else _without_mark(self.blocks(shard))
+
+    def _located(self, shard: Shard, text: bytes, scan: "Scan", lines: int) -> Batch | None:
+        """A block whose cells are only located, if it has nothing to refuse or to tidy."""
+        if not (edges := scan.edges(len(text), len(self.header))) or not is_utf8(text):
+            return None
+        batch = LocatedBatch(shard, self, text, *edges, lines)
+        [first] = batch.cells((self.columns[0],))
+        return batch if all(map(str.strip, first)) and self.header[0] not in first else None
+
+    def _parse(self, shard: Shard, blocks: Iterable[bytes], lines: int, skip: int) -> Generator[Batch, None, int]:
+        """The rows of blocks that follow `lines` lines, less the first `skip`. Returns how many are yet to skip."""
+        reader = self.dialect.reader(blocks)
+        skip -= len(self._next(shard, reader, lines, skip))
         while True:
-            first = reader.line_num + 1
-            if not (rows := self._next(shard, reader, _BATCH_ROWS)):
-                return
+            first = lines + reader.line_num + 1
+            if not (rows := self._next(shard, reader, lines, _BATCH_ROWS)):
+                return skip
             yield self._tidy(DelimitedBatch(shard, self.columns, rows, partial(_line_numbers, rows, first)))
 
-    def _next(self, shard: Shard, reader: Any, count: int) -> list[Cells]:
-        first = reader.line_num + 1
+    def _next(self, shard: Shard, reader: Any, lines: int, count: int) -> list[Cells]:
+        first = lines + reader.line_num + 1
         rows: list[Cells] = []
         try:
             rows.extend(islice(reader, count))
         except UnicodeDecodeError:
-            raise shard.refuse(reader.line_num + 1, "it is not UTF-8 text", ENCODING_HINT) from None
+            raise shard.refuse(lines + reader.line_num + 1, "it is not UTF-8 text", ENCODING_HINT) from None
         except csv.Error as error:
             line = first + sum(map(_height, rows))
             if "field limit" in str(error):
@@ -153,6 +198,49 @@ class DelimitedBatch(Batch):
     def cells(self, columns: tuple[str, ...]) -> list[list[Any]]:
         places = [self.columns.index(name) if name in self.columns else len(self.columns) for name in columns]
         return [[row[at] if at < len(row) else None for row in self.lists] for at in places]
+
+
+@dataclass
+class LocatedBatch(Batch):
+    """Rows of which only the cells that are asked for, and the rows that are taken, are ever read."""
+
+    shard: Shard
+    table: Delimited
+    text: bytes
+    starts: "Places"  # of each cell, by row and column
+    stops: "Places"
+    lines_before: int
+    _columns: dict[str, list[Any]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def numbers(self) -> list[int]:
+        heights = (self.text.count(b"\n", *ends) for ends in pairwise(self.starts[:, 0].tolist()))
+        return list(accumulate(heights, initial=self.lines_before + 1))
+
+    def take(self, places: Sequence[int]) -> DelimitedBatch:
+        lines = (line.decode() for line in self._slices(self.starts[places, 0], self.stops[places, -1]))
+        rows = list(csv.reader(lines, delimiter=self.table.dialect.delimiter))
+        return DelimitedBatch(
+            self.shard, self.table.columns, rows, lambda: list(map(self.numbers().__getitem__, places))
+        )
+
+    def rows(self) -> list[Row]:
+        return self.take(list(range(len(self)))).rows()
+
+    def cells(self, columns: tuple[str, ...]) -> list[list[Any]]:
+        for name in set(columns).intersection(self.table.columns).difference(self._columns):
+            at = self.table.columns.index(name)
+            texts = list(map(bytes.decode, self._slices(self.starts[:, at], self.stops[:, at])))
+            if '"' in "".join(texts):
+                texts = [text[1:-1].replace('""', '"') if text.startswith('"') else text for text in texts]
+            self._columns[name] = texts
+        return [self._columns.get(name) or [None] * len(self) for name in columns]
+
+    def _slices(self, starts: "Places", stops: "Places") -> list[bytes]:
+        text = self.text
+        return [text[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
 
 
 def _find_layout(head: list[bytes], usual: str, expect: Sequence[str]) -> tuple[Dialect, list[Cells], int]:

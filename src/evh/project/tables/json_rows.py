@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
@@ -12,7 +13,7 @@ import msgspec
 
 from evh.project.errors import Refused
 from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE, Batch, Row, Shard, Table, TextTable, narrow_shape, too_deep
-from evh.project.tables.text import ENCODING_HINT, Text, open_file
+from evh.project.tables.text import ENCODING_HINT, Text, is_utf8, open_file
 from evh.project.values import MAX_RECORD_BYTES
 
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -26,9 +27,16 @@ def open_json(text: Text) -> Table:
 
 
 class JsonLines(TextTable):
+    @property
+    def weight(self) -> int | None:
+        return self.text.stored_size if self.carried else None
+
     def shards(self, size: int) -> Iterator[Shard]:
         if self.size is None:
             yield from self.gather(self.text.blocks(), size)
+            return
+        if self.size <= size:
+            yield Shard(self, 0, self.size, self.size)
             return
         with open_file(self.path) as file:
             start = 0
@@ -49,14 +57,21 @@ class JsonLines(TextTable):
                 raise batch.refuse(-1, TOO_LARGE)
             if any(map(bytes.isspace, lines)):
                 batch = batch.take([at for at, line in enumerate(lines) if not line.isspace()])
+            if not is_utf8(block):  # Decoding only some columns would pass over it.
+                batch.rows()
             yield batch
 
 
 class JsonArray(Table):
     unit = "row"
+    carried = True
 
     def __init__(self, text: Text) -> None:
         self.text, self.path, self.size = text, text.path, text.size
+
+    @property
+    def weight(self) -> int | None:
+        return self.text.stored_size
 
     def shards(self, size: int) -> Iterator[Shard]:
         rows = self._elements()
@@ -73,14 +88,14 @@ class JsonArray(Table):
 
     def _elements(self) -> list[Any]:
         data = self.text.read()
-        try:
-            return msgspec.json.decode(data, type=list[msgspec.Raw])
-        except _FAULTS:
-            pass
+        with suppress(*_FAULTS):
+            if is_utf8(data):
+                return msgspec.json.decode(data, type=list[msgspec.Raw])
         try:
             return [msgspec.json.encode(row) for row in _as_python_writes(data)]
         except (ValueError, RecursionError) as error:
-            where = f", line {error.lineno}" if hasattr(error, "lineno") else ""
+            line = data.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else None
+            where = f", line {line}" if (line := getattr(error, "lineno", line)) else ""
             cause, hint = _explain(error)
             raise Refused(f"{self.path}{where}: {cause}.", hint) from None
 

@@ -1,16 +1,19 @@
 """Parquet, whose row groups are its shards."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from itertools import pairwise, repeat
-from typing import Any
+from functools import partial
+from itertools import islice, pairwise, repeat
+from typing import Any, cast
 
 import msgspec
 
 from evh.project.errors import Refused, missing_extra
-from evh.project.tables.shapes import Batch, Row, Shard, Table
+from evh.project.tables.shapes import Batch, Names, Row, Shard, Table
 from evh.project.tables.text import open_file
+from evh.project.urls import is_url
 
 try:
     import pyarrow as pa
@@ -19,6 +22,7 @@ except ImportError:
     raise missing_extra("parquet", "Reading Parquet") from None
 
 _BATCH_ROWS = 1024
+_BATCH_BYTES = 2 << 20
 _BUFFER_BYTES = 1 << 20
 
 
@@ -30,6 +34,7 @@ class Parquet(Table):
         with self._open() as file:
             groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
             self._groups = [(group.num_rows, group.total_byte_size) for group in groups]
+            self.columns = tuple(file.schema_arrow.names)
         self.size = sum(size for _, size in self._groups)
 
     def shards(self, size: int) -> Iterator[Shard]:
@@ -38,49 +43,85 @@ class Parquet(Table):
     def rows_before(self, shard: Shard) -> int:
         return sum(rows for rows, _ in self._groups[: shard.start])
 
+    def first_columns(self) -> Names | None:
+        return dict.fromkeys(self.columns) if any(rows for rows, _ in self._groups) else None
+
     def read(self, shard: Shard) -> Iterator[Batch]:
         first = 1
+        for at in range(len(self._groups))[shard.start : shard.end]:
+            rows, weight = self._groups[at]
+            step = max(1, min(_BATCH_ROWS, rows * _BATCH_BYTES // (weight + 1)))
+            group = _Group(partial(self._decode, at, step))
+            for place, start in enumerate(range(0, rows, step)):
+                numbers = range(first + start, first + min(start + step, rows))
+                yield ParquetBatch(shard, self.columns, partial(group.batch, place), numbers)
+            first += rows
+
+    def _decode(self, group: int, step: int, columns: tuple[str, ...]) -> Iterator[Any]:
+        pa.default_memory_pool().release_unused()  # Some writers' pages have 100 MB, and Arrow would keep the last.
         with self._open() as file:
-            groups = range(len(self._groups))[shard.start : shard.end]
-            for batch in file.iter_batches(_BATCH_ROWS, row_groups=groups, use_threads=False) if groups else ():
-                yield ParquetBatch(shard, batch, range(first, first + len(batch)))
-                first += len(batch)
+            batches = file.iter_batches(step, [group], list(columns), use_threads=False)
+            for left in range(self._groups[group][0], 0, -step):
+                if len(batch := next(batches, ())) != min(left, step):
+                    raise OSError(f"the row group {group + 1} does not have the rows that its footer lists.")
+                yield batch
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
-        with open_file(self.path) as file:
+        # Through a Python file, each page would be held twice.
+        with open_file(self.path) as file, nullcontext(file) if is_url(self.path) else pa.OSFile(self.path) as source:
             try:
-                yield pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+                yield pq.ParquetFile(source, buffer_size=_BUFFER_BYTES, pre_buffer=False)
             except (pa.ArrowException, OSError) as error:
                 raise Refused(f"{self.path} cannot be read as Parquet: {error}") from None
+
+
+class _Group:
+    """A row group, whose columns are decoded only once they are asked for, and only that far."""
+
+    def __init__(self, decode: Callable[[tuple[str, ...]], Iterator[Any]]) -> None:
+        self._decode = decode
+        self._streams: dict[tuple[str, ...], tuple[int, Any, Iterator[Any]]] = {}
+
+    def batch(self, place: int, columns: tuple[str, ...]) -> Any:
+        stream = self._streams.get(columns)
+        reached, batch, rest = stream if stream and stream[0] <= place else (-1, None, self._decode(columns))
+        if reached < place:
+            batch = next(islice(rest, place - reached - 1, None))
+        self._streams[columns] = place, batch, rest
+        return batch
 
 
 @dataclass
 class ParquetBatch(Batch):
     shard: Shard
-    batch: Any
+    columns: tuple[str, ...]
+    decode: Callable[[tuple[str, ...]], Any]  # gives these columns as an Arrow batch
     _numbers: Sequence[int]
 
     def __len__(self) -> int:
-        return len(self.batch)
+        return len(self._numbers)
 
     def numbers(self) -> Sequence[int]:
         return self._numbers
 
     def take(self, places: Sequence[int]) -> "ParquetBatch":
-        rows = self.batch.take(pa.array(places, pa.int32()))
-        return ParquetBatch(self.shard, rows, [self._numbers[at] for at in places])
+        # pa.array would import pandas, wherever that is installed.
+        chosen = pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(array("q", places))])
+        numbers = [self._numbers[at] for at in places]
+        return ParquetBatch(self.shard, self.columns, lambda columns: self.decode(columns).take(chosen), numbers)
 
     def rows(self) -> list[Row]:
-        names = self.batch.schema.names
-        return _objects(names, self.cells(names))
+        return _objects(self.columns, self.cells(self.columns))
 
     def cells(self, columns: tuple[str, ...]) -> list[list[Any]]:
-        return [self._cells(name) if name in self.batch.schema.names else [None] * len(self) for name in columns]
+        known = tuple(name for name in self.columns if name in columns)
+        batch = self.decode(known) if known else None
+        return [self._cells(batch, name) if name in self.columns else [None] * len(self) for name in columns]
 
-    def _cells(self, name: str) -> list[Any]:
+    def _cells(self, batch: Any, name: str) -> list[Any]:
         try:
-            return _values(self.batch.column(name))
+            return _values(batch.column(name))
         except (pa.ArrowException, ValueError, TypeError, KeyError) as error:
             raise Refused(f"{self.shard.table.path}: the column {name!r} cannot be read: {error}.") from None
 
@@ -89,6 +130,8 @@ def _values(column: Any) -> list[Any]:
     """A column as JSON values: times and decimals become text. Nested ones go a leaf at a time, which is quicker."""
     kind = column.type
     values: list[Any]
+    if pa.types.is_string(kind) or pa.types.is_integer(kind):
+        return cast(list[Any], column.to_pylist())
     if pa.types.is_timestamp(kind):
         texts = column.cast(pa.timestamp("us"), safe=False).cast(pa.string()).to_pylist()
         return [text and text.replace(" ", "T").removesuffix(".000000") + "Z" for text in texts]
@@ -111,5 +154,5 @@ def _as_text(column: Any) -> Any:
     return column.cast(pa.string()) if pa.types.is_binary(column.type) else column
 
 
-def _objects(names: list[str], columns: list[list[Any]]) -> list[Row]:
+def _objects(names: Sequence[str], columns: list[list[Any]]) -> list[Row]:
     return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from evh.project.tables.text import Text
 from evh.project.values import MAX_NESTING, MAX_RECORD_BYTES
 
 Row = dict[str, Any]
+Names = dict[str, None]  # an ordered set
 
 TOO_LARGE = f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MB a record"
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
@@ -27,6 +29,7 @@ class Table(ABC):
     path: str
     size: int | None  # in bytes, where it is known before reading
     unit = "line"  # what its rows are numbered by
+    carried = False  # True where a shard holds its own data, since it cannot be read from the middle
     typed = True  # False where every cell is text
 
     @abstractmethod
@@ -36,8 +39,26 @@ class Table(ABC):
     @abstractmethod
     def read(self, shard: "Shard") -> Iterator["Batch"]: ...
 
+    def skim(self, shard: "Shard") -> Iterator["Batch"]:
+        """The same rows and refusals as `read`, for a caller that looks at a few columns and takes few rows."""
+        return self.read(shard)
+
+    @property
+    def weight(self) -> int | None:
+        """Its stored size, if only a pass over the whole file can cut it into shards."""
+        return None
+
     def batches(self) -> Iterator["Batch"]:
         return self.read(Shard(self))
+
+    def first_columns(self) -> Names | None:
+        """The columns that its first rows have, or None if it has no rows."""
+        first = next(filter(len, self.batches()), None)
+        return None if first is None else dict.fromkeys(chain(*first.rows()))
+
+    def column(self, name: str) -> Iterator[list[Any]]:
+        """One column's cells, a batch at a time."""
+        return (batch.cells((name,))[0] for batch in filter(len, self.batches()))
 
     def rows_before(self, shard: "Shard") -> int:
         """What to add to the numbers that a shard gives its rows."""
@@ -94,6 +115,11 @@ class TextTable(Table):
 
     def __init__(self, text: Text) -> None:
         self.text, self.path, self.size = text, text.path, text.size
+        self.carried = text.size is None
+
+    @property
+    def weight(self) -> int | None:
+        return self.text.stored_size
 
     def rows_before(self, shard: Shard) -> int:
         return self.text.lines_before(shard.start)
@@ -103,8 +129,7 @@ class TextTable(Table):
 
     def gather(self, blocks: Iterable[bytes], size: int) -> Iterator[Shard]:
         """Shards made of the file's blocks, each of which ends where a row does."""
-        carry = self.size is None
-        start = end = 0
+        carry, start, end = self.carried, 0, 0
         held: list[bytes] = []
         for block in filter(None, blocks):
             if end - start >= (size / CARRIED_SHARE if carry else size):

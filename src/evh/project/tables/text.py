@@ -5,7 +5,6 @@ import glob
 import io
 import os
 import re
-import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +14,8 @@ import msgspec
 
 from evh.project.errors import Refused
 from evh.project.files import BLOCK_BYTES
+from evh.project.tables import remote
+from evh.project.urls import is_url
 from evh.project.values import MAX_RECORD_BYTES
 
 StrPath = str | os.PathLike[str]
@@ -31,27 +32,36 @@ def suffix_of(path: StrPath) -> str:
 def find_files(pattern: StrPath, suffixes: Collection[str]) -> list[str]:
     """A file, the files that match a glob, or those under a folder that have one of the suffixes, in order."""
     path = os.path.expanduser(pattern)
-    if os.path.isdir(path):
-        inside = glob.glob(os.path.join(glob.escape(path), "**"), recursive=True)
-        found = [each for each in inside if suffix_of(each) in suffixes and os.path.isfile(each)]
-        lack = f"The folder {path} has no {' or '.join(suffixes)} file."
-    else:
-        found = [path] if os.path.exists(path) else list(filter(os.path.isfile, glob.glob(path, recursive=True)))
-        lack = f"No file matches {path}." if glob.has_magic(path) else f"There is no file {path}."
-    if not found:
-        raise Refused(lack)
-    return sorted(found)
+    found, folder = remote.find(path) if is_url(path) else _find(path)
+    if wanted := [each for each in found if not folder or suffix_of(each) in suffixes]:
+        return sorted(wanted)
+    if folder:
+        raise Refused(f"The folder {path} has no {' or '.join(suffixes)} file.")
+    raise Refused(f"No file matches {path}." if glob.has_magic(path) else f"There is no file {path}.")
 
 
-@contextmanager
-def open_file(path: StrPath) -> Iterator[IO[bytes]]:
+def _find(path: str) -> tuple[list[str], bool]:
+    folder = os.path.isdir(path)
+    if not folder and os.path.exists(path):
+        return [path], False
+    pattern = os.path.join(glob.escape(path), "**") if folder else path
+    return list(filter(os.path.isfile, glob.glob(pattern, recursive=True))), folder
+
+
+def stored_size(path: StrPath) -> int:
+    with open_file(path) as file:
+        return file.seek(0, os.SEEK_END)
+
+
+def open_file(path: StrPath) -> IO[bytes]:
     """A file's bytes as they are stored."""
+    if is_url(path):
+        return remote.open_url(os.fspath(path))
     if not os.path.exists(path):
         raise Refused(f"There is no file {path}.")
     if not os.path.isfile(path):
         raise Refused(f"{path} is not a file.", None if os.path.isdir(path) else "Save the stream to a file first.")
-    with open(path, "rb") as file:
-        yield file
+    return open(path, "rb")
 
 
 @contextmanager
@@ -63,12 +73,12 @@ def open_unpacked(path: StrPath) -> Iterator[IO[bytes]]:
         if not packed:
             yield file
             return
-        import gzip
+        from isal import igzip, isal_zlib  # It unpacks several times as fast as zlib.
 
         try:
-            with gzip.open(file) as unpacked:
+            with igzip.open(file) as unpacked:  # type: ignore[no-untyped-call]
                 yield cast(IO[bytes], unpacked)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        except (igzip.BadGzipFile, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
             raise Refused(f"{path} is a damaged gzip file: {error}.") from None
 
 
@@ -79,6 +89,7 @@ class Text(msgspec.Struct, frozen=True):
     encoding: str
     old_mac: bool  # Its lines end in CR alone.
     size: int | None  # None when it must be unpacked or converted, and so cannot be read from the middle.
+    stored_size: int
 
     @classmethod
     def of(cls, path: StrPath, encoding: str | None = None) -> "Text":
@@ -87,7 +98,8 @@ class Text(msgspec.Struct, frozen=True):
             encoding = _named(encoding) if encoding else _encoding(path, head, file)
             old_mac = bool(re.match(rb"[^\r\n]*+\r[\r\0]*+[^\n]", head))
             plain = isinstance(file, io.BufferedReader) and encoding == "utf-8" and not old_mac
-            return cls(os.fspath(path), encoding, old_mac, file.seek(0, os.SEEK_END) if plain else None)
+            size = file.seek(0, os.SEEK_END) if plain else None
+        return cls(os.fspath(path), encoding, old_mac, size, size or stored_size(path))
 
     def blocks(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         """Blocks of whole lines, with any byte-order mark. A line past the limit is cut just beyond it."""
@@ -131,6 +143,13 @@ def read_text(path: StrPath, encoding: str | None = None) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Refused(f"{path}, line {line}: it is not UTF-8 text.", ENCODING_HINT) from None
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        return data.isascii() or bool(data.decode())
+    except UnicodeDecodeError:
+        return False
 
 
 def _named(encoding: str) -> str:
