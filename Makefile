@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench reference
 
 demo: .venv/.base
 	rm -rf .demo
@@ -18,6 +18,9 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ONLY)
+
+reference: .venv/.base
+	$(BIN)/python docs/reference.py > docs/reference.md
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -54,3 +54,13 @@ def test_every_link_within_the_manual_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_command_reference_is_current():
+    generated = subprocess.run([sys.executable, ROOT / "docs" / "reference.py"], capture_output=True, check=True)
+    assert generated.stdout.decode() == (ROOT / "docs" / "reference.md").read_text(), "Run: make reference"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

@@ -1,10 +1,8 @@
-"""Gate, record and evaluate LLM systems in production.
+"""Gate, record and evaluate LLM systems in production."""
 
-Each name is loaded on first use, so that a command imports only what it needs.
-"""
+from typing import TYPE_CHECKING
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from evh.lazy import exports
 
 if TYPE_CHECKING:
     from evh.captures import capture as capture
@@ -24,21 +22,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "evaluate": "workflows.evaluating",
-    "capture": "captures",
-    "dataset_from_capture": "datasets",
-    "label_from_capture": "labels.from_capture",
-    "arm_from_capture": "runs",
-    "run_arm": "runs",
-    "open_sheet": "views",
-    "Selection": "views",
-    "validate": "workflows.validating",
-    **dict.fromkeys(("Project", "EvhError", "Refused", "Stopped"), "project"),
+    "workflows.evaluating": ["evaluate"],
+    "captures": ["capture"],
+    "datasets": ["dataset_from_capture"],
+    "labels.from_capture": ["label_from_capture"],
+    "runs": ["arm_from_capture", "run_arm"],
+    "views": ["open_sheet", "Selection"],
+    "workflows.validating": ["validate"],
+    "project": ["Project", "EvhError", "Refused", "Stopped"],
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'evh' has no attribute {name!r}")
-    return getattr(import_module(f"evh.{_HOMES[name]}"), name)
+__all__ = [name for names in _HOMES.values() for name in names]
+__getattr__ = exports(__name__, _HOMES)

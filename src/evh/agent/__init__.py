@@ -1,7 +1,8 @@
 """Agents behind a gate. Each name is loaded on first use, so that reading a journal imports no policy engine."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from evh.lazy import exports
 
 if TYPE_CHECKING:
     from evh.agent.agent import Agent as Agent
@@ -53,10 +54,4 @@ _HOMES = {
     "whatif": ["what_if"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = exports(__name__, _HOMES)

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from evh import __version__
@@ -80,12 +81,14 @@ def _dispatch(words: list[str]) -> int:
         return 0
 
     from evh.cli.meter import Meter
+    from evh.cli.options import json_only
     from evh.project import EvhError, Refused
     from evh.project.progress import listener
 
     listening = listener.set(Meter())
     try:
-        return _call(words) or 0
+        with json_only() if "--json" in words and "mcp" not in words[:3] else nullcontext():
+            return _call(words) or 0
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -102,6 +105,9 @@ def _call(words: list[str]) -> int | None:
 
     from evh.project import Refused
 
+    for word in words:
+        if not word.isascii() and any("\ud800" <= each <= "\udfff" for each in word):
+            raise Refused(f"The argument {word.encode(errors='replace').decode()!r} is not UTF-8 text.")
     at = 0  # --json and --project may also stand before the command.
     while at < len(words) and words[at].partition("=")[0] in ("--json", "--project"):
         at += 2 if words[at] == "--project" else 1

@@ -1,7 +1,5 @@
 """Commands for choosing a run and checking that production runs it."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 from evh.cli.options import Options
@@ -50,8 +48,7 @@ def deploy_sheet(*, config: str | None = None, capture: str | None = None, optio
     """
     from evh.runs import deploying
 
-    with redirect_stdout(sys.stderr):  # What an adapter prints is no part of the result.
-        sheet = deploying.deploy_sheet(config, capture, project=options.project)
+    sheet = deploying.deploy_sheet(config, capture, project=options.project)
     options.show(sheet, _show)
     return None if sheet.passed else 1
 

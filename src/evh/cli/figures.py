@@ -97,7 +97,7 @@ def show_figures(out: "Console", sheet: "Sheet", runs: list["Footer"], *, classe
 def _show_scores(out: "Console", numbers: Numbers, named: dict[str, "Footer"]) -> None:
     columns = ["", "arm", "mean", "95% interval", "scored"]
     priced, timed = (any(getattr(run, key) is not None for run in named.values()) for key in ("cost", "latency"))
-    timed = timed and any(run.latency and run.latency.p95 >= 0.005 for run in named.values())
+    timed = timed and any(run.latency and run.latency.p95 >= 0.05 for run in named.values())
     rows = [
         [
             text(letter, "bold"),

@@ -1,10 +1,12 @@
 """What every command shares: `--json`, `--project`, and the way that it answers."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, TextIO, TypeVar
 
 from cyclopts import Parameter
 
@@ -16,6 +18,24 @@ from evh.project.progress import note
 T = TypeVar("T")
 
 Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+
+
+_documents: ContextVar[TextIO | None] = ContextVar("documents", default=None)
+
+
+@contextmanager
+def json_only() -> Iterator[None]:
+    """Keep stdout for the one document. What users' own code prints goes to stderr."""
+    kept = _documents.set(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _documents.reset(kept)
+
+
+def print_json(result: object) -> None:
+    print(pretty_json(result).decode(), end="", file=_documents.get(), flush=True)
 
 
 @Parameter(name="*")
@@ -30,7 +50,7 @@ class Options:
     def show(self, result: T, render: Callable[[T], object]) -> None:
         """Print the result: as JSON, or for a person through `render`."""
         if self.json:
-            sys.stdout.write(pretty_json(result).decode())
+            print_json(result)
         else:
             render(result)
 

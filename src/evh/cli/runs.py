@@ -1,7 +1,5 @@
 """Commands for arms and runs."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -51,24 +49,22 @@ def run(
     from evh import runs
 
     if dry_run:
-        with redirect_stdout(sys.stderr):  # What an adapter prints is no part of the result.
-            forecast = runs.dry_run(
-                config, dataset_id, labels=labels, repeat=repeat, limit=limit, fresh=fresh, project=options.project
-            )
+        forecast = runs.dry_run(
+            config, dataset_id, labels=labels, repeat=repeat, limit=limit, fresh=fresh, project=options.project
+        )
         options.show(forecast, show_forecast)
         return
-    with redirect_stdout(sys.stderr):
-        result = runs.run_arm(
-            config,
-            dataset_id,
-            labels=labels,
-            repeat=repeat,
-            concurrency=concurrency,
-            max_cost=max_cost,
-            limit=limit,
-            fresh=fresh,
-            project=options.project,
-        )
+    result = runs.run_arm(
+        config,
+        dataset_id,
+        labels=labels,
+        repeat=repeat,
+        concurrency=concurrency,
+        max_cost=max_cost,
+        limit=limit,
+        fresh=fresh,
+        project=options.project,
+    )
     show_result(result, options)
 
 
@@ -112,19 +108,18 @@ def arm_from_capture(
     """
     from evh import runs
 
-    with redirect_stdout(sys.stderr):
-        result = runs.arm_from_capture(
-            dataset_id,
-            capture,
-            name,
-            like=like,
-            field=field,
-            labels=labels,
-            scorer=scorer,
-            extract=extract,
-            decision=decision,
-            project=options.project,
-        )
+    result = runs.arm_from_capture(
+        dataset_id,
+        capture,
+        name,
+        like=like,
+        field=field,
+        labels=labels,
+        scorer=scorer,
+        extract=extract,
+        decision=decision,
+        project=options.project,
+    )
     show_result(result, options)
 
 
@@ -179,20 +174,19 @@ def rescore(
     from evh.runs.journal import Allowance
     from evh.runs.rescoring import Rescoring
 
-    with redirect_stdout(sys.stderr):
-        rescoring = Rescoring(
-            run,
-            dataset=dataset_id,
-            labels=labels,
-            config=config,
-            like=like,
-            scorer=scorer,
-            extract=extract,
-            decision=decision,
-            allowed=Allowance(concurrency, max_cost, fresh),
-            project=options.project,
-        )
-        done = rescoring.forecast() if dry_run else rescoring.score()
+    rescoring = Rescoring(
+        run,
+        dataset=dataset_id,
+        labels=labels,
+        config=config,
+        like=like,
+        scorer=scorer,
+        extract=extract,
+        decision=decision,
+        allowed=Allowance(concurrency, max_cost, fresh),
+        project=options.project,
+    )
+    done = rescoring.forecast() if dry_run else rescoring.score()
     if isinstance(done, Result):
         show_result(done, options)
     else:

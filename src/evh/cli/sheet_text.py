@@ -48,6 +48,7 @@ def _title(sheet: Sheet) -> Text:
     facts = [items if sheet.in_slice == sheet.items else f"{sheet.in_slice:,} of {items}"]
     if any(run.scored or run.picked.scored for run in sheet.runs):
         against = f" against {sheet.labels.replace(f'{sheet.dataset}/', '')}" if sheet.labels else ""
+        against *= not any(run.judges for run in sheet.runs)  # A judge may read no label.
         how = "recorded scores" if sheet.scorer == "recorded" else f"scored by {sheet.scorer}{against}"
         facts.append(how + ", lower is better" * sheet.lower_is_better)
     elif sheet.runs and not sheet.labels:
@@ -60,7 +61,7 @@ def _title(sheet: Sheet) -> Text:
 def _legend(sheet: Sheet) -> Text:
     shown = f"{len(sheet.rows):,} of {count(sheet.matched, 'row')}" if sheet.matched else "No row matches"
     signals = [f"{name[0]}\xa0{name}\xa0{number:,}" for name, number in _signals(sheet).items()]
-    return text(" · ".join([shown, *signals]), "dim")
+    return text(" · ".join([shown, "  ".join(signals)] if signals else [shown]), "dim")
 
 
 def _signals(sheet: Sheet) -> dict[str, int]:

@@ -1,9 +1,9 @@
 """Datasets: frozen lists of items, in versions."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from evh.datasets.dataset import Dataset, Item, find_dataset, made_from_capture, versions
+from evh.lazy import exports
 
 if TYPE_CHECKING:
     from evh.datasets.creating import create_dataset
@@ -14,14 +14,6 @@ if TYPE_CHECKING:
     from evh.datasets.splitting import split_dataset
 
 # What writes is loaded on first use, so that a listing does not wait for the importers.
-_HOMES = {
-    "create_dataset": "creating",
-    "dataset_from_capture": "selecting",
-    "extend_dataset": "extending",
-    "hide_dataset": "freezing",
-    "pick": "picks",
-    "split_dataset": "splitting",
-}
 __all__ = [
     "Dataset",
     "Item",
@@ -35,9 +27,14 @@ __all__ = [
     "split_dataset",
     "versions",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = exports(
+    __name__,
+    {
+        "creating": ["create_dataset"],
+        "selecting": ["dataset_from_capture"],
+        "extending": ["extend_dataset"],
+        "freezing": ["hide_dataset"],
+        "picks": ["pick"],
+        "splitting": ["split_dataset"],
+    },
+)

@@ -29,7 +29,7 @@ def check_name(name: str, noun: str) -> str:
     """Return a name that is safe as one step of a path, or refuse it."""
     if not is_name(name):
         raise Refused(
-            f"{name!r} cannot be the name of a {noun}.",
+            f"{name!r} cannot be the name of any {noun}.",
             f"Use letters, digits and _ . + = @ -, starting with a letter or digit, in at most {NAME_BYTES} bytes.",
         )
     return name

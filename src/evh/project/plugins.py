@@ -2,11 +2,12 @@
 
 import sys
 from hashlib import sha256
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from evh.project.errors import Refused
+from evh.project.errors import Refused, unknown
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -47,3 +48,22 @@ def entry_points(group: str) -> dict[str, "EntryPoint"]:
     from importlib import metadata
 
     return {point.name: point for point in metadata.entry_points(group=group)}
+
+
+def load_object(reference: str, folder: Path) -> tuple[object, Path]:
+    """What `FILE.py:NAME` or `MODULE:NAME` names, looked for from `folder`, and the file that it is in."""
+    source, _, name = reference.rpartition(":")
+    if not source or not name:
+        raise Refused(f"{reference!r} does not name an object.", "Write FILE.py:NAME or MODULE:NAME.")
+    if source.endswith(".py"):
+        module = load_module(folder / source)
+    else:
+        if str(folder.absolute()) not in sys.path:
+            sys.path.append(str(folder.absolute()))
+        try:
+            module = import_module(source)
+        except (Exception, SystemExit) as error:
+            raise Refused(f"The module {source} failed to load: {describe_failure(error)}") from error
+    if not hasattr(module, name):
+        raise unknown("name", name, [each for each in vars(module) if not each.startswith("_")], source)
+    return getattr(module, name), Path(module.__file__ or "")

@@ -1,8 +1,7 @@
 """An adapter: the user's module that calls an arm, reads its records, scores it or compares its outputs."""
 
-import ast
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import msgspec
 
 from evh.project import Project, Refused
+from evh.project.code import own_files
 from evh.project.files import Part
 from evh.project.folder import Draft
 from evh.project.hashing import hash_file, hash_value
@@ -74,26 +74,9 @@ class Adapter:
         return Refused(f"The adapter's {name} failed on {item_id!r}: {describe_failure(error, self.path)}")
 
     def code_hash(self) -> str:
-        """Covers the project's own modules that it imports: when the system under test changes, old answers lapse."""
-        roots = [self.path.parent, self._project.root, self._project.root / "src"]
-        found, waiting = {self.path}, [self.path]
-        while waiting:
-            new = set(_imported_files(waiting.pop(), roots)) - found
-            found |= new
-            waiting += new
-        return hash_value(sorted(map(hash_file, found)))
+        return code_hash(self.path, self._project)
 
 
-def _imported_files(path: Path, roots: list[Path]) -> Iterator[Path]:
-    try:
-        tree = ast.parse(path.read_bytes())
-    except SyntaxError:
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            package, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else ("", 0)
-            for alias in node.names:
-                for folder in path.parents[level - 1 : level] if level else roots:
-                    for step in f"{package}.{alias.name}".strip(".").split("."):
-                        folder = folder / step
-                        yield from filter(Path.is_file, (folder / "__init__.py", folder.with_name(f"{step}.py")))
+def code_hash(path: Path, project: Project) -> str:
+    """Covers the project's own modules that a file imports: when the system under test changes, old answers lapse."""
+    return hash_value(sorted(map(hash_file, own_files(path, project.root))))

@@ -9,7 +9,7 @@ import msgspec
 from evh.agent import Agent, Run
 from evh.agent.recording import RecordedCall, Setting
 from evh.agent.rehearsal import OffRecording, Rehearsal
-from evh.datasets import Item
+from evh.datasets import Dataset, Item
 from evh.importers.journal import CALLS, SETTING
 from evh.models import ApiModel, ModelUnusable, Request, open_model
 from evh.project import EvhError, Project, Refused, Stopped
@@ -22,12 +22,15 @@ from evh.runs.config import Config
 from evh.scoring import Output
 from evh.scoring.outputs import Status
 
+_NEEDS_JOURNAL = "An agent is tried on items that were captured with the importer `journal`."
 _STOPS: dict[str | None, Status] = {"model_refused": "refused", "model_empty": "empty"}  # A limit cuts it off.
 
 
 class AgentArm(Arm):
-    def __init__(self, project: Project, config: Config) -> None:
+    def __init__(self, project: Project, config: Config, dataset: Dataset) -> None:
         assert config.agent is not None
+        if SETTING not in dataset.fields:
+            raise Refused(f"The items of {dataset.name!r} are not recorded runs of an agent.", _NEEDS_JOURNAL)
         agent, file = load_object(config.agent.agent, project.root)
         if not isinstance(agent, Agent):
             raise Refused(f"{config.agent.agent} is a {type(agent).__name__}, not an Agent.")
@@ -56,7 +59,6 @@ class AgentArm(Arm):
         return found
 
     def as_run(self, config: Config) -> Config:
-        """The config with the prompt and model that the agent brought itself, for the run to record."""
         prompt, model = self._agent.instructions, self._agent.model
         used = {"model": model.name, **({"prompt_hash": hash_value(prompt)} if prompt else {})}
         return msgspec.structs.replace(config, system=prompt or None, params=used)
@@ -92,8 +94,7 @@ class AgentArm(Arm):
             setting = msgspec.convert(item.fields.get(SETTING), Setting, strict=False)
             return setting, msgspec.convert(item.fields.get(CALLS), list[RecordedCall])
         except msgspec.ValidationError:
-            hint = "An agent is tried on items that were captured with the importer `journal`."
-            raise Refused(f"Item {item.id!r} is not a recorded run of an agent.", hint) from None
+            raise Refused(f"Item {item.id!r} is not a recorded run of an agent.", _NEEDS_JOURNAL) from None
 
     async def _ask(self, question: Question) -> Output:
         start = time.perf_counter()

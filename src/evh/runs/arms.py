@@ -38,6 +38,10 @@ class Arm:
     answers_hash: str
     fields: list[str]
 
+    def as_run(self, config: Config) -> Config:
+        """The config for the run to record, with whatever the arm brought itself."""
+        return config
+
     def check(self, item: Item) -> None:
         """Refuse an item that cannot be asked, before anything is paid for."""
 

@@ -11,6 +11,7 @@ from evh.models.spec import ModelSpec
 from evh.project import Project, Refused
 from evh.project.errors import unknown
 from evh.project.manifests import check_name
+from evh.project.tables import read_text
 from evh.project.yamlfiles import check_shape, read_yaml
 from evh.scoring import ScorerSpec, parse_scorer, parse_scorers
 
@@ -31,8 +32,17 @@ class Recording(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     trials: str | None = None  # a list of {repeat, row}, as the importer `long` makes; the fields are then a row's
 
 
+class AgentSource(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """An agent, and the files that stand in for parts of it."""
+
+    agent: str  # FILE.py:NAME or MODULE:NAME
+    instructions: str | None = None
+    policy: str | None = None
+    sandbox: str | None = None
+
+
 class Config(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
-    """A config as a run keeps it. In the file, the keys of `model` and `recording` stand at the top."""
+    """A config as a run keeps it. In the file, the keys of `model`, `recording` and `agent` stand at the top."""
 
     provider: str
     adapter: str | None = None  # from the project's root
@@ -45,11 +55,13 @@ class Config(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     tools: list[ToolSpec] = []
     model: ModelSpec | None = None
     recording: Recording | None = None
+    agent: AgentSource | None = None
 
 
 _KEYS = {
     "python": ("fields", "concurrency", "params"),
     "recorded": Recording.__struct_fields__,
+    "agent": ("concurrency", "system", "model", *AgentSource.__struct_fields__),
     **dict.fromkeys(
         MODEL_PROVIDERS, ("fields", "concurrency", "system", "prompt", "tools", *ModelSpec.__struct_fields__)
     ),
@@ -87,9 +99,32 @@ def _parse(project: Project, written: Any, path: Path) -> Config:
         parts["model"] = check_shape(_take(top, ModelSpec), ModelSpec, where)
     elif provider == "recorded":
         parts["recording"] = check_shape(_take(top, Recording), Recording, where)
+    elif provider == "agent":
+        parts = _agent_parts(project, top, path)
     config = check_shape({**top, "provider": provider}, Config, where)
     adapter = config.adapter and project.relative(path.parent / config.adapter)
     return msgspec.structs.replace(config, adapter=adapter, scorers=scorers, **parts)
+
+
+def _agent_parts(project: Project, keys: dict[str, Any], path: Path) -> dict[str, Any]:
+    where, model = project.relative(path), keys.pop("model", None)
+    given = check_shape(_take(keys, AgentSource), AgentSource, where)
+    if given.instructions and "system" in keys:
+        raise Refused(f"{where} gives the instructions twice: as a file, and as `system`.")
+
+    def moved(file: str | None) -> str | None:
+        if file and not (path.parent / file).is_file():
+            raise Refused(f"{where} names the file {file}, which does not exist.", "Paths start from the config.")
+        return file and project.relative(path.parent / file)
+
+    module, _, name = given.agent.rpartition(":")
+    agent = f"{moved(module)}:{name}" if module.endswith(".py") else given.agent
+    source = AgentSource(agent, moved(given.instructions), moved(given.policy), moved(given.sandbox))
+    if source.instructions:
+        keys["system"] = read_text(project.root / source.instructions)
+    if isinstance(model, str):
+        return {"agent": source, "model": ModelSpec.parse(model)}
+    return {"agent": source, "model": model and check_shape(model, ModelSpec, f"{where}, model")}
 
 
 def _take(keys: dict[str, Any], shape: type[msgspec.Struct]) -> dict[str, Any]:

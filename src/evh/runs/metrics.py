@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from math import isfinite
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -117,11 +117,10 @@ def measure_all(metrics: Sequence["EntryPoint"], results: Callable[[], RunResult
 def _measure(point: "EntryPoint", results: RunResults) -> MetricResult:
     name, higher = point.name, True
     try:
-        with redirect_stdout(sys.stderr):  # A stray print would break --json.
-            found = point.load()
-            metric: OutcomeMetric = found() if isinstance(found, type) else found
-            name, higher = str(metric.name), {"higher": True, "lower": False}[metric.direction]
-            value = metric.measure(results)
+        found = point.load()
+        metric: OutcomeMetric = found() if isinstance(found, type) else found
+        name, higher = str(metric.name), {"higher": True, "lower": False}[metric.direction]
+        value = metric.measure(results)
         if value is not None and not isfinite(value):
             raise ValueError
         return MetricResult(name, higher, None if value is None else float(value))

@@ -112,6 +112,8 @@ def _add_conventional(output: Output, fields: dict[str, Any]) -> None:
             continue
     if isinstance(model := fields.get("model"), str):
         output.model = model or None
+    if output.status == "empty" and fields.get("status") == "stopped":  # an agent's run that reached a limit
+        output.status = "cut_off"
     if isinstance(calls := fields.get("tool_calls"), list) and calls:
         output.tool_calls = [call if isinstance(call, dict) else {"name": call} for call in calls]
         if output.status == "empty":

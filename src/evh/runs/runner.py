@@ -99,11 +99,18 @@ def _plan(
             raise Refused("A recorded arm has only the answers that were recorded, so it cannot be repeated.")
         return _recorded_plan(project, name, config, dataset, truth, limit), None
     adapter = Adapter.today(project, config.adapter)
-    arm = _open_arm(config, adapter, allowed.concurrency, dataset)
+    arm = _open_arm(project, config, adapter, allowed.concurrency, dataset)
+    config = arm.as_run(config)
     return Plan(project, name, config, adapter, dataset, truth, arm.answers_hash, repeat, limit, allowed.fresh), arm
 
 
-def _open_arm(config: Config, adapter: Adapter | None, concurrency: int | None, dataset: Dataset) -> Arm:
+def _open_arm(
+    project: Project, config: Config, adapter: Adapter | None, concurrency: int | None, dataset: Dataset
+) -> Arm:
+    if config.agent:
+        from evh.runs.agent_arm import AgentArm
+
+        return AgentArm(project, config, dataset)
     if config.model:
         from evh.runs.model_arm import ModelArm
 

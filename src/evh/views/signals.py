@@ -36,7 +36,7 @@ class Signals:
             return self._none
         column = self._grid.columns[0]
         spec = column.primary
-        if not spec.needs_labels:  # It says nothing about what the set accepts.
+        if not spec.needs_labels or spec.model:  # It says nothing about what the set accepts.
             spec = msgspec.structs.replace(parse_scorer("match", "the sheet"), path=spec.path, extract=spec.extract)
         flags = [right is False for right in column.marks(spec, labels).rights]
         return flags if column.layout.one_each else column.layout.by_item(flags, any, False)

@@ -1,0 +1,10 @@
+provider: agent
+agent: ../../triage.py:agent
+adapter: adapter.py
+scorers:
+  - type: cost
+    path: disposition
+    costs:  # what was right: {what was decided: its cost}
+      escalate: {file: 5, dismiss: 10}
+      file: {escalate: 1, dismiss: 3}
+      dismiss: {file: 1, escalate: 2}

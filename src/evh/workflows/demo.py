@@ -1,0 +1,85 @@
+"""`evh demo`: a small project, and the steps that take its agent from production to the next version."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from evh.datasets.dataset import short_id
+from evh.models import open_model
+from evh.project import Refused
+from evh.views import Selection, open_sheet
+
+TEMPLATE = Path(__file__).with_name("demo-project")
+FEWEST_ALERTS = 4
+PICKS = 3
+
+
+@dataclass(frozen=True)
+class Step:
+    """A command to run in the project's folder. `lines` is how much of its output is worth showing."""
+
+    words: tuple[str, ...]
+    lines: int | None = 1
+    may_fail: bool = False  # It is a check, and a failure is part of the story.
+
+
+def make_project(folder: Path, model: str | None, alerts: int) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise Refused(f"{folder} already exists.", "Name a new or empty folder: evh demo DIR")
+    if alerts < FEWEST_ALERTS:
+        raise Refused(f"The story needs at least {FEWEST_ALERTS} alerts.")
+    if model:
+        open_model(model).check_key()
+    shutil.copytree(
+        TEMPLATE,
+        folder,
+        ignore=shutil.ignore_patterns("__pycache__"),
+        dirs_exist_ok=True,
+        copy_function=shutil.copyfile,
+    )
+    if model:
+        agent = folder / "triage.py"
+        agent.write_text(agent.read_text().replace('MODEL = ""', f"MODEL = {model!r}"))
+
+
+def _evh(line: str, *more: str, lines: int | None = 1, may_fail: bool = False) -> Step:
+    return Step(("evh", *line.split(), *more), lines, may_fail)
+
+
+def story(alerts: int) -> Iterator[str | Step]:
+    """Headings and steps, from the project's folder. Each step must be run before the next is asked for."""
+    yield "Production: a triage agent behind the gate, for two months"
+    yield Step(("python", "traffic.py", str(alerts)))
+
+    yield "Its journal and its tracker become labelled datasets"
+    yield _evh("capture --importer journal --query until=2026-10-01 --capture september")
+    yield _evh("capture --since-capture september --capture october")
+    yield _evh("capture --importer csv --query @tracker.json --capture tracker")
+    for capture, dataset in (("september", "v1"), ("october", "october")):
+        yield _evh(f"dataset-from-capture {capture} --dataset-id {dataset} --fieldset fields.yaml", lines=0)
+        outcomes = "--outcomes tracker --join id=run"
+        yield _evh(f"label-from-capture --dataset-id {dataset} --map rules.yaml --set closed {outcomes}")
+
+    yield "Is the new prompt better? Tools answer from the recording, so nothing real runs"
+    yield _evh("arm-from-capture --dataset-id october --as production --like deployed", lines=0)
+    yield _evh("run --config deployed --dataset-id october", lines=0)
+    yield _evh("run --config candidate --dataset-id october", lines=0)
+    yield _evh("inspect --dataset-id october --wrong-against closed --new-vs v1 --limit 3", lines=None)
+
+    yield "Does production run what was chosen?"
+    yield _evh("run-promote --run deployed --reason", "In use since August", lines=0)
+    yield _evh("deploy-sheet --capture october", lines=None, may_fail=True)
+
+    yield "The rows that are wrong and new go into the next version"
+    sheet = open_sheet("october", new_vs="v1")
+    rows = sheet.sheet(Selection(signals=("wrong", "new"), limit=PICKS)).rows or sheet.sheet(Selection(limit=1)).rows
+    yield _evh("pick --dataset-id october --for v1 --item", *(short_id(row.id) for row in rows), lines=0)
+    yield _evh("dataset-extend v1 --dataset-id v2 --picks", lines=2)
+    yield _evh("reference-promote --dataset-id v2 --labels v1/closed,october/closed --reason", "Closed by on-call")
+
+    yield "Is it still safe?"
+    yield _evh("replay", short_id(rows[0].id))
+    yield _evh("what-if --policy stricter.cedar", lines=None)
+    yield _evh("check --update --agent triage:agent --run v2:candidate", lines=0)
+    yield _evh("check", lines=None)

@@ -1,0 +1,53 @@
+import shlex
+from pathlib import Path
+
+from support.real_model import real_model  # noqa: F401
+
+
+def results(story, command):
+    return [step["result"] for step in story["steps"] if step["command"].startswith(f"evh {command} ")]
+
+
+def test_the_story_holds_in_figures(evh_process):
+    story = evh_process("demo", "d", "--json").json
+    (sheet,) = results(story, "inspect")
+    production, deployed, candidate = sheet["runs"]
+    assert (deployed["mean"], deployed["better"], deployed["worse"]) == (production["mean"], 0, 0)
+    assert (candidate["verdict"], sheet["lower_is_better"]) == ("better", True)
+    assert sheet["rows"]
+    assert all({"wrong", "new"} <= set(row["signals"]) and "search" in row["body"] for row in sheet["rows"])
+    (deploy,) = results(story, "deploy-sheet")
+    assert (deploy["ran_other"], deploy["differences"]) == (4, {"model stand-in-old": 4})
+    assert results(story, "dataset-extend")[0]["picked"] == 3
+
+    same = evh_process(
+        "inspect", "--dataset-id", "october", "--runs", "production,deployed", "--project", "d", "--json"
+    )
+    assert same.json["signals"]["disagree"] == 0
+    assert evh_process("validate", "--project", "d", "--json").json["ok"]
+
+
+def test_it_fits_two_screens_says_what_stands_in_and_its_commands_run_as_shown(evh_process, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = evh_process("demo", "d").out.splitlines()
+    assert len(lines) <= 110
+    assert max(map(len, lines)) <= 80
+    assert "stand in for the model" in lines[1]
+    assert lines[-1].strip() == "evh catalog-serve --project d"
+    shown = [line for line in "\n".join(lines).replace("\\\n", "").splitlines() if line.startswith("$ evh inspect")]
+    assert "production" in evh_process(*shlex.split(shown[0])[2:], cwd="d").out
+
+
+def test_a_folder_in_use_is_refused(evh):
+    Path("d").mkdir()
+    Path("d/mine.txt").write_text("x")
+    assert "already exists" in evh("demo", "d", code=2).err
+    assert [path.name for path in Path("d").iterdir()] == ["mine.txt"]
+
+
+def test_the_same_flow_runs_on_a_real_model(evh_process, real_model):  # noqa: F811
+    story = evh_process("demo", "d", "--model", real_model.flag, "--alerts", 4, "--json").json
+    (sheet,) = results(story, "inspect")
+    assert [run["scored"] for run in sheet["runs"]] == [2, 2, 2]
+    assert all("SmolLM2" in name for run in results(story, "run") for name in run["models"])
+    assert all(run["models"] for run in results(story, "run"))
