@@ -53,12 +53,12 @@ def page(team: str) -> str:
     return "paged"
 
 
-def run(root, *words):
+def run(root, *words, code=0):
     """Runs a command on a project, and gives its JSON."""
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        code = main([*map(str, words), "--project", str(root), "--json"])
-    assert code == 0, err.getvalue()
+        ended = main([*map(str, words), "--project", str(root), "--json"])
+    assert code in (None, ended), err.getvalue()
     return json.loads(out.getvalue())
 
 

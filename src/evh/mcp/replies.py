@@ -23,11 +23,11 @@ def paged(reply: Json, key: str, offset: int, total: int, most: int | None = PRE
 
 
 def fitted(reply: Json, start: int) -> Json:
-    """With its texts as long as will fit. One that is cut says how much is left."""
+    """With its texts as long as will fit. `next_start` is where those that are cut go on."""
     for most in (40_000, 10_000, 2_000, PREVIEW):
         if size(short := cut(reply, most, start)) <= MOST_BYTES - 1000:
             break
-    return {**short, "next_start": None if short is reply else start + most}
+    return {**short, "next_start": None if cut(reply, start + most) is reply else start + most}
 
 
 def finished(reply: Json) -> tuple[Json, str]:

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 
 MOST_WORDS = 1500  # Matching is quadratic, so a longer middle is shown as replaced whole.
 
-_WORDS = re.compile(r"\s+|\w+|.")
+_WORDS = re.compile(r"\S+\s*|\s+")
 
 
 def diff(old: str, new: str) -> list[tuple[str, str]]:
@@ -16,7 +16,7 @@ def diff(old: str, new: str) -> list[tuple[str, str]]:
     before, after, a, b = a[:head], a[len(a) - tail :], a[head : len(a) - tail], b[head : len(b) - tail]
     edits: list[tuple[str, int, int, int, int]] = [("replace", 0, len(a), 0, len(b))]
     if max(len(a), len(b)) <= MOST_WORDS:
-        edits = list(SequenceMatcher(str.isspace, a, b, autojunk=False).get_opcodes())
+        edits = list(SequenceMatcher(None, a, b, autojunk=False).get_opcodes())
     pieces = [("span", before)]
     for kind, i, j, k, m in edits:
         pieces += [("span", a[i:j])] if kind == "equal" else [("del", a[i:j]), ("ins", b[k:m])]

@@ -17,8 +17,7 @@ def cut(value: Any, most: int, start: int = 0) -> Any:
     if type(value) is str:
         if len(value) <= most:
             return value
-        rest = len(value) - start - most
-        return "…" * (start > 0) + value[start : start + most] + (f"… [{rest:,} more characters]" if rest > 0 else "")
+        return "…" * (start > 0) + value[start : start + most] + "… [cut]" * (len(value) > start + most)
     if type(value) is dict:
         made = {key: _under(key, each, most, start) for key, each in value.items()}
         return value if all(made[key] is each for key, each in value.items()) else made

@@ -10,12 +10,13 @@ from evh.labels import LabelSet
 from evh.project.hashing import hash_value
 from evh.project.values import as_key
 from evh.views.public.allowlist import Json, plain
+from evh.views.public.traces import Journal
 from evh.views.public.veil import NOTHING, PLACE, Shown, Veil, is_telling
 
 
 class PublicCapture:
     def __init__(self, veil: Veil, capture: Capture) -> None:
-        self._veil, self._capture = veil, capture
+        self._veil, self._capture, self._journal = veil, capture, Journal(veil)
         self.datasets = made_from_capture(veil, capture.name)
         # A record may have been scrubbed or edited since it became an item, so there its id counts too.
         self._by_id = bool(veil.damaged) or any(map(veil.hides, self.datasets))
@@ -59,7 +60,15 @@ class PublicCapture:
         edited = record.id in veil.ids and (
             self._by_id or (record.id, record.created_at, record.source) in veil.origins
         )
-        return NOTHING if self._whole or edited else None
+        return NOTHING if self._whole or edited or self._is_hidden_run(record) else None
+
+    def _is_hidden_run(self, record: Record) -> bool:
+        """The record of an agent's run is hidden when its trace is, or would be if the journal were to hand."""
+        if self._capture.importer != "journal":
+            return False
+        if self._journal.has(record.id):
+            return bool(self._journal.trace(record.id)["hidden"])
+        return self._veil.is_quoted_in([record.body, record.fields])
 
     def _feeds_hidden_text(self) -> bool:
         """Its outcomes were joined to hidden items, or it holds their near twins; which records, no hash tells."""

@@ -82,9 +82,12 @@ class Veil(Shelves):
     def __init__(self, root: Path) -> None:
         super().__init__(root)
         self._bare = Shelves(root)
-        self._datasets = {each.name: each for each in self._bare.load_all(Dataset) if _is_intact(each)}
-        folders = (self.data / Dataset.SHELF).glob("*/")
-        self.damaged = sorted(e.name for e in folders if e.name not in self._datasets and any(e.glob("*.json*")))
+        folders = [each.name for each in (self.data / Dataset.SHELF).glob("*/") if any(each.glob("*.json*"))]
+        intact = list(filter(_is_intact, self._bare.load_all(Dataset)))
+        if len(intact) < len(folders) or any(each.text == "hidden" for each in intact):  # Their items will be needed.
+            intact = list(filter(_has_keys, intact))
+        self._datasets = {each.name: each for each in intact}
+        self.damaged = sorted(set(folders) - self._datasets.keys())
         self._open = self._open_datasets()
         self.hidden = [each for name, each in self._datasets.items() if name not in self._open]
         self.hides_anything = bool(self.hidden or self.damaged)
@@ -140,6 +143,8 @@ class Veil(Shelves):
             return super()._read(kind, name)
         dataset = read_manifest(MaskedDataset, self.folder(kind, name))
         dataset.__dict__["veil"] = self
+        if self.hides_anything and name in self._datasets:
+            dataset.keys = self._datasets[name].keys
         if self.hides(name):
             dataset.fields = self._shown_in(dataset)
         return cast(M, dataset)
@@ -214,6 +219,13 @@ def is_telling(item_id: str, digest: str) -> bool:
 
 def _is_intact(dataset: Dataset) -> bool:
     return dataset.hash == dataset.content_hash((dataset.folder / Dataset.FILE).read_bytes())
+
+
+def _has_keys(dataset: Dataset) -> bool:
+    try:
+        return len(dataset.keys.ids) == dataset.items
+    except (Refused, OSError):
+        return False
 
 
 def _visible(fields: Shown) -> dict[str, Field]:
