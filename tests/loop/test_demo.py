@@ -46,7 +46,7 @@ def test_a_folder_in_use_is_refused(evh):
 
 
 def test_the_same_flow_runs_on_a_real_model(evh_process, real_model):  # noqa: F811
-    story = evh_process("demo", "d", "--model", real_model.flag, "--alerts", 4, "--json").json
+    story = evh_process("demo", "d", "--model", real_model.flag, "--alerts", 4, "--max-tokens", 16, "--json").json
     (sheet,) = results(story, "inspect")
     assert [run["scored"] for run in sheet["runs"]] == [2, 2, 2]
     assert all("SmolLM2" in name for run in results(story, "run") for name in run["models"])

@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 
 
 def demo(
-    folder: Path | None = None, /, *, model: str | None = None, alerts: int | None = None, options: Options = Options()
+    folder: Path | None = None,
+    /,
+    *,
+    model: str | None = None,
+    max_tokens: int = 1000,
+    alerts: int | None = None,
+    options: Options = Options(),
 ) -> None:
     """Make a small synthetic project, and take its agent from production to the next version.
 
@@ -35,6 +41,8 @@ def demo(
         A new or empty folder. Default: evh-demo.
     model
         A real model, as PROVIDER:MODEL or PROVIDER:MODEL@URL. Default: a few rules stand in, with no key or network.
+    max_tokens
+        The longest reply of a real model.
     alerts
         How many alerts the agent handles. Default: 300, or 20 with a real model.
     """
@@ -42,7 +50,7 @@ def demo(
 
     folder = folder or options.project or Path("evh-demo")
     alerts = (20 if model else 300) if alerts is None else alerts
-    make_project(folder, model, alerts)
+    make_project(folder, model, max_tokens, alerts)
     out, steps = console(), []
     out.quiet = options.json
     player = f"The model is {model}." if model else "A few rules stand in for the model; --model swaps in a real one."
@@ -67,7 +75,7 @@ def _perform(step: "Step", out: "Console", *, as_json: bool) -> dict[str, Any]:
     if code == 130:
         raise KeyboardInterrupt
     if code and not (code == 1 and step.may_fail):
-        raise Stopped(f"The demo stopped at: {line}", (printed.getvalue() + notes.getvalue()).strip())
+        raise Stopped(f"The demo stopped at: {line}", notes.getvalue().strip())
     shown = [each.rstrip() for each in printed.getvalue().splitlines() if each.strip()][: step.lines]
     out.print(text("\n".join(shown)), end="\n" * bool(shown), soft_wrap=True)
     result = msgspec.json.decode(printed.getvalue()) if as_json and program == "evh" else printed.getvalue().strip()

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from evh.datasets.dataset import short_id
-from evh.models import open_model
+from evh.models import ModelSpec, open_model
 from evh.project import Refused
 from evh.views import Selection, open_sheet
 
@@ -24,13 +26,13 @@ class Step:
     may_fail: bool = False  # It is a check, and a failure is part of the story.
 
 
-def make_project(folder: Path, model: str | None, alerts: int) -> None:
+def make_project(folder: Path, model: str | None, max_tokens: int, alerts: int) -> None:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise Refused(f"{folder} already exists.", "Name a new or empty folder: evh demo DIR")
     if alerts < FEWEST_ALERTS:
         raise Refused(f"The story needs at least {FEWEST_ALERTS} alerts.")
     if model:
-        open_model(model).check_key()
+        open_model(replace(ModelSpec.parse(model), max_tokens=max_tokens)).check_key()
     shutil.copytree(
         TEMPLATE,
         folder,
@@ -40,7 +42,7 @@ def make_project(folder: Path, model: str | None, alerts: int) -> None:
     )
     if model:
         agent = folder / "triage.py"
-        agent.write_text(agent.read_text().replace('MODEL = ""', f"MODEL = {model!r}"))
+        agent.write_text(agent.read_text().replace('= "", 1000', f"= {model!r}, {max_tokens}"))
 
 
 def _evh(line: str, *more: str, lines: int | None = 1, may_fail: bool = False) -> Step:
@@ -57,7 +59,7 @@ def story(alerts: int) -> Iterator[str | Step]:
     yield _evh("capture --since-capture september --capture october")
     yield _evh("capture --importer csv --query @tracker.json --capture tracker")
     for capture, dataset in (("september", "v1"), ("october", "october")):
-        yield _evh(f"dataset-from-capture {capture} --dataset-id {dataset} --fieldset fields.yaml", lines=0)
+        yield _evh(f"dataset-from-capture {capture} --dataset-id {dataset}", lines=0)
         outcomes = "--outcomes tracker --join id=run"
         yield _evh(f"label-from-capture --dataset-id {dataset} --map rules.yaml --set closed {outcomes}")
 

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 import tracker
+from msgspec.structs import replace
 from stand_in import StandIn
 
 from evh.agent import Agent, FreeText, ToolError, tool
-from evh.models import open_model
+from evh.models import ModelSpec, open_model
 from evh.suites.invariants import between, total_at_most
 
 HERE = Path(__file__).parent
-MODEL = ""  # For a real one, give PROVIDER:MODEL or PROVIDER:MODEL@URL.
+MODEL, MAX_TOKENS = "", 1000  # For a real one, give PROVIDER:MODEL or PROVIDER:MODEL@URL.
 
 OWNERS = {"checkout": "payments", "login": "identity", "mailer": "growth", "reports": "data", "search": "discovery"}
 
@@ -38,7 +39,7 @@ def silence(service: str, hours: int) -> str:
 
 agent = Agent(
     "triage",
-    model=open_model(MODEL) if MODEL else StandIn(),
+    model=open_model(replace(ModelSpec.parse(MODEL), max_tokens=MAX_TOKENS)) if MODEL else StandIn(),
     instructions=(HERE / "prompts" / "deployed.md").read_text(),
     tools=[look_up, file_issue, silence],
     policy=HERE / "policy.cedar",
