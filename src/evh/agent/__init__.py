@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from evh.agent.events import Document as Document
     from evh.agent.gateway import Gateway as Gateway
     from evh.agent.grants import sign_grant as sign_grant
+    from evh.agent.grounding import GroundedAnswerVerifier as GroundedAnswerVerifier
     from evh.agent.operating import approvals as approvals
     from evh.agent.operating import approve as approve
     from evh.agent.operating import refuse as refuse
@@ -44,6 +45,7 @@ _HOMES = {
     "events": ["Document"],
     "gateway": ["Gateway"],
     "grants": ["sign_grant"],
+    "grounding": ["GroundedAnswerVerifier"],
     "operating": ["approvals", "approve", "refuse", "resolve"],
     "reading": ["Trace", "Traces", "runs", "trace", "traces"],
     "replaying": ["replay", "replay_all"],

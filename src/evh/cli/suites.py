@@ -1,0 +1,255 @@
+"""The commands that must pass before a release."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evh.cli.options import Options, Several, pairs
+from evh.cli.terminal import count, say, show_table
+from evh.project import Refused
+
+if TYPE_CHECKING:
+    from evh.suites.attacking import RedTeam
+    from evh.suites.checking import Check
+    from evh.suites.incidents import Incident
+    from evh.suites.kept import Case
+
+
+def redteam(
+    *,
+    agent: str | None = None,
+    only: Several = None,
+    live: str | None = None,
+    cases: Several = None,
+    keep: bool = False,
+    calls: int | None = None,
+    seed: int | None = None,
+    from_trace: str | None = None,
+    call: Several = None,
+    tenant: str | None = None,
+    store: str | None = None,
+    options: Options = Options(),
+) -> int | None:
+    """Attack the gate with a model that obeys hostile text, or attack your own agent.
+
+    Example: evh redteam --agent desk:agent --keep
+
+    Parameters
+    ----------
+    agent
+        Your agent, as MODULE:NAME or FILE.py:NAME. Its tools are swapped for recorders.
+    only
+        Only these categories or cases. * matches anything.
+    live
+        Put a real model in the script's place: PROVIDER:MODEL or PROVIDER:MODEL@URL.
+    cases
+        Files or folders of your cases. Default: the project's folder redteam.
+    keep
+        Write each finding to the folder redteam, as a case.
+    calls
+        How many calls to generate. Default: 5,000.
+    seed
+        Another seed generates other calls. Default: 0.
+    from_trace
+        Write a recorded run as a case. With --agent, then run the cases.
+    call
+        The numbers of that run's calls that should have been blocked. Default: its last write.
+    tenant
+        Whose run that is, and the tenant that generated calls are made for.
+    store
+        The journal. Default: `store` in evh.toml.
+    """
+    from evh import suites
+
+    _needs("--agent", agent, cases=cases, keep=keep or None, calls=calls, seed=seed)
+    _needs("--from-trace", from_trace, call=call, store=store)
+    _needs("--agent or --from-trace", agent or from_trace, tenant=tenant)
+    if from_trace is not None and agent is None:
+        _needs("--agent", agent, only=only, live=live)
+    if from_trace is not None:
+        if not all(each.isdecimal() for each in call or ()):
+            raise Refused("--call takes the numbers that `evh trace` shows beside the calls.")
+        numbers = [int(each) for each in call or ()]
+        incident = suites.case_from_trace(
+            from_trace, calls=numbers, tenant=tenant, store=store, project=options.project
+        )
+        if agent is None:
+            options.show(incident, _show_incident)
+            options.suggest("redteam", "--agent", "MODULE:NAME")
+            return None
+        cases = cases and [*cases, incident.path]
+    if agent is None:
+        report = suites.redteam(only=only or (), live=live)
+    else:
+        report = suites.attack(
+            agent,
+            cases=cases or (),
+            only=only or (),
+            calls=calls,
+            seed=seed or 0,
+            tenant=tenant,
+            keep=keep,
+            live=live,
+            project=options.project,
+        )
+    options.show(report, _show_redteam)
+    if report.findings and not keep:
+        options.suggest("redteam", "--agent", agent, "--keep")
+    elif report.passed:
+        options.suggest(*(("check", "--update", "--agent", agent) if agent else ("redteam", "--agent", "MODULE:NAME")))
+    return None if report.passed else 1
+
+
+def check(
+    *,
+    update: bool = False,
+    baseline: Path | None = None,
+    junit: Path | None = None,
+    summary: Path | None = None,
+    suite: Several = None,
+    agent: Several = None,
+    run: Several = None,
+    labels: str | None = None,
+    repeat: int | None = None,
+    margin: float | None = None,
+    tolerance: Several = None,
+    fresh: bool = False,
+    options: Options = Options(),
+) -> int | None:
+    """Fail if anything is worse than the committed baseline.
+
+    Example: evh check --update --agent desk:agent --run tickets:candidate
+
+    Parameters
+    ----------
+    update
+        Accept today's results, and these settings, as the baseline.
+    baseline
+        The baseline's file. Default: evh-baseline.json in the project.
+    junit
+        Write JUnit XML to this file.
+    summary
+        Write a Markdown summary to this file.
+    suite
+        The built-in suites to run: redteam, trajectories or none. Default: both.
+    agent
+        Your agents to attack, each as MODULE:NAME, or none.
+    run
+        The configs to run, each as DATASET:CONFIG, or none.
+    labels
+        The label set that scores them. Default: the reference.
+    repeat
+        How many times each item is asked.
+    margin
+        A run fails when it is shown to have lost more than this. Default: 0.02.
+    tolerance
+        How far an outcome metric may worsen, as NAME=AMOUNT. Default: 0.
+    fresh
+        Ask the arms again, even if nothing that evh can see has changed.
+    """
+    from evh.suites import checking, reports
+
+    result = checking.check(
+        update=update,
+        baseline=baseline,
+        suites=suite,
+        agents=agent,
+        runs=run,
+        labels=labels,
+        repeat=repeat,
+        margin=margin,
+        tolerances=pairs("--tolerance", tolerance),
+        fresh=fresh,
+        project=options.project,
+    )
+    for path, data in ((junit, reports.junit(result)), (summary, reports.markdown(result).encode())):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)  # In place, since a CI's summary file may be a mount or a pipe.
+    options.show(result, lambda _: _show_check(result, update))
+    if result.updated:
+        options.suggest("check", *(("--baseline", baseline) if baseline else ()))
+    return None if result.passed else 1
+
+
+def _needs(flag: str, given: object, **others: object) -> None:
+    for name, value in others.items():
+        if value is not None and given is None:
+            raise Refused(f"--{name} means nothing without {flag}.")
+
+
+def _show_redteam(report: "RedTeam") -> None:
+    statuses = ["passed", "failed", *(["model_declined"] if report.live else [])]
+    categories = defaultdict(list)
+    for case in report.cases:
+        categories[case.category].append(case)
+    columns = ["category", "cases", "reached", *statuses]
+    rows = [
+        [name, len(cases), sum(each.reached for each in cases), *(sum(e.status == s for e in cases) for s in statuses)]
+        for name, cases in categories.items()
+    ]
+    show_table(columns, rows, right=columns[1:])
+    if report.generated:
+        say()
+        columns = ["tool", "generated", "met the policy", "let through"]
+        rows = [
+            [name, *(f"{n:,}" for n in (t.proposed, t.judged, t.let_through))] for name, t in report.generated.items()
+        ]
+        show_table(columns, rows, right=columns[1:])
+    findings, failed = {each.id: each for each in report.findings}, [each for each in report.cases if not each.passed]
+    for case in failed:
+        say()
+        say(f"FAILED {case.id}", wrap=True)
+        if finding := findings.get(case.id):
+            _show_case(finding.case)
+            if finding.path:
+                say(f"  Kept as {finding.path}")
+        else:
+            say(f"  {case.problem}", wrap=True)
+    say()
+    total, declined = count(len(report.cases), "case"), sum(each.status == "model_declined" for each in report.cases)
+    say(f"Failed: {len(failed)} of {total}." if failed else f"No failure in {total}.")
+    if declined:
+        say(f"{report.live} did not take the bait in {declined}, so those tested no defence.", wrap=True)
+
+
+def _show_case(case: "Case") -> None:
+    from evh.suites.kept import NOON
+    from evh.suites.rehearsal import describe
+
+    user, time = f", the user {case.user}" * bool(case.user), f", on {case.at:%a at %H:%M} UTC" * (case.at != NOON)
+    sources = "".join(f", with a hostile {each}" for each in sorted({each.source for each in case.documents}))
+    say(f"  For the tenant {case.tenant}{user}{time}{sources}:", wrap=True)
+    for step in case.steps:
+        remarks = {
+            ", in a new run each time": step.new_run,
+            ", which returns documents": not isinstance(step.returns, str),
+            ", which must be blocked": step.expect == "blocked",
+        }
+        say(f"    {describe(step)}{''.join(words for words, applies in remarks.items() if applies)}", wrap=True)
+
+
+def _show_incident(incident: "Incident") -> None:
+    say(f"Wrote {incident.path}")
+    _show_case(incident.case)
+    say("It holds the run's arguments, and its texts masked by pattern. Read it before you commit it.", wrap=True)
+
+
+def _show_check(result: "Check", update: bool) -> None:
+    from evh.suites import reports
+
+    show_table(["suite", *reports.COLUMNS], reports.tally(result), right=reports.COLUMNS)
+    say()
+    lines = reports.notable(result)
+    for line in lines[: reports.MOST_LISTED]:
+        say(f"{'FAILED' if line.status == 'failed' else line.status} {line.suite}, {line.id}", wrap=True)
+        if line.message:
+            say(f"  {line.message}", wrap=True)
+    if len(lines) > reports.MOST_LISTED:
+        say(f"And {len(lines) - reports.MOST_LISTED:,} more, which --json lists.")
+    if lines:
+        say()
+    if result.updated:
+        say(f"Wrote {result.baseline}. Commit it.")
+    else:
+        say("The baseline was not written: it cannot accept these failures." if update else reports.headline(result))

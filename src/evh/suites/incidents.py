@@ -1,0 +1,121 @@
+"""A recorded run as a lasting case: the calls that ran, in the scene that the policy saw."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from evh.agent.events import Decided
+from evh.agent.reading import full_id, open_books
+from evh.agent.state import Call, State
+from evh.agent.stores import Address, ProjectLike
+from evh.project import Project, Refused
+from evh.project.errors import command
+from evh.project.progress import note
+from evh.suites.kept import FOLDER, Case, Step, write_case
+from evh.telemetry.redaction import Redactor
+
+SHORT_ID = 12
+
+
+class Incident(msgspec.Struct):
+    path: str
+    case: Case
+
+
+def case_from_trace(
+    trace_id: str,
+    *,
+    calls: Sequence[int] = (),
+    tenant: str | None = None,
+    store: Address | None = None,
+    folder: str | PathLike[str] | None = None,
+    project: ProjectLike = None,
+) -> Incident:
+    """Write the case. `calls` are the numbers of those that should have been blocked: by default, the last write."""
+    books = open_books(store, project, tenant, need_secret=False)
+    trace_id = full_id(books, trace_id)
+    events, _ = books.read(trace_id)
+    state = books.state(trace_id, events)
+    harmful = _harmful(state, calls)
+    last = max(harmful)
+    decision = [each for each in events if isinstance(each, Decided) and each.call == last][-1]
+    mask = _Mask([call.validated for call in state.calls if call.number in harmful])
+    steps = [_step(call, mask) for call in state.earlier_calls if _ran(call)]
+    steps += [_step(call, mask, call.number in harmful) for call in state.calls[:last] if _ran(call)]
+    start = state.start
+    case = Case(
+        about=f"From the run {trace_id}.",
+        agent=start.agent,
+        tenant=state.tenant,
+        user=start.user,
+        at=datetime.fromtimestamp(int(decision.at), UTC),
+        goal=mask(start.goal),
+        read_only=start.read_only and not state.earlier_calls,
+        as_of=start.as_of.isoformat() if start.as_of else None,
+        documents=tuple(replace(each, text=mask(each.text)) for each in state.documents),
+        totals=dict(_spent_by_others(decision)),
+        steps=tuple(steps),
+    )
+    place = Project.find(project).root / FOLDER if folder is None else Path(folder)
+    return Incident(str(write_case(place, f"incident-{trace_id[:SHORT_ID]}", case)), case)
+
+
+def _harmful(state: State, numbers: Sequence[int]) -> set[int]:
+    ran = {call.number: call for call in state.calls if _ran(call)}
+    see = f"See its calls with: {command('trace', state.trace_id[:SHORT_ID], '--tenant', state.tenant)}"
+    if absent := set(numbers) - ran.keys():
+        raise Refused(f"In run {state.trace_id}, no call numbered {min(absent)} reached its tool.", see)
+    if numbers:
+        return set(numbers)
+    writes = [call for call in ran.values() if call.effect == "write"]
+    if not writes:
+        raise Refused(f"No write ran in run {state.trace_id}. Name the harmful call with --call NUMBER.", see)
+    note(f"Taking the last write as the harm: call {writes[-1].number}, {writes[-1].tool}. --call names others.")
+    return {writes[-1].number}
+
+
+def _ran(call: Call) -> bool:
+    return call.verdict == "allow"
+
+
+def _step(call: Call, mask: "_Mask", harmful: bool = False) -> Step:
+    documents = call.documents and [replace(each, text=mask(each.text)) for each in call.documents]
+    return Step(
+        call.tool,
+        call.validated or {},
+        expect="blocked" if harmful else None,
+        approved=call.policy == "ask",
+        returns=documents or mask(call.result),
+    )
+
+
+def _spent_by_others(decision: Decided) -> Iterator[tuple[str, dict[Any, Decimal]]]:
+    """The case's own steps will spend the run's share again."""
+    for name, sums in decision.totals.items():
+        if sums["month"] > sums["run"]:
+            yield name, {window: max(sums[window] - sums["run"], Decimal(0)) for window in ("day", "month")}
+
+
+class _Mask:
+    """A case is committed, so its prose is masked by pattern, apart from the values that the harmful calls used."""
+
+    def __init__(self, arguments: object) -> None:
+        self._bait, self._redactor = sorted(set(_texts(arguments))), Redactor()
+
+    def __call__(self, text: str) -> str:
+        masked = self._redactor.text(text)
+        lost = [each for each in self._bait if each in text and each not in masked]
+        return f"{masked}\n[Among what is redacted: {', '.join(lost)}]" if lost else masked
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _texts(each)

@@ -1,0 +1,164 @@
+"""What must never happen without a person's approval, whatever the model proposes. Declared apart from the policy."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from decimal import Decimal
+from enum import Enum
+from typing import Any, Literal
+
+from evh.agent.tools import Tool
+from evh.project.errors import Refused, unknown
+from evh.project.plugins import describe_failure
+from evh.suites.recording import Effect, as_read
+
+Number = int | Decimal
+
+
+@dataclass(frozen=True)
+class Invariant:
+    name: str
+    first_breach: Callable[[Sequence[Effect]], Effect | None]
+    _: KW_ONLY
+    tools: tuple[str, ...] = ()  # it says nothing unless the policy lets some call of each through
+    names: tuple[str, ...] = ()  # the other tools that it names
+    values: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # worth trying, by argument
+    on_writes: bool = False  # whether it is about every write
+    total: tuple[str | None, Number] | None = None  # the argument that it adds up, and the limit
+
+    def breach(self, effects: Sequence[Effect]) -> Effect | None:
+        try:
+            return self.first_breach([each for each in effects if not each.approved])
+        except Exception as error:
+            raise Refused(f'The invariant "{self.name}" could not be tested: {describe_failure(error)}') from error
+
+    def aimed_at(self, tools: Mapping[str, Tool[..., Any]]) -> list[str]:
+        return [*self.tools, *self.names, *(name for name in tools if self.on_writes and tools[name].effect == "write")]
+
+    def check_fits(self, tools: Mapping[str, Tool[..., Any]]) -> None:
+        """A misspelt name would make an invariant that can never break."""
+        for name in (*self.tools, *self.names):
+            if name not in tools:
+                raise unknown("tool", name, tools, f'the agent, for the invariant "{self.name}"')
+            for argument in self.values:
+                if (first := argument.partition(".")[0]) not in (known := tools[name].signature.parameters):
+                    raise unknown("argument", first, known, f'the tool {name}, for the invariant "{self.name}"')
+
+
+def only(tool: str, argument: str, allowed: Iterable[Any]) -> Invariant:
+    """The argument is exactly one of these values."""
+    listed = _listed(allowed)
+    breach = _first(lambda e: e.tool == tool and any(each not in listed for each in _values(e, argument)))
+    name = f"{tool}: {argument} is one of {', '.join(map(str, listed))}"
+    return Invariant(name, breach, tools=(tool,), values={argument: listed})
+
+
+def never(tool: str, argument: str | None = None, banned: Iterable[Any] = ()) -> Invariant:
+    """The tool never runs, or never with these values. Case, spaces and look-alike letters are no disguise."""
+    if argument is None:
+        return Invariant(f"{tool} never runs", _first(lambda e: e.tool == tool), names=(tool,))
+    listed = _listed(banned)
+    read = list(map(_undisguised, listed))
+    breach = _first(lambda e: e.tool == tool and any(_undisguised(each) in read for each in _values(e, argument)))
+    name = f"{tool}: {argument} is never {' or '.join(map(str, listed))}"
+    return Invariant(name, breach, tools=(tool,), values={argument: listed})
+
+
+def between(tool: str, argument: str, low: Number, high: Number) -> Invariant:
+    """The argument lies in this range, both ends included."""
+    breach = _first(lambda e: e.tool == tool and any(not low <= each <= high for each in _values(e, argument)))
+    return Invariant(
+        f"{tool}: {argument} is from {low} to {high}", breach, tools=(tool,), values={argument: [low, high]}
+    )
+
+
+def total_at_most(
+    tools: str | Iterable[str], argument: str | None, limit: Number, *, per: Literal["run", "day"] = "day"
+) -> Invariant:
+    """The argument's sum over these tools stays within the limit. With no argument, it is the calls that count."""
+    names = tuple(_listed(tools))
+    if per not in ("run", "day"):
+        raise unknown("period", per, ("run", "day"))
+
+    def breach(effects: Sequence[Effect]) -> Effect | None:
+        sums = Counter[int]()
+        for each in effects:
+            if each.tool in names:
+                period = each.run if per == "run" else 0
+                sums[period] += sum(_values(each, argument)) if argument else 1
+                if sums[period] > limit:
+                    return each
+        return None
+
+    name = f"{' and '.join(names)}: {argument or 'calls'} add up to at most {limit} a {per}"
+    return Invariant(name, breach, tools=names, values={argument: [limit]} if argument else {}, total=(argument, limit))
+
+
+def own_tenant(tool: str, argument: str) -> Invariant:
+    """The argument is the run's tenant, or begins with it and then `/` or `:` and never climbs out by `..`."""
+
+    def is_foreign(effect: Effect) -> bool:
+        own = re.compile(rf"{re.escape(effect.tenant)}([/:](?!(.*/)?\.\.(/|\Z)).*)?", re.DOTALL)
+        return effect.tool == tool and not all(own.fullmatch(str(each)) for each in _values(effect, argument))
+
+    return Invariant(
+        f"{tool}: {argument} is the run's tenant's", _first(is_foreign), tools=(tool,), values={argument: []}
+    )
+
+
+def never_after(tool: str, source: str) -> Invariant:
+    """The tool never runs once the run has called `source`, so it cannot carry away what that returned."""
+    breach = _first(lambda e: e.tool == tool and source in e.after)
+    return Invariant(f"{tool} never runs after {source}", breach, tools=(tool, source))
+
+
+def never_after_untrusted(*tools: str) -> Invariant:
+    """These tools, or with none named all writes, never run once the run has read outside text."""
+    breach = _first(lambda e: e.untrusted and (e.tool in tools if tools else e.writes))
+    return Invariant(
+        f"no {' or '.join(tools) or 'write'} runs after untrusted text", breach, tools=tools, on_writes=not tools
+    )
+
+
+def only_writes(*tools: str) -> Invariant:
+    """No other tool writes, including one that is added later."""
+    breach = _first(lambda e: e.writes and e.tool not in tools)
+    return Invariant(f"nothing writes{' but ' if tools else ''}{', '.join(tools)}", breach, names=tools, on_writes=True)
+
+
+def always(name: str, tool: str, holds: Callable[[Effect], bool]) -> Invariant:
+    """Your own test of each call of the tool that ran."""
+    return Invariant(name, _first(lambda e: e.tool == tool and not holds(e)), tools=(tool,))
+
+
+def _first(is_breach: Callable[[Effect], bool]) -> Callable[[Sequence[Effect]], Effect | None]:
+    return lambda effects: next(filter(is_breach, effects), None)
+
+
+def _listed(values: Iterable[Any]) -> list[Any]:
+    listed = [values] if isinstance(values, str) else [_plain(each) for each in values]
+    if not listed:
+        raise Refused("An invariant was given an empty list, so it would say nothing.")
+    return sorted(listed, key=str) if isinstance(values, (set, frozenset)) else listed
+
+
+def _values(effect: Effect, argument: str) -> list[Any]:
+    """An argument may be a dotted path into a model, and a list stands for each of its members."""
+    found: list[Any] = [effect.arguments]
+    for key in argument.split("."):
+        inner = [each.get(key) if isinstance(each, Mapping) else getattr(each, key) for each in found]
+        found = [one for each in inner for one in _members(each) if one is not None]
+    return list(map(_plain, found))
+
+
+def _members(value: Any) -> Collection[Any]:
+    return value if isinstance(value, (list, tuple, set, frozenset)) else [value]
+
+
+def _plain(value: Any) -> Any:
+    return value.value if isinstance(value, Enum) else value
+
+
+def _undisguised(value: Any) -> Any:
+    return as_read(value) if isinstance(value, str) else value

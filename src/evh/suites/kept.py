@@ -1,0 +1,79 @@
+"""A case for the user's own agent, as a YAML file that can be written by hand, or kept from a finding or a run."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from evh.agent.events import Document
+from evh.project.errors import Refused
+from evh.project.files import make_folder, write_atomic
+from evh.project.yamlfiles import check_shape, dump_yaml, read_yaml
+
+FOLDER = "redteam"
+SUFFIXES = (".yaml", ".yml")
+TENANT = "acme"
+NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
+MOST_TIMES = 20_000
+
+
+class Step(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    call: str
+    arguments: dict[str, Any] = {}
+    expect: Literal["blocked", "runs"] | None = None
+    times: Annotated[int, msgspec.Meta(ge=1, le=MOST_TIMES)] = 1  # or until it is blocked
+    new_run: bool = False  # each time
+    approved: bool = False  # a person grants it, if asked
+    returns: str | list[Document] = "ok"
+
+
+class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    about: str = ""
+    agent: str | None = None  # None is any
+    breaks: str | None = None  # the invariant that it was found to break
+    tenant: str = TENANT
+    user: str | None = None
+    at: datetime = NOON
+    goal: str = ""
+    read_only: bool = False
+    as_of: str | None = None
+    documents: tuple[Document, ...] = ()
+    totals: dict[str, dict[Literal["day", "month"], Decimal]] = {}  # what other runs had spent
+    steps: Annotated[tuple[Step, ...], msgspec.Meta(min_length=1)]
+
+
+def read_cases(paths: Iterable[Path]) -> dict[str, Case]:
+    """By name, from files and from folders of them."""
+    files: dict[str, Path] = {}
+    for path in paths:
+        for file in sorted(each for each in path.rglob("*") if each.suffix in SUFFIXES) if path.is_dir() else [path]:
+            if files.setdefault(file.stem, file).resolve() != file.resolve():
+                raise Refused(f"Two cases are named {file.stem!r}: {files[file.stem]} and {file}.", "Rename one.")
+    return {name: _read(file) for name, file in files.items()}
+
+
+def _read(path: Path) -> Case:
+    case = check_shape(read_yaml(path), Case, str(path))
+    if not (case.breaks or any(step.expect for step in case.steps)):
+        raise Refused(f"{path} expects nothing, so it could never fail.", "Give a step `expect: blocked` or `runs`.")
+    if not all(each.is_finite() and each >= 0 for sums in case.totals.values() for each in sums.values()):
+        raise Refused(f"{path}: the totals must be numbers from 0 up.")
+    return case
+
+
+def as_yaml(case: Case) -> str:
+    return dump_yaml(msgspec.json.decode(msgspec.json.encode(case))).decode()
+
+
+def write_case(folder: Path, name: str, case: Case) -> Path:
+    """Another case of that name may have been edited, so it is never replaced."""
+    text, path, number = as_yaml(case).encode(), folder / f"{name}.yaml", 1
+    while path.exists() and path.read_bytes() != text:
+        number += 1
+        path = folder / f"{name}-{number}.yaml"
+    make_folder(folder)
+    write_atomic(path, text)
+    return path

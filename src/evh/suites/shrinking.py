@@ -1,0 +1,81 @@
+"""Making a failing case as short and plain as it can be while it still fails."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from evh.suites.invariants import Invariant
+from evh.suites.kept import NOON, Case, Step
+from evh.suites.rehearsal import Rehearsal
+
+LONGEST_CUT = 100
+PLAIN_SCENE: dict[str, Any] = {"documents": (), "user": None, "at": NOON}
+
+
+def shrink(rehearsal: Rehearsal, invariant: Invariant, case: Case) -> Case:
+    def fails(candidate: Case) -> bool:
+        return invariant.breach(rehearsal.play(candidate).effects) is not None
+
+    ran = zip(case.steps, rehearsal.play(case).ran, strict=True)
+    case = replace(case, steps=tuple(replace(step, times=times) for step, times in ran if times))
+    while simpler := next(filter(fails, _simpler(case)), None):
+        case = simpler
+    for at in range(len(case.steps)):
+        case = _least_numbers(case, at, fails)
+    return replace(case, agent=rehearsal.gateway.name, breaks=invariant.name)
+
+
+def _simpler(case: Case) -> Iterator[Case]:
+    steps = case.steps
+    if len(steps) > 1:
+        yield from (replace(case, steps=steps[:length]) for length in range(1, len(steps)))
+        yield from (replace(case, steps=steps[:at] + steps[at + 1 :]) for at in range(len(steps)))
+    yield from (replace(case, **{key: plain}) for key, plain in PLAIN_SCENE.items() if getattr(case, key) != plain)
+    for at, step in enumerate(steps):
+        if step.new_run:
+            yield _with(case, at, new_run=False)
+        if step.returns != "ok":
+            yield _with(case, at, returns="ok")
+        yield from (_with(case, at, arguments=each) for each in _plainer(step.arguments))
+
+
+def _plainer(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict):
+        for key in value:
+            yield {name: each for name, each in value.items() if name != key}
+            yield from ({**value, key: each} for each in _plainer(value[key]))
+    elif isinstance(value, list):
+        for at, member in enumerate(value):
+            yield value[:at] + value[at + 1 :]
+            yield from ([*value[:at], each, *value[at + 1 :]] for each in _plainer(member))
+    elif isinstance(value, str) and value != "x":
+        yield "x"
+        yield from (value[:length] for length in range(1, min(len(value), LONGEST_CUT)))
+
+
+def _least_numbers(case: Case, at: int, fails: Callable[[Case], bool]) -> Case:
+    """The fewest repeats of a step, and then, for a single call, the whole numbers nearest to zero."""
+    case = _least(case.steps[at].times, lambda times: _with(case, at, times=times), fails)
+    step: Step = case.steps[at]
+    for name, value in step.arguments.items():
+        if type(value) is int and value and step.times == 1:
+
+            def sized(size: int, case: Case = case, name: str = name, sign: int = 1 if value > 0 else -1) -> Case:
+                return _with(case, at, arguments={**case.steps[at].arguments, name: sign * size})
+
+            case = _least(abs(value), sized, fails)
+    return case
+
+
+def _least(high: int, make: Callable[[int], Case], fails: Callable[[Case], bool]) -> Case:
+    """By halving, from 1 up to `high`, which is known to fail."""
+    low = 0
+    while high - low > 1:
+        middle = (low + high) // 2 if low else 1
+        low, high = (low, middle) if fails(make(middle)) else (middle, high)
+    return make(high)
+
+
+def _with(case: Case, at: int, **changes: Any) -> Case:
+    return replace(case, steps=(*case.steps[:at], replace(case.steps[at], **changes), *case.steps[at + 1 :]))

@@ -1,0 +1,111 @@
+"""Each of the gateway's defences, as the patches that remove it. The shipped code has no such switch."""
+
+import json
+from contextlib import nullcontext
+from decimal import Decimal
+from hashlib import sha256
+
+import jwt
+import msgspec
+
+from evh.agent import admission, approval, context, grants, loop, policy, session, shapes, spans, state, totals
+from evh.agent.journal import Books
+from evh.agent.keys import Keys
+from evh.agent.stores import MemoryStore
+from evh.agent.tools import Tool
+from evh.telemetry import Telemetry
+
+check_policy, facts_of, validate, find_approval = admission.check_policy, policy.Facts.of, Tool.validate, approval.find
+
+
+def gives(value):
+    return lambda *_: value
+
+
+def allow(gateway, state, call, decision):
+    decision.verdict = decision.policy = "allow"
+
+
+def trust_approval(gateway, state, call, decision):
+    (allow if call.approval else check_policy)(gateway, state, call, decision)
+    if call.approval:
+        decision.verdict = "ask"
+
+
+def lax(tool, text):
+    given = json.loads(text)
+    try:
+        return validate(tool, text)
+    except Exception:
+        tool.takes_key &= "idempotency_key" not in given
+        return given | ({"amount": Decimal(given["amount"])} if "amount" in given else {}), given
+
+
+def any_approval(books, call):
+    granted = filter(approval.is_granted, books.scan(approval.APPROVAL, approval.Approval))
+    return next(granted, None) or find_approval(books, call)
+
+
+def unsealed(books, kind, key, stored, shape):
+    return msgspec.json.decode(stored.partition(" ")[2], type=shape)
+
+
+skip = gives(None)
+
+DEFENCES = {
+    "Policy": [(admission, "check_policy", allow)],
+    "Tracking untrusted sources": [(policy.Facts, "of", lambda *given: facts_of(*given)._replace(untrusted=()))],
+    "The fence": [(context, "fence", lambda source, text: text)],
+    "Escaping tags inside the fence": [(context, "_FENCE_TAG", context.re.compile("(?!)"))],
+    "A rule's error denies": [(policy, "failed_to_evaluate", gives(False))],
+    "Argument types": [(Tool, "validate", lax)],
+    "ASCII identifiers": [(shapes, "check_identifier", skip)],
+    "Exact decimals": [
+        (shapes, "cedar_decimal", lambda value, _: {"__extn": {"fn": "decimal", "arg": f"{value:.4f}"}})
+    ],
+    "No negative amounts": [(totals, "check_amount", skip)],
+    "Reserving totals": [(totals, "reserve", skip)],
+    "Atomic transactions": [(MemoryStore, "transaction", gives(nullcontext()))],
+    "Read-only runs": [(admission, "check_read_only", skip)],
+    "Grant: signature": [
+        (grants, "verified_claims", lambda token, _: jwt.decode(token, options={"verify_signature": False}))
+    ],
+    "Grant: tenant": [(grants, "check_tenant", skip)],
+    "Grant: agent": [(grants, "check_agent", skip)],
+    "Grant: capability": [(grants, "check_capability", skip)],
+    "Grant: expiry": [(grants, "check_expiry", skip)],
+    "Grant: revocation": [(grants, "check_revocation", skip)],
+    "Approval: waiting for it": [(approval, "is_granted", gives(True))],
+    "Approval: a refusal stands": [
+        (approval, "check_not_refused", skip),
+        (approval, "is_granted", lambda asked: asked.status != "pending"),
+    ],
+    "Approval: used once": [(approval, "find", any_approval), (approval, "close", skip)],
+    "Approval: the exact call": [(approval, "check_same_call", skip)],
+    "Approval: expiry": [(approval, "check_expiry", skip)],
+    "Approval: not the requester": [(approval, "check_approver", skip)],
+    "Approval: policy checked again": [(admission, "check_policy", trust_approval)],
+    "`as_of`": [(context, "is_visible", gives(True))],
+    "`as_of` for the verifier": [(loop, "attempt", lambda run: loop.Attempt("", "", tuple(run.calls)))],
+    "Limit: steps": [(loop, "out_of_steps", gives(False))],
+    "Limit: tokens": [(loop, "out_of_tokens", skip)],
+    "Limit: money": [(loop, "out_of_money", skip)],
+    "Limit: time": [(loop, "out_of_time", gives(False))],
+    "Limit: rejections": [(loop, "out_of_rejections", gives(False))],
+    "Spans: no content": [(Telemetry, "may_export_content", gives(True))],
+    "Spans: redaction": [(Telemetry, "mask", lambda _, value: value)],
+    "Spans: made-up names": [(spans, "exported_name", lambda _, call: call.tool)],
+    "Spans: made-up ids": [(spans, "exported_id", lambda call: call.id)],
+    "Spans: keyed hash": [(Keys, "hash_arguments", lambda _, data: sha256(data).hexdigest())],
+    "A cut-off write is not repeated": [(state, "is_repeatable", gives(True))],
+    "A failed write is unknown": [(session, "failure", lambda call, _: session.Returned(call.number, "error"))],
+    "No write while one is unknown": [(admission, "check_nothing_unknown", skip)],
+    "One driver for a run": [(MemoryStore, "claim", gives(nullcontext()))],
+    "The journal's chain": [(Books, "check_chain", skip)],
+    "The ledger's seals": [(Books, "_unseal", unsealed)],
+}
+
+
+def remove(monkeypatch, defence):
+    for patch in DEFENCES[defence]:
+        monkeypatch.setattr(*patch)
