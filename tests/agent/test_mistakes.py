@@ -1,14 +1,22 @@
 """A mistake in using the library is refused by name, before anything has happened."""
 
 import getpass
+import json
 import time
+from collections import deque
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Annotated
+from uuid import UUID
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from pydantic import Field, HttpUrl, PlainSerializer, SecretStr, create_model
 
 from evh.agent import replay, resolve, runs, tool, trace
-from evh.project import Refused
+from evh.project import Refused, Stopped
 from evh.telemetry import Telemetry
 
 from support.agents import ASK, DONE, Desk, buy, codes
@@ -113,3 +121,50 @@ def test_a_user_with_no_login_name_is_asked_for_one(evh, monkeypatch, error):
     run = desk.agent(buy(5000), policy=ASK).run_sync("Buy.", tenant="acme")
     monkeypatch.setattr(getpass, "getuser", nameless)
     assert "--by" in evh("approvals", "--grant", run.approval, "--store", "journal.db", code=2).err
+
+
+def taking(hint):
+    def send(order) -> None: ...
+
+    send.__annotations__["order"] = list[create_model("Order", field=(hint, ...))]
+    return tool(capability="c", effect="write")(send)
+
+
+@pytest.mark.parametrize(
+    ("hint", "message"),
+    [
+        (Annotated[str, Field(exclude=True)], "excluded"),
+        (Annotated[str, Field(exclude_if=bool)], "excluded"),
+        (Annotated[int, Field(serialization_alias="other")], "aliases"),
+        (Annotated[int, Field(validation_alias="other")], "aliases"),
+        (Annotated[int, PlainSerializer(lambda cents: cents // 100)], "serializer"),
+        (SecretStr, "Secret"),
+        (Iterable[int], "Iterable"),
+    ],
+)
+def test_a_hint_that_would_hide_an_argument_from_the_policy_and_the_approver_is_refused(hint, message):
+    with pytest.raises(Refused, match=message):
+        taking(hint)
+
+
+@pytest.mark.parametrize(
+    ("hint", "given"),
+    [
+        (Annotated[int, Field(alias="field")], "5"),
+        (Sequence[int], "[1]"),
+        (deque[int], "[1]"),
+        (Path, '"a/b"'),
+        (HttpUrl, '"https://example.com/"'),
+        (IPv4Address, '"127.0.0.1"'),
+        (UUID, f'"{UUID(int=1)}"'),
+    ],
+)
+def test_other_hints_show_an_argument_as_it_was_given(hint, given):
+    text = f'{{"order": [{{"field": {given}}}]}}'
+    assert taking(hint).validate(text)[1] == json.loads(text)
+
+
+def test_a_journal_that_cannot_be_made_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(Stopped, match=r"journal\.db cannot be used"):
+        Desk(tmp_path / "file" / "journal.db").run()

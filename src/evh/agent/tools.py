@@ -3,7 +3,7 @@
 import copy
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints
 
@@ -79,6 +79,12 @@ class Tool(Generic[P, R]):
         except (NameError, PydanticUserError) as error:
             problem = str(error).partition("\n")[0]
             raise Refused(f"The type hints of the tool {self.name} cannot be used: {problem}") from error
+        if disguise := next(_disguises(self._model.__pydantic_core_schema__), None):
+            raise Refused(
+                f"The type hints of the tool {self.name} have {disguise}, so the policy and an approver "
+                "would see other arguments than the tool gets.",
+                "Give the tool plain hints, and convert inside it.",
+            )
         self._decode = msgspec.json.Decoder(float_hook=_exact if "'decimal'" in str(schema) else None).decode
         kinds = {total: self._kind_of(total, amount, schema) for total, amount in self.totals.items()}
         description = inspect.getdoc(function) or ""
@@ -214,6 +220,25 @@ def _arguments_model(name: str, signature: inspect.Signature) -> type[BaseModel]
         hint = Annotated[each.annotation, Field(alias=each.name)]  # type: ignore[name-defined]
         fields[f"field_{place}"] = (hint, ... if each.default is each.empty else each.default)
     return create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+
+
+def _disguises(node: Any) -> Iterator[str]:
+    """What in a pydantic core schema makes a value dump as something else than it is."""
+    match node:
+        case {"serialization_exclude": True} | {"serialization_exclude_if": object(__call__=_)}:
+            yield "an excluded field"
+        case {"type": "generator"}:
+            yield "an Iterable, which can be read only once"
+        case {"serialization": {"function": function}} if function is not str:
+            if not str(getattr(function, "__module__", "")).startswith("pydantic"):
+                yield "a custom serializer"
+            elif "secret" in repr(function).lower():
+                yield "a Secret type"
+        case {"type": "model-field" | "typed-dict-field" | "dataclass-field"}:
+            if node.get("serialization_alias") != node.get("validation_alias"):
+                yield "a field that is read and written under different aliases"
+    for each in node.values() if isinstance(node, dict) else node if isinstance(node, (list, tuple)) else ():
+        yield from _disguises(each)
 
 
 class _Schema(GenerateJsonSchema):

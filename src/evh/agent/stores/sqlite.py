@@ -63,7 +63,7 @@ class SqliteStore(SqlStore):
         with self._lock:
             try:
                 return (self._connection or self._connect()).execute(sql, values).fetchall()
-            except sqlite3.Error as error:
+            except (sqlite3.Error, OSError) as error:
                 raise self._failure(error) from error
 
     def change(self, sql: str, rows: Sequence[Sequence[object]]) -> int:
@@ -100,7 +100,7 @@ class SqliteStore(SqlStore):
                 self._connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
         return self._connection
 
-    def _failure(self, error: sqlite3.Error) -> EvhError:
+    def _failure(self, error: Exception) -> EvhError:
         if "not a database" in str(error) or "no such table" in str(error):
             return Refused(f"{self.path} is not an evh journal.")
         return Stopped(f"The journal {self.path} cannot be used: {error}.", "Mend that, then try again or resume.")
