@@ -4,6 +4,7 @@ A step is a scripted turn and one call of a tool that does nothing. Both sides t
 """
 
 import json
+import os
 import shutil
 import statistics
 import sys
@@ -21,6 +22,8 @@ permit(principal, action == Action::"noop", resource) when { context.args.i >= 0
 forbid(principal, action, resource) when { context.untrusted.contains("web") };
 """
 STRICTER = 'permit(principal, action == Action::"noop", resource) when { context.args.i < 90000 };'
+SQLITE_BYTES = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+POSTGRES_BYTES = "SELECT pg_database_size(current_database())"
 
 
 def rows() -> Iterator[Any]:
@@ -37,17 +40,21 @@ def rows() -> Iterator[Any]:
         seconds = statistics.median(float(each.output.split()[0]) for each in costs)
         return Cost(seconds, costs[-1].megabytes, costs[-1].output)
 
-    def ours(steps: int, effect: str, endpoint: str = "") -> tuple[str, Cost]:
-        cost = loop([sys.executable, __file__, "steps", folder, steps, effect, endpoint])
+    def ours(steps: int, effect: str, endpoint: str = "", database: str = "") -> tuple[str, Cost]:
+        cost = loop([sys.executable, __file__, "steps", database or folder / "journal.db", steps, effect, endpoint])
         facts = json.loads(cost.output.partition("\n")[2])
         each = f"{cost.seconds / steps * 1e3:.2f} ms, {facts['commits']:.1f} commits and {facts['bytes']:,.0f} B a step"
-        return f"Agent: {steps:,} {effect} steps{', traced over OTLP' if endpoint else ''} ({each})", cost
+        how = ", traced over OTLP" if endpoint else ", PostgreSQL on loopback" if database else ""
+        return f"Agent: {steps:,} {effect} steps{how} ({each})", cost
 
     for steps in (10, 1000, 10_000):
         line = [peer_python(), PEERS / "langgraph_steps.py", steps, folder / "peer.db"]
         theirs = loop(line, 5 if steps <= 1000 else 1)
         for effect in ("read", "write"):
             yield Row(*ours(steps, effect), "LangGraph", theirs)
+    for database in postgres():
+        for effect in ("read", "write"):
+            yield Row(*ours(1000, effect, database=database))
     with collector() as endpoint:
         yield Row(*ours(1000, "write", endpoint))
 
@@ -61,6 +68,22 @@ def rows() -> Iterator[Any]:
     cost = timed([EVH, "what-if", "--policy", folder / "new.cedar", "--json", *store])
     assert [json.loads(cost.output)[key] for key in ("calls", "changed")] == [100_000, 10_000]
     yield Row("evh what-if, 100,000 calls in 10,000 runs", cost)
+
+
+def postgres() -> Iterator[str]:
+    """A database in the tests' own cluster, if .ci/tools/postgres.sh has installed the server."""
+    pg_ctl = Path(os.environ.get("EVH_TOOLS", Path.home() / ".cache" / "evh-tools"), "bin", "pg_ctl")
+    if pg_ctl.exists():
+        from unittest.mock import patch
+
+        from tests.support.postgres import SECRET, Cluster
+
+        cluster = Cluster(pg_ctl)
+        try:
+            with patch.dict(os.environ, EVH_SECRET=SECRET):
+                yield cluster.new_database()
+        finally:
+            cluster.remove()
 
 
 @contextmanager
@@ -90,30 +113,26 @@ def make_agent(store: Any, script: list[Any], effect: Any, **settings: Any) -> A
     return Agent("bench", model=model, tools=[noop], policy=POLICY, store=store, max_steps=None, **settings)
 
 
-def steps(folder: str, number: str, effect: str, endpoint: str) -> None:
-    from evh.agent.stores import SqliteStore
+def steps(address: str, number: str, effect: str, endpoint: str) -> None:
+    from evh.agent import open_store
     from evh.telemetry import Telemetry
     from evh.testing import call
 
-    class Counting(SqliteStore):
-        commits = 0
-
-        def transaction(self, tenant: str) -> Any:
-            self.commits += 1
-            return super().transaction(tenant)
-
-    store, count = Counting(Path(folder, "journal.db")), int(number)
+    store: Any = open_store(address)
+    count, commits, transaction = int(number), [], store.transaction
+    store.transaction = lambda tenant: commits.append(tenant) or transaction(tenant)
+    size = POSTGRES_BYTES if "://" in address else SQLITE_BYTES
     telemetry = Telemetry.otlp(endpoint) if endpoint else None
     agent = make_agent(store, [call("noop", i=i) for i in range(count)], effect, telemetry=telemetry)
     grant = agent.gateway.grant(tenant="bench", capabilities=["noop"])
-    pages = store.query("PRAGMA page_count")[0][0]
+    [(before,)] = store.query(size)
     began = time.perf_counter()
     run = agent.run_sync("Go.", tenant="bench", grant=grant)
     assert telemetry is None or telemetry.flush(60)
     print(time.perf_counter() - began)
     assert [each.status for each in run.calls] == ["ok"] * count
-    grown = (store.query("PRAGMA page_count")[0][0] - pages) * store.query("PRAGMA page_size")[0][0]
-    print(json.dumps({"commits": store.commits / count, "bytes": grown / count}))
+    grown = store.query(size)[0][0] - before
+    print(json.dumps({"commits": len(commits) / count, "bytes": grown / count}))
 
 
 def replay(folder: str) -> None:

@@ -10,6 +10,7 @@ import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from typing import Any
 
 from evh.agent.keys import secret_from_environment
@@ -43,7 +44,6 @@ SET default_transaction_isolation = 'read committed'; SET extra_float_digits = 3
 SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout';
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
-_LOCK = "hashtextextended(?, 'evh_runs'::regclass::oid::bigint)"  # Journals in other schemas have other locks.
 
 _stores: "weakref.WeakSet[PostgresStore]" = weakref.WeakSet()
 _inherited: list[Connection] = []
@@ -90,16 +90,15 @@ class PostgresStore(SqlStore):
                 self._claims.pop((tenant, name), None)
                 if connection is self._connection:
                     with suppress(Stopped):  # A lost connection has no locks left.
-                        self._execute(f"SELECT pg_advisory_unlock({_LOCK})", [f"{tenant}\n{name}"])
+                        self._execute(f"SELECT pg_advisory_unlock({_lock_on(tenant, name)})")
 
     @contextmanager
     def transaction(self, tenant: str) -> Iterator[None]:
         self._check_writable()
         with self._lock:
             try:
-                self.query("BEGIN")
+                self.query(f"BEGIN; SELECT pg_advisory_xact_lock({_lock_on(tenant)})")
                 self._in_transaction = True
-                self._execute(f"SELECT pg_advisory_xact_lock({_LOCK})", [tenant])
                 yield
                 if self._execute("COMMIT").statusmessage != "COMMIT":
                     raise self._failure("a statement failed, so its transaction was undone")
@@ -148,7 +147,7 @@ class PostgresStore(SqlStore):
         with self._lock:
             if (tenant, name) in self._claims:  # The server would grant it again to the same connection.
                 raise taken(name)
-            if not self.query(f"SELECT pg_try_advisory_lock({_LOCK})", [f"{tenant}\n{name}"])[0][0]:
+            if not self.query(f"SELECT pg_try_advisory_lock({_lock_on(tenant, name)})")[0][0]:
                 return None
             assert self._connection is not None
             return self._claims.setdefault((tenant, name), self._connection)
@@ -191,6 +190,12 @@ class PostgresStore(SqlStore):
     def _failure(self, error: object) -> Stopped:
         problem = str(error).partition("\n")[0].removeprefix("connection failed: ").rstrip(".")
         return Stopped(f"The journal {self.address} cannot be used: {problem}.", "Mend that, then try again.")
+
+
+def _lock_on(*names: str) -> str:
+    """A lock's key, as SQL. It is mixed with the table's id, so that journals in other schemas have other locks."""
+    number = int(sha256("\0".join(names).encode()).hexdigest()[:15], 16)
+    return f"{number} # 'evh_runs'::regclass::oid::bigint"
 
 
 def _drop_inherited() -> None:
