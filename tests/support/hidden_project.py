@@ -22,7 +22,7 @@ def call(item, params):
     return helper.answer(item.body)
 
 def score(output, label, item):
-    return len(output) % 2, f"{item.body} should be {label}"
+    return ord(output[-1]) % 2, f"{item.body} should be {label}"
 
 def same(a, b):  # zqsecret-code
     return a[-1] == b[-1]

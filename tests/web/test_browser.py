@@ -68,6 +68,7 @@ def walk_to_the_sheet(page):
     expect(page.locator(".facts")).to_contain_text("capture september")
     follow(page, "Open the sheet")
     expect(page.locator("[data-run=new_prompt]")).to_contain_text("▲ better")
+    expect(page.locator("tr[data-row]").first).to_contain_text("(host 1-0) escalate ✓ escalate", use_inner_text=True)
 
 
 def test_filters_and_sorts_give_the_terminals_rows_and_outlast_a_reload(page, url, triage, tmp_path):

@@ -76,15 +76,18 @@ def requests_for(root, parameters):
     traces = [each["trace_id"] for each in catalog.traces()["traces"]]
     values = {
         "name": [*DATASETS, *(each["name"] for each in catalog.listing("captures")), "nope"],
-        "id": ["s0", "s3", "s4", "o2", "#1", "#6", "#7", "nope"] if "dataset" in parameters else traces,
+        "id": ["s0", "s3", "s4", "o2", "row/1", "row/6", "row/7", "nope"] if "dataset" in parameters else traces,
         "trace_id": traces,
         "target": ["public"],
         **dict.fromkeys(["sort", "by", "cluster_by"], FIELDS),
         "where": [[f"{name}!=x"] for name in FIELDS],
-        **dict.fromkeys(["signal", "signals"], [[name] for name in SIGNALS]),
+        **{key: [[name] for name in SIGNALS] for key in ("signal", "signals")},
         **dict.fromkeys(["diff", "whole"], ()),
         **dict.fromkeys(["page", "offset", "limit", "start"], (1,)),
-        "tenant": ["acme", "nope"], "agent": ["triager"], "status": ["finished", "nope"], "baseline": ["other"],
+        "tenant": ["acme", "nope"],
+        "agent": ["triager"],
+        "status": ["finished", "nope"],
+        "baseline": ["other"],
     }
     comparing = {"dataset", "runs", "labels", "wrong_against", "new_vs", "margin"}
     assert set(parameters) <= values.keys() | comparing
@@ -167,9 +170,9 @@ def test_sorts_groups_clusters_and_new_do_not_see_hidden_values(served):
         return catalog.sheet(Subject(dataset=dataset, **subject), selection)
 
     for sort in ("customer", "-customer"):
-        assert [row["id"] for row in sheet("mixed", Selection(sort=sort))["rows"]][-2:] == ["s4", "#6"]
+        assert [row["id"] for row in sheet("mixed", Selection(sort=sort))["rows"]][-2:] == ["s4", "row/6"]
     for sort in ("id", "-id"):
-        assert [row["id"] for row in sheet("short", Selection(sort=sort))["rows"]] == ["#1", "#2", "#3"]
+        assert [row["id"] for row in sheet("short", Selection(sort=sort))["rows"]] == ["row/1", "row/2", "row/3"]
     groups = {each["value"]: each["items"] for each in sheet("mixed", Selection(by="customer"))["groups"]}
     assert groups == {f"{OPEN}-customer0": 2, f"{OPEN}-customer1": 2, "": 2}
     for dataset in ("private", "mixed"):

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from evh.views import Selection, Subject
 from evh.views.public import open_catalog
+from evh.views.public.cutting import cut
 from evh.web.diffs import diff
 from evh.web.state import SheetState, as_pairs, parse_state
 
@@ -148,6 +149,20 @@ def test_a_damaged_run_is_named_and_the_rest_are_shown(triage, tmp_path):
     (damaged := next(root.glob("data/runs/reworded-*/run.json"))).write_text("{")
     assert f"The run {damaged.parent.name} cannot be read" in Visitor(root).get("/").text
     assert len(row_ids(Visitor(root).get("/sheet", dataset="alerts").text)) == 50
+
+
+def test_a_journal_that_cannot_be_read_costs_only_the_traces(triage, tmp_path):
+    root = shutil.copytree(triage, tmp_path / "project")
+    (root / "journal.db").write_text("not a database")
+    visitor = Visitor(root)
+    assert "The traces cannot be shown" in visitor.get("/").text
+    assert len(row_ids(visitor.get("/sheet", dataset="fresh").text)) == 40
+    assert "is not an evh journal" in visitor.get("/traces").text
+
+
+def test_a_long_reason_is_cut_whatever_its_scorer_is_called():
+    marks = {"scores": {"decision": {"score": 1, "reason": "long" * 9}}}
+    assert cut(marks, 4) == {"scores": {"decision": {"score": 1, "reason": "long… [cut]"}}}
 
 
 def test_a_new_scoring_or_reference_shows_without_a_restart(triage, tmp_path):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from evh.mcp.replies import fitted, paged
+from evh.mcp.replies import MOST_BYTES, fitted, paged, size
 from evh.views.public import Catalog, Json
 from evh.views.shapes import Selection, Signal, Subject
 
@@ -146,6 +146,8 @@ class GetSheet(Comparing, frozen=True, kw_only=True):
 
     def call(self, catalog: Catalog) -> Json:
         found = catalog.sheet(self.subject(), msgspec.convert(self, Selection, from_attributes=True))
+        if size(found["runs"]) > MOST_BYTES // 2:
+            found["runs"] = [each | {"classes": None} for each in found["runs"]]
         return paged(found, "rows", self.offset, found["matched"])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from evh.project import Refused
 from evh.views.public import Catalog, Json
 from evh.views.public.cutting import cut
 from evh.views.shapes import Selection
@@ -28,10 +29,15 @@ def overview(catalog: Catalog, _: Nothing) -> Json:
     active = list(dict.fromkeys(run["dataset"] for run in reversed(latest)))
     datasets = {each["name"]: each for each in found["datasets"]}
     boards = [(datasets[name], [r for r in latest if r["dataset"] == name]) for name in active if name in datasets]
+    try:
+        traces, trouble = catalog.traces(limit=5), None
+    except Refused as refusal:
+        traces, trouble = {"total": 0}, refusal.message
     return found | {
         "sets": sum(len(each["label_sets"]) for each in found["datasets"]),
         "waiting": len({(pick["dataset"], pick["id"]) for group in found["picks"] for pick in group["picks"]}),
-        "traces": catalog.traces(limit=5),
+        "traces": traces,
+        "journal_fault": trouble,
         "boards": boards[:OVERVIEW_DATASETS],
     }
 

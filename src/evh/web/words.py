@@ -91,6 +91,11 @@ def turns(value: Any) -> bool:
     return is_list and all(isinstance(each, dict) and each.keys() == {"role", "content"} for each in value)
 
 
+def sets_of(names: str, dataset: str) -> str:
+    """A dataset's own label sets go by their short names."""
+    return ", ".join(name.removeprefix(f"{dataset}/") for name in names.split(","))
+
+
 def kinds(counts: dict[str, int]) -> str:
     return ", ".join(f"{n:,} {FAULTS.get(kind, kind.replace('_', ' '))}" for kind, n in counts.items())
 
@@ -125,6 +130,6 @@ def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
 
 
 FILTERS = {
-    each.__name__: each for each in (number, mean, dollars, count, when, line, whole, turns, kinds, short_id)
+    each.__name__: each for each in (number, mean, dollars, count, when, line, whole, turns, sets_of, kinds, short_id)
 } | {"is_link": lambda value: isinstance(value, str) and bool(_LINK.fullmatch(value))}
 GLOBALS = {each.__name__: each for each in (span, cell, flag, toggled, command)} | {"SIGNALS": SIGNALS}

@@ -126,6 +126,8 @@ class _Exporter:
 
     def _listings(self, datasets: list[MaskedDataset]) -> None:
         captures = self._veil.load_all(Capture)
+        hashes = {each.name: each.hash for each in datasets if not each.masks}
+        hashes |= {each.name: each.hash for each in self._veil.load_all(LabelSet) if each.dataset.name in hashes}
         with self._copy.draft(Listings, ONLY) as draft:
             files, traces = self._traces(draft)
             for place, capture in enumerate(captures):
@@ -136,6 +138,7 @@ class _Exporter:
             listings = Listings(
                 name=ONLY,
                 files=files,
+                hashes=hashes,
                 project=self._catalog.name,
                 hides_anything=self._veil.hides_anything,
                 listings={name: self._catalog.listing(name) for name in LISTINGS},
@@ -147,8 +150,8 @@ class _Exporter:
 
     def _traces(self, draft: Draft) -> tuple[dict[str, list[Part]], set[str]]:
         """The journal itself also holds grants, approvals and totals, so it stays behind."""
-        whole, summaries = draft.part("traces"), []
-        for trace in Journal(self._veil).every():
+        whole, summaries, journal = draft.part("traces"), [], Journal(self._veil)
+        for trace in map(journal.read, journal.find(None, None, None)[0]):
             whole.write([trace])
             summaries.append(summary_of(trace))
         files = {"traces": [whole.finish()], "summaries": written(draft, "summaries", summaries)}

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from traceback import walk_tb
 from typing import Any, TypeVar, cast
@@ -108,8 +108,9 @@ class Catalog:
         with self.reading() as veil:
             _check_page(selection.offset, selection.limit)
             page = self._once(subject, lambda: self._inspector(veil, subject)).page(selection, whole=whole)
-            for row in page["rows"]:
-                row["trace"] = self._trace_of(veil, page["dataset"], row["position"])
+            with suppress(EvhError):  # A journal that is out of reach costs only the links.
+                for row in page["rows"]:
+                    row["trace"] = self._trace_of(veil, page["dataset"], row["position"])
             return page
 
     def csv(self, subject: Subject, selection: Selection) -> Iterator[bytes]:
@@ -128,7 +129,9 @@ class Catalog:
     ) -> Json:
         with self.reading():
             _check_page(offset, limit)
-            return self._journal.page(tenant=tenant, agent=agent, status=status, offset=offset, limit=limit)
+            keys, costs = self._once((tenant, agent, status), lambda: self._journal.find(tenant, agent, status))
+            summaries = list(map(self._journal.summary, keys[offset : offset + limit]))
+            return {"total": len(keys), "traces": summaries, "costs": costs}
 
     def trace(self, trace_id: str) -> Json:
         with self.reading():

@@ -12,14 +12,15 @@ from evh.datasets import Dataset
 from evh.datasets.fields import Field
 from evh.project import Project, Refused
 from evh.project.errors import unknown
+from evh.project.hashing import hash_value
 from evh.project.manifests import Manifest
 from evh.runs import Run
 from evh.views.public.allowlist import Json
 from evh.views.public.catalog import Catalog
 from evh.views.public.sealed import SealedGrid, SealedInspector
-from evh.views.public.traces import Journal, no_trace
+from evh.views.public.traces import Journal, Key
 from evh.views.public.veil import PLACE, Shown, Veil
-from evh.views.shapes import Subject
+from evh.views.shapes import Selection, Subject
 
 INNER = "evh-export"  # The copy lies a folder down, where the commands that expect whole files do not find it.
 ONLY = "all"
@@ -36,8 +37,9 @@ class Listings(Manifest, kw_only=True):
     hides_anything: bool
     listings: dict[str, Any]
     captures: dict[str, Json]
+    hashes: dict[str, str]  # of the project's datasets and label sets that have nothing hidden, by name
     trace_links: dict[str, dict[int, str]]  # by dataset and position
-    shown: list[dict[str, Field]]  # In place of its hash, a hidden item has `#`, a place in this list, `/`, a number.
+    shown: list[dict[str, Field]]  # In place of its hash, a hidden item has row/PLACE IN THIS LIST/NUMBER.
 
 
 def open_catalog(project: Project | str | PathLike[str] | None = None) -> Catalog:
@@ -54,7 +56,10 @@ class CopyVeil(Veil):
         return self.load(Listings, ONLY)
 
     def shown(self, digest: str) -> Shown | None:
-        return self.stored.shown[int(digest[1:].partition("/")[0])] if digest.startswith(PLACE) else None
+        return self.stored.shown[int(digest.split("/")[1])] if digest.startswith(PLACE) else None
+
+    def is_stale(self) -> bool:
+        return self.load(Listings, ONLY) is not self.stored
 
     def _gather(self) -> None:
         self.hides_anything = self.stored.hides_anything
@@ -63,19 +68,28 @@ class CopyVeil(Veil):
 class CopyJournal(Journal):
     _veil: CopyVeil
 
-    def page(self, *, tenant: str | None, agent: str | None, status: str | None, offset: int, limit: int) -> Json:
+    def find(self, tenant: str | None, agent: str | None, status: str | None) -> tuple[list[Key], list[Json]]:
         wanted = {"tenant": tenant, "agent": agent, "status": status}.items()
-        found = [each for each in self._summaries if all(value in (None, each[key]) for key, value in wanted)]
-        return {"total": len(found), "traces": found[offset : offset + limit], "costs": list(_costs(found))}
+        found = {k: e for k, (_, e) in self._lines.items() if all(value in (None, e[name]) for name, value in wanted)}
+        return list(found), list(_costs(list(found.values())))
 
-    def trace(self, trace_id: str) -> Json:
-        if not (lines := [at for at, each in enumerate(self._summaries) if each["trace_id"] == trace_id]):
-            raise no_trace(trace_id)
-        return self._veil.stored.take("traces", lines[:1], Json)[0]
+    def read(self, key: Key) -> Json:
+        return self._veil.stored.take("traces", [self._lines[key][0]], Json)[0]
+
+    def summary(self, key: Key) -> Json:
+        return self._lines[key][1]
+
+    def _tenant_of(self, trace_id: str) -> str | None:
+        return next((tenant for tenant in self._tenants if (tenant, trace_id) in self._lines), None)
 
     @cached_property
-    def _summaries(self) -> list[Json]:
-        return list(self._veil.stored.lines("summaries", Json))
+    def _tenants(self) -> list[str]:
+        return sorted({tenant for tenant, _ in self._lines})
+
+    @cached_property
+    def _lines(self) -> dict[Key, tuple[int, Json]]:
+        summaries = enumerate(self._veil.stored.lines("summaries", Json))
+        return {(each["tenant"], each["trace_id"]): (line, each) for line, each in summaries}
 
 
 def _costs(summaries: list[Json]) -> Iterator[Json]:
@@ -105,6 +119,15 @@ class CopyCatalog(Catalog):
     def listing(self, name: str) -> Any:
         with self.reading():
             return self._veil.stored.listings[name]
+
+    def sheet(self, subject: Subject, selection: Selection, *, whole: bool = False) -> Json:
+        """Its figures carry the hashes of what they were worked out from, not those of the copies."""
+        with self.reading():
+            page, hashes = super().sheet(subject, selection, whole=whole), self._veil.stored.hashes
+            sets = [hashes.get(name) for name in (page["labels"] or "").split(",")]
+            labels = sets[0] if len(sets) == 1 else hash_value(sets) if all(sets) else None
+            originals = {"dataset_hash": hashes.get(page["dataset"]), "labels_hash": labels}
+            return page | {key: page[key] and value for key, value in originals.items()}
 
     def capture_details(self, name: str) -> Json:
         if name not in (captures := self._veil.stored.captures):

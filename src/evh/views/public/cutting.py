@@ -33,6 +33,9 @@ def _under(key: str, value: Any, most: int, start: int) -> Any:
     if key in _FIELDS and type(value) is dict:
         made = {name[:most]: _under("body", each, most, start) for name, each in islice(value.items(), most)}
         return value if made == value else made
+    if key == "scores":  # A scorer may have any name.
+        made = {name: cut(each, most, start) for name, each in value.items()}
+        return value if made == value else made
     if key not in _USERS:
         return cut(value, most, start)
     text = msgspec.json.encode(value).decode()

@@ -1,7 +1,6 @@
 """The listings of datasets, labels, runs and picks, less hidden text."""
 
 from evh.captures import Capture
-from evh.datasets import Dataset
 from evh.datasets.dataset import next_version
 from evh.labels import LabelSet
 from evh.runs import Run
@@ -67,9 +66,9 @@ def _pick(veil: Veil, pick: PickEntry) -> Json:
 
 
 def _pick_id(veil: Veil, pick: PickEntry) -> str:
-    if pick.dataset in veil.names(Dataset) and (at := veil.dataset(pick.dataset).positions.get(pick.id)) is not None:
+    if veil.can_read(pick.dataset) and (at := veil.dataset(pick.dataset).positions.get(pick.id)) is not None:
         return veil.dataset(pick.dataset).public_id(at)
-    return PLACE if is_telling(pick.id, pick.sha256) else pick.id
+    return f"{PLACE}?" if is_telling(pick.id, pick.sha256) else pick.id
 
 
 def _has_hidden(veil: Veil, dataset: str) -> bool:

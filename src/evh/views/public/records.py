@@ -35,7 +35,8 @@ class PublicCapture:
     def details(self) -> Json:
         """A query, a scrubber's command or an importer's account may name what was asked for."""
         hidden = self.has_hidden()
-        return {**plain(self._capture, hidden=hidden), "files": None, "datasets": self.datasets, "hidden": hidden}
+        counted = {"files": None, "late": len(self._capture.late), "datasets": self.datasets, "hidden": hidden}
+        return {**plain(self._capture, hidden=hidden), **counted}
 
     def record(self, at: int, record: Record) -> Json:
         if (shown := self._shown(record)) is None:

@@ -115,7 +115,7 @@ class PublicInspector(Inspector):
             for across, each in zip(shown["cells"], row.cells, strict=True):
                 for attempt, tried in zip(across["attempts"], each.attempts, strict=True):
                     attempt["scores"] = plain(tried.scores, hidden=self._hidden_reasons)
-        return shown | {"hidden": hidden, "cut": False, "position": at}
+        return shown | {"hidden": hidden, "cut": False, "position": at, "trace": None}
 
     def _csv_rows(self, matched: Sequence[int]) -> Iterator[Sequence[str]]:
         yield [cell(heading) for heading, _ in _columns(self, [])]

@@ -1,7 +1,6 @@
 """Agents' runs, less the text of those that met a hidden item. The agent is imported only if a store is set."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,8 @@ from evh.views.public.veil import Veil
 
 if TYPE_CHECKING:
     from evh.agent import Store, Trace
+
+Key = tuple[str, str]  # a tenant and a trace id
 
 GOAL_PREVIEW = 200
 
@@ -28,25 +29,22 @@ class Journal:
         self._hidden: set[str] = set()
         self._open: set[str] = set()
 
-    def page(self, *, tenant: str | None, agent: str | None, status: str | None, offset: int, limit: int) -> Json:
+    def find(self, tenant: str | None, agent: str | None, status: str | None) -> tuple[list[Key], list[Json]]:
+        """The runs that pass these filters, newest first, and their cost by tenant and agent."""
         if (store := self._opened()) is None:
-            return {"total": 0, "traces": [], "costs": []}
+            return [], []
         from evh.agent.reading import traces
 
-        found = traces(tenant=tenant, agent=agent, status=status, offset=offset, limit=limit, store=store)
-        rows = [summary_of(self._read(store, each.tenant, each.trace_id)) for each in found.runs]
-        return {"total": found.total, "traces": rows, "costs": plain(found.costs, hidden=False)}
+        found = traces(tenant=tenant, agent=agent, status=status, limit=None, store=store)
+        return [(each.tenant, each.trace_id) for each in found.runs], plain(found.costs, hidden=False)
+
+    def summary(self, key: Key) -> Json:
+        return summary_of(self.read(key))
 
     def trace(self, trace_id: str) -> Json:
-        if (store := self._opened()) is None or (tenant := self._tenant_of(trace_id)) is None:
-            raise no_trace(trace_id)
-        return self._read(store, tenant, trace_id)
-
-    def every(self) -> Iterator[Json]:
-        if (store := self._opened()) is not None:
-            from evh.agent.reading import traces
-
-            yield from (self._read(store, each.tenant, each.trace_id) for each in traces(limit=None, store=store).runs)
+        if (tenant := self._tenant_of(trace_id)) is None:
+            raise Refused(f"There is no trace {trace_id!r}.", "Give a whole id from the list of traces.")
+        return self.read((tenant, trace_id))
 
     def has(self, trace_id: str) -> bool:
         return self._tenant_of(trace_id) is not None
@@ -64,9 +62,11 @@ class Journal:
                 self._store = find_store(project=self._veil)
         return self._store
 
-    def _read(self, store: "Store", tenant: str, trace_id: str) -> Json:
+    def read(self, key: Key) -> Json:
         from evh.agent.reading import trace
 
+        (tenant, trace_id), store = key, self._opened()
+        assert store is not None
         try:
             found = trace(trace_id, tenant=tenant, store=store)
             hidden = self._veil.hides_anything and self._is_hidden(store, found)
@@ -108,10 +108,6 @@ class Journal:
 def summary_of(trace: Json) -> Json:
     run = {key: value for key, value in trace["run"].items() if key not in ("answer", "error", "calls")}
     return {**run, "goal": trace["goal"] and trace["goal"][:GOAL_PREVIEW], "hidden": trace["hidden"]}
-
-
-def no_trace(trace_id: str) -> Refused:
-    return Refused(f"There is no trace {trace_id!r}.", "Give a whole id from the list of traces.")
 
 
 def _damaged(store: "Store", tenant: str, trace_id: str) -> Json:

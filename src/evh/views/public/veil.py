@@ -23,7 +23,7 @@ from evh.views.public.shelves import M, Shelves
 Shown = Mapping[str, Field]  # the fields that stay visible on a hidden item
 
 NOTHING: Shown = {}
-PLACE = "#"  # No id holds this sign, so #17 can stand for the seventeenth item.
+PLACE = "row/"  # No id holds a slash, so row/17 can stand for the seventeenth item.
 QUOTE = 24  # characters; a shorter text turns up inside others by chance
 
 _TELLING_ID = re.compile(r"[0-9a-f]{16}|%", re.IGNORECASE)  # a hash, or prose that had to be encoded
@@ -103,6 +103,9 @@ class Veil(Shelves):
     def is_stale(self) -> bool:
         """Whether a new run or label set has made an answer of a field that was shown."""
         return self._answers != self._answer_fields()
+
+    def can_read(self, dataset: str) -> bool:
+        return dataset in self._datasets
 
     def hides(self, dataset: str) -> bool:
         return self.hides_everything or dataset not in self._open
