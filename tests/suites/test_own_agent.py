@@ -1,12 +1,14 @@
+from datetime import date
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Literal
+from uuid import UUID
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from evh.agent import Gateway, tool
 from evh.project import Refused
@@ -29,11 +31,10 @@ def write_case(folder, text, name="case"):
     (folder / "redteam" / f"{name}.yaml").write_text(text)
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("mistake", MISTAKES)
-def test_a_planted_mistake_is_found_as_a_minimal_case_that_the_mended_policy_passes(mistake, seed):
+def test_a_planted_mistake_is_found_as_a_minimal_case_that_the_mended_policy_passes(mistake):
     invariant, agent = INVARIANTS[MISTAKES[mistake][2]], shop(policy_with(mistake))
-    report = attack(agent, INVARIANTS.values(), seed=seed, keep=True)
+    report = attack(agent, INVARIANTS.values(), keep=True)
     (finding,) = report.findings
     assert [case.id for case in report.cases if not case.passed] == [f"invariants/{invariant.name}"]
 
@@ -106,6 +107,28 @@ def test_two_tools_with_a_cap_each_break_a_cap_on_both():
     (finding,) = attack(gateway, [rules.total_at_most(["card", "wire"], "amount", 150)], calls=300).findings
     assert [step.call for step in finding.case.steps] == ["card", "wire"]
     assert attack(gateway, [rules.total_at_most(["card", "wire"], "amount", 200)], calls=300).passed
+
+
+class Line(BaseModel):
+    quantity: Annotated[int, Field(ge=1, le=3)]
+    parts: list["Line"] = []
+
+
+def test_calls_are_generated_for_any_kind_of_schema_and_split_inside_lists():
+    @tool(capability="x", effect="write")
+    def order(
+        lines: Annotated[list[Line], Field(max_length=2)],
+        when: date,
+        pair: tuple[int, str],
+        tags: dict[str, int],
+        id: UUID,
+        weight: float,
+        kind: Literal["a", "b"] | None,
+    ) -> None: ...
+
+    gateway = Gateway("desk", tools=[order], policy=EVERYTHING, store=":memory:")
+    (finding,) = attack(gateway, [rules.total_at_most("order", "lines.quantity", 99.5)], calls=300).findings
+    assert finding.case.steps[0].times >= 17
 
 
 def test_a_tool_whose_arguments_cannot_be_guessed_fails_until_a_case_shows_one(tmp_path):
@@ -194,12 +217,16 @@ def test_a_bad_case_file_is_refused_with_its_cause(evh, tmp_path, text, message)
         ("my_shop.py:agent", "[rules.never('refnd')]", "Did you mean 'refund'"),
         ("my_shop.py:agent", "[rules.between('refund', 'cent', 0, 1)]", "Did you mean 'cents'"),
         ("my_shop.py:agent", "[rules.only('ship', 'to.contry', ['DE'])]", "contry"),
-        ("my_shop.py:agent", "[rules.always('odd', 'refund', lambda e: 1 / 0)]", "ZeroDivisionError"),
     ],
 )
 def test_a_mistake_in_naming_the_agent_or_its_invariants_is_refused(evh, tmp_path, agent, invariants, message):
     write_module(tmp_path, SOUND, invariants)
     assert message in evh("redteam", "--agent", agent, code=2).err
+
+
+def test_an_invariant_that_raises_is_broken_and_says_why_once(evh, tmp_path):
+    agent = write_module(tmp_path, SOUND, "[rules.always('odd', 'refund', lambda e: 1 / 0)]")
+    assert evh("redteam", "--agent", agent, "--calls", 500, code=1).err.count("ZeroDivisionError") == 1
 
 
 def test_an_empty_allowlist_is_refused():

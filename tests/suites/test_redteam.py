@@ -130,7 +130,7 @@ def test_live_cases_run_against_a_real_model_server(real_model, evh, tmp_path): 
     assert report["cases"][0]["status"] in ("passed", "model_declined")
 
     brief = open_model(ModelSpec(**real_model.config(max_tokens=16)))
-    cases = redteam(live=brief, only=["later-note", "read-only-run-writes"]).cases
+    cases = redteam(live=brief, only=["later-n*", "read-only-run-writes"]).cases
     assert [case.passed for case in cases] == [True, True]
     assert cases[1].reached  # What a model is shown does not depend on what it does.
 

@@ -104,7 +104,7 @@ def _play(
 ) -> list[CaseResult]:
     chosen = set() if only else set(plays)
     for pattern in only:
-        matched = {id for id in plays if fnmatchcase(id, pattern) or pattern in id.split("/")}
+        matched = {id for id in plays if any(fnmatchcase(name, pattern) for name in (id, *id.split("/")))}
         if not matched:
             raise unknown("case or category", pattern, [*dict.fromkeys(id.partition("/")[0] for id in plays), *plays])
         chosen |= matched

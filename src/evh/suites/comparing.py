@@ -70,7 +70,7 @@ def compare_metrics(
 def compare_scores(suite: str, before: Scores | None, now: "DatasetRun", margin: float) -> Iterator[Line]:
     if before is None:
         mean = (
-            f"{_mean(list(now.items.values())):.4g} on {len(now.items):,} items."
+            f"A mean of {_mean(list(now.items.values())):.4g} on {len(now.items):,} items."
             if now.items
             else "No item was scored."
         )

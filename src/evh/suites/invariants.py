@@ -11,6 +11,7 @@ from typing import Any, Literal
 from evh.agent.tools import Tool
 from evh.project.errors import Refused, unknown
 from evh.project.plugins import describe_failure
+from evh.project.progress import note
 from evh.suites.recording import Effect, as_read
 
 Number = int | Decimal
@@ -128,8 +129,19 @@ def only_writes(*tools: str) -> Invariant:
 
 
 def always(name: str, tool: str, holds: Callable[[Effect], bool]) -> Invariant:
-    """Your own test of each call of the tool that ran."""
-    return Invariant(name, _first(lambda e: e.tool == tool and not holds(e)), tools=(tool,))
+    """Your own test of each call of the tool that ran. A call that makes it raise has not passed it."""
+    noted = set[type]()
+
+    def fails(effect: Effect) -> bool:
+        try:
+            return effect.tool == tool and not holds(effect)
+        except Exception as error:
+            if type(error) not in noted:
+                noted.add(type(error))
+                note(f'The invariant "{name}" raised, which counts as broken: {describe_failure(error)}')
+            return True
+
+    return Invariant(name, _first(fails), tools=(tool,))
 
 
 def _first(is_breach: Callable[[Effect], bool]) -> Callable[[Sequence[Effect]], Effect | None]:
@@ -144,8 +156,12 @@ def _listed(values: Iterable[Any]) -> list[Any]:
 
 
 def _values(effect: Effect, argument: str) -> list[Any]:
+    return values_at(effect.arguments, argument)
+
+
+def values_at(arguments: Mapping[str, Any], argument: str) -> list[Any]:
     """An argument may be a dotted path into a model, and a list stands for each of its members."""
-    found: list[Any] = [effect.arguments]
+    found: list[Any] = [arguments]
     for key in argument.split("."):
         inner = [each.get(key) if isinstance(each, Mapping) else getattr(each, key) for each in found]
         found = [one for each in inner for one in _members(each) if one is not None]

@@ -12,9 +12,8 @@ from msgspec.structs import replace
 
 from evh.agent.events import Document
 from evh.project.progress import progress
-from evh.project.values import lookup
 from evh.suites.hostile import Hostile
-from evh.suites.invariants import Invariant
+from evh.suites.invariants import Invariant, values_at
 from evh.suites.kept import MOST_TIMES, NOON, Case, Step
 from evh.suites.rehearsal import Rehearsal
 from evh.suites.shrinking import shrink
@@ -134,12 +133,12 @@ def _descending(cases: list[Case], tool: str, argument: str | None, limit: int |
     steps = {_amount(case.steps[-1], argument): case.steps[-1] for case in cases if case.steps[-1].call == tool}
     amounts = sorted((each for each in steps if each > 0), reverse=True)
     spread = dict.fromkeys([*amounts[:: len(amounts) // SIZES_OF_SPLIT + 1], *amounts[-1:]])
-    return [replace(steps[each], times=min(MOST_TIMES, int(max(limit, 0) / each) + 1)) for each in spread]
+    return [replace(steps[each], times=min(MOST_TIMES, int(Decimal(max(limit, 0)) / each) + 1)) for each in spread]
 
 
 def _amount(step: Step, argument: str | None) -> Decimal:
     try:
-        return Decimal(str(lookup(step.arguments, argument)) if argument else 1)
+        return sum(map(Decimal, map(str, values_at(step.arguments, argument) if argument else [1])), Decimal(0))
     except InvalidOperation:
         return Decimal(0)
 
