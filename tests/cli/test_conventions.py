@@ -68,8 +68,14 @@ def test_a_misspelt_command_or_flag_gets_the_near_one(evh):
 
 def test_an_argument_that_is_not_utf8_is_refused(evh_process):
     assert (
-        "'caf?' is not UTF-8" in evh_process("pick", "--note", os.fsdecode(b"caf\xe9"), "--json", code=2).json["error"]
+        "Argument 3 is not UTF-8"
+        in evh_process("pick", "--note", os.fsdecode(b"caf\xe9"), "--json", code=2).json["error"]
     )
+
+
+def test_a_mistyped_command_line_does_not_repeat_a_password(evh):
+    for word in ("postgresql://me:hunter2@127.0.0.1/db", "--stor=postgresql://me:hunter2@127.0.0.1/db"):
+        assert "hunter2" not in evh("traces", word, code=2).err
 
 
 def test_what_users_code_prints_stays_out_of_the_json_document(evh):

@@ -142,13 +142,38 @@ def test_a_list_is_several_answers_except_to_the_json_scorer(evh, project):
     assert figures(evh("eval", "r.jsonl", *WIDE, "--scorer", "json", "--json").json, "mean") == [(0.0,), (1.0,)]
 
 
+def test_a_list_in_a_csv_cell_reads_as_it_does_in_json(evh, project):
+    write_csv("r.csv", [{"q": "x", "truth": '["a", "b"]', "old": "B", "new": '["a", "b"]'}])
+    assert figures(evh("eval", "r.csv", *WIDE, "--json").json, "mean") == [(1.0,), (1.0,)]
+
+
+def test_the_suggested_command_gives_the_same_verdict(evh, project):
+    write_csv("r.csv", [{"q": n, "truth": "x", "old": "xy"[n % 2], "new": "x", "team": n % 3} for n in range(60)])
+    done = evh("eval", "r.csv", *WIDE, "--cluster-by", "team", "--margin", 0.05)
+    assert "undecided" in done.out
+    assert "undecided" in evh(*done.err.partition("Next: evh ")[2].split()).out
+
+
+def test_a_config_that_eval_did_not_write_or_that_was_edited_is_never_replaced(evh, wide):
+    evh("capture", "--query", "path=results.csv", "body=q", "--capture", "c")
+    evh("dataset-from-capture", "c", "--dataset-id", "d")
+    evh("arm-from-capture", "--as", "production", "--field", "old")
+    assert "production.yaml" in evh("eval", wide, "--input", "q", "--output", "production=new", code=2).err
+    evh("arm-from-capture", "--as", "production", "--field", "new")
+    with open("data/configs/production.yaml", "a") as file:
+        file.write("scorers: [f1]\n")
+    assert "production.yaml" in evh("arm-from-capture", "--as", "production", "--field", "old", code=2).err
+
+
 def test_equal_rows_are_all_kept_with_their_own_labels(evh, project):
     write_csv("r.csv", [{**ROWS[0], "truth": truth} for truth in ("bug", "noise", "", "bug")])
     rows = evh("eval", "r.csv", *WIDE, "--json").json["rows"]
     assert [row["cells"][0]["score"] for row in rows] == [1, 0, None, 1]
 
 
-@pytest.mark.parametrize("column", ["source", "labels", "body", "outcome", "fields", "created_at", "model.name", "a b"])
+@pytest.mark.parametrize(
+    "column", ["source", "labels", "body", "outcome", "fields", "created_at", "model.name", "a b", "पुराना"]
+)
 def test_an_output_column_may_have_any_name(evh, project, column):
     write_csv("r.csv", [{"q": "x", "truth": "y", column: "y"}])
     assert evh("eval", "r.csv", *WIDE[:4], "--output", column, "--json").json["runs"][0]["mean"] == 1.0
@@ -207,13 +232,20 @@ def test_evaluating_a_file_imports_no_heavy_library(wide):
 LONG = ["--id", "task", "--arm-by", "system", "--repeat-by", "trial"]
 
 
+def test_rows_that_an_arm_lacks_are_unscored_and_can_withhold_its_verdict(evh, project):
+    rows = [{"task": n, "system": "a", "trial": 0, "reward": int(n >= 20)} for n in range(100)]
+    rows += [{"task": n, "system": "b", "trial": 0, "reward": 1} for n in range(20)]
+    arm = evh("eval", write_csv("r.csv", rows), *LONG, "--score-from", "reward", "--json").json["runs"][1]
+    assert (arm["verdict"], arm["scored"], arm["total"], arm["unscored"]) == ("undecided", 20, 100, {"missing": 80})
+
+
 def test_a_long_file_compares_arms_on_the_items_that_both_have(evh, project):
     rows = [("1", "org/a", 0, "1"), ("1", "b", 0, "false"), ("2", "org/a", 0, "0"), ("1", "org/a", 1, "0")]
     rows += [("3", "b", 0, "1"), ("2", "b", 0, "")]
     write_csv("r.csv", [dict(zip(("task", "system", "trial", "reward"), row, strict=True)) for row in rows])
     sheet = evh("eval", "r.csv", *LONG, "--score-from", "reward", "--json").json
     assert figures(sheet, "name", "mean", "scored", "total", "pairs") == [
-        ("org-a", 0.25, 2, 2, None),
+        ("org-a", 0.25, 2, 3, None),
         ("b", 0.5, 2, 3, 1),
     ]
     assert [row["body"] for row in sheet["rows"]] == ["1", "2", "3"]
@@ -251,6 +283,7 @@ REFUSALS = {
     "unknown scorer": (GOOD, [*WIDE, "--scorer", "numbr"], "'number'"),
     "bad pattern": (GOOD, [*WIDE, "--extract", "("], "regular expression"),
     "unknown baseline": (GOOD, [*WIDE, "--baseline", "olde"], "'old'"),
+    "margin in points": (GOOD, [*WIDE, "--margin", "2"], "0.02"),
     "negative margin": (GOOD, [*WIDE, "--margin", "-1"], "margin"),
     "one cost for two arms": (GOOD, [*WIDE, "--cost", "old"], "each of the 2"),
     "cost that is no number": (GOOD, [*WIDE[:-1], "--cost", "new"], "not a number"),

@@ -105,18 +105,23 @@ def test_an_unchanged_agent_reproduces_every_decision_and_nothing_real_runs(desk
     record(desk, "pay 10", read_only=True)
     record(desk, "read news", as_of="2026-01-01", documents=[Document("memo", "2025-06-01"), "undated"])
     record(desk, "read a; pay 1", grant=desk.gateway.grant(tenant="t", capabilities=["r"]))
-    for decide in (approve, refuse):
-        waiting = record(desk, "pay 7", user="alice")
-        decide(waiting.approval, by="bob", note="Not today.", tenant="t", store=desk.store, clock=desk.clock)
-        desk.resume_sync(waiting.trace_id, tenant="t")
+    for decisions in ((approve, refuse), (refuse, approve)):
+        run = record(desk, "pay 7; pay 7", user="alice")
+        for decide in decisions:
+            decide(run.approval, by="bob", note="Not today.", tenant="t", store=desk.store, clock=desk.clock)
+            run = desk.resume_sync(run.trace_id, tenant="t")
+    revoked, expired = (desk.gateway.grant(tenant="t", capabilities=["w"], seconds=each) for each in (60, 1))
+    desk.gateway.revoke(revoked, tenant="t")
+    for grant in (revoked, expired, desk.gateway.grant(tenant="other", capabilities=["w"]), "forged"):
+        record(desk, "pay 2", grant=grant)
     record(desk, "pay 40", "pay 40; pay 40", "pay 40")  # The daily cap stops the last two calls.
     desk.clock.advance(3600)
     record(desk, "read a")  # The policy denies everything at this hour.
 
     sheet = rehearse()
-    assert (sheet["items"], sheet["signals"]["disagree"]) == (12, 0)
-    assert [each["status"] for each in attempts(sheet)] == ["ok", "ok", "cut_off", *["ok"] * 9]
-    assert sum("Denied" in (each["output"] or "") for each in attempts(sheet)) == 6
+    assert (sheet["items"], sheet["signals"]["disagree"]) == (16, 0)
+    assert [each["status"] for each in attempts(sheet)] == ["ok", "ok", "cut_off", *["ok"] * 13]
+    assert sum("Denied" in (each["output"] or "") for each in attempts(sheet)) == 11
 
 
 def test_a_changed_policy_or_prompt_shows_as_disagreement(desk, rehearse):
@@ -154,6 +159,25 @@ def test_a_sandbox_never_stands_in_for_a_write(desk, rehearse):
     record(desk, "read a")
     Path("sandbox.py").write_text("from desk import real\ndef read(key): ...\ndef pay(cents): real()\n")
     assert attempts(rehearse(system="Also pay 1", sandbox="sandbox.py"))[0]["tool_calls"][-1]["status"] == "ok"
+
+
+def test_a_real_tool_that_the_sandbox_imports_is_not_taken_for_its_own(desk, evh, rehearse):
+    record(desk, "read a")
+    rehearse()
+    Path("sandbox.py").write_text("from desk import *\n")
+    Path("next.yaml").write_text("{provider: agent, agent: 'desk:agent', sandbox: sandbox.py, system: Also read b}")
+    assert "defines no function" in evh("run", "--config", "next.yaml", code=2).err
+
+
+def test_a_call_that_the_new_policy_denies_is_disagreement_even_under_the_same_answer(desk, rehearse):
+    Path("desk.py").write_text(DESK.replace('" | ".join(', '"Done." or ('))
+    record(desk.copy(model=load_module(Path("desk.py")).agent.model), "pay 10", "pay 30")
+    Path("tight.cedar").write_text(POLICY.replace("> 100", "> 20"))
+    sheet = rehearse(policy="tight.cedar")
+    assert [(row["signals"], each["output"]) for row, each in zip(sheet["rows"], attempts(sheet), strict=True)] == [
+        ([], "Done."),
+        (["disagree"], "Done."),
+    ]
 
 
 def test_a_later_turn_of_a_conversation_is_off_the_recording(desk, rehearse):

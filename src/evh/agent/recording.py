@@ -29,6 +29,13 @@ class RecordedCall(msgspec.Struct, omit_defaults=True):
         return cls(call.tool, arguments, *outcome, call.result, call.documents)
 
 
+class GrantFault(msgspec.Struct):
+    """From this step on, the run's grant was no good."""
+
+    step: int
+    code: str
+
+
 class Setting(msgspec.Struct, omit_defaults=True):
     """All that a run was given or that its policy saw, apart from its goal and its tools' results."""
 
@@ -41,6 +48,7 @@ class Setting(msgspec.Struct, omit_defaults=True):
     capabilities: tuple[str, ...] | None = None  # of a grant that it was given
     previous: str | None = None  # the conversation's turn before
     others_totals: dict[int, Totals] = {}  # by step: what the tenant's other runs had used
+    grant_fault: GrantFault | None = None
 
     @classmethod
     def of(cls, state: State, events: list[Event]) -> "Setting":
@@ -61,4 +69,5 @@ class Setting(msgspec.Struct, omit_defaults=True):
             None if grant and grant.default else grant.capabilities if grant else (),
             start.previous,
             others,
+            next((GrantFault(c.step, c.code) for c in state.calls if c.code and c.code.startswith("grant_")), None),
         )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+from msgspec.structs import replace
 from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 
@@ -24,6 +25,11 @@ PLAIN_SUCCESS = "ok"
 STAND_IN = "the rehearsal"  # who approves and settles
 GRANT_SECONDS = 7 * 24 * 3600
 
+_BROKEN: dict[str, dict[str, Any]] = {
+    "grant_expired": {"expires": 0},
+    "grant_tenant": {"tenant": ""},
+    "grant_agent": {"agent": ""},
+}
 _SILENT = Telemetry(tracer_provider=NoOpTracerProvider(), meter_provider=NoOpMeterProvider())
 
 
@@ -83,9 +89,13 @@ class Rehearsal:
         return run
 
     def _decide(self, run: Run) -> None:
-        """A person's refusal of the same call stands. Any other request is taken to be granted."""
+        """A person's answer to the same call stands. Any other request is taken to be granted."""
         call = next(each for each in run.calls if each.status == "waiting")
-        refused = next((each for _, each in self._same_calls(call) if (each.code or "").startswith("approval_")), None)
+        earlier = sum(
+            each.tool == call.tool and each.validated == call.validated for each in run.calls[: call.number - 1]
+        )
+        answers = [each for _, each in self._same_calls(call)][: earlier + 1]
+        refused = answers[-1] if answers and (answers[-1].code or "").startswith("approval_") else None
         note = (refused.message or "").partition(". ")[2] if refused else None  # The person's own words follow ours.
         assert run.approval is not None
         decide, agent = operating.refuse if refused else operating.approve, self._agent
@@ -100,6 +110,7 @@ class Rehearsal:
             if self.error:
                 raise self.error
             self._set_totals()
+            self._end_grant()
             if self._before_asking:
                 self._before_asking(request, _session().state.cost)
             reply = await self._model.complete(request)
@@ -108,6 +119,15 @@ class Rehearsal:
             raise
         self.answered_by = reply.model or self.answered_by
         return reply
+
+    def _end_grant(self) -> None:
+        state, fault = _session().state, self._setting.grant_fault
+        if fault is None or state.grant is None or state.steps + 1 < fault.step:
+            return
+        if fault.code == "grant_revoked":
+            self._agent.gateway.revoke(state.grant.id, tenant=state.tenant)
+        else:
+            state.grant = replace(state.grant, **_BROKEN[fault.code]) if fault.code in _BROKEN else None
 
     def _set_totals(self) -> None:
         if not (recorded := self._setting.others_totals):

@@ -105,9 +105,9 @@ def _call(words: list[str]) -> int | None:
 
     from evh.project import Refused
 
-    for word in words:
+    for number, word in enumerate(words, 1):
         if not word.isascii() and any("\ud800" <= each <= "\udfff" for each in word):
-            raise Refused(f"The argument {word.encode(errors='replace').decode()!r} is not UTF-8 text.")
+            raise Refused(f"Argument {number} is not UTF-8 text.")
     at = 0  # --json and --project may also stand before the command.
     while at < len(words) and words[at].partition("=")[0] in ("--json", "--project"):
         at += 2 if words[at] == "--project" else 1
@@ -115,7 +115,12 @@ def _call(words: list[str]) -> int | None:
     try:
         function, bound, _ = application(name).parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
-        raise Refused(str(error), f"See: evh {name} --help") from None
+        from evh.agent.stores.addresses import without_password
+
+        message = str(error)
+        for word in (each.partition("=")[2] if each.startswith("--") else each for each in arguments):
+            message = message.replace(word, without_password(word))
+        raise Refused(message, f"See: evh {name} --help") from None
     code: int | None = function(*bound.args, **bound.kwargs)
     return code
 

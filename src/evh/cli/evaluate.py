@@ -112,8 +112,10 @@ def evaluate(
     )
     options.show(sheet, _show_sheet)
     signal = ["--disagree"] if sheet.signals["disagree"] else ["--wrong"] if sheet.signals["wrong"] else []
+    given = {"--margin": margin, "--cluster-by": cluster_by}
+    judging = [word for flag, value in given.items() if value is not None for word in (flag, value)]
     runs = ",".join(run.name for run in sheet.runs)
-    options.suggest("inspect", "--dataset-id", sheet.dataset, "--runs", runs, *signal)
+    options.suggest("inspect", "--dataset-id", sheet.dataset, "--runs", runs, *signal, *judging)
 
 
 def _show_sheet(sheet: "Sheet") -> None:

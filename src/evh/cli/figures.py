@@ -28,6 +28,7 @@ FAULTS = {
     "off_recording": "off the recording",
     "scorer_failed": "that the scorer failed on",
     "unreadable_verdict": "with an unreadable verdict",
+    "missing": "with no row",
     "no_score": "with no score",
     "not_judged": "not judged",
     "nothing_to_judge": "with nothing to judge by",

@@ -1,6 +1,8 @@
 """The sheet in the terminal: a line for each item, or chosen items in full."""
 
+import re
 from collections import Counter
+from itertools import takewhile
 from operator import add
 from typing import TYPE_CHECKING, Any
 
@@ -110,12 +112,24 @@ def _grid(sheet: Sheet) -> list[Column]:
     for each in sheet.sets:
         labels = [[d for label in row.labels if label.set == each.name for d in label.decisions] for row in rows]
         heading = [each.name.removeprefix(f"{sheet.dataset}/"), f"({each.source})"]
-        columns.append((heading, [text(" | ".join(map(_line, decisions)), "cyan") for decisions in labels]))
+        blank = "–" * (each.name in (sheet.labels or "").split(","))  # The set that scores always has its column.
+        columns.append((heading, [text(" | ".join(map(_line, decisions)) or blank, "cyan") for decisions in labels]))
+    shared = len(re.sub(r"[^-_.]*$", "", _common_start([run.name for run in sheet.runs])))
     for number, run in enumerate(sheet.runs):
-        columns.append(([letter[run.name], run.name], [_cell(sheet, row.cells[number]) for row in rows]))
+        columns.append(
+            (
+                [letter[run.name], f"…{run.name[shared:]}" if shared > 3 else run.name],
+                [_cell(sheet, row.cells[number]) for row in rows],
+            )
+        )
     joint = "" if len(letter) <= 26 else ","
     columns += [(["", "best"], [text(joint.join(map(letter.__getitem__, row.winners))) for row in rows])]
     return [column for column in columns if any(cell.plain for cell in column[1])]
+
+
+def _common_start(names: list[str]) -> str:
+    same = takewhile(lambda letters: len(names) > 1 and len(set(letters)) == 1, zip(*names, strict=False))
+    return "".join(each[0] for each in same)
 
 
 def _share(wanted: list[int], room: int) -> list[int]:
@@ -171,7 +185,11 @@ def _show_stacked(out: "Console", columns: list[Column]) -> None:
     for cells in zip(*(cells for _, cells in columns), strict=True):
         for name, cell in zip(names, cells, strict=True):
             if cell.plain:
-                out.print(Text.assemble(text(f"{name:<24.24} ", "dim"), cell), no_wrap=True, overflow="ellipsis")
+                out.print(
+                    Text.assemble(text(name.ljust(max(map(len, names)) + 1), "dim"), cell),
+                    no_wrap=True,
+                    overflow="ellipsis",
+                )
         out.print()
 
 

@@ -13,7 +13,7 @@ from evh.agent.state import Call
 from evh.importers.query import Query, parse_query
 from evh.importers.record import Record
 from evh.importers.sample import Sample
-from evh.project import Project
+from evh.project import Project, Refused
 from evh.project.errors import unknown
 from evh.project.hashing import hash_value
 from evh.project.times import format_time
@@ -36,6 +36,8 @@ class JournalRuns:
 
     def records(self, query: Mapping[str, Any]) -> Iterator[Record]:
         asked = parse_query(query, JournalQuery)
+        if asked.store is None and Project.find(self._project).settings().store is None:
+            raise Refused("No journal is named.", 'Give --query store=PATH, or put store = "journal.db" in evh.toml.')
         books = reading.open_books(asked.store, self._project, asked.tenant, need_secret=False)
         self.counts, agents, kept = Counter[str](), set[str](), list[str]()
         self.details = {"tenant": books.tenant} | ({} if books.keys else {"chains": "not checked: no secret"})

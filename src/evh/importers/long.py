@@ -11,7 +11,7 @@ from evh.importers.rows import Rows
 from evh.project.errors import Refused
 from evh.project.hashing import hash_value
 from evh.project.tables import table_format
-from evh.project.values import as_key, is_blank
+from evh.project.values import as_key, as_text, is_blank
 
 ONLY_ARM = "all"
 ARMS = "arms"  # The field that maps each arm to its trials, each {repeat, row}.
@@ -45,10 +45,11 @@ class LongRows:
             arms[arm] = None
             if (item := items.get(key)) is None:
                 item = items[key] = Record(safe_id(key), row.body, {ARMS: {}}, outcome={})
-            self._merge(item, row, key)
+            named = repr(key) if asked.id else f"with the input {as_text(row.body)[:40]!r}"
+            self._merge(item, row, named)
             trials = item.fields[ARMS].setdefault(arm, {})
             if trials.setdefault(repeats.setdefault(repeat, len(repeats)), row.fields) is not row.fields:
-                raise self._collision(key, arm, repeat)
+                raise self._collision(named, arm, repeat)
         self.details = {ARMS: msgspec.json.encode(list(arms)).decode()}
         for item in items.values():
             for arm, trials in item.fields[ARMS].items():
@@ -73,15 +74,17 @@ class LongRows:
     def _merge(self, item: Record, row: Record, key: str) -> None:
         """What belongs to the item must be the same in all its rows, though some may leave it blank."""
         if row.body != item.body and (self._asked.body or self._asked.messages):
-            raise Refused(f"The rows of item {key!r} in {self._asked.path} have different inputs.", "Check --id.")
+            raise Refused(f"The rows of item {key} in {self._asked.path} have different inputs.", "Check --id.")
         own = {name: row.fields.get(name) for name in self._asked.fields}
         for held, given in ((item.outcome, row.outcome), (item.fields, own)):
             for name, value in given.items():
                 if not is_blank(value) and held.setdefault(name, value) != value:
-                    raise Refused(f"The rows of item {key!r} in {self._asked.path} differ in {name!r}.")
+                    column = (self._asked.outcome or {}).get(name, name)
+                    hint = None if self._asked.id else "If they are different items, name each with --id."
+                    raise Refused(f"The rows of item {key} in {self._asked.path} differ in {column!r}.", hint)
 
     def _collision(self, key: str, arm: str, repeat: str) -> Refused:
         which = (f", arm {arm!r}" if self._asked.arm else "") + (f", trial {repeat!r}" if self._asked.repeat else "")
         flag = "--arm-by" if self._asked.repeat else "--repeat-by"
         hint = "Remove one." if self._asked.arm and self._asked.repeat else f"Say how they differ with {flag}."
-        return Refused(f"{self._asked.path} has two rows for item {key!r}{which}.", hint)
+        return Refused(f"{self._asked.path} has two rows for item {key}{which}.", hint)

@@ -14,7 +14,7 @@ from evh.labels.sets import Accepts
 from evh.project import Refused
 from evh.project.errors import unknown
 from evh.project.times import parse_time
-from evh.project.values import as_number, as_text, is_blank
+from evh.project.values import MISSING, as_number, as_text, is_blank, parse_json
 from evh.project.yamlfiles import check_shape
 
 Test = Callable[[Any], bool]
@@ -75,6 +75,8 @@ def _compile(rule: _Written, where: str, read_at: datetime) -> Rule:
 
 def _answer(rule: _Written) -> Callable[[Record], Accepts | None]:
     def accepts(value: Any) -> Accepts | None:
+        if type(value) is str and value.startswith('["') and not rule.whole:  # a list, as a CSV cell holds one
+            value = value if (parsed := parse_json(value)) is MISSING else parsed
         if type(value) is list and not rule.whole:
             return [each for each in value if not is_blank(each)] or None
         return None if is_blank(value) else [value]

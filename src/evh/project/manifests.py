@@ -1,6 +1,5 @@
 """What every stored thing has in common: a safe name, a manifest and the data files that it lists."""
 
-import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import chain
@@ -18,11 +17,21 @@ M = TypeVar("M", bound="Manifest")
 
 FORMAT = 1
 NAME_BYTES = 120
-_NAME = re.compile(r"\w[\w.+=@-]*")
+_SIGNS = ".+=@-"
+
+
+def _fits(character: str) -> bool:
+    """Letters of any script, with their accents and vowel marks; digits; and a few signs."""
+    return character in _SIGNS or f"a{character}".isidentifier()
 
 
 def is_name(name: str) -> bool:
-    return bool(_NAME.fullmatch(name)) and len(name.encode()) <= NAME_BYTES
+    return (
+        len(name) <= NAME_BYTES
+        and name[:1] not in _SIGNS
+        and all(map(_fits, name))
+        and len(name.encode()) <= NAME_BYTES
+    )
 
 
 def check_name(name: str, noun: str) -> str:
@@ -37,7 +46,7 @@ def check_name(name: str, noun: str) -> str:
 
 def name_from(text: str) -> str:
     """A safe name that resembles `text`, for things that evh names itself. It leaves room for a suffix."""
-    name = re.sub(r"[^\w.+=@-]+", "-", text).strip(".+=@-")
+    name = "-".join("".join(each if _fits(each) else " " for each in text[:NAME_BYTES]).split()).strip(_SIGNS)
     return name.encode()[: NAME_BYTES - 40].decode(errors="ignore") or "unnamed"
 
 

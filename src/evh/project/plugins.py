@@ -1,13 +1,16 @@
 """Loading users' code: a file, or an entry point. It runs with the user's full authority."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from evh.project.errors import Refused, unknown
+from evh.project.errors import Refused
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -50,20 +53,34 @@ def entry_points(group: str) -> dict[str, "EntryPoint"]:
     return {point.name: point for point in metadata.entry_points(group=group)}
 
 
-def load_object(reference: str, folder: Path) -> tuple[object, Path]:
-    """What `FILE.py:NAME` or `MODULE:NAME` names, looked for from `folder`, and the file that it is in."""
+def find_source(reference: str, folder: Path) -> tuple[Path, str]:
+    """The file and the name that `FILE.py:NAME` or `MODULE:NAME` stands for, looked for from `folder`."""
     source, _, name = reference.rpartition(":")
     if not source or not name:
         raise Refused(f"{reference!r} does not name an object.", "Write FILE.py:NAME or MODULE:NAME.")
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
     if source.endswith(".py"):
-        module = load_module(folder / source)
-    else:
-        if str(folder.absolute()) not in sys.path:
-            sys.path.append(str(folder.absolute()))
-        try:
-            module = import_module(source)
-        except (Exception, SystemExit) as error:
-            raise Refused(f"The module {source} failed to load: {describe_failure(error)}") from error
-    if not hasattr(module, name):
-        raise unknown("name", name, [each for each in vars(module) if not each.startswith("_")], source)
-    return getattr(module, name), Path(module.__file__ or "")
+        return folder / source, name
+    with _blaming(source):
+        spec = find_spec(source)
+    if spec is None or spec.origin is None:
+        raise Refused(f"There is no module {source!r} in {folder} or installed.")
+    return Path(spec.origin), name
+
+
+def load_source(reference: str, folder: Path) -> ModuleType:
+    """The module of `FILE.py:NAME` or `MODULE:NAME`."""
+    path, source = find_source(reference, folder)[0], reference.rpartition(":")[0]
+    if source.endswith(".py"):
+        return load_module(path)
+    with _blaming(source):
+        return import_module(source)
+
+
+@contextmanager
+def _blaming(module: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise Refused(f"The module {module} failed to load: {describe_failure(error)}") from error

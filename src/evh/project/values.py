@@ -10,7 +10,7 @@ import msgspec
 MISSING: Final[Any] = msgspec.UNSET
 MAX_RECORD_BYTES = 64 * 1024 * 1024
 MAX_NESTING = 200
-PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
+PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．－−", "0123456789.--")
 
 _INDEX = re.compile(r"-?\d{1,9}")
 _sorted_json = msgspec.json.Encoder(order="sorted").encode

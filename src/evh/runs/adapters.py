@@ -4,19 +4,17 @@ import sys
 from collections.abc import Callable
 from functools import cached_property
 from hashlib import sha256
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import msgspec
 
 from evh.project import Project, Refused
-from evh.project.code import own_files
 from evh.project.files import Part
 from evh.project.folder import Draft
-from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import Manifest
 from evh.project.plugins import describe_failure, load_module
+from evh.runs.inputs import code_hash, loading
 
 FUNCTIONS = ("call", "score", "recorded_output", "production_ran", "same")
 
@@ -59,7 +57,8 @@ class Adapter:
     def _module(self) -> ModuleType:
         if str(self._project.root) not in sys.path:
             sys.path.append(str(self._project.root))
-        return load_module(self.path, self._source)
+        with loading(self.path, self._project):
+            return load_module(self.path, self._source)
 
     def has(self, name: str) -> bool:
         return name in self.ref.functions
@@ -74,9 +73,4 @@ class Adapter:
         return Refused(f"The adapter's {name} failed on {item_id!r}: {describe_failure(error, self.path)}")
 
     def code_hash(self) -> str:
-        return code_hash(self.path, self._project)
-
-
-def code_hash(path: Path, project: Project) -> str:
-    """Covers the project's own modules that a file imports: when the system under test changes, old answers lapse."""
-    return hash_value(sorted(map(hash_file, own_files(path, project.root))))
+        return code_hash(self.path)

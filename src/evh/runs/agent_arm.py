@@ -2,23 +2,24 @@
 
 import time
 from decimal import Decimal
+from types import ModuleType
 from typing import Any
 
 import msgspec
 
-from evh.agent import Agent, Run
+from evh.agent import Agent, Run, Tool
 from evh.agent.recording import RecordedCall, Setting
 from evh.agent.rehearsal import OffRecording, Rehearsal
 from evh.datasets import Dataset, Item
 from evh.importers.journal import CALLS, SETTING
 from evh.models import ApiModel, ModelUnusable, Request, open_model
 from evh.project import EvhError, Project, Refused, Stopped
-from evh.project.errors import unknown
+from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
-from evh.project.plugins import describe_failure, load_module, load_object
-from evh.runs.adapters import code_hash
+from evh.project.plugins import describe_failure, find_source, load_module, load_source
 from evh.runs.arms import Arm, Question, as_json, failed
 from evh.runs.config import Config
+from evh.runs.inputs import code_hash, loading
 from evh.scoring import Output
 from evh.scoring.outputs import Status
 
@@ -31,9 +32,11 @@ class AgentArm(Arm):
         assert config.agent is not None
         if SETTING not in dataset.fields:
             raise Refused(f"The items of {dataset.name!r} are not recorded runs of an agent.", _NEEDS_JOURNAL)
-        agent, file = load_object(config.agent.agent, project.root)
-        if not isinstance(agent, Agent):
-            raise Refused(f"{config.agent.agent} is a {type(agent).__name__}, not an Agent.")
+        file, name = find_source(config.agent.agent, project.root)
+        with loading(file, project):
+            names = vars(load_source(config.agent.agent, project.root))
+        if not isinstance(agent := names.get(name), Agent):
+            raise unknown("Agent", name, [key for key, each in names.items() if isinstance(each, Agent)], file.name)
         changes: dict[str, Any] = {
             "instructions": config.system,
             "model": config.model and open_model(config.model),
@@ -43,19 +46,23 @@ class AgentArm(Arm):
         self._sandbox, code = {}, [file]
         if config.agent.sandbox:
             code.append(project.root / config.agent.sandbox)
-            self._sandbox = self._read_sandbox(vars(load_module(code[-1])), config.agent.sandbox)
+            with loading(code[-1], project):
+                self._sandbox = self._read_sandbox(load_module(code[-1]), config.agent.sandbox)
         self._capped = False
         self.fields, self.ask = [CALLS, SETTING], self._ask
         model, gateway = self._agent.model, self._agent.gateway
         settings = [self._agent.instructions, model.name, getattr(model, "spec", None), self._agent.limits]
-        hashes = [code_hash(each, project) for each in code]
+        hashes = list(map(code_hash, code))
         self.answers_hash = hash_value([*hashes, *settings, gateway.toolset, gateway.policy.text])
 
-    def _read_sandbox(self, names: dict[str, Any], file: str) -> dict[str, Any]:
-        reads = {tool.name: tool for tool in self._agent.tools if tool.effect == "read"}
-        found = {name: names[name] for name in reads if callable(names.get(name))}
+    def _read_sandbox(self, module: ModuleType, file: str) -> dict[str, Any]:
+        """Only functions that the file itself defines: one that it imports may be the real tool."""
+        reads = [tool.name for tool in self._agent.tools if tool.effect == "read"]
+        named = {name: getattr(module, name, None) for name in reads}
+        functions = {name: each.function if isinstance(each, Tool) else each for name, each in named.items()}
+        found = {name: each for name, each in functions.items() if getattr(each, "__module__", "") == module.__name__}
         if not found:
-            raise unknown("function for a read tool", file, reads, "the sandbox")
+            raise Refused(f"The sandbox {file} defines no function that is named after a read tool: {listed(reads)}.")
         return found
 
     def as_run(self, config: Config) -> Config:

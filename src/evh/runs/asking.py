@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import chain
 
 import msgspec
@@ -13,6 +13,8 @@ from evh.project.files import lock_folder, pretty_json, write_atomic
 from evh.project.hashing import hash_value
 from evh.project.values import MISSING, lookup
 from evh.runs.arms import Arm, Question, check_fields
+from evh.runs.config import MODEL_PROVIDERS
+from evh.runs.inputs import files_read
 from evh.runs.journal import Allowance, Answers, ask, charged, read_journal, run_lock, total_cost, worked
 from evh.runs.planning import Plan
 from evh.runs.run import Run
@@ -51,7 +53,10 @@ def ask_all(plan: Plan, arm: Arm, allowed: Allowance) -> Run:
         if plan.project.has(Run, plan.run_id):  # The process that we waited for made it.
             return plan.project.load(Run, plan.run_id)
         write_atomic(folder / STARTED, pretty_json(plan.describe()))
-        arrived = ask(folder / ARRIVED, f"Running {plan.arm}", arm, questions(plan, arm), keys, held, allowed)
+        with ExitStack() as watching:
+            read = {} if plan.config.provider in MODEL_PROVIDERS else watching.enter_context(files_read(plan.project))
+            arrived = ask(folder / ARRIVED, f"Running {plan.arm}", arm, questions(plan, arm), keys, held, allowed)
+        plan.read = {path: digest for run in plan.alike for path, digest in run.read.items()} | read
         own = {each.key: each for each in arrived}
         answers = own | held | worked(arrived)
         if plan.standing and plan.standing.statuses.get("failed") == sum(answers[k].status == "failed" for k in keys):
@@ -69,7 +74,7 @@ def reusable(plan: Plan) -> Answers:
         return {}
     stopped = [run for run in unfinished_runs(plan.project) if run.answers_hash == plan.answers_hash]
     journals = (read_journal(run.folder / ARRIVED) for run in stopped if run.name != plan.run_id)
-    return worked(chain(*journals, _outputs(plan.runs, plan.answers_hash)))
+    return worked(chain(*journals, _outputs(plan.alike, plan.answers_hash)))
 
 
 def _outputs(runs: Iterable[Run], answers_hash: str) -> Iterator[Output]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from heapq import nsmallest
 from pathlib import Path
@@ -14,6 +14,7 @@ from evh.project.hashing import draw, hash_value
 from evh.project.manifests import NAME_BYTES
 from evh.runs.adapters import Adapter
 from evh.runs.config import Config
+from evh.runs.inputs import unchanged
 from evh.runs.journal import Allowance, total_cost
 from evh.runs.run import Run, Scoring
 from evh.runs.scores import make_scorer, score_run
@@ -34,6 +35,7 @@ class Plan:
     repeats: int = 1
     limit: int | None = None
     fresh: bool = False
+    read: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit >= self.dataset.items:
@@ -59,6 +61,12 @@ class Plan:
         return self.project.load_all(Run)
 
     @cached_property
+    def alike(self) -> list[Run]:
+        """The finished runs of the same system, whose answers may be reused."""
+        same = [] if self.fresh else [run for run in self.runs if run.answers_hash == self.answers_hash]
+        return [run for run in same if unchanged(self.project, run.read)]
+
+    @cached_property
     def previous(self) -> Run | None:
         same = (self.arm, self.dataset.name, self.limit)
         return next((run for run in reversed(self.runs) if (run.arm, run.dataset.name, run.limit) == same), None)
@@ -67,7 +75,7 @@ class Plan:
     def standing(self) -> Run | None:
         """The arm's latest run, if it is this very one."""
         run = self.previous
-        return run if run and run.request_hash == self.request_hash and not self.fresh else None
+        return run if run in self.alike and run and run.request_hash == self.request_hash else None
 
     @property
     def finished(self) -> Run | None:
@@ -94,6 +102,7 @@ class Plan:
             answers_hash=self.answers_hash,
             request_hash=self.request_hash,
             commit=_commit(self.project.root),
+            read=self.read,
             repeats=self.repeats,
             limit=self.limit,
         )

@@ -32,6 +32,7 @@ class Run(Manifest, kw_only=True):
     answers_hash: str  # all that decides an answer; runs that share it can reuse each other's
     request_hash: str  # all that decides the run
     commit: str | None = None
+    read: dict[str, str] = msgspec.field(default_factory=dict)  # the project's files that its calls read, with hashes
     repeats: int = 1
     limit: int | None = None  # set when the run is partial
     items: int = 0

@@ -1,6 +1,7 @@
 """Running an arm on a dataset."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import chain
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from evh.labels import Labels, find_labels
 from evh.project import Project, Refused
 from evh.project.hashing import hash_value
 from evh.project.progress import note
-from evh.project.yamlfiles import dump_yaml, read_yaml
+from evh.project.yamlfiles import dump_yaml
 from evh.runs.adapters import Adapter
 from evh.runs.arms import Arm, PythonArm
 from evh.runs.asking import ask_all, clear_leftovers
@@ -148,17 +149,31 @@ def arm_from_capture(
 
 
 def record_arms(
-    project: Project, dataset: Dataset, configs: Mapping[str, Config], labels: Labels | None
+    project: Project,
+    dataset: Dataset,
+    configs: Mapping[str, Config],
+    labels: Labels | None,
+    may_replace: Callable[[Run], bool] = lambda _: True,
 ) -> list[Result]:
-    """Write recorded configs over one capture, and run them. No judge is asked, and a refusal writes nothing."""
+    """Write recorded configs over one capture, and run them. No judge is asked, and a refusal writes nothing.
+
+    A config is replaced only if it is just as it was written for a run, so nothing that a person typed is lost.
+    """
+
+    def written(config: Config) -> bytes:
+        return dump_yaml(as_written(project, config))
+
     with project.batch():
-        for name, config in configs.items():
-            path = config_path(project, name)
-            for taken in filter(lambda each: each.is_file(), (path, path.with_suffix(".yml"))):
-                if not isinstance(written := read_yaml(taken), dict) or written.get("provider") != "recorded":
-                    raise Refused(f"The name {name!r} is taken by {project.relative(taken)}.", "Choose another name.")
-            project.write_file(path, dump_yaml(as_written(project, config)))
         plans = [_recorded_plan(project, name, config, dataset, labels) for name, config in configs.items()]
+        for plan in plans:
+            path, new = config_path(project, plan.arm), written(plan.config)
+            earlier = (run for run in plan.runs if run.arm == plan.arm and run.config.recording and may_replace(run))
+            ours = chain([new], (written(run.config) for run in earlier))
+            for taken in (path, path.with_suffix(".yml")):
+                if taken.is_file() and taken.read_bytes() not in ours:
+                    hint = "Choose another name, or remove that file."
+                    raise Refused(f"The name {plan.arm!r} is taken by {project.relative(taken)}.", hint)
+            project.write_file(path, new)
         return [Result(run, plan.score(run)) for plan, run in zip(plans, _replay(plans), strict=True)]
 
 

@@ -154,8 +154,9 @@ def _keep(draft: Draft, scoring: Scoring, name: str, batches: Iterable[list[Scor
 def _headline(run: Run, dataset: Dataset, spec: ScorerSpec, values: list[float | None]) -> Estimate:
     layout = Layout.of(run, dataset)
     means = layout.means(values)
-    if dataset.picked or not layout.whole:
-        means = [means[at] for at in dict.fromkeys(layout.positions) if not dataset.keys.picked[at]]
+    if dataset.picked or run.partial:
+        positions = dict.fromkeys(layout.positions) if run.partial else range(dataset.items)
+        means = [means[at] for at in positions if not dataset.keys.picked[at]]
     return mean_score(run, spec, means)
 
 

@@ -42,7 +42,8 @@ def _equality(form: Callable[[Any], str]) -> Measure:
             return RIGHT
         given = form(answer)
         # A list in a file reads as several accepted answers, but an arm may be meant to give that very list.
-        return RIGHT if given in map(form, accepts) or (type(answer) is list and given == form(accepts)) else WRONG
+        whole = parse_json(answer) if type(answer) is str and answer.startswith("[") else answer
+        return RIGHT if given in map(form, accepts) or (type(whole) is list and form(whole) == form(accepts)) else WRONG
 
     return measure
 

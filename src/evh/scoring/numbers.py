@@ -4,7 +4,7 @@ import re
 from fractions import Fraction
 from typing import Any
 
-from evh.project.values import as_text
+from evh.project.values import PLAIN_DIGITS, as_text
 
 _NUMBER = re.compile(
     r"""(?:(?<![\w)])(?P<sign>[-−])[$€£]?|(?<![\w.])|(?<=[^\W\da-zA-Z_]))
@@ -20,7 +20,7 @@ _LONGEST = 1000  # digits; a model that runs on can write more than Python will 
 
 def number_in(value: Any, *, only: bool) -> Fraction | int | None:
     """The last number in a text, exactly. With `only`, a text with several numbers has none."""
-    text = as_text(value).strip()
+    text = as_text(value).translate(PLAIN_DIGITS).strip()
     if text.isdecimal() and len(text) < _LONGEST:
         return int(text)
     if _DECIMAL_COMMA.fullmatch(text):

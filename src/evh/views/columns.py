@@ -41,6 +41,7 @@ class Facts(msgspec.Struct):
     decisions: list[str | int | None] = []
     costs: list[float | None] = []
     latencies: list[float | None] = []
+    rulings: dict[int, dict[int, list[Any]]] = {}  # of an agent: by line, then by call, what its gate made of each try
 
 
 class Column:
@@ -147,6 +148,9 @@ class Column:
                 for at, output in enumerate(outputs):
                     if output.status in OUR_FAILURES:
                         keys[at], costs[at] = None, output.cost or 0.0
+            for line, output in enumerate(outputs, len(facts.decisions)):
+                if output.tool_calls and "verdict" in output.tool_calls[0]:
+                    facts.rulings[line] = _rulings(output.tool_calls)
             facts.decisions += keys
             facts.costs += costs
             facts.latencies += [each.latency for each in outputs]
@@ -176,6 +180,13 @@ class Column:
         """For each item; MISSING where there is none. Only an adapter's `same` needs them all."""
         found = [each.output for each in self.run.lines("outputs", Output)]
         return [MISSING if at is None else found[at] for at in self.typical_lines]
+
+
+def _rulings(calls: list[dict[str, Any]]) -> dict[int, list[Any]]:
+    found: dict[int, list[Any]] = {}
+    for call in calls:
+        found.setdefault(hash(as_text([call.get("name"), call.get("arguments")])), []).append(call.get("verdict"))
+    return found
 
 
 def _same_code(a: Adapter | None, b: Adapter | None) -> bool:

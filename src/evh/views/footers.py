@@ -45,7 +45,8 @@ def footers(grid: Grid, positions: Sequence[int], *, classes: bool = True) -> li
 
 
 def _held(column: Column, positions: Sequence[int]) -> Sequence[int]:
-    return positions if column.layout.whole else [each for each in positions if column.layout.lines(each)]
+    """A partial run drew its items at random. Any other run that lacks an item should have had it."""
+    return positions if not column.run.partial else [each for each in positions if column.layout.lines(each)]
 
 
 def _footer(grid: Grid, number: int, fair: Sequence[int], picked: Sequence[int], classes: bool) -> Footer:
@@ -55,6 +56,8 @@ def _footer(grid: Grid, number: int, fair: Sequence[int], picked: Sequence[int],
     clusters = grid.clusters and at(grid.clusters, positions)
     mean = mean_score(column.run, column.primary, at(scores, positions), clusters)
     faults = Counter(filter(None, at(marks.faults, lines)))
+    if not column.layout.whole:
+        faults += Counter("missing" for each in positions if not column.layout.lines(each))
     return Footer(
         name=column.name,
         run=column.run.name,
@@ -94,7 +97,7 @@ def _pair(grid: Grid, number: int, positions: Sequence[int]) -> Paired:
         shared = [each for each in shared if labels[each]]  # These were never to be scored, so they overturn nothing.
     if spec.model:
         faults, lines = other.marks(other.primary, grid.labels).faults, other.layout.lines
-        shared = [each for each in shared if faults[lines(each)[0]] != "nothing_to_judge"]
+        shared = [each for each in shared if not any(faults[line] == "nothing_to_judge" for line in lines(each))]
     return pair(
         at(grid.scores[0], shared),
         at(grid.scores[number], shared),

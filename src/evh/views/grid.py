@@ -19,6 +19,8 @@ from evh.stats import decide
 from evh.views.columns import Column
 from evh.views.shapes import Subject
 
+_NO_FIELDS = "It has none. `evh eval` keeps a column as a field with --field COLUMN."
+
 
 class Grid:
     def __init__(
@@ -77,7 +79,7 @@ class Grid:
                     values += map(read, rows)
             for name, values in new.items():
                 if name not in self.dataset.fields and all(value is MISSING for value in values):
-                    raise unknown("field", name, self.dataset.fields, f"the dataset {self.dataset.name!r}")
+                    raise unknown("field", name, self.dataset.fields, f"the dataset {self.dataset.name!r}", _NO_FIELDS)
             columns.update(new)
         return [columns[name] for name in names]
 

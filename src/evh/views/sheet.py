@@ -33,6 +33,7 @@ class Inspector:
         if selection.limit < 0 or selection.offset < 0:
             raise Refused("The number of rows cannot be negative.")
         grid, scorer = self.grid, self.grid.scorer
+        self._check_margin()
         sliced, matched = self.slice(selection.where), self.matching(selection)
         if selection.where not in self._footers:
             self._footers[selection.where] = footers(grid, sliced)
@@ -115,6 +116,15 @@ class Inspector:
         if len(members) > MOST_GROUPS:
             raise Refused(f"The field {field!r} has {len(members):,} values, and --by shows at most {MOST_GROUPS}.")
         return [Group(k, len(members[k]), footers(self.grid, members[k], classes=False)) for k in _in_order(members)]
+
+    def _check_margin(self) -> None:
+        margin, scorer = self.grid.subject.margin, self.grid.scorer
+        bounds = margin and scorer and (scorer.bounds or (self._is_share() and (0, 1)))
+        if margin and bounds and margin >= bounds[1] - bounds[0]:
+            raise Refused(
+                f"A margin of {margin:g} spans every score from {bounds[0]:g} to {bounds[1]:g}, so any arm would pass.",
+                "A margin is in the score's own units: two points of a share is 0.02.",
+            )
 
     def _is_share(self) -> bool:
         if (scorer := self.grid.scorer) is None or scorer.lower_wins:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import combinations
+from operator import ne
 from typing import Any
 
 import msgspec
@@ -43,11 +44,11 @@ class Signals:
 
     @cached_property
     def disagree(self) -> list[bool]:
-        return self._any_differ((0, other) for other in range(1, len(self._grid.columns)))
+        return self._decided_otherwise([(0, other) for other in range(1, len(self._grid.columns))])
 
     @cached_property
     def split(self) -> list[bool]:
-        return self._any_differ(combinations(range(1, len(self._grid.columns)), 2))
+        return self._decided_otherwise(list(combinations(range(1, len(self._grid.columns)), 2)))
 
     @cached_property
     def unlabelled(self) -> list[bool]:
@@ -74,6 +75,17 @@ class Signals:
                 seen[name] |= values
         columns = zip(seen.items(), self._grid.fields(list(seen)), strict=True)
         return {name: _each_distinct(values, known.issuperset) for (name, known), values in columns}
+
+    def _decided_otherwise(self, pairs: list[tuple[int, int]]) -> list[bool]:
+        """Two agents also differ when the gate allowed a call for one and denied the same call for the other."""
+        flags = list(self._any_differ(pairs))
+        for a, b in ((self._grid.columns[a], self._grid.columns[b]) for a, b in pairs):
+            if a.facts.rulings and b.facts.rulings:
+                for at, (x, y) in enumerate(zip(a.typical_lines, b.typical_lines, strict=True)):
+                    if x in a.facts.rulings and y in b.facts.rulings:
+                        ours, theirs = a.facts.rulings[x], b.facts.rulings[y]
+                        flags[at] |= any(any(map(ne, ours[call], theirs[call])) for call in ours.keys() & theirs)
+        return flags
 
     def _any_differ(self, pairs: Iterable[tuple[int, int]]) -> list[bool]:
         if not (wanted := list(pairs)):

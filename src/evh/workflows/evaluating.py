@@ -24,6 +24,7 @@ from evh.project.manifests import check_name, name_from
 from evh.project.progress import note
 from evh.project.tables import match_column, open_table, table_format
 from evh.project.values import MISSING, lookup
+from evh.runs import Run
 from evh.runs.config import Config, Recording, with_scorer
 from evh.runs.runner import record_arms
 from evh.scoring import ScorerSpec
@@ -97,9 +98,13 @@ def evaluate(
         labels = _labels(project, items, capture, scorers) if expected else None
         arms = _baseline_first(_recordings(source, capture, outputs, figures), baseline)
         configs = {name: Config(provider="recorded", scorers=scorers, recording=each) for name, each in arms.items()}
-        runs = [result.run for result in record_arms(project, items, configs, labels)]
+        runs = [result.run for result in record_arms(project, items, configs, labels, partial(_is_ours, project))]
         grid = Grid(project, items, runs, Subject(margin=margin, cluster_by=cluster_by), labels)
         return Inspector(grid).sheet(Selection(limit=limit))
+
+
+def _is_ours(project: Project, run: Run) -> bool:
+    return project.has(Dataset, run.dataset.name) and MADE_BY in project.load(Dataset, run.dataset.name).tags
 
 
 def _several(columns: Columns) -> list[str]:
@@ -114,6 +119,8 @@ def _outputs(source: _File, given: Columns | Mapping[str, str], score_from: list
     for word in _several(given):
         name, equals, column = word.partition("=")
         name = check_name(name, "arm") if equals else name_from(word)
+        if equals and not column:
+            raise Refused(f"--output {word} names no column.", "Write NAME=COLUMN.")
         if name in outputs:
             raise Refused(f"Two outputs are named {name!r}.", "Give each a name of its own: --output NAME=COLUMN")
         outputs[name] = column if equals else word
