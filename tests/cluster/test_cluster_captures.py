@@ -6,10 +6,12 @@ from pathlib import Path
 
 import psutil
 import pytest
+import s3fs
 
 from evh.captures import Capture, capture, check_capture
 from evh.project import Refused, cluster
 from evh.project.executor import LocalPool
+from evh.project.tables import open_table, read_text, remote
 
 from support.captures import FORMATS, ids, ledger, small_shards, stored, write_table
 from support.clusters import SECRET, free_ports
@@ -80,14 +82,24 @@ def test_a_local_pool_reads_a_bucket_too(project, store):
 
 @pytest.mark.parametrize("suffix", ["jsonl", "jsonl.gz", "csv"])
 def test_only_kept_records_travel_back(project, store, dask, monkeypatch, suffix):
-    from evh.project.tables import remote
-
     url, opened, real = upload(store, logs(suffix)), set(), remote.open_url
-    monkeypatch.setattr(remote, "open_url", lambda path: opened.add(path) or real(path))
+    monkeypatch.setattr(remote, "open_url", lambda path, size: opened.add(path) or real(path, size))
     results = on_each_result(monkeypatch, lambda _: None)
     made = capture(suffix.removesuffix(".gz"), {"path": url}, sample_rate=0.05, scheduler=dask.address)
     assert pickle.dumps(results).count(b"text ") == made.kept > 0
     assert opened == {f"{url}/0.{suffix}"}  # to see how its dates are written
+
+
+def test_a_shard_of_an_object_takes_one_request(store, monkeypatch):
+    data = b"".join(b'{"id": %d, "body": "%s"}\n' % (at, b"x" * 1000) for at in range(9000))
+    store.pipe_file("logs/large.jsonl", data)
+    table, requests, fetch = open_table("s3://logs/large.jsonl"), [], s3fs.S3File._fetch_range
+    shards = list(table.shards(3 << 20))
+    monkeypatch.setattr(s3fs.S3File, "_fetch_range", lambda *args: requests.append(args) or fetch(*args))
+    assert b"".join(block for shard in shards for block in table.blocks(shard)) == data
+    assert len(requests) == len(shards) == 3
+    assert read_text("s3://logs/large.jsonl").encode() == data
+    assert len(requests) < 15
 
 
 def test_killing_a_worker_changes_nothing(project, store, dask, monkeypatch):

@@ -34,6 +34,9 @@ class SchedulerLost(Refused):
     """The scheduler went away, and all the work that it held."""
 
 
+class _WorkersDied(Refused): ...
+
+
 class Cluster:
     """An executor whose workers need evh and the source's packages, and nothing of the project."""
 
@@ -56,7 +59,9 @@ class Cluster:
         None means that its worker died, before or after it made the call.
         """
         claim = f"evh-claim-{uuid4().hex}"
-        result: Result | None = self._result(self._submit(function, job, claim))
+        result: Result | None = None
+        with suppress(_WorkersDied):
+            result = self._result(self._submit(function, job, claim))
         with suppress(OSError, RuntimeError, CancelledError):  # The result stands even if the scheduler has just gone.
             distributed.Event(claim, self._client).clear()
         return result
@@ -67,7 +72,7 @@ class Cluster:
 
             return cluster_worker.perform(cluster_worker.Order(*order))
 
-        order = Order(self._version, self._code, cloudpickle.dumps((function, job)), claim)
+        order = Order(self._version, self._code, pack((function, job)), claim)
         with self._connected():
             return self._client.submit(perform, tuple(order), key=f"evh-{uuid4().hex}")
 
@@ -75,7 +80,7 @@ class Cluster:
         try:
             outcome: Outcome = pickle.loads(self._wait(future))
         except distributed.KilledWorker:
-            raise Refused("Several workers died on the same job, perhaps for lack of memory.") from None
+            raise _WorkersDied("Several workers died on the same job, perhaps for lack of memory.") from None
         except ImportError as error:
             raise Refused(f"A worker cannot run evh: {error}.", f"Install evh {self._version} there.") from None
         for text in outcome.notes:
@@ -108,6 +113,11 @@ class Cluster:
                 raise
             hint = "Start it again, then repeat the command."
             raise SchedulerLost(f"The connection to the scheduler at {self._address} was lost.", hint) from None
+
+
+def pack(value: object) -> bytes:
+    """A pickle that may hold local functions and modules."""
+    return bytes(cloudpickle.dumps(value))
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """A project's own Python files: finding those that one needs, and running them on a machine that lacks them."""
 
 import ast
-import importlib.util
 import os
 import sys
 import tempfile
@@ -50,7 +49,7 @@ class Code:
             sys.path[:0] = [base + folder for folder in self.folders]
             try:
                 for name, path in self.modules.items():
-                    _load(name, Path(base + path))
+                    _load(name, Path(path), base + path)
                 yield
             finally:
                 for name in [name for name, module in list(sys.modules.items()) if _comes_from(module, base)]:
@@ -58,13 +57,12 @@ class Code:
                 sys.path[:] = [folder for folder in sys.path if not folder.startswith(base)]
 
 
-def _load(name: str, path: Path) -> None:
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec
-    assert spec.loader
-    sys.modules[name] = importlib.util.module_from_spec(spec)
+def _load(name: str, path: Path, copy: str) -> None:
+    """Under the name and path that it has at home, by which pickles and error messages know it."""
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = copy
     try:
-        spec.loader.exec_module(sys.modules[name])
+        exec(compile(Path(copy).read_bytes(), path, "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
         hint = (
             "Workers get the project's Python files that it imports. Install its packages there, and its other files."

@@ -9,7 +9,7 @@ from typing import IO, Any
 from evh.project.errors import Refused, missing_extra
 from evh.project.urls import without_secrets
 
-_REQUEST_BYTES = 2 << 20
+_LEAST_BYTES, _MOST_BYTES = 320 << 10, 20 << 20  # of one request
 
 
 def find(url: str) -> tuple[list[str], bool]:
@@ -26,14 +26,18 @@ def find(url: str) -> tuple[list[str], bool]:
     return [site + name for name in files], folder and bool(listing)
 
 
-def open_url(url: str) -> IO[bytes]:
-    return io.BufferedReader(_Ranges(url), _REQUEST_BYTES)
+def open_url(url: str, expected: int = 0) -> IO[bytes]:
+    return io.BufferedReader(_Ranges(url, expected))
 
 
 class _Ranges(io.RawIOBase):
-    """A remote file, whose failures are refusals that name it."""
+    """A remote file, whose failures are refusals that name it.
 
-    def __init__(self, url: str) -> None:
+    Requests are slow to start, so each asks for all that is `expected`, or else for more the longer the reading lasts.
+    """
+
+    def __init__(self, url: str, expected: int) -> None:
+        self._expected, self._held, self._start, self._at, self._run = expected, memoryview(b""), 0, 0, 0
         system, path = _locate(url)
         with _explained(url):
             self._url, self._file = url, system.open(path, "rb", cache_type="none")
@@ -45,12 +49,24 @@ class _Ranges(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        with _explained(self._url):
-            return int(self._file.seek(offset, whence))
+        self._at = offset + (self._file.size if whence == io.SEEK_END else self._at if whence == io.SEEK_CUR else 0)
+        return self._at
 
     def readinto(self, buffer: Any) -> int:
+        if not 0 <= self._at - self._start < len(self._held):
+            self._fetch(len(buffer))
+        data = self._held[self._at - self._start :][: len(buffer)]
+        buffer[: len(data)] = data
+        self._at += len(data)
+        return len(data)
+
+    def _fetch(self, needed: int) -> None:
+        self._run = self._run + len(self._held) if self._at == self._start + len(self._held) else 0
+        ahead = self._expected - self._run + _LEAST_BYTES if self._expected else 3 * self._run
         with _explained(self._url):
-            return int(self._file.readinto(buffer))
+            self._file.seek(self._at)
+            data = self._file.read(max(needed, _LEAST_BYTES, min(ahead, _MOST_BYTES)))
+        self._start, self._held = self._at, memoryview(data)
 
 
 def _locate(url: str) -> tuple[Any, str]:

@@ -53,10 +53,10 @@ def stored_size(path: StrPath) -> int:
         return file.seek(0, os.SEEK_END)
 
 
-def open_file(path: StrPath) -> IO[bytes]:
-    """A file's bytes as they are stored."""
+def open_file(path: StrPath, expected: int = 0) -> IO[bytes]:
+    """A file's bytes as they are stored. `expected` says how many will be read in one run, if that is known."""
     if is_url(path):
-        return remote.open_url(os.fspath(path))
+        return remote.open_url(os.fspath(path), expected)
     if not os.path.exists(path):
         raise Refused(f"There is no file {path}.")
     if not os.path.isfile(path):
@@ -103,7 +103,8 @@ class Text(msgspec.Struct, frozen=True):
 
     def blocks(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         """Blocks of whole lines, with any byte-order mark. A line past the limit is cut just beyond it."""
-        with open_unpacked(self.path) as file:
+        expected = end - start if end else 0
+        with open_unpacked(self.path) if self.size is None else open_file(self.path, expected) as file:
             if self.encoding != "utf-8" or self.old_mac:
                 yield from self._converted(file)
                 return
