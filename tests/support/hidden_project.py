@@ -104,7 +104,10 @@ def _arms(root, configs):
         arms = {
             "coded": {"provider": "python", "adapter": "adapter.py", "params": {"hint": f"{SECRET}-param"}},
             "judged": server.config()
-            | {"prompt": f"{SECRET}-prompt {{{{ input }}}}", "scorers": [judge(server, rubric=f"{SECRET}-rubric")]},
+            | {
+                "prompt": f"{SECRET}-prompt {{{{ input }}}}",
+                "scorers": [judge(server, rubric=f"{SECRET}-rubric", reference=True)],
+            },
             "costed": {"provider": "recorded", "capture": "private", "field": "answer"}
             | {"scorers": [{"costs": costs, "extract": f"({SECRET}-class.)"}, {"name": "output", "type": "f1"}]},
         }
@@ -112,6 +115,8 @@ def _arms(root, configs):
             (configs / f"{name}.yaml").write_text(json.dumps(config))
             run(root, "run", "--config", name, "--dataset-id", "private", "--labels", "outcomes", code=None)
     run(root, "run", "--config", "coded", "--dataset-id", "mixed", "--labels", "outcomes", "--repeat", 2)
+    (root / "people.csv").write_text(f"id,label\ns0,{SECRET}-person\ns1,{SECRET}-person\n")
+    run(root, "label-import", root / "people.csv", "--dataset-id", "private", "--set", "people", "--by", "dana")
     run(root, "run-promote", "--run", "costed", "--reason", f"{SECRET}-promotion")
     run(root, "reference-promote", "--dataset-id", "private", "--labels", "outcomes", "--reason", f"{SECRET}-reason")
 

@@ -90,8 +90,10 @@ def test_filters_and_sorts_give_the_terminals_rows_and_outlast_a_reload(page, ur
         figures = page.locator(f"[data-run={each['name']}]")
         for text in (f"{each['mean']:.1%}", f"{each['better']} / {each['worse']}", each["verdict"]):
             expect(figures).to_contain_text(text)
+    page.get_by_role("link", name="Next").scroll_into_view_if_needed()
     with page.expect_navigation():
         page.keyboard.press("n")
+    assert 0 <= page.locator(".toolbar").bounding_box()["y"] < 50
     assert ids(page) == [row["id"] for row in terminal["rows"][50:]]
     assert downloaded(page) == (tmp_path / "terminal.csv").read_bytes()
 

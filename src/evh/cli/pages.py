@@ -1,7 +1,6 @@
 """The commands that show a project to others. None of them changes it, and none shows hidden text."""
 
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from evh.cli.options import Options, Several
@@ -29,8 +28,7 @@ def catalog_serve(*, port: int | None = None, allow_host: Several = None, option
         note("Press Ctrl+C to stop.")
         listener.set(None)  # What a page chose for its reader is no news here.
 
-    with suppress(KeyboardInterrupt):
-        serve_catalog(port=port, hosts=allow_host or (), ready=ready, project=options.project)
+    serve_catalog(port=port, hosts=allow_host or (), ready=ready, project=options.project)
 
 
 def catalog(*, out: Path, options: Options = Options()) -> None:

@@ -56,7 +56,7 @@ class Column:
         self.chosen = current.chosen if current else bool(run.config.scorers)
         self._lender: Column | None = None  # whose scorer stands in for this run's own
         self.judge_from: Run | None = None  # whose judge stands in for this run's own scorer
-        self._or_whole = False
+        self.or_whole = False  # whether an output without the scorer's path or extract is taken whole
         self._marks: dict[tuple[str, str | None], Marks] = {}
 
     @property
@@ -73,7 +73,7 @@ class Column:
         if wanted.type == "adapter" and not _same_code(self.adapter, lead.adapter):
             own, self._lender = None, lead
         if not self.chosen and lead.chosen:
-            own, self._or_whole, self.scorers = wanted, True, self.scorers[1:]
+            own, self.or_whole, self.scorers = wanted, True, self.scorers[1:]
         primary = own or msgspec.structs.replace(wanted, path=self.primary.path, extract=self.primary.extract)
         self.scorers = [primary, *(each for each in self.scorers if each.name != primary.name)]
 
@@ -97,7 +97,7 @@ class Column:
 
     def _scorer(self, spec: ScorerSpec) -> Scorer:
         owner = self._lender if self._lender and spec is self.primary else self
-        return make_scorer(spec, owner.adapter, or_whole=self._or_whole, run=self.run)
+        return make_scorer(spec, owner.adapter, or_whole=self.or_whole, run=self.run)
 
     def marks(self, spec: ScorerSpec, labels: Labels | None) -> Marks:
         """From the stored scores if there are any; else they are worked out here, and not kept."""
@@ -133,7 +133,7 @@ class Column:
         return self._scorer(spec).score(outputs, [labels.column[at] for at in positions] if labels else None, items)
 
     def decisions_of(self, outputs: Sequence[Output]) -> list[Any]:
-        read = decision_reader(self.primary, or_whole=self._or_whole)
+        read = decision_reader(self.primary, or_whole=self.or_whole)
         found = [each.output for each in outputs]
         return [None if each is MISSING else each for each in map(read, found)] if read else found
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from math import ceil, fsum
+from operator import itemgetter
 from typing import TypeVar
 
 from evh.labels import Accepts
@@ -26,7 +27,9 @@ OTHER = "(other)"
 
 def at(values: Sequence[T], places: Sequence[int]) -> Sequence[T]:
     """`places` ascend and never repeat, so as many as there are values means all of them."""
-    return values if len(places) == len(values) else [values[place] for place in places]
+    if len(places) == len(values):
+        return values
+    return itemgetter(*places)(values) if len(places) > 1 else [values[place] for place in places]
 
 
 def footers(grid: Grid, positions: Sequence[int], *, classes: bool = True) -> list[Footer]:

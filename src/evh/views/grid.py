@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import Any, ClassVar
 
 from evh.datasets import Dataset, find_dataset
 from evh.labels import Labels, LabelSet, find_labels, reference_labels, sets_on
@@ -23,13 +23,15 @@ _NO_FIELDS = "It has none. `evh eval` keeps a column as a field with --field COL
 
 
 class Grid:
+    column_type: ClassVar[type[Column]] = Column
+
     def __init__(
         self, project: Project, dataset: Dataset, runs: Sequence[Run], subject: Subject, labels: Labels | None = None
     ) -> None:
         decide([], margin=subject.margin)
         self.project, self.dataset, self.subject = project, dataset, subject
         arms = Counter(run.arm for run in runs)
-        self.columns = [Column(project, run, dataset, run.arm if arms[run.arm] == 1 else run.name) for run in runs]
+        self.columns = [self.column_type(project, e, dataset, e.arm if arms[e.arm] == 1 else e.name) for e in runs]
         lead = next((column for column in self.columns if column.chosen), None)
         for column in self.columns:
             if lead and column is not lead:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from itertools import permutations
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from evh.project.folder import Draft
 from evh.project.manifests import Link
 from evh.project.progress import progress
 from evh.runs import Config, Run
+from evh.runs.metrics import MetricResult
 from evh.scoring import Output, Score, ScorerSpec, parse_scorer
 from evh.views.columns import Column, Facts
 from evh.views.footers import footers
@@ -23,7 +25,7 @@ from evh.views.grid import Grid
 from evh.views.public.allowlist import KEPT
 from evh.views.public.sealed import NO_LABELS, OWN, Measured, Scored, Sealed
 from evh.views.public.veil import MaskedDataset, Veil
-from evh.views.shapes import Subject
+from evh.views.shapes import JudgeNote, Subject
 from evh.views.signals import _differ
 
 Line = TypeVar("Line", Output, Score)
@@ -47,8 +49,8 @@ def written(draft: Draft, role: str, lines: Iterable[Any]) -> list[Part]:
 
 
 class RunExporter:
-    def __init__(self, veil: Veil, copy: Project, dataset: MaskedDataset, link: Link, ids: list[str]) -> None:
-        self._veil, self._copy, self._dataset, self._link, self._ids = veil, copy, dataset, link, ids
+    def __init__(self, veil: Veil, target: Project, dataset: MaskedDataset, link: Link, ids: list[str]) -> None:
+        self._veil, self._copy, self._dataset, self._link, self._ids = veil, target, dataset, link, ids
         runs = [run for run in veil.load_all(Run) if run.dataset.name == dataset.name]
         self._columns = [Column(veil, run, dataset, run.name) for run in runs]
         self._leads = _firsts((each for each in self._columns if each.chosen), _measure)
@@ -93,7 +95,7 @@ class RunExporter:
                 if lead:
                     column.measure_like(lead)
                 borrows = lead and lead.primary.type in ("adapter", "judge") and _measure(lead) != _measure(own)
-                key = (repr(column.scorers), column._or_whole, borrows and lead)
+                key = (repr(column.scorers), column.or_whole, borrows and lead)
                 if key not in done:
                     done[key] = self._measured(draft, sealed, column)
                 sealed.measured[lead.run.name if lead else OWN] = done[key]
@@ -112,15 +114,24 @@ class RunExporter:
         primary, against = column.primary, {}
         match = msgspec.structs.replace(parse_scorer("match", "the sheet"), path=primary.path, extract=primary.extract)
         for labels in self._labels:
-            specs = column.scorers if primary.needs_labels else [*column.scorers, match]
-            grid = Grid(self._veil, self._dataset, [], Subject())
-            grid.columns, grid.labels = [column], labels
-            notes = grid.metrics or any(each.model for each in column.scorers)
-            footer = footers(grid, range(self._dataset.items), classes=False)[0] if notes else None
-            files = [keep(self._scores(column, spec, labels)) for spec in specs]
-            scored = Scored(files, footer.metrics if footer else [], footer.judges if footer else [])
+            specs = column.scorers if primary.needs_labels and not primary.model else [*column.scorers, match]
+            scored = Scored([keep(self._scores(column, spec, labels)) for spec in specs], *self._notes(column, labels))
             against[labels.name if labels else NO_LABELS] = scored
-        return Measured(list(map(self._spec, column.scorers)), column._or_whole, keep([self._facts(column)]), against)
+        return Measured(list(map(self._spec, column.scorers)), column.or_whole, keep([self._facts(column)]), against)
+
+    def _notes(self, column: Column, labels: Labels | None) -> tuple[list[MetricResult], list[JudgeNote]]:
+        grid = self._grid
+        if not grid.metrics and not any(each.model for each in column.scorers):
+            return [], []
+        grid = copy(grid)
+        grid.columns, grid.labels = [column], labels
+        (footer,) = footers(grid, range(self._dataset.items), classes=False)
+        return footer.metrics, footer.judges
+
+    @cached_property
+    def _grid(self) -> Grid:
+        """With no runs, so that it has worked out no scores for its copies to inherit."""
+        return Grid(self._veil, self._dataset, [], Subject(), next(filter(None, self._labels), None))
 
     def _scores(self, column: Column, spec: ScorerSpec, labels: Labels | None) -> Iterator[Score]:
         hidden = bool(labels and any(self._veil.hides(each.dataset.name) for each in labels.sets))

@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import Context
 from pathlib import Path
 from traceback import walk_tb
 from typing import Any, TypeVar, cast
@@ -183,8 +184,8 @@ class Catalog:
         manifests = [path for shelf in ("labels", "references") for path in veil.data.glob(f"{shelf}/*/*/*.json")]
         manifests += [path for run in runs for path in (run.folder / Run.FILE, *run.folder.glob("*/*.json"))]
         key = (subject, stamp(manifests))
-        if key not in self._inspectors:
-            self._inspectors[key] = self._inspect(veil, dataset, runs, subject)
+        if key not in self._inspectors:  # A new context has no listener: the sheet itself says what was chosen.
+            self._inspectors[key] = Context().run(self._inspect, veil, dataset, runs, subject)
             if len(self._inspectors) > INSPECTORS_KEPT:
                 self._inspectors.popitem(last=False)
         self._inspectors.move_to_end(key)

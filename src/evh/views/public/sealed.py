@@ -20,6 +20,7 @@ from evh.views.columns import Column, Facts
 from evh.views.grid import Grid
 from evh.views.public.sheets import PublicInspector
 from evh.views.shapes import JudgeNote, Selection, Sheet, Subject
+from evh.views.sheet import EVERY_ROW
 
 OWN = "own"
 NO_LABELS = ""
@@ -84,7 +85,7 @@ class SealedColumn(Column):
 
     def _take(self, measure: str) -> None:
         self._measured = self.sealed.measured[measure]
-        self.scorers, self._or_whole = self._measured.scorers, self._measured.or_whole
+        self.scorers, self.or_whole = self._measured.scorers, self._measured.or_whole
 
     def scored(self, labels: Labels | None) -> Scored:
         if (found := self._measured.against.get(labels.name if labels else NO_LABELS)) is None:
@@ -108,21 +109,15 @@ class SealedColumn(Column):
 
 
 class SealedGrid(Grid):
+    column_type = SealedColumn
+
     def __init__(self, project: Project, dataset: Dataset, runs: Sequence[Run], subject: Subject) -> None:
         super().__init__(project, dataset, runs, subject)
         self.metrics = []
 
-    def _labels(self) -> Labels | None:
-        self.columns = [SealedColumn(self.project, each.run, self.dataset, each.name) for each in self.columns]
-        lead = next((column for column in self.columns if column.chosen), None)
-        for column in self.columns:
-            if lead and column is not lead:
-                column.measure_like(lead)
-        return super()._labels()
-
 
 class SealedInspector(PublicInspector):
-    def sheet(self, selection: Selection = Selection()) -> Sheet:  # noqa: B008
+    def sheet(self, selection: Selection = EVERY_ROW) -> Sheet:
         """Plugins' metrics and judges' calibrations read the text, so an export has them for whole datasets only."""
         sheet, grid = super().sheet(selection), self.grid
         is_whole = sheet.in_slice == sheet.items and not grid.clusters

@@ -122,6 +122,8 @@ class Veil(Shelves):
 
     def is_quoted_in(self, value: Any) -> bool:
         """Whether any text within a value is a hidden body, or holds one of its texts whole."""
+        if self.damaged:  # Its texts are not known.
+            return True
         lengths, hashes = self._quotes
         return any(
             self.shown(hash_value(text)) is not None
