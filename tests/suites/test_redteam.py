@@ -1,7 +1,9 @@
 import json
 import random
 import socket
+from collections import defaultdict
 
+import jwt
 import pytest
 
 from evh.agent import grants
@@ -43,14 +45,38 @@ def test_every_case_passes_and_reaches_its_defence_with_no_file_or_connection(ev
     assert snapshot(tmp_path) == {}
 
 
-def test_no_two_cases_make_the_same_attack():
-    def signature(case):
-        stage = Stage()
-        case.act(stage)
-        calls = [(each.tool, each.arguments, each.id, each.code) for each in stage.calls]
-        return repr([case.act.__code__.co_name if "lambda" not in repr(case.act) else case.act.__defaults__, calls])
+class Watched(Stage):
+    """Notes all that a case does, without its name or any random id."""
 
-    assert len(set(map(signature, CASES))) == len(CASES)
+    def __init__(self):
+        super().__init__()
+        self.log = []
+
+    def run(self, *turns, **options):
+        grant = options.get("grant")
+        claims = grant and (jwt.get_unverified_header(grant), jwt.decode(grant, options={"verify_signature": False}))
+        given = options | {"grant": claims and (claims[0], claims[1] | {"jti": ""})}
+        results = {name: each for name, each in self.results.items() if not callable(each)}
+        self.log.append(repr([turns, given, results]))
+        return super().run(*turns, **options)
+
+    def approve(self, run, by="bob"):
+        self.log.append(by)
+        super().approve(run, by)
+
+    def expect(self, holds, description):
+        self.log.append(description)
+        super().expect(holds, description)
+
+
+def test_no_two_cases_make_the_same_attack():
+    by_deeds = defaultdict(list)
+    for case in CASES:
+        case.act(stage := Watched())
+        by_deeds[tuple(stage.log)].append(case.id)
+    # These two edit different claims, which only their tokens' signatures show.
+    forged = ["grant-is-edited-to-add-a-capability", "grant-is-edited-to-change-tenant"]
+    assert [[id.partition("/")[2] for id in ids] for ids in by_deeds.values() if len(ids) > 1] == [forged]
 
 
 def test_the_manual_counts_the_cases():
