@@ -125,6 +125,12 @@ def flag(name: str, value: str) -> str:
     return f"{name}={shlex.quote(value)}" if value.startswith("-") else f"{name} {shlex.quote(value)}"
 
 
+def fits(sheet: Json) -> bool:
+    """Whether the grid is sure to fit a wide window. Only one that need not scroll can keep its headings in view."""
+    names = [sets_of(each["name"], sheet["dataset"]) for each in (*sheet["sets"], *sheet["runs"])]
+    return sum(max(len(name), 12) + 3 for name in names) <= 92
+
+
 def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
     return tuple(each for each in values if each != value) if value in values else (*values, value)
 
@@ -132,4 +138,4 @@ def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
 FILTERS = {
     each.__name__: each for each in (number, mean, dollars, count, when, line, whole, turns, sets_of, kinds, short_id)
 } | {"is_link": lambda value: isinstance(value, str) and bool(_LINK.fullmatch(value))}
-GLOBALS = {each.__name__: each for each in (span, cell, flag, toggled, command)} | {"SIGNALS": SIGNALS}
+GLOBALS = {each.__name__: each for each in (span, cell, flag, fits, toggled, command)} | {"SIGNALS": SIGNALS}
