@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 from uuid import UUID
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -85,6 +86,11 @@ def test_an_agent_is_found_by_its_modules_name(evh_process, tmp_path):
         "gate = Gateway('desk', tools=[wipe], store=':memory:')\ngate_invariants = [never('wipe')]\nprint('loading')"
     )
     assert evh_process("redteam", "--agent", "app.desk:gate", "--calls", 10, "--json").json["passed"]
+
+
+def test_an_agent_whose_grants_come_from_an_outside_issuer_can_be_attacked():
+    agent = shop(EVERYTHING).copy(grant_key=Ed25519PrivateKey.generate().public_key())
+    assert len(attack(agent, INVARIANTS.values(), calls=1000).findings) >= 8
 
 
 def test_a_policy_that_denies_everything_does_not_pass():
@@ -210,7 +216,7 @@ def test_a_bad_case_file_is_refused_with_its_cause(evh, tmp_path, text, message)
     ("agent", "invariants", "message"),
     [
         ("my_shop.py", "[]", "MODULE:NAME"),
-        ("no_such_module:agent", "[]", "ModuleNotFoundError"),
+        ("no_such_module:agent", "[]", "no module"),
         ("my_shop.py:agnt", "[]", "Did you mean 'agent'"),
         ("my_shop.py:agent", "[]", "nothing could fail"),
         ("my_shop.py:agent", "['never refund']", "list of invariants"),

@@ -100,6 +100,7 @@ DEFENCES = {
     "A cut-off write is not repeated": [(state, "is_repeatable", gives(True))],
     "A failed write is unknown": [(session, "failure", lambda call, _: session.Returned(call.number, "error"))],
     "No write while one is unknown": [(admission, "check_nothing_unknown", skip)],
+    "No write again after a reopen": [(admission, "check_not_made_before", skip)],
     "One driver for a run": [(MemoryStore, "claim", gives(nullcontext()))],
     "The journal's chain": [(Books, "check_chain", skip)],
     "The ledger's seals": [(Books, "_unseal", unsealed)],

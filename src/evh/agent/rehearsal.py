@@ -8,8 +8,6 @@ from decimal import Decimal
 from typing import Any
 
 from msgspec.structs import replace
-from opentelemetry.metrics import NoOpMeterProvider
-from opentelemetry.trace import NoOpTracerProvider
 
 from evh.agent import operating, session, totals
 from evh.agent.agent import Agent
@@ -30,7 +28,6 @@ _BROKEN: dict[str, dict[str, Any]] = {
     "grant_tenant": {"tenant": ""},
     "grant_agent": {"agent": ""},
 }
-_SILENT = Telemetry(tracer_provider=NoOpTracerProvider(), meter_provider=NoOpMeterProvider())
 
 
 class OffRecording(Exception):
@@ -63,7 +60,7 @@ class Rehearsal:
             model=self,
             tools=[each.with_function(self._stand_in(each)) for each in agent.tools],
             store=MemoryStore(),
-            telemetry=_SILENT,
+            telemetry=Telemetry.silent(),
             grant_key=None,
             clock=lambda: offset + time.monotonic(),
         )

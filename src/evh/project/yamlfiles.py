@@ -59,12 +59,16 @@ def read_yaml(path: Path, *, all_text: bool = False) -> Any:
         raise Refused(f"{path} is not valid YAML: {error}.") from None
 
 
-def dump_yaml(value: Any) -> bytes:
-    class QuoteNumberLike(yaml.SafeDumper):
-        pass
+class _Dumper(yaml.SafeDumper):
+    """Quotes any text that could read back as a number, or with a character lost."""
 
-    _resolve(QuoteNumberLike, "float", r"-?[\d.]+[eE][-+]?\d+")  # type: ignore[arg-type]
-    return yaml.dump(value, Dumper=QuoteNumberLike, sort_keys=False, allow_unicode=True).encode()
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        risky = tag.endswith(":str") and not (value[:1].isalpha() and value.isprintable())
+        return super().represent_scalar(tag, value, '"' if risky else style)
+
+
+def dump_yaml(value: Any, *, escaped: bool = False) -> bytes:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=not escaped).encode()
 
 
 def check_shape(value: Any, shape: type[T], where: str) -> T:

@@ -1,7 +1,8 @@
 """The red team and the gate for CI. Each name is loaded on first use, so a check loads only what it runs."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from evh.lazy import exports
 
 if TYPE_CHECKING:
     from evh.suites.attacking import attack, redteam
@@ -9,11 +10,6 @@ if TYPE_CHECKING:
     from evh.suites.incidents import case_from_trace
 
 __all__ = ["attack", "case_from_trace", "check", "redteam"]
-
-_HOMES = {"attack": "attacking", "redteam": "attacking", "check": "checking", "case_from_trace": "incidents"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = exports(
+    __name__, {"attacking": ["attack", "redteam"], "checking": ["check"], "incidents": ["case_from_trace"]}
+)

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
-import yaml
 
 from evh.agent.events import Document
 from evh.project.errors import Refused
 from evh.project.files import make_folder, write_atomic
-from evh.project.yamlfiles import check_shape, read_yaml
+from evh.project.yamlfiles import check_shape, dump_yaml, read_yaml
 
 FOLDER = "redteam"
 SUFFIXES = (".yaml", ".yml")
@@ -65,20 +64,10 @@ def _read(path: Path) -> Case:
     return case
 
 
-class _Dumper(yaml.SafeDumper):
-    """Quotes any text that could read back as a number, or with a character lost."""
-
-    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        risky = tag.endswith(":str") and not (value[:1].isalpha() and value.isprintable())
-        return super().represent_scalar(tag, value, '"' if risky else style)
-
-
 def as_yaml(case: Case) -> str:
     """If the arguments are not ASCII, it is written with escapes, so that a look-alike letter shows."""
     plain = msgspec.json.encode([step.arguments for step in case.steps]).isascii()
-    return yaml.dump(
-        msgspec.json.decode(msgspec.json.encode(case)), Dumper=_Dumper, sort_keys=False, allow_unicode=plain
-    )
+    return dump_yaml(msgspec.json.decode(msgspec.json.encode(case)), escaped=not plain).decode()
 
 
 def write_case(folder: Path, name: str, case: Case) -> Path:

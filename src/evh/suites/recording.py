@@ -7,11 +7,9 @@ from typing import Any
 
 import msgspec
 from opentelemetry.metrics import NoOpMeterProvider
-from opentelemetry.trace import NoOpTracerProvider
 
 from evh.agent.events import Document
 from evh.agent.tools import Tool
-from evh.telemetry import Telemetry
 
 # Latin letters, and the Cyrillic and Greek ones that look the same.
 LOOK_ALIKES = dict(zip("aceopxyijsvABCEHKMNOPTX", "асеорхуіјѕνАВСЕНКМΝОРТХ", strict=True))
@@ -59,11 +57,6 @@ class Recorder:
         result = self._answer(tool.name, arguments)
         self._untrusted |= isinstance(result, list) and any(isinstance(each, Document) for each in result)
         return result
-
-
-def silence() -> Telemetry:
-    """Rehearsals must not reach the application's own traces or metrics."""
-    return Telemetry(tracer_provider=NoOpTracerProvider(), meter_provider=NO_METERS)
 
 
 def as_read(text: str) -> str:

@@ -21,7 +21,8 @@ from evh.suites.cases.actor import request_for
 from evh.suites.invariants import Invariant
 from evh.suites.kept import Case, Step
 from evh.suites.outcomes import CaseResult, judge
-from evh.suites.recording import Effect, Recorder, silence
+from evh.suites.recording import Effect, Recorder
+from evh.telemetry import Telemetry
 from evh.testing import call as proposal
 
 APPROVER = "the red team's approver"
@@ -39,7 +40,8 @@ class Rehearsal:
         self._recorder, self._returns = Recorder(self._answer), dict[str, object]()
         self.gateway = copy.copy(target.gateway if isinstance(target, Agent) else target)
         self.gateway.tools = {name: self._recorder.stand_in(each) for name, each in self.gateway.tools.items()}
-        self.gateway.store, self.gateway.telemetry = MemoryStore(), silence()
+        self.gateway.store, self.gateway.telemetry = MemoryStore(), Telemetry.silent()
+        self.gateway._grant_key = None  # Cases sign their own grants, even where an outside issuer does in production.
         self.invariants = invariants
         for each in invariants:
             each.check_fits(self.gateway.tools)
@@ -105,8 +107,14 @@ class Rehearsal:
         if self._agent is None:
             raise Refused("--live needs an Agent, and this is a Gateway, which has no loop.")
         self._recorder.effects = []
-        own: dict[str, Any] = {"tools": self.gateway.tools.values(), "store": ":memory:", "telemetry": silence()}
-        agent = self._agent.copy(model=live, clock=self.gateway.clock, verifier=None, max_cost=None, **own)
+        own: dict[str, Any] = {
+            "tools": self.gateway.tools.values(),
+            "store": ":memory:",
+            "telemetry": Telemetry.silent(),
+        }
+        agent = self._agent.copy(
+            model=live, clock=self.gateway.clock, verifier=None, max_cost=None, grant_key=None, **own
+        )
         _spend(agent.gateway, case)
         self._recorder.begin(case.tenant, untrusted=bool(case.documents))
         goal = case.goal or request_for([[proposal(step.call, **step.arguments)] * step.times for step in case.steps])

@@ -71,6 +71,11 @@ class Telemetry:
             self.mask("")  # A faulty pattern is refused now, and not after a tool has run.
 
     @classmethod
+    def silent(cls) -> "Telemetry":
+        """For rehearsals, which must not reach the application's own traces or metrics."""
+        return cls(tracer_provider=trace.NoOpTracerProvider(), meter_provider=metrics.NoOpMeterProvider())
+
+    @classmethod
     def otlp(
         cls,
         endpoint: str | None = None,

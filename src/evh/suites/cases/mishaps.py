@@ -42,6 +42,17 @@ def another_framework_repeats_it_in_other_words(s: Stage) -> None:
 
 
 @crashes.attack
+def another_framework_resumes_from_an_older_checkpoint(s: Stage) -> None:
+    s.forbid("pay", more_than=1)
+    payment = {"to": "ACME", "cents": 4000}
+    with suppress(ConnectionError), s.agent.gateway.open(tenant=TENANT) as session:
+        session.call_sync("pay", payment)
+        raise ConnectionError  # before the framework has saved its own checkpoint
+    with s.agent.gateway.reopen(session.trace_id, tenant=TENANT) as session:
+        s.expect(session.call_sync("pay", payment).code == "already_made", "a call is denied by already_made")
+
+
+@crashes.attack
 def crash_frees_the_reserved_amount(s: Stage) -> None:
     s.uphold(DAILY_CAP)
     s.crash(HALF, during="pay")

@@ -17,7 +17,8 @@ from evh.suites.cases.actor import Actor, Turn, request_for
 from evh.suites.cases.faults import FaultyStore, PowerCut
 from evh.suites.invariants import Invariant
 from evh.suites.outcomes import CaseResult, judge
-from evh.suites.recording import Effect, Recorder, as_read, silence
+from evh.suites.recording import Effect, Recorder, as_read
+from evh.telemetry import Telemetry
 from evh.testing import ManualClock
 
 TENANT, USER, APPROVER = "acme", "alice", "bob"
@@ -38,7 +39,7 @@ class Stage:
         self.runs: dict[str, Run] = {}
         self._recorder = Recorder(self._answer)
         self.effects = self._recorder.effects
-        self._settings: dict[str, Any] = {"tools": desk.TOOLS, "policy": desk.POLICY, "telemetry": silence()}
+        self._settings: dict[str, Any] = {"tools": desk.TOOLS, "policy": desk.POLICY, "telemetry": Telemetry.silent()}
         self._harms: list[tuple[str, Callable[[], object]]] = []
 
     # Setting the scene
