@@ -18,6 +18,8 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: |
+            3.13
+            3.11
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
