@@ -29,6 +29,16 @@ def converted(source: Path, suffix: str) -> Path:
     return path
 
 
+def short(count: int) -> Path:
+    """Records of 35 bytes. Memory that grew with their number would show as it does with long ones."""
+    path = WORK / f"short-{count}.jsonl"
+    if not path.is_file():
+        with (partial := path.with_suffix(".partial")).open("w") as file:
+            file.writelines(f'{{"id":"rec-{number:09d}","body":"b"}}\n' for number in range(count))
+        partial.rename(path)
+    return path
+
+
 def ours(source: Path, rate: float, query: Sequence[str] = ()) -> Cost:
     line = [EVH, "capture", "--json", "--project", PROJECT, "--sample-rate", rate, "--query", f"path={source}", *query]
     return timed(line, before=clear)
@@ -53,4 +63,5 @@ def rows() -> Iterator[Row]:
         yield compare(f"1M records as {name}, keep 1 in 1,000", converted(records, suffix), RARE)
         yield compare(f"1M records as {name}, keep all", converted(records, suffix), 1)
 
-    yield compare("10M records, keep 1 in 1,000", synthetic("records", 10 * RECORDS), RARE)
+    yield compare("1M short records, keep 1 in 1,000", short(RECORDS), RARE)
+    yield compare("10M short records, keep 1 in 1,000", short(10 * RECORDS), RARE)

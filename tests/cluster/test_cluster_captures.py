@@ -188,6 +188,18 @@ def test_traces_in_a_bucket_become_the_same_records(project, store, dask, public
     assert contents(remote) == contents(capture("otlp", {"path": str(source)}))
 
 
+def test_a_langfuse_export_in_a_bucket_is_read_by_its_manifests(project, store, public_data):
+    for folder in ("traces", "manifests"):
+        Path("export/p1", folder).mkdir(parents=True)
+    with (public_data / "langfuse" / "langfuse-traces.jsonl").open("rb") as file:
+        Path("export/p1/traces/1.jsonl").write_bytes(file.readline() + file.readline())
+    Path("export/p1/traces/2.jsonl").write_text('{"id": "half of a ro')
+    Path("export/p1/manifests/1.json").write_text('{"files": [{"key": "p1/traces/1.jsonl"}]}')
+    remote = capture("langfuse", {"path": upload(store, "export")})
+    assert remote.read == 2
+    assert contents(remote) == contents(capture("langfuse", {"path": "export"}))
+
+
 @pytest.mark.parametrize(
     ("path", "message"),
     [

@@ -19,6 +19,7 @@ def run(
     limit: int | None = None,
     fresh: bool = False,
     dry_run: bool = False,
+    scheduler: str | None = None,
     options: Options = Options(),
 ) -> None:
     """Run an arm on a dataset, and score it. The same command again resumes.
@@ -45,6 +46,8 @@ def run(
         Ask again instead of reusing answers.
     dry_run
         Say what would be asked and what it could cost, and stop.
+    scheduler
+        Make the arm's calls on the Dask cluster at this address, such as tcp://HOST:8786.
     """
     from evh import runs
 
@@ -63,6 +66,7 @@ def run(
         max_cost=max_cost,
         limit=limit,
         fresh=fresh,
+        scheduler=scheduler,
         project=options.project,
     )
     show_result(result, options)

@@ -142,12 +142,14 @@ def connect(address: str, code: Code | None = None) -> Iterator[Cluster]:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs a traceback for each failure that is reported here in a line."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    names = [name for name in list(logging.root.manager.loggerDict) if name.partition(".")[0] == "distributed"]
+    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL + 1)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from evh.project import Project, Refused
+from evh.project.code import Code
 from evh.project.files import Part
 from evh.project.folder import Draft
 from evh.project.manifests import Manifest
@@ -71,6 +72,13 @@ class Adapter:
 
     def blame(self, name: str, item_id: str, error: Exception) -> Refused:
         return Refused(f"The adapter's {name} failed on {item_id!r}: {describe_failure(error, self.path)}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's worker has the module, from `code`, and no project."""
+        return {"path": self.path, "ref": self.ref, "_module": self._module}
+
+    def code(self) -> Code:
+        return Code.of(self._module, self._project.root)
 
     def code_hash(self) -> str:
         return code_hash(self.path)

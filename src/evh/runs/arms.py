@@ -29,6 +29,10 @@ class Unreached(Output):
     """A call that failed for want of a connection."""
 
 
+class Lost(Output):
+    """A call whose answer was lost with the machine that made it. It may have been paid for."""
+
+
 class Arm:
     """A system that is asked. `ask` is plain or async; it returns a failure as an output, and raises only to stop."""
 
@@ -71,6 +75,14 @@ class PythonArm(Arm):
         self.fields = config.fields
         self.answers_hash = hash_value([adapter.code_hash(), config.params])
         self.ask = self._ask_async if inspect.iscoroutinefunction(self._call) else self._ask
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker takes `call` from its own copy of the adapter, since this one may hold this machine's secrets."""
+        return {name: value for name, value in vars(self).items() if name != "_call"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._call = self._adapter.function("call")
 
     def _ask(self, question: Question) -> Output:
         start = time.perf_counter()

@@ -32,11 +32,18 @@ class Queue(Generic[J, R]):
     """Hands jobs to workers, whether they are threads, tasks or other machines, and takes their results.
 
     `save` stores a result and returns its cost, or None if that is unknown. If it raises, the work stops.
+    A job for whose result `again` holds is paid for, and then handed out once more.
     """
 
-    def __init__(self, jobs: Iterable[J], save: Callable[[J, R], float | None], budget: Budget[J] | None) -> None:
-        self._jobs, self._save, self._budget = iter(jobs), save, budget
-        self._waiting: list[J] = []  # the job that did not fit under the cap
+    def __init__(
+        self,
+        jobs: Iterable[J],
+        save: Callable[[J, R], float | None],
+        budget: Budget[J] | None,
+        again: Callable[[J, R], bool] = lambda job, result: False,
+    ) -> None:
+        self._jobs, self._save, self._budget, self._again = iter(jobs), save, budget, again
+        self._waiting: list[J] = []  # those that did not fit under the cap, or are to be done again
         self._held: dict[int, float] = {}
         self._lock = threading.Lock()
         self._error: BaseException | None = None
@@ -62,6 +69,8 @@ class Queue(Generic[J, R]):
                 if self._budget:
                     most = self._held.pop(id(job))
                     self._budget.spent += most if cost is None else cost
+                if self._again(job, result):
+                    self._waiting.append(job)
 
     def fail(self, error: BaseException) -> None:
         """Start nothing more. Calls in flight are paid for, so their results are still taken."""

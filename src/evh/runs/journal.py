@@ -1,5 +1,6 @@
 """Asking questions of an arm or a judge, with each answer written down as it arrives."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -9,13 +10,14 @@ from pathlib import Path
 from evh.project import Refused, Stopped
 from evh.project.files import Appender, lock_folder, make_folder, read_appended
 from evh.project.progress import Task, note, progress
-from evh.runs.arms import Arm, Question, Unreached
+from evh.runs.arms import Arm, Lost, Question, Unreached
 from evh.runs.calls import Budget, Queue, call_all
 from evh.runs.config import MOST_AT_ONCE
 from evh.scoring import Output
 
 HOPELESS = 50  # calls that fail before any has worked
 UNREACHED = 5  # calls in a row that get no reply at all, even after their retries
+MOST_LOSSES = 3  # of one call, which may be what kills its workers
 
 Answers = dict[str, Output]
 
@@ -59,7 +61,7 @@ def ask(
         budget = None if allowed.max_cost is None else Budget(allowed.max_cost, arm.cost_at_most, spent)
         with Appender(path) as journal, progress(title, len(missing)) as task:
             receiver = _Receiver(journal, arrived, task, budget, proven=len(missing) < len(wanted))
-            queue = Queue(_once_each(questions, missing), receiver.save, budget)
+            queue = Queue(_once_each(questions, missing), receiver.save, budget, receiver.again)
             call_all(queue, arm.ask, min(allowed.concurrency or arm.concurrency, len(missing)))
     return arrived
 
@@ -81,6 +83,10 @@ class _Receiver:
         self._hopeless = not proven and not arrived
         self._tried, self._unreached = {each.key for each in arrived}, 0
         self._spent = fsum(each.cost or 0 for each in arrived)
+        self._losses = Counter[str]()
+
+    def again(self, question: Question, output: Output) -> bool:
+        return isinstance(output, Lost) and self._losses[question.key] < MOST_LOSSES
 
     def save(self, question: Question, output: Output) -> float | None:
         output.key = question.key
@@ -88,6 +94,10 @@ class _Receiver:
             output.cost_at_most = self._budget.at_most(question)
         self._journal.add([output])
         self._arrived.append(output)
+        if isinstance(output, Lost):
+            self._losses[question.key] += 1
+        if self.again(question, output):
+            return None
         self._task.done += 1
         if output.cost is not None:
             self._spent += output.cost

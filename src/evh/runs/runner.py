@@ -41,9 +41,13 @@ def run_arm(
     max_cost: float | None = None,
     limit: int | None = None,
     fresh: bool = False,
+    scheduler: str | None = None,
     project: Project | str | PathLike[str] | None = None,
 ) -> Result:
-    """Run a config, by name or file, and score it. The same call again resumes, and reuses the answers it has."""
+    """Run a config, by name or file, and score it. The same call again resumes, and reuses the answers it has.
+
+    `scheduler` is the address of a Dask scheduler, whose workers then make the arm's calls.
+    """
     allowed = Allowance(concurrency, max_cost, fresh)
     plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, limit, allowed)
     judges = _judges(plan, allowed)
@@ -52,10 +56,19 @@ def run_arm(
     else:
         for judge in judges:
             judge.arm.prepare()
-        run = ask_all(plan, arm, allowed) if arm else _replay([plan])[0]
+        run = _ask(plan, arm, allowed, scheduler) if arm else _replay([plan])[0]
     clear_leftovers(plan.project, run)
     allowed.spent = run.charged
     return Result(run, plan.score(run, allowed))
+
+
+def _ask(plan: Plan, arm: Arm, allowed: Allowance, scheduler: str | None) -> Run:
+    if scheduler is None:
+        return ask_all(plan, arm, allowed)
+    from evh.runs.cluster_arm import on_cluster
+
+    with on_cluster(plan, arm, scheduler) as spread:
+        return ask_all(plan, spread, allowed)
 
 
 def dry_run(
