@@ -2,17 +2,18 @@
 import asyncio
 import socket
 import time
+from contextlib import suppress
 from email.utils import formatdate
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evh.models import ModelError, ModelUnusable
+from evh.models import ModelError, ModelUnusable, open_model
 from evh.models.failures import read_failure
 
 from support import model_servers as answers
-from support.model_calls import ask, no_vendor_variables, server  # noqa: F401
+from support.model_calls import QUESTION, ask, no_vendor_variables, server  # noqa: F401
 
 TEMPORARY = {
     "429": answers.rate_limited(),
@@ -140,3 +141,13 @@ def test_without_a_usable_retry_after_the_pauses_double_up_to_a_limit(server, pa
 @given(st.text() | st.from_regex(r"\d{1,2} Jan \d{1,30} \d\d:\d\d:\d\d GMT", fullmatch=True))
 def test_no_retry_after_header_gives_an_endless_or_negative_pause(value):
     assert 0 <= (read_failure(429, {"retry-after": value}, "").pause(0) or 0) <= 132
+
+
+def test_calls_just_after_one_that_never_reached_the_server_do_not_wait_again(server):
+    model, tries = open_model(server.spec(retries=2)), []
+    for script in (answers.dropped(), answers.dropped(), "back", answers.dropped()):
+        server.script, server.requests = script, []
+        with suppress(ModelError):
+            asyncio.run(model.complete(QUESTION))
+        tries.append(len(server.requests))
+    assert tries == [3, 1, 1, 3]

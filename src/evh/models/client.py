@@ -1,6 +1,7 @@
 """A model that is reached over an API: its calls, their retries and their cost."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator
 from decimal import Decimal
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ import msgspec
 
 from evh.models import anthropic_api, openai_api
 from evh.models.endpoint import Endpoint
-from evh.models.failures import Failure
+from evh.models.failures import LONGEST_PAUSE, Failure
 from evh.models.interface import ModelError, ModelUnusable, Reply, Request, Usage
 from evh.models.prices import Tariff, listed_tariff, own_tariff
 from evh.models.spec import ModelSpec
@@ -60,7 +61,7 @@ class ApiModel:
         self._settings = {key: value for key, value in given.items() if value is not None} | spec.params
         self._own_tariff = own_tariff(spec.price) if spec.price else None
         self._choices = tuple((key, value) for key, value in spec.params.items() if isinstance(value, str))
-        self._concurrency = concurrency
+        self._concurrency, self._down_until = concurrency, 0.0
         self._open: dict[asyncio.AbstractEventLoop, tuple[Connection, AsyncGenerator[None, None]]] = {}
 
     async def complete(self, request: Request) -> Reply:
@@ -70,10 +71,14 @@ class ApiModel:
         while isinstance(outcome := await (await self._connection()).attempt(body), Failure):
             if outcome.kind == "refused":
                 return Reply(status="refused")
-            if retries == self.spec.retries or (pause := outcome.pause(retries)) is None:
+            down = outcome.unreached and time.monotonic() < self._down_until
+            if down or retries == self.spec.retries or (pause := outcome.pause(retries)) is None:
+                if outcome.unreached and not down:  # The calls that follow need not each wait to learn the same.
+                    self._down_until = time.monotonic() + LONGEST_PAUSE
                 raise self._error(outcome, retries)
             await asyncio.sleep(pause)
             retries += 1
+        self._down_until = 0.0
         return self._priced(outcome)
 
     def check_key(self) -> None:
