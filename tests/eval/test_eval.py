@@ -322,3 +322,10 @@ def test_a_name_already_taken_is_refused(evh, wide, project):
     assert "'d' already exists" in evh("eval", "other.csv", *WIDE, "--dataset-id", "d", code=2).err
     assert "mine.yaml" in evh("eval", "other.csv", "--input", "q", "--output", "mine=old", code=2).err
     assert snapshot(project.root) == before
+
+
+@pytest.mark.parametrize(("slip", "first"), [("X", "7"), ("y", "9")])
+def test_the_suggested_command_leads_with_wrong_rows_and_not_with_spellings(evh, project, slip, first):
+    rows = [{"id": n, "q": n, "truth": "x", "old": "xy"[n == 7], "b": slip if n == 9 else "X"} for n in range(30)]
+    said = evh("eval", write_csv("r.csv", rows), *WIDE[:-1], "b").err
+    assert evh(*said.partition("Next: evh ")[2].split(), "--json").json["rows"][0]["id"] == first

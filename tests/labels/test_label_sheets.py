@@ -199,3 +199,50 @@ def test_a_label_is_never_given_to_a_body_or_an_id_that_was_not_shown_beside_it(
     assert "body that was shown" in owner.refusal("label-import", "s.csv", "--dataset-id=v2", "--set=s", "--by=m")
     write_csv("s.csv", [first | {"evh_key": second["evh_key"]}])
     assert "sorted" in owner.refusal(*IMPORT)
+
+
+@pytest.mark.usefixtures("hundred")
+@pytest.mark.parametrize("column", ["label 2", "Label", "my thoughts"])
+def test_work_in_any_column_keeps_a_sheet_from_being_overwritten(evh, owner, column):
+    evh(*SHEET, "--runs", "p")
+    evh(*SHEET, "--runs", "p,q")
+    write_csv("s.csv", [row | {column: "x"} for row in read_csv("s.csv")])
+    assert "someone's work" in owner.refusal(*SHEET)
+
+
+@pytest.mark.usefixtures("hundred")
+class TestVerdicts:
+    def review(self, evh, run, name, label=lambda row: "Pass" if len(row["id"]) > 2 else "fail"):
+        evh(*SHEET, "--runs", run, "--force")
+        fill_in("s.csv", label)
+        return ("label-import", "s.csv", "--set", name, "--by", "maya")
+
+    def test_they_are_compared_only_with_verdicts_on_the_same_run(self, evh):
+        for run, name in (("p", "one"), ("q", "other"), ("p", "two")):
+            evh(*self.review(evh, run, name))
+        pairs = evh("labels", "--json").json["agreement"]
+        assert [(each["first"], each["second"], each["agreed"]) for each in pairs] == [("d/one", "d/two", 1)]
+
+    def test_nothing_is_scored_against_them(self, evh, owner):
+        evh(*self.review(evh, "p", "seen"))
+        assert evh("run", "--config", "q", "--json").json["scoring"]["labels"]["name"] == "d/truth"
+        for words in (["inspect"], ["rescore", "p"], ["reference-promote", "--reason", "r"]):
+            assert "holds verdicts" in owner.refusal(*words, "--labels", "truth,seen")
+        evh("pick", "--item", "r1")
+        assert "none yet" in evh("picks").out
+
+    def test_a_mistyped_one_is_refused_by_its_line(self, evh, owner):
+        words = self.review(evh, "p", "seen", lambda row: "pas" if row["id"] == "r3" else "pass")
+        assert "line 5: 'pas' is not a verdict" in owner.refusal(*words)
+
+    def test_the_same_words_are_answers_if_the_run_answers_in_them(self, evh, owner):
+        evh("run", "--config", owner.python_arm("grader", "def call(item, params): return 'PASS'"))
+        evh(*self.review(evh, "grader", "seen"))
+        assert evh("rescore", "grader", "--labels", "seen", "--json").json["mean"] == 0.9
+
+
+@pytest.mark.usefixtures("hundred")
+@pytest.mark.parametrize(("header", "flag"), [("Ticket,label", "--id"), ("id,Queue", "--label")])
+def test_a_missing_column_names_the_flag_that_chooses_one(owner, header, flag):
+    Path("s.csv").write_text(f"{header}\nr1,x\n")
+    assert flag in owner.refusal(*IMPORT)

@@ -100,3 +100,16 @@ def test_outcomes_are_joined_from_the_newest_partner_in_another_capture(owner):
     assert "go together" in owner.refusal(*words)
     assert "'number'" in owner.refusal(*words, "--join", "issue=nmuber")
     assert "Check --join" in owner.refusal(*words, "--join", "issue=id")
+
+
+def test_a_list_is_not_taken_for_a_regular_expression(owner):
+    owner.dataset("d", [record("a", outcome={"said": "spam"})])
+    refused = owner.rules("d", "- {when: {outcome.said: {matches: [fixed, resolved]}}, label: x}", code=2)
+    assert "one regular expression" in refused.json["error"]
+
+
+def test_a_date_as_a_limit_includes_its_whole_day(owner):
+    times = ["2026-03-01T23:59:59Z", "2026-03-02T00:00:00Z", "2026-03-02T23:59:59Z", "2026-03-03T00:00:00Z"]
+    owner.dataset("d", [record(id, at=at) for id, at in zip("abcd", times, strict=True)])
+    owner.rules("d", "- {when: {created_at: {min: 2026-03-02, max: 2026-03-02}}, label: x}")
+    assert list(owner.labels("d", "rules")) == ["b", "c"]

@@ -123,3 +123,24 @@ def test_of_repeated_tries_the_commonest_labels_and_a_tie_does_not(evh, owner):
     evh("run", "--config", owner.python_arm("arm", source), "--repeat", 4)
     evh("label-from-run", "--run", "arm", "--set", "model")
     assert owner.labels("d", "model") == {"abbb": ["b"]}
+
+
+def test_a_few_labels_of_its_own_do_not_stand_for_a_version_that_another_set_labels(evh, owner):
+    owner.dataset("v1", truths(a="x", b="x"))
+    owner.label("v1")
+    owner.dataset("v2", ["a", "b", *truths(c="y")], "--from", "v1")
+    owner.label("v2", name="extra")
+    done = evh("run", "--config", owner.python_arm("arm", "def call(item, params): return 'y'"), "--dataset-id", "v2")
+    assert "v2/extra, v1/truth" in " ".join(done.err.split())
+    assert "100.0%" not in done.out
+    assert "no labels" in done.out
+
+
+def test_neither_a_models_set_nor_an_empty_one_unseats_the_only_other(evh, owner):
+    owner.dataset("d", truths(a="x", b="y"))
+    owner.label("d")
+    run = ("run", "--config", owner.python_arm("arm", "def call(item, params): return 'y'"), "--json")
+    evh(*run)
+    evh("label-from-run", "--run", "arm", "--set", "model")
+    owner.label("d", "outcome.nothing", "empty")
+    assert evh(*run).json["mean"] == 0.5

@@ -261,6 +261,15 @@ class TestCalibration:
         found = self.calibration(evh)
         assert (found["of_verdicts"], found["agreed"], found["corrected"]["mean"]) == (False, 0.9, pytest.approx(0.8))
 
+    @pytest.mark.parametrize("worded_alike", [0, 15])
+    def test_reference_answers_in_other_words_do_not_calibrate_a_judge(self, evh, server, run, worded_alike):
+        config("code", adapter=answering("f'Please restart {n}'"), scorers=[judge(server)])
+        answers = {n: f"Please restart {n}" if n < worded_alike else f"Restart {n}" for n in range(50)}
+        label("answers", answers, random_sample=True)
+        shown = evh(*RUN[:-1]).out
+        assert self.calibration(evh) is None
+        assert "pass or fail" in squeezed(evh(*shlex.split(shown.partition("To calibrate it: evh")[2])).out)
+
     def test_a_sample_of_an_earlier_version_corrects_nothing(self, evh, run):
         label("answers", dict.fromkeys(range(50), "bug"), random_sample=True)
         later = tickets(evh, 210)["dataset"]

@@ -104,6 +104,8 @@ def label(name, labels, *, run=None, source="person", random_sample=False, datas
     items = find_dataset(project, dataset)
     made = LabelSet(name=f"{dataset}/{name}", dataset=items.link(), source=source, random_sample=random_sample)
     made.made_from = {"run": project.load(Run, run).link()} if run else {}
+    if run and {each.lower() for each in labels.values()} <= {"pass", "fail"}:
+        made.verdicts_on = run
     write_labels(project, made, items, [[labels[n]] if n in labels else None for n in range(items.items)])
 
 

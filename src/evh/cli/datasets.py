@@ -1,5 +1,6 @@
 """Commands for datasets."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,10 +10,12 @@ from cyclopts import Parameter
 from evh.cli.options import Options, Several, pairs
 from evh.cli.terminal import count, say, show_table
 from evh.project.errors import listed
+from evh.project.progress import note
 
 if TYPE_CHECKING:
     from evh.datasets import Dataset
     from evh.datasets.splitting import Split
+    from evh.project.manifests import Link
     from evh.views.listings import DatasetEntry
 
 Parent = Annotated[str | None, Parameter(name="--from")]
@@ -71,7 +74,42 @@ def dataset_from_capture(
         project=options.project,
     )
     show_dataset(made, options)
-    options.suggest("label-from-capture", "--dataset-id", made.name, "--map", "rules.yaml", "--set", "outcomes")
+    _suggest_labelling(made, options)
+
+
+def _suggest_labelling(dataset: "Dataset", options: Options) -> None:
+    """By the rules that were last used on a capture of this kind, else by people."""
+    from evh.captures import Capture
+    from evh.labels import LabelSet
+
+    def kind(capture: "Link | None") -> object:
+        return capture and project.has(Capture, capture.name) and project.load(Capture, capture.name).importer
+
+    project = options.open()
+    ours = kind(dataset.made_from.capture if dataset.made_from else None)
+    for each in reversed(project.load_all(LabelSet)):
+        rules = each.made_from.get("rules")
+        alike = rules and "outcomes" not in each.made_from and kind(each.made_from.get("capture")) == ours
+        if rules and alike and (path := project.root / rules.name).is_file():
+            flags = ("--map", os.path.relpath(path), "--set", each.short_name)
+            options.suggest("label-from-capture", "--dataset-id", dataset.name, *flags)
+            return
+    if ours and not options.json:
+        note("To label it by what came of each record, see: evh label-from-capture --help")
+    options.suggest("label-sheet", "--dataset-id", dataset.name, "--out", "labels.csv")
+
+
+def suggest_reference(dataset: "Dataset", earlier: str, options: Options) -> None:
+    """A new version or split has labels but no reference."""
+    from evh.labels.references import carried_sets
+
+    if options.json:
+        return
+    if names := ",".join(carried_sets(options.open(), dataset, earlier)):
+        reason = f"The labels that came along from {earlier}"
+        options.suggest("reference-promote", "--dataset-id", dataset.name, "--labels", names, "--reason", reason)
+    else:
+        options.suggest("label-sheet", "--dataset-id", dataset.name, "--out", "labels.csv")
 
 
 def dataset_create(
@@ -143,7 +181,7 @@ def dataset_create(
         project=options.project,
     )
     show_dataset(made, options)
-    options.suggest("label-sheet", "--dataset-id", made.name, "--out", "labels.csv")
+    _suggest_labelling(made, options)
 
 
 def dataset_split(
@@ -176,7 +214,7 @@ def dataset_split(
 
     made = split_dataset(dataset, test, by=by, seed=seed, key=key, project=options.project)
     options.show(made, _show_split)
-    options.suggest("run", "--config", "ARM.yaml", "--dataset-id", made.validation.name)
+    suggest_reference(made.validation, made.validation.name.removesuffix("_validation"), options)
 
 
 def _show_split(split: "Split") -> None:

@@ -111,11 +111,20 @@ def evaluate(
         project=options.project,
     )
     options.show(sheet, _show_sheet)
-    signal = ["--disagree"] if sheet.signals["disagree"] else ["--wrong"] if sheet.signals["wrong"] else []
     given = {"--margin": margin, "--cluster-by": cluster_by}
     judging = [word for flag, value in given.items() if value is not None for word in (flag, value)]
     runs = ",".join(run.name for run in sheet.runs)
-    options.suggest("inspect", "--dataset-id", sheet.dataset, "--runs", runs, *signal, *judging)
+    options.suggest("inspect", "--dataset-id", sheet.dataset, "--runs", runs, *_worth_a_look(sheet), *judging)
+
+
+def _worth_a_look(sheet: "Sheet") -> list[str]:
+    """Where there are scores they lead, as answers may differ in ways that the scorer ignores."""
+    disagree = ["--disagree"] if sheet.signals["disagree"] else []
+    if lost := max((run for run in sheet.runs if run.worse), key=lambda run: run.worse or 0, default=None):
+        return [*disagree, "--sort", lost.name]
+    if sheet.signals["wrong"]:
+        return ["--wrong"]
+    return [] if any(run.scored for run in sheet.runs) else disagree
 
 
 def _show_sheet(sheet: "Sheet") -> None:

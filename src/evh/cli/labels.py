@@ -32,6 +32,8 @@ def label_from_capture(
 
     Example: evh label-from-capture --dataset-id alerts_v1 --map rules.yaml --set outcomes
 
+    A rule in that file reads: `- {when: {outcome.state_reason: not_planned}, label: dismiss}`
+
     Parameters
     ----------
     dataset_id
@@ -47,13 +49,18 @@ def label_from_capture(
     join
         F=G: a record's outcome is that of the other capture's record whose G equals its F.
     """
+    from evh.datasets import find_dataset
     from evh.labels import from_capture
 
     made = from_capture.label_from_capture(
         dataset_id, capture, rules, name, outcomes=outcomes, join=join, project=options.project
     )
     show_labels(made, options)
-    options.suggest("arm-from-capture", "--dataset-id", made.dataset.name, "--as", "production", "--field", "output")
+    dataset = find_dataset(options.open(), made.dataset.name)
+    if "output" in dataset.fields:
+        options.suggest("arm-from-capture", "--dataset-id", dataset.name, "--as", "production", "--field", "output")
+    else:
+        options.suggest("inspect", "--dataset-id", dataset.name)
 
 
 def label_sheet(
@@ -91,6 +98,8 @@ def label_sheet(
     force
         Replace it even if someone has written in it.
     """
+    from evh.datasets.picks import login_name
+    from evh.labels.sets import free_name
     from evh.workflows import label_sheets
 
     made = label_sheets.label_sheet(
@@ -104,8 +113,11 @@ def label_sheet(
         force=force,
         project=options.project,
     )
-    options.show(made, lambda _: say(f"Wrote {count(made.rows, 'row')} to {out}. Fill in the column `label`."))
-    options.suggest("label-import", out, "--dataset-id", made.dataset, "--set", "reviewed", "--by", "YOUR_NAME")
+    what = f"a verdict on each output: {' or '.join(made.verdicts)}" if made.verdicts else "the right answer"
+    said = f"Wrote {count(made.rows, 'row')} to {out}. In the column `label`, write {what}."
+    options.show(made, lambda _: say(said, wrap=True))
+    name = free_name(options.open(), made.dataset, "reviewed")
+    options.suggest("label-import", out, "--dataset-id", made.dataset, "--set", name, "--by", login_name() or "me")
 
 
 def label_import(
@@ -149,7 +161,10 @@ def label_import(
         file, dataset_id, name, by=by, id=id, label=label, run=run, encoding=encoding, project=options.project
     )
     show_labels(made, options)
-    options.suggest("labels", "--dataset-id", made.dataset.name)
+    if made.verdicts_on:
+        options.suggest("inspect", "--runs", made.verdicts_on)
+    else:
+        options.suggest("labels", "--dataset-id", made.dataset.name)
 
 
 def label_from_run(*, run: str, name: SetName, dataset_id: str | None = None, options: Options = Options()) -> None:
@@ -200,9 +215,8 @@ def reference_promote(
 
     made = promote_reference(dataset_id, labels, reason=reason, tier=tier, project=options.project)
     names = ", ".join(each.name for each in made.labels)
-    options.show(
-        made, lambda _: say(f"{names} is a {tier} reference for {made.dataset.name}: {count(made.labelled, 'item')}.")
-    )
+    said = f"A {tier} reference for {made.dataset.name}: {names}, on {count(made.labelled, 'item')}."
+    options.show(made, lambda _: say(said, wrap=True))
     options.suggest("inspect", "--dataset-id", made.dataset.name)
 
 
@@ -230,7 +244,7 @@ def _show_sets(listing: "LabelListing", confusion: bool) -> None:
     rows = []
     for each in listing.sets:
         remarks = [f"{tier} reference for {dataset}" for dataset, tier in each.reference_for.items()]
-        remarks += ["random sample"] * each.random_sample
+        remarks += [f"verdicts on {each.verdicts_on}"] * bool(each.verdicts_on) + ["random sample"] * each.random_sample
         source = each.source + (f": {each.by}" if each.by else "")
         rows.append((each.name, source, f"{each.labelled:,} of {each.items:,}", ", ".join(remarks)))
     show_table(("Label set", "Source", "Labelled", "Notes"), rows, right=("Labelled",))
@@ -258,5 +272,6 @@ def _show_confusion(pair: "SetPair", *, whole: bool) -> None:
 def show_labels(made: "LabelSet", options: Options) -> None:
     counts = ", ".join(f"{number:,} {_COUNTS.get(kind, kind)}" for kind, number in made.counts.items() if number)
     summary = f"Label set {made.name} ({made.source}): {counts or count(made.labelled, 'label')}."
+    summary += f" It holds verdicts on {made.verdicts_on}." * bool(made.verdicts_on)
     summary += " It is a random sample." * made.random_sample
     options.show(made.counts | msgspec.to_builtins(made), lambda _: say(summary, wrap=True))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from evh.cli.datasets import show_dataset
+from evh.cli.datasets import show_dataset, suggest_reference
 from evh.cli.options import Options, Several, pairs
 from evh.cli.terminal import count, say
 from evh.project import Refused
@@ -93,7 +93,8 @@ def pick(
 
 def _show_suggestions(found: "Suggestions") -> None:
     for each in found.suggestions:
-        say(f"{each.id}: {'; '.join(each.reasons)}", wrap=True)
+        say(f"{each.id}: {_preview(each.opening)}")
+        say(f"  {'; '.join(each.reasons)}", wrap=True)
     say(f"\nTo pick them:\n{found.command}" if found.command else f"No row of {found.dataset} is left to pick.")
 
 
@@ -179,4 +180,4 @@ def dataset_extend(
         raise Refused("Say what to add, with either --picks or --pick ID.", "See what waits: evh picks")
     made = extend_dataset(parent, dataset_id, picks=pick or None, fieldset=fieldset, project=options.project)
     show_dataset(made, options)
-    options.suggest("labels", "--dataset-id", made.name)
+    suggest_reference(made, parent, options)

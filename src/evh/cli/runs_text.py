@@ -9,6 +9,7 @@ import msgspec
 from evh.cli.figures import FAULTS, Numbers, dollars, judge_lines, metric_line
 from evh.cli.options import Options
 from evh.cli.terminal import console, count, say, table
+from evh.project.errors import command
 
 if TYPE_CHECKING:
     from evh.runs import Result, Scoring
@@ -80,10 +81,16 @@ def _describe(result: "Result", metrics: list["MetricResult"], judges: list["Jud
     facts += [f"{run.reused:,} reused"] * bool(run.reused) + [_spent(run.spent)] * bool(run.config.model)
     say(f"{'Partial run' if run.partial else 'Run'} {run.name} on {run.dataset.name}: {', '.join(facts)}.", wrap=True)
     lines = [line for spec in scoring.scorers for line in _score_lines(scoring, spec, judges)]
+    if scoring.labels is None and any(spec.needs_labels and spec.type != "adapter" for spec in scoring.scorers):
+        lines.append("It has no labels to be scored against; `evh rescore --labels SET` scores it later.")
+    if (picked := run.items - scoring.means[scoring.scorers[0].name].total) > 0:
+        lines.append(f"{count(picked, 'picked item')} left out of these figures")
     for line in (*lines, *map(metric_line, metrics)):
         say(f"  {line}", wrap=True)
-    for command in {judge.rescore for judge in judges if judge.rescore}:
-        say(f"To judge it: {command}")
+    for rescore in {judge.rescore for judge in judges if judge.rescore}:
+        say(f"To judge it: {rescore}")
+    if any(not (judge.calibration or judge.rescore or judge.against) for judge in judges):
+        say(f"To calibrate it: {command('label-sheet', '--runs', run.name, '--sample', 50, '--out', 'review.csv')}")
     if "failed" in run.statuses:
         from evh.scoring import Output
 

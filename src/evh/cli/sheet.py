@@ -107,4 +107,5 @@ def inspect(
         note(f"Wrote {count(result.matched, 'row')} to {csv}.")
     options.show(result, lambda each: show_sheet(each, in_full=bool(item), classes=classes))
     if result.rows and signals:
-        options.suggest("pick", "--dataset-id", result.dataset, f"--item={result.rows[0].id}")
+        target = ("--for", new_vs) if new_vs else ()
+        options.suggest("pick", "--dataset-id", result.dataset, f"--item={result.rows[0].id}", *target)

@@ -78,7 +78,7 @@ def pick(
     named = tuple(dict.fromkeys(project.load(Dataset, each).name for each in _several(targets)))
     positions = dict.fromkeys(map(source.position, _several(items)))
     ids = [source.keys.ids[at] for at in positions]
-    captures, who, time = origin_capture(project, source), by or _user(), now()
+    captures, who, time = origin_capture(project, source), by or login_name(), now()
     lines = [
         Pick(
             action="drop" if drop else "pick",
@@ -107,7 +107,7 @@ def _several(names: Sequence[str]) -> Sequence[str]:
     return [names] if isinstance(names, str) else names
 
 
-def _user() -> str | None:
+def login_name() -> str | None:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.

@@ -1,7 +1,7 @@
 """Labels: unchangeable passes over a dataset that say what is right, and who said so."""
 
 from evh.labels.references import Reference, current_reference, promote_reference, reference_labels
-from evh.labels.sets import Accepts, Labels, LabelSet, aligned, find_labels, sets_on
+from evh.labels.sets import Accepts, Labels, LabelSet, aligned, answer_sets, find_labels, sets_on
 
 __all__ = [
     "Accepts",
@@ -9,6 +9,7 @@ __all__ = [
     "Labels",
     "Reference",
     "aligned",
+    "answer_sets",
     "current_reference",
     "find_labels",
     "promote_reference",

@@ -1,10 +1,11 @@
 """Reference sets: label sets that someone promoted, with a reason."""
 
+from itertools import compress
 from os import PathLike
 from typing import ClassVar, Literal
 
 from evh.datasets import Dataset, find_dataset
-from evh.labels.sets import Labels, find_labels
+from evh.labels.sets import Labels, LabelSet, aligned, answer_sets, find_labels
 from evh.project import Project, Refused
 from evh.project.errors import unknown
 from evh.project.manifests import Link, Manifest
@@ -63,3 +64,15 @@ def current_reference(project: Project, dataset: str) -> Reference | None:
 def reference_labels(project: Project, dataset: Dataset) -> Labels | None:
     reference = current_reference(project, dataset.name)
     return find_labels(project, dataset, ",".join(each.name for each in reference.labels)) if reference else None
+
+
+def carried_sets(project: Project, dataset: Dataset, earlier: str) -> list[str]:
+    """A reference to propose: the sets in that of the dataset `earlier`, then any that label further items."""
+    reference = current_reference(project, earlier)
+    kept = [project.load(LabelSet, each.name) for each in reference.labels] if reference else []
+    names, labelled = [], set[int]()
+    for each in (*kept, *answer_sets(project, dataset)):
+        if further := set(compress(range(dataset.items), aligned(each, dataset))) - labelled:
+            names.append(each.name)
+            labelled |= further
+    return names

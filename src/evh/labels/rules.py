@@ -103,7 +103,9 @@ def _condition(written: Any, where: str, read_at: datetime) -> Test:
 def _operator(name: str, argument: Any, where: str, read_at: datetime) -> Test:
     match name:
         case "matches":
-            search = re.compile(as_text(argument)).search
+            if not isinstance(argument, str):
+                raise ValueError("matches takes one regular expression, in quotes, such as 'fixed|resolved'")
+            search = re.compile(argument).search
             return lambda value: not is_blank(value) and any(search(as_text(each)) for each in _members(value))
         case "exists":
             if (wanted := _BOOLEANS.get(folded(argument))) is None:
@@ -127,7 +129,9 @@ def _members(value: Any) -> list[Any]:
 
 
 def _bound(argument: Any, *, at_least: bool) -> Test:
-    """An inclusive limit on a number or a time."""
+    """An inclusive limit on a number or a time. A date includes its whole day."""
     read: Callable[[Any], Any] = parse_time if re.match(r"\d{4}-\d\d", as_text(argument)) else as_number
     limit = read(argument)
+    if not at_least and re.fullmatch(r"\d{4}-\d\d-\d\d", as_text(argument)):
+        limit += timedelta(days=1) - timedelta.resolution
     return lambda value: not is_blank(value) and bool(read(value) >= limit if at_least else read(value) <= limit)

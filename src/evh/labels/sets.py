@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain, count
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -48,6 +49,7 @@ class LabelSet(Manifest, kw_only=True):
     made_from: dict[str, Link] = msgspec.field(default_factory=dict)  # capture, outcomes, run, rules, file
     how: dict[str, Any] = msgspec.field(default_factory=dict)  # such as the rules themselves
     random_sample: bool = False  # only such a set can correct a judge's bias
+    verdicts_on: str | None = None  # the run whose outputs it judges; then it holds no answers to score against
     agreement: dict[str, Agreement] = msgspec.field(default_factory=dict)  # with each earlier set, by its hash
 
     @property
@@ -60,6 +62,12 @@ def set_name(project: Project, dataset: Dataset, name: str) -> str:
     full = f"{dataset.name}/{check_name(name, LabelSet.NOUN)}"
     project.check_free(LabelSet, full)
     return full
+
+
+def free_name(project: Project, dataset: str, stem: str) -> str:
+    """A name to suggest for a new set: reviewed, then reviewed_2."""
+    names = chain([stem], (f"{stem}_{number}" for number in count(2)))
+    return next(name for name in names if not project.has(LabelSet, f"{dataset}/{name}"))
 
 
 def write_labels(
@@ -76,7 +84,8 @@ def write_labels(
     if label_set.labelled < dataset.items:
         labelled = {digest for digest, accepts in zip(hashes, column, strict=True) if accepts}
         kept = [at for at in kept if hashes[at] in labelled]
-    label_set.agreement = {each.hash: agree(aligned(each, dataset), column) for each in project.load_all(LabelSet)}
+    alike = [each for each in project.load_all(LabelSet) if each.verdicts_on == label_set.verdicts_on]
+    label_set.agreement = {each.hash: agree(aligned(each, dataset), column) for each in alike}
     note = (notes or {}).get
     with project.draft(LabelSet, label_set.name) as draft:
         part = draft.part("labels")
@@ -130,6 +139,12 @@ def sets_on(project: Project, dataset: Dataset) -> list[LabelSet]:
     return [each for each in every if each.dataset.name == dataset.name or any(aligned(each, dataset))]
 
 
+def answer_sets(project: Project, dataset: Dataset) -> list[LabelSet]:
+    """The sets that could be a dataset's truth: people's, then rules', newest first. A model's only if it has none."""
+    sets = [each for each in reversed(sets_on(project, dataset)) if each.labelled and not each.verdicts_on]
+    return [each for source in ("person", "rule") for each in sets if each.source == source] or sets
+
+
 class Labels:
     """One set, or several joined by commas with the earlier winning, as the truth for one dataset."""
 
@@ -151,7 +166,13 @@ class Labels:
 
 def find_labels(project: Project, dataset: Dataset, name: str) -> Labels:
     """SET is the dataset's own, else the one of that name that labels its items. DATASET/SET is exact."""
-    return Labels([_find_set(project, dataset, each.strip()) for each in name.split(",")], dataset)
+    sets = [_find_set(project, dataset, each.strip()) for each in name.split(",")]
+    if verdicts := next((each for each in sets if each.verdicts_on), None):
+        raise Refused(
+            f"{verdicts.name} holds verdicts on the outputs of {verdicts.verdicts_on}, and not the right answers.",
+            "It checks that arm's judge without being named.",
+        )
+    return Labels(sets, dataset)
 
 
 def _find_set(project: Project, dataset: Dataset, name: str) -> LabelSet:

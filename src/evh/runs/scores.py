@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from evh.datasets import Dataset
-from evh.labels import Labels, LabelSet, aligned, reference_labels, sets_on
+from evh.labels import Labels, LabelSet, aligned, answer_sets, reference_labels
 from evh.project import Project, Refused
 from evh.project.errors import listed
 from evh.project.folder import Draft
@@ -15,9 +15,8 @@ from evh.project.progress import note, progress
 from evh.runs.adapters import Adapter
 from evh.runs.journal import Allowance, run_lock
 from evh.runs.layout import Layout
-from evh.runs.run import Run, Scoring, current_scoring, scorings
+from evh.runs.run import Run, Scoring, current_scoring
 from evh.scoring import Output, Score, Scorer, ScorerSpec, parse_scorer
-from evh.scoring.measures import normal
 from evh.stats import Estimate, estimate
 
 if TYPE_CHECKING:
@@ -37,32 +36,26 @@ def make_scorer(spec: ScorerSpec, adapter: Adapter | None, *, or_whole: bool = F
 
 
 def default_labels(project: Project, dataset: Dataset) -> Labels | None:
-    """The dataset's reference set, else its only set. People's verdicts on a run are no answers, and do not count."""
+    """The dataset's reference set, else its only set. Its own stands alone unless another labels more of its items."""
     if reference := reference_labels(project, dataset):
         note(f"Scoring against the reference set, {reference.name}.")
         return reference
-    sets = [each for each in sets_on(project, dataset) if not _are_verdicts(project, each, dataset)]
-    sets = [each for each in sets if each.dataset.name == dataset.name] or sets
+    sets = answer_sets(project, dataset)
+    own = [each for each in sets if each.dataset.name == dataset.name]
     if len(sets) == 1:
-        note(f"Scoring against the only label set, {sets[0].name}.")
+        note(f"Scoring against the {sets[0].source} set {sets[0].name}.")
         return Labels(sets, dataset)
+    if len(own) == 1 and all(_replaces(own[0], each, dataset) for each in sets):
+        note(f"Scoring against the dataset's own set, {own[0].name}.")
+        return Labels(own, dataset)
     if sets:
-        note(f"Several sets label this dataset; choose with --labels: {listed([each.name for each in sets])}.")
+        names = [each.name for each in sets]
+        note(f"Several sets label this dataset; choose with --labels, or join them with commas: {listed(names)}.")
     return None
 
 
-def _are_verdicts(project: Project, people: LabelSet, dataset: Dataset) -> bool:
-    link = people.made_from.get("run")
-    if people.source != "person" or link is None or not project.has(Run, link.name):
-        return False
-    judged = scorings(project, project.load(Run, link.name))
-    return any(spec.model and in_words_of(spec, people, dataset) for each in judged for spec in each.scorers)
-
-
-def in_words_of(judge: ScorerSpec, people: LabelSet, dataset: Dataset) -> bool:
-    """Whether every label is one of a judge's verdicts."""
-    choices = {*map(normal, judge.verdicts)}
-    return all(normal(label) in choices for accepts in aligned(people, dataset) for label in accepts or ())
+def _replaces(own: LabelSet, other: LabelSet, dataset: Dataset) -> bool:
+    return own.short_name == other.short_name or own.labelled >= sum(map(bool, aligned(other, dataset)))
 
 
 def score_batches(run: Run, dataset: Dataset, scorer: Scorer, labels: Labels | None) -> Iterator[list[Score]]:

@@ -5,19 +5,20 @@ from collections.abc import Sequence
 import msgspec
 
 from evh.datasets import find_dataset
-from evh.labels import LabelSet, aligned, find_labels
+from evh.labels import Accepts, LabelSet, aligned, find_labels
 from evh.project import Project
 from evh.project.errors import command
 from evh.project.values import MISSING
 from evh.runs import Result, Run
 from evh.runs.layout import mean_of_known
-from evh.runs.scores import in_words_of
-from evh.scoring import Output, Scorer, ScorerSpec
+from evh.scoring import Output, Scorer, ScorerSpec, decision_reader
 from evh.scoring.measures import normal
 from evh.stats import Estimate, agreement, prediction_powered
 from evh.views.columns import Column
 from evh.views.grid import Grid
 from evh.views.shapes import Calibration, JudgeNote, Subject
+
+CLOSED_SET = 0.9  # of a run's answers must be labels, or a mismatch may be just another wording
 
 
 def judge_notes(grid: Grid, column: Column, positions: Sequence[int]) -> list[JudgeNote]:
@@ -52,10 +53,9 @@ def _calibration(grid: Grid, column: Column, spec: ScorerSpec, positions: Sequen
 def _against(
     grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet, positions: Sequence[int]
 ) -> Calibration | None:
-    of_verdicts, marks = (
-        "run" in people.made_from and in_words_of(spec, people, grid.dataset),
-        column.marks(spec, grid.labels),
-    )
+    words = {normal(label) for accepts in aligned(people, grid.dataset) for label in accepts or ()}
+    of_verdicts = "run" in people.made_from and words <= {*map(normal, spec.verdicts)}
+    marks = column.marks(spec, grid.labels)
     theirs = (_verdicts if of_verdicts else _rightness)(grid, column, spec, people)
     lines = [line for line in column.layout.lines_of(positions) if theirs.get(line) is not None]
     both = [(theirs[line], marks.scores[line]) for line in lines if not marks.faults[line]]
@@ -95,16 +95,25 @@ def _verdicts(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) ->
 
 def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -> dict[int, float | None]:
     """By line: the best score where the run gave an answer that the set accepts, else the worst."""
-    if spec.against or (spec.reference and grid.labels and people in grid.labels.sets):  # The judge saw these.
+    judge_saw_them = spec.reference and grid.labels and people in grid.labels.sets
+    if spec.against or people.verdicts_on or judge_saw_them:
         return {}
     accepts, positions = aligned(people, column.dataset), column.layout.positions
     lines = [line for line, at in enumerate(positions) if accepts[at]]
     match = Scorer(ScorerSpec(name="match", type="match", path=spec.path, extract=spec.extract))
-    scores = match.score(column.run.take("outputs", lines, Output), [accepts[positions[line]] for line in lines])
-    if "run" in people.made_from and not any(each.right for each in scores):  # verdicts, in another judge's words
+    outputs = column.run.take("outputs", lines, Output)
+    if not _answers_in_labels(spec, outputs, accepts):
         return {}
+    scores = match.score(outputs, [accepts[positions[line]] for line in lines])
     ends = min(spec.verdicts.values()), max(spec.verdicts.values())
     return {line: ends[each.right] for line, each in zip(lines, scores, strict=True) if each.right is not None}
+
+
+def _answers_in_labels(spec: ScorerSpec, outputs: list[Output], column: Sequence[Accepts | None]) -> bool:
+    read = decision_reader(spec, or_whole=True) or (lambda value: value)
+    labels = {normal(read(label)) for accepts in column for label in accepts or ()}
+    known = [normal(read(each.output)) in labels for each in outputs if each.status == "ok"]
+    return sum(known) >= CLOSED_SET * len(known)
 
 
 def _corrected(

@@ -52,6 +52,7 @@ class SetEntry(msgspec.Struct, kw_only=True):
     counts: dict[str, int]
     made_from: dict[str, str]
     random_sample: bool
+    verdicts_on: str | None  # a run
     reference_for: dict[str, str]  # dataset -> tier
 
 
@@ -156,7 +157,8 @@ def list_label_sets(dataset: str | None = None, *, project: ProjectLike = None) 
     pairs = [
         SetPair(first.name, second.name, *msgspec.structs.astuple(found))
         for first, second in combinations(sets, 2)
-        if (found := _agreement(first, second, datasets[second.dataset.name])).items
+        if first.verdicts_on == second.verdicts_on
+        and (found := _agreement(first, second, datasets[second.dataset.name])).items
     ]
     return LabelListing(entries, pairs)
 
@@ -199,7 +201,7 @@ def list_picks(
 def _labels_of(project: Project, picks: list[Pick]) -> list[list[PickLabel]]:
     found: list[list[PickLabel]] = [[] for _ in picks]
     ids, hashes = [each.id for each in picks], [each.sha256 for each in picks]
-    for label_set in project.load_all(LabelSet) if picks else ():
+    for label_set in (each for each in project.load_all(LabelSet) if picks and not each.verdicts_on):
         for labels, accepts in zip(found, labels_for(label_set, ids, hashes), strict=True):
             if accepts:
                 labels.append(PickLabel(label_set.name, label_set.source, accepts))

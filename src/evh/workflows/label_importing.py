@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
 from os import PathLike
@@ -22,8 +22,12 @@ from evh.project.spreadsheets import uncell
 from evh.project.tables import match_column, read_rows
 from evh.project.values import as_key, as_text, is_blank, lookup, parse_json
 from evh.runs import Run, find_runs
+from evh.scoring.measures import normal
+from evh.views.columns import Column
+from evh.workflows.label_sheets import judges_words
 
 NEARLY_ALL = 0.95  # Rows that people skip are the hard ones, so a sample with more gaps is no longer random.
+USUAL_VERDICTS = (["pass", "fail"], ["correct", "incorrect"])
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,4})?")
 _LOOKS_LIKE_LIST = re.compile(r'\[\s*".*|\[.*,.*\]', re.DOTALL)
@@ -65,6 +69,8 @@ def import_labels(
     made.made_from = {"file": Link(project.relative(path), hash_file(path))}
     if judged := _judged_run(project, dataset, run, {each.run for each in items.origins}):
         made.made_from["run"] = judged.link()
+        if _are_verdicts(path, [row for row in rows if row.accepts], _scales(project, dataset, judged)):
+            made.verdicts_on = judged.name
     if len(draws := {(each.size, each.seed) for each in items.origins}) == 1 and (drawn := draws.pop())[0]:
         made.how = {"sample": drawn[0], "seed": drawn[1]}
         made.random_sample = _is_the_sample(dataset, labelled, drawn[0], drawn[1])
@@ -88,7 +94,7 @@ def _rows(path: Path, id: str, label: str, encoding: str | None) -> Iterator[_Ro
             labels = [each for each in names if further.fullmatch(each.strip())]
             layouts[names] = others, labels or list(filter(None, [match_column(label, names)]))
             if not any(others[:2]):
-                raise unknown("column", id, names, f"{path}, line {line}")
+                raise _no_column(id, names, f"{path}, line {line}", "--id")
         others, labels = layouts[names]
         try:
             accepts = [answer for each in labels for answer in _answers(lookup(row, each))]
@@ -98,7 +104,12 @@ def _rows(path: Path, id: str, label: str, encoding: str | None) -> Iterator[_Ro
         key, item_id, remark = (each and lookup(row, each) for each in others)
         yield _Row(line, key, item_id, remark, list({as_text(each): each for each in accepts}.values()))
     if layouts and not any(labels for _, labels in layouts.values()):
-        raise unknown("column", label, dict.fromkeys(name for names in layouts for name in names), str(path))
+        raise _no_column(label, dict.fromkeys(name for names in layouts for name in names), str(path), "--label")
+
+
+def _no_column(name: str, known: Iterable[str], where: str, flag: str) -> Refused:
+    error = unknown("column", name, known, where)
+    return Refused(error.message, f"Name it with {flag}. {error.hint}")
 
 
 def _answers(value: Any) -> Accepts:
@@ -183,6 +194,29 @@ def _judged_run(project: Project, dataset: Dataset, name: str | None, shown: set
         return run
     start = shown.pop() if len(shown) == 1 else None
     return next((run for run in project.load_all(Run) if run.hash.startswith(start)), None) if start else None
+
+
+def _scales(project: Project, dataset: Dataset, run: Run) -> list[list[str]]:
+    """The words of verdicts on a run: its judges', and the usual ones unless the run itself answers in them."""
+    said = {normal(each) for each in set(Column(project, run, dataset, run.arm).facts.decisions)}
+    return judges_words(project, run) + [words for words in USUAL_VERDICTS if said.isdisjoint(words)]
+
+
+def _are_verdicts(path: Path, rows: list[_Row], scales: list[list[str]]) -> bool:
+    """One mistyped verdict must not turn them all into answers."""
+    strays = {
+        tuple(words): [row for row in rows if not {*map(normal, words)}.issuperset(map(normal, row.accepts))]
+        for words in scales
+    }
+    words, others = min(strays.items(), key=lambda each: len(each[1]), default=((), rows))
+    if 0 < len(others) < len(rows) / 2:
+        label = ", ".join(map(as_text, others[0].accepts))
+        raise Refused(
+            f"{path}, line {others[0].line}: {label[:60]!r} is not a verdict, as most of the labels are.",
+            f"Write {' or '.join(words)}, or leave it blank. "
+            f"If the labels are the right answers, give no --run and delete the column {sheets.KEY}.",
+        )
+    return not others
 
 
 def _is_the_sample(dataset: Dataset, labelled: set[int], size: int, seed: int) -> bool:

@@ -1,5 +1,6 @@
 """Writing a sheet for people to label."""
 
+import re
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
@@ -14,13 +15,15 @@ from evh.project.errors import unknown
 from evh.project.spreadsheets import Columns, cell, table_bytes, write_csv
 from evh.project.tables import read_rows
 from evh.project.values import is_blank
-from evh.runs import find_runs
+from evh.runs import Run, find_runs, scorings
 from evh.views.grid import Grid
 from evh.views.shapes import Selection, Subject
 from evh.views.sheet import Inspector
 from evh.views.sheet_csv import input_columns, output_column
 
 Which = Literal["all", "unlabelled", "disagree"]
+
+_FILLED = re.compile(rf"{sheets.ID}|input|field: .*|link|.*: output|{sheets.KEY}")  # the columns that evh fills
 
 
 class LabelSheet(msgspec.Struct):
@@ -29,6 +32,7 @@ class LabelSheet(msgspec.Struct):
     rows: int
     runs: list[str]
     random_sample: bool  # whether it will count as one, once nearly every row is labelled
+    verdicts: list[str]  # the words to write, if it shows one run that has a judge
 
 
 def label_sheet(
@@ -69,7 +73,15 @@ def label_sheet(
         run=shown[0].hash[: sheets.RUN_DIGITS] if len(shown) == 1 else None,
     )
     write_csv(path, table_bytes(positions, lambda some: _columns(grid, some, str(origin))))
-    return LabelSheet(str(path), grid.dataset.name, len(positions), [run.name for run in shown], bool(fair))
+    scales = judges_words(project, shown[0]) if len(shown) == 1 else []
+    names = [run.name for run in shown]
+    return LabelSheet(str(path), grid.dataset.name, len(positions), names, bool(fair), scales[0] if scales else [])
+
+
+def judges_words(project: Project, run: Run) -> list[list[str]]:
+    """The verdicts of each judge that a run has had, the latest first."""
+    specs = [spec for each in reversed(scorings(project, run)) for spec in each.scorers]
+    return [list(spec.verdicts) for spec in (*specs, *run.config.scorers) if spec.model]
 
 
 def _grid(project: Project, dataset: str | None, runs: Sequence[str], items: Which) -> Grid:
@@ -87,7 +99,7 @@ def _check_target(path: Path, force: bool) -> None:
         return
     try:
         untouched = all(
-            sheets.KEY in row and is_blank(row.get(sheets.LABEL)) and is_blank(row.get(sheets.NOTE))
+            sheets.KEY in row and all(is_blank(value) or _FILLED.fullmatch(name) for name, value in row.items())
             for _, row in read_rows(path)
         )
     except Refused:

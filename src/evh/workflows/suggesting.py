@@ -22,6 +22,7 @@ CANDIDATES = 2000  # the rows with most signals, among which the unlike ones are
 COMPARED = 4000  # items of the target that they are compared with
 MOST = 500
 TEXT_READ = 4000  # characters of each body
+OPENING = 200
 SLOTS = 2048  # that words are hashed into
 LEAST_NOVELTY = 0.01  # so that signals still rank rows whose words are all alike
 
@@ -33,6 +34,7 @@ class Suggestion(msgspec.Struct):
     signals: list[str]
     novelty: float  # from 0, the words of an item in the target or suggested above, to 1, none of them
     reasons: list[str]
+    opening: str  # of its body, on one line
 
 
 class Suggestions(msgspec.Struct):
@@ -67,7 +69,8 @@ def suggest_picks(
         reasons = [_reason(inspector, name, at, item) for name in signals]
         if novelty >= 0.5 or not reasons:
             reasons.append(f"its words are {novelty:.0%} unlike the nearest other item's")
-        found.append(Suggestion(item.id, signals, round(novelty, 2), reasons))
+        opening = " ".join(as_text(item.body)[:OPENING].split())
+        found.append(Suggestion(item.id, signals, round(novelty, 2), reasons, opening))
     ids = [each.id for each in found]
     named = [f"--item={each}" for each in ids] if any(each.startswith("-") for each in ids) else ["--item", *ids]
     words = ["pick", "--dataset-id", grid.dataset.name, *named, *(["--for", target] if target else [])]
