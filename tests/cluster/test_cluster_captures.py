@@ -1,7 +1,9 @@
+import gc
 import json
 import os
 import pickle
 import sys
+import weakref
 from pathlib import Path
 
 import psutil
@@ -78,6 +80,22 @@ def test_a_local_pool_reads_a_bucket_too(project, store):
         assert contents(capture("jsonl", {"path": url}, executor=LocalPool(2))) == contents(
             capture("jsonl", {"path": "logs"})
         )
+
+
+def test_a_pools_processes_leave_their_parents_connections_alone(store):
+    store.pipe_file("logs/one.txt", b"one")
+    assert read_text("s3://logs/one.txt") == "one"
+    PARENTS[:] = [weakref.ref(remote._locate("s3://logs")[0])]
+    assert list(LocalPool(2).map(parents_store_survives, range(4))) == [True] * 4
+
+
+PARENTS = []
+
+
+def parents_store_survives(_):
+    gc.unfreeze()
+    gc.collect()
+    return PARENTS[0]() is not None
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "jsonl.gz", "csv"])

@@ -1,5 +1,6 @@
 """Running one function over many jobs, here or on a pool. A cluster's client can stand in for the pool."""
 
+import gc
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -77,5 +78,6 @@ def _follow_parent() -> None:
             parent.join()
             os._exit(1)
 
+    gc.freeze()  # The parent's garbage may hold its connections, which are not this process's to close.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -11,6 +11,9 @@ from evh.project.urls import without_secrets
 
 _LEAST_BYTES, _MOST_BYTES = 320 << 10, 20 << 20  # of one request
 
+# fsspec forgets its file systems in a forked child, which would then close connections that its parent still uses.
+_in_use: set[object] = set()
+
 
 def find(url: str) -> tuple[list[str], bool]:
     """The files that a URL stands for, and whether it is a folder."""
@@ -84,6 +87,7 @@ def _locate(url: str) -> tuple[Any, str]:
             if url.startswith("s3"):
                 raise missing_extra("s3", f"Reading {url}") from None
             raise
+    _in_use.add(system)
     return system, path
 
 
