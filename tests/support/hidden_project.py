@@ -96,11 +96,16 @@ def _traces(root, secrets, opens):
     return agent_run(root, f"{SECRET}-goal", *made)
 
 
+def _model(seen):
+    is_judging = len(seen.body["messages"]) > 1
+    return f"{SECRET}-judge\n{verdict(seen, 'pass')}" if is_judging else f"{SECRET}-person"
+
+
 def _arms(root, configs):
     (configs / "adapter.py").write_text(ADAPTER)
     (configs / "helper.py").write_text("def answer(body):\n    return f'I read {body}'\n")
     costs = {f"{SECRET}-class{n}": {f"{SECRET}-class{m}": abs(n - m) * 2 for m in range(3)} for n in range(3)}
-    with ModelServer(lambda seen: f"{SECRET}-judge\n{verdict(seen, 'pass')}") as server:
+    with ModelServer(_model) as server:
         arms = {
             "coded": {"provider": "python", "adapter": "adapter.py", "params": {"hint": f"{SECRET}-param"}},
             "judged": server.config()

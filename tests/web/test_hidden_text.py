@@ -216,8 +216,8 @@ def test_the_figures_are_the_terminals_for_every_order_of_runs_and_every_label_s
 
 def test_a_judges_calibration_stays(served):
     (judged,) = open_catalog(served).sheet(Subject(dataset="private", runs=("judged",)), Selection())["runs"]
-    assert (judged["judges"][0]["calibration"]["items"], judged["judges"][0]["calibration"]["agreed"]) == (2, 0)
-    assert "agrees with people on 0.0% of 2" in Visitor(served).get("/sheet", dataset="private", runs="judged").text
+    assert (judged["judges"][0]["calibration"]["items"], judged["judges"][0]["calibration"]["agreed"]) == (2, 1)
+    assert "agrees with people on 100.0% of 2" in Visitor(served).get("/sheet", dataset="private", runs="judged").text
 
 
 def test_an_heir_is_hidden_whole_and_does_not_reach_back(served):

@@ -10,7 +10,7 @@ from evh.datasets.where import Where
 from evh.labels import aligned
 from evh.project import Project, Refused
 from evh.project.errors import unknown
-from evh.project.values import as_key, as_number
+from evh.project.values import MISSING, as_key, as_number
 from evh.views.footers import at, footers
 from evh.views.grid import Grid
 from evh.views.rows import rows_at
@@ -63,7 +63,7 @@ class Inspector:
             filters, positions = list(map(Where, where)), range(self.grid.dataset.items)
             kept: Sequence[int] = positions
             for each, values in zip(filters, self.grid.fields([each.field for each in filters]), strict=True):
-                kept = [position for position in kept if each.passes(values[position])]
+                kept = _passing(each, values, kept)
             self._slices[where] = kept
         return self._slices[where]
 
@@ -131,6 +131,14 @@ class Inspector:
             return False
         marks = (column.marks(column.primary, self.grid.labels) for column in self.grid.columns)
         return scorer.is_share or all({*each.scores} <= {0, 1, None} for each in marks)
+
+
+def _passing(where: Where, values: Sequence[Any], positions: Sequence[int]) -> list[int]:
+    """Each different value is tested once, where the types are such that equal values read alike."""
+    if not {*map(type, values)} <= {str, int, type(None), type(MISSING)}:
+        return [position for position in positions if where.passes(values[position])]
+    passing = set(filter(where.passes, set(values)))
+    return [position for position in positions if values[position] in passing]
 
 
 def _in_order(texts: Collection[str]) -> list[str]:

@@ -15,7 +15,7 @@ from evh.views.sheet import Inspector
 
 
 def sheet_csv(inspector: Inspector, selection: Selection) -> Iterator[bytes]:
-    return table_bytes(inspector.matching(selection), lambda positions: _columns(inspector, positions))
+    return table_bytes(inspector.matching(selection), lambda positions: sheet_columns(inspector, positions))
 
 
 def input_columns(dataset: Dataset, items: Sequence[Item]) -> Iterator[Columns]:
@@ -31,7 +31,7 @@ def output_column(column: Column, positions: Sequence[int], outputs: Sequence[Ou
     return f"{column.name}: output", _by_item(column.layout, positions, [each.output for each in outputs])
 
 
-def _columns(inspector: Inspector, positions: Sequence[int]) -> Iterator[Columns]:
+def sheet_columns(inspector: Inspector, positions: Sequence[int]) -> Iterator[Columns]:
     grid, flags = inspector.grid, inspector.signals.all().items()
     items = grid.dataset.items_at(positions)
     yield "id", [cell(item.id) for item in items]

@@ -13,7 +13,7 @@ from evh.datasets.where import folded
 from evh.labels import aligned
 from evh.project.progress import note
 from evh.project.values import MISSING, is_blank
-from evh.scoring import parse_scorer
+from evh.scoring import ScorerSpec, parse_scorer
 from evh.views.grid import Grid
 from evh.views.shapes import SIGNALS, Signal
 
@@ -36,10 +36,7 @@ class Signals:
         if not self._grid.columns or (labels := self._grid.wrong_labels) is None:
             return self._none
         column = self._grid.columns[0]
-        spec = column.primary
-        if not spec.needs_labels or spec.model:  # It says nothing about what the set accepts.
-            spec = msgspec.structs.replace(parse_scorer("match", "the sheet"), path=spec.path, extract=spec.extract)
-        flags = [right is False for right in column.marks(spec, labels).rights]
+        flags = [right is False for right in column.marks(wrong_scorer(column.primary), labels).rights]
         return flags if column.layout.one_each else column.layout.by_item(flags, any, False)
 
     @cached_property
@@ -97,7 +94,7 @@ class Signals:
         flags, errors = self._none, set[str]()
         for a, b in wanted:
             outputs = zip(flags, self._outputs[a], self._outputs[b], strict=True)
-            flags = [flag or (x != y and _differ(self._same, x, y, errors)) for flag, x, y in outputs]
+            flags = [flag or (x != y and differ(self._same, x, y, errors)) for flag, x, y in outputs]
         if errors:
             note(f"The adapter's `same` raised {', '.join(sorted(errors))} on some outputs; those count as different.")
         return flags
@@ -112,7 +109,14 @@ class Signals:
         return [column.whole_outputs() for column in self._grid.columns]
 
 
-def _differ(same: Callable[[Any, Any], Any], a: Any, b: Any, errors: set[str]) -> bool:
+def wrong_scorer(primary: ScorerSpec) -> ScorerSpec:
+    """The primary scorer, unless that says nothing about what a set accepts."""
+    if primary.needs_labels and not primary.model:
+        return primary
+    return msgspec.structs.replace(parse_scorer("match", "the sheet"), path=primary.path, extract=primary.extract)
+
+
+def differ(same: Callable[[Any, Any], Any], a: Any, b: Any, errors: set[str]) -> bool:
     if a is MISSING or b is MISSING:
         return False
     if is_blank(a) or is_blank(b):

@@ -18,7 +18,7 @@ from evh.project.manifests import Link
 from evh.project.progress import progress
 from evh.runs import Config, Run
 from evh.runs.metrics import MetricResult
-from evh.scoring import Output, Score, ScorerSpec, parse_scorer
+from evh.scoring import Output, Score, ScorerSpec
 from evh.views.columns import Column, Facts
 from evh.views.footers import footers
 from evh.views.grid import Grid
@@ -26,7 +26,7 @@ from evh.views.public.allowlist import KEPT
 from evh.views.public.sealed import NO_LABELS, OWN, Measured, Scored, Sealed
 from evh.views.public.veil import MaskedDataset, Veil
 from evh.views.shapes import JudgeNote, Subject
-from evh.views.signals import _differ
+from evh.views.signals import differ, wrong_scorer
 
 Line = TypeVar("Line", Output, Score)
 
@@ -111,10 +111,9 @@ class RunExporter:
             sealed.files[role] = written(draft, role, lines)
             return role
 
-        primary, against = column.primary, {}
-        match = msgspec.structs.replace(parse_scorer("match", "the sheet"), path=primary.path, extract=primary.extract)
+        wrong, against = wrong_scorer(column.primary), {}
+        specs = column.scorers if wrong is column.primary else [*column.scorers, wrong]
         for labels in self._labels:
-            specs = column.scorers if primary.needs_labels and not primary.model else [*column.scorers, match]
             scored = Scored([keep(self._scores(column, spec, labels)) for spec in specs], *self._notes(column, labels))
             against[labels.name if labels else NO_LABELS] = scored
         return Measured(list(map(self._spec, column.scorers)), column.or_whole, keep([self._facts(column)]), against)
@@ -177,7 +176,7 @@ class RunExporter:
     def _labels(self) -> list[Labels | None]:
         """Each set alone, and the joins of sets that a sheet takes by default."""
         veil, dataset = self._veil, self._dataset
-        found = [Labels([each], dataset) for each in sets_on(veil, dataset)]
+        found = [Labels([each], dataset) for each in sets_on(veil, dataset) if not each.verdicts_on]
         with suppress(Refused):  # The sheet is refused then too.
             found += filter(None, [reference_labels(veil, dataset)])
             found += [find_labels(veil, dataset, each.scored_with) for each in self._columns if each.scored_with]
@@ -198,7 +197,7 @@ class RunExporter:
 
     def _differences(self, same: Callable[[Any, Any], Any]) -> Iterator[list[tuple[int, int]]]:
         for outputs in self._outputs[1]:
-            yield [(i, j) for (i, a), (j, b) in permutations(enumerate(outputs), 2) if _differ(same, a, b, set())]
+            yield [(i, j) for (i, a), (j, b) in permutations(enumerate(outputs), 2) if differ(same, a, b, set())]
 
 
 def _measure(column: Column) -> Hashable:

@@ -115,7 +115,7 @@ class _Exporter:
 
         with self._copy.draft(LabelSet, label_set.name) as draft:
             files = {"labels": written(draft, "labels", map(label, label_set.lines("labels", Label)))}
-            kept = {key: getattr(label_set, key) for key in ("name", "created_at", "source", "labelled")}
+            kept = {key: getattr(label_set, key) for key in ("name", "created_at", "source", "labelled", "verdicts_on")}
             draft.commit(LabelSet(**kept, dataset=dataset, files=files))
 
     def _reference(self, reference: Reference, dataset: Link) -> None:

@@ -43,7 +43,7 @@ KEPT = {
         "Origin": "kind",
         "Lineage": "parent added removed changed",
         "Field": "type values declared",
-        "SetEntry": "name dataset created_at source by labelled items counts random_sample reference_for",
+        "SetEntry": "name dataset created_at source by labelled items counts random_sample reference_for verdicts_on",
         "SetPair": "first second items agreed kappa",
         "PickEntry": "dataset capture targets by at labels",
         "PickLabel": "set source",

@@ -1,5 +1,6 @@
 """The sheet, with hidden text taken out of its rows, figures and CSV."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import cast
@@ -17,7 +18,7 @@ from evh.views.public.veil import PLACE, MaskedDataset, Veil
 from evh.views.rows import rows_at
 from evh.views.shapes import Row, Selection
 from evh.views.sheet import Inspector
-from evh.views.sheet_csv import _columns
+from evh.views.sheet_csv import sheet_columns
 
 PREVIEW = 2000  # characters of each text in a row
 ROWS_KEPT = 1000
@@ -118,9 +119,9 @@ class PublicInspector(Inspector):
         return shown | {"hidden": hidden, "cut": False, "position": at, "trace": None}
 
     def _csv_rows(self, matched: Sequence[int]) -> Iterator[Sequence[str]]:
-        yield [cell(heading) for heading, _ in _columns(self, [])]
+        yield [cell(heading) for heading, _ in sheet_columns(self, [])]
         for batch in self._batches(matched):
-            yield from zip(*(self._csv_cells(batch, *column) for column in _columns(self, batch)), strict=True)
+            yield from zip(*(self._csv_cells(batch, *column) for column in sheet_columns(self, batch)), strict=True)
 
     def _csv_cells(self, positions: Sequence[int], heading: str, cells: list[str]) -> list[str]:
         masks = self.dataset.masks
@@ -130,15 +131,22 @@ class PublicInspector(Inspector):
             return cells
         if heading == "id":
             return [cell(self.dataset.public_id(at)) for at in positions]
-        field = heading.removeprefix("field: ") if heading.startswith("field: ") else None
+        field = (
+            heading.removeprefix("field: ") if heading.startswith("field: ") and heading in self._csv_unique else None
+        )
         return [
             text if at not in masks or field in masks[at] else "" for at, text in zip(positions, cells, strict=True)
         ]
 
     @cached_property
     def _csv_figures(self) -> set[str]:
-        """The headings that stay on a hidden row. A scorer may share its name with a column of text."""
-        headings = [heading for heading, _ in _columns(self, [])]
+        """The headings that stay on a hidden row."""
         scores = {f"{column.name}: {spec.name}" for column in self.grid.columns for spec in column.scorers}
         statuses = {f"{column.name}: status" for column in self.grid.columns}
-        return {each for each in {"signals", "picked", "winners", *scores, *statuses} if headings.count(each) == 1}
+        return {"signals", "picked", "winners", *scores, *statuses} & self._csv_unique
+
+    @cached_property
+    def _csv_unique(self) -> set[str]:
+        """A scorer or an arm may be so named that a figure shares its heading with a column of text."""
+        counts = Counter(heading for heading, _ in sheet_columns(self, []))
+        return {heading for heading, count in counts.items() if count == 1}
