@@ -25,6 +25,7 @@ STEPS = {
     "next page": "sheet?page=2",
     "a signal as a filter": "sheet?signal=disagree",
     "a field as a filter": "sheet?where=team:t3",
+    "a filter that keeps most rows": "sheet?where=team!=t3",
     "sorted by a run": "sheet?sort=arm2",
     "a far page": "sheet?page=190",
     "one item": "item?id=item-0009000",
@@ -77,7 +78,10 @@ def _visit(root: Path, steps: dict[str, str]) -> dict[str, Cost]:
     try:
         url = server.stdout.readline().split()[-1]
         for work, path in {"start the server and show the sheet": "sheet", **steps}.items():
-            reply = fetch(url + (path.replace("team:t3", "size:3") if "hidden" in root.name else path)).read()
+            with fetch(url + (path.replace("team:t3", "size:3") if "hidden" in root.name else path)) as response:
+                reply = response.read(2**20)
+                while response.read(2**20):  # In pieces, as a child's peak memory starts from this process's.
+                    pass
             seconds[work] = time.perf_counter() - start
             if path.partition("?")[0] == "sheet" and reply.count(b"data-row=") != 50:
                 raise SystemExit(f"{path} did not give a page of rows")
