@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.bench_capture import PROJECT, RARE, RECORDS, clear
-from benchmarks.measure import EVH, HERE, WORK, Row, synthetic, timed
+from benchmarks.measure import EVH, HERE, WORK, Cost, Row, synthetic, timed
 
 sys.path.append(str(HERE.parent / "tests"))
 
@@ -28,7 +28,8 @@ def measured(work: str, rate: float, *flags: str) -> Row:
     clear()
     if (read := json.loads(cost.output)["read"]) != RECORDS:
         raise SystemExit(f"{work}: evh read {read} records")
-    return Row(f"1M records from S3, {work} ({RECORDS / cost.seconds:,.0f} a second)", cost)
+    # No memory figure: the command's own would leave out the workers'.
+    return Row(f"1M records from S3, {work} ({RECORDS / cost.seconds:,.0f} a second)", Cost(cost.seconds))
 
 
 def rows() -> Iterator[Row]:
