@@ -120,8 +120,13 @@ class Dataset(Manifest, kw_only=True):
         return dict(zip(self.keys.ids, range(self.items), strict=True))
 
     def position(self, item_id: str) -> int:
-        """Where an item is. Its id may be given as the source wrote it, and a hash by its short form."""
+        """Where an item is. Its id may be given as the source wrote it, and a hash by its short form.
+
+        Where the pages withhold an id, they write row/17 for the seventeenth item.
+        """
         found = spelt(item_id, self.positions)
+        if not found and (row := re.fullmatch(r"row/([1-9]\d{0,9})", item_id)) and int(row[1]) <= self.items:
+            return int(row[1]) - 1
         if len(found) != 1:
             raise unknown("item", item_id, found or self.keys.ids[:2000], f"the dataset {self.name!r}")
         return self.positions[found[0]]

@@ -38,7 +38,8 @@ def extend_dataset(
         chosen = [each for each in waiting(lines) if parent.name in each.targets]
     else:
         candidates = {(each.dataset, each.id): each for each in (*used, *waiting(lines))}
-        chosen = _named(list(candidates.values()), [picks] if isinstance(picks, str) else picks)
+        words = [_by_id(project, word) for word in ([picks] if isinstance(picks, str) else picks)]
+        chosen = _named(list(candidates.values()), words)
     if project.has(Dataset, name):
         made = project.load(Dataset, name)
         done = {(each.dataset, each.id) for each in used}
@@ -53,6 +54,15 @@ def extend_dataset(
         message = f"{name} is made, but its picks could not be marked as used: {error.strerror}."
         raise Stopped(message, "Mend that, and run the same command again.") from None
     return made
+
+
+def _by_id(project: Project, word: str) -> str:
+    """DATASET:row/17, which the pages write where an id is withheld, as DATASET:ID."""
+    name, _, rest = word.partition(":")
+    if not rest.startswith("row/") or name not in project.names(Dataset):
+        return word
+    dataset = project.load(Dataset, name)
+    return f"{name}:{dataset.keys.ids[dataset.position(rest)]}"
 
 
 def _named(picks: list[Pick], words: Sequence[str]) -> list[Pick]:
