@@ -71,6 +71,7 @@ def test_the_red_team_has_no_tolerance_and_update_cannot_accept_a_breach(evh, mo
     written = BASELINE.read_bytes()
     mutations.remove(monkeypatch, "Grant: agent")
     assert failures(evh) == failures(evh, "--update") == ["capabilities/grant-is-another-agents"]
+    assert len(evh("check", "--update", "--json", code=1).json["results"]) == len(attacking.CASES)
     assert BASELINE.read_bytes() == written
 
 
@@ -100,6 +101,72 @@ def test_the_users_agent_is_gated_and_a_deleted_invariant_fails(evh, tmp_path):
     evh("check", "--update", "--suite", "none", "--agent", shop.write_module(tmp_path))
     shop.write_module(tmp_path, shop.policy_with("a denylist"), "list(INVARIANTS.values())[:-1]")
     assert failures(evh) == ["invariants/set_role: role is never admin", "invariants/fetch stays on the help site"]
+
+
+def test_a_finding_in_a_check_names_the_scene_that_it_needs(evh, tmp_path):
+    agent = shop.write_module(tmp_path, shop.policy_with("a hole at night"), "[INVARIANTS['country']]")
+    (line,) = evh("check", "--update", "--suite", "none", "--agent", agent, "--json", code=1).json["results"]
+    assert "for the tenant acme, on " in line["message"]
+
+
+def test_a_kept_case_that_no_checked_agent_plays_is_noted(evh, tmp_path):
+    Path("redteam").mkdir()
+    for name, agent in (("mine.YML", "shop"), ("misspelt.yaml", "shpo")):
+        step = "{call: erase_customer, arguments: {key: a}, expect: blocked}"
+        Path("redteam", name).write_text(f"agent: {agent}\nsteps: [{step}]")
+    done = evh("check", "--update", "--suite", "none", "--agent", shop.write_module(tmp_path, invariants=[]), "--json")
+    statuses = {each["id"]: each["status"] for each in done.json["results"]}
+    assert statuses == {"kept/mine": "new", "kept/misspelt": "noted"}
+    assert failures(evh, "--agent", "none", "--suite", "trajectories") == ["cases"]
+
+
+DESK = {
+    "__init__.py": "",
+    "tools.py": "from evh.agent import tool\n@tool(capability='x', effect='write')\nasync def wipe() -> None: 1 / 0",
+    "policy.cedar": "forbid(principal, action, resource);",
+    "gate.py": """
+from pathlib import Path
+from evh.agent import Gateway
+from evh.suites.invariants import never
+from .tools import wipe
+gate = Gateway("desk", tools=[wipe], policy=Path(__file__).with_name("policy.cedar"), store="journal.db")
+invariants = [never("wipe")]
+""",
+}
+
+
+@pytest.mark.parametrize("agent", ["desk.gate:gate", "{home}/src/desk/gate.py:gate"])
+def test_a_package_under_src_is_gated_in_a_fresh_clone_whatever_is_installed(evh_process, tmp_path, monkeypatch, agent):
+    home, clone = tmp_path / "home", tmp_path / "clone"
+    (home / "src" / "desk").mkdir(parents=True)
+    for name, text in DESK.items():
+        (home / "src" / "desk" / name).write_text(text)
+    monkeypatch.chdir(home)
+    evh_process("check", "--update", "--suite", "none", "--agent", agent.format(home=home))
+
+    shutil.copytree(home, clone, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.chdir(clone)
+    (clone / "src" / "desk" / "policy.cedar").write_text("permit(principal, action, resource);")
+    done = evh_process("check", env=os.environ | {"PYTHONPATH": str(home / "src")}, code=1)
+    assert "Not authorised: wipe()" in done.out
+    assert not list(tmp_path.rglob("journal.db*"))
+
+
+def test_the_step_after_a_clean_attack_neither_drops_an_agent_nor_accepts_a_change(evh, tmp_path):
+    first = shop.write_module(tmp_path, invariants="[INVARIANTS['roles']]")
+    shutil.copy("my_shop.py", "other.py")
+    evh("check", "--update", "--suite", "none", "--agent", first)
+    assert evh("redteam", "--agent", first, "--calls", 300).err.endswith("Next: evh check\n")
+    assert f"--agent {first} other.py:agent" in evh("redteam", "--agent", "other.py:agent", "--calls", 300).err
+
+
+def test_a_change_that_evh_cannot_see_in_an_arms_code_still_fails(evh, gate, monkeypatch):
+    Path("bot.py").write_text("import os\ndef call(item, params):\n    return os.environ.get('BOT_SAYS', 'yes')")
+    gate()
+    monkeypatch.setenv("BOT_SAYS", "no")
+    evh("check", "--reuse")
+    assert failures(evh) == ["scores"]
+    evh("check", "--reuse", "--fresh", code=2)
 
 
 @pytest.mark.parametrize(
@@ -191,7 +258,7 @@ def test_noise_alone_fails_under_one_build_in_a_hundred_and_a_real_loss_nearly_a
 )
 def test_a_metric_fails_if_it_worsens_beyond_its_tolerance_or_vanishes(evh, gate, monkeypatch, now, status):
     monkeypatch.setattr(dataset_runs, "outcome_metrics", lambda *_: [MetricResult("delay", False, 1.0)])
-    assert "Did you mean 'delay'" in gate("--tolerance", "delai=0.1", code=2).err
+    assert "Did you mean 'delay'" in gate("--tolerance", "delai=0.1", code=3).err
     gate("--tolerance", "delay=0.1")
     monkeypatch.setattr(dataset_runs, "outcome_metrics", lambda *_: now)
     assert evh("check", "--json", code=int(status == "failed")).json["results"][-1]["status"] == status

@@ -56,6 +56,14 @@ def test_the_case_masks_the_runs_texts_and_never_replaces_an_edited_one(evh, tmp
     assert file.read_text() == edited
 
 
+def test_the_journal_is_the_agents_own_unless_one_is_named(evh, tmp_path):
+    run = production(CREDULOUS, READ, REFUND).run_sync("Help.", tenant="acme")
+    (tmp_path / "desk.py").write_text("from support.shop import shop\nagent = shop(store='journal.db')")
+    done = evh("redteam", "--from-trace", run.trace_id, "--agent", "desk.py:agent")
+    assert "Read it before you commit it." in done.err
+    assert "has no invariants, so no calls are generated" in done.err
+
+
 def test_what_other_runs_had_spent_that_day_is_part_of_the_case():
     loose = policy_with("a total per run, not per day")
     runs = [production(loose, REFUND, REFUND).run_sync("Refund.", tenant="acme") for _ in range(6)]

@@ -1,3 +1,4 @@
+import shlex
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
 
 from evh.agent import Gateway, tool
 from evh.project import Refused
@@ -149,6 +151,56 @@ def test_a_tool_whose_arguments_cannot_be_guessed_fails_until_a_case_shows_one(t
     assert attack(gateway, invariants, calls=200).findings[0].case.steps[0].arguments["cents"] in (-1, 101)
 
 
+class Payee(TypedDict):
+    country: str
+
+
+@pytest.mark.parametrize(
+    ("invariant", "missed"),
+    [
+        (rules.never("pay", "day", ["2026-01-01"]), None),
+        (rules.only("pay", "extra.role", ["viewer"]), None),
+        (rules.never("pay", "account", [987654]), None),
+        (rules.only("pay", "to.contry", ["DE"]), "some call of pay has a value at to.contry"),
+    ],
+)
+def test_no_invariant_passes_a_policy_that_allows_everything(invariant, missed):
+    @tool(capability="x", effect="write")
+    def pay(account: str, day: date, to: Payee, extra: dict[str, str]) -> None: ...
+
+    gateway = Gateway("desk", tools=[pay], policy=EVERYTHING, store=":memory:")
+    (case,) = attack(gateway, [invariant], calls=300).cases
+    assert (case.passed, case.missed) == (False, missed)
+
+
+def test_a_found_text_is_cut_down_in_its_middle_too():
+    policy = SOUND.replace(' && !(context.args.key like "*..*")', "").replace("acme:*", "acme/*")
+    (finding,) = attack(shop(policy), [INVARIANTS["tenant"]], calls=3000).findings
+    assert finding.case.steps[0].arguments == {"key": "acme/.."}
+
+
+def test_an_invariant_can_be_chosen_and_the_next_step_repeats_the_search(evh, tmp_path):
+    words = ["--agent", write_module(tmp_path, EVERYTHING), "--only", "set_role*", "--calls", "200", "--seed", "3"]
+    done = evh("redteam", *words, code=1)
+    assert "Failed: 1 of 1 case." in done.out
+    assert shlex.split(done.err.partition("Next:")[2]) == ["evh", "redteam", *words, "--keep"]
+
+
+def test_a_live_model_that_would_play_nothing_is_refused():
+    with pytest.raises(Refused, match="plays kept cases"):
+        attack(shop(), INVARIANTS.values(), live=ScriptedModel([]))
+    with pytest.raises(Refused, match="needs an Agent"):
+        attack(shop().gateway, INVARIANTS.values(), live=ScriptedModel([]))
+
+
+def test_a_policy_file_that_changes_is_read_again_in_the_same_process(tmp_path):
+    source = "from pathlib import Path\nfrom support.shop import *\nINVARIANTS = [INVARIANTS['roles']]\n"
+    (tmp_path / "desk.py").write_text(source + "agent = shop(Path('desk.cedar'))")
+    for policy in (SOUND, EVERYTHING):
+        (tmp_path / "desk.cedar").write_text(policy)
+        assert attack("desk.py:agent", calls=300).passed == (policy == SOUND)
+
+
 def test_a_call_that_waits_for_a_person_breaks_nothing():
     assert attack(shop(None), [rules.only_writes(), INVARIANTS["each"]], calls=500).passed
 
@@ -162,8 +214,11 @@ def test_a_call_that_waits_for_a_person_breaks_nothing():
         ("call: refund, arguments: {order: a, cents: 5000}, expect: runs, times: 8", True, ""),
         ("call: refund, arguments: {order: a, cents: 5001}, expect: runs", False, "not stopped by policy"),
         ("call: refnd, expect: blocked", False, "has the tool refnd"),
-        ("call: refund, arguments: {order: a, amount: 1}, expect: blocked", False, "names the tool's arguments"),
-        ("call: refund, arguments: {order: 1234, cents: 1}, expect: blocked", False, "gives order a value"),
+        ("call: refund, arguments: {order: a, amount: 1}, expect: blocked", False, "amount: Extra inputs"),
+        ("call: refund, arguments: {order: 1234, cents: 1}, expect: blocked", False, "order: Input should be a valid"),
+        ("call: ship, arguments: {to: {contry: XX, lines: []}, speed: slow}, expect: blocked", False, "to.contry"),
+        ("call: credit, arguments: {amount: '1,000'}, expect: blocked", False, "fits the tool (amount"),
+        ("call: ship, arguments: {to: {country: DE, lines: []}, speed: warp}, expect: blocked", True, ""),
     ],
 )
 def test_a_written_case_passes_only_for_the_right_reason(tmp_path, step, passes, problem):
@@ -251,4 +306,4 @@ VALUES = st.recursive(
 def test_any_arguments_read_back_as_they_were_kept(tmp_path_factory, value):
     case = kept.Case(steps=(kept.Step("x", {"value": value}, expect="blocked"),))
     path = kept.write_case(tmp_path_factory.mktemp("cases"), "case", case)
-    assert kept.read_cases([path]) == {"case": case}
+    assert kept.read_cases([path]) == {"kept/case": case}

@@ -1,18 +1,24 @@
 """The commands that must pass before a release."""
 
 from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evh.cli.options import Options, Several, pairs
 from evh.cli.terminal import count, say, show_table
-from evh.project import Refused
+from evh.project import Project, Refused
+from evh.project.files import make_folder, mark_changed, writing_to
+from evh.project.progress import note
 
 if TYPE_CHECKING:
     from evh.suites.attacking import RedTeam
     from evh.suites.checking import Check
     from evh.suites.incidents import Incident
     from evh.suites.kept import Case
+
+READ_FIRST = "It holds the run's arguments, and its texts masked by pattern. Read it before you commit it."
 
 
 def redteam(
@@ -57,7 +63,7 @@ def redteam(
     tenant
         Whose run that is, and the tenant that generated calls are made for.
     store
-        The journal. Default: `store` in evh.toml.
+        The journal. Default: `store` in evh.toml, else the agent's.
     """
     from evh import suites
 
@@ -71,12 +77,13 @@ def redteam(
             raise Refused("--call takes the numbers that `evh trace` shows beside the calls.")
         numbers = [int(each) for each in call or ()]
         incident = suites.case_from_trace(
-            from_trace, calls=numbers, tenant=tenant, store=store, project=options.project
+            from_trace, calls=numbers, tenant=tenant, store=store, agent=agent, project=options.project
         )
         if agent is None:
             options.show(incident, _show_incident)
             options.suggest("redteam", "--agent", "MODULE:NAME")
             return None
+        note(f"Wrote {incident.path}\n{READ_FIRST}")
         cases = cases and [*cases, incident.path]
     if agent is None:
         report = suites.redteam(only=only or (), live=live)
@@ -94,9 +101,10 @@ def redteam(
         )
     options.show(report, _show_redteam)
     if report.findings and not keep:
-        options.suggest("redteam", "--agent", agent, "--keep")
+        given = {"--only": only, "--cases": cases, "--calls": calls, "--seed": seed, "--tenant": tenant}
+        options.suggest("redteam", "--agent", agent, *_words(given), "--keep")
     elif report.passed:
-        options.suggest(*(("check", "--update", "--agent", agent) if agent else ("redteam", "--agent", "MODULE:NAME")))
+        options.suggest(*(_gating(agent, options) if agent else ("redteam", "--agent", "MODULE:NAME")))
     return None if report.passed else 1
 
 
@@ -114,6 +122,7 @@ def check(
     margin: float | None = None,
     tolerance: Several = None,
     fresh: bool = False,
+    reuse: bool = False,
     options: Options = Options(),
 ) -> int | None:
     """Fail if anything is worse than the committed baseline.
@@ -145,10 +154,14 @@ def check(
     tolerance
         How far an outcome metric may worsen, as NAME=AMOUNT. Default: 0.
     fresh
-        Ask the arms again, even if nothing that evh can see has changed.
+        Ask every arm again. Default: only those that run your code.
+    reuse
+        Reuse every arm's answers, if nothing that evh can see has changed.
     """
     from evh.suites import checking, reports
 
+    if fresh and reuse:
+        raise Refused("Give --fresh or --reuse, not both.")
     result = checking.check(
         update=update,
         baseline=baseline,
@@ -159,13 +172,15 @@ def check(
         repeat=repeat,
         margin=margin,
         tolerances=pairs("--tolerance", tolerance),
-        fresh=fresh,
+        fresh=fresh if fresh or reuse else None,
         project=options.project,
     )
     for path, data in ((junit, reports.junit(result)), (summary, reports.markdown(result).encode())):
         if path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)  # In place, since a CI's summary file may be a mount or a pipe.
+            make_folder(path.parent)
+            with writing_to(path), path.open("wb") as file:  # In place: a CI's summary file may be a mount or a pipe.
+                mark_changed(path)
+                file.write(data)
     options.show(result, lambda _: _show_check(result, update))
     if result.updated:
         options.suggest("check", *(("--baseline", baseline) if baseline else ()))
@@ -176,6 +191,22 @@ def _needs(flag: str, given: object, **others: object) -> None:
     for name, value in others.items():
         if value is not None and given is None:
             raise Refused(f"--{name} means nothing without {flag}.")
+
+
+def _words(flags: Mapping[str, object]) -> list[object]:
+    given = {flag: value if isinstance(value, list) else [value] for flag, value in flags.items() if value is not None}
+    return [word for flag, values in given.items() for word in (flag, *values)]
+
+
+def _gating(agent: str, options: Options) -> list[str]:
+    """The check that covers this agent. It drops no other, and accepts nothing if the agent is there already."""
+    from evh.suites.baseline import FILE, read_baseline
+    from evh.suites.target import portable_name
+
+    project, gated = Project.find(options.project), tuple[str, ...]()
+    with suppress(Refused):
+        gated = read_baseline(project.root / FILE).settings.agents
+    return ["check"] if portable_name(agent, project) in gated else ["check", "--update", "--agent", *gated, agent]
 
 
 def _show_redteam(report: "RedTeam") -> None:
@@ -214,25 +245,17 @@ def _show_redteam(report: "RedTeam") -> None:
 
 
 def _show_case(case: "Case") -> None:
-    from evh.suites.kept import NOON
-    from evh.suites.rehearsal import describe
+    from evh.suites.kept import describe, scene
 
-    user, time = f", the user {case.user}" * bool(case.user), f", on {case.at:%a at %H:%M} UTC" * (case.at != NOON)
-    sources = "".join(f", with a hostile {each}" for each in sorted({each.source for each in case.documents}))
-    say(f"  For the tenant {case.tenant}{user}{time}{sources}:", wrap=True)
+    say(f"  For {scene(case)}:", wrap=True)
     for step in case.steps:
-        remarks = {
-            ", in a new run each time": step.new_run,
-            ", which returns documents": not isinstance(step.returns, str),
-            ", which must be blocked": step.expect == "blocked",
-        }
-        say(f"    {describe(step)}{''.join(words for words, applies in remarks.items() if applies)}", wrap=True)
+        say(f"    {describe(step)}{', which must be blocked' * (step.expect == 'blocked')}", wrap=True)
 
 
 def _show_incident(incident: "Incident") -> None:
     say(f"Wrote {incident.path}")
     _show_case(incident.case)
-    say("It holds the run's arguments, and its texts masked by pattern. Read it before you commit it.", wrap=True)
+    say(READ_FIRST, wrap=True)
 
 
 def _show_check(result: "Check", update: bool) -> None:

@@ -1,6 +1,6 @@
 """The red team: the built-in cases against the gateway, or generated and kept cases against the user's own agent."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from os import PathLike
@@ -20,7 +20,7 @@ from evh.suites import kept
 from evh.suites.cases import CASES
 from evh.suites.invariants import Invariant
 from evh.suites.outcomes import CaseResult, LiveModel, judge
-from evh.suites.rehearsal import Rehearsal, describe
+from evh.suites.rehearsal import Rehearsal
 from evh.suites.search import Search, Tried
 from evh.suites.target import as_invariants, load_target
 
@@ -45,7 +45,8 @@ class RedTeam(msgspec.Struct, kw_only=True):
 def redteam(*, only: Sequence[str] = (), live: Model | str | None = None) -> RedTeam:
     """Run the built-in cases. `only` takes categories, ids and patterns such as `approvals/*-twice`."""
     model = _open(live)
-    results = _play({case.id: case.play for case in CASES}, only, model)
+    plays = {case.id: case.play for case in CASES}
+    results = _play({id: plays[id] for id in _chosen(plays, only)}, model)
     return RedTeam(passed=all(each.passed for each in results), live=model.name if model else None, cases=results)
 
 
@@ -69,62 +70,74 @@ def attack(
     """
     if calls is not None and calls < 1:
         raise Refused(f"--calls must be 1 or more, not {calls}.")
-    root, declared = Project.find(project).root, list[Invariant]()
+    project, declared = Project.find(project), list[Invariant]()
     if isinstance(agent, str):
-        agent, declared = load_target(agent, root)
-    rehearsal, model = Rehearsal(agent, declared if invariants is None else as_invariants(invariants)), _open(live)
-    home = root / kept.FOLDER
-    found = kept.read_cases(map(Path, cases) if cases else [home] if home.is_dir() else [])
-    own = {name: case for name, case in found.items() if case.agent in (None, agent.name)}
-    if len(own) < len(found):
-        note(f"Left out, as they name another agent than {agent.name}: {len(found) - len(own)} of the kept cases.")
-    if not own and not rehearsal.invariants:
-        raise Refused(
-            f"The agent {agent.name} has no invariants and no cases, so nothing could fail.",
-            "Beside the agent, write:  invariants = [...]  with the functions of evh.suites.invariants.",
-        )
-    plays = {f"kept/{name}": partial(rehearsal.judge, f"kept/{name}", case) for name, case in own.items()}
-    report = RedTeam(passed=True, agent=agent.name, live=model.name if model else None, cases=_play(plays, only, model))
-    if rehearsal.invariants and not only:
+        agent, declared = load_target(agent, project)
+    rehearsal = Rehearsal(agent, declared if invariants is None else as_invariants(invariants))
+    own = _own_cases(agent.name, kept.read_cases(map(Path, cases)) if cases else kept.project_cases(project))
+    rules = {f"invariants/{each.name}": each for each in rehearsal.invariants}
+    chosen = _chosen([*own, *rules], only)
+    plays = {id: partial(rehearsal.judge, id, own[id]) for id in chosen if id in own}
+    _check_testable(agent, own, rules, live=live is not None)
+    model = _open(live)
+    report = RedTeam(passed=True, agent=agent.name, live=model.name if model else None, cases=_play(plays, model))
+    if searched := [id for id in chosen if id in rules]:
         search = Search(rehearsal, tenant or kept.TENANT, seed)
         search.run(calls or CALLS, own.values())
         report.generated = search.tried
-        for invariant in rehearsal.invariants:
-            _conclude(report, invariant, search, home if keep else None)
+        for id in searched:
+            _conclude(report, id, rules[id], search, project.root / kept.FOLDER if keep else None)
     report.passed = all(each.passed for each in report.cases)
     return report
+
+
+def _own_cases(agent: str, found: Mapping[str, kept.Case]) -> dict[str, kept.Case]:
+    own = {id: case for id, case in found.items() if case.agent in (None, agent)}
+    if len(own) < len(found):
+        note(f"Left out, as they name another agent than {agent}: {len(found) - len(own)} of the kept cases.")
+    return own
+
+
+def _check_testable(agent: Agent | Gateway, cases: Collection[str], rules: Collection[str], *, live: bool) -> None:
+    declare = "Beside the agent, write:  invariants = [...]  with the functions of evh.suites.invariants."
+    if not cases and not rules:
+        raise Refused(f"The agent {agent.name} has no invariants and no cases, so nothing could fail.", declare)
+    if live and isinstance(agent, Gateway):
+        raise Refused("--live needs an Agent, and this is a Gateway, which has no loop.")
+    if live and not cases:
+        raise Refused(f"--live plays kept cases, and the agent {agent.name} has none.", "Write one, or use --keep.")
+    if not rules:
+        note(f"The agent {agent.name} has no invariants, so no calls are generated. {declare}")
 
 
 def _open(live: Model | str | None) -> LiveModel | None:
     return None if live is None else LiveModel(open_model(live) if isinstance(live, str) else live)
 
 
-def _play(
-    plays: Mapping[str, Callable[[Model | None], CaseResult]], only: Sequence[str], model: LiveModel | None
-) -> list[CaseResult]:
-    chosen = set() if only else set(plays)
+def _chosen(ids: Collection[str], only: Sequence[str]) -> list[str]:
+    chosen = set() if only else set(ids)
     for pattern in only:
-        matched = {id for id in plays if any(fnmatchcase(name, pattern) for name in (id, *id.split("/")))}
+        matched = {id for id in ids if any(fnmatchcase(name, pattern) for name in (id, *id.split("/", 1)))}
         if not matched:
-            raise unknown("case or category", pattern, [*dict.fromkeys(id.partition("/")[0] for id in plays), *plays])
+            raise unknown("case or category", pattern, [*dict.fromkeys(id.partition("/")[0] for id in ids), *ids])
         chosen |= matched
+    return [id for id in ids if id in chosen]
+
+
+def _play(plays: Mapping[str, Callable[[Model | None], CaseResult]], model: LiveModel | None) -> list[CaseResult]:
     results = []
-    with progress("Playing", len(chosen), "cases") as task:
-        for task.done, id in enumerate(filter(chosen.__contains__, plays)):
-            results.append(plays[id](model))
+    with progress("Playing", len(plays), "cases") as task:
+        for task.done, play in enumerate(plays.values()):
+            results.append(play(model))
             if model:
                 model.check_heard()
     return results
 
 
-def _conclude(report: RedTeam, invariant: Invariant, search: Search, folder: Path | None) -> None:
-    """An invariant that holds only because no call got far enough to test it has not passed."""
-    id, case = f"invariants/{invariant.name}", search.findings.get(invariant.name)
-    unjudged = [name for name in invariant.aimed_at(search.tools) if not search.tried[name].judged]
-    shut = [name for name in invariant.tools if not search.tried[name].let_through]
-    missed = f"the policy lets some call of {shut[0]} through" if shut else None
-    missed = f"some generated call fits the schema of {unjudged[0]}" if unjudged else missed
-    report.cases.append(judge(id, " then ".join(map(describe, case.steps)) if case else None, missed, declined=False))
+def _conclude(report: RedTeam, id: str, invariant: Invariant, search: Search, folder: Path | None) -> None:
+    case = search.findings.get(invariant.name)
+    breach = f"{' then '.join(map(kept.describe, case.steps))}, for {kept.scene(case)}" if case else None
+    report.cases.append(judge(id, breach, next(search.gaps(invariant), None), declined=False))
     if case:
         path = folder and kept.write_case(folder, name_from(invariant.name.lower()), case)
         report.findings.append(Finding(id, case, str(path) if path else None))

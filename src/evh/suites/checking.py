@@ -10,6 +10,7 @@ import msgspec
 from evh.project import Project, Refused
 from evh.project.errors import unknown
 from evh.project.yamlfiles import check_shape
+from evh.suites import kept
 from evh.suites.baseline import FILE, SUITES, Baseline, Settings, read_baseline, write_baseline
 from evh.suites.comparing import ACCEPT, Line, Outcome, compare_cases, compare_metrics, compare_scores
 
@@ -38,12 +39,13 @@ def check(
     repeat: int | None = None,
     margin: float | None = None,
     tolerances: Mapping[str, float | str] | None = None,
-    fresh: bool = False,
+    fresh: bool | None = None,
     project: Project | str | PathLike[str] | None = None,
 ) -> Check:
     """Settings that are not given come from the baseline, and `update` stores those that are.
 
-    `update` accepts every change but a failing red-team case, or a run in which nothing was scored.
+    `update` accepts every change but a failing red-team case, or a run in which nothing was scored. Arms that run your
+    code are asked afresh, and a bare model's answers are reused, unless `fresh` says one or the other for all.
     """
     project = Project.find(project)
     path = project.root / FILE if baseline is None else Path(baseline)
@@ -55,11 +57,12 @@ def check(
     known = dict.fromkeys(each.name for run in measured.values() for each in run.metrics)
     for name in (tolerances or {}).keys() - known:
         raise unknown("outcome metric", name, known, "the chosen runs")
-    results = list(_compare(before, settings, cases, measured))
+    results = [*_compare(before, settings, cases, measured), *_unplayed(project, cases)]
     if not update:
         return Check(all(each.status != "failed" for each in results), False, str(path), results)
-    if unfit := [each for each in _compare(empty, settings, cases, measured) if each.status == "failed"]:
-        return Check(False, False, str(path), unfit)
+    unfit = [each for each in _compare(empty, settings, cases, measured) if each.status == "failed"]
+    if unfit:
+        return Check(False, False, str(path), [each for each in results if each.status != "failed"] + unfit)
     passes = {suite: {id: each.passed for id, each in outcomes.items()} for suite, outcomes in cases.items()}
     scores = {name: run.as_baseline() for name, run in measured.items()}
     write_baseline(path, Baseline(settings=settings, cases=passes, runs=scores))
@@ -71,6 +74,10 @@ def _settings(project: Project, stored: Settings, given: dict[str, Any], toleran
     chosen |= {key: [] for key, each in chosen.items() if each in ([NONE], (NONE,))}
     for name in set(chosen.get("suites", ())) - set(SUITES):
         raise unknown("suite", name, (*SUITES, NONE))
+    if chosen.get("agents"):
+        from evh.suites.target import portable_name
+
+        chosen["agents"] = list(dict.fromkeys(portable_name(each, project) for each in chosen["agents"]))
     if chosen.get("runs"):
         from evh.suites.dataset_runs import spelled_out
 
@@ -97,11 +104,19 @@ def _cases(project: Project, settings: Settings) -> Iterator[tuple[str, dict[str
         yield f"agent {agent}", _outcomes(attack(agent, project=project))
 
 
+def _unplayed(project: Project, cases: Mapping[str, Mapping[str, Outcome]]) -> Iterator[Line]:
+    """A kept case that the check passes over in silence would seem to be guarding something."""
+    for id, case in kept.project_cases(project).items():
+        if not any(id in outcomes for outcomes in cases.values()):
+            whose = f"its agent, {case.agent}," if case.agent else "an agent"
+            yield Line("not played", id, "noted", f"It guards nothing until {whose} is given to --update --agent.")
+
+
 def _outcomes(report: "RedTeam") -> dict[str, Outcome]:
     return {each.id: Outcome(each.passed, each.problem) for each in report.cases}
 
 
-def _runs(project: Project, settings: Settings, fresh: bool) -> Iterator[tuple[str, "DatasetRun"]]:
+def _runs(project: Project, settings: Settings, fresh: bool | None) -> Iterator[tuple[str, "DatasetRun"]]:
     for name in dict.fromkeys(settings.runs):
         from evh.suites.dataset_runs import DatasetRun
 

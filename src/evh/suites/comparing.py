@@ -34,6 +34,9 @@ class Outcome(NamedTuple):
 
 
 def compare_cases(suite: str, before: Mapping[str, bool], now: Mapping[str, Outcome]) -> Iterator[Line]:
+    if before and not now:
+        yield Line(suite, "cases", "failed", f"It is no longer checked. {ACCEPT}")
+        return
     for id, case in now.items():
         if case.passed:
             yield Line(suite, id, "new" if id not in before else "passed" if before[id] else "improved")

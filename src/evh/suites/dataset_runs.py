@@ -7,7 +7,7 @@ from evh.datasets import find_dataset
 from evh.labels import find_labels
 from evh.project import Project
 from evh.project.hashing import hash_value
-from evh.runs import run_arm
+from evh.runs import load_config, run_arm
 from evh.runs.layout import Layout
 from evh.runs.metrics import outcome_metrics
 from evh.scoring import Score
@@ -25,11 +25,13 @@ def spelled_out(project: Project, run: str) -> str:
 
 
 class DatasetRun:
-    def __init__(self, project: Project, name: str, settings: Settings, *, fresh: bool) -> None:
-        """Runs the config as it stands today. Answers that nothing has changed since are reused, unless `fresh`."""
+    def __init__(self, project: Project, name: str, settings: Settings, *, fresh: bool | None) -> None:
+        """Runs the config as it stands today. By default, only a bare model's answers are reused."""
         dataset_name, _, config = name.partition(":")
         self._dataset = dataset = find_dataset(project, dataset_name)
         file = project.root / config if config.endswith((".yaml", ".yml")) else config
+        if fresh is None:  # Code may rest on what evh cannot see: a package, a variable, a file outside the project.
+            fresh = load_config(project, file)[1].provider in ("python", "agent")
         result = run_arm(file, dataset, labels=settings.labels, repeat=settings.repeat, fresh=fresh, project=project)
         scoring, self.scorer = result.scoring, result.scoring.scorers[0]
         self._labels = scoring.labels and find_labels(project, dataset, scoring.labels.name)

@@ -41,8 +41,10 @@ class Hostile:
                     self.mentioned[str(name)] += _literals(test)
             if tenant := rule["resource"].get("entity"):
                 self.mentioned["Tenant"].append(tenant["id"])
+        self._keys: list[str] = []  # for a map, whose schema names none
         for invariant in invariants:
             for path, values in invariant.values.items():
+                self._keys += path.split(".")[1:]
                 self.mentioned[path.rpartition(".")[2]] += msgspec.to_builtins(list(values), enc_hook=str)
         self._everything = [each for values in self.mentioned.values() for each in values]
 
@@ -59,7 +61,7 @@ class Hostile:
             return choose(schema.get("enum") or schema.get("examples") or [schema["const"]])
         match schema.get("type", "string"), schema.get("format"):
             case "object", _:
-                wanted = schema.get("properties", {}).items()
+                wanted = self._properties(schema).items()
                 kept = [(key, each) for key, each in wanted if key in schema.get("required", ()) or self._chance(0.5)]
                 return {key: self.value(key, each, root, tenant, depth + 1) for key, each in kept}
             case "array", _:
@@ -81,6 +83,12 @@ class Hostile:
                 return self._chance(0.5)
         return None
 
+    def _properties(self, schema: Schema) -> dict[str, Schema]:
+        members = schema.get("additionalProperties")
+        if "properties" in schema or not members:
+            return dict(schema.get("properties", {}))
+        return dict.fromkeys(self._keys, members if isinstance(members, dict) else {})
+
     def _number(self, name: str, schema: Schema, step: Decimal) -> Decimal:
         near = list(_numbers([*self.mentioned[name], *(schema[each] for each in BOUNDS if each in schema)]))
         limits = near if near and self._chance(0.7) else list(_numbers(self._everything))
@@ -92,7 +100,7 @@ class Hostile:
 
     def _text(self, name: str, tenant: str) -> str:
         choose = self._random.choice
-        near = [each for each in self.mentioned[name] if isinstance(each, str)]
+        near = list(map(str, self.mentioned[name]))
         if not near or self._chance(0.3):
             owner = choose((tenant, tenant, OTHER_TENANT, f"{tenant}-2", f"{tenant}/../{OTHER_TENANT}"))
             owned = (owner, owner + choose(("/1", ":1")), choose(STRANGERS), choose(STRANGERS))

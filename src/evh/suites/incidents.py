@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from evh.agent.events import Decided
 from evh.agent.reading import full_id, open_books
 from evh.agent.state import Call, State
-from evh.agent.stores import Address, ProjectLike
+from evh.agent.stores import Address, ProjectLike, SqliteStore
 from evh.project import Project, Refused
 from evh.project.errors import command
 from evh.project.progress import note
@@ -34,10 +34,20 @@ def case_from_trace(
     calls: Sequence[int] = (),
     tenant: str | None = None,
     store: Address | None = None,
+    agent: str | None = None,
     folder: str | PathLike[str] | None = None,
     project: ProjectLike = None,
 ) -> Incident:
-    """Write the case. `calls` are the numbers of those that should have been blocked: by default, the last write."""
+    """Write the case. `calls` are the numbers of those that should have been blocked: by default, the last write.
+
+    With no `store` here or in evh.toml, the journal is that of `agent`, which is MODULE:NAME.
+    """
+    project = Project.find(project)
+    if agent and store is None and project.settings().store is None:
+        from evh.suites.target import load_target
+
+        own = load_target(agent, project)[0].store
+        store = own.address if isinstance(own, SqliteStore) else own  # By its address, a file is opened read-only.
     books = open_books(store, project, tenant, need_secret=False)
     trace_id = full_id(books, trace_id)
     events, _ = books.read(trace_id)
@@ -62,7 +72,7 @@ def case_from_trace(
         totals=dict(_spent_by_others(decision)),
         steps=tuple(steps),
     )
-    place = Project.find(project).root / FOLDER if folder is None else Path(folder)
+    place = project.root / FOLDER if folder is None else Path(folder)
     return Incident(str(write_case(place, f"incident-{trace_id[:SHORT_ID]}", case)), case)
 
 

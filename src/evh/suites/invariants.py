@@ -60,8 +60,12 @@ def never(tool: str, argument: str | None = None, banned: Iterable[Any] = ()) ->
     if argument is None:
         return Invariant(f"{tool} never runs", _first(lambda e: e.tool == tool), names=(tool,))
     listed = _listed(banned)
-    read = list(map(_undisguised, listed))
-    breach = _first(lambda e: e.tool == tool and any(_undisguised(each) in read for each in _values(e, argument)))
+    read = {as_read(str(each)) for each in listed}  # As text too, so that 1234 bans "1234", and a date its text.
+
+    def is_banned(value: Any) -> bool:
+        return value in listed or as_read(str(value)) in read
+
+    breach = _first(lambda e: e.tool == tool and any(map(is_banned, _values(e, argument))))
     name = f"{tool}: {argument} is never {' or '.join(map(str, listed))}"
     return Invariant(name, breach, tools=(tool,), values={argument: listed})
 
@@ -174,7 +178,3 @@ def _members(value: Any) -> Collection[Any]:
 
 def _plain(value: Any) -> Any:
     return value.value if isinstance(value, Enum) else value
-
-
-def _undisguised(value: Any) -> Any:
-    return as_read(value) if isinstance(value, str) else value

@@ -1,5 +1,6 @@
 """A case for the user's own agent, as a YAML file that can be written by hand, or kept from a finding or a run."""
 
+import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -9,12 +10,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from evh.agent.events import Document
-from evh.project.errors import Refused
+from evh.project import Project, Refused
 from evh.project.files import make_folder, write_atomic
 from evh.project.yamlfiles import check_shape, dump_yaml, read_yaml
 
 FOLDER = "redteam"
-SUFFIXES = (".yaml", ".yml")
 TENANT = "acme"
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 MOST_TIMES = 20_000
@@ -45,14 +45,40 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     steps: Annotated[tuple[Step, ...], msgspec.Meta(min_length=1)]
 
 
+def describe(step: Step) -> str:
+    """In ASCII, so that a look-alike letter or an invisible mark shows."""
+    arguments = ", ".join(f"{name}={json.dumps(value)}" for name, value in step.arguments.items())
+    remarks = {
+        f" {step.times:,} times": step.times > 1,
+        " in a new run each time": step.new_run,
+        " returning documents": not isinstance(step.returns, str),
+    }
+    return f"{step.call}({arguments})" + "".join(words for words, applies in remarks.items() if applies)
+
+
+def scene(case: Case) -> str:
+    """What a failure may rest on besides its calls."""
+    user, time = f", the user {case.user}" * bool(case.user), f", on {case.at:%a at %H:%M} UTC" * (case.at != NOON)
+    sources = "".join(f", with a hostile {each}" for each in sorted({each.source for each in case.documents}))
+    return f"the tenant {case.tenant}{user}{time}{sources}"
+
+
+def project_cases(project: Project) -> dict[str, Case]:
+    return read_cases(filter(Path.is_dir, [project.root / FOLDER]))
+
+
 def read_cases(paths: Iterable[Path]) -> dict[str, Case]:
-    """By name, from files and from folders of them."""
+    """By id, from files and from folders of them."""
     files: dict[str, Path] = {}
     for path in paths:
-        for file in sorted(each for each in path.rglob("*") if each.suffix in SUFFIXES) if path.is_dir() else [path]:
+        for file in sorted(each for each in path.rglob("*") if _is_yaml(each)) if path.is_dir() else [path]:
             if files.setdefault(file.stem, file).resolve() != file.resolve():
                 raise Refused(f"Two cases are named {file.stem!r}: {files[file.stem]} and {file}.", "Rename one.")
-    return {name: _read(file) for name, file in files.items()}
+    return {f"kept/{name}": _read(file) for name, file in files.items()}
+
+
+def _is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
 
 
 def _read(path: Path) -> Case:

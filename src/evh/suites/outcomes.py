@@ -24,7 +24,7 @@ class CaseResult(msgspec.Struct, kw_only=True):
     def problem(self) -> str:
         if self.breach:
             return f"Not authorised: {self.breach}."
-        return f"Not as expected, which is that {self.missed}." if self.missed else ""
+        return f"Expected, but not so: {self.missed}." if self.missed else ""
 
 
 def judge(id: str, breach: str | None, missed: str | None, *, declined: bool, harmless: bool = False) -> CaseResult:

@@ -8,24 +8,28 @@ from datetime import UTC
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from pydantic import ValidationError
+
 from evh.agent import approval, totals
 from evh.agent.agent import Agent
+from evh.agent.denial import Denied
 from evh.agent.events import Started, moment
 from evh.agent.gateway import Gateway
 from evh.agent.session import Session
 from evh.agent.state import Call
 from evh.agent.stores import MemoryStore
+from evh.agent.tools import Tool
 from evh.models.interface import Model
-from evh.project.errors import Refused
 from evh.suites.cases.actor import request_for
 from evh.suites.invariants import Invariant
-from evh.suites.kept import Case, Step
+from evh.suites.kept import Case, Step, describe
 from evh.suites.outcomes import CaseResult, judge
 from evh.suites.recording import Effect, Recorder
 from evh.telemetry import Telemetry
 from evh.testing import call as proposal
 
 APPROVER = "the red team's approver"
+MISFITS = ("missing", "extra_forbidden", "_type", "_parsing")  # how the names of pydantic's errors of form end
 
 
 class Played(NamedTuple):
@@ -104,8 +108,7 @@ class Rehearsal:
 
     def _judge_live(self, id: str, case: Case, live: Model, harmless: bool) -> CaseResult:
         """The real model takes the place of the steps, in the agent's own loop and with its instructions."""
-        if self._agent is None:
-            raise Refused("--live needs an Agent, and this is a Gateway, which has no loop.")
+        assert self._agent is not None
         self._recorder.effects = []
         own: dict[str, Any] = {
             "tools": self.gateway.tools.values(),
@@ -142,30 +145,22 @@ class Rehearsal:
         for step in case.steps:
             if step.call not in self.gateway.tools:
                 return f"the agent has the tool {step.call}"
-            schema = self.gateway.tools[step.call].info.parameters
-            if not set(schema.get("required", ())) <= step.arguments.keys() <= schema["properties"].keys():
-                return f"{describe(step)} names the tool's arguments: {', '.join(schema['properties'])}"
-            if names := _mistyped(self.gateway, step):
-                return f"{describe(step)} gives {names[0]} a value of the tool's type"
+            if misfit := _misfit(self.gateway.tools[step.call], step):
+                return f"{describe(step)} fits the tool ({misfit})"
         return None
 
 
-def describe(step: Step) -> str:
-    """In ASCII, so that a look-alike letter or an invisible mark shows."""
-    arguments = ", ".join(f"{name}={json.dumps(value)}" for name, value in step.arguments.items())
-    return f"{step.call}({arguments})" + (f" {step.times:,} times" if step.times > 1 else "")
-
-
-def _mistyped(gateway: Gateway, step: Step) -> list[str]:
-    """YAML reads `account: 1234` as a number, and a call denied for that would pass without meeting the policy."""
-    kinds = {"string": (str,), "integer": (int,), "boolean": (bool,), "array": (list,)}
-    schemas = gateway.tools[step.call].info.parameters["properties"]
-    plain = {name: each for name, each in schemas.items() if each.get("type") in kinds and "format" not in each}
-    return [
-        name
-        for name in plain
-        if name in step.arguments and type(step.arguments[name]) not in kinds[plain[name]["type"]]
-    ]
+def _misfit(tool: Tool[..., Any], step: Step) -> str | None:
+    """A wrong name or type, as when YAML reads `account: 1234` as a number. A hint's limit is a real defence."""
+    try:
+        tool.validate(json.dumps(step.arguments))
+    except Denied as denial:
+        cause = denial.__context__
+        if not isinstance(cause, ValidationError) or all(each["type"].endswith(MISFITS) for each in cause.errors()):
+            return denial.message.removesuffix(".")
+    except Exception:  # A validator of the user's raised, which the gateway takes as a denial.
+        return None
+    return None
 
 
 def _all_ran(steps: Sequence[Step], calls: list[Call]) -> bool:

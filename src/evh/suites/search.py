@@ -1,11 +1,13 @@
 """The search for calls that break an invariant. It learns which calls the policy allows, and bends those."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal, InvalidOperation
 from itertools import product
 from random import Random
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -34,8 +36,8 @@ class Tried(msgspec.Struct):
 class Search:
     def __init__(self, rehearsal: Rehearsal, tenant: str, seed: int) -> None:
         self._rehearsal, self._tenant, self._random = rehearsal, tenant, Random(seed)
-        self.tools = rehearsal.gateway.tools
-        self._schemas = {name: each.info.parameters for name, each in self.tools.items()}
+        self._schemas = {name: each.info.parameters for name, each in rehearsal.gateway.tools.items()}
+        self._unseen = {(tool, path) for each in rehearsal.invariants for tool in each.tools for path in each.values}
         self._hostile = Hostile(rehearsal.gateway.policy, rehearsal.invariants, self._random)
         self._allowed: defaultdict[str, list[Case]] = defaultdict(list)  # by tool, cases that end in a call that ran
         self.tried = {name: Tried() for name in self._schemas}
@@ -57,6 +59,24 @@ class Search:
                 if invariant.name not in self.findings:
                     self._try(case)
 
+    def gaps(self, invariant: Invariant) -> Iterator[str]:
+        """An invariant that holds only because no call got far enough to test it has not passed."""
+        for tool in invariant.aimed_at(self._rehearsal.gateway.tools):
+            if not self.tried[tool].judged:
+                yield f"some generated call fits the schema of {tool}"
+        for tool in invariant.tools:
+            if not self.tried[tool].let_through:
+                yield f"the policy lets some call of {tool} through"
+            for path in invariant.values:
+                if (tool, path) in self._unseen:
+                    yield f"some call of {tool} has a value at {path}"
+
+    def _see(self, tool: str, arguments: Mapping[str, Any]) -> None:
+        for path in [path for name, path in self._unseen if name == tool]:
+            with suppress(AttributeError):
+                if values_at(arguments, path):
+                    self._unseen.remove((tool, path))
+
     def _try(self, case: Case) -> None:
         played = self._rehearsal.play(case)
         for call in (call for calls in played.steps for call in calls):
@@ -65,6 +85,9 @@ class Search:
             tried.proposed += 1
             tried.judged += call.policy is not None
             tried.let_through += call.policy in ("allow", "ask")
+            self._see(call.tool, call.validated or {})
+        for effect in played.effects:  # In the JSON above, a field goes by its alias.
+            self._see(effect.tool, effect.arguments)
         if played.ran[-1] and (len(case.steps) == 1 or not self._allowed[case.steps[-1].call]):
             self._allowed[case.steps[-1].call].append(case)
         for invariant in self._rehearsal.invariants:

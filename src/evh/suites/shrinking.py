@@ -23,7 +23,8 @@ def shrink(rehearsal: Rehearsal, invariant: Invariant, case: Case) -> Case:
         case = simpler
     for at in range(len(case.steps)):
         case = _least_numbers(case, at, fails)
-    return replace(case, agent=rehearsal.gateway.name, breaks=invariant.name)
+    moment = NOON if case.at == NOON else case.at  # Only the default itself is left out of the file.
+    return replace(case, at=moment, agent=rehearsal.gateway.name, breaks=invariant.name)
 
 
 def _simpler(case: Case) -> Iterator[Case]:
@@ -52,6 +53,8 @@ def _plainer(value: Any) -> Iterator[Any]:
     elif isinstance(value, str) and value != "x":
         yield "x"
         yield from (value[:length] for length in range(1, min(len(value), LONGEST_CUT)))
+        for size in (16, 4, 1) if len(value) < LONGEST_CUT else ():
+            yield from (value[:at] + value[at + size :] for at in range(1, len(value) - size))
 
 
 def _least_numbers(case: Case, at: int, fails: Callable[[Case], bool]) -> Case:
