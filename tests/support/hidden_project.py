@@ -89,7 +89,7 @@ def secret_project(root):
 def _traces(root, secrets, opens):
     made = [call("lookup", service=f"{SECRET}-argument"), call(f"{SECRET}-tool"), say(f"{SECRET}-answer")]
     agent_run(root, secrets[0]["body"], *made, conversation="chat", user=f"{SECRET}-user")
-    agent_run(root, "And then?", say(f"{SECRET}-recalled"), conversation="chat")
+    agent_run(root, "And then?", *made, say(f"{SECRET}-recalled"), conversation="chat")
     agent_run(root, f"Triage this: {secrets[1]['body']}. Be brief.", *made)
     agent_run(root, "Read it.", say("Done."), documents=[Document(secrets[2]["body"])])
     opens[0]["id"] = agent_run(root, opens[0]["body"], call("lookup", service=f"{OPEN}-argument"), say("Done."))

@@ -147,15 +147,20 @@ class RunExporter:
                 yield self._line(positions[line], score, hidden)
 
     def _facts(self, column: Column) -> Facts:
-        """A hidden or long decision becomes a number, which says only which runs decided alike on that item."""
+        """A tool call, or a hidden or long decision, becomes a number that says only which runs were alike there."""
         facts, masks, numbers = column.facts, self._dataset.masks, self._decisions
+        positions = column.layout.positions
         decisions = [
             each
             if each is None or (type(each) is str and at not in masks)
             else numbers.setdefault((at, each), len(numbers))
-            for at, each in zip(column.layout.positions, facts.decisions, strict=True)
+            for at, each in zip(positions, facts.decisions, strict=True)
         ]
-        return Facts(decisions=decisions, costs=facts.costs, latencies=facts.latencies)
+        rulings = {
+            line: {numbers.setdefault((positions[line], call), len(numbers)): said for call, said in calls.items()}
+            for line, calls in facts.rulings.items()
+        }
+        return Facts(decisions=decisions, costs=facts.costs, latencies=facts.latencies, rulings=rulings)
 
     def _spec(self, spec: ScorerSpec) -> ScorerSpec:
         """Its scale and where it looks, without the classes, patterns or rubric that it looks for."""

@@ -24,6 +24,7 @@ from evh.views.public import listings
 from evh.views.public.allowlist import Json
 from evh.views.public.cutting import cut
 from evh.views.public.records import PublicCapture
+from evh.views.public.relatives import open_veil
 from evh.views.public.sheets import PREVIEW, PublicInspector
 from evh.views.public.shelves import Stamp, stamp
 from evh.views.public.traces import Journal
@@ -195,7 +196,7 @@ class Catalog:
         return PublicInspector(Grid(veil, dataset, runs, subject))
 
     def _open(self) -> tuple[Veil, Journal]:
-        veil = Veil(self.root)
+        veil = open_veil(self.root)
         return veil, Journal(veil)
 
     def _records(self, name: str, places: range) -> list[Json]:

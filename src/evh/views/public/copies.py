@@ -61,6 +61,9 @@ class CopyVeil(Veil):
     def is_stale(self) -> bool:
         return self.load(Listings, ONLY) is not self.stored
 
+    def _answer_fields(self) -> set[str]:
+        return set()  # They were left out of the copy.
+
     def _gather(self) -> None:
         self.hides_anything = self.stored.hides_anything
 

@@ -20,7 +20,7 @@ def datasets(veil: Veil) -> list[Json]:
 
 
 def _dataset(veil: Veil, entry: DatasetEntry) -> Json:
-    shown: Json = plain(entry, hidden=_has_hidden(veil, entry.name))
+    shown: Json = plain(entry, hidden=veil.has_hidden(entry.name))
     if entry.origin and entry.origin.kind != "source":  # That is a path; the others name stored things.
         shown["origin"]["name"] = entry.origin.name
     return shown | {
@@ -32,7 +32,7 @@ def _dataset(veil: Veil, entry: DatasetEntry) -> Json:
 
 def labels(veil: Veil) -> Json:
     found = list_label_sets(project=veil)
-    hidden = {each.name for each in found.sets if _has_hidden(veil, each.dataset)}
+    hidden = {each.name for each in found.sets if veil.has_hidden(each.dataset)}
     return {
         "sets": [plain(each, hidden=each.name in hidden) for each in found.sets],
         "agreement": [plain(each, hidden=bool(hidden & {each.first, each.second})) for each in found.agreement],
@@ -66,10 +66,6 @@ def _pick(veil: Veil, pick: PickEntry) -> Json:
 
 
 def _pick_id(veil: Veil, pick: PickEntry) -> str:
-    if veil.can_read(pick.dataset) and (at := veil.dataset(pick.dataset).positions.get(pick.id)) is not None:
+    if pick.dataset in veil.readable and (at := veil.dataset(pick.dataset).positions.get(pick.id)) is not None:
         return veil.dataset(pick.dataset).public_id(at)
     return f"{PLACE}?" if is_telling(pick.id, pick.sha256) else pick.id
-
-
-def _has_hidden(veil: Veil, dataset: str) -> bool:
-    return veil.hides(dataset) or bool(veil.dataset(dataset).masks)

@@ -9,6 +9,7 @@ from evh.importers import Record
 from evh.labels import LabelSet
 from evh.project.hashing import hash_value
 from evh.project.values import as_key
+from evh.runs import Run
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.traces import Journal
 from evh.views.public.veil import NOTHING, PLACE, Shown, Veil, is_telling
@@ -19,7 +20,7 @@ class PublicCapture:
         self._veil, self._capture, self._journal = veil, capture, Journal(veil)
         self.datasets = made_from_capture(veil, capture.name)
         # A record may have been scrubbed or edited since it became an item, so there its id counts too.
-        self._by_id = bool(veil.damaged) or any(map(veil.hides, self.datasets))
+        self._by_id = bool(veil.damaged) or any(map(veil.hides, self.datasets)) or self._is_met_by_id()
         self._whole = self._feeds_hidden_text()
 
     def has_hidden(self) -> bool:
@@ -61,23 +62,26 @@ class PublicCapture:
         edited = record.id in veil.ids and (
             self._by_id or (record.id, record.created_at, record.source) in veil.origins
         )
-        return NOTHING if self._whole or edited or self._is_hidden_run(record) else None
+        is_run = self._capture.importer == "journal"
+        return NOTHING if self._whole or edited or (is_run and self._journal.hides(record)) else None
 
-    def _is_hidden_run(self, record: Record) -> bool:
-        """The record of an agent's run is hidden when its trace is, or would be if the journal were to hand."""
-        if self._capture.importer != "journal":
+    def _is_met_by_id(self) -> bool:
+        """Hidden items took their labels or recorded answers from the records with their ids, whatever the bodies."""
+        name, veil = self._capture.name, self._veil
+        if not veil.hides_anything:
             return False
-        if self._journal.has(record.id):
-            return bool(self._journal.trace(record.id)["hidden"])
-        return self._veil.is_quoted_in([record.body, record.fields])
+        runs = (run for run in veil.load_all(Run) if run.config.recording and run.config.recording.capture == name)
+        return self._gave_labels("capture") or any(veil.has_hidden(run.dataset.name) for run in runs)
+
+    def _gave_labels(self, role: str) -> bool:
+        links = ((each.made_from.get(role), each.dataset.name) for each in self._veil.load_all(LabelSet))
+        return any(link and link.name == self._capture.name and self._veil.has_hidden(name) for link, name in links)
 
     def _feeds_hidden_text(self) -> bool:
         """Its outcomes were joined to hidden items, or it holds their near twins; which records, no hash tells."""
-        name, veil = self._capture.name, self._veil
-        joined = (each.made_from.get("outcomes") for each in veil.load_all(LabelSet) if veil.hides(each.dataset.name))
-        origins = (each.made_from for each in veil.hidden if each.made_from)
+        origins = (each.made_from for each in self._veil.hidden if each.made_from)
         twins = (each.capture for each in origins if each.selection.get("dedup") == "text")
-        return any(link and link.name == name for link in (*joined, *twins))
+        return self._gave_labels("outcomes") or any(link and link.name == self._capture.name for link in twins)
 
 
 def _is_choice(field: Field | None, value: Any) -> bool:

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evh.project import Refused
-from evh.project.hashing import hash_value
-from evh.project.values import MISSING, parse_json
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.veil import Veil
 
 if TYPE_CHECKING:
     from evh.agent import Store, Trace
+    from evh.datasets import Item
+    from evh.importers import Record
 
 Key = tuple[str, str]  # a tenant and a trace id
 
@@ -48,6 +48,13 @@ class Journal:
 
     def has(self, trace_id: str) -> bool:
         return self._tenant_of(trace_id) is not None
+
+    def hides(self, run: "Item | Record") -> bool:
+        """Of what the importer `journal` made of a run. Only the journal knows a conversation's earlier turns."""
+        if run.id in self._veil.ids or self._veil.is_met_in(run.body, run.fields):
+            return True
+        alone = isinstance(setting := run.fields.get("setting"), dict) and not setting.get("previous")
+        return not alone and (bool(self.trace(run.id)["hidden"]) if self.has(run.id) else setting is not None)
 
     def _tenant_of(self, trace_id: str) -> str | None:
         if not _TRACE_ID.fullmatch(trace_id) or (store := self._opened()) is None:
@@ -95,14 +102,8 @@ class Journal:
         return True
 
     def _meets_hidden(self, found: "Trace") -> bool:
-        veil, trace_id = self._veil, found.run.trace_id
-        if trace_id in veil.ids or trace_id in self._hidden:
-            return True
-        written = [found.goal, *(text for call in found.run.calls for text in (call.arguments, call.result))]
-        values = [value for value in map(parse_json, written) if value is not MISSING and value not in ({}, [])]
-        if any(veil.shown(hash_value(value)) is not None for value in values):
-            return True
-        return veil.is_quoted_in([plain(found, hidden=False), values])
+        known = found.run.trace_id in self._veil.ids or found.run.trace_id in self._hidden
+        return known or self._veil.is_met_in(found.goal, plain(found, hidden=False))
 
 
 def summary_of(trace: Json) -> Json:

@@ -17,14 +17,15 @@ from evh.project import Refused
 from evh.project.files import read_blocks
 from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import read_manifest
-from evh.runs import Run
+from evh.project.values import MISSING, parse_json
+from evh.views.public.answers import answer_fields
+from evh.views.public.quotes import QUOTE, Quotes, parts
 from evh.views.public.shelves import M, Shelves
 
 Shown = Mapping[str, Field]  # the fields that stay visible on a hidden item
 
 NOTHING: Shown = {}
 PLACE = "row/"  # No id holds a slash, so row/17 can stand for the seventeenth item.
-QUOTE = 24  # characters; a shorter text turns up inside others by chance
 
 _TELLING_ID = re.compile(r"[0-9a-f]{16}|%", re.IGNORECASE)  # a hash, or prose that had to be encoded
 
@@ -86,10 +87,10 @@ class Veil(Shelves):
         intact = list(filter(_is_intact, self._bare.load_all(Dataset)))
         if len(intact) < len(folders) or any(each.text == "hidden" for each in intact):  # Their items will be needed.
             intact = list(filter(_has_keys, intact))
-        self._datasets = {each.name: each for each in intact}
-        self.damaged = sorted(set(folders) - self._datasets.keys())
+        self.readable = {each.name: each for each in intact}
+        self.damaged = sorted(set(folders) - self.readable.keys())
         self._open = self._open_datasets()
-        self.hidden = [each for name, each in self._datasets.items() if name not in self._open]
+        self.hidden = [each for name, each in self.readable.items() if name not in self._open]
         self.hides_anything = bool(self.hidden or self.damaged)
         self.hides_everything = False  # because the items of a hidden dataset cannot be told
         self.ids: set[str] = set()
@@ -104,11 +105,19 @@ class Veil(Shelves):
         """Whether a new run or label set has made an answer of a field that was shown."""
         return self._answers != self._answer_fields()
 
-    def can_read(self, dataset: str) -> bool:
-        return dataset in self._datasets
+    def hide(self, keys: Iterable[tuple[str, str]]) -> None:
+        """More items, by id and hash, before anything has been shown."""
+        self._add((key for key in keys if key[1] not in self._secrets), NOTHING)
+
+    def was_hidden_by_name(self, dataset: Dataset) -> bool:
+        """Of a hidden dataset that is no mere heir. `dataset-hide` replaces the manifest."""
+        return bool(dataset.supersedes) or self._open.issuperset(_sources(dataset))
 
     def hides(self, dataset: str) -> bool:
         return self.hides_everything or dataset not in self._open
+
+    def has_hidden(self, dataset: str) -> bool:
+        return self.hides(dataset) or bool(self.dataset(dataset).masks)
 
     def shown(self, digest: str) -> Shown | None:
         """None for the hash of a body that is open."""
@@ -120,27 +129,29 @@ class Veil(Shelves):
     def dataset(self, name: str) -> MaskedDataset:
         return cast(MaskedDataset, self.load(Dataset, name))
 
-    def is_quoted_in(self, value: Any) -> bool:
-        """Whether any text within a value is a hidden body, or holds one of its texts whole."""
-        if self.damaged:  # Its texts are not known.
-            return True
-        lengths, hashes = self._quotes
+    def is_repeated_in(self, body: Any, fields: Any) -> bool:
+        """Whether a row has a hidden body as a column, or shares its own body or a long text with one."""
+        texts = (each for each in parts([body, fields]) if isinstance(each, str))
         return any(
-            self.shown(hash_value(text)) is not None
-            or self.shown(hash_value(text.strip())) is not None
-            or any(
-                hash(text[at : at + length]) in hashes
-                for at in range(len(text) - QUOTE + 1)
-                for length in lengths.get(text[at : at + QUOTE], ())
-            )
-            for text in set(_texts(value))
+            self._quotes.has(text) if text is body or len(text) >= QUOTE else hash_value(text) in self._secrets
+            for text in texts
         )
+
+    def is_met_in(self, goal: Any, rest: Any) -> bool:
+        """Whether an agent's run holds a hidden body or quotes one, or has one of its texts for a goal."""
+        if self.damaged or (isinstance(goal, str) and self._quotes.has(goal)):  # A damaged one's texts are not known.
+            return True
+        values = [each for each in parts([goal, rest]) if each and isinstance(each, str | dict | list)]
+        texts = {each.strip() for each in values if isinstance(each, str)}
+        parsed = [each for each in map(parse_json, texts) if each is not MISSING and each not in ({}, [])]
+        wholes = [*values, *texts, *parsed, *(text for text in parts(parsed) if isinstance(text, str))]
+        return any(self.shown(hash_value(e)) is not None for e in wholes) or any(map(self._quotes.found_in, texts))
 
     def _read(self, kind: type[M], name: str) -> M:
         owner = name.partition("/")[0]
         if kind in (Dataset, LabelSet) and owner in self.damaged:
             raise Refused(f"The dataset {owner!r} cannot be read, so it counts as hidden.", "Run `evh validate`.")
-        if kind is LabelSet and owner not in self._datasets:
+        if kind is LabelSet and owner not in self.readable:
             raise Refused(f"There is no dataset {owner!r}, so no label set {name!r}.")
         if kind is not Dataset:
             return self._bare.load(kind, name)
@@ -148,16 +159,16 @@ class Veil(Shelves):
             return super()._read(kind, name)
         dataset = read_manifest(MaskedDataset, self.folder(kind, name))
         dataset.__dict__["veil"] = self
-        if self.hides_anything and name in self._datasets:
-            dataset.keys = self._datasets[name].keys
+        if self.hides_anything and name in self.readable:
+            dataset.keys = self.readable[name].keys
         if self.hides(name):
             dataset.fields = self._shown_in(dataset)
         return cast(M, dataset)
 
     def _open_datasets(self) -> set[str]:
         """Hiding passes down to whatever was made from a dataset, and one that is gone may have been hidden."""
-        found = {name for name, each in self._datasets.items() if each.text == "open"}
-        while heirs := {name for name in found if not found.issuperset(_sources(self._datasets[name]))}:
+        found = {name for name, each in self.readable.items() if each.text == "open"}
+        while heirs := {name for name in found if not found.issuperset(_sources(self.readable[name]))}:
             found -= heirs
         return found
 
@@ -165,10 +176,9 @@ class Veil(Shelves):
         for name in self.damaged:
             self._add(_salvaged(self.data / Dataset.SHELF / name), NOTHING)
         for dataset in self.hidden:
-            sources = _sources(dataset)
-            # `dataset-hide` replaces the manifest. An heir leaves its sources' items to those sources.
-            inherited = not dataset.supersedes and not self._open.issuperset(sources)
-            earlier = [self._datasets[name] for name in sources if inherited and name in self._datasets]
+            # An heir leaves its sources' items to those sources.
+            sources = set() if self.was_hidden_by_name(dataset) else _sources(dataset)
+            earlier = [self.readable[name] for name in sources if name in self.readable]
             spared = {digest for each in earlier for digest in each.keys.hashes}
             keys = zip(dataset.keys.ids, dataset.keys.hashes, strict=True)
             self._add((key for key in keys if key[1] not in spared), self._shown_in(dataset))
@@ -183,21 +193,13 @@ class Veil(Shelves):
             self.ids.add(item_id)
 
     def _shown_in(self, dataset: Dataset) -> dict[str, Field]:
-        """A number is no text, unless it is what an arm answered or what a label says."""
         return {
             n: each for n, each in _visible(dataset.fields).items() if each.type == "choice" or n not in self._answers
         }
 
     def _answer_fields(self) -> set[str]:
-        if not self._measures:
-            return set()
-        paths = [run.config.recording.field for run in self._bare.load_all(Run) if run.config.recording]
-        paths += [rule.get("label_from") for each in self._bare.load_all(LabelSet) for rule in _rules(each)]
-        return {path.removeprefix("fields.") for path in paths if isinstance(path, str)} & self._measures
-
-    @cached_property
-    def _measures(self) -> set[str]:
-        return {name for each in self.hidden for name in _visible(each.fields)}
+        measures = {name for each in self.hidden for name, e in _visible(each.fields).items() if e.type != "choice"}
+        return answer_fields(self._bare, self.readable.values(), measures)
 
     @cached_property
     def origins(self) -> set[tuple[str, str | None, str | None]]:
@@ -206,16 +208,9 @@ class Veil(Shelves):
         return {(item.id, item.created_at, item.source) for item in items if item.created_at or item.source}
 
     @cached_property
-    def _quotes(self) -> tuple[dict[str, set[int]], set[int]]:
-        """The lengths of the hidden texts by how they begin, and their hashes."""
-        lengths, hashes = dict[str, set[int]](), set[int]()
-        for dataset in self.hidden:
-            for digest, line in zip(dataset.keys.hashes, dataset.lines("bodies", Body), strict=True):
-                for text in map(str.strip, _texts(line.body) if digest in self._secrets else ()):
-                    if len(text) >= QUOTE:
-                        lengths.setdefault(text[:QUOTE], set()).add(len(text))
-                        hashes.add(hash(text))
-        return lengths, hashes
+    def _quotes(self) -> Quotes:
+        lines = (pair for e in self.hidden for pair in zip(e.keys.hashes, e.lines("bodies", Body), strict=True))
+        return Quotes(line.body for digest, line in lines if digest in self._secrets)
 
 
 def is_telling(item_id: str, digest: str) -> bool:
@@ -249,11 +244,6 @@ def _sources(dataset: Dataset) -> set[str]:
     return names
 
 
-def _rules(label_set: LabelSet) -> list[dict[str, Any]]:
-    rules = label_set.how.get("rules")
-    return [rule for rule in rules if isinstance(rule, dict)] if isinstance(rules, list) else []
-
-
 def _salvaged(folder: Path) -> Iterator[tuple[str, str]]:
     """A data file is named by its hash, so it can be trusted without its manifest."""
     files = list(folder.glob("items-*.jsonl"))
@@ -261,11 +251,3 @@ def _salvaged(folder: Path) -> Iterator[tuple[str, str]]:
         raise Refused(f"The items of {folder.name} cannot be read.")
     decode = msgspec.json.Decoder(_Key).decode_lines
     return ((key.id, key.sha256) for path in files for block in read_blocks(path) for key in decode(block))
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)

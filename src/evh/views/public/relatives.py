@@ -1,0 +1,69 @@
+"""Items of open datasets that are hidden items in another form, which no hash tells."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from evh.captures import Capture
+from evh.datasets import Dataset, Item, made_from_capture
+from evh.importers import Record
+from evh.project import EvhError
+from evh.views.public.traces import Journal
+from evh.views.public.veil import Veil
+
+
+def open_veil(root: Path) -> Veil:
+    veil = Veil(root)
+    if veil.hides_anything and not veil.hides_everything:
+        try:
+            veil.hide([*_earlier_versions(veil), *_same_records(veil), *_agent_runs(veil)])
+        except (EvhError, OSError):
+            veil.hides_everything = True
+    return veil
+
+
+def _earlier_versions(veil: Veil) -> Iterator[tuple[str, str]]:
+    """Between versions an id names one item. With no ids of its own, a row is known by its texts."""
+    for dataset in filter(veil.was_hidden_by_name, veil.hidden):
+        ids = set(dataset.keys.ids)
+        for earlier in _ancestors(veil, dataset):
+            yield from (key for key in _keys(earlier) if key[0] in ids)
+            if left := {i: digest for i, digest in _keys(earlier) if i not in ids and veil.shown(digest) is None}:
+                rows = (each for each in _rows(veil, earlier) if each.id in left)
+                yield from ((each.id, left[each.id]) for each in rows if veil.is_repeated_in(each.body, each.fields))
+
+
+def _ancestors(veil: Veil, dataset: Dataset) -> list[Dataset]:
+    found = [dataset]
+    for each in found:
+        links = (each.lineage and each.lineage.parent, each.made_from and each.made_from.dataset)
+        names = {link.name for link in links if link} - {known.name for known in found}
+        found += [veil.readable[name] for name in names if name in veil.readable]
+    return found[1:]
+
+
+def _rows(veil: Veil, dataset: Dataset) -> Iterable[Item | Record]:
+    """Its records, which have the columns that its items left out."""
+    link = dataset.made_from and dataset.made_from.capture
+    return veil.load(Capture, link.name).lines("records", Record) if link and veil.has(Capture, link.name) else dataset
+
+
+def _same_records(veil: Veil) -> Iterator[tuple[str, str]]:
+    """A record may have been scrubbed or edited on its way to one dataset, and not to another."""
+    for dataset in veil.readable.values():
+        if not veil.hides(dataset.name) and any(i in veil.ids and veil.shown(h) is None for i, h in _keys(dataset)):
+            items = dataset.lines("items", Item)
+            yield from ((e.id, e.sha256) for e in items if (e.id, e.created_at, e.source) in veil.origins)
+
+
+def _agent_runs(veil: Veil) -> Iterator[tuple[str, str]]:
+    journal, captures = Journal(veil), veil.load_all(Capture)
+    names = {name for each in captures if each.importer == "journal" for name in made_from_capture(veil, each.name)}
+    for dataset in (veil.readable[name] for name in names if not veil.hides(name)):
+        try:
+            yield from ((e.id, e.sha256) for e in dataset if veil.shown(e.sha256) is None and journal.hides(e))
+        except (EvhError, OSError):  # What its runs met cannot be told.
+            yield from _keys(dataset)
+
+
+def _keys(dataset: Dataset) -> Iterator[tuple[str, str]]:
+    return zip(dataset.keys.ids, dataset.keys.hashes, strict=True)
