@@ -122,7 +122,7 @@ def test_what_if_names_the_tool_rule_and_runs(evh, desk):
         (["traces", "--limit", "-1"], "negative"),
         (["trace", "f" * 32], "Give --tenant, one of: acme, bolt"),
         (["trace", "f" * 32, "--tenant", "acme"], "has no run"),
-        (["trace", "\udcff", "--tenant", "acme"], "cannot name a run"),
+        (["trace", "\udcff", "--tenant", "acme"], "not UTF-8 text"),
         (["replay"], "id or --all"),
         (["approvals", "--grant", "a", "--refuse", "a"], "not both"),
         (["what-if", "--policy", "none.cedar", "--tenant", "acme"], "no policy file"),

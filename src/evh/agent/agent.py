@@ -22,7 +22,7 @@ from evh.agent.stores import Address
 from evh.agent.tools import Tool
 from evh.agent.verifier import Attempt, Verifier
 from evh.models.interface import Message, Model, Request, Usage
-from evh.project.errors import Refused
+from evh.project.errors import Refused, unknown
 from evh.telemetry import InstrumentedLLM, Telemetry
 
 
@@ -108,7 +108,10 @@ class Agent:
         notes: Iterable[Document | str] = (),
         user: str | None = None,
         conversation: str | None = None,
+        **mistyped: object,
     ) -> Run:
+        for name in mistyped:
+            raise unknown("option of a run", name, RunOptions.__annotations__)
         start = Started(
             agent=self.name,
             toolset=self.gateway.toolset,

@@ -27,7 +27,10 @@ def moment(value: Moment) -> datetime:
         raise Refused(f"{value!r} is not a date.", "Give a datetime, a date or ISO text.")
     if not isinstance(value, datetime):
         value = datetime.combine(value, time.max)
-    return value.replace(tzinfo=UTC) if value.tzinfo is None else value.astimezone(UTC)
+    try:
+        return value.replace(tzinfo=UTC) if value.tzinfo is None else value.astimezone(UTC)
+    except OverflowError:
+        raise Refused(f"{value.isoformat()} lies outside the years 1 to 9999 in UTC.") from None
 
 
 class Document(msgspec.Struct, omit_defaults=True):

@@ -18,7 +18,7 @@ from evh.agent.keys import Keys
 from evh.agent.policy import Policy
 from evh.agent.reading import TOOLSET, full_id
 from evh.agent.session import Session
-from evh.agent.settings import require, require_seconds
+from evh.agent.settings import require, require_clock, require_seconds
 from evh.agent.state import State
 from evh.agent.stores import Address, open_store
 from evh.agent.tools import Tool
@@ -52,6 +52,7 @@ class Gateway:
         require(policy is None or isinstance(policy, (str, os.PathLike)), "policy", "Cedar text or a Path")
         require(telemetry is None or isinstance(telemetry, Telemetry), "telemetry", "an evh.telemetry.Telemetry")
         require_seconds(approval_seconds, "approval_seconds")
+        require_clock(clock)
         self.name, self.approval_seconds, self.clock = name, approval_seconds, clock
         self.tools = _by_name(tools)
         self.policy = Policy(policy, [each.info for each in self.tools.values()])

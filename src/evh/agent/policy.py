@@ -12,6 +12,7 @@ import cedarpy
 import msgspec
 
 from evh.agent import shapes
+from evh.agent.cedar_text import parse_cedar
 from evh.agent.denial import Denied
 from evh.agent.events import Decided, Ruling, Started, ToolInfo, Totals
 from evh.agent.shapes import DATETIME, DECIMAL, LONG, STRING, Shape, record
@@ -159,7 +160,7 @@ class Policy:
 
     def _parse(self) -> dict[str, Any]:
         try:
-            parsed = json.loads(cedarpy.policies_to_json_str(self.text))
+            parsed = parse_cedar(self.text)
         except ValueError as error:
             hint = "To name a file, give a pathlib.Path." if self.text.strip().endswith(".cedar") else None
             raise Refused(f"{self.name} is not valid Cedar: {error}.", hint) from None
@@ -216,14 +217,11 @@ def failed_to_evaluate(result: cedarpy.AuthzResult) -> bool:
 def _read(source: str | os.PathLike[str] | None) -> str:
     if source is None or isinstance(source, str):
         return DEFAULT_POLICY if source is None else source
-    from charset_normalizer import from_bytes
+    from evh.project.tables import read_text
 
     if not Path(source).is_file():
         raise Refused(f"There is no policy file {source}.")
-    text = from_bytes(Path(source).read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise Refused(f"The policy {source} is not text.", "Save it as UTF-8.")
-    return str(text).replace("\r\n", "\n").replace("\r", "\n")
+    return read_text(source).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _arguments_shape(tool: ToolInfo) -> Shape:
@@ -247,15 +245,16 @@ def _named(rule: dict[str, Any]) -> list[dict[str, str]]:
     return [scope["entity"]] if "entity" in scope else scope.get("entities", [])
 
 
-def _reads(node: Any, below: shapes.Path = ()) -> Iterator[shapes.Path]:
+def _reads(expression: Any) -> Iterator[shapes.Path]:
     """The paths into the context that an expression reads."""
-    match node:
-        case {"Var": "context"}:
-            yield below
-        case {".": {"left": left, "attr": str(name)}}:
-            yield from _reads(left, (name, *below))
-        case {"has": {"left": left, "attr": str() | list() as names}}:
-            yield from _reads(left, (names,) if isinstance(names, str) else tuple(names))
-        case dict() | list():
-            for each in node.values() if isinstance(node, dict) else node:
-                yield from _reads(each)
+    waiting: list[tuple[Any, shapes.Path]] = [(expression, ())]
+    for node, below in waiting:
+        match node:
+            case {"Var": "context"}:
+                yield below
+            case {".": {"left": left, "attr": str(name)}}:
+                waiting.append((left, (name, *below)))
+            case {"has": {"left": left, "attr": str() | list() as names}}:
+                waiting.append((left, (names,) if isinstance(names, str) else tuple(names)))
+            case dict() | list():
+                waiting += [(each, ()) for each in (node.values() if isinstance(node, dict) else node)]

@@ -14,6 +14,7 @@ from evh.agent.keys import Keys
 from evh.agent.state import Call, Run, Summary
 from evh.agent.stores import Address, ProjectLike, Store, find_store
 from evh.project.errors import Refused, listed, unknown
+from evh.project.files import UNDECODABLE
 from evh.project.progress import note
 
 TOOLSET = "toolset"
@@ -85,7 +86,7 @@ def runs(
     for head in find_store(store, project).heads(tenant, _seconds(since, -inf), _seconds(until, inf)):
         try:
             run = _decode_summary(head.summary)
-        except (msgspec.DecodeError, TypeError):
+        except (*UNDECODABLE, TypeError):
             raise Refused(f"The journal of run {head.trace_id} is damaged: its head cannot be read.") from None
         if agent in (None, run.agent) and status in (None, run.status):
             yield run

@@ -3,6 +3,7 @@
 from evh.project.errors import Refused
 
 LONGEST_SECONDS = 10**9
+YEAR_9999 = 253_370_764_800
 
 
 def require(holds: bool, setting: str, wanted: str) -> None:
@@ -13,3 +14,9 @@ def require(holds: bool, setting: str, wanted: str) -> None:
 def require_seconds(value: object, setting: str) -> None:
     holds = isinstance(value, (int, float)) and 0 < value <= LONGEST_SECONDS
     require(holds, setting, f"a number of seconds, above 0 and up to {LONGEST_SECONDS:,}")
+
+
+def require_clock(clock: object) -> None:
+    now = clock() if callable(clock) else None
+    holds = isinstance(now, (int, float)) and 0 <= now < YEAR_9999
+    require(holds, "clock", "a function that gives Unix time in seconds, as time.time does")

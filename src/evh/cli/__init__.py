@@ -5,7 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from evh import __version__
@@ -18,13 +18,17 @@ if TYPE_CHECKING:
     from evh.project import EvhError
 
 SUMMARY = "Gate, record and evaluate LLM systems in production."
+OUTPUT_LOST = 3
 INTERRUPTED = 130
 CLOSED_PIPE = 141
+LONGEST_LINE = 1200
+SAVED_HINT = "What was saved before this is whole. Mend the cause, and run the same command to finish."
 
 
 def run() -> None:
     # Work allocates millions of small objects with no cycles, which the default threshold would scan again and again.
     gc.set_threshold(200_000, 20, 20)
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115  (It is None if the caller closed it.)
     if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8; a terminal shows what it can.
         sys.stdout.reconfigure(encoding="utf-8" if "--json" in sys.argv else None, errors="replace")
     code = main(sys.argv[1:])
@@ -40,9 +44,13 @@ def main(words: Sequence[str]) -> int:
     except KeyboardInterrupt:
         warn("Interrupted.")
         return INTERRUPTED
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes stdout again as it exits.
-        return CLOSED_PIPE
+        if isinstance(error, BrokenPipeError):
+            return CLOSED_PIPE
+        with suppress(OSError):
+            warn(f"error: The output could not be written: {error.strerror}.")
+        return OUTPUT_LOST
     return code
 
 
@@ -83,21 +91,23 @@ def _dispatch(words: list[str]) -> int:
     from evh.cli.meter import Meter
     from evh.cli.options import json_only
     from evh.project import EvhError, Refused
+    from evh.project.files import changes
     from evh.project.progress import listener
 
-    listening = listener.set(Meter())
-    try:
-        with json_only() if "--json" in words and "mcp" not in words[:3] else nullcontext():
+    listening, watching = listener.set(Meter()), changes.set(set())
+    with json_only() if "--json" in words and "mcp" not in words[:3] else nullcontext():
+        try:
             return _call(words) or 0
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        place = f": {error.filename}" if error.filename else ""
-        return _report(Refused(f"{error.strerror or error}{place}."), words)
-    except EvhError as error:
-        return _report(error, words)
-    finally:
-        listener.reset(listening)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            place = f": {error.filename}" if error.filename else ""
+            return _report(Refused(f"{error.strerror or error}{place}."), words)
+        except EvhError as error:
+            return _report(error, words)
+        finally:
+            listener.reset(listening)
+            changes.reset(watching)
 
 
 def _call(words: list[str]) -> int | None:
@@ -126,10 +136,21 @@ def _call(words: list[str]) -> int | None:
 
 
 def _report(error: "EvhError", words: list[str]) -> int:
-    from evh.project.files import pretty_json
+    from evh.cli.options import print_json
+    from evh.project import Refused, Stopped
+    from evh.project.files import changes
 
-    warn(f"error: {error}")
+    if isinstance(error, Refused) and changes.get():
+        error = Stopped(error.message, "\n".join(filter(None, [error.hint, SAVED_HINT])))
+    warn(_shortened(f"error: {error}"))
     if "--json" in words:
-        message = {"error": error.message.encode(errors="replace").decode(), "exit_code": error.exit_code}
-        sys.stdout.write(pretty_json(message).decode())
+        print_json({"error": _shortened(error.message).encode(errors="replace").decode(), "exit_code": error.exit_code})
     return error.exit_code
+
+
+def _shortened(message: str) -> str:
+    """A message may quote a value of any size. Its two ends say what and why."""
+    return "\n".join(
+        line if len(line) <= LONGEST_LINE else f"{line[: LONGEST_LINE // 4]} … {line[-LONGEST_LINE // 4 :]}"
+        for line in message.split("\n")
+    )

@@ -46,16 +46,15 @@ def demo(
     alerts
         How many alerts the agent handles. Default: 300, or 20 with a real model.
     """
-    from evh.workflows.demo import make_project, story
+    from evh.workflows.demo import new_project, story
 
     folder = folder or options.project or Path("evh-demo")
     alerts = (20 if model else 300) if alerts is None else alerts
-    make_project(folder, model, max_tokens, alerts)
     out, steps = console(), []
     out.quiet = options.json
     player = f"The model is {model}." if model else "A few rules stand in for the model; --model swaps in a real one."
-    out.print(text(f"The project is in {folder}. Its alerts and issues are synthetic.\n{player}"))
-    with contextlib.chdir(folder):
+    with new_project(folder, model, max_tokens, alerts), contextlib.chdir(folder):
+        out.print(text(f"The project is in {folder}. Its alerts and issues are synthetic.\n{player}"))
         for step in story(alerts):
             if isinstance(step, str):
                 out.print(text(f"\n{step}", "bold"))

@@ -36,6 +36,8 @@ def json_only() -> Iterator[None]:
 
 def print_json(result: object) -> None:
     print(pretty_json(result).decode(), end="", file=_documents.get(), flush=True)
+    if _documents.get():
+        _documents.set(sys.stderr)  # An error that follows the result must not make a second document.
 
 
 @Parameter(name="*")

@@ -7,6 +7,7 @@ import time
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from hashlib import sha256
 from itertools import groupby
@@ -21,6 +22,11 @@ T = TypeVar("T")
 
 BLOCK_BYTES = 1 << 18  # A block and the objects decoded from it stay in the processor's cache.
 REPAIR_HINT = "Run `evh validate` to see what else is damaged, and restore it from version control."
+UNDECODABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+SCRATCH_PREFIX = ".evh-draft-"
+
+# What has changed on disk, for a door that must tell a refusal, which wrote nothing, from work that stopped part-way.
+changes: ContextVar[set[Path] | None] = ContextVar("changes", default=None)
 
 _encoder = msgspec.json.Encoder()
 
@@ -94,7 +100,7 @@ def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
 def decode_block(path: Path, block: bytes, shape: type[T]) -> list[T]:
     try:
         return _decoder(shape).decode_lines(block)  # type: ignore[arg-type]
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except UNDECODABLE as error:
         raise Refused(f"{path} is damaged: {error}.", REPAIR_HINT) from None
 
 
@@ -148,22 +154,36 @@ class LineFinder:
                 self._part, self._offset = self._part + 1, 0
 
 
+def mark_changed(path: Path) -> None:
+    if (seen := changes.get()) is not None and SCRATCH_PREFIX not in str(path):
+        seen.add(path)
+
+
+@contextmanager
+def writing_to(path: Path, through: Path | None = None) -> Iterator[None]:
+    """Make a failed write name the place that the user knows. A full disk names none, and scratch is not theirs."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or (through and str(error.filename).startswith(str(through)))):
+            error.filename = str(path)
+        raise
+
+
 def write_atomic(path: Path, data: bytes | Iterable[bytes], scratch: Path | None = None) -> None:
     """Replace a file so that a kill or a full disk leaves the old one or the new one, whole."""
     temporary = (scratch or path.parent) / f".{path.name[:100]}.{os.urandom(6).hex()}"
     try:
-        with temporary.open("xb") as file:
-            file.writelines([data] if isinstance(data, bytes) else data)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        if error.filename == str(temporary):  # The user knows only the file that they named.
-            error.filename = str(path)
-        raise
+        with writing_to(path, temporary):
+            with temporary.open("xb") as file:
+                file.writelines([data] if isinstance(data, bytes) else data)
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(path)
     finally:
         with suppress(OSError):
             temporary.unlink()
+    mark_changed(path)
     sync_folder(path.parent)
 
 
@@ -175,14 +195,18 @@ def make_folder(path: Path) -> None:
     """Make a folder and its parents, durably."""
     if not path.is_dir():
         make_folder(path.parent)
-        path.mkdir(exist_ok=True)
+        try:
+            path.mkdir(exist_ok=True)
+        except FileExistsError:
+            raise Refused(f"{path} is a file, so nothing can be put in it.") from None
         sync_folder(path.parent)
 
 
 def sync_folder(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        with writing_to(path):
+            os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
@@ -217,7 +241,8 @@ class Appender:
     SYNC_SECONDS = 1.0
 
     def __init__(self, path: Path) -> None:
-        self._file = path.open("a+b")
+        self._path, self._file = path, path.open("a+b")
+        mark_changed(path)
         self._synced = time.monotonic()
         sync_folder(path.parent)
         if size := self._file.tell():
@@ -238,7 +263,7 @@ class Appender:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._file:
+        with writing_to(self._path), self._file:
             self._file.flush()
             os.fsync(self._file.fileno())
 
@@ -248,6 +273,6 @@ def _whole_length(block: bytes) -> int:
     end = block.rfind(b"\n") + 1
     try:
         msgspec.json.decode(block[end:], type=msgspec.Raw)
-    except msgspec.DecodeError:
+    except UNDECODABLE:
         return end
     return len(block)

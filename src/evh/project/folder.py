@@ -10,14 +10,24 @@ from typing import TypeVar
 
 import msgspec
 
-from evh.project.errors import Refused, Stopped, unknown
-from evh.project.files import PartWriter, lock_folder, make_folder, pretty_json, sync_folder, write_atomic
+from evh.project.errors import Refused, unknown
+from evh.project.files import (
+    SCRATCH_PREFIX,
+    UNDECODABLE,
+    PartWriter,
+    lock_folder,
+    make_folder,
+    mark_changed,
+    pretty_json,
+    sync_folder,
+    write_atomic,
+    writing_to,
+)
 from evh.project.manifests import FORMAT, Manifest, check_name, is_name, read_manifest
 
 M = TypeVar("M", bound=Manifest)
 
 MARKER = "evh.toml"
-SCRATCH_PREFIX = ".evh-draft-"
 
 
 class Settings(msgspec.Struct, forbid_unknown_fields=True):
@@ -54,10 +64,14 @@ class Project:
         return cls(next((folder for folder in (here, *here.parents) if (folder / MARKER).is_file()), here))
 
     def settings(self) -> Settings:
+        from evh.project.tables import read_text
+
         path = self.root / MARKER
+        if not path.is_file():
+            return Settings()
         try:
-            return msgspec.toml.decode(path.read_bytes(), type=Settings) if path.is_file() else Settings()
-        except msgspec.DecodeError as error:
+            return msgspec.toml.decode(read_text(path), type=Settings)
+        except UNDECODABLE as error:
             raise Refused(f"{path}: {error}.") from None
 
     def relative(self, path: str | os.PathLike[str]) -> str:
@@ -136,7 +150,7 @@ class Project:
         if self._state.batch is not None:
             yield
             return
-        with ExitStack() as cleanup:
+        with writing_to(self.root, self.root / SCRATCH_PREFIX), ExitStack() as cleanup:
             batch = self._state.batch = _Batch(self, cleanup)
             try:
                 yield
@@ -188,6 +202,7 @@ class Draft:
         if not self._target.exists():
             make_folder(self._target.parent)
             self.folder.rename(self._target)
+            mark_changed(self._target)
             sync_folder(self._target.parent)
         elif self._replace or not (self._target / self.kind.FILE).is_file():
             self._move_into_target()
@@ -196,6 +211,7 @@ class Draft:
     def _move_into_target(self) -> None:
         """A folder cannot be renamed over another, so the data goes first and the manifest's rename commits."""
         listed = {part.file for parts in self._manifest.files.values() for part in parts}
+        mark_changed(self._target)
         for path in self.folder.iterdir():
             if path.name in listed:
                 path.replace(self._target / path.name)
@@ -239,18 +255,12 @@ class _Batch:
                 draft._check()
             if not (marker := self.project.root / MARKER).is_file():
                 write_atomic(marker, f"format = {FORMAT}\n".encode(), self.scratch())
-            try:
-                for path, data in self.files.items():
-                    make_folder(path.parent)
-                    if not path.is_file() or path.read_bytes() != data:
-                        write_atomic(path, data, self.scratch())
-                for draft in self.drafts:
-                    draft._publish()
-            except OSError as error:
-                if len(self.files) + len(self.drafts) == 1:
-                    raise
-                hint = "What was saved is whole. Mend that, and run the same command to finish."
-                raise Stopped(f"Saving to {self.project.data} stopped: {error.strerror}.", hint) from error
+            for path, data in self.files.items():
+                make_folder(path.parent)
+                if not path.is_file() or path.read_bytes() != data:
+                    write_atomic(path, data, self.scratch())
+            for draft in self.drafts:
+                draft._publish()
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -9,7 +9,7 @@ from typing import ClassVar, TypeVar
 import msgspec
 
 from evh.project.errors import Refused
-from evh.project.files import REPAIR_HINT, LineFinder, Part, read_parts
+from evh.project.files import REPAIR_HINT, UNDECODABLE, LineFinder, Part, read_parts
 from evh.project.hashing import hash_value
 
 T = TypeVar("T")
@@ -130,6 +130,9 @@ def read_manifest(kind: type[M], folder: Path) -> M:
     try:
         if (found := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
             raise Refused(f"{path} has format {found}, and this evh reads format {FORMAT}.", "Upgrade evh.")
-        return msgspec.json.decode(data, type=kind).place(folder)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        manifest = msgspec.json.decode(data, type=kind)
+        if manifest.content_hash(data) != manifest.hash:
+            raise Refused(f"{path} is damaged: it does not match its hash.", REPAIR_HINT)
+        return manifest.place(folder)
+    except UNDECODABLE as error:
         raise Refused(f"{path} is damaged: {error}.", REPAIR_HINT) from None

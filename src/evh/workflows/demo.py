@@ -1,19 +1,24 @@
 """`evh demo`: a small project, and the steps that take its agent from production to the next version."""
 
-import shutil
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import mkdtemp
 
 from msgspec.structs import replace
 
 from evh.datasets.dataset import short_id
 from evh.models import ModelSpec, open_model
 from evh.project import Refused
+from evh.project.files import lock_folder, make_folder, write_atomic
+from evh.project.progress import note
 from evh.views import Selection, open_sheet
 
 TEMPLATE = Path(__file__).with_name("demo-project")
-FEWEST_ALERTS = 4
+UNFINISHED = ".evh-demo-unfinished"
+NO_MODEL = b'= "", 1000'  # in triage.py
+FEWEST_ALERTS, MOST_ALERTS = 4, 1_000_000
 PICKS = 3
 
 
@@ -26,23 +31,43 @@ class Step:
     may_fail: bool = False  # It is a check, and a failure is part of the story.
 
 
-def make_project(folder: Path, model: str | None, max_tokens: int, alerts: int) -> None:
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise Refused(f"{folder} already exists.", "Name a new or empty folder: evh demo DIR")
-    if alerts < FEWEST_ALERTS:
-        raise Refused(f"The story needs at least {FEWEST_ALERTS} alerts.")
+@contextmanager
+def new_project(folder: Path, model: str | None, max_tokens: int, alerts: int) -> Iterator[None]:
+    """Make the project. Unless the block ends well, it stays marked as unfinished, and may be begun again."""
+    if not FEWEST_ALERTS <= alerts <= MOST_ALERTS:
+        raise Refused(f"The story needs at least {FEWEST_ALERTS} alerts, and takes at most {MOST_ALERTS:,}.")
     if model:
         open_model(replace(ModelSpec.parse(model), max_tokens=max_tokens)).check_key()
-    shutil.copytree(
-        TEMPLATE,
-        folder,
-        ignore=shutil.ignore_patterns("__pycache__"),
-        dirs_exist_ok=True,
-        copy_function=shutil.copyfile,
-    )
-    if model:
-        agent = folder / "triage.py"
-        agent.write_text(agent.read_text().replace('= "", 1000', f"= {model!r}, {max_tokens}"))
+    mark = folder.absolute() / UNFINISHED
+    with ExitStack() as held:
+        try:
+            if folder.is_file():
+                raise FileExistsError
+            make_folder(folder)
+            with lock_folder(folder):
+                if not mark.is_dir() and any(folder.iterdir()):
+                    raise FileExistsError
+                mark.mkdir(exist_ok=True)
+                held.enter_context(lock_folder(mark, wait=False))
+        except (FileExistsError, BlockingIOError):
+            raise Refused(f"{folder} already exists.", "Name a new or empty folder: evh demo DIR") from None
+        _set_aside(folder)
+        for path in TEMPLATE.rglob("*"):
+            if path.is_file() and "__pycache__" not in path.parts:
+                make_folder((copy := folder / path.relative_to(TEMPLATE)).parent)
+                chosen = f"= {model!r}, {max_tokens}".encode() if model else NO_MODEL
+                write_atomic(copy, path.read_bytes().replace(NO_MODEL, chosen))
+        yield
+        mark.rmdir()
+
+
+def _set_aside(folder: Path) -> None:
+    """What an unfinished demo left is kept, since someone may have worked on it since."""
+    if left := [path for path in folder.iterdir() if path.name != UNFINISHED]:
+        aside = Path(mkdtemp(prefix="unfinished-", dir=folder))
+        for path in left:
+            path.rename(aside / path.name)
+        note(f"What an unfinished demo left is now in {aside}.")
 
 
 def _evh(line: str, *more: str, lines: int | None = 1, may_fail: bool = False) -> Step:

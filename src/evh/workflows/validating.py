@@ -86,8 +86,6 @@ class _Checks:
 
     def thing(self, kind: type[Manifest], name: str) -> Iterator[str]:
         found = self._project.load(kind, name)
-        if found.content_hash((found.folder / kind.FILE).read_bytes()) != found.hash:
-            yield f"{kind.FILE} does not match its hash"
         if found.name != name:
             yield f"its folder was renamed: {kind.FILE} calls it {found.name!r}"
         for part in () if kind is Capture else (part for parts in found.files.values() for part in parts):

@@ -41,7 +41,7 @@ def open_store(address: Address, *, read_only: bool = False, create: bool = True
         from evh.agent.stores.postgres import PostgresStore
 
         return PostgresStore(text, read_only=read_only, create=create)
-    path = Path(text).expanduser()
+    path = Path(os.path.expanduser(text))
     if path.is_dir():
         raise Refused(f"{path} is a folder, and a journal is a file.", f"Try {path / 'journal.db'}.")
     if (read_only or not create) and not path.exists():
@@ -62,5 +62,5 @@ def find_store(address: Address | None = None, project: ProjectLike = None, *, r
         if address is None:
             raise Refused("No journal is named.", 'Give --store PATH, or put store = "journal.db" in evh.toml.')
         if not is_database(address):
-            address = found.root / Path(address).expanduser()
+            address = found.root / os.path.expanduser(address)
     return open_store(address, read_only=read_only, create=False)

@@ -26,7 +26,7 @@ class SqliteStore(SqlStore):
     """Nothing is made until the first use."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().resolve()
+        self.path = Path(os.path.expanduser(path)).resolve()
         self.address = str(self.path)
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
