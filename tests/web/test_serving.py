@@ -1,6 +1,7 @@
 """What the server, the catalog and an export do, and what they leave alone."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -242,3 +243,11 @@ def test_a_diff_holds_both_texts(old, new):
 def test_a_sheets_state_survives_its_address(where, sort, margin, page):
     state = SheetState(where=tuple(where), sort=sort, margin=margin, page=page)
     assert parse_state(SheetState, as_pairs(state)) == state
+
+
+def test_the_page_and_the_terminal_make_the_same_remarks(triage, evh):
+    page = Visitor(triage).get("/sheet", dataset="alerts").text
+    said = re.findall(r"<li>([^<]+)</li>", page.partition('class="remarks"')[2].partition("<details")[0])
+    printed = " ".join(evh("inspect", "--dataset-id", "alerts", "--project", triage).out.split())
+    assert said
+    assert all(remark in printed for remark in said)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from evh.cli.figures import FAULTS, Numbers, dollars, judge_lines, metric_line
 from evh.cli.options import Options
 from evh.cli.terminal import console, count, say, table
 from evh.project.errors import command
+from evh.views.wording import FAULTS, Numbers, dollars, judge_lines, metric_line
 
 if TYPE_CHECKING:
     from evh.runs import Result, Scoring

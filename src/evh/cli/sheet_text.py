@@ -10,11 +10,12 @@ from rich.cells import cell_len
 from rich.padding import Padding
 from rich.text import Text
 
-from evh.cli.figures import FAULTS, letters, show_figures
+from evh.cli.figures import letters, show_figures
 from evh.cli.terminal import console, count, table, text
 from evh.datasets.dataset import short_id
 from evh.project.values import as_text
 from evh.views.shapes import Attempt, Cell, Mark, Row, Sheet
+from evh.views.wording import FAULTS
 
 if TYPE_CHECKING:
     from rich.console import Console

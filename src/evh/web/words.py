@@ -11,20 +11,14 @@ import msgspec
 from evh.datasets.dataset import short_id
 from evh.project.errors import command
 from evh.project.values import as_text
+from evh.views import wording
 from evh.views.public import Json
+from evh.views.shapes import Footer
+from evh.views.wording import SHORTEST_TIME, Numbers, count, dollars, kinds, p_value, verdict
 
 PREVIEW = 240  # characters in a cell
+MINUS = "−"
 
-FAULTS = {
-    "no_answer": "with no answer to extract",
-    "failed": "failed to run",
-    "off_recording": "off the recording",
-    "scorer_failed": "that the scorer failed on",
-    "unreadable_verdict": "with an unreadable verdict",
-    "no_score": "with no score",
-    "nothing_to_judge": "with nothing to judge by",
-    "unlabelled": "with no label",
-}
 SIGNALS = {
     "wrong": "The baseline's decision is not one that the labels accept",
     "disagree": "Only where they disagree: another run decides otherwise than the baseline",
@@ -37,30 +31,20 @@ _LINK = re.compile(r"https?://[^\s\x00-\x1f]+")
 
 
 def number(value: float | None, share: bool = False, sign: str = "") -> str:
-    """A share is written in points."""
-    if value is None:
-        return "–"
-    written = f"{value * 100:{sign}.1f}" if share else f"{value:{sign},.{3 if abs(value) < 100 else 1}f}"
-    return written.replace("-", "−")
+    return Numbers(share, MINUS).plain(value, sign)
 
 
 def mean(value: float | None, share: bool) -> str:
-    return number(value, share) + "%" * (share and value is not None)
+    return Numbers(share, MINUS).mean(value)
 
 
 def span(low: float | None, high: float | None, share: bool, sign: str = "") -> str:
-    return "" if low is None or high is None else f"{number(low, share, sign)} to {number(high, share, sign)}"
+    return Numbers(share, MINUS).span(low, high, sign)
 
 
-def dollars(value: float | str | None) -> str:
-    if value is None:
-        return "unknown"
-    amount = float(value)
-    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
-
-
-def count(value: int, noun: str = "") -> str:
-    return f"{value:,} {noun}{'s' * (value != 1)}" if noun else f"{value:,}"
+def remarks(sheet: Json, runs: list[Json]) -> list[list[str]]:
+    footers = msgspec.convert(runs, list[Footer])
+    return wording.remarks(footers, Numbers(sheet["is_share"], MINUS), sheet["margin"], sheet["labels"])
 
 
 def when(value: str | None) -> str:
@@ -94,10 +78,6 @@ def turns(value: Any) -> bool:
 def sets_of(names: str, dataset: str) -> str:
     """A dataset's own label sets go by their short names."""
     return ", ".join(name.removeprefix(f"{dataset}/") for name in names.split(","))
-
-
-def kinds(counts: dict[str, int]) -> str:
-    return ", ".join(f"{n:,} {FAULTS.get(kind, kind.replace('_', ' '))}" for kind, n in counts.items())
 
 
 def cell(across: Json, is_share: bool) -> tuple[str, str, str]:
@@ -136,6 +116,10 @@ def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
 
 
 FILTERS = {
-    each.__name__: each for each in (number, mean, dollars, count, when, line, whole, turns, sets_of, kinds, short_id)
+    each.__name__: each
+    for each in (number, mean, dollars, count, when, line, whole, turns, sets_of, kinds, short_id, p_value, verdict)
 } | {"is_link": lambda value: isinstance(value, str) and bool(_LINK.fullmatch(value))}
-GLOBALS = {each.__name__: each for each in (span, cell, flag, fits, toggled, command)} | {"SIGNALS": SIGNALS}
+GLOBALS = {each.__name__: each for each in (span, remarks, cell, flag, fits, toggled, command)} | {
+    "SIGNALS": SIGNALS,
+    "SHORTEST_TIME": SHORTEST_TIME,
+}
