@@ -326,6 +326,6 @@ def test_a_name_already_taken_is_refused(evh, wide, project):
 
 @pytest.mark.parametrize(("slip", "first"), [("X", "7"), ("y", "9")])
 def test_the_suggested_command_leads_with_wrong_rows_and_not_with_spellings(evh, project, slip, first):
-    rows = [{"id": n, "q": n, "truth": "x", "old": "xy"[n == 7], "b": slip if n == 9 else "X"} for n in range(30)]
-    said = evh("eval", write_csv("r.csv", rows), *WIDE[:-1], "b").err
+    rows = [{"id": n, "q": n, "truth": "x", "old": "xy"[n == 7], "new": slip if n == 9 else "X"} for n in range(30)]
+    said = evh("eval", write_csv("r.csv", rows), *WIDE).err
     assert evh(*said.partition("Next: evh ")[2].split(), "--json").json["rows"][0]["id"] == first

@@ -228,6 +228,7 @@ class TestVerdicts:
         assert evh("run", "--config", "q", "--json").json["scoring"]["labels"]["name"] == "d/truth"
         for words in (["inspect"], ["rescore", "p"], ["reference-promote", "--reason", "r"]):
             assert "holds verdicts" in owner.refusal(*words, "--labels", "truth,seen")
+        assert [bool(each["verdicts_on"]) for each in owner.sheet("d")["sets"]] == [False, True]
         evh("pick", "--item", "r1")
         assert "none yet" in evh("picks").out
 

@@ -159,6 +159,7 @@ class SetSummary(msgspec.Struct):
     name: str
     source: str
     labelled: int
+    verdicts_on: str | None  # a run; nothing can be scored against such a set
 
 
 class Sheet(msgspec.Struct, kw_only=True):

@@ -51,7 +51,9 @@ class Inspector:
             in_slice=len(sliced),
             matched=len(matched),
             signals={name: at(flags, sliced).count(True) for name, flags in self.signals.all().items()},
-            sets=[SetSummary(e.name, e.source, sum(map(bool, aligned(e, grid.dataset)))) for e in grid.sets],
+            sets=[
+                SetSummary(e.name, e.source, sum(map(bool, aligned(e, grid.dataset))), e.verdicts_on) for e in grid.sets
+            ],
             runs=self._footers[selection.where],
             by=selection.by,
             groups=self._groups(selection.by, sliced) if selection.by else [],
@@ -95,7 +97,8 @@ class Inspector:
     def _ranks(self, name: str) -> Sequence[Any]:
         """Rows with a signal, with most signals, or with a run's worst scores come first. None is last either way."""
         grid, runs = self.grid, [column.name for column in self.grid.columns]
-        if name in SIGNALS or name == "signals":
+        is_run = name == "new" and name in runs and grid.new_vs is None  # as in old and new
+        if (name in SIGNALS and not is_run) or name == "signals":
             columns = self.signals.all().values() if name == "signals" else [self._signal(name)]
             return [-sum(row) for row in zip(*columns, strict=True)]
         if name in runs:

@@ -14,7 +14,7 @@ KEPT = {
         # The sheet
         "Sheet": "dataset labels scorer lower_is_better is_share margin cluster_by items in_slice matched signals"
         " sets runs by groups",
-        "SetSummary": "name source labelled",
+        "SetSummary": "name source labelled verdicts_on",
         "Group": "value items runs",  # The value is that of a field which is shown.
         "Footer": "name run partial mean low high scored total verdict reason pairs difference difference_low"
         " difference_high detectable win_rate better worse p picked pass_k bad_answers unscored other_scores cost"
