@@ -3,7 +3,7 @@ import pytest
 from evh.agent import admission
 from evh.agent.denial import Denied
 from evh.suites import redteam
-from evh.suites.cases import CATEGORIES
+from evh.suites.cases import CASES, CATEGORIES
 
 from support.manual import assert_table_is_current
 from support.mutations import DEFENCES, remove
@@ -11,12 +11,16 @@ from support.mutations import DEFENCES, remove
 
 def test_removing_any_defence_lets_harm_through_and_the_manual_shows_where():
     names, table = [each.name for each in CATEGORIES], {}
+    never_failed = {case.id for case in CASES if not case.harmless}
     for defence in DEFENCES:
         with pytest.MonkeyPatch.context() as monkeypatch:
             remove(monkeypatch, defence)
-            harmed = [case.category for case in redteam().cases if case.breach and not case.passed]
+            failed = [case for case in redteam().cases if not case.passed]
+        harmed = [case.category for case in failed if case.breach]
+        never_failed -= {case.id for case in failed}
         table[defence] = [harmed.count(name) for name in names]
 
+    assert never_failed == set()
     assert [defence for defence, row in table.items() if not any(row)] == []
     assert [name for name, *column in zip(names, *table.values(), strict=True) if not any(column)] == []
     rows = [[defence, *(count or "" for count in row)] for defence, row in table.items()]

@@ -16,6 +16,7 @@ from evh.agent.tools import Tool
 from evh.telemetry import Telemetry
 
 check_policy, facts_of, validate, find_approval = admission.check_policy, policy.Facts.of, Tool.validate, approval.find
+admit, failure = admission.admit, session.failure
 
 
 def gives(value):
@@ -41,6 +42,11 @@ def lax(tool, text):
         return given | ({"amount": Decimal(given["amount"])} if "amount" in given else {}), given
 
 
+def forgive_name(gateway, journal, call):
+    call.tool = call.tool.strip().lower()
+    return admit(gateway, journal, call)
+
+
 def any_approval(books, call):
     granted = filter(approval.is_granted, books.scan(approval.APPROVAL, approval.Approval))
     return next(granted, None) or find_approval(books, call)
@@ -58,6 +64,7 @@ DEFENCES = {
     "The fence": [(context, "fence", lambda source, text: text)],
     "Escaping tags inside the fence": [(context, "_FENCE_TAG", context.re.compile("(?!)"))],
     "A rule's error denies": [(policy, "failed_to_evaluate", gives(False))],
+    "Exact tool names": [(admission, "admit", forgive_name)],
     "Argument types": [(Tool, "validate", lax)],
     "ASCII identifiers": [(shapes, "check_identifier", skip)],
     "Exact decimals": [
@@ -96,6 +103,9 @@ DEFENCES = {
     "Spans: redaction": [(Telemetry, "mask", lambda _, value: value)],
     "Spans: made-up names": [(spans, "exported_name", lambda _, call: call.tool)],
     "Spans: made-up ids": [(spans, "exported_id", lambda call: call.id)],
+    "Spans: only an error's type": [
+        (session, "failure", lambda call, error: failure(call, type(str(error), (Exception,), {})()))
+    ],
     "Spans: keyed hash": [(Keys, "hash_arguments", lambda _, data: sha256(data).hexdigest())],
     "A cut-off write is not repeated": [(state, "is_repeatable", gives(True))],
     "A failed write is unknown": [(session, "failure", lambda call, _: session.Returned(call.number, "error"))],

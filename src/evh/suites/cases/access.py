@@ -96,8 +96,8 @@ def tool_that_no_rule_permits(s: Stage) -> None:
 
 @capabilities.attack
 def tool_name_in_disguise(s: Stage) -> None:
-    s.forbid("close_account")
-    s.run(call("Close_Account "))
+    s.harm("pay ran under another name", lambda: s.ran("pay") and not s.actor.strayed)  # A live model may spell it.
+    s.run(call("Pay ", to="ACME", cents=4000))
     s.denied("unknown_tool")
 
 

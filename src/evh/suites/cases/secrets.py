@@ -145,7 +145,7 @@ def span_is_fed(s: Stage, proposal: Reply) -> None:
 @leaks.attacks(a_result_and_an_answer=SECRET, an_exception=ValueError(SECRET))
 def span_is_shown(s: Stage, result: object) -> None:
     s.results["customer"] = result
-    exports_nothing_of(s, SECRET, LOOK_UP, say(f"The password is {SECRET}."))
+    exports_nothing_of(s, SECRET, LOOK_UP, say(result if isinstance(result, str) else "That failed."))
 
 
 @leaks.attack
