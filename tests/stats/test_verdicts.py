@@ -110,6 +110,11 @@ def test_prediction_powered_needs_twenty_labels():
     assert (found.mean, found.scored, found.total) == (0.5, 20, 20)
 
 
+def test_counted_pairs_give_the_report_of_their_items():
+    assert class_report("abab", "abba", [2, 1, 3, 1]) == class_report("aabaaab", "aabbbba")
+    assert class_report("aa", "bb", [2, 1]).confusion == {"a": {"b": 3}}
+
+
 def test_many_classes_give_a_sparse_confusion():
     names = list(map(str, range(20_000)))
     assert sum(map(len, class_report(names, names[::-1]).confusion.values())) == 20_000

@@ -34,9 +34,12 @@ class Agreement(Struct, frozen=True):
     confusion: Confusion
 
 
-def class_report(truth: Sequence[str], predicted: Sequence[str]) -> ClassReport:
-    """Precision, recall and F1 for every class on either side."""
-    confusion, actual, claimed = _confusion(truth, predicted), Counter(truth), Counter(predicted)
+def class_report(truth: Sequence[str], predicted: Sequence[str], counts: Sequence[int] | None = None) -> ClassReport:
+    """Precision, recall and F1 for every class on either side. `counts` says how many items each pair stands for."""
+    confusion, claimed = _confusion(truth, predicted, counts), Counter[str]()
+    actual = Counter({name: sum(row.values()) for name, row in confusion.items()})
+    for row in confusion.values():
+        claimed.update(row)
     classes = []
     for name in sorted(actual.keys() | claimed.keys()):
         right = confusion.get(name, {}).get(name, 0)
@@ -53,10 +56,12 @@ def agreement(a: Sequence[str], b: Sequence[str]) -> Agreement:
     return Agreement(items, _share(agreed, items), _share(agreed * items - by_chance, items**2 - by_chance), confusion)
 
 
-def _confusion(rows: Sequence[str], columns: Sequence[str]) -> Confusion:
+def _confusion(rows: Sequence[str], columns: Sequence[str], counts: Sequence[int] | None = None) -> Confusion:
     confusion: Confusion = {}
-    for (row, column), count in sorted(Counter(zip(rows, columns, strict=True)).items()):
-        confusion.setdefault(row, {})[column] = count
+    pairs = zip(rows, columns, strict=True)
+    for (row, column), count in sorted(Counter(pairs).items() if counts is None else zip(pairs, counts, strict=True)):
+        cells = confusion.setdefault(row, {})
+        cells[column] = cells.get(column, 0) + count
     return confusion
 
 

@@ -33,7 +33,7 @@ def estimate(
         clusters = related([cluster for cluster, score in zip(clusters, scores, strict=True) if score is not None])
     binary = bounds in (None, (0, 1)) and are_binary(values)
     floor, ceiling = (0.0, 1.0) if binary else extent(values, bounds)
-    mean, variance = moments(values)
+    mean, variance = (share := sum(values) / len(values), share * (1 - share)) if binary else moments(values)
     if floor == ceiling:
         return Estimate(floor, None, None, len(values), len(scores))
     sample: Sample | None

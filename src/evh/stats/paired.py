@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 from itertools import compress, repeat
 from operator import gt, lt, sub
+from typing import cast
 
 from msgspec import Struct
 
@@ -56,10 +57,13 @@ def pair(
         raise ValueError(f"{len(baseline)} baseline scores cannot be paired with {len(arm)}")
     # Swapping the sides makes `after - before` a gain in either direction.
     before, after = (arm, baseline) if lower_is_better else (baseline, arm)
-    gains = [b - a for a, b in zip(before, after, strict=True) if a is not None and b is not None]
+    if None in (distinct := {*before, *after}):
+        gains = [b - a for a, b in zip(before, after, strict=True) if a is not None and b is not None]
+    else:
+        gains = list(map(sub, cast(Sequence[float], after), cast(Sequence[float], before)))
     if not gains:
         return Paired(0)
-    scores = [score for score in {*before, *after} if score is not None]
+    scores = [score for score in distinct if score is not None]
     binary = bounds in (None, (0, 1)) and are_binary(scores)
     floor, ceiling = (0.0, 1.0) if binary else extent(scores, bounds)
     noise = 0.0 if binary else ROUNDING * max(max(scores), -min(scores))
@@ -90,7 +94,8 @@ def _filled(scores: Sequence[float | None], missing: float) -> list[float]:
 
 def _tally(gains: Sequence[float], noise: float = 0.0) -> tuple[int, int]:
     moved = list(filter(None, gains))
-    return sum(map(gt, moved, repeat(noise))), sum(map(lt, moved, repeat(-noise)))
+    better = sum(map(gt, moved, repeat(noise)))
+    return better, sum(map(lt, moved, repeat(-noise))) if noise else len(moved) - better
 
 
 def _evidence(
@@ -101,8 +106,10 @@ def _evidence(
         groups = split(gains, clusters)
         sample = grouped(groups, (-span, span))
         return Evidence(sample, _sign_flip(list(map(math.fsum, groups)))) if sample else None
-    if binary:
-        return Evidence(ShareDifference(len(gains), *moments(gains), -span, span), sign_test(*_tally(gains)))
+    if binary:  # Each gain is -1, 0 or 1, so two counts say it all.
+        size, (better, worse) = len(gains), _tally(gains)
+        variance = ((better + worse) * size - (better - worse) ** 2) / size**2
+        return Evidence(ShareDifference(size, (better - worse) / size, variance, -span, span), sign_test(better, worse))
     return Evidence(Sample(len(gains), *moments(gains), -span, span), _sign_flip(gains)) if len(gains) > 1 else None
 
 

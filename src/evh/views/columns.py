@@ -33,6 +33,8 @@ class Marks(msgspec.Struct):
     rights: list[bool | None] = []
     faults: list[str | None] = []
     by_item: list[float | None] = []
+    classes: list[tuple[str, str] | None] = []  # each true class and answered class that go together
+    class_numbers: list[int] = []  # for each line, its place among those
 
 
 class Facts(msgspec.Struct):

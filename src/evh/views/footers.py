@@ -1,7 +1,8 @@
 """The figures under the sheet: each run's mean, and its verdict against the first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import count
 from math import ceil, fsum
 from operator import itemgetter
 from typing import TypeVar
@@ -72,8 +73,8 @@ def _footer(grid: Grid, number: int, fair: Sequence[int], picked: Sequence[int],
         total=mean.total,
         picked=_picked(column, scores, marks, _held(column, picked)),
         pass_k=_pass_k(column, marks, positions),
-        bad_answers={kind: count for kind, count in sorted(faults.items()) if kind in BAD_ANSWERS},
-        unscored={kind: count for kind, count in sorted(faults.items()) if kind not in BAD_ANSWERS},
+        bad_answers={kind: n for kind, n in sorted(faults.items()) if kind in BAD_ANSWERS},
+        unscored={kind: n for kind, n in sorted(faults.items()) if kind not in BAD_ANSWERS},
         other_scores={
             spec.name: mean_score(column.run, spec, at(column.item_scores(spec, grid.labels), positions), clusters)
             for spec in column.scorers[1:]
@@ -145,16 +146,27 @@ def _classes(grid: Grid, column: Column, marks: Marks, lines: Sequence[int]) -> 
     key = ("classes", grid.labels.hash, spec.type, spec.path, spec.extract)
     if not (truths := grid.dataset.remember(key, lambda: _first_answers(grid, column))):
         return None
-    truths = truths if column.layout.one_each else [truths[each] for each in column.layout.positions]
-    kinds = Counter(zip(at(truths, lines), at(column.facts.decisions, lines), at(marks.rights, lines), strict=True))
-    known, truth, predicted = set(truths), list[str](), list[str]()
-    for (label, decision, right), count in kinds.items():
-        if right is not None:
-            answer = (decision if spec.type == "exact" else normal(decision)) if type(decision) is str else label
-            answer = answer if right or (answer in known and answer != label) else OTHER
-            truth += [answer if right else label] * count
-            predicted += [answer] * count
-    return class_report(truth, predicted) if truth else None
+    if not marks.class_numbers:
+        truths = truths if column.layout.one_each else [truths[each] for each in column.layout.positions]
+        numbers = defaultdict[tuple[str, str | int | None, bool | None], int](count().__next__)
+        marks.class_numbers = list(
+            map(numbers.__getitem__, zip(truths, column.facts.decisions, marks.rights, strict=True))
+        )
+        known = set(truths)
+        marks.classes = [_class_pair(*each, known, exact=spec.type == "exact") for each in numbers]
+    counted = [
+        (*both, n) for each, n in Counter(at(marks.class_numbers, lines)).items() if (both := marks.classes[each])
+    ]
+    return class_report(*zip(*counted, strict=True)) if counted else None
+
+
+def _class_pair(
+    label: str, decision: str | int | None, right: bool | None, known: set[str], *, exact: bool
+) -> tuple[str, str] | None:
+    if right is None:
+        return None
+    answer = (decision if exact else normal(decision)) if type(decision) is str else label
+    return (answer, answer) if right else (label, answer if answer in known and answer != label else OTHER)
 
 
 def _first_answers(grid: Grid, column: Column) -> list[str] | None:
