@@ -1,4 +1,6 @@
 import json
+import socket
+import uuid
 from pathlib import Path
 
 import pytest
@@ -178,6 +180,17 @@ def test_a_call_that_the_new_policy_denies_is_disagreement_even_under_the_same_a
         ([], "Done."),
         (["disagree"], "Done."),
     ]
+
+
+def test_an_agent_in_a_package_under_src_is_found_and_a_cluster_is_refused(desk, evh, rehearse):
+    record(desk, "read a")
+    package = Path(f"src/app_{uuid.uuid4().hex}")
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text(DESK.replace("Path(__file__).with_name(", "Path("))
+    assert rehearse(agent=f"{package.name}:agent")["signals"]["disagree"] == 0
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        assert "Leave out" in evh("run", "--config", "next.yaml", "--fresh", "--scheduler", address, code=2).err
 
 
 def test_a_later_turn_of_a_conversation_is_off_the_recording(desk, rehearse):

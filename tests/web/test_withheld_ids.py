@@ -18,7 +18,8 @@ def test_an_item_can_be_picked_labelled_and_added_by_its_place(tmp_path):
         rows = write_jsonl(tmp_path / f"{name}.jsonl", [{"q": f"{name} {n}", "a": "yes"} for n in range(3)])
         run(tmp_path, "eval", rows, "--input", "q", "--output", "a")
     run(tmp_path, "dataset-hide", "new")
-    assert (item := ticked(tmp_path, "/sheet?dataset=new")) == ["--item", "row/3"]
+    item = ticked(tmp_path, "/sheet?dataset=new")
+    assert item == ["--item", "row/3"]
     run(tmp_path, "label-sheet", "--dataset-id", "new", "--out", tmp_path / "labels.csv", *item)
     assert [row["input"] for row in read_csv((tmp_path / "labels.csv").read_bytes())] == ["new 2"]
     run(tmp_path, "pick", "--dataset-id", "new", *item)

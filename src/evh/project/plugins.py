@@ -1,11 +1,12 @@
 """Loading users' code: a file, or an entry point. It runs with the user's full authority."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -53,29 +54,44 @@ def entry_points(group: str) -> dict[str, "EntryPoint"]:
     return {point.name: point for point in metadata.entry_points(group=group)}
 
 
-def find_source(reference: str, folder: Path) -> tuple[Path, str]:
-    """The file and the name that `FILE.py:NAME` or `MODULE:NAME` stands for, looked for from `folder`."""
-    source, _, name = reference.rpartition(":")
-    if not source or not name:
-        raise Refused(f"{reference!r} does not name an object.", "Write FILE.py:NAME or MODULE:NAME.")
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+def find_module(reference: str, root: Path) -> tuple[Path, Callable[[], ModuleType]]:
+    """The file of `MODULE:NAME` or `FILE.py:NAME` in the project at `root`, and a function that imports it."""
+    place, _, name = reference.rpartition(":")
+    if not place or not name:
+        raise Refused(f"{reference!r} is not MODULE:NAME or FILE.py:NAME.", "For example: desk:agent")
+    folder, source = _locate(place, root)
+    import_first(folder, root / "src")
     if source.endswith(".py"):
-        return folder / source, name
+        return folder / source, lambda: load_module(folder / source)
     with _blaming(source):
         spec = find_spec(source)
     if spec is None or spec.origin is None:
         raise Refused(f"There is no module {source!r} in {folder} or installed.")
-    return Path(spec.origin), name
+    return Path(spec.origin), _blaming(source)(lambda: import_module(source))
 
 
-def load_source(reference: str, folder: Path) -> ModuleType:
-    """The module of `FILE.py:NAME` or `MODULE:NAME`."""
-    path, source = find_source(reference, folder)[0], reference.rpartition(":")[0]
-    if source.endswith(".py"):
-        return load_module(path)
-    with _blaming(source):
-        return import_module(source)
+def import_first(*folders: Path) -> None:
+    """Or an older copy that is installed would run in place of the code at hand."""
+    first = [str(each) for each in dict.fromkeys(folders) if each.is_dir()]
+    sys.path[:] = [*first, *(each for each in sys.path if each not in first)]
+
+
+def find_file(place: str, root: Path) -> Path:
+    return root / place if (root / place).exists() else Path(place).absolute()
+
+
+def _locate(place: str, root: Path) -> tuple[Path, str]:
+    """The folder to import from, and the module or file there. A package's file is imported as its module."""
+    if place.endswith(".py"):
+        file = find_file(place, root).resolve()
+        packages = list(takewhile(lambda each: (each / "__init__.py").is_file(), file.parents))
+        if not packages or not file.is_file():
+            return file.parent, file.name
+        top = packages[-1].parent
+        return top, ".".join(file.relative_to(top).with_suffix("").parts).removesuffix(".__init__")
+    stem = place.partition(".")[0]
+    folders = (root / "src", root, Path.cwd())
+    return next((each for each in folders if (each / stem).is_dir() or (each / f"{stem}.py").is_file()), root), place
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from evh.project.code import Code
 from evh.project.files import Part
 from evh.project.folder import Draft
 from evh.project.manifests import Manifest
-from evh.project.plugins import describe_failure, load_module
+from evh.project.plugins import describe_failure, import_first, load_module
 from evh.runs.inputs import code_hash, loading
 
 FUNCTIONS = ("call", "score", "recorded_output", "production_ran", "same")
@@ -56,7 +56,8 @@ class Adapter:
 
     @cached_property
     def _module(self) -> ModuleType:
-        if str(self._project.root) not in sys.path:
+        import_first(self._project.root / "src")
+        if str(self._project.root) not in sys.path:  # Last, so that a script there cannot shadow a library.
             sys.path.append(str(self._project.root))
         with loading(self.path, self._project):
             return load_module(self.path, self._source)

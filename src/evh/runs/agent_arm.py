@@ -16,10 +16,10 @@ from evh.models import ApiModel, ModelUnusable, Request, open_model
 from evh.project import EvhError, Project, Refused, Stopped
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
-from evh.project.plugins import describe_failure, find_source, load_module, load_source
+from evh.project.plugins import describe_failure, load_module
 from evh.runs.arms import Arm, Question, as_json, failed
 from evh.runs.config import Config
-from evh.runs.inputs import code_hash, loading
+from evh.runs.inputs import code_hash, load_named, loading
 from evh.scoring import Output
 from evh.scoring.outputs import Status
 
@@ -32,9 +32,7 @@ class AgentArm(Arm):
         assert config.agent is not None
         if SETTING not in dataset.fields:
             raise Refused(f"The items of {dataset.name!r} are not recorded runs of an agent.", _NEEDS_JOURNAL)
-        file, name = find_source(config.agent.agent, project.root)
-        with loading(file, project):
-            names = vars(load_source(config.agent.agent, project.root))
+        (names, file), name = load_named(config.agent.agent, project), config.agent.agent.rpartition(":")[2]
         if not isinstance(agent := names.get(name), Agent):
             raise unknown("Agent", name, [key for key, each in names.items() if isinstance(each, Agent)], file.name)
         changes: dict[str, Any] = {

@@ -12,6 +12,7 @@ from typing import Any
 from evh.project import Project
 from evh.project.code import own_files
 from evh.project.hashing import hash_file, hash_value
+from evh.project.plugins import find_module
 
 Hashes = dict[str, str]  # by path from the project's root
 
@@ -82,6 +83,13 @@ def loading(path: Path, project: Project) -> Iterator[None]:
         yield
     code = _hashes(project, list(own_files(path, project.root))) if path.is_file() else {}
     _loaded[path] = _loaded.get(path, {}) | code | read
+
+
+def load_named(reference: str, project: Project) -> tuple[dict[str, Any], Path]:
+    """The names in the module of `MODULE:NAME` or `FILE.py:NAME`, and its file."""
+    path, load = find_module(reference, project.root)
+    with loading(path, project):
+        return vars(load()), path
 
 
 def code_hash(path: Path) -> str:
