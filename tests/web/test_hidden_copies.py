@@ -1,17 +1,22 @@
 """Hidden text that turns up in another form, or by another way, is hidden there too."""
 
+import contextlib
+import io
 import json
 
 import pytest
 
 from evh.agent import Agent, tool
+from evh.cli import main
 from evh.testing import ScriptedModel, call, say
 from evh.views import Selection, Subject
 from evh.views.public import open_catalog
 
 from support.commands import snapshot, write_jsonl
 from support.hidden_project import OPEN, SECRET, record
+from support.model_servers import ModelServer
 from support.pages import Visitor, agent_run, capture, label, run, with_mcp
+from support.runs import PRICED, judge, verdict
 
 NUMBER = 987650
 
@@ -70,9 +75,14 @@ def test_a_number_that_repeats_the_body_or_the_label_is_hidden(root, column):
     assert_hides(root, "sums", str(NUMBER), still="424242")
 
 
+def test_an_id_is_withheld_when_the_body_is_the_same_number(root):
+    dataset(root, "sums", [{"id": str(NUMBER), "body": NUMBER}])
+    assert_hides(root, "sums", str(NUMBER))
+
+
 def test_a_number_that_an_adapter_reads_as_the_answer_is_hidden(root):
     dataset(root, "sums", [record(OPEN, n, fields={"total": NUMBER + n}) for n in range(3)])
-    (configs := root / "data" / "configs").mkdir()
+    (configs := root / "data" / "configs").mkdir(exist_ok=True)
     (configs / "adapter.py").write_text("def recorded_output(record):\n    return {'sum': record.fields['total']}\n")
     (configs / "old.yaml").write_text("{provider: recorded, capture: sums, adapter: adapter.py}")
     run(root, "run", "--config", "old", "--dataset-id", "sums")
@@ -130,25 +140,30 @@ def test_a_trace_is_hidden_however_its_quote_is_escaped(root, quoted):
     assert_hides(root, "private")
 
 
-@pytest.mark.parametrize("use", ["arm", "labels"])
+@pytest.mark.parametrize("use", ["arm", "damaged arm", "labels"])
 def test_records_that_gave_hidden_items_their_answers_or_labels_are_hidden(root, use):
     dataset(root, "private", [record(SECRET, 0)])
     capture(root, "answers", [record(SECRET, 0, body="An answer", source=None), record(OPEN, 0)])
-    if use == "arm":
+    if use != "labels":
         flags = ("--capture", "answers", "--as", "old", "--field", "answer")
         run(root, "arm-from-capture", "--dataset-id", "private", *flags)
     else:
         label(root, "private", "answers", "outcomes")
+    if use == "damaged arm":
+        next(root.glob("data/runs/*/run.json")).write_text("{")
     assert_hides(root, "private", still=f"{OPEN}-body")
 
 
-def test_outcomes_are_hidden_when_they_were_joined_through_an_open_dataset(root):
+@pytest.mark.parametrize("damaged", [False, True])
+def test_outcomes_are_hidden_when_they_were_joined_through_an_open_dataset(root, damaged):
     dataset(root, "all", [record(OPEN, 0), record(SECRET, 1)])
     capture(root, "tickets", [record(SECRET, 1, id="t1", body=f"{SECRET}-ticket", source=None)])
     (rules := root / "joined.yaml").write_text("- label_from: outcome.verdict\n")
     flags = ("--capture", "all", "--outcomes", "tickets", "--join", "size=size", "--map", rules)
     run(root, "label-from-capture", "--dataset-id", "all", "--set", "joined", *flags)
     run(root, "dataset-split", "all", "--test", 0.5, "--by", "time")
+    if damaged:
+        (root / "data/labels/all/joined/labels.json").write_text("{")
     assert_hides(root, "all_test", still=f"{OPEN}-body")
 
 
@@ -173,9 +188,40 @@ def test_an_item_is_hidden_in_a_dataset_that_has_its_record_unscrubbed(root):
     assert_hides(root, "scrubbed", still=f"{OPEN}-body")
 
 
+def test_pairwise_judges_verdicts_notes_stopped_runs_and_files_read_are_hidden(root):
+    dataset(root, "private", [record(SECRET, n) for n in range(4)])
+    run(root, "arm-from-capture", "--dataset-id", "private", "--as", "old", "--field", "answer")
+    (configs := root / "data" / "configs").mkdir(exist_ok=True)
+    (notes := root / f"{SECRET}-notes.txt").write_text(f"{SECRET}-read")
+    (configs / "reader.py").write_text(f"def call(item, params):\n    return open({str(notes)!r}).read()\n")
+
+    def reply(seen):
+        return f"{SECRET}-judge\n{verdict(seen, 'pass')}" if len(seen.body["messages"]) > 1 else f"{SECRET}-said"
+
+    with ModelServer(reply) as server:
+        reader = {"provider": "python", "adapter": "reader.py"}
+        arms = {
+            "judged": (reader | {"scorers": [judge(server)]}, (), 0),
+            "paired": (reader | {"scorers": [judge(server, against="old")]}, (), None),
+            "stopped": (server.config(**PRICED) | {"prompt": "{{ input }}"}, ("--max-cost", 0.0102), 3),
+        }
+        for name, (config, flags, code) in arms.items():
+            (configs / f"{name}.yaml").write_text(json.dumps(config))
+            with contextlib.redirect_stdout(io.StringIO()):
+                ended = main(["run", "--config", name, "--project", str(root), *map(str, flags)])
+            assert code in (None, ended)
+    (root / "people.csv").write_text(f"id,label,note\ns0,pass,{SECRET}-note\ns1,fail,{SECRET}-note\n")
+    run(root, "label-import", root / "people.csv", "--set", "verdicts", "--by", "dana", "--run", "judged")
+    assert [each["finished"] for each in run(root, "runs")] == [True, True, True, False]
+    assert SECRET in next(root.glob("data/runs/judged-*/run.json")).read_text()
+    assert_hides(root, "private", still="agrees with people on 50.0% of 2")
+
+
 AGENT = """
 from evh.agent import Agent
+from evh.cli import main
 from evh.testing import ScriptedModel, call, say
+from support.model_servers import ModelServer
 from support.pages import lookup
 
 script = [call("lookup", service="{secret}"), say("Done.")]
@@ -187,7 +233,7 @@ def test_agent_arms_keep_their_calls_hidden_and_still_disagree_in_an_export(root
     agent_run(root, "Look.", call("lookup", service=SECRET), say("Done."))
     run(root, "capture", "--importer", "journal", "--capture", "runs")
     run(root, "dataset-from-capture", "runs", "--dataset-id", "runs")
-    (configs := root / "data" / "configs").mkdir()
+    (configs := root / "data" / "configs").mkdir(exist_ok=True)
     for effect in ("permit", "forbid"):
         policy = f"{effect}(principal, action, resource);"
         (root / f"{effect}.py").write_text(AGENT.format(secret=SECRET, policy=policy))

@@ -10,22 +10,23 @@ from evh.datasets import Dataset, Item
 from evh.datasets.dataset import Body
 from evh.labels import LabelSet
 from evh.labels.sets import Label
-from evh.project import Project, Refused
+from evh.project import Refused
 from evh.project.manifests import Manifest
 from evh.project.values import as_key, is_blank
 from evh.runs import Run
 from evh.scoring import Output
 from evh.views.public.quotes import parts
+from evh.views.public.shelves import Shelves
 
 SAMPLE = 200  # lines of each file
 
 Said = Iterable[tuple[str, Any]]  # an item's id, and its body, output or label
 
 
-def answer_fields(project: Project, datasets: Collection[Dataset], names: set[str]) -> set[str]:
+def answer_fields(project: Shelves, datasets: Collection[Dataset], names: set[str]) -> set[str]:
     """Those of `names` that are read as an answer or a label, or that are seen to repeat one or a body."""
-    if not names:
-        return set()
+    if not names or any(project.unreadable(kind) for kind in (Capture, LabelSet, Run)):
+        return names  # A damaged one may have read any.
     runs, sets = project.load_all(Run), project.load_all(LabelSet)
     paths = ["output", *(run.config.recording.field for run in runs if run.config.recording)]
     paths += [rule.get("label_from") for each in sets for rule in _rules(each)]

@@ -71,11 +71,16 @@ class PublicCapture:
         if not veil.hides_anything:
             return False
         runs = (run for run in veil.load_all(Run) if run.config.recording and run.config.recording.capture == name)
-        return self._gave_labels("capture") or any(veil.has_hidden(run.dataset.name) for run in runs)
+        answered = bool(veil.unreadable(Run)) or any(veil.has_hidden(run.dataset.name) for run in runs)
+        return answered or self._gave_labels("capture")
 
     def _gave_labels(self, role: str) -> bool:
-        links = ((each.made_from.get(role), each.dataset.name) for each in self._veil.load_all(LabelSet))
-        return any(link and link.name == self._capture.name and self._veil.has_hidden(name) for link, name in links)
+        """To a dataset that has hidden items. A damaged label set may have come from any capture."""
+        veil = self._veil
+        links = ((each.made_from.get(role), each.dataset.name) for each in veil.load_all(LabelSet))
+        owners = [name for link, name in links if link and link.name == self._capture.name]
+        damaged = {name.partition("/")[0] for name in veil.unreadable(LabelSet)} & veil.readable.keys()
+        return any(map(veil.has_hidden, [*owners, *damaged]))
 
     def _feeds_hidden_text(self) -> bool:
         """Its outcomes were joined to hidden items, or it holds their near twins; which records, no hash tells."""

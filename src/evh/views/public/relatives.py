@@ -58,6 +58,7 @@ def _same_records(veil: Veil) -> Iterator[tuple[str, str]]:
 def _agent_runs(veil: Veil) -> Iterator[tuple[str, str]]:
     journal, captures = Journal(veil), veil.load_all(Capture)
     names = {name for each in captures if each.importer == "journal" for name in made_from_capture(veil, each.name)}
+    names |= {name for name, each in veil.readable.items() if "setting" in each.fields and veil.unreadable(Capture)}
     for dataset in (veil.readable[name] for name in names if not veil.hides(name)):
         try:
             yield from ((e.id, e.sha256) for e in dataset if veil.shown(e.sha256) is None and journal.hides(e))

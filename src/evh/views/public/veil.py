@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
-from urllib.parse import unquote
 
 import msgspec
 
@@ -214,7 +213,9 @@ class Veil(Shelves):
 
 
 def is_telling(item_id: str, digest: str) -> bool:
-    return item_id.startswith(PLACE) or bool(_TELLING_ID.search(item_id)) or hash_value(unquote(item_id)) == digest
+    if item_id.startswith(PLACE) or _TELLING_ID.search(item_id):
+        return True
+    return any(hash_value(body) == digest for body in (item_id, parse_json(item_id)) if body is not MISSING)
 
 
 def _is_intact(dataset: Dataset) -> bool:
