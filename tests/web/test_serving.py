@@ -251,3 +251,8 @@ def test_the_page_and_the_terminal_make_the_same_remarks(triage, evh):
     printed = " ".join(evh("inspect", "--dataset-id", "alerts", "--project", triage).out.split())
     assert said
     assert all(remark in printed for remark in said)
+
+
+def test_a_narrow_row_tells_apart_label_sets_with_one_short_name(triage):
+    names = set(re.findall(r'data-name="([^"]*)"', Visitor(triage).get("/sheet", dataset="alerts_v2").text))
+    assert {"alerts/outcomes", "fresh/outcomes"} <= names
