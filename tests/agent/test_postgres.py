@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from evh.agent import Agent, Busy, open_store, replay, resolve, runs, tool
-from evh.agent.stores import without_password
 from evh.project import Refused, Stopped
+from evh.project.urls import without_secrets
 from evh.telemetry import Telemetry
 from evh.testing import ScriptedModel, call
 
@@ -217,7 +217,7 @@ def test_every_command_works_and_none_shows_the_password(evh, address):
     shown.append(evh("traces", "--tenant", "other", code=2).err)
     shown.extend(span.to_json() for span in exporter.get_finished_spans())
     shown.extend(str(execute(address, f"TABLE evh_{name}")) for name in ("runs", "events", "ledger"))
-    assert without_password(address) in shown[0]
+    assert without_secrets(address) in shown[0]
     assert PASSWORD not in "".join(shown)
 
 
@@ -252,7 +252,7 @@ def test_a_fleet_needs_its_secret_and_a_database_in_utf8(cluster, address, monke
         ("postgresql://evh:a@CANARY@{host}/postgres", "ambiguous"),
         ("postgresql://evh:CANARY/CANARY@{host}/postgres", "ambiguous"),
         ("postgresql://evh:CANARY%zz@{host}/postgres", "not valid"),
-        ("postgresql://evh:CANARY\udcff@{host}/postgres", "not valid"),
+        ("postgresql://evh:CANARY\udcff@{host}/postgres", "not UTF-8"),
         ("postgresql://{host}/postgres?password=a&CANARY", "not valid"),
         ("postgresql:/evh:CANARY@{host}/postgres", "mistyped"),
         ("postgresql+psycopg://evh:CANARY@{host}/postgres", "no store for postgresql+psycopg://"),
@@ -286,12 +286,10 @@ def test_a_database_that_is_down_stops_a_command_and_a_store_outlasts_it(evh, cl
 def test_any_password_is_stripped_and_the_rest_is_kept(password, escaped):
     written = quote(password, safe="") if escaped else password
     plain = "postgresql://me@db:5432/evh?sslmode=require"
-    assert without_password(plain.replace("me@", f"me:{written}@")) == plain
-    assert without_password(f"{plain}&password={quote(password)}&sslpassword=x") == plain
-    assert (
-        without_password(f"postgres://db:1/evh?password={quote(password, safe='@')}&a=b") == "postgres://db:1/evh?a=b"
-    )
-    assert [without_password(each) for each in (plain, "a:b@c/journal.db")] == [plain, "a:b@c/journal.db"]
+    assert without_secrets(plain.replace("me@", f"me:{written}@")) == plain
+    assert without_secrets(f"{plain}&password={quote(password)}&sslpassword=x") == plain
+    assert without_secrets(f"postgres://db:1/evh?password={quote(password, safe='@')}&a=b") == "postgres://db:1/evh?a=b"
+    assert [without_secrets(each) for each in (plain, "a:b@c/journal.db")] == [plain, "a:b@c/journal.db"]
 
 
 def test_without_the_extra_the_install_command_is_given(project):

@@ -15,6 +15,10 @@ from support.captures import write_importer
         ("postgresql://user:hun ter@host/db", "postgresql://user@host/db"),
         ("postgresql://me@corp:hunter2@host/db", "postgresql://me@corp@host/db"),
         ("postgresql://host/db?password=hunter2&sslmode=require", "postgresql://host/db?sslmode=require"),
+        ("postgres:/me:12/hunter2@host/db", "postgres:/me@host/db"),
+        ("postgresql://host/db?pass%77ord=hun ter#2&x&a=b", "postgresql://host/db?a=b"),
+        ("host=db user='a b' password = 'hunter 2' dbname=evh", "host=db user='a b'"),
+        ("password=hunter2", ""),
         ("redis://:hunter2@host", "redis://@host"),
         ("https://hunter2@host/a@b", "https://host/a@b"),
         ("https://me:hunter2@host/a@b?X-Amz-Signature=hunter2", "https://me@host/a@b"),
@@ -31,6 +35,7 @@ def test_a_url_loses_its_secrets(given, stored):
 )
 def test_what_is_no_secret_stays(text):
     assert without_secrets(text) == text
+    assert without_secrets(nested := f"http://host/?flag&next={text}&x") == nested
 
 
 def test_a_password_in_a_query_reaches_the_importer_and_no_file_or_message(evh, project):

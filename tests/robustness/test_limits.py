@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from evh.project import Refused
+from evh.project.values import MISSING, parse_json
 from evh.project.yamlfiles import read_yaml
 
 from support.agents import DONE, Desk, buy, codes
@@ -97,3 +98,40 @@ def test_output_to_a_full_disk_is_an_error_and_no_traceback(project, words):
         True,
         False,
     )
+
+
+@pytest.fixture
+def scored(evh):
+    Path("rows.csv").write_text("q,want,a\none,1,1\ntwo,2," + "[" * 900 + "]" * 900)
+    evh("eval", "rows.csv", "--input", "q", "--expected", "want", "--output", "a", "--scorer", "json")
+
+
+@pytest.mark.usefixtures("scored")
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("run --config a --repeat 99999999999", "at most 10,000"),
+        ("capture --importer csv --query path=rows.csv body=q --workers 99999", "at most 512"),
+        ("capture --importer csv --query @~nobody-here/q.json", "no file"),
+        ("capture --importer ~nobody-here/mine.py", "mine.py"),
+        ("capture --importer csv --query path=" + "[" * 5000, "No file"),
+        ('capture --importer csv --query {"a":' + "[" * 250 + "]" * 250 + "}", "200 levels"),
+        ("traces --store ~nobody-here/j.db", "no journal"),
+        ("eval rows.csv --input q --output a --encoding undefined", "no encoding"),
+        ("inspect --runs ,", "blank"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_value_out_of_all_reason_is_refused(evh, line, cause):
+    assert cause in evh(*line.split(), code=2).err
+
+
+@pytest.mark.usefixtures("scored")
+@pytest.mark.parametrize("command", ["catalog", "export"])
+def test_a_copy_says_that_it_left_out_damaged_scores(evh, command):
+    next(Path("data/runs").glob("*/*/scores.json")).write_text("{")
+    assert "scores-1 cannot be read" in evh(command, "--out", "copy").err
+
+
+def test_json_in_a_text_counts_as_json_only_within_the_nesting_limit():
+    assert [parse_json("[" * levels + "]" * levels) is MISSING for levels in (200, 201, 900)] == [False, True, True]

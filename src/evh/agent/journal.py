@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,6 +12,7 @@ from evh.agent.keys import SECRET_VARIABLE, Keys
 from evh.agent.state import State
 from evh.agent.stores.base import Entry, Head, Store
 from evh.project.errors import Refused, Stopped, command
+from evh.project.files import UNDECODABLE
 
 T = TypeVar("T")
 Clock = Callable[[], float]
@@ -86,9 +87,12 @@ class Books:
 
     def _unseal(self, kind: str, key: str, stored: str, shape: type[T]) -> T:
         seal, _, body = str(stored).partition(" ")
-        if self.keys and seal != self.seal(kind, key, body):
+        if self.keys and seal != self.seal(kind, str(key), body):
             raise _edited(f"The {kind} {key}", "it does not match its seal")
-        return msgspec.json.decode(body, type=shape)
+        try:
+            return msgspec.json.decode(body, type=shape)
+        except UNDECODABLE:
+            raise _edited(f"The {kind} {key}", "it cannot be read") from None
 
     def read(self, trace_id: str) -> tuple[list[Event], str]:
         """A run's events, checked, and the last link of their chain."""
@@ -100,10 +104,11 @@ class Books:
         head, entries = found
         if self.keys:
             self.check_chain(head, entries)
-        try:
-            return [_decode(body) for body, _ in entries], entries[-1][1]
-        except (msgspec.DecodeError, IndexError):
-            raise _edited(f"The journal of run {trace_id}", "its events cannot be read") from None
+        with suppress(*UNDECODABLE):
+            events = [_decode(body or "") for body, _ in entries]
+            if events and isinstance(events[0], Started) and len(events) == head.length:
+                return events, entries[-1][1]
+        raise _edited(f"The journal of run {trace_id}", "its events cannot be read")
 
     def check_chain(self, head: Head, entries: list[Entry]) -> None:
         what, link = f"The journal of run {head.trace_id}", head.trace_id

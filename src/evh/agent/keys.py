@@ -42,8 +42,8 @@ def secret_from_environment() -> bytes | None:
 def find_secret(path: Path) -> bytes | None:
     """The fleet's secret, else the one in the file, if it can be read."""
     try:
-        return secret_from_environment() or path.read_bytes().strip() or None
-    except (FileNotFoundError, PermissionError):
+        return secret_from_environment() or (path.is_file() and path.read_bytes().strip()) or None
+    except PermissionError:
         return None
 
 

@@ -125,11 +125,11 @@ def _call(words: list[str]) -> int | None:
     try:
         function, bound, _ = application(name).parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
-        from evh.agent.stores.addresses import without_password
+        from evh.project.urls import without_secrets
 
         message = str(error)
         for word in (each.partition("=")[2] if each.startswith("--") else each for each in arguments):
-            message = message.replace(word, without_password(word))
+            message = message.replace(word, without_secrets(word))
         raise Refused(message, f"See: evh {name} --help") from None
     code: int | None = function(*bound.args, **bound.kwargs)
     return code
@@ -140,7 +140,7 @@ def _report(error: "EvhError", words: list[str]) -> int:
     from evh.project import Refused, Stopped
     from evh.project.files import changes
 
-    if isinstance(error, Refused) and changes.get():
+    if isinstance(error, Refused) and any(map(os.path.exists, changes.get() or ())):  # Scratch has gone by now.
         error = Stopped(error.message, "\n".join(filter(None, [error.hint, SAVED_HINT])))
     warn(_shortened(f"error: {error}"))
     if "--json" in words:

@@ -244,9 +244,9 @@ def _person(given: str | None) -> str:
 
 
 def _where(tenant: str | None, store: str | None) -> list[str]:
-    from evh.agent.stores import without_password
+    from evh.project.urls import without_secrets
 
-    shown = store and without_password(store)
+    shown = store and without_secrets(store)
     return [word for pair in (("--tenant", tenant), ("--store", shown)) if pair[1] for word in map(str, pair)]
 
 

@@ -8,9 +8,9 @@ import msgspec
 
 from evh.importers.query import Window
 from evh.importers.record import Record
-from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE, too_deep
+from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE
 from evh.project.times import format_time, parse_time
-from evh.project.values import MAX_RECORD_BYTES
+from evh.project.values import MAX_RECORD_BYTES, too_deep
 
 
 class _Offered(Record, frozen=True, forbid_unknown_fields=True, gc=False):

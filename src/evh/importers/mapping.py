@@ -15,9 +15,9 @@ from evh.importers.query import Window
 from evh.importers.record import Harvest, Record, are_safe, safe_id
 from evh.importers.sample import Sample
 from evh.project.hashing import canonical
-from evh.project.tables.shapes import Batch, Row, narrow_shape, too_deep
+from evh.project.tables.shapes import Batch, Row, narrow_shape
 from evh.project.times import AmbiguousDate, DateOrder, format_times, parse_times
-from evh.project.values import MISSING, as_text, lookup, parse_json
+from evh.project.values import MISSING, as_text, lookup, parse_json, too_deep
 
 Times = list[datetime | None]
 _Zoned = Annotated[datetime, msgspec.Meta(tz=True)]

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,6 +11,7 @@ from msgspec import inspect
 
 from evh.project.errors import Refused, unknown
 from evh.project.times import format_time, parse_time
+from evh.project.values import MAX_NESTING, MISSING, parse_json, too_deep
 
 Q = TypeVar("Q", bound="Query")
 
@@ -89,10 +89,7 @@ def _typed(value: Any, annotation: Any) -> Any:
     wanted = inspect.type_info(annotation)
     kinds = {type(each) for each in getattr(wanted, "types", [wanted])}
     if kinds & {inspect.ListType, inspect.DictType} and value.startswith(("[", "{")):
-        try:
-            return msgspec.json.decode(value)
-        except msgspec.DecodeError:
-            return value
+        return value if (parsed := parse_json(value)) is MISSING else parsed
     if inspect.ListType in kinds and inspect.StrType not in kinds:
         return [part.strip() for part in value.split(",") if part.strip()]
     return value
@@ -102,8 +99,10 @@ def plain_query(query: Mapping[str, Any]) -> dict[str, Any]:
     """A query as importers get it and manifests store it: JSON values, with `since` and `until` in RFC 3339."""
     try:
         plain = msgspec.json.decode(msgspec.json.encode(dict(query), enc_hook=os.fspath), type=dict[str, Any])
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise Refused(f"The query can hold only JSON values: {error}.") from None
+    if too_deep([plain]):
+        raise Refused(f"The query is nested deeper than the limit of {MAX_NESTING} levels.")
     ends = msgspec.structs.asdict(Window.of(plain))
     return plain | {key: format_time(end) for key, end in ends.items() if end}
 
@@ -116,7 +115,7 @@ def read_query(words: Iterable[str]) -> dict[str, Any]:
         if word.startswith("@"):
             from evh.project.tables import read_text
 
-            query |= _object(read_text(Path(word[1:]).expanduser()), word[1:])
+            query |= _object(read_text(os.path.expanduser(word[1:])), word[1:])
         elif word.lstrip().startswith("{"):
             query |= _object(word, "The query")
         elif found := re.fullmatch(r"([^=]+)=(.*)", word, re.DOTALL):

@@ -1,6 +1,7 @@
 """Finding an importer by its name, and building it. Built-ins load just as plugins do."""
 
 import inspect
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -97,7 +98,7 @@ def find_importer(name: str, project: Project, base: Path = Path()) -> Plugin:
     """A built-in, NAME for data/importers/NAME.py, path.py:Class (from `base`), or an entry point."""
     file, _, attribute = name.rpartition(":") if ".py:" in name else (name, "", "")
     if file.endswith(".py"):
-        path = base / Path(file).expanduser()
+        path = base / os.path.expanduser(file)
         kind = _class_in(path, attribute)
         return Plugin(f"{project.relative(path)}:{attribute or kind.__name__}", kind, project, load_module(path))
     own = project.data / "importers"

@@ -82,7 +82,7 @@ def _import_folders(path: Path, root: Path) -> list[Path]:
 def _imported_files(path: Path, roots: list[Path]) -> Iterator[Path]:
     try:
         tree = ast.parse(path.read_bytes())
-    except SyntaxError:
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # The last is how the parser says "too deep".
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):

@@ -12,6 +12,7 @@ from evh.project.errors import Refused
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+MOST_WORKERS = 512  # They are all forked at once.
 _FEW_JOBS = 2  # Starting processes costs more than it saves on so few.
 
 
@@ -28,8 +29,8 @@ class LocalPool:
     shares_files = True
 
     def __init__(self, workers: int | None = None) -> None:
-        if workers is not None and workers < 1:
-            raise Refused(f"The number of workers is {workers}, and must be at least 1.")
+        if workers is not None and not 1 <= workers <= MOST_WORKERS:
+            raise Refused(f"The number of workers is {workers}, and must be at least 1 and at most {MOST_WORKERS}.")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.workers = workers or (cores + 1 if cores and cores > 1 else 1)  # One is usually waiting for the disk.
 

@@ -22,8 +22,7 @@ T = TypeVar("T")
 
 BLOCK_BYTES = 1 << 18  # A block and the objects decoded from it stay in the processor's cache.
 REPAIR_HINT = "Run `evh validate` to see what else is damaged, and restore it from version control."
-UNDECODABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
-SCRATCH_PREFIX = ".evh-draft-"
+UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 # What has changed on disk, for a door that must tell a refusal, which wrote nothing, from work that stopped part-way.
 changes: ContextVar[set[Path] | None] = ContextVar("changes", default=None)
@@ -155,8 +154,8 @@ class LineFinder:
 
 
 def mark_changed(path: Path) -> None:
-    if (seen := changes.get()) is not None and SCRATCH_PREFIX not in str(path):
-        seen.add(path)
+    if (seen := changes.get()) is not None:
+        seen.add(path.absolute())
 
 
 @contextmanager

@@ -6,13 +6,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
 from evh.project.errors import Refused, unknown
 from evh.project.files import (
-    SCRATCH_PREFIX,
     UNDECODABLE,
     PartWriter,
     lock_folder,
@@ -28,12 +27,13 @@ from evh.project.manifests import FORMAT, Manifest, check_name, is_name, read_ma
 M = TypeVar("M", bound=Manifest)
 
 MARKER = "evh.toml"
+SCRATCH_PREFIX = ".evh-draft-"
 
 
 class Settings(msgspec.Struct, forbid_unknown_fields=True):
     """The keys of evh.toml."""
 
-    format: int = FORMAT
+    format: Annotated[int, msgspec.Meta(le=FORMAT)] = FORMAT
     store: str | None = None
 
 

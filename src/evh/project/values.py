@@ -1,5 +1,6 @@
 """Looking into the JSON values that records hold, and reading them as text."""
 
+import gc
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -45,14 +46,23 @@ def getter(path: str) -> Callable[[dict[str, Any]], Any]:
 
 
 def parse_json(text: str) -> Any:
-    """The JSON value in a text, bare or in a Markdown code block, or MISSING."""
+    """The JSON value in a text, bare or in a Markdown code block, or MISSING, as it is past the nesting limit."""
     text = text.strip()
     if text.startswith("```") and text.endswith("```"):
         text = text[3:-3].removeprefix("json")
     try:
-        return msgspec.json.decode(text)
+        value = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
         return MISSING
+    return MISSING if len(text) > 2 * MAX_NESTING and too_deep([value]) else value
+
+
+def too_deep(values: list[Any]) -> bool:
+    """Whether any of these JSON values is nested past the limit. It steps down a whole level at a time, in C."""
+    for _ in range(MAX_NESTING):
+        if not (values := gc.get_referents(*values)):
+            return False
+    return any(isinstance(value, dict | list) for value in values)
 
 
 def as_text(value: Any, *, sort_keys: bool = True) -> str:

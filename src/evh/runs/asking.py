@@ -9,7 +9,7 @@ import msgspec
 
 from evh.datasets import Item
 from evh.project import Project
-from evh.project.files import lock_folder, pretty_json, write_atomic
+from evh.project.files import UNDECODABLE, lock_folder, pretty_json, write_atomic
 from evh.project.hashing import hash_value
 from evh.project.values import MISSING, lookup
 from evh.runs.arms import Arm, Question, check_fields
@@ -86,7 +86,7 @@ def unfinished_runs(project: Project) -> list[Run]:
     found = []
     for path in (project.data / Run.SHELF).glob(f"*/{STARTED}"):
         if not (path.parent / Run.FILE).exists():
-            with suppress(FileNotFoundError, msgspec.DecodeError):  # It has just finished, or was never of use.
+            with suppress(FileNotFoundError, *UNDECODABLE):  # It has just finished, or was never of use.
                 found.append(msgspec.json.decode(path.read_bytes(), type=Run).place(path.parent))
     return sorted(found, key=lambda run: run.created_at)
 

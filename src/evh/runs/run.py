@@ -106,6 +106,8 @@ def find_run(project: Project, name: str, dataset: Dataset | str | None) -> tupl
 def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | None) -> tuple[Dataset, list[Run]]:
     """Runs by id, or by arm for its latest whole run. With no names, each arm's latest, the oldest arm first."""
     wanted = [name.strip() for each in names for name in each.split(",") if name.strip()]
+    if names and not wanted:
+        raise Refused("A run's name is blank.", "List the runs with: evh runs")
     every = project.load_all(Run)
     if dataset is None:
         dataset = _only_dataset(every, wanted)

@@ -30,6 +30,8 @@ from evh.scoring import Output
 if TYPE_CHECKING:
     from evh.runs.judging import Judging
 
+MOST_REPEATS = 10_000
+
 
 def run_arm(
     config: str | PathLike[str],
@@ -104,6 +106,8 @@ def _plan(
     for flag, value in (("repeat", repeat), ("limit", limit)):
         if value is not None and value < 1:
             raise Refused(f"--{flag} must be 1 or more, not {value}.")
+    if repeat > MOST_REPEATS:
+        raise Refused(f"--repeat may be at most {MOST_REPEATS:,}, not {repeat}.")
     name, config = load_config(project, config_name)
     allowed.concurrency = allowed.concurrency or config.concurrency
     dataset = find_dataset(project, dataset)

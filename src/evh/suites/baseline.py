@@ -1,5 +1,6 @@
 """The baseline file: what `evh check` runs, and how it came out when someone last accepted it."""
 
+from math import inf
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -54,7 +55,7 @@ def read_baseline(path: Path) -> Baseline:
             f"There is no baseline at {path}.", f"Write one with `{command('check', '--update')}`, and commit it."
         )
     try:
-        return msgspec.json.decode(read_text(path), type=Baseline)
+        return msgspec.json.decode(read_text(path, limit=inf), type=Baseline)
     except (msgspec.DecodeError, RecursionError) as error:
         hint = "Restore it from version control, or delete it and write a new one with --update."
         raise Refused(f"{path} is not a baseline: {error}.", hint) from None

@@ -22,6 +22,8 @@ def write_catalog(out: str | PathLike[str], *, project: Project | str | PathLike
         _Site(catalog, folder).write()
         for path in STATIC.iterdir():
             shutil.copyfile(path, folder / path.name)
+        for fault in catalog.listing("faults"):
+            note(fault)
     return published
 
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from evh.agent.stores.addresses import check_postgres, is_database, without_password
+from evh.agent.stores.addresses import check_postgres, is_database
 from evh.agent.stores.base import Busy, Store
 from evh.agent.stores.memory import MemoryStore
 from evh.agent.stores.sqlite import SqliteReader, SqliteStore
@@ -18,7 +18,6 @@ __all__ = [
     "Store",
     "find_store",
     "open_store",
-    "without_password",
 ]
 
 Address = Store | str | os.PathLike[str]

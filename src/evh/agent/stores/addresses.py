@@ -1,30 +1,11 @@
 """Addresses of databases, which may hold a password."""
 
 import re
-from urllib.parse import unquote
 
 from evh.project.errors import Refused
 
 POSTGRES = ("postgresql://", "postgres://")
 FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
-
-_URL = re.compile(r"(\s*[\w+:.-]+?:/+)(.*)", re.DOTALL)
-_SECRET_NAME = re.compile(r"password|secret|scram_\w+_key", re.IGNORECASE)
-_SECRET_KEYWORD = re.compile(r"(?:^|\s)\w*password\s*=.*", re.IGNORECASE | re.DOTALL)
-_PARAMETER = re.compile(r"([?&][\w%]+=)")
-
-
-def without_password(address: str) -> str:
-    """An address that is safe to show or save. A path is given back as it is.
-
-    It errs towards removing too much, since a password may hold an @, / or & that should have been escaped.
-    """
-    if not (url := _URL.fullmatch(address)):
-        return _SECRET_KEYWORD.sub("", address)
-    place, *pieces = _PARAMETER.split(re.sub(r"^([^:/?@]*):(?:(?![?&]\w*password=).)*@", r"\1@", url[2], flags=re.S))
-    pairs = zip(pieces[::2], pieces[1::2], strict=True)
-    query = "&".join(name[1:] + value for name, value in pairs if not _SECRET_NAME.search(unquote(name)))
-    return url[1] + place + (f"?{query}" if query else "")
 
 
 def is_database(address: str) -> bool:

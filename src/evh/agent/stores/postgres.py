@@ -14,10 +14,11 @@ from hashlib import sha256
 from typing import Any
 
 from evh.agent.keys import secret_from_environment
-from evh.agent.stores.addresses import FORM, without_password
+from evh.agent.stores.addresses import FORM
 from evh.agent.stores.base import Entry, Head, taken
 from evh.agent.stores.sql import SqlStore, schema
 from evh.project.errors import Refused, Stopped, missing_extra
+from evh.project.urls import without_secrets
 
 try:
     import psycopg
@@ -56,7 +57,7 @@ class PostgresStore(SqlStore):
     _connection: Connection | None = None
 
     def __init__(self, address: str, *, read_only: bool = False, create: bool = True) -> None:
-        self.address, self._read_only, self._create = without_password(address), read_only, create and not read_only
+        self.address, self._read_only, self._create = without_secrets(address), read_only, create and not read_only
         try:
             self._options: dict[str, Any] = CLIENT | conninfo_to_dict(address) | {"client_encoding": "UTF8"}
         except (psycopg.Error, UnicodeError):  # Its message may quote the password.

@@ -14,6 +14,7 @@ from evh.importers.traces.messages import unpacked
 from evh.importers.traces.spool import Row
 from evh.importers.traces.tree import Trace, nanoseconds
 from evh.project.errors import Refused, listed
+from evh.project.files import UNDECODABLE
 from evh.project.progress import note, progress
 from evh.project.tables import SUFFIXES, find_files, open_table, read_text
 from evh.project.tables.shapes import Batch
@@ -73,7 +74,7 @@ def _finished_files(path: str) -> list[str]:
     for manifest in manifests:
         try:
             files = msgspec.json.decode(read_text(manifest), type=_Manifest).files
-        except msgspec.DecodeError as error:
+        except UNDECODABLE as error:
             raise Refused(f"{manifest} is not the manifest of an export: {error}.") from None
         finished |= {join(dirname(dirname(manifest)), *each.key.split("/")[-2:]) for each in files}
     if missing := sorted(finished.difference(found)):

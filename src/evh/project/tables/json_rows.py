@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 
 from evh.project.errors import Refused
-from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE, Batch, Row, Shard, Table, TextTable, narrow_shape, too_deep
+from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE, Batch, Row, Shard, Table, TextTable, narrow_shape
 from evh.project.tables.text import ENCODING_HINT, Text, is_utf8, open_file
-from evh.project.values import MAX_RECORD_BYTES
+from evh.project.values import MAX_RECORD_BYTES, too_deep
 
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _ARRAY_BATCH = 256
@@ -84,7 +84,10 @@ class JsonArray(Table):
         rows = self._elements() if shard.data is None else shard.data
         for at in range(0, len(rows), _ARRAY_BATCH):
             some = rows[at : at + _ARRAY_BATCH]
-            yield JsonBatch(shard, some, range(shard.start + at + 1, shard.start + at + 1 + len(some)))
+            batch = JsonBatch(shard, some, range(shard.start + at + 1, shard.start + at + 1 + len(some)))
+            if len(longest := max(some, key=len)) > MAX_RECORD_BYTES:
+                raise batch.refuse(some.index(longest), TOO_LARGE)
+            yield batch
 
     def _elements(self) -> list[Any]:
         data = self.text.read()

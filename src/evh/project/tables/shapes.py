@@ -1,6 +1,5 @@
 """What every format of table offers: it is cut into shards, and a shard is read in batches of rows."""
 
-import gc
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -149,14 +148,6 @@ def narrow_shape(columns: tuple[tuple[str, Any], ...]) -> type[msgspec.Struct] |
         return None
     fields = [(name, kind, None) for name, (_, kind) in zip(keys, columns, strict=True)]
     return msgspec.defstruct("Cells", fields, rename=keys, gc=False)
-
-
-def too_deep(values: list[Any]) -> bool:
-    """Whether any of these JSON values is nested past the limit. It steps down a whole level at a time, in C."""
-    for _ in range(MAX_NESTING):
-        if not (values := gc.get_referents(*values)):
-            return False
-    return any(isinstance(value, dict | list) for value in values)
 
 
 def split_column(name: str, known: Iterable[str]) -> tuple[str, str] | None:

@@ -136,11 +136,15 @@ class Text(msgspec.Struct, frozen=True):
         return lines
 
 
-def read_text(path: StrPath, encoding: str | None = None) -> str:
+def read_text(path: StrPath, encoding: str | None = None, *, limit: float = MAX_RECORD_BYTES) -> str:
     """A whole text file, saved as UTF-8, UTF-16 or Windows text, or in the encoding named."""
-    data = Text.of(path, encoding).read()
+    data = bytearray()
+    for block in Text.of(path, encoding).blocks():
+        data += block
+        if len(data) > limit:
+            raise Refused(f"{path} is larger than the limit of {limit / 2**20:.0f} MB.")
     try:
-        return data.decode()
+        return data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Refused(f"{path}, line {line}: it is not UTF-8 text.", ENCODING_HINT) from None
@@ -156,7 +160,7 @@ def is_utf8(data: bytes) -> bool:
 def _named(encoding: str) -> str:
     try:
         "".encode(encoding)
-    except LookupError:
+    except (LookupError, ValueError):
         raise Refused(f"There is no encoding {encoding!r}.", "Some are: utf-8, utf-16, cp1252, shift_jis.") from None
     return codecs.lookup(encoding).name.removesuffix("-sig")
 

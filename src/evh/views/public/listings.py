@@ -2,8 +2,9 @@
 
 from evh.captures import Capture
 from evh.datasets.dataset import next_version
-from evh.labels import LabelSet
-from evh.runs import Run
+from evh.labels import LabelSet, Reference
+from evh.runs import Run, Scoring
+from evh.runs.deploying import Promotion
 from evh.views.listings import DatasetEntry, PickEntry, list_datasets, list_label_sets, list_picks
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.records import PublicCapture
@@ -52,9 +53,8 @@ def picks(veil: Veil) -> list[Json]:
 def faults(veil: Veil) -> list[str]:
     """What is left out because it cannot be read."""
     found = [f"The dataset {name} cannot be read, so it counts as hidden." for name in veil.damaged]
-    found += [
-        f"The {kind.NOUN} {name} cannot be read." for kind in (Capture, LabelSet, Run) for name in veil.unreadable(kind)
-    ]
+    kinds = (Capture, LabelSet, Reference, Run, Scoring, Promotion)
+    found += [f"The {kind.NOUN} {name} cannot be read." for kind in kinds for name in veil.unreadable(kind)]
     return found + ["Which items are hidden cannot be told, so all text is."] * veil.hides_everything
 
 

@@ -1,7 +1,7 @@
 """Agents' runs, less the text of those that met a hidden item. The agent is imported only if a store is set."""
 
+import os
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evh.project import Refused
@@ -65,7 +65,7 @@ class Journal:
         if self._store is None and (address := self._veil.settings().store):
             from evh.agent.stores import find_store
 
-            if "://" in address or (self._veil.root / Path(address).expanduser()).exists():
+            if "://" in address or (self._veil.root / os.path.expanduser(address)).exists():
                 self._store = find_store(project=self._veil)
         return self._store
 
