@@ -115,6 +115,15 @@ def test_a_killed_judge_repeats_only_the_calls_in_flight(evh, server):
     evh("validate")
 
 
+def test_a_cap_on_a_python_arm_holds_for_its_judge(evh, server):
+    tickets(evh, 5)
+    server.script = says("VERDICT: pass", usage=(10, 100))
+    config("code", adapter=MOSTLY_GOOD, scorers=[judge(server, PRICED)])
+    assert "only the judges" in evh(*RUN[:-1], "--max-cost", 0.025, code=3).err
+    assert len(server.requests) == 2
+    assert evh(*RUN, "--max-cost", 1).json["scored"] == 5
+
+
 def test_the_arm_and_its_judge_share_one_cap_and_one_forecast(evh, server):
     tickets(evh, 5)
     server.script = says("VERDICT: pass", usage=(10, 100))

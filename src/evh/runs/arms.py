@@ -53,10 +53,7 @@ class Arm:
         """Refuse if no call could work."""
 
     def cost_at_most(self, question: Question) -> float:
-        raise Refused(
-            "--max-cost needs a model with a price, and this arm is not one.",
-            "To cap only a judge, run the arm without it, then: evh rescore --config NAME --max-cost USD",
-        )
+        raise Refused("--max-cost needs a model with a price, and this arm is not one.", "Leave it out.")
 
     def estimate(self, question: Question) -> tuple[int, float | None] | None:
         """For a dry run: about how many input tokens, and the most that the call could cost."""

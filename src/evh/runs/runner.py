@@ -1,6 +1,7 @@
 """Running an arm on a dataset."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -58,10 +59,17 @@ def run_arm(
     else:
         for judge in judges:
             judge.arm.prepare()
-        run = _ask(plan, arm, allowed, scheduler) if arm else _replay([plan])[0]
+        run = _ask(plan, arm, _for_arm(allowed, arm, judges), scheduler) if arm else _replay([plan])[0]
     clear_leftovers(plan.project, run)
     allowed.spent = run.charged
     return Result(run, plan.score(run, allowed))
+
+
+def _for_arm(allowed: Allowance, arm: Arm, judges: list["Judging"]) -> Allowance:
+    if allowed.max_cost is None or not judges or not isinstance(arm, PythonArm):
+        return allowed
+    note("--max-cost covers only the judges: evh cannot see what a Python arm spends.")
+    return replace(allowed, max_cost=None)
 
 
 def _ask(plan: Plan, arm: Arm, allowed: Allowance, scheduler: str | None) -> Run:
