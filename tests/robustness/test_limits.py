@@ -118,6 +118,8 @@ def scored(evh):
         ('capture --importer csv --query {"a":' + "[" * 250 + "]" * 250 + "}", "200 levels"),
         ("traces --store ~nobody-here/j.db", "no journal"),
         ("eval rows.csv --input q --output a --encoding undefined", "no encoding"),
+        ("rescore --run a --extract a{99999999999999}", "not a regular expression"),
+        ("rescore --run a --extract " + "(" * 900 + ")" * 900, "not a regular expression"),
         ("inspect --runs ,", "blank"),
     ],
     ids=lambda text: text[:30],

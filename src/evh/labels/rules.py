@@ -14,7 +14,7 @@ from evh.labels.sets import Accepts
 from evh.project import Refused
 from evh.project.errors import unknown
 from evh.project.times import parse_time
-from evh.project.values import MISSING, as_number, as_text, is_blank, parse_json
+from evh.project.values import BAD_PATTERN, MISSING, as_number, as_text, is_blank, parse_json
 from evh.project.yamlfiles import check_shape
 
 Test = Callable[[Any], bool]
@@ -49,7 +49,7 @@ def compile_rules(document: Any, where: str, read_at: datetime) -> list[Rule]:
         place = f"{where}, rule {number}"
         try:
             rules.append(_compile(check_shape(entry, _Written, place), place, read_at))
-        except (ValueError, re.error) as error:
+        except (ValueError, *BAD_PATTERN) as error:
             raise Refused(f"{place}: {error}.") from None
     return rules
 

@@ -1,5 +1,6 @@
 """Durable writes, and the JSONL data files that are named by their content."""
 
+import errno
 import fcntl
 import os
 import threading
@@ -197,7 +198,7 @@ def make_folder(path: Path) -> None:
         try:
             path.mkdir(exist_ok=True)
         except FileExistsError:
-            raise Refused(f"{path} is a file, so nothing can be put in it.") from None
+            raise NotADirectoryError(errno.ENOTDIR, "A file stands where a folder is needed", str(path)) from None
         sync_folder(path.parent)
 
 

@@ -11,6 +11,7 @@ import msgspec
 MISSING: Final[Any] = msgspec.UNSET
 MAX_RECORD_BYTES = 64 * 1024 * 1024
 MAX_NESTING = 200
+BAD_PATTERN = (re.error, OverflowError, RecursionError)  # what compiling a regular expression may raise
 PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．－−", "0123456789.--")
 
 _INDEX = re.compile(r"-?\d{1,9}")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from evh.project.values import MISSING, as_text, parse_json, same_json
+from evh.project.values import BAD_PATTERN, MISSING, as_text, parse_json, same_json
 from evh.scoring.numbers import close, number_in
 from evh.scoring.spec import ScorerSpec
 from evh.scoring.tool_calls import check_calls
@@ -75,7 +75,7 @@ def _regex(spec: ScorerSpec) -> Measure:
         try:
             patterns = [spec.pattern] if spec.pattern else map(as_text, accepts)
             return RIGHT if any(re.search(pattern, as_text(answer)) for pattern in patterns) else WRONG
-        except re.error as error:
+        except BAD_PATTERN as error:
             raise Unscorable(f"the label is not a regular expression: {error}") from None
 
     return measure

@@ -10,6 +10,7 @@ from evh.models import ModelSpec
 from evh.project import Refused
 from evh.project.errors import unknown
 from evh.project.manifests import check_name
+from evh.project.values import BAD_PATTERN
 from evh.project.yamlfiles import check_shape
 
 TYPES = (
@@ -136,7 +137,7 @@ def _check_values(spec: ScorerSpec, where: str) -> None:
     for pattern in filter(None, (spec.extract, spec.pattern)):
         try:
             re.compile(pattern)
-        except re.error as error:
+        except BAD_PATTERN as error:
             raise Refused(f"{pattern!r} is not a regular expression: {error}.") from None
 
 
