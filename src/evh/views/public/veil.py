@@ -83,7 +83,7 @@ class Veil(Shelves):
         super().__init__(root)
         self._bare = Shelves(root)
         folders = [each.name for each in (self.data / Dataset.SHELF).glob("*/") if any(each.glob("*.json*"))]
-        intact = list(filter(_is_intact, self._bare.load_all(Dataset)))
+        intact = self._bare.load_all(Dataset)
         if len(intact) < len(folders) or any(each.text == "hidden" for each in intact):  # Their items will be needed.
             intact = list(filter(_has_keys, intact))
         self.readable = {each.name: each for each in intact}
@@ -216,10 +216,6 @@ def is_telling(item_id: str, digest: str) -> bool:
     if item_id.startswith(PLACE) or _TELLING_ID.search(item_id):
         return True
     return any(hash_value(body) == digest for body in (item_id, parse_json(item_id)) if body is not MISSING)
-
-
-def _is_intact(dataset: Dataset) -> bool:
-    return dataset.hash == dataset.content_hash((dataset.folder / Dataset.FILE).read_bytes())
 
 
 def _has_keys(dataset: Dataset) -> bool:
