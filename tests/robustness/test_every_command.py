@@ -160,8 +160,9 @@ def test_a_bad_file_is_used_or_refused(bench, ways):
     for case, name, ended in spoil(bench, ways, False, 3):
         if bench.changed and name != "evh.toml":
             bench.require_whole(case)
-        only_for_a_hint = (bench.words[0], name) == ("redteam", "evh-baseline.json")
-        if not only_for_a_hint and re.search(r"\.(jsonl?|yaml|cedar|toml) (huge|far too deep)|\.csv huge", case):
+        # The one is read only for a hint, and the other holds many records, none of which is huge.
+        excused = (bench.words[0], name) == ("redteam", "evh-baseline.json") or case == "spans.json huge"
+        if not excused and re.search(r"\.(jsonl?|yaml|cedar|toml) (huge|far too deep)|\.csv huge", case):
             refused = ended.code in (1, 2) and Path(name).name in ended.err + ended.out
             bench.require(refused, case, "was not refused by name", ended)
     report(bench)

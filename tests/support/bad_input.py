@@ -37,7 +37,7 @@ def spoilt(path, good):
         "binary": lambda: bytes(range(255, -1, -1)) * 8,
         "with a stray byte": lambda: good[: len(good) // 2] + b"\xff" + good[len(good) // 2 + 1 :],
         "a list": lambda: b"[1, null]\n",
-        "huge": lambda: _holding(path, good, b'"' + b"x" * MAX_RECORD_BYTES + b'"'),
+        "huge": lambda: _holding(path, good, b'"' + b"x" * (MAX_RECORD_BYTES + 1) + b'"'),
         "just too deep": lambda: _holding(path, good, nested(MAX_NESTING + 50)),
         "far too deep": lambda: _holding(path, good, nested(100_000)),
         FOLDER: lambda: FOLDER,
