@@ -64,7 +64,7 @@ def peer_python() -> Path:
     installed = folder / "requirements.txt"
     if not installed.is_file() or installed.read_text() != wanted.read_text():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin" / "pip", "install", "-q", "-r", wanted], check=True)
+        subprocess.run([folder / "bin" / "pip", "install", "-qq", "-r", wanted], check=True)
         installed.write_text(wanted.read_text())
     return folder / "bin" / "python"
 
