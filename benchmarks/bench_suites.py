@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from measure import EVH, HERE, WORK, Row, timed
+from benchmarks.measure import EVH, HERE, WORK, Row, timed
 
 AGENT = f"""
 import sys

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from measure import EVH, WORK, Row, timed
+from benchmarks.measure import EVH, WORK, Row, timed
 
 TRACES = 100_000
 START = 1_772_323_200
