@@ -1,6 +1,5 @@
 """An agent: a model that proposes, behind a gateway that decides."""
 
-import os
 import time
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -22,6 +21,7 @@ from evh.agent.stores import Address
 from evh.agent.tools import Tool
 from evh.agent.verifier import Attempt, Verifier
 from evh.models.interface import Message, Model, Request, Usage
+from evh.project import StrPath
 from evh.project.errors import Refused, unknown
 from evh.telemetry import InstrumentedLLM, Telemetry
 
@@ -43,7 +43,7 @@ class Agent:
     model: Model
     tools: Iterable[Tool[..., Any]] = ()
     store: Address
-    policy: str | os.PathLike[str] | None = None
+    policy: StrPath | None = None
     instructions: str = ""
     verifier: Verifier | None = None
     max_steps: int | None = 20

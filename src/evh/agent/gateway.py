@@ -22,6 +22,7 @@ from evh.agent.settings import require, require_clock, require_seconds
 from evh.agent.state import State
 from evh.agent.stores import Address, open_store
 from evh.agent.tools import Tool
+from evh.project import StrPath
 from evh.project.errors import Refused, command
 from evh.project.hashing import hash_value
 from evh.telemetry import Telemetry
@@ -41,7 +42,7 @@ class Gateway:
         *,
         tools: Iterable[Tool[..., Any]],
         store: Address,
-        policy: str | os.PathLike[str] | None = None,
+        policy: StrPath | None = None,
         telemetry: Telemetry | None = None,
         grant_key: Any = None,
         approval_seconds: float = APPROVAL_SECONDS,

@@ -10,7 +10,8 @@ from evh.agent.reading import full_id, open_books
 from evh.agent.settings import require
 from evh.agent.settling import conclude, is_still_running
 from evh.agent.state import Call
-from evh.agent.stores import Address, ProjectLike
+from evh.agent.stores import Address
+from evh.project import ProjectLike
 from evh.project.errors import Refused
 
 

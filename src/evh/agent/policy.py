@@ -1,7 +1,6 @@
 """The policy: Cedar rules, validated against the tools, that allow a call, deny it, or ask a person."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -17,6 +16,7 @@ from evh.agent.denial import Denied
 from evh.agent.events import Decided, Ruling, Started, ToolInfo, Totals
 from evh.agent.shapes import DATETIME, DECIMAL, LONG, STRING, Shape, record
 from evh.agent.totals import WINDOWS, kinds_of
+from evh.project import StrPath
 from evh.project.errors import Refused, listed
 
 DEFAULT_POLICY = """
@@ -54,9 +54,7 @@ class Decision(NamedTuple):
 
 
 class Policy:
-    def __init__(
-        self, source: str | os.PathLike[str] | None, tools: Iterable[ToolInfo], *, validate: bool = True
-    ) -> None:
+    def __init__(self, source: StrPath | None, tools: Iterable[ToolInfo], *, validate: bool = True) -> None:
         """`source` is Cedar text or the path of a file. With None, reads pass and writes ask."""
         self.tools = {each.name: each for each in tools}
         self.name = "The policy" if source is None or isinstance(source, str) else f"The policy {source}"
@@ -214,7 +212,7 @@ def failed_to_evaluate(result: cedarpy.AuthzResult) -> bool:
     return bool(result.diagnostics.errors)
 
 
-def _read(source: str | os.PathLike[str] | None) -> str:
+def _read(source: StrPath | None) -> str:
     if source is None or isinstance(source, str):
         return DEFAULT_POLICY if source is None else source
     from evh.project.tables import read_text

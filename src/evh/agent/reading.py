@@ -12,7 +12,8 @@ from evh.agent.events import Checked, Document, Failed, Limits, Planned, Resumed
 from evh.agent.journal import Books, check_name, keys_of
 from evh.agent.keys import Keys
 from evh.agent.state import Call, Run, Summary
-from evh.agent.stores import Address, ProjectLike, Store, find_store
+from evh.agent.stores import Address, Store, find_store
+from evh.project import ProjectLike
 from evh.project.errors import Refused, listed, unknown
 from evh.project.files import UNDECODABLE
 from evh.project.progress import note

@@ -11,9 +11,10 @@ from evh.agent.events import Checked, Decided, Ended, Event, Failed, Planned, Re
 from evh.agent.journal import Books, Edited, start_of
 from evh.agent.reading import full_id, open_books, runs
 from evh.agent.state import Call, State
-from evh.agent.stores import Address, ProjectLike
+from evh.agent.stores import Address
 from evh.agent.verifier import Attempt
 from evh.models.interface import Message
+from evh.project import ProjectLike
 from evh.project.errors import Refused, command
 from evh.project.progress import progress
 

@@ -1,6 +1,5 @@
 """What-if: which recorded decisions another policy would change."""
 
-import os
 from collections.abc import Iterator
 
 import msgspec
@@ -9,7 +8,8 @@ from evh.agent.events import Decided, Event, Planned, Proposed, Ruling, ToolInfo
 from evh.agent.journal import Books, start_of
 from evh.agent.policy import Facts, Policy
 from evh.agent.reading import TOOLSET, open_books, runs
-from evh.agent.stores import Address, ProjectLike
+from evh.agent.stores import Address
+from evh.project import ProjectLike, StrPath
 from evh.project.errors import Refused
 from evh.project.progress import progress
 
@@ -31,7 +31,7 @@ class WhatIf(msgspec.Struct):
 
 
 def what_if(
-    policy: str | os.PathLike[str],
+    policy: StrPath,
     *,
     tenant: str | None = None,
     agent: str | None = None,
@@ -83,7 +83,7 @@ def _judged(events: list[Event]) -> Iterator[tuple[str, Ruling, Decided]]:
 class _Policies:
     """The new policy, fitted to the tools of each run. Tools come and go, so it may name any that a run has had."""
 
-    def __init__(self, source: str | os.PathLike[str], books: Books) -> None:
+    def __init__(self, source: StrPath, books: Books) -> None:
         self._books, self._source = books, source
         self._ever = {tool.name: tool for toolset in books.scan(TOOLSET, list[ToolInfo]) for tool in toolset}
         self._fitted: dict[str, Policy] = {}

@@ -12,7 +12,7 @@ import msgspec
 
 from evh.captures import shards
 from evh.captures.chain import inherited_query, load_chain, move_paths, start_of_next
-from evh.captures.manifest import Capture, Entry, ProjectLike
+from evh.captures.manifest import Capture, Entry
 from evh.captures.repeats import Repeats
 from evh.captures.shards import Pair, PairWriter, Tally
 from evh.importers import Importer, Sample, Window
@@ -21,7 +21,7 @@ from evh.importers.query import plain_query
 from evh.importers.record import Harvest
 from evh.importers.registry import Plugin, find_importer
 from evh.importers.rows import Plan, Rows
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import command
 from evh.project.executor import Executor, LocalPool
 from evh.project.files import read_parts

@@ -1,15 +1,12 @@
 """What a capture stores."""
 
-import os
 from typing import Any
 
 import msgspec
 
 from evh.importers import Sample, Window
-from evh.project import Project
+from evh.project import Project, ProjectLike
 from evh.project.manifests import Link, Manifest
-
-ProjectLike = Project | str | os.PathLike[str] | None
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):

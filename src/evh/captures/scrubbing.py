@@ -13,10 +13,10 @@ import msgspec
 
 from evh.captures import shards
 from evh.captures.checking import check_capture
-from evh.captures.manifest import Capture, ProjectLike, Scrub
+from evh.captures.manifest import Capture, Scrub
 from evh.importers import Record
 from evh.importers.contract import admit
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused
 from evh.project.files import REPAIR_HINT, read_blocks
 from evh.project.hashing import hash_value
 from evh.project.progress import progress

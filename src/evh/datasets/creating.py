@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset
 from evh.datasets.freezing import freeze
 from evh.importers.record import Record, safe_id
 from evh.importers.registry import find_importer
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import listed
 from evh.project.hashing import hash_value
 from evh.project.progress import note, progress
@@ -23,7 +22,7 @@ BATCH = 500
 
 
 def create_dataset(
-    source: str | PathLike[str],
+    source: StrPath,
     name: str,
     *,
     id: str | None = None,
@@ -35,9 +34,9 @@ def create_dataset(
     encoding: str | None = None,
     tags: Mapping[str, str] | None = None,
     parent: Dataset | str | None = None,
-    fieldset: str | PathLike[str] | None = None,
+    fieldset: StrPath | None = None,
     hide_text: bool = False,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Dataset:
     """Freeze a table, a folder of tables or a folder of text files. Columns are named as in a capture's query.
 

@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
-from os import PathLike
 
 import msgspec
 
 from evh.datasets.dataset import Addition, Dataset, ExtendedFrom, Item, find_dataset, spelt
 from evh.datasets.freezing import freeze
 from evh.datasets.picks import Pick, append_picks, read_picks, waiting
-from evh.project import Project, Refused, Stopped
+from evh.project import Project, ProjectLike, Refused, Stopped, StrPath
 from evh.project.errors import command, listed, unknown
 from evh.project.files import REPAIR_HINT
 from evh.project.hashing import hash_value
@@ -23,8 +22,8 @@ def extend_dataset(
     name: str,
     *,
     picks: Sequence[str] | None = None,
-    fieldset: str | PathLike[str] | None = None,
-    project: Project | str | PathLike[str] | None = None,
+    fieldset: StrPath | None = None,
+    project: ProjectLike = None,
 ) -> Dataset:
     """Make a version of `parent` with the picks that wait for it, or with those named as ID or DATASET:ID.
 
@@ -95,9 +94,7 @@ def _unfinished(project: Project, made: Dataset, parent: Dataset, chosen: list[P
     return held
 
 
-def _freeze(
-    project: Project, parent: Dataset, name: str, chosen: list[Pick], fieldset: str | PathLike[str] | None
-) -> Dataset:
+def _freeze(project: Project, parent: Dataset, name: str, chosen: list[Pick], fieldset: StrPath | None) -> Dataset:
     sources = {each: project.load(Dataset, each) for each in {each.dataset for each in chosen}}
     items = {}
     for source in sources.values():

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from itertools import compress
-from os import PathLike
 from pathlib import Path
 
 from evh.datasets.dataset import Body, Change, Dataset, Item, Keys, Lineage
 from evh.datasets.fields import FieldTypes, read_fieldset
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.folder import Draft
 
 
@@ -18,7 +17,7 @@ def freeze(
     *,
     parent: Dataset | None = None,
     like: Dataset | None = None,
-    fieldset: str | PathLike[str] | None = None,
+    fieldset: StrPath | None = None,
 ) -> Dataset:
     """Fill in `dataset` from items with distinct ids, and commit it.
 
@@ -68,7 +67,7 @@ def _record_lineage(draft: Draft, dataset: Dataset, parent: Dataset) -> None:
     dataset.lineage = Lineage(parent.link(), len(added), len(before), len(changed))
 
 
-def hide_dataset(dataset: str, *, project: Project | str | PathLike[str] | None = None) -> Dataset:
+def hide_dataset(dataset: str, *, project: ProjectLike = None) -> Dataset:
     """Keep every text that comes from a dataset off the pages, MCP and exports."""
     project = Project.find(project)
     project.load(Dataset, dataset)  # Refuse an unknown name before the lock makes a folder.

@@ -2,14 +2,13 @@
 
 import getpass
 from collections.abc import Iterable, Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from evh.datasets.dataset import Dataset, find_dataset, origin_capture
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import command, listed
 from evh.project.files import Appender, read_appended
 from evh.project.manifests import now
@@ -63,7 +62,7 @@ def pick(
     note: str | None = None,
     by: str | None = None,
     drop: bool = False,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> list[Pick]:
     """Set items aside for the next version of each target, or with `drop` end their wait.
 

@@ -1,7 +1,6 @@
 """Making a dataset from a capture, and meeting a dataset's items with a capture's records again."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from os import PathLike
 from typing import Any, Literal
 
 import msgspec
@@ -11,7 +10,7 @@ from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset, origin_c
 from evh.datasets.freezing import freeze
 from evh.datasets.where import Where, record_reader, require_path
 from evh.importers.record import Record
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
 from evh.project.progress import note, progress
@@ -36,9 +35,9 @@ def dataset_from_capture(
     fields: Sequence[str] | None = None,
     tags: Mapping[str, str] | None = None,
     parent: Dataset | str | None = None,
-    fieldset: str | PathLike[str] | None = None,
+    fieldset: StrPath | None = None,
     hide_text: bool = False,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Dataset:
     """Freeze the records that pass `where`, then the newest for each `one_per`, then the first of equal bodies.
 

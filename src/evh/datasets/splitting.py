@@ -1,14 +1,13 @@
 """Splitting a dataset for validation and test."""
 
 from collections.abc import Iterator
-from os import PathLike
 from typing import Any, Literal
 
 import msgspec
 
 from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset, versions
 from evh.datasets.freezing import freeze
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.hashing import draw
 from evh.project.progress import note
@@ -32,7 +31,7 @@ def split_dataset(
     by: Literal["hash", "time"] = "hash",
     seed: int | None = None,
     key: str | None = None,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Split:
     """Write D_validation and D_test. Items with the same value of the field `key` stay together.
 

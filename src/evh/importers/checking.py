@@ -1,6 +1,5 @@
 """Testing that an importer keeps its contract."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from evh.importers.contract import admit, window_fault
 from evh.importers.query import Window, plain_query
 from evh.importers.record import ID_BYTES
 from evh.importers.registry import Plugin, find_importer
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused
 from evh.project.hashing import hash_value
 from evh.project.progress import progress
 from evh.project.times import format_time
@@ -45,7 +44,7 @@ class _Reading:
 
 
 def check_importer(
-    importer: str, query: Mapping[str, Any] | None = None, *, project: Project | str | os.PathLike[str] | None = None
+    importer: str, query: Mapping[str, Any] | None = None, *, project: ProjectLike = None
 ) -> ImporterReport:
     """Read a query two or three times, write nothing, and give a pass or a fail for each part of the contract."""
     plugin, query = find_importer(importer, Project.find(project)), plain_query(query or {})

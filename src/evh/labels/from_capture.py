@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from evh.datasets.where import known_paths, record_reader, require_path
 from evh.importers.record import Record
 from evh.labels.rules import Rule, compile_rules
 from evh.labels.sets import Accepts, LabelSet, set_name, write_labels
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import Link
@@ -31,12 +30,12 @@ Meeting = Callable[[], Iterator[tuple[Sequence[int], Sequence[Record]]]]
 def label_from_capture(
     dataset: Dataset | str | None,
     capture: Capture | str | None,
-    rules: str | PathLike[str] | list[dict[str, Any]],
+    rules: StrPath | list[dict[str, Any]],
     name: str,
     *,
     outcomes: str | None = None,
     join: str | None = None,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> LabelSet:
     """Make a `rule` set. `rules` is a YAML file or its content; the first rule that matches a record decides.
 
@@ -70,7 +69,7 @@ def label_from_capture(
     return write_labels(project, label_set, dataset, column)
 
 
-def _read_rules(project: Project, rules: str | PathLike[str] | list[dict[str, Any]]) -> tuple[Any, Link]:
+def _read_rules(project: Project, rules: StrPath | list[dict[str, Any]]) -> tuple[Any, Link]:
     if isinstance(rules, list):
         return rules, Link("the rules", hash_value(rules))
     return read_yaml(Path(rules), all_text=True), Link(project.relative(rules), hash_file(Path(rules)))

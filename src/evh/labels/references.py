@@ -1,12 +1,11 @@
 """Reference sets: label sets that someone promoted, with a reason."""
 
 from itertools import compress
-from os import PathLike
 from typing import ClassVar, Literal
 
 from evh.datasets import Dataset, find_dataset
 from evh.labels.sets import Labels, LabelSet, aligned, answer_sets, find_labels
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.manifests import Link, Manifest
 
@@ -34,7 +33,7 @@ def promote_reference(
     *,
     reason: str,
     tier: Tier = "gold",
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Reference:
     """Make a label set what a dataset is scored against. Nothing else makes a reference set."""
     project = Project.find(project)

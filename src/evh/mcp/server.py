@@ -1,7 +1,6 @@
 """The MCP server. It uses the SDK's low level, because the high one ignores a misspelt argument."""
 
 from inspect import cleandoc
-from os import PathLike
 from typing import Any
 
 import anyio
@@ -13,7 +12,7 @@ from mcp.server.stdio import stdio_server
 from evh import __version__
 from evh.mcp.replies import finished
 from evh.mcp.tools import TOOLS, Tool
-from evh.project import Project, Refused
+from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.views.public import Catalog, Json, open_catalog
 
@@ -25,8 +24,6 @@ READ_ONLY = types.ToolAnnotations(
     read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False
 )
 LONGEST_ERROR = 4000
-
-ProjectLike = Project | str | PathLike[str] | None
 
 
 def serve_mcp(*, project: ProjectLike = None) -> None:

@@ -20,6 +20,7 @@ import msgspec
 from evh.project.errors import Refused
 
 T = TypeVar("T")
+StrPath = str | os.PathLike[str]
 
 BLOCK_BYTES = 1 << 18  # A block and the objects decoded from it stay in the processor's cache.
 REPAIR_HINT = "Run `evh validate` to see what else is damaged, and restore it from version control."

@@ -14,6 +14,7 @@ from evh.project.errors import Refused, unknown
 from evh.project.files import (
     UNDECODABLE,
     PartWriter,
+    StrPath,
     lock_folder,
     make_folder,
     mark_changed,
@@ -45,7 +46,7 @@ class _ThreadState(threading.local):
 class Project:
     """A folder with `evh.toml`. Making this object writes nothing; the first write makes the folder."""
 
-    def __init__(self, root: str | os.PathLike[str]) -> None:
+    def __init__(self, root: StrPath) -> None:
         self.root = Path(root).absolute()
         self.data = self.root / "data"
         self._state = _ThreadState()
@@ -56,7 +57,7 @@ class Project:
         return f"Project({str(self.root)!r})"
 
     @classmethod
-    def find(cls, root: "Project | str | os.PathLike[str] | None" = None) -> "Project":
+    def find(cls, root: "ProjectLike" = None) -> "Project":
         """The project at `root`, else the nearest one at or above the working directory, else a new one here."""
         if root is not None:
             return root if isinstance(root, Project) else cls(root)
@@ -74,7 +75,7 @@ class Project:
         except UNDECODABLE as error:
             raise Refused(f"{path}: {error}.") from None
 
-    def relative(self, path: str | os.PathLike[str]) -> str:
+    def relative(self, path: StrPath) -> str:
         """A path as manifests store it: from the root if it lies inside, so that the project can move."""
         absolute = Path(os.path.abspath(path))
         return str(absolute.relative_to(self.root) if absolute.is_relative_to(self.root) else absolute)
@@ -167,6 +168,9 @@ class Project:
     def _held(self, kind: type[Manifest]) -> dict[str, "Draft"]:
         drafts = self._state.batch.drafts if self._state.batch else []
         return {draft.name: draft for draft in drafts if draft.kind is kind}
+
+
+ProjectLike = Project | StrPath | None  # None is the nearest project
 
 
 class Draft:

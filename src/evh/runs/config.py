@@ -8,7 +8,7 @@ import msgspec
 
 from evh.models.interface import ToolSpec
 from evh.models.spec import ModelSpec
-from evh.project import Project, Refused
+from evh.project import Project, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.manifests import check_name
 from evh.project.tables import read_text
@@ -72,7 +72,7 @@ def config_path(project: Project, arm: str) -> Path:
     return project.data / "configs" / f"{check_name(arm, 'arm')}.yaml"
 
 
-def load_config(project: Project, name_or_file: str | os.PathLike[str]) -> tuple[str, Config]:
+def load_config(project: Project, name_or_file: StrPath) -> tuple[str, Config]:
     """The arm's name, which is the file's stem, and its config."""
     path = Path(name_or_file)
     if path.suffix.lower() not in (".yaml", ".yml") and len(path.parts) < 2:

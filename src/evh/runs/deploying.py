@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,7 +9,7 @@ import msgspec
 
 from evh.captures import Capture
 from evh.importers.record import Record
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.manifests import Link, Manifest
 from evh.project.progress import note, progress
@@ -81,9 +80,7 @@ def promotions(project: Project) -> list[Promotion]:
     return project.series(Promotion, "")
 
 
-def promote_run(
-    run: str, *, reason: str, dataset: str | None = None, project: Project | str | PathLike[str] | None = None
-) -> Promotion:
+def promote_run(run: str, *, reason: str, dataset: str | None = None, project: ProjectLike = None) -> Promotion:
     """Mark a run, by id or arm, as the one that was chosen."""
     project = Project.find(project)
     if not reason.strip():
@@ -101,9 +98,7 @@ def promote_run(
             return draft.commit(made)
 
 
-def deploy_sheet(
-    config: str | None = None, capture: str | None = None, *, project: Project | str | PathLike[str] | None = None
-) -> DeploySheet:
+def deploy_sheet(config: str | None = None, capture: str | None = None, *, project: ProjectLike = None) -> DeploySheet:
     """The latest promotion, of the arm `config` if given, against a capture's records (by default the newest's)."""
     project = Project.find(project)
     promotion = _promotion(project, config)

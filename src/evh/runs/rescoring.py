@@ -1,11 +1,9 @@
 """Scoring a run again. Its arm is never called."""
 
-from os import PathLike
-
 import msgspec
 
 from evh.labels import find_labels
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.runs.adapters import Adapter
 from evh.runs.config import load_config, with_scorer
 from evh.runs.forecasts import Forecast, forecast_judges
@@ -24,13 +22,13 @@ class Rescoring:
         *,
         dataset: str | None = None,
         labels: str | None = None,
-        config: str | PathLike[str] | None = None,
+        config: StrPath | None = None,
         like: str | None = None,
         scorer: str | None = None,
         extract: str | None = None,
         decision: str | None = None,
         allowed: Allowance,
-        project: Project | str | PathLike[str] | None = None,
+        project: ProjectLike = None,
     ) -> None:
         self._project = project = Project.find(project)
         self._dataset, self._run = find_run(project, run, dataset)
@@ -68,7 +66,7 @@ def rescore(
     *,
     dataset: str | None = None,
     labels: str | None = None,
-    config: str | PathLike[str] | None = None,
+    config: StrPath | None = None,
     like: str | None = None,
     scorer: str | None = None,
     extract: str | None = None,
@@ -76,7 +74,7 @@ def rescore(
     concurrency: int | None = None,
     max_cost: float | None = None,
     fresh: bool = False,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Result:
     """Score a run again: on other labels, with a config's scorers, the judges of the run `like`, or today's adapter.
 

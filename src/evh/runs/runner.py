@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import chain
-from os import PathLike
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -12,7 +11,7 @@ from evh.captures import Capture
 from evh.datasets import Dataset, find_dataset
 from evh.datasets.selecting import find_capture
 from evh.labels import Labels, find_labels
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_value
 from evh.project.progress import note
 from evh.project.yamlfiles import dump_yaml
@@ -35,7 +34,7 @@ MOST_REPEATS = 10_000
 
 
 def run_arm(
-    config: str | PathLike[str],
+    config: StrPath,
     dataset: Dataset | str | None = None,
     *,
     labels: str | None = None,
@@ -45,7 +44,7 @@ def run_arm(
     limit: int | None = None,
     fresh: bool = False,
     scheduler: str | None = None,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Result:
     """Run a config, by name or file, and score it. The same call again resumes, and reuses the answers it has.
 
@@ -82,14 +81,14 @@ def _ask(plan: Plan, arm: Arm, allowed: Allowance, scheduler: str | None) -> Run
 
 
 def dry_run(
-    config: str | PathLike[str],
+    config: StrPath,
     dataset: Dataset | str | None = None,
     *,
     labels: str | None = None,
     repeat: int = 1,
     limit: int | None = None,
     fresh: bool = False,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Forecast:
     """What `run_arm` would ask and could cost. Nothing is called or written."""
     allowed = Allowance(fresh=fresh)
@@ -104,7 +103,7 @@ def _judges(plan: Plan, allowed: Allowance) -> list["Judging"]:
 
 def _plan(
     project: Project,
-    config_name: str | PathLike[str],
+    config_name: StrPath,
     dataset: Dataset | str | None,
     labels: str | None,
     repeat: int,
@@ -149,13 +148,13 @@ def arm_from_capture(
     capture: Capture | str | None,
     name: str,
     *,
-    like: str | PathLike[str] | None = None,
+    like: StrPath | None = None,
     field: str | None = None,
     labels: str | None = None,
     scorer: str | None = None,
     extract: str | None = None,
     decision: str | None = None,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Result:
     """Make an arm of what production answered: in `field`, or as the adapter of the config `like` reads it."""
     project = Project.find(project)

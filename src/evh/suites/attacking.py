@@ -3,16 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
-from os import PathLike
 from pathlib import Path
 
 import msgspec
 
 from evh.agent.agent import Agent
 from evh.agent.gateway import Gateway
-from evh.agent.stores import ProjectLike
 from evh.models import Model, open_model
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.manifests import name_from
 from evh.project.progress import note, progress
@@ -54,7 +52,7 @@ def attack(
     agent: Agent | Gateway | str,
     invariants: Iterable[Invariant] | None = None,
     *,
-    cases: Sequence[str | PathLike[str]] = (),
+    cases: Sequence[StrPath] = (),
     only: Sequence[str] = (),
     calls: int | None = None,
     seed: int = 0,

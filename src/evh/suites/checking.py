@@ -1,13 +1,12 @@
 """The gate for CI: run the suites, the chosen dataset runs and their metrics, and compare them with the baseline."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.yamlfiles import check_shape
 from evh.suites import kept
@@ -31,7 +30,7 @@ class Check(msgspec.Struct):
 def check(
     *,
     update: bool = False,
-    baseline: str | PathLike[str] | None = None,
+    baseline: StrPath | None = None,
     suites: Sequence[str] | None = None,
     agents: Sequence[str] | None = None,
     runs: Sequence[str] | None = None,
@@ -40,7 +39,7 @@ def check(
     margin: float | None = None,
     tolerances: Mapping[str, float | str] | None = None,
     fresh: bool | None = None,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Check:
     """Settings that are not given come from the baseline, and `update` stores those that are.
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from msgspec.structs import replace
 from evh.agent.events import Decided
 from evh.agent.reading import full_id, open_books
 from evh.agent.state import Call, State
-from evh.agent.stores import Address, ProjectLike, SqliteStore
-from evh.project import Project, Refused
+from evh.agent.stores import Address, SqliteStore
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import command
 from evh.project.progress import note
 from evh.suites.kept import FOLDER, Case, Step, write_case
@@ -35,7 +34,7 @@ def case_from_trace(
     tenant: str | None = None,
     store: Address | None = None,
     agent: str | None = None,
-    folder: str | PathLike[str] | None = None,
+    folder: StrPath | None = None,
     project: ProjectLike = None,
 ) -> Incident:
     """Write the case. `calls` are the numbers of those that should have been blocked: by default, the last write.

@@ -1,12 +1,5 @@
 """The sheet and the listings, as plain data."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from evh.lazy import exports
-
-if TYPE_CHECKING:
-    from evh.views.shapes import Selection, Sheet, Subject
-    from evh.views.sheet import Inspector, open_sheet
-
-__all__ = ["Inspector", "Selection", "Sheet", "Subject", "open_sheet"]
-__getattr__ = exports(__name__, {"shapes": ["Selection", "Sheet", "Subject"], "sheet": ["Inspector", "open_sheet"]})
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from os import PathLike
 from typing import Any, ClassVar
 
 from evh.datasets import Dataset, find_dataset
 from evh.labels import Labels, LabelSet, find_labels, reference_labels, sets_on
-from evh.project import Project
+from evh.project import Project, ProjectLike
 from evh.project.errors import unknown
 from evh.project.values import MISSING, as_key, getter
 from evh.runs import Run, find_runs
@@ -43,7 +42,7 @@ class Grid:
         self.clusters = self._clusters(subject.cluster_by) if subject.cluster_by else None
 
     @classmethod
-    def open(cls, subject: Subject, project: Project | str | PathLike[str] | None = None) -> "Grid":
+    def open(cls, subject: Subject, project: ProjectLike = None) -> "Grid":
         project = Project.find(project)
         return cls(project, *find_runs(project, subject.runs, subject.dataset), subject)
 

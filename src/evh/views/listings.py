@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from itertools import combinations
-from os import PathLike
 from typing import Any, Literal
 
 import msgspec
@@ -14,10 +13,8 @@ from evh.datasets.picks import Pick, read_picks, waiting
 from evh.labels import LabelSet, aligned, current_reference
 from evh.labels.agreement import agree
 from evh.labels.sets import labels_for
-from evh.project import Project
+from evh.project import Project, ProjectLike
 from evh.stats import Agreement
-
-ProjectLike = Project | str | PathLike[str] | None
 
 
 class Origin(msgspec.Struct):

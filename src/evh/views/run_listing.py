@@ -1,11 +1,9 @@
 """The project's runs as plain data, from their manifests alone."""
 
-from os import PathLike
-
 import msgspec
 
 from evh.datasets import find_dataset
-from evh.project import Project
+from evh.project import Project, ProjectLike
 from evh.runs import Run
 from evh.runs.asking import unfinished_runs
 from evh.runs.deploying import Promotion, promotions
@@ -48,7 +46,7 @@ class RunSummary(msgspec.Struct, kw_only=True):
     promoted: Promoted | None = None
 
 
-def list_runs(dataset: str | None = None, *, project: Project | str | PathLike[str] | None = None) -> list[RunSummary]:
+def list_runs(dataset: str | None = None, *, project: ProjectLike = None) -> list[RunSummary]:
     """Every run, or those on one dataset, oldest first."""
     project = Project.find(project)
     name = None if dataset is None else find_dataset(project, dataset).name

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from os import PathLike
 from typing import Any
 
 from evh.datasets.where import Where
 from evh.labels import aligned
-from evh.project import Project, Refused
+from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.values import MISSING, as_key, as_number
 from evh.views.footers import at, footers
@@ -161,7 +160,7 @@ def open_sheet(
     new_vs: str | None = None,
     margin: float | None = None,
     cluster_by: str | None = None,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Inspector:
     """Runs, by id or arm, beside their dataset. The first is the baseline; with none, every arm's latest is shown."""
     subject = Subject(

@@ -17,7 +17,7 @@ from starlette.responses import FileResponse, HTMLResponse, Response, StreamingR
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from evh.project import Project, Refused
+from evh.project import ProjectLike, Refused
 from evh.views.public import Catalog, open_catalog
 from evh.web.pages import CSV, PAGES
 from evh.web.rendering import POLICY, STATIC, Renderer
@@ -32,8 +32,6 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",  # Text may be hidden later.
 }
-
-ProjectLike = Project | str | os.PathLike[str] | None
 
 
 def serve_catalog(

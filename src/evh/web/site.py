@@ -2,10 +2,9 @@
 
 import re
 import shutil
-from os import PathLike
 from pathlib import Path
 
-from evh.project import Project, Refused
+from evh.project import ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_value
 from evh.project.progress import note, progress
 from evh.views.public import Catalog, open_catalog
@@ -15,7 +14,7 @@ from evh.web.rendering import STATIC, Renderer
 from evh.web.state import Nothing, SheetState, as_pairs
 
 
-def write_catalog(out: str | PathLike[str], *, project: Project | str | PathLike[str] | None = None) -> Published:
+def write_catalog(out: StrPath, *, project: ProjectLike = None) -> Published:
     """Write the pages into a folder that is new, empty or an earlier catalog. They need no server."""
     catalog = open_catalog(project)
     with publishing(Path(out), "catalog", catalog.root) as (folder, published), catalog.reading():

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, count, islice
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from evh.importers.long import ARMS, ONLY_ARM
 from evh.importers.record import Record
 from evh.labels import Labels, LabelSet
 from evh.labels.from_capture import label_from_capture
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import check_name, name_from
@@ -57,7 +56,7 @@ class _File:
 
 
 def evaluate(
-    file: str | PathLike[str],
+    file: StrPath,
     *,
     input: Columns = None,
     output: Columns | Mapping[str, str] = None,
@@ -79,7 +78,7 @@ def evaluate(
     latency: Columns = None,
     encoding: str | None = None,
     limit: int = 20,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Sheet:
     """Capture a file, freeze and label a dataset, record each output column as an arm, and give the sheet.
 

@@ -1,7 +1,6 @@
 """`evh export`: the copy of a project that a deployment serves. Each file is built anew from what may be shown."""
 
 from collections.abc import Hashable
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from evh.datasets.dataset import Body
 from evh.importers import Record
 from evh.labels import LabelSet, Reference
 from evh.labels.sets import Label
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.files import Part
 from evh.project.folder import MARKER, Draft
 from evh.project.manifests import FORMAT, Link
@@ -28,7 +27,7 @@ from evh.views.public.veil import PLACE, MaskedDataset, Shown, Veil
 from evh.workflows.export_runs import RunExporter, written
 
 
-def export_project(out: str | PathLike[str], *, project: Project | str | PathLike[str] | None = None) -> Published:
+def export_project(out: StrPath, *, project: ProjectLike = None) -> Published:
     """Write a copy for `catalog-serve` and `mcp`, with the same figures, no hidden text and none of your code."""
     catalog = open_catalog(project)
     if isinstance(catalog, CopyCatalog):

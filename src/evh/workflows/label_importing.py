@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from evh.datasets import Dataset, find_dataset
 from evh.datasets.dataset import spelt
 from evh.labels import Accepts, LabelSet, sheets
 from evh.labels.sets import set_name, write_labels
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_file
 from evh.project.manifests import Link
@@ -36,7 +35,7 @@ _KEEP_KEYS = "A spreadsheet changes ids such as 007; a sheet from `evh label-she
 
 
 def import_labels(
-    file: str | PathLike[str],
+    file: StrPath,
     dataset: Dataset | str | None,
     name: str,
     *,
@@ -45,7 +44,7 @@ def import_labels(
     label: str = sheets.LABEL,
     run: str | None = None,
     encoding: str | None = None,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> LabelSet:
     """Make a `person` set from a table. A row meets its item by the sheet's key, else by the column `id`.
 

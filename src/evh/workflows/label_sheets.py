@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +9,7 @@ import msgspec
 
 from evh.datasets import find_dataset
 from evh.labels import Labels, sheets
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.spreadsheets import Columns, cell, table_bytes, write_csv
 from evh.project.tables import read_rows
@@ -37,7 +36,7 @@ class LabelSheet(msgspec.Struct):
 
 def label_sheet(
     dataset: str | None,
-    out: str | PathLike[str],
+    out: StrPath,
     *,
     items: Which = "all",
     ids: Sequence[str] = (),
@@ -45,7 +44,7 @@ def label_sheet(
     sample: int | None = None,
     seed: int = 0,
     force: bool = False,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> LabelSheet:
     """Write items to a CSV file with an empty `label` column, beside the outputs of `runs`.
 

@@ -2,21 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from os import PathLike
 from typing import Any
 
 from evh.labels import Accepts, LabelSet
 from evh.labels.sets import set_name, write_labels
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused
 from evh.project.values import as_key, is_blank
 from evh.runs import find_runs
 from evh.scoring import Output
 from evh.views.columns import Column
 
 
-def label_from_run(
-    run: str, name: str, *, dataset: str | None = None, project: Project | str | PathLike[str] | None = None
-) -> LabelSet:
+def label_from_run(run: str, name: str, *, dataset: str | None = None, project: ProjectLike = None) -> LabelSet:
     """Make a `model` set of a run's decisions. Only a whole answer labels its item; of repeats, the commonest does."""
     project = Project.find(project)
     items, (found, *others) = find_runs(project, [run], dataset)

@@ -3,7 +3,6 @@
 import heapq
 import re
 from collections.abc import Sequence
-from os import PathLike
 from zlib import crc32
 
 import msgspec
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from evh.datasets import Dataset, Item
 from evh.datasets.picks import read_picks, waiting
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import command
 from evh.project.hashing import draw
 from evh.project.values import as_text
@@ -51,7 +50,7 @@ def suggest_picks(
     *,
     target: str | None = None,
     labels: str | None = None,
-    project: Project | str | PathLike[str] | None = None,
+    project: ProjectLike = None,
 ) -> Suggestions:
     """The rows with most signals that are unlike each other and unlike `target`. Nothing is written."""
     if not 1 <= count <= MOST:

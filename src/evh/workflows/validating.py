@@ -1,7 +1,6 @@
 """Checking everything in a project against its hash, and every link between its parts."""
 
 from collections.abc import Callable, Iterator
-from os import PathLike
 from typing import Any
 
 import msgspec
@@ -11,7 +10,7 @@ from evh.datasets import Dataset
 from evh.datasets.picks import read_picks
 from evh.labels import LabelSet, Reference
 from evh.labels.sets import Label
-from evh.project import EvhError, Project, Refused
+from evh.project import EvhError, Project, ProjectLike, Refused
 from evh.project.folder import MARKER
 from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import Link, Manifest
@@ -35,7 +34,7 @@ class Report(msgspec.Struct):
     faults: list[Fault]
 
 
-def validate(*, project: Project | str | PathLike[str] | None = None) -> Report:
+def validate(*, project: ProjectLike = None) -> Report:
     """Name every fault in a project. Nothing is written."""
     project = Project.find(project)
     if not (project.root / MARKER).is_file():

@@ -7,21 +7,19 @@ from evh.agent.stores.addresses import check_postgres, is_database
 from evh.agent.stores.base import Busy, Store
 from evh.agent.stores.memory import MemoryStore
 from evh.agent.stores.sqlite import SqliteReader, SqliteStore
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused, StrPath
 
 __all__ = [
     "Address",
     "Busy",
     "MemoryStore",
-    "ProjectLike",
     "SqliteStore",
     "Store",
     "find_store",
     "open_store",
 ]
 
-Address = Store | str | os.PathLike[str]
-ProjectLike = Project | str | os.PathLike[str] | None
+Address = Store | StrPath
 
 
 def open_store(address: Address, *, read_only: bool = False, create: bool = True) -> Store:

@@ -1,7 +1,6 @@
 """A journal kept in a LangGraph checkpointer, beside an application's own threads."""
 
 import json
-import os
 import threading
 import uuid
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from typing import Any
 from evh.agent.keys import find_secret, make_secret
 from evh.agent.stores.base import Entry, Head, Store, taken
 from evh.agent.stores.claims import claim_file
+from evh.project import StrPath
 from evh.project.errors import Refused, missing_extra
 from evh.project.files import lock_folder, make_folder
 
@@ -33,7 +33,7 @@ class LangGraphStore(Store):
 
     atomic = False
 
-    def __init__(self, saver: BaseCheckpointSaver[Any], folder: str | os.PathLike[str]) -> None:
+    def __init__(self, saver: BaseCheckpointSaver[Any], folder: StrPath) -> None:
         self._saver, self._folder = saver, Path(folder).absolute()
         self.address = type(saver).__name__
         self._lock = threading.RLock()

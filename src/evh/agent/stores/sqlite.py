@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from evh.agent.keys import find_secret, make_secret
 from evh.agent.stores.claims import claim_file
 from evh.agent.stores.sql import SqlStore, schema
+from evh.project import StrPath
 from evh.project.errors import EvhError, Refused, Stopped
 from evh.project.files import lock_folder, make_folder, sync_folder
 
@@ -25,7 +26,7 @@ _registry = threading.RLock()
 class SqliteStore(SqlStore):
     """Nothing is made until the first use."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: StrPath) -> None:
         self.path = Path(os.path.expanduser(path)).resolve()
         self.address = str(self.path)
         self._lock = threading.RLock()

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator, Sequence
 
 from evh.project.errors import Refused
+from evh.project.files import StrPath
 from evh.project.tables.shapes import Row, Table, match_column
-from evh.project.tables.text import StrPath, Text, find_files, read_text, suffix_of
+from evh.project.tables.text import Text, find_files, read_text, suffix_of
 from evh.project.urls import without_secrets
 
 __all__ = ["SUFFIXES", "find_files", "match_column", "open_table", "read_rows", "read_text", "table_format"]

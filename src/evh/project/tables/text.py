@@ -13,12 +13,10 @@ from typing import IO, cast
 import msgspec
 
 from evh.project.errors import Refused
-from evh.project.files import BLOCK_BYTES
+from evh.project.files import BLOCK_BYTES, StrPath
 from evh.project.tables import remote
 from evh.project.urls import is_url
 from evh.project.values import MAX_RECORD_BYTES
-
-StrPath = str | os.PathLike[str]
 
 ENCODING_HINT = "Save the file as UTF-8, or name its encoding, as in encoding=cp1252."
 _GZIP_MARK = b"\x1f\x8b"

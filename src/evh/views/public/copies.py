@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
 
 from evh.datasets import Dataset
 from evh.datasets.fields import Field
-from evh.project import Project, Refused
+from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.hashing import hash_value
 from evh.project.manifests import Manifest
@@ -42,7 +41,7 @@ class Listings(Manifest, kw_only=True):
     shown: list[dict[str, Field]]  # In place of its hash, a hidden item has row/PLACE IN THIS LIST/NUMBER.
 
 
-def open_catalog(project: Project | str | PathLike[str] | None = None) -> Catalog:
+def open_catalog(project: ProjectLike = None) -> Catalog:
     """The views of a project, or of an export, with hidden text withheld."""
     root = Project.find(project).root
     if not root.is_dir():

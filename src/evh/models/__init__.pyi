@@ -1,0 +1,15 @@
+from .client import ApiModel as ApiModel
+from .client import estimate_tokens as estimate_tokens
+from .client import open_model as open_model
+from .conversations import to_messages as to_messages
+from .interface import Message as Message
+from .interface import Model as Model
+from .interface import ModelError as ModelError
+from .interface import ModelUnusable as ModelUnusable
+from .interface import Reply as Reply
+from .interface import Request as Request
+from .interface import ToolCall as ToolCall
+from .interface import ToolSpec as ToolSpec
+from .interface import Usage as Usage
+from .spec import ModelSpec as ModelSpec
+from .spec import Price as Price
