@@ -1,10 +1,9 @@
 """Run evh and its peers side by side, and print Markdown tables: python -m benchmarks [NAME ...].
 
-Each bench_NAME.py has a `rows()` that yields its measurements.
+Each bench_NAME.py has a `rows()` that yields its measurements, or a `main()` that prints tables of its own.
 """
 
 import compileall
-import subprocess
 import sys
 from importlib import import_module
 
@@ -29,15 +28,14 @@ def main(chosen: list[str]) -> None:
         raise SystemExit(f"No benchmark {', '.join(unknown)}. There are: {', '.join(names)}.")
     WORK.mkdir(exist_ok=True)
     compileall.compile_dir(HERE.parent / "src", quiet=1)
-    if len(chosen) != 1:  # A child's peak memory starts from its parent's, so each gets a fresh one.
-        for name in chosen or names:
-            subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
-        return
-    print(
-        f"\n### {chosen[0]}\n\n| Work | evh | Memory | Peer | Its time | Its memory | Speed-up |\n" + "|---" * 7 + "|"
-    )
-    for row in import_module(f"benchmarks.bench_{chosen[0]}").rows():
-        print(line(row), flush=True)
+    for name in chosen or names:
+        print(f"\n### {name}\n", flush=True)
+        if hasattr(benchmark := import_module(f"benchmarks.bench_{name}"), "main"):
+            benchmark.main([])
+            continue
+        print("| Work | evh | Memory | Peer | Its time | Its memory | Speed-up |\n" + "|---" * 7 + "|")
+        for row in benchmark.rows():
+            print(line(row), flush=True)
 
 
 main(sys.argv[1:])

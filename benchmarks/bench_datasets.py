@@ -1,13 +1,12 @@
 """Every command of a dataset owner's month, on 1,000 and 100,000 synthetic items with five runs."""
 
-import csv
 import json
 import shutil
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import EVH, WORK, Row, synthetic, timed
+from benchmarks.measure import EVH, WORK, Row, evh, synthetic, timed
+from benchmarks.surface.projects import RULES, fill_in
 
 SIZES = (1_000, 100_000)
 ARMS = ("production", "a", "b", "c", "d")
@@ -16,13 +15,6 @@ PICKS = 50
 PROJECT = WORK / "datasets"
 DATA = PROJECT / "data"
 
-RULES = """\
-- when: {outcome.state: open}
-  skip: no verdict yet
-- when: {outcome.comment: {matches: "(?i)fixed"}}
-  label: [bug, infra]
-- label_from: outcome.reason
-"""
 SHEET = ("inspect", "--dataset-id", "month", "--runs", ",".join(ARMS), "--labels", "outcomes")
 EVERY_SIGNAL = (*SHEET, "--wrong-against", "outcomes", "--disagree", "--split", "--new-vs", "v1")
 
@@ -51,18 +43,6 @@ def line(*words: object) -> list[str]:
     return [str(word) for word in (EVH, *words, "--project", PROJECT)]
 
 
-def prepare(*words: object) -> None:
-    subprocess.run(line(*words), check=True, capture_output=True)
-
-
-def fill_in(sheet: Path, filled: Path) -> None:
-    with sheet.open(newline="", encoding="utf-8-sig") as source, filled.open("w", newline="") as out:
-        reader = csv.DictReader(source)
-        writer = csv.DictWriter(out, reader.fieldnames or ())
-        writer.writeheader()
-        writer.writerows(row | {"label": row["field: d"]} for row in reader)
-
-
 def month(count: int) -> Iterator[Row]:
     def row(work: str, *words: object, makes: tuple[str, ...] = (), picks: bytes | None = None) -> Row:
         def undo() -> None:
@@ -80,9 +60,9 @@ def month(count: int) -> Iterator[Row]:
     rules.write_text(RULES)
     for number, name in enumerate(("v1", "month")):
         write_month(source, count, number)
-        prepare("capture", "--query", f"path={source}", "--capture", name)
-    prepare("dataset-from-capture", "v1", "--dataset-id", "v1")
-    prepare("label-from-capture", "--dataset-id", "v1", "--map", rules, "--set", "outcomes")
+        evh(PROJECT, "capture", "--query", f"path={source}", "--capture", name)
+    evh(PROJECT, "dataset-from-capture", "v1", "--dataset-id", "v1")
+    evh(PROJECT, "label-from-capture", "--dataset-id", "v1", "--map", rules, "--set", "outcomes")
     on = ("--dataset-id", "month")
 
     yield command("dataset-from-capture", "month", *on, makes=("datasets/month",))
@@ -90,7 +70,7 @@ def month(count: int) -> Iterator[Row]:
     yield command("dataset-split", "ready", "--test", 0.2, makes=("datasets/ready_validation", "datasets/ready_test"))
     yield command("label-from-capture", *on, "--map", rules, "--set", "outcomes", makes=("labels/month/outcomes",))
     for arm in ARMS:
-        prepare("arm-from-capture", *on, "--as", arm, "--field", arm)
+        evh(PROJECT, "arm-from-capture", *on, "--as", arm, "--field", arm)
 
     yield row("the sheet", *SHEET)
     yield row("the sheet, every signal", *EVERY_SIGNAL, "--sort", "signals")

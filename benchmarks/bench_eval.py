@@ -1,6 +1,5 @@
 """`evh eval` in a new project, with every file saved and the sheet printed, beside pydantic-evals."""
 
-import csv
 import json
 import shutil
 import sys
@@ -8,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import EVH, PEERS, WORK, Row, peer_python, synthetic, timed
+from benchmarks.measure import EVH, PEERS, WORK, Row, peer_python, synthetic, timed, write_csv
 
 PROJECT = WORK / "eval"
 COLUMNS = ["--id", "id", "--input", "input", "--expected", "expected"]
@@ -26,18 +25,9 @@ def reshaped(name: str, count: int, reshape) -> Path:
     """The synthetic items as a CSV of another shape."""
     path = WORK / f"{name}-{count}.csv"
     if not path.is_file():
-        with synthetic("items", count).open() as lines, path.open("w", newline="") as file:
-            writer = None
-            for row in (row for line in lines for row in reshape(json.loads(line))):
-                if writer is None:
-                    writer = csv.DictWriter(file, list(row))
-                    writer.writeheader()
-                writer.writerow(row)
+        with synthetic("items", count).open() as lines:
+            write_csv(path, (row for line in lines for row in reshape(json.loads(line))))
     return path
-
-
-def many_arms(item: dict[str, str]) -> list[dict[str, str]]:
-    return [item | {f"arm{n}": f"{item['input'][n:]} A: {item['output']}" for n in range(20)}]
 
 
 def trials(item: dict[str, str]) -> list[dict[str, object]]:
@@ -64,10 +54,6 @@ def rows() -> Iterator[Row]:
     yield Row("`evh validate` on that", timed([EVH, "validate", "--project", PROJECT]))
     yield Row("Score 1,000,000", evaluate(synthetic("items", 1_000_000), "--output", "output", repeats=1))
     for count in (1_000, 10_000):
-        arms = ["--output", *(f"arm{n}" for n in range(20)), "--extract", "A: (.*)"]
-        yield Row(
-            f"CSV, {count:,} items, 20 arms of 500 characters", evaluate(reshaped("arms", count, many_arms), *arms)
-        )
         long = ["--output", "output", "--arm-by", "system", "--repeat-by", "trial"]
         yield Row(f"Long CSV, {count:,} items, 2 arms, 5 trials", evaluate(reshaped("trials", count, trials), *long))
     afresh()

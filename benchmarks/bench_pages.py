@@ -1,25 +1,18 @@
-"""The pages, MCP, the catalog and an export, at the usual size and at ten times it."""
+"""The pages, the catalog and an export, at the usual size and at ten times it."""
 
-import asyncio
 import json
-import os
 import random
 import shutil
-import statistics
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
-from mcp import Client, StdioServerParameters
-
-from benchmarks.measure import EVH, WORK, Cost, Row, synthetic, timed
+from benchmarks.measure import EVH, WORK, Cost, Row, evh, synthetic, timed, typical
+from benchmarks.servers import START, visit_pages
 
 CLASSES = ("bug", "noise", "duplicate", "infra")
 REPEATS = 3
+FIRST = "start the server and show the sheet"
 # Each is asked once of a fresh server, in this order, so none is answered from memory.
 STEPS = {
     "next page": "sheet?page=2",
@@ -37,7 +30,6 @@ STEPS = {
 def rows() -> Iterator[Row]:
     for items in (10_000, 100_000):
         yield from pages(f"{items:,} items, 5 runs", project(items, 5), STEPS)
-        yield from asyncio.run(tools(f"{items:,} items, 5 runs", project(items, 5)))
         yield from written("export", f"{items:,} items, 5 runs", project(items, 5))
     first_three = dict(list(STEPS.items())[:3])
     yield from pages("100,000 hidden items, 5 runs", project(100_000, 5, hidden=True), first_three)
@@ -59,55 +51,24 @@ def project(items: int, runs: int, *, hidden: bool = False, huge: bool = False) 
                 print(json.dumps(row | ({"arm1": "word " * 2_000_000} if huge and number == 3 else {})), file=out)
         columns = ["--id", "id", "--input", "input", "--expected", "expected", "--field", "team", "size"]
         for words in [["eval", file, *columns, "--output", *arms], *[["dataset-hide", "rows"]] * hidden]:
-            subprocess.run([EVH, *words, "--project", root], check=True, capture_output=True)
+            evh(root, *words)
         done.touch()
     return root
 
 
 def pages(size: str, root: Path, steps: dict[str, str]) -> Iterator[Row]:
-    visits = [_visit(root, steps) for _ in range(REPEATS)]
-    for work in visits[0]:
-        costs = [visit[work] for visit in visits]
-        yield Row(f"Pages, {size}: {work}", Cost(statistics.median(e.seconds for e in costs), costs[-1].megabytes))
+    if "hidden" in root.name:  # Only its numbers can be filtered by.
+        steps = {work: path.replace("team:t3", "size:3") for work, path in steps.items()}
+    visits = [visit_pages(root, {FIRST: "sheet", **steps}, _check) for _ in range(REPEATS)]
+    first = [Cost(visit[START].seconds + visit[FIRST].seconds, visit[START].megabytes) for visit in visits]
+    yield Row(f"Pages, {size}: {FIRST}", typical(first))
+    for work in steps:
+        yield Row(f"Pages, {size}: {work}", Cost(typical([visit[work] for visit in visits]).seconds))
 
 
-def _visit(root: Path, steps: dict[str, str]) -> dict[str, Cost]:
-    fetch, seconds, start = build_opener(ProxyHandler({})).open, {}, time.perf_counter()
-    line = [EVH, "catalog-serve", "--port", "0", "--project", root]
-    server = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    try:
-        url = server.stdout.readline().split()[-1]
-        for work, path in {"start the server and show the sheet": "sheet", **steps}.items():
-            with fetch(url + (path.replace("team:t3", "size:3") if "hidden" in root.name else path)) as response:
-                reply = response.read(2**20)
-                while response.read(2**20):  # In pieces, as a child's peak memory starts from this process's.
-                    pass
-            seconds[work] = time.perf_counter() - start
-            if path.partition("?")[0] == "sheet" and reply.count(b"data-row=") != 50:
-                raise SystemExit(f"{path} did not give a page of rows")
-            start = time.perf_counter()
-    finally:
-        server.terminate()
-        peak = os.wait4(server.pid, 0)[2].ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return {work: Cost(each, None if number else peak) for number, (work, each) in enumerate(seconds.items())}
-
-
-async def tools(size: str, root: Path) -> list[Row]:
-    calls = {
-        "start the server and list the runs": ("list_runs", {}),
-        "the sheet": ("get_sheet", {}),
-        "next page": ("get_sheet", {"offset": 20}),
-        "a signal as a filter": ("get_sheet", {"signals": ["disagree"]}),
-        "one item": ("get_item", {"id": "item-0009000"}),
-    }
-    found, start = [], time.perf_counter()
-    async with Client(StdioServerParameters(command=str(EVH), args=["mcp", "--project", str(root)])) as client:
-        for work, call in calls.items():
-            if (reply := await client.call_tool(*call)).is_error:
-                raise SystemExit(reply.content[0].text)
-            found.append(Row(f"MCP, {size}: {work}", Cost(time.perf_counter() - start)))
-            start = time.perf_counter()
-    return found
+def _check(path: str, reply: bytes) -> None:
+    if path.partition("?")[0] == "sheet" and reply.count(b"data-row=") != 50:
+        raise SystemExit(f"{path} did not give a page of rows")
 
 
 def written(command: str, size: str, root: Path) -> Iterator[Row]:

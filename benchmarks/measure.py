@@ -1,13 +1,16 @@
 """What every benchmark shares: timing a whole process, and one row of the report."""
 
+import csv
 import os
+import shlex
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -21,6 +24,7 @@ class Cost:
     seconds: float
     megabytes: float | None = None  # the peak of the largest process
     output: str = ""
+    cpu: float = 0  # seconds, with those of its children
 
 
 @dataclass(frozen=True)
@@ -31,31 +35,60 @@ class Row:
     theirs: Cost | None = None
 
 
-def timed(line: Sequence[object], *, before: Callable[[], object] = lambda: None, repeats: int = 3) -> Cost:
-    """The median time and the highest peak of a whole process. `before` resets its state, untimed."""
+def timed(
+    line: Sequence[object], *, before: Callable[[], object] = lambda: None, repeats: int = 3, folder: Path = WORK
+) -> Cost:
+    """The cost of a whole process, run in `folder`. `before` resets its state, untimed."""
     costs = []
     for _ in range(repeats):
         before()
         os.sync()  # One side's unwritten pages must not slow the other.
-        costs.append(_once([str(word) for word in line]))
-    peak = max(cost.megabytes or 0 for cost in costs)
-    return Cost(statistics.median(cost.seconds for cost in costs), peak, costs[-1].output)
+        with launch(line) as process:
+            done = subprocess.run(process.line, capture_output=True, text=True, cwd=folder, env=environment())
+            if done.returncode:
+                raise SystemExit(f"{' '.join(map(str, line))} ended with {done.returncode}:\n{done.stderr}")
+            costs.append(process.cost(done.stdout))
+    return typical(costs)
 
 
-def _once(line: list[str]) -> Cost:
-    # Both sides run from cached bytecode, as installed programs do.
-    environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        start = time.perf_counter()
-        process = subprocess.Popen(line, stdout=out, stderr=err, cwd=WORK, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        err.seek(0)
-        if process.returncode:
-            raise SystemExit(f"{' '.join(line)} ended with {process.returncode}:\n{err.read()}")
-        return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), out.read())
+def typical(costs: Sequence[Cost]) -> Cost:
+    """The median times and the highest peak."""
+    seconds, cpu = statistics.median(cost.seconds for cost in costs), statistics.median(cost.cpu for cost in costs)
+    return Cost(seconds, max(cost.megabytes or 0 for cost in costs), costs[-1].output, cpu)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A command line that runs a program through launcher.py, and what that reports."""
+
+    line: list[str]
+    report: Path
+
+    def pid(self) -> int:
+        return int(self.report.read_text().split()[0])
+
+    def cost(self, output: str = "") -> Cost:
+        _, seconds, cpu, megabytes = map(float, self.report.read_text().split())
+        return Cost(seconds, megabytes, output, cpu)
+
+
+@contextmanager
+def launch(line: Sequence[object]) -> Iterator[Launch]:
+    with tempfile.NamedTemporaryFile() as report:
+        words = (sys.executable, "-IS", HERE / "launcher.py", report.name, *line)
+        yield Launch([str(word) for word in words], Path(report.name))
+
+
+def environment() -> dict[str, str]:
+    """Both sides run from cached bytecode, as installed programs do."""
+    return {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+
+
+def evh(root: Path, words: str, *more: object) -> None:
+    """Run a command in a project, untimed. `words` are split as a shell would split them."""
+    line = [EVH, *shlex.split(words), *map(str, more), "--project", root]
+    if (done := subprocess.run(line, cwd=root, capture_output=True, text=True)).returncode:
+        raise SystemExit(f"evh {words} ended with {done.returncode}:\n{done.stderr}")
 
 
 def peer_python() -> Path:
@@ -77,3 +110,11 @@ def synthetic(kind: str, count: int) -> Path:
         subprocess.run([sys.executable, PEERS / "make_data.py", kind, str(count), partial], check=True)
         partial.rename(path)
     return path
+
+
+def write_csv(path: Path, rows: Iterator[Mapping[str, object]]) -> None:
+    """The first row names the columns."""
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(first := next(rows)))
+        writer.writeheader()
+        writer.writerows(chain([first], rows))

@@ -1,0 +1,35 @@
+"""A row for each work and a column for each shape, with the usual size beside ten times it."""
+
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+
+from benchmarks.measure import Cost
+
+Table = dict[str, dict[str, list[Cost]]]  # work -> shape -> the cost at each size
+
+STEEP = 13  # Ten times the size may cost this many times as much, as there is noise.
+NOISE = {"cpu": 0.03, "megabytes": 5}
+LEGEND = "Each cell is usual / ten times. **Bold** grew faster than the size, leaving aside the cost of starting."
+
+
+def lines(title: str, table: Table, clock: str = "seconds") -> Iterator[str]:
+    shapes = list(dict.fromkeys(shape for row in table.values() for shape in row))
+    yield "| " + " | ".join([title, *shapes]) + " |"
+    yield "|---" * (len(shapes) + 1) + "|"
+    usual = [costs[0] for row in table.values() for costs in row.values()]
+    least = Cost(0, min(cost.megabytes for cost in usual), cpu=min(cost.cpu for cost in usual))
+    for work, row in table.items():
+        cells = [_cell(row[shape], least, clock) if shape in row else "" for shape in shapes]
+        yield "| " + " | ".join([work, *cells]) + " |"
+
+
+def _cell(costs: Sequence[Cost], least: Cost, clock: str) -> str:
+    time = " / ".join(f"{getattr(cost, clock):.2f}" for cost in costs) + " s"
+    memory = " / ".join(f"{cost.megabytes:,.0f}" for cost in costs) + " MB"
+    parts = {"cpu": time, "megabytes": memory}  # Growth is judged by CPU time, which other programs disturb less.
+    return ", ".join(f"**{text}**" if _is_steep(costs, least, figure) else text for figure, text in parts.items())
+
+
+def _is_steep(costs: Sequence[Cost], least: Cost, figure: str) -> bool:
+    usual, large, start = map(attrgetter(figure), (costs[0], costs[-1], least))
+    return large - start > STEEP * max(usual - start, NOISE[figure])
