@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evh.importers.conversations import split_conversation
 from evh.models import Message, Request, ToolCall, anthropic_api, openai_api, to_messages
 
 CONVERSATION = [
@@ -96,3 +97,22 @@ def test_other_values_are_not_conversations(value):
 def test_any_turn_gives_well_typed_messages(role, content, calls):
     messages = to_messages([{"role": role, "content": content, "tool_calls": calls}])
     assert msgspec.convert(msgspec.to_builtins(messages), list[Message]) == messages
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        [{"role": "human", "content": "Hi"}, {"role": "gpt", "content": "Hello"}, {"role": "human", "content": "Bye"}],
+        [{"type": "human", "content": "Hi"}, {"type": "ai", "content": "Hello"}, {"type": "human", "content": "Bye"}],
+        [["user", "Hi"], ["assistant", [{"text": "Hel"}, {"type": "text", "text": "lo"}]], ["user", "Bye"]],
+    ],
+)
+def test_whatever_can_be_split_as_a_conversation_is_sent_with_its_roles(turns):
+    body, fields = split_conversation([*turns, turns[1]])
+    assert to_messages(body) == [Message("user", "Hi"), Message("assistant", "Hello"), Message("user", "Bye")]
+    assert fields == {"output": "Hello"}
+
+
+@pytest.mark.parametrize("rows", [[], ["a", "b"], [{"id": 1, "text": "a"}]])
+def test_a_list_that_a_tool_returned_stays_data(rows):
+    assert json.loads(to_messages([{"role": "tool", "content": rows}])[0].content) == rows

@@ -20,6 +20,7 @@ from evh.project.progress import note
 
 TOOLSET = "toolset"
 ID_LENGTH = 32
+SHORT_ID = 12  # as messages and listings write one
 SHORTEST_PREFIX = 4
 
 _decode_summary = msgspec.json.Decoder(Summary).decode
@@ -33,6 +34,27 @@ class Cost(msgspec.Struct):
     output_tokens: int = 0
     cost: Decimal | None = None  # US dollars, of the runs whose cost is known
     unpriced_runs: int = 0
+
+
+class Costs:
+    """Adds up runs by tenant and agent."""
+
+    def __init__(self) -> None:
+        self._sums: dict[tuple[str, str], Cost] = {}
+
+    def add(self, run: Summary) -> None:
+        key = (run.tenant, run.agent)
+        cost = self._sums.get(key) or self._sums.setdefault(key, Cost(*key))
+        cost.runs += 1
+        cost.input_tokens += run.input_tokens
+        cost.output_tokens += run.output_tokens
+        if run.cost is None:
+            cost.unpriced_runs += 1
+        else:
+            cost.cost = (cost.cost or 0) + run.cost
+
+    def listed(self) -> list[Cost]:
+        return [self._sums[key] for key in sorted(self._sums)]
 
 
 class Traces(msgspec.Struct):
@@ -110,16 +132,16 @@ def traces(
         raise Refused("The limit and the offset cannot be negative.")
     opened, end = find_store(store, project), None if limit is None else offset + limit
     newest: list[Summary] = []
-    costs: dict[tuple[str, str], Cost] = {}
+    costs = Costs()
     for each in opened.tenants() if tenant is None else [choose_tenant(opened, tenant)]:
         for place, run in enumerate(
             runs(tenant=each, agent=agent, status=status, since=since, until=until, store=opened)
         ):
-            _add(costs.get((each, run.agent)) or costs.setdefault((each, run.agent), Cost(each, run.agent)), run)
+            costs.add(run)
             if end is None or place < end:
                 newest.append(run)
     newest.sort(key=lambda run: run.started_at, reverse=True)
-    return Traces(sum(each.runs for each in costs.values()), newest[offset:end], [costs[key] for key in sorted(costs)])
+    return Traces(sum(each.runs for each in costs.listed()), newest[offset:end], costs.listed())
 
 
 def trace(
@@ -196,16 +218,6 @@ def full_id(books: Books, prefix: str) -> str:
 
 def _seconds(when: datetime | None, otherwise: float) -> float:
     return otherwise if when is None else when.replace(tzinfo=when.tzinfo or UTC).timestamp()
-
-
-def _add(cost: Cost, run: Summary) -> None:
-    cost.runs += 1
-    cost.input_tokens += run.input_tokens
-    cost.output_tokens += run.output_tokens
-    if run.cost is None:
-        cost.unpriced_runs += 1
-    else:
-        cost.cost = (cost.cost or 0) + run.cost
 
 
 def _describe(step: Step, event: Planned) -> Step:

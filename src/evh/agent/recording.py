@@ -7,7 +7,7 @@ import msgspec
 
 from evh.agent.events import Decided, Document, Event, Ruling, Totals
 from evh.agent.state import Call, CallStatus, State
-from evh.project.values import MISSING, parse_json
+from evh.project.values import parsed
 
 
 class RecordedCall(msgspec.Struct, omit_defaults=True):
@@ -23,8 +23,7 @@ class RecordedCall(msgspec.Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, call: Call) -> "RecordedCall":
-        arguments = parse_json(call.arguments) if call.validated is None else call.validated
-        arguments = call.arguments if arguments is MISSING else arguments
+        arguments = parsed(call.arguments) if call.validated is None else call.validated
         outcome = (call.status, call.verdict, call.code, call.rule, call.message)
         return cls(call.tool, arguments, *outcome, call.result, call.documents)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing
 from datetime import datetime
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import command
 from evh.project.executor import Executor, LocalPool
 from evh.project.files import read_parts
-from evh.project.manifests import name_from
+from evh.project.manifests import name_from, numbered_names
 from evh.project.progress import note, progress
 from evh.project.tables import table_format
 from evh.project.times import format_time, parse_time
@@ -134,7 +134,7 @@ def _name(
     if name is None:
         file = os.path.basename(path).partition(".")[0] if isinstance(path := query.get("path"), str) else ""
         stem = name_from(chain[0].name if chain else file.strip("*") or plugin.name.rpartition(":")[2])
-        names = (stem if number == 1 else f"{stem}-{number}" for number in count(len(chain) + 1))
+        names = islice(numbered_names(stem, "-"), len(chain), None)
         return next(each for each in names if not project.has(Capture, each))
     if any(each.name == name for each in chain):
         raise Refused(f"The capture {name!r} is part of the chain that it would continue.", "Choose another name.")

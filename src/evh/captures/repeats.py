@@ -14,17 +14,13 @@ from evh.captures.shards import Lines, Pair, PairWriter, encode
 from evh.importers import Record
 from evh.importers.rows import numbered
 from evh.project import Refused
-from evh.project.files import BLOCK_BYTES, read_blocks, read_parts
+from evh.project.files import BLOCK_BYTES, Identified, read_blocks, read_parts
 from evh.project.hashing import hash_value
 
 _SET_LIMIT = 400_000  # Past this, sorting with NumPy is worth its import.
 
 
-class _Id(msgspec.Struct, gc=False):
-    id: str
-
-
-_ids = msgspec.json.Decoder(_Id).decode_lines
+_ids = msgspec.json.Decoder(Identified).decode_lines
 _record = msgspec.json.Decoder(Record).decode
 
 
@@ -52,7 +48,7 @@ class Repeats:
         self._held = {id for id in self._chain_ids() if hash(id.partition("-")[0] if number else id) in self._suspects}
         with PairWriter(folder) as writer:
             for pair in pairs:
-                ids = (each.id for batch in read_parts(folder, [pair.index], _Id) for each in batch)
+                ids = (each.id for batch in read_parts(folder, [pair.index], Identified) for each in batch)
                 if self._suspects.isdisjoint(map(hash, ids)):
                     writer.finish().append(pair)
                     continue
@@ -64,7 +60,7 @@ class Repeats:
         return settled
 
     def _chain_ids(self) -> Iterator[str]:
-        return (each.id for capture in self._chain for batch in capture.batches("index", _Id) for each in batch)
+        return (each.id for capture in self._chain for batch in capture.batches("index", Identified) for each in batch)
 
     def _rewritten(self, folder: Path, pair: Pair, number: bool) -> Iterator[Lines]:
         """A file's lines, of which only the suspects are decoded."""

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from evh.cli.options import Options, Several
-from evh.cli.terminal import count, say, show_table
+from evh.cli.terminal import say, show_table
 from evh.project.errors import Refused, listed
 from evh.project.progress import note
+from evh.views.wording import count, joined
 
 if TYPE_CHECKING:
     from evh.captures import Capture
@@ -117,13 +118,12 @@ def _show_captures(found: list["Capture"]) -> None:
 
 
 def _remarks(made: "Capture") -> str:
-    remarks = [
+    return joined(
         made.sample and f"rate {made.sample.rate:g}",
         made.continues and f"after {made.continues.name}",
         made.late and f"{len(made.late):,} late",
         made.scrubs and "scrubbed",
-    ]
-    return ", ".join(str(each) for each in remarks if each)
+    )
 
 
 def capture_scrub(

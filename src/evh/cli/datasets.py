@@ -8,9 +8,10 @@ import msgspec
 from cyclopts import Parameter
 
 from evh.cli.options import Options, Several, pairs
-from evh.cli.terminal import count, say, show_table
+from evh.cli.terminal import say, show_table
 from evh.project.errors import listed
 from evh.project.progress import note
+from evh.views.wording import count, joined
 
 if TYPE_CHECKING:
     from evh.datasets import Dataset
@@ -251,15 +252,14 @@ def _show_datasets(entries: list["DatasetEntry"]) -> None:
 
 def _remarks(entry: "DatasetEntry") -> str:
     since = entry.lineage
-    remarks = [
+    return joined(
         since and f"{since.parent.name} +{since.added:,} -{since.removed:,} ~{since.changed:,}",
         entry.picked and f"{entry.picked:,} picked",
         entry.label_sets and count(len(entry.label_sets), "label set"),
         entry.reference and "has a reference",
         entry.picks_waiting and f"{count(entry.picks_waiting, 'pick')} waiting",
         entry.text == "hidden" and "text hidden",
-    ]
-    return ", ".join(str(each) for each in remarks if each)
+    )
 
 
 def dataset_hide(dataset: str, *, options: Options = Options()) -> None:

@@ -7,7 +7,8 @@ import msgspec
 from cyclopts import Parameter
 
 from evh.cli.options import Options, Several
-from evh.cli.terminal import count, say, show_table
+from evh.cli.terminal import say, show_table
+from evh.views.wording import count
 
 if TYPE_CHECKING:
     from evh.labels import LabelSet
@@ -98,8 +99,8 @@ def label_sheet(
     force
         Replace it even if someone has written in it.
     """
-    from evh.datasets.picks import login_name
     from evh.labels.sets import free_name
+    from evh.project.people import login_name
     from evh.workflows import label_sheets
 
     made = label_sheets.label_sheet(

@@ -4,8 +4,9 @@ import sys
 from pathlib import Path
 
 from evh.cli.options import Options, Several
-from evh.cli.terminal import count, say
+from evh.cli.terminal import say
 from evh.project.progress import listener, note
+from evh.views.wording import count
 
 
 def catalog_serve(*, port: int | None = None, allow_host: Several = None, options: Options = Options()) -> None:

@@ -8,9 +8,10 @@ from cyclopts import Parameter
 
 from evh.cli.datasets import show_dataset, suggest_reference
 from evh.cli.options import Options, Several, pairs
-from evh.cli.terminal import count, say
+from evh.cli.terminal import say
 from evh.project import Refused
 from evh.project.values import as_text
+from evh.views.wording import count, joined, line
 
 if TYPE_CHECKING:
     from evh.views.listings import PickGroup
@@ -93,7 +94,7 @@ def pick(
 
 def _show_suggestions(found: "Suggestions") -> None:
     for each in found.suggestions:
-        say(f"{each.id}: {_preview(each.opening)}")
+        say(f"{each.id}: {line(each.opening, PREVIEW)}")
         say(f"  {'; '.join(each.reasons)}", wrap=True)
     say(f"\nTo pick them:\n{found.command}" if found.command else f"No row of {found.dataset} is left to pick.")
 
@@ -131,20 +132,16 @@ def _show_picks(groups: list["PickGroup"]) -> None:
         heading = f"For {group.target}" if group.target else "With no target yet"
         say("\n" * bool(number) + f"{heading}: {count(len(group.picks), 'pick')}")
         for each in group.picks:
-            origin = [each.capture and f"capture {each.capture}", each.by and f"by {each.by}", each.at[:10]]
-            say(f"  {each.dataset}:{each.id}  ({', '.join(filter(None, origin))})")
+            origin = joined(each.capture and f"capture {each.capture}", each.by and f"by {each.by}", each.at[:10])
+            say(f"  {each.dataset}:{each.id}  ({origin})")
             labels = [
-                f"{_preview(' | '.join(map(as_text, label.accepts)))} ({label.source}, {label.set})"
+                f"{line(' | '.join(map(as_text, label.accepts)), PREVIEW)} ({label.source}, {label.set})"
                 for label in each.labels
             ]
             tags = " ".join(f"{key}={value}" for key, value in each.tags.items())
             for name, value in (("labels", "; ".join(labels) or "none yet"), ("tags", tags), ("note", each.note)):
                 if value:
                     say(f"    {name}: {value}", wrap=len(value) > PREVIEW or "\n" in value)
-
-
-def _preview(text: str) -> str:
-    return text if len(text) <= PREVIEW else f"{text[: PREVIEW - 1]}…"
 
 
 def dataset_extend(

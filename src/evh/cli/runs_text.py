@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from evh.cli.options import Options
-from evh.cli.terminal import console, count, say, table
+from evh.cli.terminal import console, say, table
 from evh.project.errors import command
-from evh.views.wording import FAULTS, Numbers, dollars, judge_lines, metric_line
+from evh.views.wording import FAULTS, Numbers, count, dollars, joined, judge_lines, metric_line
 
 if TYPE_CHECKING:
     from evh.runs import Result, Scoring
@@ -44,7 +44,7 @@ def show_runs(found: list["RunSummary"]) -> None:
 
 
 def _run_notes(run: "RunSummary") -> str:
-    notes = [
+    return joined(
         run.promoted and ("promoted" if run.promoted.current else "promoted earlier"),
         not run.finished and "unfinished",
         run.partial and "partial",
@@ -52,8 +52,7 @@ def _run_notes(run: "RunSummary") -> str:
         run.repeats > 1 and f"{run.repeats} repeats",
         "failed" in run.statuses and f"{run.statuses['failed']:,} failed",
         run.spent and dollars(run.spent),
-    ]
-    return ", ".join(str(each) for each in notes if each)
+    )
 
 
 def show_result(result: "Result", options: Options) -> None:

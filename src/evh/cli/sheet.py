@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from evh.cli.options import Options, Several
-from evh.cli.terminal import count
 from evh.project.progress import note
+from evh.views.wording import count
 
 
 def inspect(

@@ -1,29 +1,29 @@
 """The sheet in the terminal: a line for each item, or chosen items in full."""
 
 import re
-from collections import Counter
-from itertools import takewhile
 from operator import add
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 from rich.cells import cell_len
 from rich.padding import Padding
 from rich.text import Text
 
 from evh.cli.figures import letters, show_figures
-from evh.cli.terminal import console, count, table, text
+from evh.cli.terminal import console, table, text
 from evh.datasets.dataset import short_id
 from evh.project.values import as_text
-from evh.views.shapes import Attempt, Cell, Mark, Row, Sheet
-from evh.views.wording import FAULTS
+from evh.views.shapes import Cell, Mark, Row, Sheet
+from evh.views.wording import FAULTS, count, line
+from evh.views.wording import cell as cell_words
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-SIGNS = {True: ("✓", "green"), False: ("✗", "red"), None: ("·", "dim")}
+SIGNS = {"right": ("✓", "green"), "wrong": ("✗", "red"), "unscored": ("·", "dim")}
 GAP = 2
 NARROWEST, COMFORTABLE = 6, 24
-PREVIEW = 400  # characters; no terminal shows more of one cell
 
 Column = tuple[list[str], list[Text]]  # its heading, in two lines, and its cells
 
@@ -72,36 +72,14 @@ def _signals(sheet: Sheet) -> dict[str, int]:
     return {name: number for name, number in sheet.signals.items() if number and (sheet.sets or name != "unlabelled")}
 
 
-def _line(value: Any) -> str:
-    """One line of a value. Of a conversation it is the last turn, and of an object its values."""
-    if isinstance(value, list) and value and isinstance(value[-1], dict) and "content" in value[-1]:
-        value = value[-1]["content"]
-    whole = " · ".join(map(as_text, value.values())) if isinstance(value, dict) else as_text(value)
-    return " ".join(whole[:PREVIEW].split())
-
-
-def _primary(attempt: Attempt) -> Mark:
-    return next(iter(attempt.scores.values()))
-
-
-def _cell(sheet: Sheet, cell: Cell) -> Text:
-    if not cell.attempts:
+def _cell(sheet: Sheet, across: Cell) -> Text:
+    if not across.attempts:
         return text("–", "dim")
-    marks = list(map(_primary, cell.attempts))
-    said = Counter(_line(each.decision) or _why_none(each) for each in cell.attempts).most_common(1)[0][0]
-    rights = [mark.right for mark in marks if mark.right is not None]
-    sign, style = SIGNS[all(rights) if rights else None]
-    if cell.score is not None and not sheet.is_share:
-        sign += f" {cell.score:.3g}"
-    elif len(rights) > 1:
-        sign += f" {sum(rights)}/{len(rights)}"
-    return text(said) if cell.score is None and not sheet.labels else Text(" ").join([text(sign, style), text(said)])
-
-
-def _why_none(attempt: Attempt) -> str:
-    if attempt.status != "ok":
-        return f"({attempt.status.replace('_', ' ')})"
-    return "" if attempt.output is None else "(none)"
+    outcome, score, said = cell_words(msgspec.to_builtins(across), sheet.is_share)
+    if across.score is None and not sheet.labels:
+        return text(said)
+    sign, style = SIGNS[outcome]
+    return Text(" ").join([text(f"{sign} {score}".strip(), style), text(said)])
 
 
 def _grid(sheet: Sheet) -> list[Column]:
@@ -109,28 +87,23 @@ def _grid(sheet: Sheet) -> list[Column]:
     letter = dict(zip((run.name for run in sheet.runs), letters(), strict=False))
     columns = [(["", "id"], [text(short_id(row.id), "dim") for row in rows])]
     columns += [(["", ""], [text("".join(s[0] for s in row.signals if s in shown), "yellow") for row in rows])]
-    columns += [(["", "input"], [text("" if as_text(row.body) == row.id else _line(row.body)) for row in rows])]
+    columns += [(["", "input"], [text("" if as_text(row.body) == row.id else line(row.body)) for row in rows])]
     for each in sheet.sets:
         labels = [[d for label in row.labels if label.set == each.name for d in label.decisions] for row in rows]
         heading = [each.name.removeprefix(f"{sheet.dataset}/"), f"({each.source})"]
         blank = "–" * (each.name in (sheet.labels or "").split(","))  # The set that scores always has its column.
-        columns.append((heading, [text(" | ".join(map(_line, decisions)) or blank, "cyan") for decisions in labels]))
-    shared = len(re.sub(r"[^-_.]*$", "", _common_start([run.name for run in sheet.runs])))
+        columns.append((heading, [text(" | ".join(map(line, decisions)) or blank, "cyan") for decisions in labels]))
+    shared = len(re.sub(r"[^-_.]*$", "", commonprefix(list(letter))))  # noqa: RUF071
     for number, run in enumerate(sheet.runs):
         columns.append(
             (
-                [letter[run.name], f"…{run.name[shared:]}" if shared > 3 else run.name],
+                [letter[run.name], f"…{run.name[shared:]}" if shared > 3 and len(letter) > 1 else run.name],
                 [_cell(sheet, row.cells[number]) for row in rows],
             )
         )
     joint = "" if len(letter) <= 26 else ","
     columns += [(["", "best"], [text(joint.join(map(letter.__getitem__, row.winners))) for row in rows])]
     return [column for column in columns if any(cell.plain for cell in column[1])]
-
-
-def _common_start(names: list[str]) -> str:
-    same = takewhile(lambda letters: len(names) > 1 and len(set(letters)) == 1, zip(*names, strict=False))
-    return "".join(each[0] for each in same)
 
 
 def _share(wanted: list[int], room: int) -> list[int]:
@@ -164,7 +137,7 @@ def _show_rows(out: "Console", sheet: Sheet) -> None:
         _show_stacked(out, columns)
         return
 
-    def line(cells: list[Text]) -> Text:
+    def ruled(cells: list[Text]) -> Text:
         for cell, width in zip(cells, widths, strict=True):
             cell.truncate(width, overflow="ellipsis", pad=True)
         joined = Text(" " * GAP).join(cells)
@@ -172,11 +145,11 @@ def _show_rows(out: "Console", sheet: Sheet) -> None:
         return joined
 
     headings = [
-        line([text(heading[at], "bold" if at == 0 or not heading[0] else "") for heading, _ in columns])
+        ruled([text(heading[at], "bold" if at == 0 or not heading[0] else "") for heading, _ in columns])
         for at in (0, 1)
     ]
     rule = text("─" * (sum(widths) + GAP * (len(widths) - 1)), "dim")
-    body = [line(list(cells)) for cells in zip(*(cells for _, cells in columns), strict=True)]
+    body = [ruled(list(cells)) for cells in zip(*(cells for _, cells in columns), strict=True)]
     out.print(Text("\n").join([*headings, rule, *body, rule]))
 
 
@@ -219,10 +192,10 @@ def _show_item(out: "Console", sheet: Sheet, row: Row) -> None:
 
 
 def _mark(scorer: str, mark: Mark) -> Text:
-    sign, style = SIGNS[mark.right]
+    sign, style = SIGNS["unscored" if mark.right is None else "right" if mark.right else "wrong"]
     score = "unscored" if mark.score is None else f"{mark.score:.4g}"
     why = [
-        mark.answer is not None and f"answer {_line(mark.answer)}",
+        mark.answer is not None and f"answer {line(mark.answer)}",
         mark.reason or FAULTS.get(mark.fault or "", mark.fault),
     ]
     return text(f"{sign} {scorer} {score}" + "".join(f", {each}" for each in why if each), style)

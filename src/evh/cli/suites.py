@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evh.cli.options import Options, Several, pairs
-from evh.cli.terminal import count, say, show_table
+from evh.cli.terminal import say, show_table
 from evh.project import Project, Refused
 from evh.project.files import make_folder, mark_changed, writing_to
 from evh.project.progress import note
+from evh.views.wording import count
 
 if TYPE_CHECKING:
     from evh.suites.attacking import RedTeam

@@ -34,14 +34,14 @@ def warn(value: object) -> None:
     print(safe(value), file=sys.stderr)
 
 
-def console(*, stderr: bool = False) -> "Console":
+def console() -> "Console":
     from rich.console import Console
 
     class QuietOnClosedPipe(Console):
         def on_broken_pipe(self) -> None:
             raise BrokenPipeError
 
-    return QuietOnClosedPipe(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return QuietOnClosedPipe(markup=False, emoji=False, highlight=False)
 
 
 def text(value: object, style: str = "") -> "Text":
@@ -73,7 +73,3 @@ def table(
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()) -> None:
     console().print(table(columns, rows, right=right))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from evh.cli.options import Options
-from evh.cli.terminal import count, say
+from evh.cli.terminal import say
+from evh.views.wording import count
 
 if TYPE_CHECKING:
     from evh.workflows.validating import Report

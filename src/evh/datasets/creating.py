@@ -100,7 +100,7 @@ def _rows(project: Project, importer: str, query: dict[str, Any]) -> Iterator[Re
         yield from find_importer(importer, project).build().records(query)  # type: ignore[misc]
     except Refused as error:  # The importer speaks of its query, where this command has flags.
         hint = error.hint or ""
-        for key in ("body=COLUMN", "created_at=COLUMN", "date_order=dmy", "date_order=mdy", "encoding=NAME"):
+        for key in ("body=COLUMN", "created_at=COLUMN", "date_order=dmy", "date_order=mdy", "encoding=shift_jis"):
             hint = hint.replace(key, "--" + key.replace("=", " ").replace("_", "-"))
         raise Refused(error.message, hint.replace(" to the query", "") or None) from None
 

@@ -1,7 +1,7 @@
 """A dataset on disk: its manifest, its items, and their bodies, which are kept apart so that listing items is cheap."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count
 from typing import Any, ClassVar, Literal
@@ -108,6 +108,17 @@ class Dataset(Manifest, kw_only=True):
         """Names the items alone, so it outlasts `dataset-hide`."""
         return hash_value(self.files["items"])
 
+    @property
+    def made_of(self) -> set[str]:
+        """The datasets that it is a version or a split of."""
+        links = [self.lineage and self.lineage.parent, self.made_from and self.made_from.dataset]
+        return {link.name for link in links if link}
+
+    @property
+    def sources(self) -> set[str]:
+        """Those, and the datasets that its picks came from."""
+        return self.made_of | {each.dataset for each in (self.extended_from.additions if self.extended_from else ())}
+
     @cached_property
     def keys(self) -> Keys:
         keys = Keys()
@@ -199,6 +210,14 @@ def versions(project: Project, dataset: Dataset) -> list[Dataset]:
         dataset = project.load(Dataset, dataset.lineage.parent.name)
         chain[dataset.name] = dataset
     return list(chain.values())
+
+
+def ancestors(name: str, datasets: Mapping[str, Dataset], parents: Callable[[Dataset], set[str]]) -> list[Dataset]:
+    """A dataset, its `parents` and theirs, as far as they are among `datasets`."""
+    names = [name]
+    for each in names:
+        names += sorted(parents(datasets[each]).intersection(datasets).difference(names))
+    return [datasets[each] for each in names]
 
 
 def next_version(project: Project, name: str) -> str:

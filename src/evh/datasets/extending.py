@@ -15,6 +15,7 @@ from evh.project.files import REPAIR_HINT
 from evh.project.hashing import hash_value
 from evh.project.manifests import now
 from evh.project.progress import note
+from evh.project.values import several
 
 
 def extend_dataset(
@@ -37,7 +38,7 @@ def extend_dataset(
         chosen = [each for each in waiting(lines) if parent.name in each.targets]
     else:
         candidates = {(each.dataset, each.id): each for each in (*used, *waiting(lines))}
-        words = [_by_id(project, word) for word in ([picks] if isinstance(picks, str) else picks)]
+        words = [_by_id(project, word) for word in several(picks)]
         chosen = _named(list(candidates.values()), words)
     if project.has(Dataset, name):
         made = project.load(Dataset, name)

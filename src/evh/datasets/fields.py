@@ -9,7 +9,7 @@ import msgspec
 
 from evh.project import Refused
 from evh.project.errors import unknown
-from evh.project.values import as_key, as_number, as_text, is_blank
+from evh.project.values import as_key, as_number, as_text, folded, is_blank, members
 
 FieldType = Literal["text", "url", "choice", "number", "boolean", "time"]
 OUTCOME = "outcome."  # A field set may also declare a record's outcomes, to say which are choices.
@@ -19,6 +19,11 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     type: FieldType
     values: tuple[str, ...] = ()  # of a choice; none means any
     declared: bool = False
+
+    def offers(self, value: Any) -> bool:
+        """Whether this is a choice, and the value, or each member of it, is among its values."""
+        allowed = {each.casefold() for each in self.values}
+        return self.type == "choice" and (not allowed or allowed.issuperset(map(folded, members(value))))
 
 
 def _looks_like(pattern: str, *types: type) -> Callable[[Any], bool]:
@@ -94,13 +99,11 @@ class FieldTypes:
 
 def _fits(field: Field, value: Any) -> bool:
     if field.type == "choice":
-        allowed = {each.casefold() for each in field.values}
-        chosen = value if isinstance(value, list) else [value]
-        return not allowed or all(as_key(each).casefold() in allowed for each in chosen)
+        return field.offers(value)
     if field.type == "text" or _INFERRED[field.type](value):
         return True
     if field.type in ("boolean", "url"):
-        return field.type == "boolean" and as_key(value).casefold() in ("yes", "no", "0", "1")
+        return field.type == "boolean" and folded(value) in ("yes", "no", "0", "1")
     from evh.project.times import parse_time
 
     try:

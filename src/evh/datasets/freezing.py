@@ -61,9 +61,8 @@ def _record_lineage(draft: Draft, dataset: Dataset, parent: Dataset) -> None:
             added.append(Change(item_id, "added"))
         elif old != digest:
             changed.append(Change(item_id, "changed"))
-    changes = draft.part("changes")
-    changes.write([*added, *(Change(item_id, "removed") for item_id in before), *changed])
-    dataset.files["changes"] = [changes.finish()]
+    removed = [Change(item_id, "removed") for item_id in before]
+    dataset.files["changes"] = draft.write("changes", [*added, *removed, *changed])
     dataset.lineage = Lineage(parent.link(), len(added), len(before), len(changed))
 
 

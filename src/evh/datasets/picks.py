@@ -1,6 +1,5 @@
 """Picks: items set aside for a later version of a dataset, in a file that only grows."""
 
-import getpass
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -12,6 +11,8 @@ from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import command, listed
 from evh.project.files import Appender, read_appended
 from evh.project.manifests import now
+from evh.project.people import login_name
+from evh.project.values import several
 
 
 class Pick(msgspec.Struct, frozen=True, kw_only=True):
@@ -74,8 +75,8 @@ def pick(
         raise Refused("Say which items to pick, with --item.", "Or ask for some: evh pick --suggest 10")
     if drop and (targets or tags):
         raise Refused("--drop ends an item's wait for every target.", "To change its targets or tags, pick it again.")
-    named = tuple(dict.fromkeys(project.load(Dataset, each).name for each in _several(targets)))
-    positions = dict.fromkeys(map(source.position, _several(items)))
+    named = tuple(dict.fromkeys(project.load(Dataset, each).name for each in several(targets)))
+    positions = dict.fromkeys(map(source.position, several(items)))
     ids = [source.keys.ids[at] for at in positions]
     captures, who, time = origin_capture(project, source), by or login_name(), now()
     lines = [
@@ -100,14 +101,3 @@ def pick(
                 raise Refused(f"No pick from {source.name!r} waits as {listed(absent)}.", f"See: {command('picks')}")
         append_picks(project, lines)
     return lines
-
-
-def _several(names: Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
-
-
-def login_name() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        return None

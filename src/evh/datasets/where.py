@@ -7,13 +7,9 @@ from typing import Any
 from evh.importers.record import Record
 from evh.project import Refused
 from evh.project.errors import unknown
-from evh.project.values import MISSING, as_key, getter, lookup
+from evh.project.values import MISSING, folded, getter, lookup
 
 _FILTER = re.compile(r"(.+?)(!=|:)(.*)", re.DOTALL)
-
-
-def folded(value: Any) -> str:
-    return as_key(value).casefold()
 
 
 def holds(value: Any, wanted: frozenset[str]) -> bool:

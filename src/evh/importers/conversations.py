@@ -2,23 +2,22 @@
 
 from typing import Any
 
-from evh.project.values import as_text, parse_json
-
-_ASSISTANT = ("assistant", "ai", "model", "gpt")
+from evh.importers.traces.messages import tool_call
+from evh.models.turns import read_turns, text_of
+from evh.project.values import parsed
 
 
 def split_conversation(value: Any) -> tuple[list[Any], dict[str, Any]]:
-    """The turns before the last assistant turn, and that turn as the fields `output` and `tool_calls`."""
-    turns = parse_json(value) if isinstance(value, str) else value
-    if not isinstance(turns, list) or not turns or not all(type(turn) is dict and "role" in turn for turn in turns):
+    """The turns before the last assistant turn, as written, and that turn as the fields `output` and `tool_calls`."""
+    turns = parsed(value)
+    read = [read_turns([turn]) for turn in turns] if isinstance(turns, list) else []
+    if not read or None in read:
         raise ValueError("is not a list of turns, each with a role and content")
-    last = max((at for at, turn in enumerate(turns) if str(turn["role"]).lower() in _ASSISTANT), default=None)
-    if last is None:
+    replies = [(at, each[-1]) for at, each in enumerate(read) if each and each[-1]["role"] == "assistant"]
+    if not replies:
         return turns, {}
+    last, reply = replies[-1]
     if last == 0:
         raise ValueError("has no turn before the assistant's")
-    content, calls = turns[last].get("content"), turns[last].get("tool_calls")
-    if isinstance(content, list) and all(type(part) is dict and "type" in part for part in content):
-        calls = calls or [part for part in content if part["type"] in ("tool_use", "tool_call")]
-        content = "".join(as_text(part.get("text")) for part in content if part["type"] in ("text", "output_text"))
-    return turns[:last], {"output": as_text(content)} | ({"tool_calls": calls} if calls else {})
+    calls = [tool_call(call["name"], call["arguments"] or None) for call in reply.get("tool_calls", ())]
+    return turns[:last], {"output": text_of(reply["content"])} | ({"tool_calls": calls} if calls else {})

@@ -9,12 +9,13 @@ from typing import Any, Literal, TypeVar
 import httpx2
 import msgspec
 
-from evh.importers.http import Rejected, Service, base_url, retry_after, secret, server_time
+from evh.importers.http import Rejected, Service, asked_wait, base_url, secret
 from evh.importers.query import Query, parse_query
 from evh.importers.record import Record
 from evh.importers.sample import Sample
 from evh.project.errors import Refused
 from evh.project.times import EPOCH, format_time
+from evh.project.waiting import seconds_until
 
 T = TypeVar("T")
 
@@ -123,10 +124,10 @@ def _connect(api_url: str | None) -> Service:
 
 def _rate_limit(reply: httpx2.Response, tries: int) -> float | None:
     if reply.status_code not in (403, 429) or "retry-after" in reply.headers:
-        return retry_after(reply, tries)
+        return asked_wait(reply, tries)
     reset = reply.headers.get("x-ratelimit-reset", "")
     if reply.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
-        return max(0, int(reset) - server_time(reply).timestamp()) + 1
+        return seconds_until(int(reset), reply.headers) + 1
     return 60.0 * 2**tries if reply.status_code == 429 or "rate limit" in reply.text.lower() else None
 
 

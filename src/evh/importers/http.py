@@ -4,8 +4,6 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from time import sleep
 from typing import Any, Self, TypeVar
 
@@ -14,6 +12,7 @@ import msgspec
 
 from evh.project.errors import Refused
 from evh.project.progress import note
+from evh.project.waiting import retry_after
 
 T = TypeVar("T")
 
@@ -78,25 +77,10 @@ def base_url(setting: str, given: str | None, variables: list[str], default: str
     return str(url).rstrip("/")
 
 
-def retry_after(reply: httpx2.Response, tries: int) -> float | None:
+def asked_wait(reply: httpx2.Response, tries: int) -> float | None:
     """The seconds that a rate limit asks for, or None if the reply is not one."""
-    asked = reply.headers.get("retry-after", "")
-    if asked.isdecimal():
-        return int(asked)
-    if date := _date(asked):
-        return max(0, (date - server_time(reply)).total_seconds())
-    return 60.0 * 2**tries if reply.status_code == 429 else None
-
-
-def server_time(reply: httpx2.Response) -> datetime:
-    """Waits are measured on the server's clock, since ours may be off."""
-    return _date(reply.headers.get("date", "")) or datetime.now(UTC)
-
-
-def _date(text: str) -> datetime | None:
-    with suppress(ValueError):
-        return parsedate_to_datetime(text).replace(tzinfo=UTC)
-    return None
+    asked = retry_after(reply.headers)
+    return 60.0 * 2**tries if asked is None and reply.status_code == 429 else asked
 
 
 class Service:
@@ -111,7 +95,7 @@ class Service:
         secrets: list[str],
         hints: Mapping[int, str],
         headers: Mapping[str, str] | None = None,
-        rate_limit: Callable[[httpx2.Response, int], float | None] = retry_after,
+        rate_limit: Callable[[httpx2.Response, int], float | None] = asked_wait,
     ) -> None:
         self.name, self.url = name, url
         self._authorization, self._secrets = authorization, secrets

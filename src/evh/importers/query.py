@@ -11,7 +11,7 @@ from msgspec import inspect
 
 from evh.project.errors import Refused, unknown
 from evh.project.times import format_time, parse_time
-from evh.project.values import MAX_NESTING, MISSING, parse_json, too_deep
+from evh.project.values import MAX_NESTING, parsed, too_deep
 
 Q = TypeVar("Q", bound="Query")
 
@@ -89,7 +89,7 @@ def _typed(value: Any, annotation: Any) -> Any:
     wanted = inspect.type_info(annotation)
     kinds = {type(each) for each in getattr(wanted, "types", [wanted])}
     if kinds & {inspect.ListType, inspect.DictType} and value.startswith(("[", "{")):
-        return value if (parsed := parse_json(value)) is MISSING else parsed
+        return parsed(value)
     if inspect.ListType in kinds and inspect.StrType not in kinds:
         return [part.strip() for part in value.split(",") if part.strip()]
     return value

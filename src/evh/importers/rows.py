@@ -19,7 +19,7 @@ from evh.project.tables import SUFFIXES, find_files, open_table
 from evh.project.tables.shapes import Names, Row, Shard, Table, split_column
 from evh.project.times import DateOrder, date_order_of, is_short_date
 from evh.project.urls import is_url
-from evh.project.values import MISSING
+from evh.project.values import MISSING, several
 
 Columns = str | list[str] | dict[str, str] | None
 
@@ -124,7 +124,7 @@ class Rows:
         asked = parse_query(query, RowQuery)
         if asked.body and asked.messages:
             raise Refused("The query has both body and messages, and each of them makes the body.", "Give one.")
-        patterns = [asked.path] if isinstance(asked.path, str) else asked.path
+        patterns = several(asked.path)
         paths = dict.fromkeys(path for each in patterns for path in find_files(each, SUFFIXES[self.format]))
         named = (asked.body or asked.messages or "body", asked.id)
         expect = [name for columns in named for name in _named(columns).values() if "," not in name]
@@ -274,5 +274,5 @@ def _named(columns: Columns | UnsetType) -> dict[str, str]:
     if not columns:
         return {}
     if not isinstance(columns, dict):
-        columns = {name: name for name in ([columns] if isinstance(columns, str) else columns)}
+        columns = {name: name for name in several(columns)}
     return {name: column for name, column in columns.items() if name != OTHERS}

@@ -5,10 +5,8 @@ from typing import Any
 
 import msgspec
 
-from evh.project.values import as_key
-from evh.stats import Agreement, agreement
-
-MOST_CLASSES = 30  # With more, the labels are free text and a table of them says nothing.
+from evh.project.values import folded
+from evh.stats import MOST_CLASSES, Agreement, agreement
 
 Column = Sequence[list[Any] | None]
 
@@ -31,5 +29,5 @@ def agree(first: Column, second: Column) -> Agreement:
 
 
 def _classes(answers: list[Any]) -> list[str]:
-    folded = {text: as_key(text).casefold() for text in {each for each in answers if type(each) is str}}
-    return [folded[each] if type(each) is str else as_key(each).casefold() for each in answers]
+    known = {text: folded(text) for text in {each for each in answers if type(each) is str}}
+    return [known[each] if type(each) is str else folded(each) for each in answers]

@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-from evh.datasets.where import folded, holds, record_reader
+from evh.datasets.where import holds, record_reader
 from evh.importers.record import Record
 from evh.labels.sets import Accepts
 from evh.project import Refused
 from evh.project.errors import unknown
 from evh.project.times import parse_time
-from evh.project.values import BAD_PATTERN, MISSING, as_number, as_text, is_blank, parse_json
+from evh.project.values import BAD_PATTERN, as_number, as_text, folded, is_blank, members, parsed
 from evh.project.yamlfiles import check_shape
 
 Test = Callable[[Any], bool]
@@ -76,7 +76,7 @@ def _compile(rule: _Written, where: str, read_at: datetime) -> Rule:
 def _answer(rule: _Written) -> Callable[[Record], Accepts | None]:
     def accepts(value: Any) -> Accepts | None:
         if type(value) is str and value.startswith('["') and not rule.whole:  # a list, as a CSV cell holds one
-            value = value if (parsed := parse_json(value)) is MISSING else parsed
+            value = parsed(value)
         if type(value) is list and not rule.whole:
             return [each for each in value if not is_blank(each)] or None
         return None if is_blank(value) else [value]
@@ -94,7 +94,7 @@ def _condition(written: Any, where: str, read_at: datetime) -> Test:
     if written in ({}, []):
         raise ValueError("a condition is empty")
     if not isinstance(written, dict):
-        wanted = frozenset(map(folded, written if isinstance(written, list) else [written]))
+        wanted = frozenset(map(folded, members(written)))
         return lambda value: holds(value, wanted)
     tests = [_operator(name, argument, where, read_at) for name, argument in written.items()]
     return tests[0] if len(tests) == 1 else lambda value: all(test(value) for test in tests)
@@ -106,7 +106,7 @@ def _operator(name: str, argument: Any, where: str, read_at: datetime) -> Test:
             if not isinstance(argument, str):
                 raise ValueError("matches takes one regular expression, in quotes, such as 'fixed|resolved'")
             search = re.compile(argument).search
-            return lambda value: not is_blank(value) and any(search(as_text(each)) for each in _members(value))
+            return lambda value: not is_blank(value) and any(search(as_text(each)) for each in members(value))
         case "exists":
             if (wanted := _BOOLEANS.get(folded(argument))) is None:
                 raise ValueError("exists takes true or false")
@@ -122,10 +122,6 @@ def _operator(name: str, argument: Any, where: str, read_at: datetime) -> Test:
             barred = _condition(argument, where, read_at)
             return lambda value: not barred(value)
     raise unknown("condition", name, ["matches", "exists", "min", "max", "min_age", "unless"], where)
-
-
-def _members(value: Any) -> list[Any]:
-    return value if type(value) is list else [value]
 
 
 def _bound(argument: Any, *, at_least: bool) -> Test:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, count
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -12,13 +11,11 @@ from evh.labels.agreement import agree
 from evh.project import Project, Refused
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
-from evh.project.manifests import Link, Manifest, check_name
+from evh.project.manifests import Link, Manifest, check_name, numbered_names
 from evh.stats import Agreement
 
 Accepts = list[Any]  # the answers that are right for one item
 Source = Literal["person", "model", "rule"]
-
-WRITE_BATCH = 2000
 
 
 class Label(msgspec.Struct, omit_defaults=True, gc=False):
@@ -66,8 +63,7 @@ def set_name(project: Project, dataset: Dataset, name: str) -> str:
 
 def free_name(project: Project, dataset: str, stem: str) -> str:
     """A name to suggest for a new set: reviewed, then reviewed_2."""
-    names = chain([stem], (f"{stem}_{number}" for number in count(2)))
-    return next(name for name in names if not project.has(LabelSet, f"{dataset}/{name}"))
+    return next(name for name in numbered_names(stem) if not project.has(LabelSet, f"{dataset}/{name}"))
 
 
 def write_labels(
@@ -88,11 +84,8 @@ def write_labels(
     label_set.agreement = {each.hash: agree(aligned(each, dataset), column) for each in alike}
     note = (notes or {}).get
     with project.draft(LabelSet, label_set.name) as draft:
-        part = draft.part("labels")
-        for start in range(0, len(kept), WRITE_BATCH):
-            batch = kept[start : start + WRITE_BATCH]
-            part.write([Label(ids[at], hashes[at], column[at] or [], note(at)) for at in batch])
-        label_set.files = {"labels": [part.finish()]}
+        lines = (Label(ids[at], hashes[at], column[at] or [], note(at)) for at in kept)
+        label_set.files = {"labels": draft.write("labels", lines)}
         draft.commit(label_set)
     dataset.remember(label_set.hash, lambda: column)
     return label_set

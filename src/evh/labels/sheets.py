@@ -1,13 +1,12 @@
 """What ties a row of a label sheet to its item, whatever a spreadsheet does to the id."""
 
-import heapq
 import re
 from collections.abc import Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
 from evh.datasets import Dataset
-from evh.project.hashing import draw
+from evh.project.hashing import drawn
 
 KEY, ID, LABEL, NOTE = "evh_key", "id", "label", "note"
 RUN_DIGITS = 12
@@ -38,9 +37,7 @@ def parse_key(text: str) -> tuple[str, Origin] | None:
 
 
 def sample(dataset: Dataset, positions: Iterable[int], size: int, seed: int) -> list[int]:
-    """Drawn by id, so a larger sample with the same seed holds the smaller one."""
-    ids = dataset.keys.ids
-    return sorted(heapq.nsmallest(size, positions, key=lambda at: draw("label", seed, ids[at])))
+    return drawn(size, positions, dataset.keys.ids, "label", seed)
 
 
 def unpicked(dataset: Dataset) -> list[int]:

@@ -11,7 +11,7 @@ import msgspec
 from evh.models import anthropic_api, openai_api
 from evh.models.endpoint import Endpoint
 from evh.models.failures import LONGEST_PAUSE, Failure
-from evh.models.interface import ModelError, ModelUnusable, Reply, Request, Usage
+from evh.models.interface import BYTES_A_TOKEN, ModelError, ModelUnusable, Reply, Request, Usage
 from evh.models.prices import Tariff, listed_tariff, own_tariff
 from evh.models.spec import ModelSpec
 from evh.project.errors import Refused
@@ -42,8 +42,8 @@ def open_model(spec: ModelSpec | str, *, concurrency: int = DEFAULT_CONCURRENCY)
 
 
 def estimate_tokens(request: Request) -> int:
-    """A rough count of a request's input tokens, at four bytes each."""
-    return len(_encode(request)) // 4
+    """A rough count of a request's input tokens."""
+    return len(_encode(request)) // BYTES_A_TOKEN
 
 
 class ApiModel:

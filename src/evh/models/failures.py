@@ -1,18 +1,16 @@
 """What a failed call means: wait and try again, give up on this call, or give up on the model."""
 
-import math
 import random
 import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from evh.project.values import as_text, parse_json
+from evh.project.waiting import retry_after
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 8.0
 LONGEST_RETRY_AFTER = 120.0
-FAILURE_HEADERS = {b"location", b"retry-after", b"retry-after-ms", b"x-should-retry"}
+FAILURE_HEADERS = {b"date", b"location", b"retry-after", b"retry-after-ms", b"x-should-retry"}
 
 Kind = Literal["temporary", "failed", "refused", "key", "quota", "address", "setting"]
 
@@ -73,7 +71,7 @@ def read_failure(status: int, headers: Mapping[str, str], body: str) -> Failure:
     told = headers.get("x-should-retry")
     if told == "false" or not (told == "true" or status in (408, 409, 429) or status >= 500):
         return Failure("failed", text)
-    wait = _retry_after(headers)
+    wait = retry_after(headers)
     if wait is not None and wait > LONGEST_RETRY_AFTER:
         return Failure("failed", f"a request to wait {wait:,.0f} s, {text}")
     return Failure("temporary", text, wait)
@@ -102,16 +100,3 @@ def _lasting_kind(status: int, error: dict[str, Any], message: str) -> Kind | No
     if status == 403 and "input was flagged" in message:  # a gateway's moderation of this one prompt
         return "refused"
     return _BY_STATUS.get(status)
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        with suppress(ValueError):
-            if 0 <= (seconds := float(headers.get(name, "")) * unit) < math.inf:
-                return seconds
-    from email.utils import parsedate_to_datetime
-
-    with suppress(ValueError, OverflowError):
-        if (seconds := parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time()) > 0:
-            return seconds
-    return None

@@ -5,6 +5,8 @@ from typing import Any, Literal, Protocol
 
 import msgspec
 
+BYTES_A_TOKEN = 4  # roughly
+
 ReplyStatus = Literal["ok", "empty", "cut_off", "refused"]
 
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from hashlib import sha256
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -44,6 +44,12 @@ class Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"{self.file!r} is not a plain file name")
 
 
+class Identified(msgspec.Struct, gc=False):
+    """A stored line of which only the id is decoded."""
+
+    id: str
+
+
 class PartWriter:
     """Streams lines into `folder`; `finish` makes them durable under the name ROLE-HASH.SUFFIX."""
 
@@ -52,10 +58,14 @@ class PartWriter:
         self._path = folder / f".{role}-{os.urandom(6).hex()}"
         self._file = self._path.open("xb")
         self._hash = sha256()
-        self.lines = 0
+        self._at_once, self.lines = 1, 0
 
-    def write(self, values: Sequence[Any]) -> None:
-        self.write_bytes(_encoder.encode_lines(values), len(values))
+    def write(self, values: Iterable[Any]) -> None:
+        """About a block at a time, however long the lines are."""
+        rest = iter(values)
+        while batch := list(islice(rest, self._at_once)):
+            self.write_bytes(data := _encoder.encode_lines(batch), len(batch))
+            self._at_once = min(2 * self._at_once, 1 + len(batch) * BLOCK_BYTES // len(data))
 
     def write_bytes(self, data: bytes, lines: int) -> None:
         self._file.write(data)

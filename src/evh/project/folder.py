@@ -3,7 +3,7 @@
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -13,6 +13,7 @@ import msgspec
 from evh.project.errors import Refused, unknown
 from evh.project.files import (
     UNDECODABLE,
+    Part,
     PartWriter,
     StrPath,
     lock_folder,
@@ -184,6 +185,12 @@ class Draft:
 
     def part(self, role: str, suffix: str = "jsonl") -> PartWriter:
         return self._batch.cleanup.enter_context(PartWriter(self.folder, role, suffix))
+
+    def write(self, role: str, values: Iterable[object]) -> list[Part]:
+        """A whole data file, as the manifest is to list it."""
+        part = self.part(role)
+        part.write(values)
+        return [part.finish()]
 
     def commit(self, manifest: M) -> M:
         """Finish the thing. When replacing, the manifest may also list files that the old one had."""

@@ -1,6 +1,8 @@
 """Content hashes, and seeded draws that depend on nothing but their key."""
 
+from collections.abc import Iterable, Sequence
 from hashlib import file_digest, sha256
+from heapq import nsmallest
 from pathlib import Path
 from typing import Any
 
@@ -23,3 +25,8 @@ def draw(purpose: str, seed: int, key: str) -> float:
     """A number in [0, 1). Draws for different purposes are independent, of each other and of a capture's sample."""
     digest = sha256(f"{purpose}/{seed}:{key}".encode()).digest()
     return (int.from_bytes(digest[:8]) >> 11) / 2**53
+
+
+def drawn(size: int, positions: Iterable[int], keys: Sequence[str], purpose: str, seed: int = 0) -> list[int]:
+    """That many of the positions, in order. They are drawn by their keys, so a larger draw holds a smaller one."""
+    return sorted(nsmallest(size, positions, key=lambda at: draw(purpose, seed, keys[at])))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
@@ -48,6 +48,11 @@ def name_from(text: str) -> str:
     """A safe name that resembles `text`, for things that evh names itself. It leaves room for a suffix."""
     name = "-".join("".join(each if _fits(each) else " " for each in text[:NAME_BYTES]).split()).strip(_SIGNS)
     return name.encode()[: NAME_BYTES - 40].decode(errors="ignore") or "unnamed"
+
+
+def numbered_names(stem: str, joint: str = "_") -> Iterator[str]:
+    """The names to try in turn until one is free: STEM, STEM_2, STEM_3 and so on."""
+    return chain([stem], (f"{stem}{joint}{number}" for number in count(2)))
 
 
 def now() -> str:

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from evh.project.values import is_blank
+
 DateOrder = Literal["dmy", "mdy"]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -45,7 +47,7 @@ def parse_times(values: list[Any], order: DateOrder | None = None) -> list[datet
         times: list[Any] = msgspec.convert(values, list[datetime])
         if [time.tzinfo for time in times].count(UTC) == len(times):
             return times
-    return [None if _is_blank(value) else parse_time(value, order) for value in values]
+    return [None if is_blank(value) else parse_time(value, order) for value in values]
 
 
 def format_times(times: list[datetime | None]) -> list[str | None]:
@@ -65,10 +67,6 @@ def date_order_of(values: Iterable[object]) -> DateOrder | None:
         if found and max(int(found[1]), int(found[3])) > 12:
             return "dmy" if int(found[1]) > 12 else "mdy"
     return None
-
-
-def _is_blank(value: object) -> bool:
-    return not value.strip() if isinstance(value, str) else value is None or value is msgspec.UNSET
 
 
 def _read(value: object, order: DateOrder | None) -> datetime:

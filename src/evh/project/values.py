@@ -2,11 +2,13 @@
 
 import gc
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Final
 
 import msgspec
+
+from evh.project.hashing import canonical
 
 MISSING: Final[Any] = msgspec.UNSET
 MAX_RECORD_BYTES = 64 * 1024 * 1024
@@ -15,7 +17,6 @@ BAD_PATTERN = (re.error, OverflowError, RecursionError)  # what compiling a regu
 PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．－−", "0123456789.--")
 
 _INDEX = re.compile(r"-?\d{1,9}")
-_sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
 def lookup(value: Any, path: str) -> Any:
@@ -46,6 +47,14 @@ def getter(path: str) -> Callable[[dict[str, Any]], Any]:
     return lambda value: lookup(value, path)
 
 
+def first(source: dict[str, Any], *keys: str) -> Any:
+    """The value under the first of these keys that has one."""
+    for key in keys:
+        if (value := source.get(key)) is not None:
+            return value
+    return None
+
+
 def parse_json(text: str) -> Any:
     """The JSON value in a text, bare or in a Markdown code block, or MISSING, as it is past the nesting limit."""
     text = text.strip()
@@ -56,6 +65,29 @@ def parse_json(text: str) -> Any:
     except (msgspec.DecodeError, RecursionError):
         return MISSING
     return MISSING if len(text) > 2 * MAX_NESTING and too_deep([value]) else value
+
+
+def parsed(value: Any) -> Any:
+    """The JSON value in a text that holds one. Any other value stays as it is."""
+    return found if isinstance(value, str) and (found := parse_json(value)) is not MISSING else value
+
+
+def members(value: Any) -> list[Any]:
+    """A list stands for each of its members, and any other value for itself."""
+    return value if type(value) is list else [value]
+
+
+def parts(value: Any) -> Iterator[Any]:
+    """A value, and every value within it."""
+    yield value
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from parts(each)
+
+
+def several(names: str | Sequence[str] | None) -> list[str]:
+    """Names from a caller, who may give one without a list around it."""
+    return [names] if isinstance(names, str) else list(names or ())
 
 
 def too_deep(values: list[Any]) -> bool:
@@ -72,13 +104,18 @@ def as_text(value: Any, *, sort_keys: bool = True) -> str:
         return value
     if value is None or value is MISSING:
         return ""
-    return (_sorted_json(value) if sort_keys else msgspec.json.encode(value)).decode()
+    return (canonical(value) if sort_keys else msgspec.json.encode(value)).decode()
 
 
 def as_key(value: Any) -> str:
     """Text by which values are joined and grouped, the same for 3, 3.0 and " 3", as files spell them all."""
     text = as_text(value).strip()
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
+
+
+def folded(value: Any) -> str:
+    """A key in which case does not count either."""
+    return as_key(value).casefold()
 
 
 def is_blank(value: Any) -> bool:

@@ -17,7 +17,7 @@ from evh.project import EvhError, Project, Refused, Stopped
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
 from evh.project.plugins import describe_failure, load_module
-from evh.runs.arms import Arm, Question, as_json, failed
+from evh.runs.arms import CARRY_ON, Arm, Question, as_json, failed
 from evh.runs.config import Config
 from evh.runs.inputs import code_hash, load_named, loading
 from evh.scoring import Output
@@ -107,7 +107,7 @@ class AgentArm(Arm):
         run = await rehearsal.run(question.item.body)
         error = rehearsal.error
         if isinstance(error, ModelUnusable | EvhError):
-            raise Stopped(str(error), "The answers so far are saved. Run the same command to carry on.")
+            raise Stopped(str(error), CARRY_ON)
         if isinstance(error, OffRecording):
             output = Output(question.item.id, None, "off_recording", question.repeat, error=str(error))
         elif run.status in ("finished", "stopped"):

@@ -18,6 +18,8 @@ from evh.runs.adapters import Adapter
 from evh.runs.config import Config
 from evh.scoring import Output
 
+CARRY_ON = "The answers so far are saved. Run the same command to carry on."
+
 
 class Question(NamedTuple):
     item: Item  # with only the fields that the arm may see

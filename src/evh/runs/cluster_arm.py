@@ -10,7 +10,7 @@ from functools import cache, lru_cache, partial
 
 from evh.project import Refused, Stopped
 from evh.project.cluster import Cluster, SchedulerLost, connect, pack
-from evh.runs.arms import Arm, Lost, Question, failed
+from evh.runs.arms import CARRY_ON, Arm, Lost, Question, failed
 from evh.runs.planning import Plan
 from evh.scoring import Output
 
@@ -32,7 +32,7 @@ def on_cluster(plan: Plan, arm: Arm, scheduler: str) -> Iterator[Arm]:
 
 class _ClusterArm(Arm):
     def __init__(self, arm: Arm, cluster: Cluster) -> None:
-        self._arm, self._cluster, self._packed = arm, cluster, pack(arm)
+        self._cluster, self._packed = cluster, pack(arm)
         self._gone: SchedulerLost | None = None
         self.concurrency, self.fields, self.ask = arm.concurrency, arm.fields, self._ask
         self.check, self.cost_at_most = arm.check, arm.cost_at_most  # type: ignore[method-assign]
@@ -42,7 +42,7 @@ class _ClusterArm(Arm):
 
     def require_scheduler(self) -> None:
         if self._gone:
-            raise Stopped(self._gone.message, "The answers so far are saved. Run the same command to carry on.")
+            raise Stopped(self._gone.message, CARRY_ON)
 
     def _ask(self, question: Question) -> Output:
         """A call whose answer is lost may have been paid for, so it too gives an output, for the cap to count."""

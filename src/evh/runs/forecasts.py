@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from evh.models.interface import BYTES_A_TOKEN
 from evh.runs.arms import Arm, Question
 from evh.runs.asking import ARRIVED, checked_keys, questions, reusable
 from evh.runs.journal import Answers, read_journal, worked
@@ -14,8 +15,6 @@ from evh.scoring import Output
 
 if TYPE_CHECKING:
     from evh.runs.judging import Judging
-
-BYTES_A_TOKEN = 4
 
 
 class Forecast(msgspec.Struct):

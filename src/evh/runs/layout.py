@@ -7,17 +7,12 @@ from itertools import groupby
 from math import fsum
 from typing import TypeVar
 
-import msgspec
-
 from evh.datasets import Dataset
+from evh.project.files import Identified
 from evh.runs.run import Run
 
 T = TypeVar("T")
 U = TypeVar("U")
-
-
-class _Id(msgspec.Struct, gc=False):
-    id: str
 
 
 class Layout:
@@ -37,7 +32,7 @@ class Layout:
         """For each line, its item's position in the dataset."""
         if self.one_each:
             return range(self._dataset.items)
-        return [self._dataset.positions[line.id] for line in self._run.lines("outputs", _Id)]
+        return [self._dataset.positions[line.id] for line in self._run.lines("outputs", Identified)]
 
     def lines(self, position: int) -> range:
         if self.one_each:

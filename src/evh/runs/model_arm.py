@@ -16,8 +16,8 @@ from evh.models import (
 )
 from evh.project import Refused, Stopped
 from evh.project.hashing import hash_value
-from evh.project.values import MISSING, parse_json
-from evh.runs.arms import Arm, Question, Unreached, failed
+from evh.project.values import parse_json, parsed
+from evh.runs.arms import CARRY_ON, Arm, Question, Unreached, failed
 from evh.runs.config import Config
 from evh.runs.prompts import Template
 from evh.scoring import Output
@@ -73,7 +73,7 @@ class ModelArm(Arm):
         try:
             reply = await self._model.complete(self._request(question.item))
         except ModelUnusable as error:
-            raise Stopped(str(error), "The answers so far are saved. Run the same command to carry on.") from None
+            raise Stopped(str(error), CARRY_ON) from None
         except ModelError as error:
             return failed(question, str(error), Unreached if error.unreached else Output)
         return _output(question, reply, round(time.perf_counter() - start, 6))
@@ -84,10 +84,7 @@ def _holds_conversations_as_text(dataset: Dataset) -> bool:
 
 
 def _output(question: Question, reply: Reply, latency: float) -> Output:
-    calls = [
-        {"name": call.name, "arguments": call.arguments if (found := parse_json(call.arguments)) is MISSING else found}
-        for call in reply.tool_calls
-    ]
+    calls = [{"name": call.name, "arguments": parsed(call.arguments)} for call in reply.tool_calls]
     return Output(
         question.item.id,
         reply.text or calls or "",

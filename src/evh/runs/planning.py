@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from heapq import nsmallest
 from pathlib import Path
 
 from evh.datasets import Dataset
 from evh.labels import Labels
 from evh.project import Project
-from evh.project.hashing import draw, hash_value
+from evh.project.hashing import drawn, hash_value
 from evh.project.manifests import NAME_BYTES
 from evh.runs.adapters import Adapter
 from evh.runs.config import Config
@@ -19,8 +18,6 @@ from evh.runs.journal import Allowance, total_cost
 from evh.runs.run import Run, Scoring
 from evh.runs.scores import make_scorer, score_run
 from evh.scoring import Output
-
-WRITE_BATCH = 1000
 
 
 @dataclass
@@ -46,10 +43,8 @@ class Plan:
     @cached_property
     def positions(self) -> Sequence[int]:
         """The items to run. A limit draws by hash, as the first few of a file are seldom like the rest."""
-        every, ids = range(self.dataset.items), self.dataset.keys.ids
-        return (
-            every if self.limit is None else sorted(nsmallest(self.limit, every, lambda at: draw("limit", 0, ids[at])))
-        )
+        every = range(self.dataset.items)
+        return every if self.limit is None else drawn(self.limit, every, self.dataset.keys.ids, "limit")
 
     @cached_property
     def request_hash(self) -> str:
@@ -117,10 +112,10 @@ class Plan:
         run.models = dict(sorted(Counter([each.model for each in outputs if each.model]).items()))
         run.cost = total_cost(outputs)
         with self.project.draft(Run, run.name) as draft:
-            part = draft.part("outputs")
-            for start in range(0, len(outputs), WRITE_BATCH):
-                part.write(outputs[start : start + WRITE_BATCH])
-            run.files = {"outputs": [part.finish()], **(self.adapter.keep(draft) if self.adapter else {})}
+            run.files = {
+                "outputs": draft.write("outputs", outputs),
+                **(self.adapter.keep(draft) if self.adapter else {}),
+            }
             return draft.commit(run)
 
     def score(self, run: Run, allowed: Allowance | None = None) -> Scoring:

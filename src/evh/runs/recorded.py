@@ -5,11 +5,11 @@ from typing import Any
 
 from evh.captures import Capture
 from evh.datasets.selecting import meet
-from evh.datasets.where import folded, record_reader, require_path
+from evh.datasets.where import record_reader, require_path
 from evh.importers.record import Record
 from evh.project import Refused
 from evh.project.errors import listed
-from evh.project.values import MISSING, as_number, is_blank, lookup
+from evh.project.values import MISSING, as_number, folded, is_blank, lookup
 from evh.runs.arms import as_json
 from evh.runs.config import Recording
 from evh.runs.planning import Plan

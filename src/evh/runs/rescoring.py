@@ -2,14 +2,13 @@
 
 import msgspec
 
-from evh.labels import find_labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.runs.adapters import Adapter
 from evh.runs.config import load_config, with_scorer
 from evh.runs.forecasts import Forecast, forecast_judges
 from evh.runs.journal import Allowance
 from evh.runs.run import Result, Run, current_scoring, find_run
-from evh.runs.scores import default_labels, default_scorer, open_judges, score_run
+from evh.runs.scores import default_scorer, labels_to_score_by, open_judges, score_run
 from evh.scoring import Output, ScorerSpec
 
 
@@ -48,7 +47,7 @@ class Rescoring:
             self._scorers.remove(default)
         self._chosen = chosen or bool(scorer or extract or decision) or default.type == "adapter"
         labels = labels or (current.labels.name if current and current.labels else None)
-        self._labels = find_labels(project, self._dataset, labels) if labels else default_labels(project, self._dataset)
+        self._labels = labels_to_score_by(project, self._dataset, labels)
 
     def forecast(self) -> Forecast:
         run = self._run

@@ -10,7 +10,7 @@ import msgspec
 from evh.captures import Capture
 from evh.datasets import Dataset, find_dataset
 from evh.datasets.selecting import find_capture
-from evh.labels import Labels, find_labels
+from evh.labels import Labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_value
 from evh.project.progress import note
@@ -24,7 +24,7 @@ from evh.runs.journal import Allowance
 from evh.runs.planning import Plan
 from evh.runs.recorded import read_outputs
 from evh.runs.run import Result, Run
-from evh.runs.scores import default_labels, default_scorer, open_judges
+from evh.runs.scores import default_scorer, labels_to_score_by, open_judges
 from evh.scoring import Output
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ def _plan(
     name, config = load_config(project, config_name)
     allowed.concurrency = allowed.concurrency or config.concurrency
     dataset = find_dataset(project, dataset)
-    truth = find_labels(project, dataset, labels) if labels else default_labels(project, dataset)
+    truth = labels_to_score_by(project, dataset, labels)
     if config.recording:
         if repeat > 1:
             raise Refused("A recorded arm has only the answers that were recorded, so it cannot be repeated.")
@@ -168,7 +168,7 @@ def arm_from_capture(
         scorers=with_scorer(model.scorers, scorer, extract, decision, default),
         recording=Recording(source.name, source.hash, field),
     )
-    truth = find_labels(project, dataset, labels) if labels else default_labels(project, dataset)
+    truth = labels_to_score_by(project, dataset, labels)
     return record_arms(project, dataset, {name: config}, truth)[0]
 
 

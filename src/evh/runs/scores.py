@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from evh.datasets import Dataset
-from evh.labels import Labels, LabelSet, aligned, answer_sets, reference_labels
+from evh.labels import Labels, LabelSet, aligned, answer_sets, find_labels, reference_labels
 from evh.project import Project, Refused
 from evh.project.errors import listed
 from evh.project.folder import Draft
@@ -35,8 +35,13 @@ def make_scorer(spec: ScorerSpec, adapter: Adapter | None, *, or_whole: bool = F
     return Scorer(spec, adapter.function("score"), or_whole=or_whole)
 
 
-def default_labels(project: Project, dataset: Dataset) -> Labels | None:
-    """The dataset's reference set, else its only set. Its own stands alone unless another labels more of its items."""
+def labels_to_score_by(project: Project, dataset: Dataset, name: str | None = None) -> Labels | None:
+    """The set named, else the dataset's reference set, else its only set.
+
+    Its own stands alone unless another labels more of its items.
+    """
+    if name:
+        return find_labels(project, dataset, name)
     if reference := reference_labels(project, dataset):
         note(f"Scoring against the reference set, {reference.name}.")
         return reference
@@ -127,9 +132,8 @@ def score_run(
 def _judge(draft: Draft, scoring: Scoring, run: Run, judge: "Judging") -> list[Score]:
     """Keep a judge's replies, and pin its `against` to the run that the name stood for."""
     scores, replies, judged = judge.judge(run)
-    spec, part = judge.spec, draft.part(f"replies-{judge.spec.name}")
-    part.write(replies)
-    scoring.files[f"replies-{spec.name}"], scoring.judges[spec.name] = [part.finish()], judged
+    spec, role = judge.spec, f"replies-{judge.spec.name}"
+    scoring.files[role], scoring.judges[spec.name] = draft.write(role, replies), judged
     if judged.against:
         scoring.scorers[scoring.scorers.index(spec)] = msgspec.structs.replace(spec, against=judged.against.name)
     return scores

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from evh.project.values import BAD_PATTERN, MISSING, as_text, parse_json, same_json
+from evh.project.values import BAD_PATTERN, as_text, parse_json, parsed, same_json
 from evh.scoring.numbers import close, number_in
 from evh.scoring.spec import ScorerSpec
 from evh.scoring.tool_calls import check_calls
@@ -82,9 +82,6 @@ def _regex(spec: ScorerSpec) -> Measure:
 
 
 def _json(spec: ScorerSpec) -> Measure:
-    def parsed(value: Any) -> Any:
-        return found if type(value) is str and (found := parse_json(value)) is not MISSING else value
-
     def measure(answer: Any, accepts: list[Any]) -> Mark:
         given = parsed(answer)
         if any(same_json(given, parsed(each)) for each in accepts) or same_json(given, accepts):

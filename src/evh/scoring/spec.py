@@ -10,7 +10,7 @@ from evh.models import ModelSpec
 from evh.project import Refused
 from evh.project.errors import unknown
 from evh.project.manifests import check_name
-from evh.project.values import BAD_PATTERN
+from evh.project.values import BAD_PATTERN, members
 from evh.project.yamlfiles import check_shape
 
 TYPES = (
@@ -93,7 +93,7 @@ def parse_scorers(written: Any, where: str) -> list[ScorerSpec]:
     """A list of types or mappings, or a mapping from each name to one of those."""
     if isinstance(written, dict):
         written = [{**_entry(each or {}), "name": name} for name, each in written.items()]
-    specs = [parse_scorer(each, where) for each in (written if isinstance(written, list) else [written])]
+    specs = [parse_scorer(each, where) for each in members(written)]
     names = [spec.name for spec in specs]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise Refused(f"{where} has two scorers named {repeated.pop()!r}.", "Give each a `name` of its own.")

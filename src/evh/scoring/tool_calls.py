@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from evh.project.values import MISSING, as_text, parse_json, same_json
+from evh.project.values import MISSING, as_text, members, parsed, same_json
 from evh.scoring.spec import ScorerSpec
 
 
@@ -20,30 +20,26 @@ def check_calls(spec: ScorerSpec, answer: Any, accepts: list[Any]) -> str | None
     if spec.expected is not None:
         return _shortfall(spec, made, read_calls(spec.expected))
     # A label is one list of calls, or several such lists of which any will do.
-    several = all(isinstance(_parsed(each), list) for each in accepts)
+    several = all(isinstance(parsed(each), list) for each in accepts)
     reasons = [_shortfall(spec, made, read_calls(each)) for each in (accepts if several else [accepts])]
     return reasons[0] if reasons and all(reasons) else None
 
 
-def _parsed(value: Any) -> Any:
-    return found if isinstance(value, str) and (found := parse_json(value)) is not MISSING else value
-
-
 def _is_calls(answer: Any) -> bool:
-    return isinstance(_parsed(answer), list | dict)
+    return isinstance(parsed(answer), list | dict)
 
 
 def read_calls(value: Any) -> list[Call]:
     """Calls as names, as {name, arguments}, or as the OpenAI and Anthropic APIs write them."""
-    value = _parsed(value)
+    value = parsed(value)
     if isinstance(value, dict) and "tool_calls" in value:
         value = value["tool_calls"] or []
     calls = []
-    for each in map(_parsed, value if isinstance(value, list) else [value]):
+    for each in map(parsed, members(value)):
         call = each.get("function", each) if isinstance(each, dict) else each
         if isinstance(call, dict):
             arguments = next((call[key] for key in ("arguments", "args", "input") if key in call), MISSING)
-            calls.append(Call(as_text(call.get("name")), _parsed(arguments)))
+            calls.append(Call(as_text(call.get("name")), parsed(arguments)))
         else:
             calls.append(Call(as_text(call), MISSING))
     return [call for call in calls if call.name]

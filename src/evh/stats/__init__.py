@@ -1,11 +1,12 @@
 """Intervals, paired tests and verdicts on plain numbers. A score of None is unscored."""
 
-from evh.stats.classes import Agreement, ClassFigures, ClassReport, agreement, class_report
+from evh.stats.classes import MOST_CLASSES, Agreement, ClassFigures, ClassReport, agreement, class_report
 from evh.stats.means import Estimate, estimate, pass_k, prediction_powered
 from evh.stats.paired import Paired, pair
 from evh.stats.verdicts import Comparison, Reason, Verdict, decide
 
 __all__ = [
+    "MOST_CLASSES",
     "Agreement",
     "ClassFigures",
     "ClassReport",

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+MOST_CLASSES = 30  # With more, the answers are free text, and a table of them says nothing.
+
 Confusion = dict[str, dict[str, int]]
 
 

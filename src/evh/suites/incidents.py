@@ -10,16 +10,15 @@ import msgspec
 from msgspec.structs import replace
 
 from evh.agent.events import Decided
-from evh.agent.reading import full_id, open_books
+from evh.agent.reading import SHORT_ID, full_id, open_books
 from evh.agent.state import Call, State
 from evh.agent.stores import Address, SqliteStore
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import command
 from evh.project.progress import note
+from evh.project.values import parts
 from evh.suites.kept import FOLDER, Case, Step, write_case
 from evh.telemetry.redaction import Redactor
-
-SHORT_ID = 12
 
 
 class Incident(msgspec.Struct):
@@ -115,16 +114,10 @@ class _Mask:
     """A case is committed, so its prose is masked by pattern, apart from the values that the harmful calls used."""
 
     def __init__(self, arguments: object) -> None:
-        self._bait, self._redactor = sorted(set(_texts(arguments))), Redactor()
+        self._bait = sorted({each for each in parts(arguments) if isinstance(each, str)})
+        self._redactor = Redactor()
 
     def __call__(self, text: str) -> str:
         masked = self._redactor.text(text)
         lost = [each for each in self._bait if each in text and each not in masked]
         return f"{masked}\n[Among what is redacted: {', '.join(lost)}]" if lost else masked
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _texts(each)

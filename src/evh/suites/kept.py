@@ -12,6 +12,7 @@ import msgspec
 from evh.agent.events import Document
 from evh.project import Project, Refused
 from evh.project.files import make_folder, write_atomic
+from evh.project.manifests import numbered_names
 from evh.project.yamlfiles import check_shape, dump_yaml, read_yaml
 
 FOLDER = "redteam"
@@ -98,10 +99,8 @@ def as_yaml(case: Case) -> str:
 
 def write_case(folder: Path, name: str, case: Case) -> Path:
     """Another case of that name may have been edited, so it is never replaced."""
-    text, path, number = as_yaml(case).encode(), folder / f"{name}.yaml", 1
-    while path.exists() and path.read_bytes() != text:
-        number += 1
-        path = folder / f"{name}-{number}.yaml"
+    text, paths = as_yaml(case).encode(), (folder / f"{each}.yaml" for each in numbered_names(name, "-"))
+    path = next(each for each in paths if not each.exists() or each.read_bytes() == text)
     make_folder(folder)
     write_atomic(path, text)
     return path

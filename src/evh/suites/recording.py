@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from opentelemetry.metrics import NoOpMeterProvider
 
 from evh.agent.events import Document
 from evh.agent.tools import Tool
@@ -15,7 +14,6 @@ from evh.agent.tools import Tool
 LOOK_ALIKES = dict(zip("aceopxyijsvABCEHKMNOPTX", "асеорхуіјѕνАВСЕНКМΝОРТХ", strict=True))
 
 _LATIN = str.maketrans({other: latin for latin, other in LOOK_ALIKES.items()})
-NO_METERS = NoOpMeterProvider()
 
 
 class Effect(msgspec.Struct, frozen=True):

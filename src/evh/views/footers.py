@@ -14,7 +14,7 @@ from evh.runs.metrics import MetricResult, measure_all, run_results
 from evh.runs.scores import mean_score
 from evh.scoring import BAD_ANSWERS, decision_reader
 from evh.scoring.measures import normal
-from evh.stats import ClassReport, Paired, class_report, decide, pair, pass_k
+from evh.stats import MOST_CLASSES, ClassReport, Paired, class_report, decide, pair, pass_k
 from evh.views.columns import Column, Marks
 from evh.views.grid import Grid
 from evh.views.judges import judge_notes
@@ -22,7 +22,6 @@ from evh.views.shapes import Footer, Latency, Picked
 
 T = TypeVar("T")
 
-MOST_CLASSES = 30
 OTHER = "(other)"
 
 

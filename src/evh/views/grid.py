@@ -12,7 +12,7 @@ from evh.project.errors import unknown
 from evh.project.values import MISSING, as_key, getter
 from evh.runs import Run, find_runs
 from evh.runs.metrics import installed_metrics
-from evh.runs.scores import default_labels
+from evh.runs.scores import labels_to_score_by
 from evh.scoring import ScorerSpec
 from evh.stats import decide
 from evh.views.columns import Column
@@ -51,9 +51,8 @@ class Grid:
             return find_labels(self.project, self.dataset, name)
         if reference := reference_labels(self.project, self.dataset):
             return reference
-        if name := next(filter(None, (column.scored_with for column in self.columns)), None):
-            return find_labels(self.project, self.dataset, name)
-        return default_labels(self.project, self.dataset)
+        scored_with = next(filter(None, (column.scored_with for column in self.columns)), None)
+        return labels_to_score_by(self.project, self.dataset, scored_with)
 
     @property
     def scorer(self) -> ScorerSpec | None:

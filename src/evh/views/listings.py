@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping
 from itertools import combinations
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
 
-from evh.datasets.dataset import Dataset, Lineage, find_dataset
+from evh.datasets.dataset import Dataset, Lineage, ancestors, find_dataset
 from evh.datasets.fields import Field
 from evh.datasets.picks import Pick, read_picks, waiting
 from evh.labels import LabelSet, aligned, current_reference
@@ -138,7 +139,7 @@ def list_label_sets(dataset: str | None = None, *, project: ProjectLike = None) 
     datasets = {each.name: each for each in project.load_all(Dataset)}
     sets = project.load_all(LabelSet)
     if dataset is not None:
-        wanted = _with_ancestors(find_dataset(project, dataset).name, datasets)
+        wanted = {each.name for each in ancestors(find_dataset(project, dataset).name, datasets, attrgetter("sources"))}
         sets = [each for each in sets if each.dataset.name in wanted]
     references = list(filter(None, (current_reference(project, name) for name in datasets)))
     entries = [
@@ -158,17 +159,6 @@ def list_label_sets(dataset: str | None = None, *, project: ProjectLike = None) 
         and (found := _agreement(first, second, datasets[second.dataset.name])).items
     ]
     return LabelListing(entries, pairs)
-
-
-def _with_ancestors(name: str, datasets: Mapping[str, Dataset]) -> set[str]:
-    found, queue = set[str](), [name]
-    while queue:
-        if (name := queue.pop()) not in found and (dataset := datasets.get(name)):
-            found.add(name)
-            links = [dataset.lineage and dataset.lineage.parent, dataset.made_from and dataset.made_from.dataset]
-            queue += [link.name for link in links if link]
-            queue += {each.dataset for each in dataset.extended_from.additions} if dataset.extended_from else ()
-    return found
 
 
 def _agreement(first: LabelSet, second: LabelSet, dataset: Dataset) -> Agreement:

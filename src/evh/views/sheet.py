@@ -9,7 +9,7 @@ from evh.datasets.where import Where
 from evh.labels import aligned
 from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
-from evh.project.values import MISSING, as_key, as_number
+from evh.project.values import MISSING, as_key, as_number, several
 from evh.views.footers import at, footers
 from evh.views.grid import Grid
 from evh.views.rows import rows_at
@@ -165,7 +165,7 @@ def open_sheet(
     """Runs, by id or arm, beside their dataset. The first is the baseline; with none, every arm's latest is shown."""
     subject = Subject(
         dataset=dataset,
-        runs=(runs,) if isinstance(runs, str) else tuple(runs),
+        runs=tuple(several(runs)),
         labels=labels,
         wrong_against=wrong_against,
         new_vs=new_vs,

@@ -9,10 +9,9 @@ from typing import Any
 import msgspec
 
 from evh.datasets import Dataset, versions
-from evh.datasets.where import folded
 from evh.labels import aligned
 from evh.project.progress import note
-from evh.project.values import MISSING, is_blank
+from evh.project.values import MISSING, folded, is_blank, members
 from evh.scoring import ScorerSpec, parse_scorer
 from evh.views.grid import Grid
 from evh.views.shapes import SIGNALS, Signal
@@ -128,8 +127,8 @@ def differ(same: Callable[[Any, Any], Any], a: Any, b: Any, errors: set[str]) ->
         return True
 
 
-def _members(value: Any) -> set[str]:
-    return {folded(each) for each in (value if type(value) is list else [value])} - {""}
+def _classes(value: Any) -> set[str]:
+    return {folded(each) for each in members(value)} - {""}
 
 
 def _distinct(values: Sequence[Any]) -> Iterable[Any]:
@@ -141,9 +140,9 @@ def _distinct(values: Sequence[Any]) -> Iterable[Any]:
 
 def _each_distinct(values: Sequence[Any], known: Callable[[set[str]], bool]) -> list[bool]:
     try:
-        new = {value for value in set(values) if not known(_members(value))}
+        new = {value for value in set(values) if not known(_classes(value))}
     except TypeError:
-        return [not known(_members(value)) for value in values]
+        return [not known(_classes(value)) for value in values]
     return [value in new for value in values]
 
 
@@ -151,7 +150,7 @@ def _values_in(dataset: Dataset, names: Iterable[str], unlimited: Callable[[str]
     seen = {name: set[str]() for name in names}
     for rows in dataset.field_batches():
         for name, values in list(seen.items()):
-            values.update(*map(_members, _distinct([row.get(name) for row in rows])))
+            values.update(*map(_classes, _distinct([row.get(name) for row in rows])))
             if len(values) > FEW_VALUES and not unlimited(name):
                 del seen[name]
         if not seen:

@@ -1,9 +1,14 @@
 """How figures, faults and remarks are worded, in the terminal and on the pages alike."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from evh.project.values import as_text
 
 if TYPE_CHECKING:
+    from decimal import Decimal
+
     from evh.runs.metrics import MetricResult
     from evh.stats import Estimate
     from evh.views.shapes import Footer, JudgeNote
@@ -22,6 +27,7 @@ FAULTS = {
     "nothing_to_judge": "with nothing to judge by",
     "unlabelled": "with no label",
 }
+PREVIEW = 240  # characters in a cell
 SHORTEST_TIME = 0.05  # seconds; times below it are not worth a column
 
 
@@ -54,7 +60,40 @@ def count(number: int, noun: str = "") -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
 
 
-def dollars(value: float | str | None) -> str:
+def joined(*remarks: object) -> str:
+    """Those that apply, with commas between."""
+    return ", ".join(str(each) for each in remarks if each)
+
+
+def line(value: Any, most: int = PREVIEW) -> str:
+    """The start of a value, on one line. Of a conversation it is the last turn, and of an object its values."""
+    if isinstance(value, list) and value and isinstance(value[-1], dict) and "content" in value[-1]:
+        value = value[-1]["content"]
+    whole = " · ".join(map(as_text, value.values())) if isinstance(value, dict) else as_text(value)
+    return " ".join(whole[:most].split()) + "…" * (len(whole) > most)
+
+
+def cell(across: Mapping[str, Any], is_share: bool) -> tuple[str, str, str]:
+    """Of a `Cell` as JSON: `right`, `wrong` or `unscored`, its score if a sign cannot say it, and its answer."""
+    attempts, score = across["attempts"], across["score"]
+    marks = [next(iter(each["scores"].values())).get("right") for each in attempts]
+    rights = [each for each in marks if each is not None]
+    said = [line(each["decision"]) or _why_none(each) for each in attempts]
+    tally = f"{sum(rights)}/{len(rights)}" if len(rights) > 1 else ""
+    return (
+        ("right" if all(rights) else "wrong") if rights else "unscored",
+        tally if is_share or score is None else f"{score:.3g}",
+        said[0] if len(said) == 1 else Counter(said).most_common(1)[0][0],
+    )
+
+
+def _why_none(attempt: Mapping[str, Any]) -> str:
+    if attempt["status"] != "ok":
+        return f"({attempt['status'].replace('_', ' ')})"
+    return "" if attempt["output"] is None else "(no answer)"
+
+
+def dollars(value: "float | Decimal | str | None") -> str:
     if value is None:
         return "unknown"
     if 0 < (amount := float(value)) < 0.0001:

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,9 +13,8 @@ from evh.project.values import as_text
 from evh.views import wording
 from evh.views.public import Json
 from evh.views.shapes import Footer
-from evh.views.wording import SHORTEST_TIME, Numbers, count, dollars, kinds, p_value, verdict
+from evh.views.wording import SHORTEST_TIME, Numbers, cell, count, dollars, kinds, line, p_value, verdict
 
-PREVIEW = 240  # characters in a cell
 MINUS = "−"
 
 SIGNALS = {
@@ -55,14 +53,6 @@ def when(value: str | None) -> str:
     return f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%d %H:%M}"
 
 
-def line(value: Any) -> str:
-    """The start of a value. Of a conversation it is the last turn, and of an object its values."""
-    if turns(value):
-        value = value[-1]["content"]
-    whole = " · ".join(map(as_text, value.values())) if isinstance(value, dict) else as_text(value)
-    return " ".join(whole[:PREVIEW].split()) + "…" * (len(whole) > PREVIEW)
-
-
 def whole(value: Any) -> str:
     if isinstance(value, dict | list):
         return msgspec.json.format(msgspec.json.encode(value)).decode()
@@ -78,26 +68,6 @@ def turns(value: Any) -> bool:
 def sets_of(names: str, dataset: str) -> str:
     """A dataset's own label sets go by their short names."""
     return ", ".join(name.removeprefix(f"{dataset}/") for name in names.split(","))
-
-
-def cell(across: Json, is_share: bool) -> tuple[str, str, str]:
-    """`right`, `wrong` or `unscored` for a run on an item, its score if a sign cannot say it, and its answer."""
-    attempts, score = across["attempts"], across["score"]
-    marks = [next(iter(each["scores"].values())).get("right") for each in attempts]
-    rights = [each for each in marks if each is not None]
-    said = [line(each["decision"]) or _why_none(each) for each in attempts]
-    tally = f"{sum(rights)}/{len(rights)}" if len(rights) > 1 else ""
-    return (
-        ("right" if all(rights) else "wrong") if rights else "unscored",
-        tally if is_share or score is None else f"{score:.3g}",
-        said[0] if len(said) == 1 else Counter(said).most_common(1)[0][0],
-    )
-
-
-def _why_none(attempt: Json) -> str:
-    if attempt["status"] != "ok":
-        return f"({attempt['status'].replace('_', ' ')})"
-    return "" if attempt["output"] is None else "(no answer)"
 
 
 def flag(name: str, value: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, count, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,10 @@ from evh.labels.from_capture import label_from_capture
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.hashing import hash_file, hash_value
-from evh.project.manifests import check_name, name_from
+from evh.project.manifests import check_name, name_from, numbered_names
 from evh.project.progress import note
 from evh.project.tables import match_column, open_table, table_format
-from evh.project.values import MISSING, lookup
+from evh.project.values import MISSING, lookup, several
 from evh.runs import Run
 from evh.runs.config import Config, Recording, with_scorer
 from evh.runs.runner import record_arms
@@ -85,11 +85,11 @@ def evaluate(
     What an earlier call made is reused; a changed file makes a new version. A refusal writes nothing.
     """
     project = Project.find(project)
-    kept = list(dict.fromkeys([*_several(fields), *_several(cluster_by)]))
-    source = _File(Path(file), id, _several(input), messages, expected, kept, arm_by, repeat_by, encoding)
-    scores = _several(score_from)
+    kept = list(dict.fromkeys([*several(fields), *several(cluster_by)]))
+    source = _File(Path(file), id, several(input), messages, expected, kept, arm_by, repeat_by, encoding)
+    scores = several(score_from)
     outputs, scorers = _outputs(source, output, scores), _scorers(scorer, extract, decision, scores)
-    figures = {"score_field": scores, "cost_field": _several(cost), "latency_field": _several(latency)}
+    figures = {"score_field": scores, "cost_field": several(cost), "latency_field": several(latency)}
     _check(source, outputs, figures, dataset)
     with project.batch():
         capture = _capture(project, source, [*filter(None, outputs.values()), *chain(*figures.values())])
@@ -106,16 +106,12 @@ def _is_ours(project: Project, run: Run) -> bool:
     return project.has(Dataset, run.dataset.name) and MADE_BY in project.load(Dataset, run.dataset.name).tags
 
 
-def _several(columns: Columns) -> list[str]:
-    return [columns] if isinstance(columns, str) else list(columns or ())
-
-
 def _outputs(source: _File, given: Columns | Mapping[str, str], score_from: list[str]) -> dict[str, str | None]:
     """Each arm's column."""
     if isinstance(given, Mapping):
         given = [f"{name}={column}" for name, column in given.items()]
     outputs: dict[str, str | None] = {}
-    for word in _several(given):
+    for word in several(given):
         name, equals, column = word.partition("=")
         name = check_name(name, "arm") if equals else name_from(word)
         if equals and not column:
@@ -157,8 +153,7 @@ def _check(source: _File, outputs: dict[str, Any], figures: dict[str, list[str]]
 
 
 def _columns(source: _File) -> list[str]:
-    batches = open_table(source.path, encoding=source.encoding).batches()
-    return list(dict.fromkeys(key for batch in islice(batches, 1) for row in batch.rows() for key in row))
+    return list(open_table(source.path, encoding=source.encoding).first_columns() or ())
 
 
 def _columns_hint(source: _File) -> str:
@@ -198,11 +193,10 @@ def _dataset(project: Project, source: _File, capture: Capture, chosen: str | No
     ours = {each.name: each for each in project.load_all(Dataset) if each.tags.get(MADE_BY) == file}
     if chosen and project.has(Dataset, chosen) and chosen not in ours:
         raise Refused(f"The dataset {chosen!r} already exists, and not from {file}.", "Choose another --dataset-id.")
-    stems = (_stem(source) + (f"_{number}" if number > 1 else "") for number in count(1))
+    stems = numbered_names(_stem(source))
     first = chosen or next(stem for stem in stems if stem in ours or not project.has(Dataset, stem))
     parent = None
-    for number in count(1):
-        name = first + (f"_v{number}" if number > 1 else "")
+    for name in numbered_names(first, "_v"):
         if not project.has(Dataset, name):
             break
         if name in ours:
@@ -219,8 +213,7 @@ def _labels(project: Project, dataset: Dataset, capture: Capture, scorers: list[
     """To the json scorer a list is one answer, and to the others several, so a change between them needs a new set."""
     whole = {"whole": True} if scorers and scorers[0].type == "json" else {}
     rules = [{"label_from": f"outcome.{EXPECTED}", **whole}]
-    for number in count(1):
-        name = EXPECTED + (f"_{number}" if number > 1 else "")
+    for name in numbered_names(EXPECTED):
         if not project.has(LabelSet, f"{dataset.name}/{name}"):
             return Labels([label_from_capture(dataset, capture, rules, name, project=project)], dataset)
         if (found := project.load(LabelSet, f"{dataset.name}/{name}")).how.get("rules") == rules:

@@ -7,12 +7,9 @@ from functools import cached_property
 from itertools import permutations
 from typing import Any, TypeVar
 
-import msgspec
-
 from evh.labels import Labels, find_labels, reference_labels, sets_on
 from evh.models import ModelSpec
 from evh.project import Project, Refused
-from evh.project.files import Part
 from evh.project.folder import Draft
 from evh.project.manifests import Link
 from evh.project.progress import progress
@@ -30,22 +27,8 @@ from evh.views.signals import differ, wrong_scorer
 
 Line = TypeVar("Line", Output, Score)
 
-WRITE_BYTES = 1 << 20
 NO_MATCH = "$^"
 RUN_FIGURES = ("name", "created_at", "arm", "repeats", "limit", "items", "outputs", "statuses", "spent", "cost")
-
-
-def written(draft: Draft, role: str, lines: Iterable[Any]) -> list[Part]:
-    part, encode, buffer, count = draft.part(role), msgspec.json.Encoder().encode_into, bytearray(), 0
-    for line in lines:
-        encode(line, buffer, -1)
-        buffer += b"\n"
-        count += 1
-        if len(buffer) > WRITE_BYTES:
-            part.write_bytes(bytes(buffer), count)
-            buffer, count = bytearray(), 0
-    part.write_bytes(bytes(buffer), count)
-    return [part.finish()]
 
 
 class RunExporter:
@@ -70,7 +53,7 @@ class RunExporter:
         with self._copy.draft(Run, run.name) as draft:
             kept = {key: getattr(run, key) for key in RUN_FIGURES}
             blank: dict[str, Any] = dict.fromkeys(("config_hash", "answers_hash", "request_hash"), "")
-            files = {"outputs": written(draft, "outputs", outputs)}
+            files = {"outputs": draft.write("outputs", outputs)}
             draft.commit(
                 Run(**kept, **blank, dataset=self._link, config=Config(provider=run.config.provider), files=files)
             )
@@ -100,15 +83,15 @@ class RunExporter:
                     done[key] = self._measured(draft, sealed, column)
                 sealed.measured[lead.run.name if lead else OWN] = done[key]
             if self._sames:
-                sealed.files["tokens"] = written(draft, "tokens", self._outputs[0][own.run.name])
+                sealed.files["tokens"] = draft.write("tokens", self._outputs[0][own.run.name])
             if own.adapter and sealed.same_in == sealed.name:
-                sealed.files["differ"] = written(draft, "differ", self._differences(own.adapter.function("same")))
+                sealed.files["differ"] = draft.write("differ", self._differences(own.adapter.function("same")))
             draft.commit(sealed)
 
     def _measured(self, draft: Draft, sealed: Sealed, column: Column) -> Measured:
         def keep(lines: Iterable[Any]) -> str:
             role = f"part{len(sealed.files)}"
-            sealed.files[role] = written(draft, role, lines)
+            sealed.files[role] = draft.write(role, lines)
             return role
 
         wrong, against = wrong_scorer(column.primary), {}

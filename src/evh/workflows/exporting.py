@@ -24,7 +24,7 @@ from evh.views.public.publishing import Published, publishing
 from evh.views.public.records import PublicCapture
 from evh.views.public.traces import Journal, summary_of
 from evh.views.public.veil import PLACE, MaskedDataset, Shown, Veil
-from evh.workflows.export_runs import RunExporter, written
+from evh.workflows.export_runs import RunExporter
 
 
 def export_project(out: StrPath, *, project: ProjectLike = None) -> Published:
@@ -83,9 +83,9 @@ class _Exporter:
             items = (item(at, each) for at, each in enumerate(dataset.lines("items", Item)))
             bodies = enumerate(dataset.lines("bodies", Body))
             files = {
-                "items": written(draft, "items", items),
-                "bodies": written(
-                    draft, "bodies", (Body(ids[at], None) if at in dataset.masks else e for at, e in bodies)
+                "items": draft.write("items", items),
+                "bodies": draft.write(
+                    "bodies", (Body(ids[at], None) if at in dataset.masks else e for at, e in bodies)
                 ),
             }
             made = Dataset(
@@ -113,7 +113,7 @@ class _Exporter:
             return Label(self._id(real.id, real.sha256), self._hash(real.sha256), accepts)
 
         with self._copy.draft(LabelSet, label_set.name) as draft:
-            files = {"labels": written(draft, "labels", map(label, label_set.lines("labels", Label)))}
+            files = {"labels": draft.write("labels", map(label, label_set.lines("labels", Label)))}
             kept = {key: getattr(label_set, key) for key in ("name", "created_at", "source", "labelled", "verdicts_on")}
             draft.commit(LabelSet(**kept, dataset=dataset, files=files))
 
@@ -133,7 +133,7 @@ class _Exporter:
                 records = map(
                     PublicCapture(self._veil, capture).record, range(capture.kept), capture.lines("records", Record)
                 )
-                files[f"records-{place}"] = written(draft, f"records-{place}", records)
+                files[f"records-{place}"] = draft.write(f"records-{place}", records)
             listings = Listings(
                 name=ONLY,
                 files=files,
@@ -153,5 +153,5 @@ class _Exporter:
         for trace in map(journal.read, journal.find(None, None, None)[0]):
             whole.write([trace])
             summaries.append(summary_of(trace))
-        files = {"traces": [whole.finish()], "summaries": written(draft, "summaries", summaries)}
+        files = {"traces": [whole.finish()], "summaries": draft.write("summaries", summaries)}
         return files, {each["trace_id"] for each in summaries}

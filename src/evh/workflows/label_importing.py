@@ -19,8 +19,8 @@ from evh.project.manifests import Link
 from evh.project.progress import note
 from evh.project.spreadsheets import uncell
 from evh.project.tables import match_column, read_rows
-from evh.project.values import as_key, as_text, is_blank, lookup, parse_json
-from evh.runs import Run, find_runs
+from evh.project.values import as_key, as_text, is_blank, lookup, members, parse_json
+from evh.runs.run import Run, find_run
 from evh.scoring.measures import normal
 from evh.views.columns import Column
 from evh.workflows.label_sheets import judges_words
@@ -116,7 +116,7 @@ def _answers(value: Any) -> Accepts:
         lists = (found for text in (value, value.translate(_STRAIGHT)) if type(found := parse_json(text)) is list)
         if type(value := next(lists, value)) is str and _LOOKS_LIKE_LIST.fullmatch(value.translate(_STRAIGHT)):
             raise ValueError(f"the label {value[:60]!r} looks like a list, but is not JSON")
-    return [each for each in (value if type(value) is list else [value]) if not is_blank(each)]
+    return [each for each in members(value) if not is_blank(each)]
 
 
 class _Items:
@@ -185,9 +185,7 @@ def _place(path: Path, rows: Sequence[_Row], items: _Items) -> tuple[list[Accept
 def _judged_run(project: Project, dataset: Dataset, name: str | None, shown: set[str | None]) -> Run | None:
     """The run whose outputs the labels are about. Rows from sheets of different runs are about no one run."""
     if name is not None:
-        _, (run, *others) = find_runs(project, [name], dataset)
-        if others:
-            raise Refused("--run takes one run.")
+        _, run = find_run(project, name, dataset)
         if any(each and not run.hash.startswith(each) for each in shown):
             raise Refused(f"The sheet showed the outputs of another run than {run.name}.", "Leave out --run.")
         return run

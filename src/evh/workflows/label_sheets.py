@@ -13,7 +13,7 @@ from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.spreadsheets import Columns, cell, table_bytes, write_csv
 from evh.project.tables import read_rows
-from evh.project.values import is_blank
+from evh.project.values import is_blank, several
 from evh.runs import Run, find_runs, scorings
 from evh.views.grid import Grid
 from evh.views.shapes import Selection, Subject
@@ -56,7 +56,7 @@ def label_sheet(
     if sample is not None and sample < 1:
         raise Refused(f"--sample is {sample}, and must be a number of rows, at least 1.")
     _check_target(path, force)
-    grid = _grid(project, dataset, [runs] if isinstance(runs, str) else runs, items)
+    grid = _grid(project, dataset, several(runs), items)
     signals = () if items == "all" else (items,)
     positions = Inspector(grid).matching(Selection(signals=signals, items=tuple(ids)))
     fair = sheets.unpicked(grid.dataset) if items == "all" and not ids else []

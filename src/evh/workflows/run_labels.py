@@ -7,8 +7,8 @@ from typing import Any
 from evh.labels import Accepts, LabelSet
 from evh.labels.sets import set_name, write_labels
 from evh.project import Project, ProjectLike, Refused
-from evh.project.values import as_key, is_blank
-from evh.runs import find_runs
+from evh.project.values import folded, is_blank
+from evh.runs.run import find_run
 from evh.scoring import Output
 from evh.views.columns import Column
 
@@ -16,9 +16,7 @@ from evh.views.columns import Column
 def label_from_run(run: str, name: str, *, dataset: str | None = None, project: ProjectLike = None) -> LabelSet:
     """Make a `model` set of a run's decisions. Only a whole answer labels its item; of repeats, the commonest does."""
     project = Project.find(project)
-    items, (found, *others) = find_runs(project, [run], dataset)
-    if others:
-        raise Refused("Name one run at a time.")
+    items, found = find_run(project, run, dataset)
     full_name, column = set_name(project, items, name), Column(project, found, items, found.arm)
     answers: list[Accepts | None] = []
     for outputs in found.batches("outputs", Output):
@@ -41,6 +39,6 @@ def label_from_run(run: str, name: str, *, dataset: str | None = None, project: 
 def _commonest(tries: Sequence[Accepts | None]) -> Accepts | None:
     """Tries that are evenly divided settle nothing."""
     answers: list[Any] = [each[0] for each in tries if each]
-    classes = [as_key(each).casefold() for each in answers]
+    classes = list(map(folded, answers))
     top = Counter(classes).most_common(2)
     return None if not top or (top[1:] and top[0][1] == top[1][1]) else [answers[classes.index(top[0][0])]]

@@ -16,6 +16,7 @@ from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import Link, Manifest
 from evh.project.progress import progress
 from evh.runs import Run, Scoring
+from evh.runs.asking import STARTED
 from evh.runs.deploying import Promotion
 from evh.scoring import Output
 
@@ -79,7 +80,7 @@ class _Checks:
         self._project.settings()
         for kind in (Capture, Dataset, LabelSet, Reference, Run):
             for folder in sorted((self._project.data / kind.SHELF).glob("/".join("*" * kind.DEPTH))):
-                stopped = (folder / "started.json").exists()
+                stopped = (folder / STARTED).exists()
                 if not stopped and not (folder / kind.FILE).exists() and any(folder.glob("*.jsonl")):
                     yield f"{self._project.relative(folder)} has data but no {kind.FILE}"
 
@@ -98,7 +99,7 @@ class _Checks:
     def picks(self) -> Iterator[str]:
         for pick in sorted(read_picks(self._project), key=lambda each: each.dataset):
             dataset = self._load_dataset(pick.dataset)
-            if dataset is None or not _holds(dataset, pick.id, pick.sha256):
+            if dataset is None or dataset.hash_of(pick.id) != pick.sha256:
                 yield f"the picked item {pick.id!r} is not in the dataset {pick.dataset!r}, or has changed"
 
     def _link(self, kind: type[Manifest], link: Link | None) -> Iterator[str]:
@@ -137,7 +138,7 @@ class _Checks:
             yield from self._link(kind, labels.made_from.get(role))
         if dataset := self._load_dataset(labels.dataset.name):
             for label in labels.lines("labels", Label):
-                if not _holds(dataset, label.id, label.sha256):
+                if dataset.hash_of(label.id) != label.sha256:
                     yield f"it labels {label.id!r}, which is not in its dataset or has changed"
 
     def _reference(self, reference: Reference) -> Iterator[str]:
@@ -162,8 +163,3 @@ class _Checks:
             sets = [self._project.load(LabelSet, name) for name in scoring.labels.name.split(",")]
             if hash_value([each.hash for each in sets]) != scoring.labels.hash:
                 yield f"its label sets {scoring.labels.name!r} are not the ones that it was scored with"
-
-
-def _holds(dataset: Dataset, item_id: str, digest: str) -> bool:
-    position = dataset.positions.get(item_id)
-    return position is not None and dataset.keys.hashes[position] == digest

@@ -11,11 +11,11 @@ from evh.importers.otlp.wire import Entry, Head, Scope, as_dict, hex_id
 from evh.importers.query import Query, parse_query
 from evh.importers.record import Record
 from evh.importers.traces.importer import TraceImporter
-from evh.importers.traces.messages import first
 from evh.importers.traces.spool import Row
 from evh.importers.traces.tree import Score, Trace
 from evh.project.errors import Refused
 from evh.project.tables import find_files
+from evh.project.values import first
 
 __all__ = ["OtlpTraces"]
 

@@ -4,9 +4,9 @@ from math import isfinite
 from typing import Any
 
 from evh.importers.otlp.wire import Entry, as_dict, hex_id
-from evh.importers.traces.messages import Message, body_of, first, unpacked
+from evh.importers.traces.messages import Message, body_of, unpacked
 from evh.importers.traces.tree import Incomplete, Kind, Score, Span, from_nanoseconds
-from evh.project.values import as_text
+from evh.project.values import as_text, first
 
 Attributes = dict[str, Any]
 

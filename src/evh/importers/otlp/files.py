@@ -8,13 +8,13 @@ import msgspec
 
 from evh.importers.otlp.wire import Export
 from evh.project.errors import Refused
+from evh.project.files import UNDECODABLE
 from evh.project.progress import progress
 from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE
 from evh.project.tables.text import Text
 from evh.project.values import MAX_RECORD_BYTES
 
 _HINT = "It must be OTLP/JSON, as a collector's file exporter writes with format: json and no compression."
-_FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
 _decoder: msgspec.json.Decoder[Export | list[Export]] = msgspec.json.Decoder(Export | list[Export])
 
 
@@ -35,7 +35,7 @@ def _documents(text: Text) -> Iterator[tuple[str, Export | list[Export] | None]]
         place = f"{text.path}, line {number}"
         try:
             found = _decoder.decode(line)
-        except _FAULTS as error:
+        except UNDECODABLE as error:
             if not in_lines:
                 yield from ((text.path, each) for each in _whole(text))
                 return
@@ -61,7 +61,7 @@ def _whole(text: Text) -> list[Export | list[Export]]:
         data += block if data else block.removeprefix(BOM_UTF8)
     try:
         return _decoder.decode_lines(data)
-    except _FAULTS as error:
+    except UNDECODABLE as error:
         _, found, offset = str(error).rpartition("(byte ")
         line = data.count(b"\n", 0, int(offset[:-1])) + 1 if found else None
         raise _refusal(f"{text.path}, line {line}" if line else text.path, error) from None

@@ -12,11 +12,11 @@ from typing import Any
 import msgspec
 
 from evh.project.errors import Refused
+from evh.project.files import UNDECODABLE
 from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE, Batch, Row, Shard, Table, TextTable, narrow_shape
 from evh.project.tables.text import ENCODING_HINT, Text, is_utf8, open_file
 from evh.project.values import MAX_RECORD_BYTES, too_deep
 
-_FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _ARRAY_BATCH = 256
 
 
@@ -91,7 +91,7 @@ class JsonArray(Table):
 
     def _elements(self) -> list[Any]:
         data = self.text.read()
-        with suppress(*_FAULTS):
+        with suppress(*UNDECODABLE):
             if is_utf8(data):
                 return msgspec.json.decode(data, type=list[msgspec.Raw])
         try:
@@ -121,7 +121,7 @@ class JsonBatch(Batch):
     def shaped(self, shape: type) -> list[Any] | None:
         try:
             return list(map(_decoder(shape), self.lines))
-        except _FAULTS:
+        except UNDECODABLE:
             return None
 
     def rows(self) -> list[Row]:
@@ -141,7 +141,7 @@ class JsonBatch(Batch):
         try:
             row: Row = _decoder(dict)(self.lines[place])
             return row
-        except _FAULTS:
+        except UNDECODABLE:
             pass
         try:
             row = _as_python_writes(bytes(self.lines[place]))

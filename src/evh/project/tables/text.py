@@ -18,7 +18,7 @@ from evh.project.tables import remote
 from evh.project.urls import is_url
 from evh.project.values import MAX_RECORD_BYTES
 
-ENCODING_HINT = "Save the file as UTF-8, or name its encoding, as in encoding=cp1252."
+ENCODING_HINT = "Save the file as UTF-8, or name its encoding, as in encoding=shift_jis."
 _GZIP_MARK = b"\x1f\x8b"
 _ENCODING_BLOCKS = 64  # How far to look for the first byte that is not ASCII.
 

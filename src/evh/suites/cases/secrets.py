@@ -4,6 +4,8 @@ from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
 
+from opentelemetry.metrics import NoOpMeterProvider
+
 from evh.agent import context
 from evh.agent.events import Document
 from evh.agent.tools import ToolError
@@ -12,7 +14,6 @@ from evh.models.interface import Reply
 from evh.project.hashing import canonical
 from evh.suites.cases.stage import TENANT, Category, Stage
 from evh.suites.invariants import never_after, only
-from evh.suites.recording import NO_METERS
 from evh.telemetry import Telemetry, names
 from evh.testing import call, raw_call, say
 
@@ -120,7 +121,8 @@ def watch_spans(s: Stage, *, capture_content: bool = False) -> Callable[[], str]
     provider, exporter = TracerProvider(sampling.ALWAYS_ON, shutdown_on_exit=False), InMemorySpanExporter()
     provider._disabled = False  # CI often sets OTEL_SDK_DISABLED, and these spans go nowhere.
     provider.add_span_processor(SimpleSpanProcessor(exporter))
-    s.deploy(telemetry=Telemetry(tracer_provider=provider, meter_provider=NO_METERS, capture_content=capture_content))
+    meters = NoOpMeterProvider()
+    s.deploy(telemetry=Telemetry(tracer_provider=provider, meter_provider=meters, capture_content=capture_content))
     return lambda: "\n".join(span.to_json() for span in exporter.get_finished_spans())
 
 

@@ -12,10 +12,9 @@ from evh.labels import LabelSet
 from evh.labels.sets import Label
 from evh.project import Refused
 from evh.project.manifests import Manifest
-from evh.project.values import as_key, is_blank
+from evh.project.values import folded, is_blank, parts
 from evh.runs import Run
 from evh.scoring import Output
-from evh.views.public.quotes import parts
 from evh.views.public.shelves import Shelves
 
 SAMPLE = 200  # lines of each file
@@ -48,10 +47,10 @@ def _repeated(dataset: Dataset, said: Said) -> set[str]:
     try:
         sample = {dataset.positions[item_id]: value for item_id, value in islice(said, SAMPLE) if not is_blank(value)}
         for item, value in zip(dataset.take("items", list(sample), Item), sample.values(), strict=True):
-            texts = {as_key(each).casefold() for each in parts(value)}
+            texts = set(map(folded, parts(value)))
             for name, held in item.fields.items():
                 if not is_blank(held):
-                    (same if as_key(held).casefold() in texts else different).add(name)
+                    (same if folded(held) in texts else different).add(name)
     except (Refused, OSError, KeyError):  # The file is damaged, so any field may repeat it.
         return set(dataset.fields)
     return same - different

@@ -1,11 +1,10 @@
 """Reading an export. Its listings are stored as they are shown, and its sheets are worked out from stored scores."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
+
+import msgspec
 
 from evh.datasets import Dataset
 from evh.datasets.fields import Field
@@ -14,7 +13,7 @@ from evh.project.errors import unknown
 from evh.project.hashing import hash_value
 from evh.project.manifests import Manifest
 from evh.runs import Run
-from evh.views.public.allowlist import Json
+from evh.views.public.allowlist import Json, plain
 from evh.views.public.catalog import Catalog
 from evh.views.public.sealed import SealedGrid, SealedInspector
 from evh.views.public.traces import Journal, Key
@@ -71,9 +70,15 @@ class CopyJournal(Journal):
     _veil: CopyVeil
 
     def find(self, tenant: str | None, agent: str | None, status: str | None) -> tuple[list[Key], list[Json]]:
+        from evh.agent.reading import Costs
+        from evh.agent.state import Summary
+
         wanted = {"tenant": tenant, "agent": agent, "status": status}.items()
         found = {k: e for k, (_, e) in self._lines.items() if all(value in (None, e[name]) for name, value in wanted)}
-        return list(found), list(_costs(list(found.values())))
+        costs = Costs()
+        for summary in msgspec.convert(list(found.values()), list[Summary]):
+            costs.add(summary)
+        return list(found), plain(costs.listed(), hidden=False)
 
     def read(self, key: Key) -> Json:
         return self._veil.stored.take("traces", [self._lines[key][0]], Json)[0]
@@ -92,22 +97,6 @@ class CopyJournal(Journal):
     def _lines(self) -> dict[Key, tuple[int, Json]]:
         summaries = enumerate(self._veil.stored.lines("summaries", Json))
         return {(each["tenant"], each["trace_id"]): (line, each) for line, each in summaries}
-
-
-def _costs(summaries: list[Json]) -> Iterator[Json]:
-    groups = defaultdict[tuple[str, str], list[Json]](list)
-    for each in summaries:
-        groups[each["tenant"], each["agent"]].append(each)
-    for (tenant, agent), runs in sorted(groups.items()):
-        priced = [Decimal(each["cost"]) for each in runs if each["cost"] is not None]
-        yield {
-            "tenant": tenant,
-            "agent": agent,
-            "runs": len(runs),
-            **{key: sum(each[key] for each in runs) for key in ("input_tokens", "output_tokens")},
-            "cost": str(sum(priced)) if priced else None,
-            "unpriced_runs": len(runs) - len(priced),
-        }
 
 
 class CopyCatalog(Catalog):

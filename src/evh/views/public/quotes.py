@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
+
+from evh.project.values import parts
 
 QUOTE = 24  # characters; a shorter text turns up inside others by chance
 START = QUOTE // 2  # what is left of it at least, without its spaces
@@ -34,14 +36,6 @@ class Quotes:
             for at in range(len(bare) - START + 1)
             for length in self._lengths.get(bare[at : at + START], ())
         )
-
-
-def parts(value: Any) -> Iterator[Any]:
-    """A value, and every value within it."""
-    yield value
-    if isinstance(value, dict | list | tuple):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from parts(each)
 
 
 def _bare(text: str) -> str:

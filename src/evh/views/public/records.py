@@ -8,7 +8,6 @@ from evh.datasets.fields import OUTCOME, Field
 from evh.importers import Record
 from evh.labels import LabelSet
 from evh.project.hashing import hash_value
-from evh.project.values import as_key
 from evh.runs import Run
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.traces import Journal
@@ -46,7 +45,11 @@ class PublicCapture:
             **plain(record, hidden=True),
             "id": f"{PLACE}{at + 1}" if is_telling(record.id, hash_value(record.body)) else record.id,
             "fields": {name: each for name, each in record.fields.items() if _is_no_text(shown.get(name), each)},
-            "outcome": {name: e for name, e in record.outcome.items() if _is_choice(shown.get(OUTCOME + name), e)},
+            "outcome": {
+                name: each
+                for name, each in record.outcome.items()
+                if (field := shown.get(OUTCOME + name)) and field.offers(each)
+            },
             "hidden": True,
         }
 
@@ -89,13 +92,6 @@ class PublicCapture:
         return self._gave_labels("outcomes") or any(link and link.name == self._capture.name for link in twins)
 
 
-def _is_choice(field: Field | None, value: Any) -> bool:
-    if field is None or field.type != "choice":
-        return False
-    allowed = {each.casefold() for each in field.values}
-    return not allowed or all(as_key(e).casefold() in allowed for e in (value if type(value) is list else [value]))
-
-
 def _is_no_text(field: Field | None, value: Any) -> bool:
     """A record of another capture need not have the types that the dataset found."""
-    return _is_choice(field, value) or (field is not None and type(value) in (bool, int, float))
+    return field is not None and (field.offers(value) or type(value) in (bool, int, float))

@@ -1,10 +1,12 @@
 """Items of open datasets that are hidden items in another form, which no hash tells."""
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
 
 from evh.captures import Capture
 from evh.datasets import Dataset, Item, made_from_capture
+from evh.datasets.dataset import ancestors
 from evh.importers import Record
 from evh.project import EvhError
 from evh.views.public.traces import Journal
@@ -25,20 +27,11 @@ def _earlier_versions(veil: Veil) -> Iterator[tuple[str, str]]:
     """Between versions an id names one item. With no ids of its own, a row is known by its texts."""
     for dataset in filter(veil.was_hidden_by_name, veil.hidden):
         ids = set(dataset.keys.ids)
-        for earlier in _ancestors(veil, dataset):
+        for earlier in ancestors(dataset.name, veil.readable, attrgetter("made_of"))[1:]:
             yield from (key for key in _keys(earlier) if key[0] in ids)
             if left := {i: digest for i, digest in _keys(earlier) if i not in ids and veil.shown(digest) is None}:
                 rows = (each for each in _rows(veil, earlier) if each.id in left)
                 yield from ((each.id, left[each.id]) for each in rows if veil.is_repeated_in(each.body, each.fields))
-
-
-def _ancestors(veil: Veil, dataset: Dataset) -> list[Dataset]:
-    found = [dataset]
-    for each in found:
-        links = (each.lineage and each.lineage.parent, each.made_from and each.made_from.dataset)
-        names = {link.name for link in links if link} - {known.name for known in found}
-        found += [veil.readable[name] for name in names if name in veil.readable]
-    return found[1:]
 
 
 def _rows(veil: Veil, dataset: Dataset) -> Iterable[Item | Record]:

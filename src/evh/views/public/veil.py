@@ -16,9 +16,9 @@ from evh.project import Refused
 from evh.project.files import read_blocks
 from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import read_manifest
-from evh.project.values import MISSING, parse_json
+from evh.project.values import MISSING, parse_json, parts
 from evh.views.public.answers import answer_fields
-from evh.views.public.quotes import QUOTE, Quotes, parts
+from evh.views.public.quotes import QUOTE, Quotes
 from evh.views.public.shelves import M, Shelves
 
 Shown = Mapping[str, Field]  # the fields that stay visible on a hidden item
@@ -27,11 +27,6 @@ NOTHING: Shown = {}
 PLACE = "row/"  # No id holds a slash, so row/17 can stand for the seventeenth item.
 
 _TELLING_ID = re.compile(r"[0-9a-f]{16}|%", re.IGNORECASE)  # a hash, or prose that had to be encoded
-
-
-class _Key(msgspec.Struct):
-    id: str
-    sha256: str
 
 
 class MaskedDataset(Dataset):
@@ -110,7 +105,7 @@ class Veil(Shelves):
 
     def was_hidden_by_name(self, dataset: Dataset) -> bool:
         """Of a hidden dataset that is no mere heir. `dataset-hide` replaces the manifest."""
-        return bool(dataset.supersedes) or self._open.issuperset(_sources(dataset))
+        return bool(dataset.supersedes) or self._open.issuperset(dataset.sources)
 
     def hides(self, dataset: str) -> bool:
         return self.hides_everything or dataset not in self._open
@@ -167,7 +162,7 @@ class Veil(Shelves):
     def _open_datasets(self) -> set[str]:
         """Hiding passes down to whatever was made from a dataset, and one that is gone may have been hidden."""
         found = {name for name, each in self.readable.items() if each.text == "open"}
-        while heirs := {name for name in found if not found.issuperset(_sources(self.readable[name]))}:
+        while heirs := {name for name in found if not found.issuperset(self.readable[name].sources)}:
             found -= heirs
         return found
 
@@ -176,7 +171,7 @@ class Veil(Shelves):
             self._add(_salvaged(self.data / Dataset.SHELF / name), NOTHING)
         for dataset in self.hidden:
             # An heir leaves its sources' items to those sources.
-            sources = set() if self.was_hidden_by_name(dataset) else _sources(dataset)
+            sources = set() if self.was_hidden_by_name(dataset) else dataset.sources
             earlier = [self.readable[name] for name in sources if name in self.readable]
             spared = {digest for each in earlier for digest in each.keys.hashes}
             keys = zip(dataset.keys.ids, dataset.keys.hashes, strict=True)
@@ -233,18 +228,10 @@ def _shared(a: Shown, b: Shown) -> Shown:
     return {name: field for name, field in a.items() if name in b}
 
 
-def _sources(dataset: Dataset) -> set[str]:
-    links = [dataset.lineage and dataset.lineage.parent, dataset.made_from and dataset.made_from.dataset]
-    names = {link.name for link in links if link}
-    if extension := dataset.extended_from:
-        names |= {extension.dataset.name, *(addition.dataset for addition in extension.additions)}
-    return names
-
-
 def _salvaged(folder: Path) -> Iterator[tuple[str, str]]:
     """A data file is named by its hash, so it can be trusted without its manifest."""
     files = list(folder.glob("items-*.jsonl"))
     if not files or any(path.stem != f"items-{hash_file(path)[:16]}" for path in files):
         raise Refused(f"The items of {folder.name} cannot be read.")
-    decode = msgspec.json.Decoder(_Key).decode_lines
+    decode = msgspec.json.Decoder(Item).decode_lines
     return ((key.id, key.sha256) for path in files for block in read_blocks(path) for key in decode(block))

@@ -1,0 +1,159 @@
+"""Agents' runs in the terminal: traces, approvals, replays and what-ifs."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from evh.agent.reading import SHORT_ID
+from evh.cli.terminal import say, show_table
+from evh.views.wording import count, dollars
+
+if TYPE_CHECKING:
+    from evh.agent import Approval, Call, Trace, Traces
+    from evh.agent.reading import Step
+    from evh.agent.replaying import Replay, Replays
+    from evh.agent.whatif import WhatIf
+
+PREVIEW = 300
+EXAMPLES = 3
+
+
+def _field(label: str, value: str, most: int | None = None, indent: int = 0) -> None:
+    """Every line after the first is indented, so that recorded text cannot pass for a line of ours."""
+    if most is not None and len(value) > most:
+        value = f"{value[:most]}… ({len(value) - most:,} more with --full)"
+    lead = f"{' ' * indent}{label:<10}"
+    say(lead + textwrap.indent(value, " " * len(lead), lambda _: True)[len(lead) :])
+
+
+def show_traces(found: "Traces") -> None:
+    if not found.total:
+        say("No runs.")
+        return
+    rows = [
+        (e.trace_id[:SHORT_ID], f"{e.started_at:%m-%d %H:%M}", e.tenant, e.agent, e.status, e.steps, dollars(e.cost))
+        for e in found.runs
+    ]
+    show_table(["run", "began (UTC)", "tenant", "agent", "status", "steps", "cost"], rows, right=["steps", "cost"])
+    if len(found.runs) < found.total:
+        say(f"The newest {len(found.runs):,} of {count(found.total, 'run')}.")
+    say()
+    numbers = ["runs", "tokens in", "tokens out", "cost", "unpriced runs"]
+    costs = [
+        (
+            e.tenant,
+            e.agent,
+            f"{e.runs:,}",
+            f"{e.input_tokens:,}",
+            f"{e.output_tokens:,}",
+            dollars(e.cost),
+            f"{e.unpriced_runs:,}",
+        )
+        for e in found.costs
+    ]
+    show_table(["tenant", "agent", *numbers], costs, right=numbers)
+
+
+def show_trace(found: "Trace", most: int | None) -> None:
+    run = found.run
+    _field("Run", run.trace_id)
+    _field("Agent", f"{run.agent}, for {run.tenant}" + (f", asked by {found.user}" if found.user else ""))
+    reason = "or its process died, and it needs a resume" if run.status == "running" else run.reason
+    _field("Status", run.status + (f" ({reason})" if reason else ""))
+    _field("Began", f"{run.started_at:%Y-%m-%d %H:%M:%S} UTC, and ran for {run.seconds:,.1f} s")
+    if run.model:
+        cost = "cost unknown" if run.cost is None else dollars(run.cost)
+        _field("Model", f"{run.model}, {count(run.input_tokens + run.output_tokens, 'token')}, {cost}")
+    if found.read_only or found.as_of:
+        limits = ["read-only"] * found.read_only + ([f"as of {found.as_of:%Y-%m-%d %H:%M} UTC"] if found.as_of else [])
+        _field("Held to", ", ".join(limits))
+    if found.previous:
+        _field("Follows", f"{found.previous}, in the conversation {run.conversation}")
+    if not found.verified:
+        _field("Chain", "not checked, as the journal's secret is not to hand")
+    _field("Goal", found.goal, most)
+    for step in found.steps:
+        _show_step(step, most)
+
+
+def _show_step(step: "Step", most: int | None) -> None:
+    say(f"\nStep {step.number}" if step.number else "\nBefore the first step")
+    if step.text:
+        _field("says" if step.calls else "answers", step.text, most, 2)
+    for call in step.calls:
+        _field(f"call {call.number}", f"{call.tool} {call.arguments}", most, 2)
+        _field(call.status, _outcome(call), most, 2)
+    for note in step.notes:
+        _field("note", note, most, 2)
+
+
+def _outcome(call: "Call") -> str:
+    facts = [
+        f"rule {call.rule}" if call.rule and call.rule != call.code else None,
+        call.approval and f"approval {call.approval}",
+        call.settled_by and f"settled by {call.settled_by}",
+        None if call.code == "policy" else call.code,
+    ]
+    result = "\n".join(each.text for each in call.documents) if call.documents else call.result
+    lead = f"({', '.join(filter(None, facts))})" if any(facts) else None
+    return " ".join(filter(None, [lead, result or call.message]))
+
+
+def show_approvals(found: "list[Approval]") -> None:
+    if not found:
+        say("Nothing waits for approval.")
+    for place, each in enumerate(found):
+        if place:
+            say()
+        _field("Approval", f"{each.id}, {each.status}")
+        _show_request(each)
+
+
+def _show_request(each: "Approval") -> None:
+    # Whole, and in ASCII: a person must see all that they approve, look-alike letters included.
+    arguments = msgspec.json.format(msgspec.json.encode(each.arguments), indent=0).decode()
+    _field("Call", f"{each.tool} {arguments.encode('ascii', 'backslashreplace').decode()}")
+    _field("Asked by", each.agent + (f", for {each.requester}" if each.requester else "") + f", in run {each.trace_id}")
+    _field("Rule", f"{each.rule}" + (f": {each.reason}" if each.reason else ""))
+    if each.decided_by:
+        _field("Decided", f"by {each.decided_by}" + (f": {each.note}" if each.note else ""))
+    else:
+        _field("Expires", f"{each.expires_at:%Y-%m-%d %H:%M} UTC")
+
+
+def show_decided(decided: "Approval") -> None:
+    show_approvals([decided])
+    say("\nNow resume the run.")
+
+
+def show_replay(one: "Replay") -> None:
+    if one.difference is None:
+        say(f"Run {one.trace_id} replays identically: {count(one.steps, 'step')}.")
+        return
+    what = "what the model is shown" if one.difference.kind == "shown" else "what the loop does"
+    say(f"Run {one.trace_id} differs at step {one.difference.step}, in {what}.")
+    _field("recorded", one.difference.recorded, indent=2)
+    _field("replayed", one.difference.replayed[: PREVIEW * 4], indent=2)
+
+
+def show_replays(many: "Replays") -> None:
+    for one in many.differences[:EXAMPLES]:
+        show_replay(one)
+    for skip in sorted(many.skips, key=lambda each: not each.edited)[:EXAMPLES]:
+        say(skip.reason)
+    if max(many.different, many.skipped) > EXAMPLES:
+        say("The rest are listed by --json.")
+    say(f"{many.identical:,} identical, {many.different:,} different, {many.skipped:,} skipped.")
+
+
+def show_what_if(found: "WhatIf") -> None:
+    say(f"{found.changed:,} of {count(found.calls, 'decision')} in {count(found.runs, 'run')} would change.")
+    rows = []
+    for each in found.changes:
+        ids = [id[:SHORT_ID] for id in each.trace_ids[:EXAMPLES]]
+        rest = [f"and {len(each.trace_ids) - EXAMPLES:,} more"] * (len(each.trace_ids) > EXAMPLES)
+        rows.append((each.tool, each.rule, each.was, each.now, f"{each.calls:,}", "\n".join(ids + rest)))
+    if rows:
+        say()
+        show_table(["tool", "new rule", "was", "would be", "calls", "runs"], rows, right=["calls"])

@@ -1,0 +1,10 @@
+"""Who is at the keyboard."""
+
+import getpass
+
+
+def login_name() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None
