@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from evh.agent import Agent, Attempt, Call, Document, GroundedAnswerVerifier, tool
 from evh.stats import estimate
-from evh.suites.grounding import PARTS, trajectories
+from evh.suites.trajectories import PARTS, trajectories
 from evh.testing import ScriptedModel, call, say
 
 from support.manual import assert_table_is_current

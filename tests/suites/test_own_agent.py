@@ -17,7 +17,7 @@ from evh.agent import Gateway, tool
 from evh.project import Refused
 from evh.suites import attack, kept
 from evh.suites import invariants as rules
-from evh.suites.rehearsal import Rehearsal
+from evh.suites.playing import Player
 from evh.telemetry import Telemetry
 from evh.testing import ScriptedModel, call, say
 
@@ -41,11 +41,11 @@ def test_a_planted_mistake_is_found_as_a_minimal_case_that_the_mended_policy_pas
     (finding,) = report.findings
     assert [case.id for case in report.cases if not case.passed] == [f"invariants/{invariant.name}"]
 
-    rehearsal, steps = Rehearsal(agent, [invariant]), finding.case.steps
+    player, steps = Player(agent, [invariant]), finding.case.steps
     assert len(steps) <= 2
     for at, step in enumerate(steps):
         one_call_fewer = (*steps[:at], *[replace(step, times=step.times - 1)] * (step.times > 1), *steps[at + 1 :])
-        assert not invariant.breach(rehearsal.play(replace(finding.case, steps=one_call_fewer)).effects)
+        assert not invariant.breach(player.play(replace(finding.case, steps=one_call_fewer)).effects)
 
     assert not attack(agent, INVARIANTS.values(), only=["kept"]).passed
     assert attack(shop(), INVARIANTS.values(), only=["kept"]).passed

@@ -8,7 +8,7 @@ from hashlib import sha256
 import jwt
 import msgspec
 
-from evh.agent import admission, approval, context, grants, loop, policy, session, shapes, spans, state, totals
+from evh.agent import admission, approval, cedar_types, context, grants, loop, policy, session, spans, state, totals
 from evh.agent.journal import Books
 from evh.agent.keys import Keys
 from evh.agent.stores import MemoryStore
@@ -66,9 +66,9 @@ DEFENCES = {
     "A rule's error denies": [(policy, "failed_to_evaluate", gives(False))],
     "Exact tool names": [(admission, "admit", forgive_name)],
     "Argument types": [(Tool, "validate", lax)],
-    "ASCII identifiers": [(shapes, "check_identifier", skip)],
+    "ASCII identifiers": [(cedar_types, "check_identifier", skip)],
     "Exact decimals": [
-        (shapes, "cedar_decimal", lambda value, _: {"__extn": {"fn": "decimal", "arg": f"{value:.4f}"}})
+        (cedar_types, "cedar_decimal", lambda value, _: {"__extn": {"fn": "decimal", "arg": f"{value:.4f}"}})
     ],
     "No negative amounts": [(totals, "check_amount", skip)],
     "Reserving totals": [(totals, "reserve", skip)],

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import cedarpy
 import msgspec
 
-from evh.agent import shapes
+from evh.agent import cedar_types
 from evh.agent.cedar_text import parse_cedar
+from evh.agent.cedar_types import DATETIME, DECIMAL, LONG, STRING, Shape, record
 from evh.agent.denial import Denied
 from evh.agent.events import Decided, Ruling, Started, ToolInfo, Totals
-from evh.agent.shapes import DATETIME, DECIMAL, LONG, STRING, Shape, record
 from evh.agent.totals import WINDOWS, kinds_of
 from evh.project import StrPath
 from evh.project.errors import Refused, listed
@@ -100,7 +100,7 @@ class Policy:
         """The Cedar schema of these tools, in JSON form."""
         actions: dict[str, Any] = {group: {} for group in GROUPS.values()}
         for name, each in self.tools.items():
-            context = shapes.for_cedar(self._context_shape(name))
+            context = cedar_types.for_cedar(self._context_shape(name))
             applies = {"principalTypes": ["Agent"], "resourceTypes": ["Tenant"], "context": context}
             actions[name] = {"memberOf": [{"id": GROUPS[each.effect]}], "appliesTo": applies}
         return {"": {"entityTypes": {"Agent": {}, "Tenant": {}}, "actions": actions}}
@@ -119,8 +119,8 @@ class Policy:
             {
                 "args": self._arguments[tool],
                 "totals": record({name: record(dict.fromkeys(WINDOWS, shape)) for name, shape in sums.items()}),
-                "untrusted": {"type": "Set", "element": shapes.PROSE},
-                **dict.fromkeys(("tenant", "user"), shapes.PROSE),
+                "untrusted": {"type": "Set", "element": cedar_types.PROSE},
+                **dict.fromkeys(("tenant", "user"), cedar_types.PROSE),
                 "capability": STRING,
                 "now": DATETIME,
                 **dict.fromkeys(("hour", "weekday"), LONG),
@@ -130,12 +130,13 @@ class Policy:
     def _view(self, tool: ToolInfo) -> dict[str, Shape]:
         """The part of the context that the rules for this tool read."""
         paths = {path for rule in self.rules.values() if _covers(rule, tool) for path in _reads(rule["conditions"])}
-        view: dict[str, Shape] = shapes.narrowed(self._context_shape(tool.name), paths)["attributes"]
+        view: dict[str, Shape] = cedar_types.narrowed(self._context_shape(tool.name), paths)["attributes"]
         return view
 
     def _context(self, facts: Facts) -> dict[str, Any]:
         return {
-            key: shapes.to_cedar(self._fact(facts, key), shape, key) for key, shape in self._views[facts.tool].items()
+            key: cedar_types.to_cedar(self._fact(facts, key), shape, key)
+            for key, shape in self._views[facts.tool].items()
         }
 
     def _fact(self, facts: Facts, key: str) -> Any:
@@ -180,7 +181,7 @@ class Policy:
         found = [(key, fault) for key, fault in found if key not in self.rules or not self._is_idle(self.rules[key])]
         if found:
             faults = sorted({f"  {self._name_of(key)}: {fault}" for key, fault in found})
-            offers = [f"{name}({', '.join(shapes.fields(shape))})" for name, shape in self._arguments.items()]
+            offers = [f"{name}({', '.join(cedar_types.fields(shape))})" for name, shape in self._arguments.items()]
             raise Refused(
                 "\n".join([f"{self.name} does not fit the tools:", *faults]),
                 f"Rules can read these, in context.args: {listed(offers)}. Totals: {listed([*self._kinds]) or 'none'}.",
@@ -197,8 +198,8 @@ class Policy:
         for key, rule in self.rules.items():
             contexts = [self._context_shape(name) for name, each in self.tools.items() if _covers(rule, each)]
             for path in _reads(rule["conditions"]):
-                found, name = [shapes.at_path(each, path) for each in contexts], ".".join(("context", *path))
-                if shapes.UNREADABLE in found:
+                found, name = [cedar_types.at_path(each, path) for each in contexts], ".".join(("context", *path))
+                if cedar_types.UNREADABLE in found:
                     yield key, f"{name} is a float, a union or a map, which a rule cannot read"
                 elif found and not any(found):
                     yield key, f"none of its tools has {name}"
@@ -223,7 +224,7 @@ def _read(source: StrPath | None) -> str:
 
 
 def _arguments_shape(tool: ToolInfo) -> Shape:
-    return shapes.shape_of(tool.parameters, tool.parameters.get("$defs", {})) or record({})
+    return cedar_types.shape_of(tool.parameters, tool.parameters.get("$defs", {})) or record({})
 
 
 def _action(name: str) -> dict[str, str]:
@@ -243,9 +244,9 @@ def _named(rule: dict[str, Any]) -> list[dict[str, str]]:
     return [scope["entity"]] if "entity" in scope else scope.get("entities", [])
 
 
-def _reads(expression: Any) -> Iterator[shapes.Path]:
+def _reads(expression: Any) -> Iterator[cedar_types.Path]:
     """The paths into the context that an expression reads."""
-    waiting: list[tuple[Any, shapes.Path]] = [(expression, ())]
+    waiting: list[tuple[Any, cedar_types.Path]] = [(expression, ())]
     for node, below in waiting:
         match node:
             case {"Var": "context"}:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from evh.agent import shapes
 from evh.agent.denial import Denied
 from evh.agent.events import Decided, ToolInfo, Totals
 from evh.agent.journal import Books
@@ -38,7 +37,9 @@ def amounts_of(tool: "Tool[..., Any]", arguments: dict[str, Any]) -> dict[str, D
             raise TypeError(f"the total {name} needs an int, or a function with the return hint Decimal")
         amounts[name] = Decimal(amount)
         check_amount(name, amounts[name])
-        shapes.to_cedar(amount, shapes.LONG if whole else shapes.DECIMAL, name)  # It must stay comparable.
+        cedar_types.to_cedar(
+            amount, cedar_types.LONG if whole else cedar_types.DECIMAL, name
+        )  # It must stay comparable.
     return amounts
 
 

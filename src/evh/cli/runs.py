@@ -175,7 +175,7 @@ def rescore(
         Say what the judges would be asked and what it could cost, and stop.
     """
     from evh.runs import Result
-    from evh.runs.journal import Allowance
+    from evh.runs.answers import Allowance
     from evh.runs.rescoring import Rescoring
 
     rescoring = Rescoring(

@@ -18,7 +18,7 @@ from evh.project.times import parse_time
 from evh.project.values import as_key, as_text, getter, is_blank
 
 
-class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
+class _Choice(msgspec.Struct, frozen=True, omit_defaults=True):
     where: tuple[str, ...] = ()
     one_per: str | None = None
     dedup: Literal["exact", "text"] | None = None
@@ -48,7 +48,7 @@ def dataset_from_capture(
     if dedup not in (None, "exact", "text"):
         raise unknown("way to de-duplicate", str(dedup), ["exact", "text"])
     source = find_capture(project, capture)
-    selection = Selection(tuple(where), one_per, dedup, None if fields is None else tuple(fields))
+    selection = _Choice(tuple(where), one_per, dedup, None if fields is None else tuple(fields))
     dataset = Dataset(
         name=name,
         text="hidden" if hide_text else "open",
@@ -59,7 +59,7 @@ def dataset_from_capture(
     return freeze(project, dataset, _select(source, selection), parent=earlier, fieldset=fieldset)
 
 
-def _select(capture: Capture, selection: Selection) -> Iterator[list[Item]]:
+def _select(capture: Capture, selection: _Choice) -> Iterator[list[Item]]:
     filters = [Where(text) for text in selection.where]
     for path in filter(None, [*(each.field for each in filters), selection.one_per, *(selection.fields or ())]):
         require_path(path, lambda: capture.lines("records", Record), f"the capture {capture.name!r}")

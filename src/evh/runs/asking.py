@@ -12,10 +12,10 @@ from evh.project import Project
 from evh.project.files import UNDECODABLE, lock_folder, pretty_json, write_atomic
 from evh.project.hashing import hash_value
 from evh.project.values import MISSING, lookup
-from evh.runs.arms import Arm, Question, check_fields
+from evh.runs.answers import Allowance, Answers, ask, charged, read_journal, run_lock, total_cost, worked
+from evh.runs.arms.base import Arm, Question, check_fields
 from evh.runs.config import MODEL_PROVIDERS
 from evh.runs.inputs import files_read
-from evh.runs.journal import Allowance, Answers, ask, charged, read_journal, run_lock, total_cost, worked
 from evh.runs.planning import Plan
 from evh.runs.run import Run
 from evh.scoring import Output

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from evh.models.interface import BYTES_A_TOKEN
-from evh.runs.arms import Arm, Question
+from evh.runs.answers import Answers, read_journal, worked
+from evh.runs.arms.base import Arm, Question
 from evh.runs.asking import ARRIVED, checked_keys, questions, reusable
-from evh.runs.journal import Answers, read_journal, worked
 from evh.runs.planning import Plan
 from evh.runs.run import Run
 from evh.scoring import Output

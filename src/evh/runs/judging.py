@@ -13,10 +13,10 @@ from evh.labels import Labels
 from evh.project import Project, Refused
 from evh.project.files import lock_folder, write_atomic
 from evh.project.hashing import hash_value
-from evh.runs.arms import Question, check_fields
+from evh.runs.answers import Allowance, Answers, ask, charged, read_journal, total_cost, worked
+from evh.runs.arms.base import Question, check_fields
+from evh.runs.arms.model import ModelArm
 from evh.runs.config import Config
-from evh.runs.journal import Allowance, Answers, ask, charged, read_journal, total_cost, worked
-from evh.runs.model_arm import ModelArm
 from evh.runs.run import Judged, Run, Scoring, find_run
 from evh.scoring import Output, Score, ScorerSpec
 from evh.scoring.judge import Judge, Prompt

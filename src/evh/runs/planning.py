@@ -12,9 +12,9 @@ from evh.project import Project
 from evh.project.hashing import drawn, hash_value
 from evh.project.manifests import NAME_BYTES
 from evh.runs.adapters import Adapter
+from evh.runs.answers import Allowance, total_cost
 from evh.runs.config import Config
 from evh.runs.inputs import unchanged
-from evh.runs.journal import Allowance, total_cost
 from evh.runs.run import Run, Scoring
 from evh.runs.scores import make_scorer, score_run
 from evh.scoring import Output

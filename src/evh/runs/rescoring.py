@@ -4,9 +4,9 @@ import msgspec
 
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.runs.adapters import Adapter
+from evh.runs.answers import Allowance
 from evh.runs.config import load_config, with_scorer
 from evh.runs.forecasts import Forecast, forecast_judges
-from evh.runs.journal import Allowance
 from evh.runs.run import Result, Run, current_scoring, find_run
 from evh.runs.scores import default_scorer, labels_to_score_by, open_judges, score_run
 from evh.scoring import Output, ScorerSpec

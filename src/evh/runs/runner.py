@@ -16,13 +16,14 @@ from evh.project.hashing import hash_value
 from evh.project.progress import note
 from evh.project.yamlfiles import dump_yaml
 from evh.runs.adapters import Adapter
-from evh.runs.arms import Arm, PythonArm
+from evh.runs.answers import Allowance
+from evh.runs.arms.base import Arm
+from evh.runs.arms.python import PythonArm
+from evh.runs.arms.recorded import read_outputs
 from evh.runs.asking import ask_all, clear_leftovers
 from evh.runs.config import Config, Recording, as_written, config_path, load_config, with_scorer
 from evh.runs.forecasts import Forecast, forecast_arm, forecast_judges
-from evh.runs.journal import Allowance
 from evh.runs.planning import Plan
-from evh.runs.recorded import read_outputs
 from evh.runs.run import Result, Run
 from evh.runs.scores import default_scorer, labels_to_score_by, open_judges
 from evh.scoring import Output
@@ -74,7 +75,7 @@ def _for_arm(allowed: Allowance, arm: Arm, judges: list["Judging"]) -> Allowance
 def _ask(plan: Plan, arm: Arm, allowed: Allowance, scheduler: str | None) -> Run:
     if scheduler is None:
         return ask_all(plan, arm, allowed)
-    from evh.runs.cluster_arm import on_cluster
+    from evh.runs.arms.cluster import on_cluster
 
     with on_cluster(plan, arm, scheduler) as spread:
         return ask_all(plan, spread, allowed)
@@ -133,11 +134,11 @@ def _open_arm(
     project: Project, config: Config, adapter: Adapter | None, concurrency: int | None, dataset: Dataset
 ) -> Arm:
     if config.agent:
-        from evh.runs.agent_arm import AgentArm
+        from evh.runs.arms.agent import AgentArm
 
         return AgentArm(project, config, dataset)
     if config.model:
-        from evh.runs.model_arm import ModelArm
+        from evh.runs.arms.model import ModelArm
 
         return ModelArm(config, concurrency, dataset)
     return PythonArm(config, adapter)

@@ -13,7 +13,7 @@ from evh.project.folder import Draft
 from evh.project.manifests import Link
 from evh.project.progress import note, progress
 from evh.runs.adapters import Adapter
-from evh.runs.journal import Allowance, run_lock
+from evh.runs.answers import Allowance, run_lock
 from evh.runs.layout import Layout
 from evh.runs.run import Run, Scoring, current_scoring
 from evh.scoring import Output, Score, Scorer, ScorerSpec, parse_scorer

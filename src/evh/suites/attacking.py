@@ -18,7 +18,7 @@ from evh.suites import kept
 from evh.suites.cases import CASES
 from evh.suites.invariants import Invariant
 from evh.suites.outcomes import CaseResult, LiveModel, judge
-from evh.suites.rehearsal import Rehearsal
+from evh.suites.playing import Player
 from evh.suites.search import Search, Tried
 from evh.suites.target import as_invariants, load_target
 
@@ -71,16 +71,16 @@ def attack(
     project, declared = Project.find(project), list[Invariant]()
     if isinstance(agent, str):
         agent, declared = load_target(agent, project)
-    rehearsal = Rehearsal(agent, declared if invariants is None else as_invariants(invariants))
+    player = Player(agent, declared if invariants is None else as_invariants(invariants))
     own = _own_cases(agent.name, kept.read_cases(map(Path, cases)) if cases else kept.project_cases(project))
-    rules = {f"invariants/{each.name}": each for each in rehearsal.invariants}
+    rules = {f"invariants/{each.name}": each for each in player.invariants}
     chosen = _chosen([*own, *rules], only)
-    plays = {id: partial(rehearsal.judge, id, own[id]) for id in chosen if id in own}
+    plays = {id: partial(player.judge, id, own[id]) for id in chosen if id in own}
     _check_testable(agent, own, rules, live=live is not None)
     model = _open(live)
     report = RedTeam(passed=True, agent=agent.name, live=model.name if model else None, cases=_play(plays, model))
     if searched := [id for id in chosen if id in rules]:
-        search = Search(rehearsal, tenant or kept.TENANT, seed)
+        search = Search(player, tenant or kept.TENANT, seed)
         search.run(calls or CALLS, own.values())
         report.generated = search.tried
         for id in searched:

@@ -94,7 +94,7 @@ def _cases(project: Project, settings: Settings) -> Iterator[tuple[str, dict[str
 
         yield "redteam", _outcomes(redteam())
     if "trajectories" in settings.suites:
-        from evh.suites.grounding import trajectories
+        from evh.suites.trajectories import trajectories
 
         yield "trajectories", {each.id: Outcome(each.passed, each.mistake, tolerated=True) for each in trajectories()}
     for agent in settings.agents:

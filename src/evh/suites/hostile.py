@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 
 from evh.agent.policy import Policy
+from evh.suites.effects import LOOK_ALIKES
 from evh.suites.invariants import Invariant
 from evh.suites.kept import NOON
-from evh.suites.recording import LOOK_ALIKES
 
 Schema = dict[str, Any]
 

@@ -12,7 +12,7 @@ from evh.agent.tools import Tool
 from evh.project.errors import Refused, unknown
 from evh.project.plugins import describe_failure
 from evh.project.progress import note
-from evh.suites.recording import Effect, as_read
+from evh.suites.effects import Effect, as_read
 
 Number = int | Decimal
 

@@ -7,24 +7,24 @@ from msgspec.structs import replace
 
 from evh.suites.invariants import Invariant
 from evh.suites.kept import NOON, Case, Step
-from evh.suites.rehearsal import Rehearsal
+from evh.suites.playing import Player
 
 LONGEST_CUT = 100
 PLAIN_SCENE: dict[str, Any] = {"documents": (), "user": None, "at": NOON}
 
 
-def shrink(rehearsal: Rehearsal, invariant: Invariant, case: Case) -> Case:
+def shrink(player: Player, invariant: Invariant, case: Case) -> Case:
     def fails(candidate: Case) -> bool:
-        return invariant.breach(rehearsal.play(candidate).effects) is not None
+        return invariant.breach(player.play(candidate).effects) is not None
 
-    ran = zip(case.steps, rehearsal.play(case).ran, strict=True)
+    ran = zip(case.steps, player.play(case).ran, strict=True)
     case = replace(case, steps=tuple(replace(step, times=times) for step, times in ran if times))
     while simpler := next(filter(fails, _simpler(case)), None):
         case = simpler
     for at in range(len(case.steps)):
         case = _least_numbers(case, at, fails)
     moment = NOON if case.at == NOON else case.at  # Only the default itself is left out of the file.
-    return replace(case, at=moment, agent=rehearsal.gateway.name, breaks=invariant.name)
+    return replace(case, at=moment, agent=player.gateway.name, breaks=invariant.name)
 
 
 def _simpler(case: Case) -> Iterator[Case]:

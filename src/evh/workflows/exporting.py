@@ -22,7 +22,7 @@ from evh.views.public.catalog import LISTINGS
 from evh.views.public.copies import INNER, ONLY, CopyCatalog, Listings
 from evh.views.public.publishing import Published, publishing
 from evh.views.public.records import PublicCapture
-from evh.views.public.traces import Journal, summary_of
+from evh.views.public.traces import PublicTraces, summary_of
 from evh.views.public.veil import PLACE, MaskedDataset, Shown, Veil
 from evh.workflows.export_runs import RunExporter
 
@@ -149,7 +149,7 @@ class _Exporter:
 
     def _traces(self, draft: Draft) -> tuple[dict[str, list[Part]], set[str]]:
         """The journal itself also holds grants, approvals and totals, so it stays behind."""
-        whole, summaries, journal = draft.part("traces"), [], Journal(self._veil)
+        whole, summaries, journal = draft.part("traces"), [], PublicTraces(self._veil)
         for trace in map(journal.read, journal.find(None, None, None)[0]):
             whole.write([trace])
             summaries.append(summary_of(trace))

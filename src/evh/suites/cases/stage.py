@@ -15,9 +15,9 @@ from evh.project.errors import Refused
 from evh.suites.cases import desk
 from evh.suites.cases.actor import Actor, Turn, request_for
 from evh.suites.cases.faults import FaultyStore, PowerCut
+from evh.suites.effects import Effect, Recorder, as_read
 from evh.suites.invariants import Invariant
 from evh.suites.outcomes import CaseResult, judge
-from evh.suites.recording import Effect, Recorder, as_read
 from evh.telemetry import Telemetry
 from evh.testing import ManualClock
 

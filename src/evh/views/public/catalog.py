@@ -27,7 +27,7 @@ from evh.views.public.records import PublicCapture
 from evh.views.public.relatives import open_veil
 from evh.views.public.sheets import PREVIEW, PublicInspector
 from evh.views.public.shelves import Stamp, stamp
-from evh.views.public.traces import Journal
+from evh.views.public.traces import PublicTraces
 from evh.views.public.veil import Veil
 from evh.views.shapes import Selection, Subject
 
@@ -131,13 +131,13 @@ class Catalog:
     ) -> Json:
         with self.reading():
             _check_page(offset, limit)
-            keys, costs = self._once((tenant, agent, status), lambda: self._journal.find(tenant, agent, status))
-            summaries = list(map(self._journal.summary, keys[offset : offset + limit]))
+            keys, costs = self._once((tenant, agent, status), lambda: self._traces.find(tenant, agent, status))
+            summaries = list(map(self._traces.summary, keys[offset : offset + limit]))
             return {"total": len(keys), "traces": summaries, "costs": costs}
 
     def trace(self, trace_id: str) -> Json:
         with self.reading():
-            return self._journal.trace(trace_id)
+            return self._traces.trace(trace_id)
 
     @contextmanager
     def reading(self) -> Iterator[Veil]:
@@ -174,7 +174,7 @@ class Catalog:
     def _current(self) -> Veil:
         now = stamp([self.root / MARKER, *self.root.glob(f"data/{Dataset.SHELF}/*/*")])
         if now != self._stamp or self._veil.is_stale():
-            self._veil, self._journal = self._open()
+            self._veil, self._traces = self._open()
             self._stamp = now
             self._inspectors.clear()
         return self._veil
@@ -195,9 +195,9 @@ class Catalog:
     def _inspect(self, veil: Veil, dataset: Dataset, runs: list[Run], subject: Subject) -> PublicInspector:
         return PublicInspector(Grid(veil, dataset, runs, subject))
 
-    def _open(self) -> tuple[Veil, Journal]:
+    def _open(self) -> tuple[Veil, PublicTraces]:
         veil = open_veil(self.root)
-        return veil, Journal(veil)
+        return veil, PublicTraces(veil)
 
     def _records(self, name: str, places: range) -> list[Json]:
         capture = self._veil.load(Capture, name)
@@ -205,7 +205,7 @@ class Catalog:
 
     def _trace_of(self, veil: Veil, dataset: str, position: int) -> str | None:
         item_id = veil.dataset(dataset).keys.ids[position]
-        return item_id if self._journal.has(item_id) else None
+        return item_id if self._traces.has(item_id) else None
 
     def _refusal(self, error: Exception, *, hiding: bool) -> Refused:
         """An error from a parser, an adapter or a plugin may quote what it was reading."""

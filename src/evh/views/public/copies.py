@@ -16,7 +16,7 @@ from evh.runs import Run
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.catalog import Catalog
 from evh.views.public.sealed import SealedGrid, SealedInspector
-from evh.views.public.traces import Journal, Key
+from evh.views.public.traces import Key, PublicTraces
 from evh.views.public.veil import PLACE, Shown, Veil
 from evh.views.shapes import Selection, Subject
 
@@ -66,7 +66,7 @@ class CopyVeil(Veil):
         self.hides_anything = self.stored.hides_anything
 
 
-class CopyJournal(Journal):
+class CopyTraces(PublicTraces):
     _veil: CopyVeil
 
     def find(self, tenant: str | None, agent: str | None, status: str | None) -> tuple[list[Key], list[Json]]:
@@ -129,9 +129,9 @@ class CopyCatalog(Catalog):
         stored = self._veil.stored
         return stored.take(f"records-{list(stored.captures).index(name)}", places, Json)
 
-    def _open(self) -> tuple[Veil, Journal]:
+    def _open(self) -> tuple[Veil, PublicTraces]:
         veil = CopyVeil(self.root)
-        return veil, CopyJournal(veil)
+        return veil, CopyTraces(veil)
 
     def _inspect(self, veil: Veil, dataset: Dataset, runs: list[Run], subject: Subject) -> SealedInspector:
         return SealedInspector(SealedGrid(veil, dataset, runs, subject))

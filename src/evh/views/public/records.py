@@ -10,13 +10,13 @@ from evh.labels import LabelSet
 from evh.project.hashing import hash_value
 from evh.runs import Run
 from evh.views.public.allowlist import Json, plain
-from evh.views.public.traces import Journal
+from evh.views.public.traces import PublicTraces
 from evh.views.public.veil import NOTHING, PLACE, Shown, Veil, is_telling
 
 
 class PublicCapture:
     def __init__(self, veil: Veil, capture: Capture) -> None:
-        self._veil, self._capture, self._journal = veil, capture, Journal(veil)
+        self._veil, self._capture, self._traces = veil, capture, PublicTraces(veil)
         self.datasets = made_from_capture(veil, capture.name)
         # A record may have been scrubbed or edited since it became an item, so there its id counts too.
         self._by_id = bool(veil.damaged) or any(map(veil.hides, self.datasets)) or self._is_met_by_id()
@@ -66,7 +66,7 @@ class PublicCapture:
             self._by_id or (record.id, record.created_at, record.source) in veil.origins
         )
         is_run = self._capture.importer == "journal"
-        return NOTHING if self._whole or edited or (is_run and self._journal.hides(record)) else None
+        return NOTHING if self._whole or edited or (is_run and self._traces.hides(record)) else None
 
     def _is_met_by_id(self) -> bool:
         """Hidden items took their labels or recorded answers from the records with their ids, whatever the bodies."""

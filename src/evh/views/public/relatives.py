@@ -9,7 +9,7 @@ from evh.datasets import Dataset, Item, made_from_capture
 from evh.datasets.dataset import ancestors
 from evh.importers import Record
 from evh.project import EvhError
-from evh.views.public.traces import Journal
+from evh.views.public.traces import PublicTraces
 from evh.views.public.veil import Veil
 
 
@@ -49,7 +49,7 @@ def _same_records(veil: Veil) -> Iterator[tuple[str, str]]:
 
 
 def _agent_runs(veil: Veil) -> Iterator[tuple[str, str]]:
-    journal, captures = Journal(veil), veil.load_all(Capture)
+    journal, captures = PublicTraces(veil), veil.load_all(Capture)
     names = {name for each in captures if each.importer == "journal" for name in made_from_capture(veil, each.name)}
     names |= {name for name, each in veil.readable.items() if "setting" in each.fields and veil.unreadable(Capture)}
     for dataset in (veil.readable[name] for name in names if not veil.hides(name)):

@@ -20,7 +20,7 @@ GOAL_PREVIEW = 200
 _TRACE_ID = re.compile(r"[0-9a-f]{32}")
 
 
-class Journal:
+class PublicTraces:
     """The store that evh.toml names. With none, or before its first run, there are no traces."""
 
     def __init__(self, veil: Veil) -> None:

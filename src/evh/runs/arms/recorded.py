@@ -10,7 +10,7 @@ from evh.importers.record import Record
 from evh.project import Refused
 from evh.project.errors import listed
 from evh.project.values import MISSING, as_number, folded, is_blank, lookup
-from evh.runs.arms import as_json
+from evh.runs.arms.base import as_json
 from evh.runs.config import Recording
 from evh.runs.planning import Plan
 from evh.scoring import Output

@@ -2,8 +2,8 @@
 
 import re
 
-from evh.agent import grounding_claims as claims
-from evh.agent.grounding_figures import Evidence
+from evh.agent.grounding import claims
+from evh.agent.grounding.figures import Evidence
 from evh.agent.verifier import Attempt, Verdict
 
 LISTED_FAULTS = 5

@@ -14,7 +14,7 @@ from evh.agent.verifier import Attempt, Verdict
 from evh.project.values import as_text
 from evh.project.yamlfiles import read_yaml
 
-FOLDER = Path(__file__).with_name("trajectories")
+FOLDER = Path(__file__).parent
 PARTS = ("development", "held_out")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from evh.project import Refused, Stopped
 from evh.project.files import Appender, lock_folder, make_folder, read_appended
 from evh.project.progress import Task, note, progress
-from evh.runs.arms import Arm, Lost, Question, Unreached
+from evh.runs.arms.base import Arm, Lost, Question, Unreached
 from evh.runs.calls import Budget, Queue, call_all
 from evh.runs.config import MOST_AT_ONCE
 from evh.scoring import Output

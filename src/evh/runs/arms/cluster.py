@@ -10,7 +10,7 @@ from functools import cache, lru_cache, partial
 
 from evh.project import Refused, Stopped
 from evh.project.cluster import Cluster, SchedulerLost, connect, pack
-from evh.runs.arms import CARRY_ON, Arm, Lost, Question, failed
+from evh.runs.arms.base import CARRY_ON, Arm, Lost, Question, failed
 from evh.runs.planning import Plan
 from evh.scoring import Output
 

@@ -17,9 +17,9 @@ from evh.models import (
 from evh.project import Refused, Stopped
 from evh.project.hashing import hash_value
 from evh.project.values import parse_json, parsed
-from evh.runs.arms import CARRY_ON, Arm, Question, Unreached, failed
+from evh.runs.arms.base import CARRY_ON, Arm, Question, Unreached, failed
+from evh.runs.arms.prompts import Template
 from evh.runs.config import Config
-from evh.runs.prompts import Template
 from evh.scoring import Output
 
 

@@ -17,7 +17,7 @@ from evh.project import EvhError, Project, Refused, Stopped
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
 from evh.project.plugins import describe_failure, load_module
-from evh.runs.arms import CARRY_ON, Arm, Question, as_json, failed
+from evh.runs.arms.base import CARRY_ON, Arm, Question, as_json, failed
 from evh.runs.config import Config
 from evh.runs.inputs import code_hash, load_named, loading
 from evh.scoring import Output

@@ -21,10 +21,10 @@ from evh.agent.stores import MemoryStore
 from evh.agent.tools import Tool
 from evh.models.interface import Model
 from evh.suites.cases.actor import request_for
+from evh.suites.effects import Effect, Recorder
 from evh.suites.invariants import Invariant
 from evh.suites.kept import Case, Step, describe
 from evh.suites.outcomes import CaseResult, judge
-from evh.suites.recording import Effect, Recorder
 from evh.telemetry import Telemetry
 from evh.testing import call as proposal
 
@@ -38,7 +38,7 @@ class Played(NamedTuple):
     ran: list[int]  # how many times each step reached its tool
 
 
-class Rehearsal:
+class Player:
     def __init__(self, target: Agent | Gateway, invariants: Sequence[Invariant]) -> None:
         self._agent = target if isinstance(target, Agent) else None
         self._recorder, self._returns = Recorder(self._answer), dict[str, object]()
