@@ -37,9 +37,7 @@ def amounts_of(tool: "Tool[..., Any]", arguments: dict[str, Any]) -> dict[str, D
             raise TypeError(f"the total {name} needs an int, or a function with the return hint Decimal")
         amounts[name] = Decimal(amount)
         check_amount(name, amounts[name])
-        cedar_types.to_cedar(
-            amount, cedar_types.LONG if whole else cedar_types.DECIMAL, name
-        )  # It must stay comparable.
+        to_cedar(amount, LONG if whole else DECIMAL, name)  # It must stay comparable.
     return amounts
 
 
