@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+from evh.agent.cedar_types import DECIMAL, LONG, to_cedar
 from evh.agent.denial import Denied
 from evh.agent.events import Decided, ToolInfo, Totals
 from evh.agent.journal import Books
