@@ -329,3 +329,27 @@ def test_the_suggested_command_leads_with_wrong_rows_and_not_with_spellings(evh,
     rows = [{"id": n, "q": n, "truth": "x", "old": "xy"[n == 7], "new": slip if n == 9 else "X"} for n in range(30)]
     said = evh("eval", write_csv("r.csv", rows), *WIDE).err
     assert evh(*said.partition("Next: evh ")[2].split(), "--json").json["rows"][0]["id"] == first
+
+
+def test_a_file_may_be_given_by_its_url(evh, project):
+    url = Path(write_jsonl("far.jsonl", [{"q": "1", "g": "x", "a": "x"}])).absolute().as_uri()
+    sheets = [evh("eval", url, "--input", "q", "--expected", "g", "--output", "a", "--json").json for _ in range(2)]
+    assert [(each["dataset"], each["runs"][0]["mean"]) for each in sheets] == [("far", 1)] * 2
+
+
+def test_an_extension_is_not_taken_for_a_version_of_the_file(evh, project):
+    for name in ("f", "other"):
+        evh(
+            "eval",
+            write_jsonl(f"{name}.jsonl", [{"id": name, "q": name, "a": "x"}]),
+            "--id",
+            "id",
+            "--input",
+            "q",
+            "--output",
+            "a",
+        )
+    evh("pick", "--dataset-id", "other", "--item", "other", "--for", "f")
+    evh("dataset-extend", "f", "--dataset-id", "f_v2", "--picks")
+    write_jsonl("f.jsonl", [{"id": "f", "q": "changed", "a": "x"}])
+    assert "changed since f," in evh("eval", "f.jsonl", "--id", "id", "--input", "q", "--output", "a").err

@@ -188,8 +188,11 @@ def row_ids(text):
 
 
 def read_csv(data):
-    csv.field_size_limit(sys.maxsize)
-    return list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline="")))
+    usual = csv.field_size_limit(sys.maxsize)
+    try:
+        return list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline="")))
+    finally:
+        csv.field_size_limit(usual)
 
 
 def with_mcp(root, work, *, stdio=False):

@@ -4,6 +4,7 @@ import io
 import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -144,7 +145,7 @@ def test_another_encoding_can_be_named(read):
         ("t.csv", "a,a\n1,2\n", "more than one column named 'a'"),
         ("t.csv", "a,b\n1,très\n2,".encode() + b"\xff\n", "line 3: it is not UTF-8"),
         ("t.csv", b"PK\x03\x04\x14\x00", "workbook"),
-        ("t.csv.gz", gzip.compress(CSV.encode())[:-9], "damaged gzip"),
+        ("t.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-9], "damaged gzip"),
         ("t.parquet", b"not parquet", "cannot be read as Parquet"),
         ("t.xlsx", b"", "does not say what kind of table"),
     ],
@@ -212,3 +213,17 @@ def test_the_format_comes_from_the_suffix():
 def test_a_text_file_reads_the_same_in_each_usual_encoding(tmp_path, encoding):
     (tmp_path / "t.txt").write_bytes("très €".encode(encoding))
     assert read_text(tmp_path / "t.txt") == "très €"
+
+
+def test_a_folder_gives_its_rotated_logs_and_names_what_it_leaves_out(evh, project):
+    Path("logs").mkdir()
+    for name in ("app.jsonl", "app.jsonl.1", "app.jsonl-20260304", "old.json"):
+        Path("logs", name).write_text(json.dumps({"body": name}))
+    Path("logs/app.jsonl.2.gz").write_bytes(gzip.compress(b'{"body": "packed"}'))
+    done = evh("capture", "--importer", "jsonl", "--query", "path=logs", "--json")
+    assert (done.json["kept"], "old.json" in done.err) == (4, True)
+
+
+def test_a_number_past_any_float_is_refused_and_not_lost(read):
+    with pytest.raises(Refused, match=r"line 1: .*1e400 is too large"):
+        read("t.jsonl", '{"a": 1e400}\n')

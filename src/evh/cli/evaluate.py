@@ -1,6 +1,5 @@
 """The command that goes from one file to a scored sheet."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evh.cli.options import Options, Several
@@ -10,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    file: Path,
+    file: str,
     /,
     *,
     input: Several = None,

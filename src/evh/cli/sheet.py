@@ -100,10 +100,9 @@ def inspect(
     )
     result = inspector.sheet(selection)
     if csv:
-        from evh.project.spreadsheets import write_csv
-        from evh.views.sheet_csv import sheet_csv
+        from evh.views.sheet_csv import write_sheet_csv
 
-        write_csv(csv, sheet_csv(inspector, selection))
+        write_sheet_csv(inspector, selection, csv)
         note(f"Wrote {count(result.matched, 'row')} to {csv}.")
     options.show(result, lambda each: show_sheet(each, in_full=bool(item), classes=classes))
     if result.rows and signals:

@@ -75,11 +75,11 @@ def _signals(sheet: Sheet) -> dict[str, int]:
 def _cell(sheet: Sheet, across: Cell) -> Text:
     if not across.attempts:
         return text("–", "dim")
-    outcome, score, said = cell_words(msgspec.to_builtins(across), sheet.is_share)
-    if across.score is None and not sheet.labels:
-        return text(said)
-    sign, style = SIGNS[outcome]
-    return Text(" ").join([text(f"{sign} {score}".strip(), style), text(said)])
+    words = cell_words(msgspec.to_builtins(across), sheet.is_share)
+    sign, style = SIGNS[words.outcome] if across.score is not None or sheet.labels else ("", "")
+    whole = words.output and f"‹ {words.output}"
+    pieces = [(f"{sign} {words.score}".strip(), style), (words.decision, ""), (whole, "dim")]
+    return Text(" ").join(text(*each) for each in pieces if each[0])
 
 
 def _grid(sheet: Sheet) -> list[Column]:

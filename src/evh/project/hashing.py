@@ -18,7 +18,11 @@ def hash_value(value: Any) -> str:
 
 def hash_file(path: Path) -> str:
     with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
+        return hash_stream(file)
+
+
+def hash_stream(file: Any) -> str:
+    return file_digest(file, "sha256").hexdigest()
 
 
 def draw(purpose: str, seed: int, key: str) -> float:

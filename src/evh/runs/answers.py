@@ -55,7 +55,8 @@ def ask(
     arrived = [each for each in read_journal(path) if each.key in wanted]
     missing = wanted - held.keys() - worked(arrived).keys()
     if len(missing) < len(wanted):
-        note(f"{title}: {len(wanted) - len(missing):,} of {len(wanted):,} answers are there; --fresh asks again.")
+        again = "" if allowed.fresh else "; --fresh asks again"
+        note(f"{title}: {len(wanted) - len(missing):,} of {len(wanted):,} answers are there{again}.")
     if missing:
         spent = allowed.spent + charged(arrived)
         budget = None if allowed.max_cost is None else Budget(allowed.max_cost, arm.cost_at_most, spent)

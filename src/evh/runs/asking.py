@@ -5,11 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
 
-import msgspec
-
 from evh.datasets import Item
 from evh.project import Project
-from evh.project.files import UNDECODABLE, lock_folder, pretty_json, write_atomic
+from evh.project.files import lock_folder, pretty_json, write_atomic
 from evh.project.hashing import hash_value
 from evh.project.values import MISSING, lookup
 from evh.runs.answers import Allowance, Answers, ask, charged, read_journal, run_lock, total_cost, worked
@@ -17,10 +15,10 @@ from evh.runs.arms.base import Arm, Question, check_fields
 from evh.runs.config import MODEL_PROVIDERS
 from evh.runs.inputs import files_read
 from evh.runs.planning import Plan
-from evh.runs.run import Run
+from evh.runs.run import STARTED, Run, unfinished_runs
 from evh.scoring import Output
 
-STARTED, ARRIVED = "started.json", "arrived.jsonl"  # In the run's folder, until it is finished.
+ARRIVED = "arrived.jsonl"  # In the run's folder, until it is finished.
 
 
 def questions(plan: Plan, arm: Arm) -> Iterator[Question]:
@@ -79,16 +77,6 @@ def reusable(plan: Plan) -> Answers:
 
 def _outputs(runs: Iterable[Run], answers_hash: str) -> Iterator[Output]:
     return (output for run in runs if run.answers_hash == answers_hash for output in run.lines("outputs", Output))
-
-
-def unfinished_runs(project: Project) -> list[Run]:
-    """Runs that were started and not finished, oldest first."""
-    found = []
-    for path in (project.data / Run.SHELF).glob(f"*/{STARTED}"):
-        if not (path.parent / Run.FILE).exists():
-            with suppress(FileNotFoundError, *UNDECODABLE):  # It has just finished, or was never of use.
-                found.append(msgspec.json.decode(path.read_bytes(), type=Run).place(path.parent))
-    return sorted(found, key=lambda run: run.created_at)
 
 
 def clear_leftovers(project: Project, run: Run) -> None:

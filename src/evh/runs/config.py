@@ -148,5 +148,7 @@ def with_scorer(
     named = next((each for each in scorers if each.name == kind), None)
     base = named or (scorers[0] if scorers else parse_scorer(default, "--scorer"))
     entry = msgspec.to_builtins(base) if named or not kind else {"type": kind}
-    primary = parse_scorer({**entry, "path": decision or base.path, "extract": extract or base.extract}, "--scorer")
+    whole = not (decision or extract) and base.or_whole
+    part = {"path": decision or base.path, "extract": extract or base.extract, "or_whole": whole or None}
+    primary = parse_scorer(entry | part, "--scorer")
     return [primary, *(each for each in scorers if each.name != primary.name)]

@@ -16,7 +16,7 @@ from evh.runs.answers import Allowance, total_cost
 from evh.runs.config import Config
 from evh.runs.inputs import unchanged
 from evh.runs.run import Run, Scoring
-from evh.runs.scores import make_scorer, score_run
+from evh.runs.scores import borrowed_scorer, default_scorer, make_scorer, score_run
 from evh.scoring import Output
 
 
@@ -118,10 +118,12 @@ class Plan:
             }
             return draft.commit(run)
 
-    def score(self, run: Run, allowed: Allowance | None = None) -> Scoring:
-        return score_run(
-            self.project, run, self.dataset, self.config.scorers, self.labels, self.adapter, allowed=allowed
-        )
+    def score(self, run: Run, allowed: Allowance | None = None, *, borrow: bool = True) -> Scoring:
+        project, dataset, adapter, scorers = self.project, self.dataset, self.adapter, self.config.scorers
+        chosen = bool(scorers) or default_scorer(adapter).type == "adapter"
+        if not scorers:
+            scorers = [borrowed_scorer(project, dataset, self.arm, adapter) if borrow else default_scorer(adapter)]
+        return score_run(project, run, dataset, scorers, self.labels, adapter, allowed=allowed, chosen=chosen)
 
 
 def _commit(root: Path) -> str | None:

@@ -1,14 +1,12 @@
 """Scoring a run again. Its arm is never called."""
 
-import msgspec
-
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.runs.adapters import Adapter
 from evh.runs.answers import Allowance
 from evh.runs.config import load_config, with_scorer
 from evh.runs.forecasts import Forecast, forecast_judges
 from evh.runs.run import Result, Run, current_scoring, find_run
-from evh.runs.scores import default_scorer, labels_to_score_by, open_judges, score_run
+from evh.runs.scores import borrowed_scorer, default_scorer, labels_to_score_by, open_judges, score_run
 from evh.scoring import Output, ScorerSpec
 
 
@@ -39,6 +37,8 @@ class Rescoring:
             adapter_path = current.adapter.path if current.adapter else None
         self._adapter = Adapter.today(project, adapter_path)
         default = default_scorer(self._adapter)
+        if not chosen:
+            default = borrowed_scorer(project, self._dataset, self._run.arm, self._adapter)
         scorers = scorers if chosen else [default, *scorers]
         if like:
             scorers = _with_judges(scorers, _judges_of(project, find_run(project, like, self._dataset)[1]))
@@ -101,6 +101,5 @@ def _judges_of(project: Project, run: Run) -> list[ScorerSpec]:
 
 def _with_judges(scorers: list[ScorerSpec], judges: list[ScorerSpec]) -> list[ScorerSpec]:
     """Where this arm puts its answer stays its own affair: a judge that reads a part reads this run's."""
-    own = {"path": scorers[0].path, "extract": scorers[0].extract}
-    taken = [msgspec.structs.replace(each, **own) if each.path or each.extract else each for each in judges]
+    taken = [each.reading_as(scorers[0]) if each.reads_a_part else each for each in judges]
     return list({each.name: each for each in (*scorers, *taken)}.values())

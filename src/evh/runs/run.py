@@ -1,6 +1,7 @@
 """A run on disk: an arm's outputs on one dataset, and the scores kept beside them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import ClassVar
 
 import msgspec
@@ -8,12 +9,15 @@ import msgspec
 from evh.datasets import Dataset, find_dataset
 from evh.project import Project, Refused
 from evh.project.errors import listed, unknown
+from evh.project.files import UNDECODABLE
 from evh.project.manifests import Link, Manifest, is_name
 from evh.project.progress import note
 from evh.runs.adapters import AdapterRef
 from evh.runs.config import Config
 from evh.scoring import ScorerSpec
 from evh.stats import Estimate
+
+STARTED = "started.json"  # In the run's folder, until it is finished.
 
 
 class Run(Manifest, kw_only=True):
@@ -96,6 +100,16 @@ def current_scoring(project: Project, run: Run) -> Scoring | None:
     return next(reversed(scorings(project, run)), None)
 
 
+def unfinished_runs(project: Project) -> list[Run]:
+    """Runs that were started and not finished, oldest first."""
+    found = []
+    for path in (project.data / Run.SHELF).glob(f"*/{STARTED}"):
+        if not (path.parent / Run.FILE).exists():
+            with suppress(FileNotFoundError, *UNDECODABLE):  # It has just finished, or was never of use.
+                found.append(msgspec.json.decode(path.read_bytes(), type=Run).place(path.parent))
+    return sorted(found, key=lambda run: run.created_at)
+
+
 def find_run(project: Project, name: str, dataset: Dataset | str | None) -> tuple[Dataset, Run]:
     if "," in name or not name.strip():
         raise Refused("Name one run: its id, or its arm.", "See: evh runs")
@@ -110,14 +124,14 @@ def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | N
         raise Refused("A run's name is blank.", "List the runs with: evh runs")
     every = project.load_all(Run)
     if dataset is None:
-        dataset = _only_dataset(every, wanted)
+        dataset = _only_dataset(project, every, wanted)
     dataset = find_dataset(project, dataset)
     latest = {run.arm: run for run in every if run.dataset.name == dataset.name and not run.partial}
     found = []
     for name in wanted or latest:
         run = project.load(Run, name) if is_name(name) and project.has(Run, name) else latest.get(name)
         if run is None:
-            raise _no_run(name, dataset, every, latest)
+            raise _no_run(project, name, dataset, every, latest)
         if run.dataset.name != dataset.name:
             raise Refused(f"The run {name} is on the dataset {run.dataset.name!r}, not on {dataset.name!r}.")
         found.append(run)
@@ -126,12 +140,12 @@ def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | N
     return dataset, found
 
 
-def _only_dataset(every: list[Run], wanted: list[str]) -> str | None:
+def _only_dataset(project: Project, every: list[Run], wanted: list[str]) -> str | None:
     holders = {run.dataset.name for run in every}
     for name in wanted:
         having = {run.dataset.name for run in every if name in (run.name, run.arm)}
         if not having:
-            raise unknown("run or arm", name, dict.fromkeys(run.arm for run in every))
+            raise _unknown_run(project, name, dict.fromkeys(run.arm for run in every))
         holders &= having
     if len(holders) == 1:
         note(f"Using the dataset {min(holders)}.")
@@ -143,7 +157,13 @@ def _only_dataset(every: list[Run], wanted: list[str]) -> str | None:
     return None
 
 
-def _no_run(name: str, dataset: Dataset, every: list[Run], latest: dict[str, Run]) -> Refused:
+def _no_run(project: Project, name: str, dataset: Dataset, every: list[Run], latest: dict[str, Run]) -> Refused:
     if partial := [run.name for run in every if run.arm == name and run.dataset.name == dataset.name]:
         return Refused(f"The arm {name!r} has only partial runs on {dataset.name!r}.", f"Name one: {listed(partial)}.")
-    return unknown("run or arm", name, latest, f"the dataset {dataset.name!r}")
+    return _unknown_run(project, name, latest, f"the dataset {dataset.name!r}")
+
+
+def _unknown_run(project: Project, name: str, known: Iterable[str], where: str = "") -> Refused:
+    if any(name in (run.name, run.arm) for run in unfinished_runs(project)):
+        return Refused(f"The run of {name!r} is not finished.", "The `evh run` that began it carries on.")
+    return unknown("run or arm", name, known, where)

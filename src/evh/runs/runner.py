@@ -179,6 +179,8 @@ def record_arms(
     configs: Mapping[str, Config],
     labels: Labels | None,
     may_replace: Callable[[Run], bool] = lambda _: True,
+    *,
+    borrow: bool = True,
 ) -> list[Result]:
     """Write recorded configs over one capture, and run them. No judge is asked, and a refusal writes nothing.
 
@@ -199,7 +201,8 @@ def record_arms(
                     hint = "Choose another name, or remove that file."
                     raise Refused(f"The name {plan.arm!r} is taken by {project.relative(taken)}.", hint)
             project.write_file(path, new)
-        return [Result(run, plan.score(run)) for plan, run in zip(plans, _replay(plans), strict=True)]
+        runs = zip(plans, _replay(plans), strict=True)
+        return [Result(run, plan.score(run, borrow=borrow)) for plan, run in runs]
 
 
 def _recorded_plan(

@@ -1,11 +1,14 @@
 """Scoring a run. Scores are kept apart from outputs, so scoring again calls no arm."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from evh.datasets import Dataset
+from evh.datasets.dataset import ancestors
 from evh.labels import Labels, LabelSet, aligned, answer_sets, find_labels, reference_labels
 from evh.project import Project, Refused
 from evh.project.errors import listed
@@ -15,8 +18,9 @@ from evh.project.progress import note, progress
 from evh.runs.adapters import Adapter
 from evh.runs.answers import Allowance, run_lock
 from evh.runs.layout import Layout
-from evh.runs.run import Run, Scoring, current_scoring
+from evh.runs.run import Run, Scoring, current_scoring, find_runs
 from evh.scoring import Output, Score, Scorer, ScorerSpec, parse_scorer
+from evh.scoring.measures import MEASURES
 from evh.stats import Estimate, estimate
 
 if TYPE_CHECKING:
@@ -27,16 +31,27 @@ def default_scorer(adapter: Adapter | None) -> ScorerSpec:
     return parse_scorer("adapter" if adapter and adapter.has("score") else "match", "the default scorer")
 
 
-def make_scorer(spec: ScorerSpec, adapter: Adapter | None, *, or_whole: bool = False, run: Run | None = None) -> Scorer:
+def borrowed_scorer(project: Project, dataset: Dataset, arm: str, adapter: Adapter | None) -> ScorerSpec:
+    """For an arm that names none: the scorer that the sheet will compare it under, so that a run has one mean."""
+    default = default_scorer(adapter)
+    others = (current_scoring(project, run) for run in find_runs(project, [], dataset)[1] if run.arm != arm)
+    lead = None if default.type == "adapter" else next((each for each in others if each and each.chosen), None)
+    if lead is None or lead.scorers[0].type not in MEASURES or lead.scorers[0] == default:
+        return default
+    note(f"Scoring as {lead.run.name} is scored, since {arm} names no scorer.")
+    return lead.scorers[0].lent()
+
+
+def make_scorer(spec: ScorerSpec, adapter: Adapter | None, *, run: Run | None = None) -> Scorer:
     if spec.type != "adapter":
-        return Scorer(spec, or_whole=or_whole, is_rival=bool(run and run.is_rival(spec)))
+        return Scorer(spec, is_rival=bool(run and run.is_rival(spec)))
     if adapter is None:
         raise Refused("The scorer `adapter` needs an adapter with a function `score`.", "Name one in the config.")
-    return Scorer(spec, adapter.function("score"), or_whole=or_whole)
+    return Scorer(spec, adapter.function("score"))
 
 
 def labels_to_score_by(project: Project, dataset: Dataset, name: str | None = None) -> Labels | None:
-    """The set named, else the dataset's reference set, else its only set.
+    """The set named, else the dataset's reference set, else the only set that it or a relative has.
 
     Its own stands alone unless another labels more of its items.
     """
@@ -46,6 +61,10 @@ def labels_to_score_by(project: Project, dataset: Dataset, name: str | None = No
         note(f"Scoring against the reference set, {reference.name}.")
         return reference
     sets = answer_sets(project, dataset)
+    if strangers := [each for each in sets if not _are_related(project, dataset, each.dataset.name)]:
+        sets = [each for each in sets if each not in strangers]
+        if not sets:
+            note(f"Some of its items have labels elsewhere, for --labels: {listed([each.name for each in strangers])}.")
     own = [each for each in sets if each.dataset.name == dataset.name]
     if len(sets) == 1:
         note(f"Scoring against the {sets[0].source} set {sets[0].name}.")
@@ -59,12 +78,37 @@ def labels_to_score_by(project: Project, dataset: Dataset, name: str | None = No
     return None
 
 
+def _are_related(project: Project, dataset: Dataset, other: str) -> bool:
+    """The same inputs from another file may have been labelled for another question."""
+    if other == dataset.name:
+        return True
+    every = {each.name: each for each in project.load_all(Dataset)}
+
+    def origins(name: str) -> set[object]:
+        family = ancestors(name, every, attrgetter("sources"))
+        captures = (each.made_from.capture for each in family if each.made_from)
+        return {each.name for each in family} | {("capture", each.name) for each in captures if each}
+
+    return other in every and not origins(dataset.name).isdisjoint(origins(other))
+
+
 def _replaces(own: LabelSet, other: LabelSet, dataset: Dataset) -> bool:
     return own.short_name == other.short_name or own.labelled >= sum(map(bool, aligned(other, dataset)))
 
 
 def score_batches(run: Run, dataset: Dataset, scorer: Scorer, labels: Labels | None) -> Iterator[list[Score]]:
     """A score for each of a run's outputs. Nothing is written."""
+    batches = _score_batches(run, dataset, scorer, labels)
+    if scorer.spec.bounds:
+        return batches
+    scores = list(chain.from_iterable(batches))
+    if not all(0 <= each.score <= 1 for each in scores if each.score is not None):
+        for each in scores:  # On a scale whose ends no one gave, no score is known to be the best.
+            each.right = each.right if each.fault else None
+    return iter([scores])
+
+
+def _score_batches(run: Run, dataset: Dataset, scorer: Scorer, labels: Labels | None) -> Iterator[list[Score]]:
     positions, column, line = Layout.of(run, dataset).positions, labels.column if labels else None, 0
     with progress(f"Scoring {run.arm}", run.outputs) as task:
         for outputs in run.batches("outputs", Output):
@@ -98,7 +142,7 @@ def score_run(
     adapter: Adapter | None,
     *,
     allowed: Allowance | None = None,
-    chosen: bool | None = None,
+    chosen: bool,
 ) -> Scoring:
     """Score a run and keep the scores, unless those in force are the same. Without `allowed`, no judge is asked."""
     judges = open_judges(project, scorers, dataset, labels, run.arm, allowed) if allowed else {}
@@ -108,8 +152,8 @@ def score_run(
             run=run.link(),
             dataset=dataset.link(),
             labels=Link(labels.name, labels.hash) if labels else None,
-            scorers=list(scorers) or [default_scorer(adapter)],
-            chosen=bool(scorers or (adapter and adapter.has("score"))) if chosen is None else chosen,
+            scorers=list(scorers),
+            chosen=chosen,
             adapter=adapter.ref if adapter else None,
         )
         plain = {spec.name: make_scorer(spec, adapter, run=run) for spec in scoring.scorers}

@@ -25,7 +25,7 @@ def decision_reader(spec: ScorerSpec, *, or_whole: bool = False) -> Reader | Non
         for step in steps:
             if not is_blank(part := step(value)):
                 value = part
-            elif not or_whole:
+            elif not (or_whole or spec.or_whole):
                 return MISSING
         return value
 

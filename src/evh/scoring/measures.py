@@ -49,7 +49,7 @@ def _equality(form: Callable[[Any], str]) -> Measure:
 
 
 def _number(spec: ScorerSpec) -> Measure:
-    only = bool(spec.extract or spec.path)  # The part that was singled out as the answer must be one number.
+    only = spec.reads_a_part  # The part that was singled out as the answer must be one number.
 
     def measure(answer: Any, accepts: list[Any]) -> Mark:
         wanted = [number for each in accepts if (number := number_in(each, only=only)) is not None]

@@ -18,16 +18,13 @@ UserScore = Callable[[Any, Any, Item], Any]
 class Scorer:
     """One scorer that calls no model. `user_score` is an adapter's `score`, for the type `adapter`.
 
-    With `or_whole`, an output without the scorer's path or extract is taken whole: the scorer is another arm's.
     A judge is not asked here, so it leaves all unscored, unless this run `is_rival`: the one that it compares with.
     """
 
-    def __init__(
-        self, spec: ScorerSpec, user_score: UserScore | None = None, *, or_whole: bool = False, is_rival: bool = False
-    ) -> None:
+    def __init__(self, spec: ScorerSpec, user_score: UserScore | None = None, *, is_rival: bool = False) -> None:
         self.spec, self._user_score, self._is_rival = spec, user_score, is_rival
         self._measure = MEASURES[spec.type](spec) if spec.type in MEASURES else None
-        self._read_output = decision_reader(spec, or_whole=or_whole)
+        self._read_output = decision_reader(spec)
         self._read_label = decision_reader(spec, or_whole=True)
         self._reads_calls = spec.type == "tool_calls" and not self._read_output
 

@@ -34,6 +34,7 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     type: str
     path: str | None = None  # the part of a structured output that is the decision
     extract: str | None = None  # a regular expression: the first group of its last match
+    or_whole: bool | None = None  # an output without that part is taken whole, as when the scorer is another arm's
     tolerance: float | None = None
     pattern: str | None = None  # in place of labels
     costs: dict[str, dict[str, float]] | None = None  # label -> answer -> cost
@@ -54,8 +55,20 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     def measure(self) -> "ScorerSpec":
         """What is measured, apart from where each arm puts its answer. Equal measures can be compared."""
         return msgspec.structs.replace(
-            self, name="", path=None, extract=None, model=self.model and self.model.behaviour
+            self, name="", path=None, extract=None, or_whole=None, model=self.model and self.model.behaviour
         )
+
+    @property
+    def reads_a_part(self) -> bool:
+        return bool(self.path or self.extract)
+
+    def reading_as(self, other: "ScorerSpec") -> "ScorerSpec":
+        """This measure, of the part of an output that `other` reads."""
+        return msgspec.structs.replace(self, path=other.path, extract=other.extract, or_whole=other.or_whole)
+
+    def lent(self) -> "ScorerSpec":
+        """For another arm, which may give its answer bare."""
+        return msgspec.structs.replace(self, or_whole=self.reads_a_part or None)
 
     @property
     def verdicts(self) -> dict[str, float]:

@@ -58,7 +58,6 @@ class Column:
         self.chosen = current.chosen if current else bool(run.config.scorers)
         self._lender: Column | None = None  # whose scorer stands in for this run's own
         self.judge_from: Run | None = None  # whose judge stands in for this run's own scorer
-        self.or_whole = False  # whether an output without the scorer's path or extract is taken whole
         self._marks: dict[tuple[str, str | None], Marks] = {}
 
     @property
@@ -75,15 +74,15 @@ class Column:
         if wanted.type == "adapter" and not _same_code(self.adapter, lead.adapter):
             own, self._lender = None, lead
         if not self.chosen and lead.chosen:
-            own, self.or_whole, self.scorers = wanted, True, self.scorers[1:]
-        primary = own or msgspec.structs.replace(wanted, path=self.primary.path, extract=self.primary.extract)
+            own, self.scorers = wanted.lent(), self.scorers[1:]
+        primary = own or (wanted.reading_as(self.primary) if self.primary.reads_a_part else wanted.lent())
         self.scorers = [primary, *(each for each in self.scorers if each.name != primary.name)]
 
     def _judge_like(self, lead: "Column") -> None:
         """A reader asks no judge, so its scores come from any scoring that has them, or there are none."""
         judged = [spec for each in reversed(self._scorings) for spec in each.scorers if spec.name in each.judges]
         own = next((each for each in (*judged, *self.scorers) if each.measure == lead.primary.measure), None)
-        primary = own or msgspec.structs.replace(lead.primary, path=self.primary.path, extract=self.primary.extract)
+        primary = own or lead.primary.reading_as(self.primary)
         self.judge_from = None if own in self.scorers else lead.run
         self.scorers = [primary, *(each for each in self.scorers[not self.chosen :] if each.name != primary.name)]
 
@@ -99,7 +98,7 @@ class Column:
 
     def _scorer(self, spec: ScorerSpec) -> Scorer:
         owner = self._lender if self._lender and spec is self.primary else self
-        return make_scorer(spec, owner.adapter, or_whole=self.or_whole, run=self.run)
+        return make_scorer(spec, owner.adapter, run=self.run)
 
     def marks(self, spec: ScorerSpec, labels: Labels | None) -> Marks:
         """From the stored scores if there are any; else they are worked out here, and not kept."""
@@ -132,10 +131,12 @@ class Column:
             return stored.take(f"scores-{spec.name}", lines, Score)
         positions = [self.layout.positions[line] for line in lines]
         items = self.dataset.items_at(positions) if spec.type == "adapter" else None
-        return self._scorer(spec).score(outputs, [labels.column[at] for at in positions] if labels else None, items)
+        scores = self._scorer(spec).score(outputs, [labels.column[at] for at in positions] if labels else None, items)
+        rights = self.marks(spec, labels).rights  # What is right may depend on the run's other scores.
+        return [msgspec.structs.replace(each, right=rights[line]) for line, each in zip(lines, scores, strict=True)]
 
     def decisions_of(self, outputs: Sequence[Output]) -> list[Any]:
-        read = decision_reader(self.primary, or_whole=self.or_whole)
+        read = decision_reader(self.primary)
         found = [each.output for each in outputs]
         return [None if each is MISSING else each for each in map(read, found)] if read else found
 

@@ -112,7 +112,8 @@ def _pair(grid: Grid, number: int, positions: Sequence[int]) -> Paired:
 
 def _picked(column: Column, scores: list[float | None], marks: Marks, positions: Sequence[int]) -> Picked:
     scored = [each for each in positions if scores[each] is not None]
-    right = sum(all(marks.rights[line] is not False for line in column.layout.lines(each)) for each in scored)
+    tries = ({marks.rights[line] for line in column.layout.lines(each)} - {None} for each in scored)
+    right = sum(each == {True} for each in tries)
     return Picked(mean_of_known([scores[each] for each in scored]), len(scored), right, len(positions))
 
 

@@ -100,7 +100,7 @@ def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -
         return {}
     accepts, positions = aligned(people, column.dataset), column.layout.positions
     lines = [line for line, at in enumerate(positions) if accepts[at]]
-    match = Scorer(ScorerSpec(name="match", type="match", path=spec.path, extract=spec.extract))
+    match = Scorer(ScorerSpec(name="match", type="match").reading_as(spec))
     outputs = column.run.take("outputs", lines, Output)
     if not _answers_in_labels(spec, outputs, accepts):
         return {}

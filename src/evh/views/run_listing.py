@@ -5,9 +5,8 @@ import msgspec
 from evh.datasets import find_dataset
 from evh.project import Project, ProjectLike
 from evh.runs import Run
-from evh.runs.asking import unfinished_runs
 from evh.runs.deploying import Promotion, promotions
-from evh.runs.run import current_scoring
+from evh.runs.run import current_scoring, unfinished_runs
 from evh.stats import Estimate
 
 

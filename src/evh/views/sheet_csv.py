@@ -1,11 +1,15 @@
 """The sheet as a CSV file, with every matching row and whole texts."""
 
+import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from evh.datasets import Dataset, Item
 from evh.datasets.fields import OUTCOME
 from evh.labels import aligned
-from evh.project.spreadsheets import Columns, cell, table_bytes
+from evh.project import Refused, StrPath
+from evh.project.spreadsheets import Columns, cell, table_bytes, write_csv
+from evh.project.tables.text import open_file
 from evh.runs.layout import Layout
 from evh.scoring import Output
 from evh.views.columns import Column
@@ -13,9 +17,16 @@ from evh.views.rows import winners
 from evh.views.shapes import Selection
 from evh.views.sheet import Inspector
 
+_OWN_HEADER = re.compile('\ufeff"id","signals",.*"winners"\r\n'.encode())
 
-def sheet_csv(inspector: Inspector, selection: Selection) -> Iterator[bytes]:
-    return table_bytes(inspector.matching(selection), lambda positions: sheet_columns(inspector, positions))
+
+def write_sheet_csv(inspector: Inspector, selection: Selection, path: StrPath) -> None:
+    """It replaces only a file that it wrote, and that no spreadsheet has saved since."""
+    if (path := Path(path)).exists() and not path.is_dir():
+        with open_file(path) as file:
+            if (header := file.readline(1 << 20)) and not _OWN_HEADER.fullmatch(header):
+                raise Refused(f"{path} exists, and may hold someone's work.", "Choose another --csv, or remove it.")
+    write_csv(path, table_bytes(inspector.matching(selection), lambda positions: sheet_columns(inspector, positions)))
 
 
 def input_columns(dataset: Dataset, items: Sequence[Item]) -> Iterator[Columns]:
@@ -51,7 +62,7 @@ def _run_columns(inspector: Inspector, column: Column, positions: Sequence[int])
     layout = column.layout
     outputs = column.run.take("outputs", layout.lines_of(positions), Output)
     yield output_column(column, positions, outputs)
-    if column.primary.path or column.primary.extract:
+    if column.primary.reads_a_part:
         yield f"{column.name}: decision", _by_item(layout, positions, column.decisions_of(outputs))
     if column.run.statuses.keys() != {"ok"}:
         yield f"{column.name}: status", _by_item(layout, positions, [each.status for each in outputs])

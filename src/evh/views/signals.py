@@ -6,8 +6,6 @@ from itertools import combinations
 from operator import ne
 from typing import Any
 
-import msgspec
-
 from evh.datasets import Dataset, versions
 from evh.labels import aligned
 from evh.project.progress import note
@@ -112,7 +110,7 @@ def wrong_scorer(primary: ScorerSpec) -> ScorerSpec:
     """The primary scorer, unless that says nothing about what a set accepts."""
     if primary.needs_labels and not primary.model:
         return primary
-    return msgspec.structs.replace(parse_scorer("match", "the sheet"), path=primary.path, extract=primary.extract)
+    return parse_scorer("match", "the sheet").reading_as(primary)
 
 
 def differ(same: Callable[[Any, Any], Any], a: Any, b: Any, errors: set[str]) -> bool:

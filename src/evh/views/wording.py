@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evh.project.values import as_text
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from evh.runs.metrics import MetricResult
     from evh.stats import Estimate
-    from evh.views.shapes import Footer, JudgeNote
+    from evh.views.shapes import Footer, JudgeNote, Picked
 
 SIGNS = {"better": "▲", "worse": "▼", "no_worse": "=", "undecided": "?"}
 FAULTS = {
@@ -29,6 +29,13 @@ FAULTS = {
 }
 PREVIEW = 240  # characters in a cell
 SHORTEST_TIME = 0.05  # seconds; times below it are not worth a column
+
+
+class CellWords(NamedTuple):
+    outcome: str  # right, wrong or unscored
+    score: str  # where a sign cannot say it
+    decision: str
+    output: str  # where the decision is only a part of it
 
 
 class Numbers:
@@ -73,18 +80,26 @@ def line(value: Any, most: int = PREVIEW) -> str:
     return " ".join(whole[:most].split()) + "…" * (len(whole) > most)
 
 
-def cell(across: Mapping[str, Any], is_share: bool) -> tuple[str, str, str]:
-    """Of a `Cell` as JSON: `right`, `wrong` or `unscored`, its score if a sign cannot say it, and its answer."""
+def cell(across: Mapping[str, Any], is_share: bool) -> CellWords:
+    """Of a `Cell` as JSON. Of several tries, the commonest decision is shown."""
     attempts, score = across["attempts"], across["score"]
     marks = [next(iter(each["scores"].values())).get("right") for each in attempts]
     rights = [each for each in marks if each is not None]
-    said = [line(each["decision"]) or _why_none(each) for each in attempts]
+    said = [_answer(each["decision"]) or _why_none(each) for each in attempts]
+    at = said.index(Counter(said).most_common(1)[0][0]) if len(said) > 1 else 0
+    output = attempts[at]["output"]
     tally = f"{sum(rights)}/{len(rights)}" if len(rights) > 1 else ""
-    return (
+    return CellWords(
         ("right" if all(rights) else "wrong") if rights else "unscored",
         tally if is_share or score is None else f"{score:.3g}",
-        said[0] if len(said) == 1 else Counter(said).most_common(1)[0][0],
+        said[at],
+        "" if output == attempts[at]["decision"] else _answer(output),
     )
+
+
+def _answer(value: Any) -> str:
+    """With an object's keys, or {"label": "bug"} would pass for the label that it fails to match."""
+    return line(as_text(value, sort_keys=False))
 
 
 def _why_none(attempt: Mapping[str, Any]) -> str:
@@ -135,7 +150,7 @@ def _remarks(run: "Footer", numbers: Numbers, margin: float | None, unscored: Ma
         if faults:
             yield f"{title}: {kinds(faults)}"
     if run.picked.total:
-        yield f"picked cases: {run.picked.right:,} of {run.picked.scored:,} right, left out of the figures above"
+        yield f"picked cases: {_picked(run.picked, numbers)}, left out of the figures above"
     if run.pass_k:
         yield "   ".join(f"pass^{k}\xa0{value:.3f}" for k, value in enumerate(run.pass_k, 1))
     for name, mean in run.other_scores.items():
@@ -143,6 +158,14 @@ def _remarks(run: "Footer", numbers: Numbers, margin: float | None, unscored: Ma
     for judge in run.judges:
         yield from judge_lines(judge, numbers if judge.scorer not in run.other_scores else Numbers(False))
     yield from map(metric_line, run.metrics)
+
+
+def _picked(picked: "Picked", numbers: Numbers) -> str:
+    if not picked.scored:
+        return f"{picked.total:,} unscored"
+    if picked.mean is not None and not picked.right and not 0 <= picked.mean <= 1:
+        return f"a mean of {numbers.mean(picked.mean)} on {picked.scored:,}"
+    return f"{picked.right:,} of {picked.scored:,} right"
 
 
 def _why_undecided(run: "Footer", numbers: Numbers) -> str:

@@ -1,5 +1,6 @@
 """`evh eval`: from one file to a scored sheet, by the ordinary steps."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,10 +19,12 @@ from evh.labels import Labels, LabelSet
 from evh.labels.from_capture import label_from_capture
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
-from evh.project.hashing import hash_file, hash_value
+from evh.project.hashing import hash_stream, hash_value
 from evh.project.manifests import check_name, name_from, numbered_names
 from evh.project.progress import note
 from evh.project.tables import match_column, open_table, table_format
+from evh.project.tables.text import open_file
+from evh.project.urls import is_url
 from evh.project.values import MISSING, lookup, several
 from evh.runs import Run
 from evh.runs.config import Config, Recording, with_scorer
@@ -40,7 +43,7 @@ Columns = str | Sequence[str] | None
 class _File:
     """A file, and what its columns mean."""
 
-    path: Path
+    path: str  # or a URL
     id: str | None
     input: list[str]
     messages: str | None
@@ -86,7 +89,7 @@ def evaluate(
     """
     project = Project.find(project)
     kept = list(dict.fromkeys([*several(fields), *several(cluster_by)]))
-    source = _File(Path(file), id, several(input), messages, expected, kept, arm_by, repeat_by, encoding)
+    source = _File(os.fspath(file), id, several(input), messages, expected, kept, arm_by, repeat_by, encoding)
     scores = several(score_from)
     outputs, scorers = _outputs(source, output, scores), _scorers(scorer, extract, decision, scores)
     figures = {"score_field": scores, "cost_field": several(cost), "latency_field": several(latency)}
@@ -97,7 +100,8 @@ def evaluate(
         labels = _labels(project, items, capture, scorers) if expected else None
         arms = _baseline_first(_recordings(source, capture, outputs, figures), baseline)
         configs = {name: Config(provider="recorded", scorers=scorers, recording=each) for name, each in arms.items()}
-        runs = [result.run for result in record_arms(project, items, configs, labels, partial(_is_ours, project))]
+        recorded = record_arms(project, items, configs, labels, partial(_is_ours, project), borrow=False)
+        runs = [result.run for result in recorded]
         grid = Grid(project, items, runs, Subject(margin=margin, cluster_by=cluster_by), labels)
         return Inspector(grid).sheet(Selection(limit=limit))
 
@@ -119,6 +123,8 @@ def _outputs(source: _File, given: Columns | Mapping[str, str], score_from: list
         if name in outputs:
             raise Refused(f"Two outputs are named {name!r}.", "Give each a name of its own: --output NAME=COLUMN")
         outputs[name] = column if equals else word
+    if outputs and source.messages and "output" not in outputs.values():
+        note("To compare these with the conversations' own last turns, add `output` to --output.")
     if outputs or not (source.messages or score_from):
         return outputs
     return {"output": "output"} if source.messages else dict.fromkeys(map(name_from, score_from))
@@ -135,10 +141,9 @@ def _scorers(scorer: str | None, extract: str | None, decision: str | None, scor
 def _check(source: _File, outputs: dict[str, Any], figures: dict[str, list[str]], dataset: str | None) -> None:
     if dataset is not None:
         check_name(dataset, Dataset.NOUN)
-    if not source.path.is_file():
-        raise Refused(
-            f"{source.path} is a folder, not a file." if source.path.is_dir() else f"There is no file {source.path}."
-        )
+    if os.path.isdir(source.path):
+        raise Refused(f"{source.path} is a folder, not a file.")
+    open_file(source.path).close()
     if source.input and source.messages:
         raise Refused("--input and --messages both say what the arms were given.", "Give one of them.")
     if not (source.input or source.messages or (source.id and figures["score_field"])):
@@ -177,20 +182,22 @@ def _capture(project: Project, source: _File, read_later: list[str]) -> Capture:
     }
     query = {key: value for key, value in query.items() if value} | ({} if source.long else {"created_at": None})
     importer = "long" if source.long else table_format(source.path)
-    name = f"{_stem(source)}-{hash_value([hash_file(source.path), importer, query])[:8]}"
+    with open_file(source.path) as file:
+        name = f"{_stem(source)}-{hash_value([hash_stream(file), importer, query])[:8]}"
     if project.has(Capture, name):
         return project.load(Capture, name)
-    return captures.capture(importer, {"path": str(source.path), **query}, name, project=project)
+    return captures.capture(importer, {"path": source.path, **query}, name, project=project)
 
 
 def _stem(source: _File) -> str:
-    return name_from(Path(source.path.name.removesuffix(".gz")).stem)
+    return name_from(Path(source.path.removesuffix(".gz")).stem)
 
 
 def _dataset(project: Project, source: _File, capture: Capture, chosen: str | None) -> Dataset:
     """The version that holds this capture. Versions are named D, D_v2, D_v3; another file's default name is D_2."""
-    file = project.relative(source.path)
-    ours = {each.name: each for each in project.load_all(Dataset) if each.tags.get(MADE_BY) == file}
+    file = source.path if is_url(source.path) else project.relative(source.path)
+    tagged = (each for each in project.load_all(Dataset) if each.tags.get(MADE_BY) == file)
+    ours = {each.name: each for each in tagged if each.made_from and each.made_from.capture}  # Extensions inherit tags.
     if chosen and project.has(Dataset, chosen) and chosen not in ours:
         raise Refused(f"The dataset {chosen!r} already exists, and not from {file}.", "Choose another --dataset-id.")
     stems = numbered_names(_stem(source))
@@ -257,7 +264,7 @@ def _field_path(source: _File, capture: Capture, column: str) -> str:
         if spelt and any(lookup(row, spelt) is not MISSING for row in rows):
             return f"fields.{spelt}" if spelt.partition(".")[0] in Record.__struct_fields__ else spelt
     inner = [f"{key}.{step}" for key, value in rows[0].items() if isinstance(value, dict) for step in value]
-    raise unknown("column", column, dict.fromkeys([*_columns(source), *inner]), str(source.path))
+    raise unknown("column", column, dict.fromkeys([*_columns(source), *inner]), source.path)
 
 
 def _baseline_first(arms: dict[str, Recording], baseline: str | None) -> dict[str, Recording]:

@@ -78,7 +78,7 @@ class RunExporter:
                 if lead:
                     column.measure_like(lead)
                 borrows = lead and lead.primary.type in ("adapter", "judge") and _measure(lead) != _measure(own)
-                key = (repr(column.scorers), column.or_whole, borrows and lead)
+                key = (repr(column.scorers), borrows and lead)
                 if key not in done:
                     done[key] = self._measured(draft, sealed, column)
                 sealed.measured[lead.run.name if lead else OWN] = done[key]
@@ -99,7 +99,7 @@ class RunExporter:
         for labels in self._labels:
             scored = Scored([keep(self._scores(column, spec, labels)) for spec in specs], *self._notes(column, labels))
             against[labels.name if labels else NO_LABELS] = scored
-        return Measured(list(map(self._spec, column.scorers)), column.or_whole, keep([self._facts(column)]), against)
+        return Measured(list(map(self._spec, column.scorers)), keep([self._facts(column)]), against)
 
     def _notes(self, column: Column, labels: Labels | None) -> tuple[list[MetricResult], list[JudgeNote]]:
         grid = self._grid
@@ -151,7 +151,7 @@ class RunExporter:
         return ScorerSpec(
             **{
                 key: getattr(spec, key)
-                for key in ("name", "type", "path", "lower_is_better", "range", "against", "reference")
+                for key in ("name", "type", "path", "or_whole", "lower_is_better", "range", "against", "reference")
             },
             extract=spec.extract and (NO_MATCH if self._dataset.hidden else spec.extract),
             pattern=None if spec.needs_labels else NO_MATCH,

@@ -8,7 +8,7 @@ import msgspec
 
 from evh.captures import Capture
 from evh.datasets import Dataset, Item
-from evh.datasets.dataset import Body
+from evh.datasets.dataset import Addition, Body, ExtendedFrom, MadeFrom
 from evh.importers import Record
 from evh.labels import LabelSet, Reference
 from evh.labels.sets import Label
@@ -78,7 +78,8 @@ class _Exporter:
                 ids[at], self._hash(real.sha256), None, dataset.mask(at, real.fields), None, source, real.picked
             )
 
-        lineage = dataset.lineage
+        lineage, origin, extension = dataset.lineage, dataset.made_from, dataset.extended_from
+        givers = [Addition("", name) for name in sorted(dataset.sources - dataset.made_of)]
         with self._copy.draft(Dataset, dataset.name) as draft:
             items = (item(at, each) for at, each in enumerate(dataset.lines("items", Item)))
             bodies = enumerate(dataset.lines("bodies", Body))
@@ -96,7 +97,12 @@ class _Exporter:
                 picked=dataset.picked,
                 text="hidden" if dataset.hidden else "open",
                 fields=dataset.fields,
-                lineage=lineage and msgspec.structs.replace(lineage, parent=Link(lineage.parent.name, "")),
+                lineage=lineage and msgspec.structs.replace(lineage, parent=_named(lineage.parent)),
+                made_from=origin
+                and MadeFrom(
+                    origin.capture and _named(origin.capture), None, origin.dataset and _named(origin.dataset)
+                ),
+                extended_from=extension and ExtendedFrom(_named(extension.dataset), givers),
             )
             return draft.commit(made)
 
@@ -119,7 +125,7 @@ class _Exporter:
 
     def _reference(self, reference: Reference, dataset: Link) -> None:
         kept = {key: getattr(reference, key) for key in ("name", "created_at", "labelled", "tier")}
-        labels = [Link(each.name, "") for each in reference.labels]
+        labels = list(map(_named, reference.labels))
         with self._copy.draft(Reference, reference.name) as draft:
             draft.commit(Reference(**kept, dataset=dataset, labels=labels, reason=""))
 
@@ -155,3 +161,8 @@ class _Exporter:
             summaries.append(summary_of(trace))
         files = {"traces": [whole.finish()], "summaries": draft.write("summaries", summaries)}
         return files, {each["trace_id"] for each in summaries}
+
+
+def _named(link: Link) -> Link:
+    """Without the hash, which is that of the original."""
+    return Link(link.name, "")

@@ -29,7 +29,7 @@ def label_from_run(run: str, name: str, *, dataset: str | None = None, project: 
         name=full_name,
         dataset=items.link(),
         source="model",
-        by=", ".join(found.models) or found.arm,
+        by=", ".join(found.models if found.config.model else ()) or found.arm,  # A record's `model` may be hidden text.
         counts={"labelled": labelled, "unanswered": found.items - labelled, "not_run": items.items - found.items},
         made_from={"run": found.link()},
     )

@@ -16,8 +16,8 @@ from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import Link, Manifest
 from evh.project.progress import progress
 from evh.runs import Run, Scoring
-from evh.runs.asking import STARTED
 from evh.runs.deploying import Promotion
+from evh.runs.run import STARTED
 from evh.scoring import Output
 
 NAMED_FAULTS = 50  # in one thing

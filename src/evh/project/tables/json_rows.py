@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
+from math import isinf
 from operator import attrgetter
 from typing import Any
 
@@ -162,7 +163,13 @@ def _as_python_writes(data: bytes) -> Any:
     """JSON with NaN, which pandas and Python write for a missing number, or with raw control characters."""
     import json
 
-    return json.loads(data.decode("utf-8-sig"), strict=False, parse_constant=lambda _: None)
+    return json.loads(data.decode("utf-8-sig"), strict=False, parse_constant=lambda _: None, parse_float=_finite)
+
+
+def _finite(text: str) -> float:
+    if isinf(number := float(text)):
+        raise ValueError(f"the number {text} is too large")
+    return number
 
 
 def _explain(error: Exception) -> tuple[str, str | None]:

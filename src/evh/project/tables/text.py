@@ -12,19 +12,22 @@ from typing import IO, cast
 
 import msgspec
 
-from evh.project.errors import Refused
+from evh.project.errors import Refused, listed
 from evh.project.files import BLOCK_BYTES, StrPath
+from evh.project.progress import note
 from evh.project.tables import remote
 from evh.project.urls import is_url
 from evh.project.values import MAX_RECORD_BYTES
 
 ENCODING_HINT = "Save the file as UTF-8, or name its encoding, as in encoding=shift_jis."
+_ROTATION = re.compile(r"(\.[a-z]+)[._-]\d[\dt_.:-]*$")
 _GZIP_MARK = b"\x1f\x8b"
 _ENCODING_BLOCKS = 64  # How far to look for the first byte that is not ASCII.
 
 
 def suffix_of(path: StrPath) -> str:
-    return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+    """What says a file's kind: .jsonl for app.jsonl.gz, and for the rotated logs app.jsonl.1 and app.jsonl-20260304."""
+    return Path(_ROTATION.sub(r"\1", os.fspath(path).lower().removesuffix(".gz"))).suffix
 
 
 def find_files(pattern: StrPath, suffixes: Collection[str]) -> list[str]:
@@ -32,6 +35,8 @@ def find_files(pattern: StrPath, suffixes: Collection[str]) -> list[str]:
     path = os.path.expanduser(pattern)
     found, folder = remote.find(path) if is_url(path) else _find(path)
     if wanted := [each for each in found if not folder or suffix_of(each) in suffixes]:
+        if others := sorted(map(os.path.basename, set(found).difference(wanted))):
+            note(f"Left out of {path}, being of another kind: {listed(others)}.")
         return sorted(wanted)
     if folder:
         raise Refused(f"The folder {path} has no {' or '.join(suffixes)} file.")

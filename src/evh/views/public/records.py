@@ -66,7 +66,9 @@ class PublicCapture:
             self._by_id or (record.id, record.created_at, record.source) in veil.origins
         )
         is_run = self._capture.importer == "journal"
-        return NOTHING if self._whole or edited or (is_run and self._traces.hides(record)) else None
+        if self._whole or edited or veil.overlaps.found(record.id, record.body, record.fields):
+            return NOTHING
+        return NOTHING if is_run and self._traces.hides(record) else None
 
     def _is_met_by_id(self) -> bool:
         """Hidden items took their labels or recorded answers from the records with their ids, whatever the bodies."""

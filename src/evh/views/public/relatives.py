@@ -17,7 +17,7 @@ def open_veil(root: Path) -> Veil:
     veil = Veil(root)
     if veil.hides_anything and not veil.hides_everything:
         try:
-            veil.hide([*_earlier_versions(veil), *_same_records(veil), *_agent_runs(veil)])
+            veil.hide([*_earlier_versions(veil), *_same_records(veil), *_same_rows(veil), *_agent_runs(veil)])
         except (EvhError, OSError):
             veil.hides_everything = True
     return veil
@@ -46,6 +46,13 @@ def _same_records(veil: Veil) -> Iterator[tuple[str, str]]:
         if not veil.hides(dataset.name) and any(i in veil.ids and veil.shown(h) is None for i, h in _keys(dataset)):
             items = dataset.lines("items", Item)
             yield from ((e.id, e.sha256) for e in items if (e.id, e.created_at, e.source) in veil.origins)
+
+
+def _same_rows(veil: Veil) -> Iterator[tuple[str, str]]:
+    """A file may have been read again with other columns as the body."""
+    for dataset in veil.readable.values():
+        if not veil.hides(dataset.name) and any(veil.shown(digest) is None for digest in dataset.keys.hashes):
+            yield from ((e.id, e.sha256) for e in dataset if veil.overlaps.found(e.id, e.body, e.fields))
 
 
 def _agent_runs(veil: Veil) -> Iterator[tuple[str, str]]:

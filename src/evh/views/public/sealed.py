@@ -40,7 +40,6 @@ class Measured(msgspec.Struct):
     """One run under its own scorers, or under those of a run that leads the sheet."""
 
     scorers: list[ScorerSpec]
-    or_whole: bool
     facts: str  # the role of the file
     against: dict[str, Scored]  # by the name of the labels
 
@@ -85,7 +84,7 @@ class SealedColumn(Column):
 
     def _take(self, measure: str) -> None:
         self._measured = self.sealed.measured[measure]
-        self.scorers, self.or_whole = self._measured.scorers, self._measured.or_whole
+        self.scorers = self._measured.scorers
 
     def scored(self, labels: Labels | None) -> Scored:
         if (found := self._measured.against.get(labels.name if labels else NO_LABELS)) is None:

@@ -18,6 +18,7 @@ from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import read_manifest
 from evh.project.values import MISSING, parse_json, parts
 from evh.views.public.answers import answer_fields
+from evh.views.public.overlaps import Overlaps
 from evh.views.public.quotes import QUOTE, Quotes
 from evh.views.public.shelves import M, Shelves
 
@@ -202,9 +203,16 @@ class Veil(Shelves):
         return {(item.id, item.created_at, item.source) for item in items if item.created_at or item.source}
 
     @cached_property
+    def overlaps(self) -> Overlaps:
+        return Overlaps((each.id, each.body) for each in self._bodies())
+
+    @cached_property
     def _quotes(self) -> Quotes:
+        return Quotes(each.body for each in self._bodies())
+
+    def _bodies(self) -> Iterator[Body]:
         lines = (pair for e in self.hidden for pair in zip(e.keys.hashes, e.lines("bodies", Body), strict=True))
-        return Quotes(line.body for digest, line in lines if digest in self._secrets)
+        return (line for digest, line in lines if digest in self._secrets)
 
 
 def is_telling(item_id: str, digest: str) -> bool:
