@@ -46,7 +46,9 @@ def timed(
         with launch(line) as process:
             done = subprocess.run(process.line, capture_output=True, text=True, cwd=folder, env=environment())
             if done.returncode:
-                raise SystemExit(f"{' '.join(map(str, line))} ended with {done.returncode}:\n{done.stderr}")
+                raise SystemExit(
+                    f"{' '.join(map(str, line))} ended with {done.returncode}:\n{done.stdout}{done.stderr}"
+                )
             costs.append(process.cost(done.stdout))
     return typical(costs)
 

@@ -120,7 +120,7 @@ ON_JOURNALS = Works(
         "capture, journal": "capture --importer journal --capture new",
         "capture, journal, 1 in 10": "capture --importer journal --capture new --sample-rate 0.1",
         "run, agent, 8 items": f"run --config desk.yaml {MONTH} --limit 8",
-        "redteam --agent, 200 calls": "redteam --agent desk:agent --calls 200",
+        "redteam --agent, 2,000 calls": "redteam --agent desk:agent --calls 2000",
         "redteam --from-trace": "redteam --from-trace {trace}",
         **PUBLISHING,
         "demo": "demo new --alerts {alerts}",
