@@ -86,6 +86,7 @@ def test_growth_is_flagged_only_when_it_outruns_the_size(benchmark):
         "| linear | 0.30 / 2.10 s, 40 / 220 MB |",
         "| steep | **0.15 / 1.20 s**, **30 / 220 MB** |",
     ]
+    assert "**" not in "".join(lines("Work", {"linear": table["linear"]}))
 
 
 def test_peak_memory_is_the_programs_own_however_large_the_benchmark_is(benchmark, tmp_path):

@@ -8,7 +8,7 @@ from inspect import Parameter, Signature
 from pathlib import Path
 
 from evh.agent import Agent, tool
-from evh.suites.invariants import between
+from evh.suites.invariants import never
 from evh.testing import ScriptedModel, call, say
 
 HERE = Path(__file__).parent
@@ -61,4 +61,4 @@ agent = Agent(
     max_steps=SHAPE["reads"] + 10,
     approval_seconds=10**8,  # The project is kept from one benchmark to the next.
 )
-invariants = [between("refund", "cents", 1, 50_000)]
+invariants = [never("refund", "cents", [0])]

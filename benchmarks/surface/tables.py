@@ -16,11 +16,16 @@ def lines(title: str, table: Table, clock: str = "seconds") -> Iterator[str]:
     shapes = list(dict.fromkeys(shape for row in table.values() for shape in row))
     yield "| " + " | ".join([title, *shapes]) + " |"
     yield "|---" * (len(shapes) + 1) + "|"
-    usual = [costs[0] for row in table.values() for costs in row.values()]
-    least = Cost(0, min(cost.megabytes for cost in usual), cpu=min(cost.cpu for cost in usual))
+    least = Cost(0, _starting(table, "megabytes"), cpu=_starting(table, "cpu"))
     for work, row in table.items():
         cells = [_cell(row[shape], least, clock) if shape in row else "" for shape in shapes]
         yield "| " + " | ".join([work, *cells]) + " |"
+
+
+def _starting(table: Table, figure: str) -> float:
+    """The cost of the cheapest work that hardly grows, if there is one."""
+    sizes = ([getattr(cost, figure) for cost in costs] for row in table.values() for costs in row.values())
+    return min((each[0] for each in sizes if each[-1] <= 1.5 * each[0]), default=0)
 
 
 def _cell(costs: Sequence[Cost], least: Cost, clock: str) -> str:
