@@ -23,9 +23,9 @@ def lines(title: str, table: Table, clock: str = "seconds") -> Iterator[str]:
 
 
 def _starting(table: Table, figure: str) -> float:
-    """The cost of the cheapest work that hardly grows, if there is one."""
-    sizes = ([getattr(cost, figure) for cost in costs] for row in table.values() for costs in row.values())
-    return min((each[0] for each in sizes if each[-1] <= 1.5 * each[0]), default=0)
+    """The least cost. It counts as that of starting only if some work hardly grows, as one timed alone may not."""
+    sizes = [[getattr(cost, figure) for cost in costs] for row in table.values() for costs in row.values()]
+    return min(each[0] for each in sizes) if any(each[-1] <= 1.5 * each[0] for each in sizes) else 0
 
 
 def _cell(costs: Sequence[Cost], least: Cost, clock: str) -> str:
