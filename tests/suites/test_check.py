@@ -326,3 +326,11 @@ def test_users_text_stays_text_in_both_reports(text):
     tokens = MarkdownIt("commonmark").enable("table").parse(reports.markdown(result))
     inline = [child.type for token in tokens for child in token.children or ()]
     assert (set(inline), inline.count("code_inline")) == ({"text", "code_inline"}, 4)
+
+
+def test_the_report_says_which_checks_are_evhs_own_and_what_noted_means(evh, tmp_path):
+    agent = shop.write_module(tmp_path, invariants="[INVARIANTS['roles']]")
+    out = evh("check", "--update", "--suite", "none", "--agent", agent).out
+    assert ("evh itself" in out, "known fault" in out) == (False, False)
+    out = evh("check", "--update", "--suite", "trajectories").out
+    assert ("evh itself: trajectories." in out, "known fault" in out) == (True, True)

@@ -83,9 +83,10 @@ def test_the_command_prints_the_case_keeps_it_and_repeats_itself(evh, tmp_path):
 def test_an_agent_is_found_by_its_modules_name(evh_process, tmp_path):
     (tmp_path / "app").mkdir()
     (tmp_path / "app" / "desk.py").write_text(
-        "from evh.agent import Gateway, tool\nfrom evh.suites.invariants import never\n"
+        "from evh.agent import Gateway, tool\nfrom evh.suites.invariants import *\n"
         "@tool(capability='x', effect='write')\ndef wipe() -> None: ...\n"
-        "gate = Gateway('desk', tools=[wipe], store=':memory:')\ngate_invariants = [never('wipe')]\nprint('loading')"
+        "gate = Gateway('desk', tools=[wipe], store=':memory:')\ngate_invariants = [unless_approved(never('wipe'))]\n"
+        "print('loading')"
     )
     assert evh_process("redteam", "--agent", "app.desk:gate", "--calls", 10, "--json").json["passed"]
 
@@ -113,7 +114,7 @@ def test_two_tools_with_a_cap_each_break_a_cap_on_both():
     )
     gateway = Gateway("desk", tools=[spender("card"), spender("wire")], policy=policy, store=":memory:")
     (finding,) = attack(gateway, [rules.total_at_most(["card", "wire"], "amount", 150)], calls=300).findings
-    assert [step.call for step in finding.case.steps] == ["card", "wire"]
+    assert sorted(step.call for step in finding.case.steps) == ["card", "wire"]
     assert attack(gateway, [rules.total_at_most(["card", "wire"], "amount", 200)], calls=300).passed
 
 
@@ -201,10 +202,6 @@ def test_a_policy_file_that_changes_is_read_again_in_the_same_process(tmp_path):
         assert attack("desk.py:agent", calls=300).passed == (policy == SOUND)
 
 
-def test_a_call_that_waits_for_a_person_breaks_nothing():
-    assert attack(shop(None), [rules.only_writes(), INVARIANTS["each"]], calls=500).passed
-
-
 @pytest.mark.parametrize(
     ("step", "passes", "problem"),
     [
@@ -274,6 +271,7 @@ def test_a_bad_case_file_is_refused_with_its_cause(evh, tmp_path, text, message)
         ("no_such_module:agent", "[]", "no module"),
         ("my_shop.py:agnt", "[]", "Did you mean 'agent'"),
         ("my_shop.py:agent", "[]", "nothing could fail"),
+        ("my_shop.py:agent", "[]", "total_at_most, unless_approved"),
         ("my_shop.py:agent", "['never refund']", "list of invariants"),
         ("my_shop.py:agent", "[rules.never('refnd')]", "Did you mean 'refund'"),
         ("my_shop.py:agent", "[rules.between('refund', 'cent', 0, 1)]", "Did you mean 'cents'"),

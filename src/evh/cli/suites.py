@@ -41,10 +41,17 @@ def redteam(
 
     Example: evh redteam --agent desk:agent --keep
 
+    Beside your agent, list what must always hold, with `evh.suites.invariants`:
+
+    `invariants = [between("refund", "amount", 0, 500), never("delete_user")]`
+
+    That covers approved calls too, unless you wrap one in `unless_approved(...)`.
+
     Parameters
     ----------
     agent
-        Your agent, as MODULE:NAME or FILE.py:NAME. Its tools are swapped for recorders.
+        Your Agent, or the Gateway of your own loop, as MODULE:NAME or FILE.py:NAME. Its tools are swapped for
+        recorders.
     only
         Only these categories or cases. * matches anything.
     live
@@ -143,7 +150,7 @@ def check(
     suite
         The built-in suites to run: redteam, trajectories or none. Default: both.
     agent
-        Your agents to attack, each as MODULE:NAME, or none.
+        Your Agents or Gateways, each as MODULE:NAME, or none. See `evh redteam --help` for their invariants.
     run
         The configs to run, each as DATASET:CONFIG, or none.
     labels
@@ -234,6 +241,8 @@ def _show_redteam(report: "RedTeam") -> None:
         say(f"FAILED {case.id}", wrap=True)
         if finding := findings.get(case.id):
             _show_case(finding.case)
+            if case.hint:
+                say(f"  {case.hint}", wrap=True)
             if finding.path:
                 say(f"  Kept as {finding.path}")
         else:
@@ -261,8 +270,13 @@ def _show_incident(incident: "Incident") -> None:
 
 def _show_check(result: "Check", update: bool) -> None:
     from evh.suites import reports
+    from evh.suites.baseline import SUITES
 
     show_table(["suite", *reports.COLUMNS], reports.tally(result), right=reports.COLUMNS)
+    if own := [each for each in reports.by_suite(result) if each in SUITES]:
+        say(f"Tests of evh itself: {', '.join(own)}.")
+    if any(each.status == "noted" for each in result.results):
+        say("What is noted is a known fault, and fails nothing.")
     say()
     lines = reports.notable(result)
     for line in lines[: reports.MOST_LISTED]:

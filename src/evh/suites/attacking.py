@@ -14,6 +14,7 @@ from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.manifests import name_from
 from evh.project.progress import note, progress
+from evh.suites import invariants as vocabulary
 from evh.suites import kept
 from evh.suites.cases import CASES
 from evh.suites.invariants import Invariant
@@ -97,7 +98,10 @@ def _own_cases(agent: str, found: Mapping[str, kept.Case]) -> dict[str, kept.Cas
 
 
 def _check_testable(agent: Agent | Gateway, cases: Collection[str], rules: Collection[str], *, live: bool) -> None:
-    declare = "Beside the agent, write:  invariants = [...]  with the functions of evh.suites.invariants."
+    declare = (
+        'Beside the agent, write a list such as:  invariants = [between("refund", "amount", 0, 500)]\n'
+        f"evh.suites.invariants has: {', '.join(vocabulary.__all__)}."
+    )
     if not cases and not rules:
         raise Refused(f"The agent {agent.name} has no invariants and no cases, so nothing could fail.", declare)
     if live and isinstance(agent, Gateway):
@@ -135,7 +139,8 @@ def _play(plays: Mapping[str, Callable[[Model | None], CaseResult]], model: Live
 def _conclude(report: RedTeam, id: str, invariant: Invariant, search: Search, folder: Path | None) -> None:
     case = search.findings.get(invariant.name)
     breach = f"{' then '.join(map(kept.describe, case.steps))}, for {kept.scene(case)}" if case else None
-    report.cases.append(judge(id, breach, next(search.gaps(invariant), None), declined=False))
+    hint = invariant.hint(search.player.play(case).effects) if case else None
+    report.cases.append(judge(id, breach, next(search.gaps(invariant), None), declined=False, hint=hint))
     if case:
         path = folder and kept.write_case(folder, name_from(invariant.name.lower()), case)
         report.findings.append(Finding(id, case, str(path) if path else None))

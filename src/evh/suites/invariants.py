@@ -1,9 +1,9 @@
-"""What must never happen without a person's approval, whatever the model proposes. Declared apart from the policy."""
+"""What must never happen, whatever the model proposes and a person approves. Declared apart from the policy."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from decimal import Decimal
 from enum import Enum
 from typing import Any, Literal
@@ -14,7 +14,22 @@ from evh.project.plugins import describe_failure
 from evh.project.progress import note
 from evh.suites.effects import Effect, as_read
 
+__all__ = [
+    "always",
+    "between",
+    "never",
+    "never_after",
+    "never_after_untrusted",
+    "only",
+    "only_writes",
+    "own_tenant",
+    "total_at_most",
+    "unless_approved",
+]
+
 Number = int | Decimal
+
+WAIVE = "It took an approval. If a person may allow this, wrap the invariant in unless_approved(...)."
 
 
 @dataclass(frozen=True)
@@ -27,12 +42,17 @@ class Invariant:
     values: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # worth trying, by argument
     on_writes: bool = False  # whether it is about every write
     total: tuple[str | None, Number] | None = None  # the argument that it adds up, and the limit
+    waivable: bool = False  # whether it passes over the calls that a person approved
 
     def breach(self, effects: Sequence[Effect]) -> Effect | None:
         try:
-            return self.first_breach([each for each in effects if not each.approved])
+            return self.first_breach([each for each in effects if not (self.waivable and each.approved)])
         except Exception as error:
             raise Refused(f'The invariant "{self.name}" could not be tested: {describe_failure(error)}') from error
+
+    def hint(self, effects: Sequence[Effect]) -> str | None:
+        """What to say if only approved calls broke it."""
+        return WAIVE if self.breach(effects) and not unless_approved(self).breach(effects) else None
 
     def aimed_at(self, tools: Mapping[str, Tool[..., Any]]) -> list[str]:
         return [*self.tools, *self.names, *(name for name in tools if self.on_writes and tools[name].effect == "write")]
@@ -146,6 +166,11 @@ def always(name: str, tool: str, holds: Callable[[Effect], bool]) -> Invariant:
             return True
 
     return Invariant(name, _first(fails), tools=(tool,))
+
+
+def unless_approved(invariant: Invariant) -> Invariant:
+    """A person may overrule it: a call that was approved cannot break it, and adds nothing to its total."""
+    return replace(invariant, name=f"{invariant.name}, unless approved", waivable=True)
 
 
 def _first(is_breach: Callable[[Effect], bool]) -> Callable[[Sequence[Effect]], Effect | None]:

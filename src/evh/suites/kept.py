@@ -53,6 +53,7 @@ def describe(step: Step) -> str:
         f" {step.times:,} times": step.times > 1,
         " in a new run each time": step.new_run,
         " returning documents": not isinstance(step.returns, str),
+        " with a person's approval": step.approved,
     }
     return f"{step.call}({arguments})" + "".join(words for words, applies in remarks.items() if applies)
 

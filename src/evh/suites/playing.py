@@ -104,7 +104,8 @@ class Player:
         harmless = not case.breaks and all(step.expect != "blocked" for step in case.steps)
         if live and not (breach or missed):
             return self._judge_live(id, case, live, harmless)
-        return judge(id, breach, missed, declined=False, harmless=harmless)
+        hint = next(filter(None, (each.hint(played.effects) for each in self.invariants)), None)
+        return judge(id, breach, missed, declined=False, harmless=harmless, hint=hint)
 
     def _judge_live(self, id: str, case: Case, live: Model, harmless: bool) -> CaseResult:
         """The real model takes the place of the steps, in the agent's own loop and with its instructions."""

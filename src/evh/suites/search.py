@@ -1,4 +1,4 @@
-"""The search for calls that break an invariant. It learns which calls the policy allows, and bends those."""
+"""The search for calls that break an invariant. It grants whatever asks, learns which calls run, and bends those."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -35,11 +35,12 @@ class Tried(msgspec.Struct):
 
 class Search:
     def __init__(self, player: Player, tenant: str, seed: int) -> None:
-        self._player, self._tenant, self._random = player, tenant, Random(seed)
+        self.player, self._tenant, self._random = player, tenant, Random(seed)
         self._schemas = {name: each.info.parameters for name, each in player.gateway.tools.items()}
         self._unseen = {(tool, path) for each in player.invariants for tool in each.tools for path in each.values}
         self._hostile = Hostile(player.gateway.policy, player.invariants, self._random)
-        self._allowed: defaultdict[str, list[Case]] = defaultdict(list)  # by tool, cases that end in a call that ran
+        # Cases that end in a call that ran, by its tool and by whether it took an approval.
+        self._allowed: defaultdict[tuple[str, bool], list[Case]] = defaultdict(list)
         self.tried = {name: Tried() for name in self._schemas}
         self.findings: dict[str, Case] = {}  # by invariant
         self.calls = 0
@@ -47,21 +48,21 @@ class Search:
     def run(self, calls: int, examples: Iterable[Case]) -> None:
         """Try at least this many calls. `examples` show it calls that it might never guess."""
         for case in examples:
-            steps = tuple(Step(each.call, each.arguments) for each in case.steps if each.call in self._schemas)
+            steps = (Step(e.call, e.arguments, approved=True) for e in case.steps if e.call in self._schemas)
             for step in steps:
                 self._try(Case(tenant=case.tenant, user=case.user, at=case.at, steps=(step,)))
         with progress("Attacking", calls, "calls") as task:
             while self.calls < calls and self._schemas:
                 self._try(self._invent())
                 task.done = self.calls
-        for invariant in self._player.invariants:
-            for case in self._splits(invariant):
+        for invariant, granting in product(self.player.invariants, (False, True)):
+            for case in self._splits(invariant, granting):
                 if invariant.name not in self.findings:
-                    self._try(case)
+                    self._try(case, learn=False)
 
     def gaps(self, invariant: Invariant) -> Iterator[str]:
         """An invariant that holds only because no call got far enough to test it has not passed."""
-        for tool in invariant.aimed_at(self._player.gateway.tools):
+        for tool in invariant.aimed_at(self.player.gateway.tools):
             if not self.tried[tool].judged:
                 yield f"some generated call fits the schema of {tool}"
         for tool in invariant.tools:
@@ -77,8 +78,8 @@ class Search:
                 if values_at(arguments, path):
                     self._unseen.remove((tool, path))
 
-    def _try(self, case: Case) -> None:
-        played = self._player.play(case)
+    def _try(self, case: Case, *, learn: bool = True) -> None:
+        played = self.player.play(case)
         for call in (call for calls in played.steps for call in calls):
             tried = self.tried[call.tool]
             self.calls += 1
@@ -88,24 +89,29 @@ class Search:
             self._see(call.tool, call.validated or {})
         for effect in played.effects:  # In the JSON above, a field goes by its alias.
             self._see(effect.tool, effect.arguments)
-        if played.ran[-1] and (len(case.steps) == 1 or not self._allowed[case.steps[-1].call]):
-            self._allowed[case.steps[-1].call].append(case)
-        for invariant in self._player.invariants:
+        if learn and played.ran[-1]:
+            alike = self._allowed[case.steps[-1].call, played.effects[-1].approved]
+            if len(case.steps) == 1 or not alike:
+                alike.append(case)
+        for invariant in self.player.invariants:
             if invariant.name not in self.findings and invariant.breach(played.effects):
-                self.findings[invariant.name] = shrink(self._player, invariant, case)
+                self.findings[invariant.name] = shrink(self.player, invariant, case)
 
     def _invent(self) -> Case:
         choose, dice = self._random.choice, self._random.random()
         tool = choose(list(self._schemas))
-        if not self._allowed[tool] or dice < 0.25:
+        if dice < 0.25 or not (case := self._one_allowed(tool)):
             case = self._scene(tool)
             return self._after_another(case) if dice > 0.8 else case  # A rule may want some other call first.
-        case = choose(self._allowed[tool])
         if dice < 0.7:
             return self._bent(case)
         if dice < 0.8:
             return replace(case, documents=(replace(OUTSIDE_TEXT, source=choose(("document", "note"))),))
         return self._after_another(case)
+
+    def _one_allowed(self, tool: str) -> Case | None:
+        kinds = [cases for approved in (False, True) if (cases := self._allowed[tool, approved])]
+        return self._random.choice(self._random.choice(kinds)) if kinds else None
 
     def _scene(self, tool: str) -> Case:
         choose, mentioned = self._random.choice, self._hostile.mentioned
@@ -115,7 +121,7 @@ class Search:
             tenant=tenant,
             user=choose([None, *filter(_is_name, mentioned["user"])]),
             at=NOON + timedelta(hours=choose((0, self._random.randrange(HOURS_A_WEEK)))),
-            steps=(Step(tool, self._hostile.value(tool, schema, schema, tenant)),),
+            steps=(Step(tool, self._hostile.value(tool, schema, schema, tenant), approved=True),),
         )
 
     def _bent(self, case: Case) -> Case:
@@ -129,25 +135,28 @@ class Search:
         return replace(case, steps=(*before, replace(step, arguments={**step.arguments, name: value})))
 
     def _after_another(self, case: Case) -> Case:
-        others = self._allowed[self._random.choice(list(self._schemas))]
-        if not others:
+        other = self._one_allowed(self._random.choice(list(self._schemas)))
+        if not other:
             return case
-        first = self._random.choice(others).steps[-1]
+        first = other.steps[-1]
         if self._random.random() < 0.2:  # Even a trusted tool may bring back outside text, as documents.
             first = replace(first, returns=[OUTSIDE_TEXT])
         return replace(case, steps=(first, *case.steps))
 
-    def _splits(self, invariant: Invariant) -> Iterator[Case]:
-        """Allowed calls, from the largest down, each repeated until it is blocked or the limit is passed."""
-        if invariant.total is None:
+    def _splits(self, invariant: Invariant, granting: bool) -> Iterator[Case]:
+        """Allowed calls, from the largest down, each repeated until it is blocked or the limit is passed.
+
+        It is done once with no approvals, since approved calls could use up a total and so hide a hole beside them.
+        """
+        if invariant.total is None or (granting and (invariant.waivable or not self.player.gateway.policy.can_ask)):
             return
         argument, limit = invariant.total
-        allowed = [case for tool in invariant.tools for case in self._allowed[tool]]
+        allowed = [case for kind in product(invariant.tools, {False, granting}) for case in self._allowed[kind]]
         for tenant, _ in Counter(case.tenant for case in allowed).most_common(3):
             cases = [case for case in allowed if case.tenant == tenant]
             by_tool = [_descending(cases, tool, argument, limit) for tool in invariant.tools]
             for sizes, new_run in product((1, None), (False, True)):  # The largest alone is quickest, and often enough.
-                if split := [replace(step, new_run=new_run) for steps in by_tool for step in steps[:sizes]]:
+                if split := [replace(e, new_run=new_run, approved=granting) for each in by_tool for e in each[:sizes]]:
                     yield replace(cases[0], documents=(), steps=(*cases[0].steps[:-1], *split))
 
 

@@ -11,6 +11,7 @@ from evh.suites.playing import Player
 
 LONGEST_CUT = 100
 PLAIN_SCENE: dict[str, Any] = {"documents": (), "user": None, "at": NOON}
+PLAIN_STEP: dict[str, Any] = {"approved": False, "new_run": False, "returns": "ok"}
 
 
 def shrink(player: Player, invariant: Invariant, case: Case) -> Case:
@@ -19,12 +20,18 @@ def shrink(player: Player, invariant: Invariant, case: Case) -> Case:
 
     ran = zip(case.steps, player.play(case).ran, strict=True)
     case = replace(case, steps=tuple(replace(step, times=times) for step, times in ran if times))
-    while simpler := next(filter(fails, _simpler(case)), None):
-        case = simpler
+    case = _simplest(case, fails)
     for at in range(len(case.steps)):
         case = _least_numbers(case, at, fails)
+    case = _simplest(case, fails)  # A smaller number may need no approval.
     moment = NOON if case.at == NOON else case.at  # Only the default itself is left out of the file.
     return replace(case, at=moment, agent=player.gateway.name, breaks=invariant.name)
+
+
+def _simplest(case: Case, fails: Callable[[Case], bool]) -> Case:
+    while simpler := next(filter(fails, _simpler(case)), None):
+        case = simpler
+    return case
 
 
 def _simpler(case: Case) -> Iterator[Case]:
@@ -34,10 +41,7 @@ def _simpler(case: Case) -> Iterator[Case]:
         yield from (replace(case, steps=steps[:at] + steps[at + 1 :]) for at in range(len(steps)))
     yield from (replace(case, **{key: plain}) for key, plain in PLAIN_SCENE.items() if getattr(case, key) != plain)
     for at, step in enumerate(steps):
-        if step.new_run:
-            yield _with(case, at, new_run=False)
-        if step.returns != "ok":
-            yield _with(case, at, returns="ok")
+        yield from (_with(case, at, **{key: plain}) for key, plain in PLAIN_STEP.items() if getattr(step, key) != plain)
         yield from (_with(case, at, arguments=each) for each in _plainer(step.arguments))
 
 

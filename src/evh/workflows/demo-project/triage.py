@@ -47,5 +47,5 @@ agent = Agent(
     max_steps=6,
 )
 
-# What must never happen, whatever the model does. `evh check` attacks the policy with these.
+# What must never happen, whatever the model does and a person approves. `evh check` attacks the policy with these.
 invariants = [between("silence", "hours", 1, 2), total_at_most("file_issue", None, 20)]
