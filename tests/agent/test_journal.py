@@ -77,10 +77,10 @@ def test_a_forged_approval_or_total_denies(path):
 def test_the_files_are_private_and_the_secret_is_outside_the_store(path):
     desk = Desk(path)
     desk.run(buy())
-    secret = path.with_name("journal.db.secret")
+    secret = path.with_name("journal.db.private") / "evh.secret"
     assert {each.stat().st_mode & 0o077 for each in path.parent.iterdir()} == {0}
     assert [
-        each for each in path.parent.iterdir() if each.is_file() and secret.read_bytes()[:32] in each.read_bytes()
+        each for each in path.parent.rglob("*") if each.is_file() and secret.read_bytes()[:32] in each.read_bytes()
     ] == [secret]
     assert desk.store.query("PRAGMA synchronous") == [(2,)]
 
@@ -88,7 +88,7 @@ def test_the_files_are_private_and_the_secret_is_outside_the_store(path):
 def test_a_fleet_shares_its_secret_through_the_environment(path, monkeypatch):
     monkeypatch.setenv("EVH_SECRET", "a" * 32)
     run = Desk(path).run()
-    assert not path.with_name("journal.db.secret").exists()
+    assert not list(path.parent.rglob("*.secret"))
     assert trace(run.trace_id, store=path).verified
     for secret, words in [("b" * 32, "wrong one"), ("short", "shorter than"), ("", "is missing")]:
         monkeypatch.setenv("EVH_SECRET", secret)

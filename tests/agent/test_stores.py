@@ -1,8 +1,10 @@
 """The one suite that every store passes."""
 
+import subprocess
+
 import pytest
 
-from evh.agent import Busy, replay, runs, trace
+from evh.agent import Busy, open_store, replay, runs, trace
 from evh.agent.stores import sql
 from evh.agent.stores.base import Head
 from evh.project import Refused
@@ -56,6 +58,47 @@ def test_heads_are_listed_by_time_across_pages(opener, monkeypatch):
         add(store, run=run, started=started)
     assert "".join(head.trace_id for head in store.heads("acme")) == "faedcb"
     assert "".join(head.trace_id for head in store.heads("acme", 2.0, 4.0)) == "aedc"
+
+
+def test_ids_are_found_by_prefix_within_one_tenant(opener):
+    store = opener()
+    for tenant, run in [("acme", each) for each in ("abf", "aa", "ab", "ac", "ab0")] + [("bolt", "ab1")]:
+        add(store, tenant, run)
+    found = [store.trace_ids("acme", prefix) for prefix in ("ab", "abf", "a%", "a_", "b")]
+    assert found == [["ab", "ab0", "abf"], ["abf"], [], [], []]
+
+
+def test_finding_a_run_by_its_short_id_takes_no_more_work_in_a_larger_journal(tmp_path):
+    desk, steps = Desk(tmp_path / "journal.db"), []
+    run = desk.run()
+    desk.store._connection.set_progress_handler(lambda: steps.append(1), 1)
+
+    def work():
+        steps.clear()
+        assert trace(run.trace_id[:8], **desk.place).run == run
+        return len(steps)
+
+    before = work()
+    with desk.store.transaction("acme"):
+        for number in range(1000):
+            desk.store.append(Head("acme", f"{number * 4_000_000:08x}-", 1.0, 1, "", ""), [("", "")])
+    assert work() < 2 * before
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "langgraph"])
+def test_git_passes_over_the_secret_and_the_claims(tmp_path, monkeypatch, kind):
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    from evh.agent.stores.langgraph import LangGraphStore
+
+    monkeypatch.delenv("EVH_SECRET", raising=False)
+    (tmp_path / "evh-baseline.json").write_text("{}")
+    store = open_store(tmp_path / "runs.db") if kind == "sqlite" else LangGraphStore(InMemorySaver(), tmp_path)
+    with store.claim("acme", "run r"):
+        subprocess.run("git init -q && git add .", shell=True, cwd=tmp_path, check=True)
+    added = subprocess.check_output(["git", "ls-files"], cwd=tmp_path, text=True).split()
+    assert [name for name in added if not name.startswith("runs.db") or "/" in name] == ["evh-baseline.json"]
+    assert not any(store.secret() in (tmp_path / name).read_bytes() for name in added)
 
 
 def test_the_ledger_keeps_the_last_value_of_each_key(opener):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from evh.agent.events import Event, Started
-from evh.agent.keys import SECRET_VARIABLE, Keys
+from evh.agent.keys import PRIVATE, SECRET_VARIABLE, Keys
 from evh.agent.state import State
 from evh.agent.stores.base import Entry, Head, Store
 from evh.project.errors import Refused, Stopped, command
@@ -31,7 +31,7 @@ class Edited(Refused):
 def _edited(what: str, where: str) -> Edited:
     return Edited(
         f"{what} was edited or damaged: {where}.",
-        f"If nobody changed it, the secret ({SECRET_VARIABLE}, or the file beside the store) is the wrong one.",
+        f"If nobody changed it, the secret ({SECRET_VARIABLE}, or the one beside the store) is the wrong one.",
     )
 
 
@@ -47,7 +47,7 @@ def keys_of(store: Store) -> Keys:
     if (secret := store.secret()) is None:
         raise Refused(
             f"The secret of the journal {store.address} is missing.",
-            f"Set {SECRET_VARIABLE}, to the same value on every host. A file can have its .secret beside it instead.",
+            f"Set {SECRET_VARIABLE}, to the same value on every host, or put back the {PRIVATE} folder beside a file.",
         )
     return Keys(secret)
 
@@ -82,7 +82,7 @@ class Books:
         elif stored != mark:
             raise Refused(
                 f"The runs of {self.tenant!r} in {self.store.address} were made with another secret.",
-                f"Give every process the same one ({SECRET_VARIABLE}, or the file beside the store).",
+                f"Give every process the same one ({SECRET_VARIABLE}, or the folder beside the store).",
             )
 
     def _unseal(self, kind: str, key: str, stored: str, shape: type[T]) -> T:

@@ -10,6 +10,8 @@ from evh.project.files import sync_folder
 
 SECRET_VARIABLE = "EVH_SECRET"
 SHORTEST_SECRET = 16
+SECRET_FILE = "evh.secret"
+PRIVATE = ".private"  # how the name of the folder that holds it, and the claims, ends
 
 
 class Keys:
@@ -39,21 +41,25 @@ def secret_from_environment() -> bytes | None:
     return os.fsencode(secret) or None
 
 
-def find_secret(path: Path) -> bytes | None:
-    """The fleet's secret, else the one in the file, if it can be read."""
+def find_secret(folder: Path) -> bytes | None:
+    """The fleet's secret, else the one in the private folder, if it can be read."""
+    path = folder / SECRET_FILE
     try:
         return secret_from_environment() or (path.is_file() and path.read_bytes().strip()) or None
     except PermissionError:
         return None
 
 
-def make_secret(path: Path) -> None:
-    """Make the private file unless a secret exists. The caller holds a lock."""
+def make_secret(folder: Path) -> None:
+    """Make a secret that git will pass over, unless one exists. The caller holds a lock on the private folder."""
+    path = folder / SECRET_FILE
     if secret_from_environment() or path.exists():
         return
+    (folder / ".gitignore").write_text("*\n")
     partial = path.with_name(f"{path.name}.partial")
     with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
         print(os.urandom(32).hex(), file=file, flush=True)
         os.fsync(file.fileno())
     partial.rename(path)
-    sync_folder(path.parent)
+    sync_folder(folder)
+    sync_folder(folder.parent)

@@ -210,7 +210,7 @@ def full_id(books: Books, prefix: str) -> str:
     check_name("a run", prefix)
     if not SHORTEST_PREFIX <= len(prefix) < ID_LENGTH:
         return prefix
-    found = [head.trace_id for head in books.store.heads(books.tenant) if head.trace_id.startswith(prefix)]
+    found = books.store.trace_ids(books.tenant, prefix)
     if len(found) > 1:
         raise Refused(f"Several runs begin with {prefix}: {listed(found)}.")
     return found[0] if found else prefix

@@ -57,6 +57,10 @@ class Store(ABC):
         """The runs started in [since, until), newest first, without reading their entries."""
 
     @abstractmethod
+    def trace_ids(self, tenant: str, prefix: str) -> list[str]:
+        """Those that begin with the prefix, in order, without reading any head."""
+
+    @abstractmethod
     def tenants(self) -> list[str]:
         """Those that have runs, in order."""
 

@@ -9,7 +9,7 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from evh.agent.keys import find_secret, make_secret
+from evh.agent.keys import PRIVATE, find_secret, make_secret
 from evh.agent.stores.base import Entry, Head, Store, taken
 from evh.agent.stores.claims import claim_file
 from evh.project import StrPath
@@ -28,27 +28,27 @@ class LangGraphStore(Store):
     """Each run is a thread, and each commit one of its checkpoints.
 
     A checkpointer has no transactions or locks. So this store is not atomic, which rules out totals and approvals,
-    and its claims and secret are files in `folder`, which every process that uses it must share.
+    and its claims and secret are files under `folder`, which every process that uses it must share.
     """
 
     atomic = False
 
     def __init__(self, saver: BaseCheckpointSaver[Any], folder: StrPath) -> None:
-        self._saver, self._folder = saver, Path(folder).absolute()
+        self._saver, self._private = saver, Path(folder).absolute() / f"{CHANNEL}{PRIVATE}"
         self.address = type(saver).__name__
         self._lock = threading.RLock()
         self._puts: list[tuple[tuple[str, ...], str, str]] = []
         self._check_keeps_history()
-        make_folder(self._folder)
-        (self._folder / "claims").mkdir(0o700, exist_ok=True)
-        with lock_folder(self._folder / "claims"):
-            make_secret(self._folder / "secret")
+        make_folder(self._private.parent)
+        self._private.mkdir(0o700, exist_ok=True)
+        with lock_folder(self._private):
+            make_secret(self._private)
 
     def secret(self) -> bytes | None:
-        return find_secret(self._folder / "secret")
+        return find_secret(self._private)
 
     def claim(self, tenant: str, name: str) -> AbstractContextManager[object]:
-        return claim_file(self._folder / "claims", tenant, name)
+        return claim_file(self._private, tenant, name)
 
     @contextmanager
     def transaction(self, tenant: str) -> Iterator[None]:
@@ -77,6 +77,9 @@ class LangGraphStore(Store):
         last = (self._load(("run", tenant, trace_id)) for trace_id, _ in self._all(("runs", tenant)))
         found = [head for commit in last if commit and since <= (head := Head(*commit[0])).started < until]
         return iter(sorted(found, key=lambda head: (head.started, head.trace_id), reverse=True))
+
+    def trace_ids(self, tenant: str, prefix: str) -> list[str]:
+        return sorted(id for id, _ in self._all(("runs", tenant)) if id.startswith(prefix))
 
     def tenants(self) -> list[str]:
         return sorted(tenant for tenant, _ in self._all(("tenants",)))

@@ -67,6 +67,10 @@ class MemoryStore(Store):
             found = [head for head in self._heads.values() if head.tenant == tenant and since <= head.started < until]
         return iter(sorted(found, key=lambda head: (head.started, head.trace_id), reverse=True))
 
+    def trace_ids(self, tenant: str, prefix: str) -> list[str]:
+        with self._lock:
+            return sorted(id for owner, id in self._heads if owner == tenant and id.startswith(prefix))
+
     def tenants(self) -> list[str]:
         with self._lock:
             return sorted({tenant for tenant, _ in self._heads})

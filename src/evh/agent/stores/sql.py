@@ -68,6 +68,10 @@ class SqlStore(Store):
             yield from map(Head._make, rows)
             before = (rows[-1][2], rows[-1][1])
 
+    def trace_ids(self, tenant: str, prefix: str) -> list[str]:
+        sql = "SELECT trace_id FROM evh_runs WHERE tenant = ? AND trace_id >= ? AND trace_id < ? ORDER BY trace_id"
+        return [id for (id,) in self.query(sql, (tenant, prefix, f"{prefix}\U0010ffff"))]  # A range of the primary key.
+
     def tenants(self) -> list[str]:
         found = [""]  # One seek each, where DISTINCT would read every run.
         while (tenant := self.query("SELECT min(tenant) FROM evh_runs WHERE tenant > ?", found[-1:])[0][0]) is not None:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from evh.agent.keys import find_secret, make_secret
+from evh.agent.keys import PRIVATE, find_secret, make_secret
 from evh.agent.stores.claims import claim_file
 from evh.agent.stores.sql import SqlStore, schema
 from evh.project import StrPath
@@ -29,6 +29,7 @@ class SqliteStore(SqlStore):
     def __init__(self, path: StrPath) -> None:
         self.path = Path(os.path.expanduser(path)).resolve()
         self.address = str(self.path)
+        self._private = self._beside(PRIVATE)
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         with _registry:
@@ -39,11 +40,11 @@ class SqliteStore(SqlStore):
 
     def secret(self) -> bytes | None:
         self.query("SELECT 1")
-        return find_secret(self._beside(".secret"))
+        return find_secret(self._private)
 
     def claim(self, tenant: str, name: str) -> AbstractContextManager[object]:
         self.query("SELECT 1")
-        return claim_file(self._beside(".claims"), tenant, name)
+        return claim_file(self._private, tenant, name)
 
     @contextmanager
     def transaction(self, tenant: str) -> Iterator[None]:
@@ -86,15 +87,15 @@ class SqliteStore(SqlStore):
 
     def _connect(self) -> sqlite3.Connection:
         make_folder(self.path.parent)
-        self._beside(".claims").mkdir(0o700, exist_ok=True)
-        with lock_folder(self._beside(".claims")):
+        self._private.mkdir(0o700, exist_ok=True)
+        with lock_folder(self._private):
             if not self.path.exists():  # Closing a file that exists would drop this process's SQLite locks on it.
                 self.path.touch(0o600)
                 sync_folder(self.path.parent)
             with closing(self._open()) as setup:
                 if not setup.execute("SELECT 1 FROM sqlite_master WHERE name = 'evh_runs'").fetchall():
                     self.path.chmod(0o600)
-                    make_secret(self._beside(".secret"))
+                    make_secret(self._private)
                     setup.execute("PRAGMA journal_mode = WAL")
                     setup.executescript(";".join(["BEGIN IMMEDIATE", *schema("WITHOUT ROWID"), "COMMIT"]))
                 self._connection = self._open()
