@@ -40,6 +40,25 @@ print({{run.answer for run in ThreadPoolExecutor(3).map(lambda _: agent.run_sync
     assert (done.stdout, done.stderr) == ("{'ok'}\n", "")
 
 
+def test_a_generator_that_is_dropped_between_runs_finishes_closing_at_exit():
+    code = """
+import asyncio
+from evh.agent.calling import blocking, finish
+async def connection():
+    try:
+        yield
+    finally:
+        await asyncio.sleep(0.01)
+        print("closed")
+held = connection()
+async def use():
+    await anext(held)
+finish(blocking(use, None))
+del held"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("closed\n", "")
+
+
 def test_a_name_that_only_resembles_a_priced_model_cannot_have_a_money_limit():
     Desk().agent(model=open_model("anthropic:claude-sonnet-4-5"), max_cost=1)
     with pytest.raises(Refused, match="no known price"):

@@ -18,6 +18,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 Caller = Callable[[Callable[[], Any], float | None], Awaitable[Any]]
 
+CLOSING_SECONDS = 1
+
 _idle_loops: list[asyncio.AbstractEventLoop] = []
 _inherited_loops: list[asyncio.AbstractEventLoop] = []
 
@@ -88,7 +90,14 @@ def _wait(work: Awaitable[T]) -> T:
 def _close_loops() -> None:
     while _idle_loops:
         with closing(_idle_loops.pop()) as loop:
-            loop.run_until_complete(loop.shutdown_asyncgens())
+            loop.run_until_complete(_wind_down())
+
+
+async def _wind_down() -> None:
+    """A model that was dropped while the loop lay idle has only now begun to close its connections."""
+    await asyncio.get_running_loop().shutdown_asyncgens()
+    if others := asyncio.all_tasks() - {asyncio.current_task()}:
+        await asyncio.wait(others, timeout=CLOSING_SECONDS)
 
 
 def _disown_loops() -> None:
