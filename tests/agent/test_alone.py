@@ -1,6 +1,7 @@
 """The gateway around the tools of agents that have loops of their own."""
 
 import asyncio
+import doctest
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -186,3 +187,10 @@ def test_a_read_that_the_framework_cancelled_can_be_made_again(desk):
 
     run = asyncio.run(serve())
     assert (run.status, codes(run)) == ("finished", ["interrupted", "ok"])
+
+
+def test_the_example_in_the_gateways_docstring_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = doctest.DocTestParser().get_doctest(Gateway.__doc__, {}, "Gateway", None, None)
+    failed, tried = doctest.DocTestRunner().run(example)
+    assert (failed, tried > 0) == (0, True)

@@ -1,11 +1,12 @@
 import sqlite3
+import textwrap
 import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from evh.agent import context
+from evh.agent import context, trace
 from evh.testing import ScriptedModel, call, say
 
 from support.agents import ASK, DONE, Desk, buy
@@ -77,6 +78,29 @@ def test_resolve_settles_an_unknown_write_once(evh, desk):
     assert "no write" in evh("resolve", run.trace_id, "--not-happened", code=2).err
     assert desk.agent(buy(), DONE).resume_sync(run.trace_id, tenant="acme").status == "finished"
     assert "settled by bob) order 81" in evh("trace", run.trace_id).out
+
+
+@pytest.mark.parametrize("alone", [False, True], ids=["agent", "gateway"])
+@pytest.mark.parametrize(
+    ("symbol", "cents", "words", "status"),
+    [
+        ("A'\"\\é", 5000, "approvals --grant {approval}", "ok"),
+        ("ACME", 5000, "approvals --refuse {approval}", "denied"),
+        ("LOST", 1, "resolve {trace_id} --happened", "ok"),
+        ("LOST", 1, "resolve {trace_id} --not-happened", "unknown"),  # It is lost once more.
+    ],
+)
+def test_the_code_that_is_printed_resumes_the_run(evh, desk, alone, symbol, cents, words, status):
+    agent = desk.agent(buy(cents, symbol), DONE, policy=ASK)
+    if alone:
+        with agent.gateway.open(tenant="o'neil") as session:
+            session.call_sync("order", {"symbol": symbol, "cents": cents})
+    run = session.run if alone else agent.run_sync("Buy.", tenant="o'neil")
+    out = evh(*words.format(approval=run.approval, trace_id=run.trace_id).split(), "--by", "bob").out
+    exec(textwrap.dedent(out.partition("in your application:\n")[2]), {"agent": agent, "gateway": agent.gateway})
+    after = trace(run.trace_id, store=desk.store).run
+    assert [each.status for each in after.calls] == [status]
+    assert after.status == ("unknown" if status == "unknown" else "finished")
 
 
 def test_replay_exits_1_on_a_difference_and_refuses_an_edited_run(evh, desk, monkeypatch):

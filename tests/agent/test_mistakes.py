@@ -5,7 +5,8 @@ import json
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import date, timedelta
+from decimal import Decimal
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +16,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field, HttpUrl, PlainSerializer, SecretStr, create_model
 
-from evh.agent import replay, resolve, runs, tool, trace
+from evh.agent import Gateway, replay, resolve, runs, tool, trace
 from evh.project import Refused, Stopped
 from evh.telemetry import Telemetry
 
@@ -168,3 +169,35 @@ def test_a_journal_that_cannot_be_made_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(Stopped, match=r"journal\.db cannot be used"):
         Desk(tmp_path / "file" / "journal.db").run()
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong", "right"),
+    [
+        *(
+            ("amount", wrong, 'X.lessThanOrEqual(decimal("100.0"))')
+            for wrong in ("X <= 100", "X <= 99.5", "X == 1", 'X <= decimal("1.0")', 'X.lessThan(decimal("1"))')
+        ),
+        ("day", 'X < "2026-03-01"', 'X < datetime("2026-03-01")'),
+        ("day", 'X == "2026-03-01"', 'X < datetime("2026-03-01T09:00:00Z")'),
+        ("day", 'X < datetime("1/3/2026")', 'X < datetime("2026-03-01")'),
+        ("day", "X - context.now < 30", 'X < context.now.offset(duration("30d"))'),
+        ("count", "X == 1", "context.args has X && context.args.X == 1"),
+        ("count", "X != null", "context.args has X && context.args.X == 1"),
+        ("kind", 'X in ["a", "b"]', '["a", "b"].contains(X)'),
+    ],
+)
+def test_a_rule_that_cedar_refuses_is_shown_a_way_to_write_it_that_works(name, wrong, right):
+    @tool(capability="c", effect="write")
+    def refund(amount: Decimal, day: date, kind: str, count: int | None = None) -> None: ...
+
+    def gate(condition):
+        condition = condition.replace("X", name if "context.args" in condition else f"context.args.{name}")
+        policy = f"permit(principal, action, resource) when {{ {condition} }};"
+        return Gateway("desk", tools=[refund], policy=policy, store=":memory:")
+
+    with pytest.raises(Refused) as refusal:
+        gate(wrong)
+    (advice,) = [line for line in refusal.value.hint.splitlines() if not line.startswith("Rules can read")]
+    assert right in advice
+    gate(right)

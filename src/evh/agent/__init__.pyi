@@ -15,6 +15,7 @@ from .reading import trace as trace
 from .reading import traces as traces
 from .replaying import replay as replay
 from .replaying import replay_all as replay_all
+from .session import Session as Session
 from .state import Call as Call
 from .state import Run as Run
 from .state import Summary as Summary

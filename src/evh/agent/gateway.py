@@ -34,7 +34,27 @@ _TOKEN = re.compile(r"eyJ[\w-]*+\.[\w-]*+\.")
 
 
 class Gateway:
-    """Every call passes the grant, read-only, argument, policy and approval checks, and is journalled."""
+    """Puts the tools of your own loop behind grants, argument checks, a policy and approvals, and journals each call.
+
+    >>> from evh.agent import Gateway, tool
+    >>> @tool(capability="refunds:write", effect="write", trusted=True)
+    ... def refund(cents: int) -> str:
+    ...     return "refunded"
+    >>> policy = '''
+    ...     permit(principal, action, resource) when { context.args.cents <= 50000 };
+    ...     @ask permit(principal, action, resource) when { context.args.cents > 10000 && context.args.cents <= 50000 };
+    ... '''
+    >>> gateway = Gateway("desk", tools=[refund], policy=policy, store="journal.db")
+    >>> with gateway.open("Refund me.", tenant="acme") as session:
+    ...     calls = [session.call_sync("refund", {"cents": cents}) for cents in (500, 20_000, 90_000)]
+    >>> [call.status for call in calls]  # @ask wins over a plain permit
+    ['ok', 'waiting', 'denied']
+    >>> calls[2].shown  # the tool's result, for your model
+    'Denied (policy): No rule permits this call.'
+
+    Once a person has decided (`evh approvals`), `reopen` the run and make the waiting call again. `guarded` gives
+    the tools as plain functions for another framework, and `evh redteam --agent MODULE:gateway` attacks the policy.
+    """
 
     def __init__(
         self,

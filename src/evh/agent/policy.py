@@ -11,7 +11,7 @@ import cedarpy
 import msgspec
 
 from evh.agent import cedar_types
-from evh.agent.cedar_text import parse_cedar
+from evh.agent.cedar_text import advice, parse_cedar
 from evh.agent.cedar_types import DATETIME, DECIMAL, LONG, STRING, Shape, record
 from evh.agent.denial import Denied
 from evh.agent.events import Decided, Ruling, Started, ToolInfo, Totals
@@ -161,8 +161,9 @@ class Policy:
         try:
             parsed = parse_cedar(self.text)
         except ValueError as error:
-            hint = "To name a file, give a pathlib.Path." if self.text.strip().endswith(".cedar") else None
-            raise Refused(f"{self.name} is not valid Cedar: {error}.", hint) from None
+            is_name = self.text.strip().endswith(".cedar")
+            hint = "To name a file, give a pathlib.Path." if is_name else "\n".join(advice(str(error)))
+            raise Refused(f"{self.name} is not valid Cedar: {error}.", hint or None) from None
         if parsed["templates"]:
             raise Refused(f"{self.name} has a template, which would never apply.", "Write it as a plain rule.")
         rules: dict[str, Any] = parsed["staticPolicies"]
@@ -182,10 +183,11 @@ class Policy:
         if found:
             faults = sorted({f"  {self._name_of(key)}: {fault}" for key, fault in found})
             offers = [f"{name}({', '.join(cedar_types.fields(shape))})" for name, shape in self._arguments.items()]
-            raise Refused(
-                "\n".join([f"{self.name} does not fit the tools:", *faults]),
-                f"Rules can read these, in context.args: {listed(offers)}. Totals: {listed([*self._kinds]) or 'none'}.",
+            hints = advice("\n".join(fault for _, fault in found))
+            hints.append(
+                f"Rules can read these, in context.args: {listed(offers)}. Totals: {listed([*self._kinds]) or 'none'}."
             )
+            raise Refused("\n".join([f"{self.name} does not fit the tools:", *faults]), "\n".join(hints))
 
     def _is_idle(self, rule: dict[str, Any]) -> bool:
         """Cedar objects to a rule for all reads when the agent has none, which is no mistake."""

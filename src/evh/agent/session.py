@@ -31,6 +31,8 @@ current: ContextVar["Session | None"] = ContextVar("session", default=None)
 
 
 class Session:
+    """A run that is open for calls, as `Gateway.open` and `Gateway.reopen` give it."""
+
     def __init__(self, gateway: "Gateway", journal: Journal) -> None:
         self.gateway, self.journal, self.state = gateway, journal, journal.state
         self.trace_id = self.state.trace_id
@@ -41,10 +43,15 @@ class Session:
         return self.state.run()
 
     async def call(self, tool: str, arguments: Mapping[str, Any] | str) -> Call:
-        """Put one call through the gateway. Making a waiting call again, with the same arguments, carries it on."""
+        """As `call_sync`, from async code."""
         return await self._call(tool, arguments, awaiting)
 
     def call_sync(self, tool: str, arguments: Mapping[str, Any] | str) -> Call:
+        """Put one call through the gateway, with its arguments as a dict or as the model's JSON text.
+
+        A denial does not raise. Give the model the call's `shown`, whatever its `status`: ok, error, denied, waiting
+        (for the approval `call.approval`) or unknown. The same call, made again, carries on one that waits.
+        """
         return finish(self._call(tool, arguments, blocking))
 
     async def _call(self, tool: str, arguments: Mapping[str, Any] | str, caller: Caller) -> Call:

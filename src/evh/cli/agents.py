@@ -1,7 +1,7 @@
 """The commands over agents' runs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -12,17 +12,14 @@ from evh.cli.agents_text import (
     show_decided,
     show_replay,
     show_replays,
+    show_settled,
     show_trace,
     show_traces,
     show_what_if,
 )
 from evh.cli.options import Options
-from evh.cli.terminal import say
 from evh.project import Refused
 from evh.project.people import login_name
-
-if TYPE_CHECKING:
-    pass
 
 Tenant = Annotated[str | None, Parameter(help="Whose runs. May be left out if the journal has only one tenant.")]
 StoreAddress = Annotated[
@@ -121,7 +118,7 @@ def approvals(
     all
         Also list those that are decided, used or expired.
     """
-    from evh.agent import operating
+    from evh.agent import operating, reading
 
     place: dict[str, Any] = {"tenant": tenant, "store": store, "project": options.project}
     if grant is not None and refuse is not None:
@@ -129,7 +126,8 @@ def approvals(
     if (id := refuse if grant is None else grant) is not None:
         decide = operating.refuse if grant is None else operating.approve
         decided = decide(id, by=_person(by), note=note, **place)
-        options.show(decided, show_decided)
+        place["tenant"] = decided.tenant
+        options.show(decided, lambda _: show_decided(decided, reading.trace(decided.trace_id, **place).run))
         return
     found = operating.approvals(decided=all, **place)
     options.show({"approvals": found}, lambda _: show_approvals(found))
@@ -167,14 +165,14 @@ def resolve(
     call
         The call's number, if several are unknown.
     """
-    from evh.agent import operating
+    from evh.agent import operating, reading
 
     if happened == not_happened:
         raise Refused("Say what became of the write.", "Give one of --happened and --not-happened.")
-    place: dict[str, Any] = {"tenant": tenant, "store": store, "project": options.project}
+    run = reading.trace(trace_id, tenant=tenant, store=store, project=options.project).run
+    place: dict[str, Any] = {"tenant": run.tenant, "store": store, "project": options.project}
     settled = operating.resolve(trace_id, happened=happened, by=_person(by), result=result, call=call, **place)
-    outcome = "happened" if happened else "did not happen"
-    options.show(settled, lambda _: say(f"Call {settled.number} ({settled.tool}) {outcome}. Now resume the run."))
+    options.show(settled, lambda _: show_settled(settled, run))
 
 
 def replay(

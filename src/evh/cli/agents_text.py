@@ -10,7 +10,7 @@ from evh.cli.terminal import say, show_table
 from evh.views.wording import count, dollars
 
 if TYPE_CHECKING:
-    from evh.agent import Approval, Call, Trace, Traces
+    from evh.agent import Approval, Call, Run, Trace, Traces
     from evh.agent.reading import Step
     from evh.agent.replaying import Replay, Replays
     from evh.agent.whatif import WhatIf
@@ -122,9 +122,25 @@ def _show_request(each: "Approval") -> None:
         _field("Expires", f"{each.expires_at:%Y-%m-%d %H:%M} UTC")
 
 
-def show_decided(decided: "Approval") -> None:
+def show_decided(decided: "Approval", run: "Run") -> None:
     show_approvals([decided])
-    say("\nNow resume the run.")
+    _show_resume(run, run.calls[decided.call - 1])
+
+
+def show_settled(call: "Call", run: "Run") -> None:
+    say(f"Call {call.number} ({call.tool}) {'happened' if call.status == 'ok' else 'did not happen'}.")
+    _show_resume(run, call)
+
+
+def _show_resume(run: "Run", call: "Call") -> None:
+    """As Python that can be pasted. Only the application has the tools, so no command can do it."""
+    which = f"{run.trace_id[:SHORT_ID]!a}, tenant={run.tenant!a}"
+    say("\nNow resume the run, in your application:")
+    if run.model:
+        say(f"  agent.resume_sync({which})")
+    else:
+        again = "pass" if call.status == "ok" else f"session.call_sync({call.tool!a}, {call.arguments!a})"
+        say(f"  with gateway.reopen({which}) as session:\n      {again}  # and carry on")
 
 
 def show_replay(one: "Replay") -> None:
