@@ -22,12 +22,10 @@ ARRIVED = "arrived.jsonl"  # In the run's folder, until it is finished.
 
 
 def questions(plan: Plan, arm: Arm) -> Iterator[Question]:
-    chosen = None if plan.limit is None else set(plan.positions)
-    for position, whole in enumerate(plan.dataset):
-        if chosen is None or position in chosen:
-            fields = {name: value for name in arm.fields if (value := lookup(whole.fields, name)) is not MISSING}
-            item, key = Item(whole.id, whole.sha256, whole.body, fields), hash_value([whole.id, whole.sha256, fields])
-            yield from (Question(item, repeat, f"{key[:24]}-{repeat}") for repeat in range(plan.repeats))
+    for whole in plan.dataset if plan.limit is None else plan.dataset.items_at(plan.positions):
+        fields = {name: value for name in arm.fields if (value := lookup(whole.fields, name)) is not MISSING}
+        item, key = Item(whole.id, whole.sha256, whole.body, fields), hash_value([whole.id, whole.sha256, fields])
+        yield from (Question(item, repeat, f"{key[:24]}-{repeat}") for repeat in range(plan.repeats))
 
 
 def checked_keys(plan: Plan, arm: Arm) -> list[str]:
