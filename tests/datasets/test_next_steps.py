@@ -1,6 +1,9 @@
 """Each command's suggested next step runs as printed."""
 
 import shlex
+from pathlib import Path
+
+import pytest
 
 from support.owner import fill_in, record
 
@@ -49,3 +52,28 @@ def test_the_proposed_reference_keeps_the_earlier_one_and_leaves_out_what_adds_n
         owner.label("march", name=name)
     evh("reference-promote", "--labels", "chosen", "--reason", "checked")
     assert "--labels march/chosen --reason" in evh("dataset-split", "--test", 0.5).err
+
+
+@pytest.mark.parametrize("file", ["labels.json", "labels-*.jsonl"])
+def test_an_unrelated_damaged_label_set_fails_neither_a_suggestion_nor_a_new_set(evh, owner, file):
+    month(evh, owner, "other", "xyz")
+    owner.label("other")
+    month(evh, owner, "march", "abcdefgh")
+    owner.label("march")
+    owner.arms("march", "area")
+    next(Path("data/labels/other/truth").glob(file)).write_text("{")
+    assert follow(evh, month(evh, owner, "april", "i"))[0] == "label-from-capture"
+    Path("ours.csv").write_text("id,body,label\na,report a,x\n")
+    evh("dataset-create", "--dataset-id", "plain", "--source", "ours.csv")
+    evh("dataset-create", "--dataset-id", "answered", "--source", "ours.csv", "--expected", "label")
+    evh("label-import", "ours.csv", "--dataset-id", "march", "--set", "people", "--by", "maya")
+    evh("label-from-run", "--run", "area", "--set", "model")
+    evh("pick", "--dataset-id", "april", "--item", "i", "--for", "march")
+    evh("dataset-extend", "march", "--dataset-id", "v2", "--picks")
+    evh("dataset-split", "v2", "--test", 0.5)
+
+
+def test_a_name_too_long_to_have_a_next_version_fails_no_listing(evh, owner):
+    month(evh, owner, name := "n" * 120, "a")
+    evh("pick", "--item", "a", "--for", name)
+    assert "1 pick" in evh("picks").out

@@ -113,3 +113,29 @@ def test_a_date_as_a_limit_includes_its_whole_day(owner):
     owner.dataset("d", [record(id, at=at) for id, at in zip("abcd", times, strict=True)])
     owner.rules("d", "- {when: {created_at: {min: 2026-03-02, max: 2026-03-02}}, label: x}")
     assert list(owner.labels("d", "rules")) == ["b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("written", "has", "meant"),
+    [
+        ("outcome.labels", {"labels": ["bug"]}, "labels"),
+        ("fields.label", {"labels": ["bug"]}, "labels"),
+        ("outcome.source", {"source": "bug"}, "source"),
+        ("labels", {"outcome": {"labels": ["bug"]}}, "outcome.labels"),
+        ("source", {"outcome": {"source": "bug"}}, "outcome.source"),
+        ("state", {"outcome": {"state": "bug"}}, "outcome.state"),
+        ("outcome.area", {"fields": {"area": "bug"}}, "area"),
+    ],
+)
+def test_a_path_into_the_wrong_part_of_the_records_is_refused(owner, written, has, meant):
+    owner.dataset("d", [record("a") | has])
+    assert f"Did you mean {meant!r}?" in owner.rules("d", f"- {{when: {{{written}: bug}}, label: x}}", code=2).err
+    assert owner.rules("d", f"- {{when: {{{meant}: bug}}, label: x}}").json["matched"] == 1
+
+
+def test_it_says_how_many_records_each_rule_decided(evh, owner):
+    owner.dataset("d", [record(id, state=state) for id, state in zip("abcd", "ooxy", strict=True)])
+    rules = "- {when: {state: o}, skip: open}\n- {when: {state: z}, label: never}\n- {when: {state: x}, label: [p, q]}"
+    assert owner.rules("d", rules).json["how"]["decided"] == [2, 0, 1]
+    shown = evh("label-from-capture", "--map", "rules.yaml", "--set", "again").out
+    assert "rule 1 decided 2 (skip: open)\n  rule 2 decided 0 (label: never)" in shown

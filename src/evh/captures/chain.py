@@ -8,7 +8,9 @@ from typing import Any
 
 from evh.captures.manifest import Capture
 from evh.project import Project, Refused
+from evh.project.manifests import numbered_names
 from evh.project.times import format_time, parse_time
+from evh.project.values import as_text
 
 
 def load_chain(project: Project, name: str) -> list[Capture]:
@@ -35,6 +37,25 @@ def inherited_query(project: Project, chain: list[Capture], *, late: bool) -> di
     if since := chain[0].window.since if late else start_of_next(chain):
         query["since"] = format_time(since)
     return move_paths(query, project.root, lambda path: path if os.path.isabs(path) else _from_here(project, path))
+
+
+def chain_through(project: Project, name: str) -> list[Capture]:
+    """The chain that a capture is part of, up to its latest link."""
+    for each in project.load_all(Capture):
+        if each.continues and each.continues.name == name:
+            name = each.name
+    return load_chain(project, name)
+
+
+def capturing_again(project: Project, chain: list[Capture]) -> list[str]:
+    """The words of the command that reads all of a chain's records as they are today. The last is its free name."""
+    query, sample = inherited_query(project, chain, late=True), chain[-1].sample
+    is_plain = all(type(value) is str for value in query.values())
+    words = [f"{key}={value}" for key, value in query.items()] if is_plain else [as_text(query)]
+    flags = ["--query", *words] if words else []
+    flags += ["--sample-rate", str(sample.rate), "--seed", str(sample.seed)] if sample else []
+    name = next(each for each in numbered_names(f"{chain[0].name}-again", "-") if not project.has(Capture, each))
+    return ["capture", "--importer", chain[-1].importer, *flags, "--capture", name]
 
 
 def move_paths(query: Mapping[str, Any], base: os.PathLike[str] | str, move: Callable[[str], str]) -> dict[str, Any]:

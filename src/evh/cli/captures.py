@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from evh.cli.options import Options, Several
+from evh.cli.options import Options, Several, advice
 from evh.cli.terminal import say, show_table
 from evh.project.errors import Refused, listed
 from evh.project.progress import note
@@ -34,12 +34,22 @@ def capture(
 
     Example: evh capture --importer csv --query path=log.csv body=question --capture october
 
+    Every query takes since and until. The other main keys, by importer:
+
+    jsonl, json, csv, tsv, parquet: path, id, body, messages, fields, outcome,
+      labels, created_at, source
+    github: repo=OWNER/NAME, state, labels, api_url; a token in GITHUB_TOKEN
+    langfuse: name, environment, tags, base_url, or path for an export; keys in
+      LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY
+    otlp: path
+    journal: store, tenant, agent
+
     Parameters
     ----------
     importer
         A built-in (jsonl, json, csv, tsv, parquet, github, langfuse, otlp, journal), a project's own, or path.py:Class.
     query
-        A JSON object, @FILE, or KEY=VALUE words, such as path, id, body, outcome, created_at, since and until.
+        A JSON object, @FILE, or KEY=VALUE words.
     name
         The new capture's name. Default: after its source.
     sample_rate
@@ -78,7 +88,27 @@ def capture(
     )
     options.show(made, _show_capture)
     if made.kept:
-        options.suggest("dataset-from-capture", made.name, "--dataset-id", made.name)
+        options.suggest(*_growing(made, options) or ("dataset-from-capture", made.name, "--dataset-id", made.name))
+
+
+def _growing(made: "Capture", options: Options) -> list[str] | None:
+    """The command that adds a continued capture to the newest dataset made from its chain, splits apart."""
+    if made.continues:
+        from evh.captures.chain import load_chain
+        from evh.cli.datasets import adding
+        from evh.datasets import Dataset, made_from_capture
+
+        with advice():
+            project = options.open()
+            names = {
+                name
+                for each in load_chain(project, made.continues.name)
+                for name in made_from_capture(project, each.name)
+            }
+            for each in reversed(project.load_all(Dataset)):
+                if each.name in names and not (each.made_from and each.made_from.dataset):
+                    return adding(made.name, each.name, each, options)
+    return None
 
 
 def _show_capture(made: "Capture") -> None:

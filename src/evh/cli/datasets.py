@@ -1,21 +1,24 @@
 """Commands for datasets."""
 
 import os
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from cyclopts import Parameter
 
-from evh.cli.options import Options, Several, pairs
+from evh.cli.options import Options, Several, advice, pairs
 from evh.cli.terminal import say, show_table
 from evh.project.errors import listed
 from evh.project.progress import note
+from evh.project.values import several
 from evh.views.wording import count, joined
 
 if TYPE_CHECKING:
     from evh.datasets import Dataset
     from evh.datasets.splitting import Split
+    from evh.labels import LabelSet
     from evh.project.manifests import Link
     from evh.views.listings import DatasetEntry
 
@@ -31,6 +34,7 @@ def dataset_from_capture(
     dedup: Literal["exact", "text"] | None = None,
     tag: Several = None,
     parent: Parent = None,
+    add: bool = False,
     fieldset: Path | None = None,
     hide_text: bool = False,
     options: Options = Options(),
@@ -54,7 +58,9 @@ def dataset_from_capture(
     tag
         KEY=VALUE, kept with the dataset.
     parent
-        Make it a new version of this dataset.
+        Make it a new version of this dataset. Without --add, no item is carried over.
+    add
+        Keep that dataset's items, and add the capture's. Under the same id, the capture's takes its place.
     fieldset
         A YAML file that declares the fields' types.
     hide_text
@@ -70,14 +76,34 @@ def dataset_from_capture(
         dedup=dedup,
         tags=pairs("--tag", tag),
         parent=parent,
+        add=add,
         fieldset=fieldset,
         hide_text=hide_text,
         project=options.project,
     )
     show_dataset(made, options)
+    with advice():
+        if made.lineage and _drops_all(made) and made.made_from and made.made_from.capture:
+            words = adding(made.made_from.capture.name, made.lineage.parent.name, made, options)
+            options.advise(f"To keep them and add these: {options.command(*words)}")
     _suggest_labelling(made, options)
 
 
+def adding(capture: str, parent: str, like: "Dataset", options: Options) -> list[str]:
+    """The words of the command that adds a capture to a dataset, selecting as `like` or an earlier version did."""
+    from evh.datasets import versions
+    from evh.datasets.dataset import next_version
+
+    project = options.open()
+    origins = (each.made_from for each in versions(project, like) if each.made_from and each.made_from.capture)
+    chosen = next((each.selection for each in origins), {})
+    given = {"--where": chosen.get("where"), "--one-per": chosen.get("one_per"), "--dedup": chosen.get("dedup")}
+    flags = [word for flag, value in given.items() if value for word in (flag, *several(value))]
+    name = next_version(project, parent)
+    return ["dataset-from-capture", capture, "--dataset-id", name, "--from", parent, "--add", *flags]
+
+
+@advice()
 def _suggest_labelling(dataset: "Dataset", options: Options) -> None:
     """By the rules that were last used on a capture of this kind, else by people."""
     from evh.captures import Capture
@@ -88,18 +114,21 @@ def _suggest_labelling(dataset: "Dataset", options: Options) -> None:
 
     project = options.open()
     ours = kind(dataset.made_from.capture if dataset.made_from else None)
-    for each in reversed(project.load_all(LabelSet)):
+    for each in reversed(project.load_intact(LabelSet)):
         rules = each.made_from.get("rules")
         alike = rules and "outcomes" not in each.made_from and kind(each.made_from.get("capture")) == ours
         if rules and alike and (path := project.root / rules.name).is_file():
             flags = ("--map", os.path.relpath(path), "--set", each.short_name)
             options.suggest("label-from-capture", "--dataset-id", dataset.name, *flags)
             return
-    if ours and not options.json:
-        note("To label it by what came of each record, see: evh label-from-capture --help")
+    if ours:
+        options.advise("To label it by what came of each record, see: evh label-from-capture --help")
+    elif dataset.fields:
+        options.advise("If a column holds the right answers, see: evh label-import --help")
     options.suggest("label-sheet", "--dataset-id", dataset.name, "--out", "labels.csv")
 
 
+@advice()
 def suggest_reference(dataset: "Dataset", earlier: str, options: Options) -> None:
     """A new version or split has labels but no reference."""
     from evh.labels.references import carried_sets
@@ -120,6 +149,7 @@ def dataset_create(
     id: str | None = None,
     body: Several = None,
     messages: str | None = None,
+    expected: str | None = None,
     field: Several = None,
     created_at: str | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
@@ -132,7 +162,7 @@ def dataset_create(
 ) -> None:
     """Freeze ready rows, or a folder of text files, as a dataset.
 
-    Example: evh dataset-create --dataset-id questions_v1 --source questions.csv --body question
+    Example: evh dataset-create --dataset-id questions_v1 --source questions.csv --body question --expected answer
 
     Parameters
     ----------
@@ -146,6 +176,8 @@ def dataset_create(
         The columns that an arm is given. Default: `body`.
     messages
         Or a column that holds a conversation.
+    expected
+        The column of right answers. It becomes the label set `expected`, and not a field.
     field
         The columns to keep as fields. Default: all the others.
     created_at
@@ -165,24 +197,31 @@ def dataset_create(
     """
     from evh.datasets import create_dataset
 
-    made = create_dataset(
-        source,
-        dataset_id,
-        id=id,
-        body=body,
-        messages=messages,
-        fields=field,
-        created_at=created_at,
-        date_order=date_order,
-        encoding=encoding,
-        tags=pairs("--tag", tag),
-        parent=parent,
-        fieldset=fieldset,
-        hide_text=hide_text,
-        project=options.project,
-    )
-    show_dataset(made, options)
-    _suggest_labelling(made, options)
+    given: dict[str, Any] = {
+        "id": id,
+        "body": body,
+        "messages": messages,
+        "fields": field,
+        "created_at": created_at,
+        "date_order": date_order,
+        "encoding": encoding,
+        "tags": pairs("--tag", tag),
+        "parent": parent,
+        "fieldset": fieldset,
+        "hide_text": hide_text,
+        "project": options.project,
+    }
+    if expected is None:
+        made = create_dataset(source, dataset_id, **given)
+        show_dataset(made, options)
+        _suggest_labelling(made, options)
+        return
+    from evh.workflows.labelled_rows import create_labelled_dataset
+
+    made, labels = create_labelled_dataset(source, dataset_id, expected, **given)
+    show_dataset(made, options, labels)
+    options.advise("Write a small config for each prompt or model, and run it on this dataset.")
+    options.suggest("run", "--help")
 
 
 def dataset_split(
@@ -279,14 +318,21 @@ def dataset_hide(dataset: str, *, options: Options = Options()) -> None:
     options.suggest("catalog-serve")
 
 
-def show_dataset(dataset: "Dataset", options: Options) -> None:
-    document = msgspec.to_builtins(dataset)
+def show_dataset(dataset: "Dataset", options: Options, labels: "LabelSet | None" = None) -> None:
+    document = msgspec.to_builtins(dataset) | ({"labels": labels} if labels else {})
     if dataset.lineage and options.json:
         document["lineage"] |= dataset.changes()
-    options.show(document, lambda _: _describe(dataset))
+    options.show(document, lambda _: _describe(dataset, labels))
+    if dataset.lineage and _drops_all(dataset):
+        sys.stdout.flush()
+        note(f"{dataset.name} keeps none of the items of {dataset.lineage.parent.name}.")
 
 
-def _describe(dataset: "Dataset") -> None:
+def _drops_all(version: "Dataset") -> bool:
+    return version.lineage is not None and version.lineage.added == version.items
+
+
+def _describe(dataset: "Dataset", labels: "LabelSet | None" = None) -> None:
     remarks = f", {dataset.picked:,} picked" * bool(dataset.picked) + ", text hidden" * (dataset.text == "hidden")
     say(f"Dataset {dataset.name}: {count(dataset.items, 'item')}{remarks}.")
     if changes := dataset.lineage:
@@ -294,3 +340,5 @@ def _describe(dataset: "Dataset") -> None:
         say(f"  since {changes.parent.name}: {counts}")
     if dataset.fields:
         say("  fields: " + ", ".join(f"{name} ({field.type})" for name, field in dataset.fields.items()), wrap=True)
+    if labels:
+        say(f"  label set {labels.short_name}: {labels.labelled:,} of {count(dataset.items, 'item')}")

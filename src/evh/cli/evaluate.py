@@ -38,6 +38,8 @@ def evaluate(
 
     Example: evh eval results.csv --input question --expected answer --output old new
 
+    With no outputs yet, as when trying two prompts, see `evh dataset-create` and then `evh run`.
+
     Parameters
     ----------
     file

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 from cyclopts import Parameter
 
-from evh.cli.options import Options, Several
+from evh.cli.options import Options, Several, advice
 from evh.cli.terminal import say, show_table
-from evh.views.wording import count
+from evh.project.values import as_text
+from evh.views.wording import count, line
 
 if TYPE_CHECKING:
     from evh.labels import LabelSet
@@ -33,14 +34,18 @@ def label_from_capture(
 
     Example: evh label-from-capture --dataset-id alerts_v1 --map rules.yaml --set outcomes
 
-    A rule in that file reads: `- {when: {outcome.state_reason: not_planned}, label: dismiss}`
+    Rules read outcome.NAME, a field's name, or labels, which are the source's own tags:
+
+      - {when: {outcome.state: open}, skip: no verdict yet}
+      - {when: {outcome.state_reason: not_planned}, label: dismiss}
+      - {when: {labels: bug}, label: bug}
 
     Parameters
     ----------
     dataset_id
         The dataset. Default: the only one.
     capture
-        The capture that holds the records. Default: the one that the dataset was made from.
+        The capture that holds the records. Default: for each item, the one that it came from.
     rules
         A YAML list of rules. The first that matches decides.
     name
@@ -50,13 +55,36 @@ def label_from_capture(
     join
         F=G: a record's outcome is that of the other capture's record whose G equals its F.
     """
-    from evh.datasets import find_dataset
     from evh.labels import from_capture
 
     made = from_capture.label_from_capture(
         dataset_id, capture, rules, name, outcomes=outcomes, join=join, project=options.project
     )
     show_labels(made, options)
+    if made.counts["skipped"] or made.counts["unmatched"] or made.counts["missing"]:
+        _advise_capturing_again(made, rules, options)
+    _suggest_scoring(made, options)
+
+
+@advice()
+def _advise_capturing_again(made: "LabelSet", rules: Path, options: Options) -> None:
+    """A chain never reads a record twice, so what came of it later is in none of its captures."""
+    from evh.captures.chain import capturing_again, chain_through
+    from evh.labels.sets import free_name
+
+    project = options.open()
+    chain = max((chain_through(project, each.name) for each in made.links("capture")), key=len)
+    if len(chain) > 1 and not made.links("outcomes"):
+        again, name = capturing_again(project, chain), free_name(project, made.dataset.name, made.short_name)
+        flags = ("--dataset-id", made.dataset.name, "--capture", again[-1], "--map", rules, "--set", name)
+        commands = f"  {options.command(*again)}\n  {options.command('label-from-capture', *flags)}"
+        options.advise(f"To pick up outcomes that changed since, run the original query under a new name:\n{commands}")
+
+
+@advice()
+def _suggest_scoring(made: "LabelSet", options: Options) -> None:
+    from evh.datasets import find_dataset
+
     dataset = find_dataset(options.open(), made.dataset.name)
     if "output" in dataset.fields:
         options.suggest("arm-from-capture", "--dataset-id", dataset.name, "--as", "production", "--field", "output")
@@ -117,8 +145,9 @@ def label_sheet(
     what = f"a verdict on each output: {' or '.join(made.verdicts)}" if made.verdicts else "the right answer"
     said = f"Wrote {count(made.rows, 'row')} to {out}. In the column `label`, write {what}."
     options.show(made, lambda _: say(said, wrap=True))
-    name = free_name(options.open(), made.dataset, "reviewed")
-    options.suggest("label-import", out, "--dataset-id", made.dataset, "--set", name, "--by", login_name() or "me")
+    with advice():
+        name = free_name(options.open(), made.dataset, "reviewed")
+        options.suggest("label-import", out, "--dataset-id", made.dataset, "--set", name, "--by", login_name() or "me")
 
 
 def label_import(
@@ -275,4 +304,13 @@ def show_labels(made: "LabelSet", options: Options) -> None:
     summary = f"Label set {made.name} ({made.source}): {counts or count(made.labelled, 'label')}."
     summary += f" It holds verdicts on {made.verdicts_on}." * bool(made.verdicts_on)
     summary += " It is a random sample." * made.random_sample
-    options.show(made.counts | msgspec.to_builtins(made), lambda _: say(summary, wrap=True))
+    options.show(made.counts | msgspec.to_builtins(made), lambda _: _describe(summary, made))
+
+
+def _describe(summary: str, made: "LabelSet") -> None:
+    say(summary, wrap=True)
+    for number, (rule, decided) in enumerate(
+        zip(made.how.get("rules", ()), made.how.get("decided", ()), strict=False), 1
+    ):
+        key = next(key for key in ("label", "label_from", "skip") if rule.get(key) is not None)
+        say(f"  rule {number} decided {decided:,} ({key}: {line(as_text(rule[key]), 40)})")

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Annotated, TextIO, TypeVar
 
 from cyclopts import Parameter
 
-from evh.project import Project, Refused
+from evh.project import EvhError, Project, Refused
 from evh.project.errors import command
 from evh.project.files import pretty_json
 from evh.project.progress import note
@@ -56,11 +56,27 @@ class Options:
         else:
             render(result)
 
-    def suggest(self, *words: object) -> None:
-        """Name the evh command that usually comes next."""
+    def command(self, *words: object) -> str:
+        """An evh command line for the same project."""
+        return command(*words, *(("--project", self.project) if self.project else ()))
+
+    def advise(self, text: str) -> None:
+        """Tell a person something after the result."""
         if not self.json:
             sys.stdout.flush()
-            note(f"Next: {command(*words, *(('--project', self.project) if self.project else ()))}")
+            note(text)
+
+    def suggest(self, *words: object) -> None:
+        """Name the evh command that usually comes next."""
+        self.advise(f"Next: {self.command(*words)}")
+
+
+@contextmanager
+def advice() -> Iterator[None]:
+    """Around, or as a decorator of, what works out a suggestion. That must never fail a command which succeeded."""
+    sys.stdout.flush()  # Output that is lost does fail it.
+    with suppress(EvhError, OSError):
+        yield
 
 
 def pairs(flag: str, values: Iterable[str] | None) -> dict[str, str]:

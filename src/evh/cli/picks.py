@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from evh.cli.datasets import show_dataset, suggest_reference
-from evh.cli.options import Options, Several, pairs
+from evh.cli.options import Options, Several, advice, pairs
 from evh.cli.terminal import say
 from evh.project import Refused
 from evh.project.values import as_text
@@ -122,7 +122,8 @@ def picks(
     groups = list_picks(target=target, tags=pairs("--tag", tag), project=options.project)
     options.show(groups, _show_picks)
     if groups and (first := groups[0].target) and not tag:
-        options.suggest("dataset-extend", first, "--dataset-id", next_version(options.open(), first), "--picks")
+        with advice():
+            options.suggest("dataset-extend", first, "--dataset-id", next_version(options.open(), first), "--picks")
 
 
 def _show_picks(groups: list["PickGroup"]) -> None:

@@ -26,6 +26,14 @@ def run(
 
     Example: evh run --config candidate --dataset-id alerts_v1 --max-cost 5
 
+    To compare two prompts, write a config for each, such as old.yaml, and run both:
+
+      provider: openai    # or anthropic, python, agent
+      model: my-model
+      base_url: http://127.0.0.1:8000/v1    # left out for the vendor's own
+      system: old.md      # the text itself, or a file beside the config
+      prompt: "Classify this ticket: {{ input }}"
+
     Parameters
     ----------
     config
@@ -45,7 +53,7 @@ def run(
     fresh
         Ask again instead of reusing answers.
     dry_run
-        Say what would be asked and what it could cost, and stop.
+        Show the start of the first request and what the run could cost, and stop.
     scheduler
         Make the arm's calls on the Dask cluster at this address, such as tcp://HOST:8786.
     """
@@ -94,7 +102,7 @@ def arm_from_capture(
     dataset_id
         The dataset. Default: the only one.
     capture
-        The capture that holds the answers. Default: the one that the dataset was made from.
+        The capture that holds the answers. Default: for each item, the one that it came from.
     name
         The arm's name.
     like

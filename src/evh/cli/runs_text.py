@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from evh.cli.options import Options
+from evh.cli.options import Options, advice
 from evh.cli.terminal import console, say, table
 from evh.project.errors import command
-from evh.views.wording import FAULTS, Numbers, count, dollars, joined, judge_lines, metric_line
+from evh.views.wording import FAULTS, Numbers, count, dollars, joined, judge_lines, line, metric_line
 
 if TYPE_CHECKING:
     from evh.runs import Result, Scoring
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from evh.views.shapes import JudgeNote
 
 SHOWN_REASON = 200
+SHOWN_TURNS, SHOWN_TURN = 4, 200
 
 
 def show_runs(found: list["RunSummary"]) -> None:
@@ -68,7 +69,18 @@ def show_result(result: "Result", options: Options) -> None:
     primary = msgspec.to_builtins(scoring.means[scoring.scorers[0].name])
     document = {"run": run.name, **msgspec.to_builtins(run), **primary, "partial": run.partial, "scoring": scoring}
     options.show(document | {"metrics": metrics, "judges": judges}, lambda _: _describe(result, metrics, judges))
+    if not options.json:
+        _advise_on_full_stops(result, options)
     options.suggest("inspect", "--dataset-id", run.dataset.name, *(("--runs", run.name) if run.partial else ()))
+
+
+@advice()
+def _advise_on_full_stops(result: "Result", options: Options) -> None:
+    from evh.runs.full_stops import WITHOUT_STOP, wrong_by_a_stop
+
+    if found := wrong_by_a_stop(options.open(), result):
+        rescore = options.command("rescore", result.run.name, "--extract", WITHOUT_STOP)
+        options.advise(f"Wrong only by a final full stop: {count(found, 'answer')}. To overlook that:\n  {rescore}")
 
 
 def _describe(result: "Result", metrics: list["MetricResult"], judges: list["JudgeNote"]) -> None:
@@ -79,13 +91,13 @@ def _describe(result: "Result", metrics: list["MetricResult"], judges: list["Jud
     ]
     facts += [f"{run.reused:,} reused"] * bool(run.reused) + [_spent(run.spent)] * bool(run.config.model)
     say(f"{'Partial run' if run.partial else 'Run'} {run.name} on {run.dataset.name}: {', '.join(facts)}.", wrap=True)
-    lines = [line for spec in scoring.scorers for line in _score_lines(scoring, spec, judges)]
+    lines = [each for spec in scoring.scorers for each in _score_lines(scoring, spec, judges)]
     if scoring.labels is None and any(spec.needs_labels and spec.type != "adapter" for spec in scoring.scorers):
         lines.append("It has no labels to be scored against; `evh rescore --labels SET` scores it later.")
     if (picked := run.items - scoring.means[scoring.scorers[0].name].total) > 0:
         lines.append(f"{count(picked, 'picked item')} left out of these figures")
-    for line in (*lines, *map(metric_line, metrics)):
-        say(f"  {line}", wrap=True)
+    for each in (*lines, *map(metric_line, metrics)):
+        say(f"  {each}", wrap=True)
     for rescore in {judge.rescore for judge in judges if judge.rescore}:
         say(f"To judge it: {rescore}")
     if any(not (judge.calibration or judge.rescore or judge.against) for judge in judges):
@@ -132,3 +144,7 @@ def show_forecast(forecast: "Forecast") -> None:
         most = forecast.cost_at_most
         cost = "unknown without a price and max_tokens" if most is None else dollars(most)
         say(f"  about {count(forecast.input_tokens, 'input token')}; the most that it can cost is {cost}", wrap=True)
+    if forecast.first_request:
+        say("The first request starts:")
+    for role, text in forecast.first_request[:SHOWN_TURNS]:
+        say(f"  {role}: {line(text, SHOWN_TURN)}", wrap=True)

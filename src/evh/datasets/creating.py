@@ -1,17 +1,16 @@
 """Making a dataset straight from ready rows, or from a folder of text files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset
-from evh.datasets.freezing import freeze
+from evh.datasets.freezing import freeze, item_of
 from evh.importers.record import Record, safe_id
 from evh.importers.registry import find_importer
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import listed
-from evh.project.hashing import hash_value
 from evh.project.progress import note, progress
 from evh.project.tables import SUFFIXES, read_text, table_format
 from evh.project.tables.text import suffix_of
@@ -19,6 +18,13 @@ from evh.project.values import MAX_RECORD_BYTES
 
 TEXT_SUFFIXES = (".txt", ".md", ".text", ".markdown", ".rst", ".eml", ".log", ".html", ".xml", "")
 BATCH = 500
+
+
+class Aside(NamedTuple):
+    """Columns to keep out of the items. `take` is given each record, with them as its outcome."""
+
+    columns: dict[str, str]
+    take: Callable[[Record], None]
 
 
 def create_dataset(
@@ -36,6 +42,7 @@ def create_dataset(
     parent: Dataset | str | None = None,
     fieldset: StrPath | None = None,
     hide_text: bool = False,
+    aside: Aside | None = None,
     project: ProjectLike = None,
 ) -> Dataset:
     """Freeze a table, a folder of tables or a folder of text files. Columns are named as in a capture's query.
@@ -47,7 +54,8 @@ def create_dataset(
     if not path.exists():
         raise Refused(f"There is no file or folder {path}.")
     given = {"id": id, "body": body, "messages": messages, "fields": fields, "created_at": created_at}
-    mapping = {key: value for key, value in (given | {"date_order": date_order}).items() if value}
+    more = {"date_order": date_order, "outcome": aside and aside.columns}
+    mapping = {key: value for key, value in (given | more).items() if value}
     kind, files = _contents(path, wants_rows=bool(mapping))
     if kind == "text":
         records = _texts(path, files, encoding)
@@ -60,7 +68,7 @@ def create_dataset(
         made_from=MadeFrom(source=project.relative(path), selection=mapping),
     )
     earlier = None if parent is None else find_dataset(project, parent)
-    return freeze(project, dataset, _items(records, path), parent=earlier, fieldset=fieldset)
+    return freeze(project, dataset, _items(records, path, aside), parent=earlier, fieldset=fieldset)
 
 
 def _contents(path: Path, *, wants_rows: bool) -> tuple[str, list[Path]]:
@@ -105,17 +113,19 @@ def _rows(project: Project, importer: str, query: dict[str, Any]) -> Iterator[Re
         raise Refused(error.message, hint.replace(" to the query", "") or None) from None
 
 
-def _items(records: Iterator[Record], source: Path) -> Iterator[list[Item]]:
+def _items(records: Iterator[Record], source: Path, aside: Aside | None) -> Iterator[list[Item]]:
     """The same id twice is kept once if the two are identical, and refused if not."""
     seen: dict[str, tuple[str, int]] = {}
     with progress(f"Reading {source.name}") as task:
         while batch := list(islice(records, BATCH)):
             items = []
             for record in batch:
-                digest = hash_value(record.body)
-                content = (digest, hash(repr(record.fields)))
+                item = item_of(record)
+                content = (item.sha256, hash(repr((item.fields, aside and record.outcome))))
                 if (first := seen.setdefault(record.id, content)) is content:
-                    items.append(Item(record.id, digest, record.body, record.fields, record.created_at, record.source))
+                    items.append(item)
+                    if aside:
+                        aside.take(record)
                 elif first != content:
                     raise Refused(f"{source} has two different items with the id {record.id!r}.", "Ids must be unique.")
             task.done += len(batch)

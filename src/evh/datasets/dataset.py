@@ -61,6 +61,7 @@ class MadeFrom(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     source: str | None = None  # a file or folder
     dataset: Link | None = None  # the one that was split
     selection: dict[str, Any] = {}
+    carried: int = 0  # The first so many items are the parent's, and the rest are the capture's.
 
 
 class Addition(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -118,6 +119,15 @@ class Dataset(Manifest, kw_only=True):
     def sources(self) -> set[str]:
         """Those, and the datasets that its picks came from."""
         return self.made_of | {each.dataset for each in (self.extended_from.additions if self.extended_from else ())}
+
+    @property
+    def carries(self) -> str | None:
+        """The dataset whose items it took over as they were: the one that was split, extended or added to."""
+        if self.extended_from:
+            return self.extended_from.dataset.name
+        made = self.made_from or MadeFrom()
+        link = self.lineage.parent if made.carried and self.lineage else made.dataset
+        return link.name if link else None
 
     @cached_property
     def keys(self) -> Keys:
@@ -227,28 +237,27 @@ def next_version(project: Project, name: str) -> str:
     return next(free for number in count(2) if not project.has(Dataset, free := f"{prefix}{number}"))
 
 
-def origin_capture(project: Project, dataset: Dataset) -> Callable[[str], str | None]:
-    """Gives the capture that an item first came from, through any splits and extensions."""
-    added: dict[str, str | None] = {}
+def origin_captures(project: Project, dataset: Dataset) -> list[str | None]:
+    """The capture that each item came from, through any splits, extensions and additions."""
+    ids, added = dataset.keys.ids, dict[str, str | None]()
     while True:
-        made, extension = dataset.made_from or MadeFrom(), dataset.extended_from
-        if extension:
-            added |= {each.id: each.capture for each in extension.additions}
-        if not (earlier := extension.dataset if extension else made.dataset):
-            return lambda item_id: added.get(item_id, made.capture.name if made.capture else None)
-        dataset = project.load(Dataset, earlier.name)
+        made = dataset.made_from or MadeFrom()
+        own = made.capture.name if made.capture else None
+        if not dataset.carries:
+            return [added.get(item_id, own) for item_id in ids]
+        if dataset.extended_from:
+            added = {each.id: each.capture for each in dataset.extended_from.additions} | added
+        elif own:
+            added = dict.fromkeys(dataset.keys.ids[made.carried :], own) | added
+        dataset = project.load(Dataset, dataset.carries)
 
 
 def made_from_capture(project: Project, capture: str) -> list[str]:
     """The datasets that hold items from a capture, directly or through other datasets."""
     found: list[str] = []
     for dataset in project.load_all(Dataset):
-        origin, extension = dataset.made_from or MadeFrom(), dataset.extended_from
-        captures = {origin.capture.name} if origin.capture else set()
-        parents = {origin.dataset.name} if origin.dataset else set()
-        if extension:
-            captures |= {addition.capture for addition in extension.additions if addition.capture}
-            parents.add(extension.dataset.name)
-        if capture in captures or not parents.isdisjoint(found):
+        own = dataset.made_from.capture if dataset.made_from else None
+        picked = dataset.extended_from.additions if dataset.extended_from else ()
+        if capture in (own and own.name, *(each.capture for each in picked)) or dataset.carries in found:
             found.append(dataset.name)
     return found

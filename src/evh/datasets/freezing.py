@@ -3,11 +3,22 @@
 from collections.abc import Iterable
 from itertools import compress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evh.datasets.dataset import Body, Change, Dataset, Item, Keys, Lineage
 from evh.datasets.fields import FieldTypes, read_fieldset
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.folder import Draft
+from evh.project.hashing import hash_value
+
+if TYPE_CHECKING:
+    from evh.importers.record import Record
+
+
+def item_of(record: "Record") -> Item:
+    """The source's tags go along as the field `labels`, unless a field has that name."""
+    fields = {"labels": record.labels} | record.fields if record.labels else record.fields
+    return Item(record.id, hash_value(record.body), record.body, fields, record.created_at, record.source)
 
 
 def freeze(

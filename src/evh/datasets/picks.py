@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from evh.datasets.dataset import Dataset, find_dataset, origin_capture
+from evh.datasets.dataset import Dataset, find_dataset, origin_captures
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import command, listed
 from evh.project.files import Appender, read_appended
@@ -78,14 +78,14 @@ def pick(
     named = tuple(dict.fromkeys(project.load(Dataset, each).name for each in several(targets)))
     positions = dict.fromkeys(map(source.position, several(items)))
     ids = [source.keys.ids[at] for at in positions]
-    captures, who, time = origin_capture(project, source), by or login_name(), now()
+    captures, who, time = origin_captures(project, source), by or login_name(), now()
     lines = [
         Pick(
             action="drop" if drop else "pick",
             dataset=source.name,
             id=item_id,
             sha256=source.keys.hashes[at],
-            capture=captures(item_id),
+            capture=captures[at],
             targets=named,
             tags=dict(tags or {}),
             note=note,

@@ -1,19 +1,21 @@
-"""Making a dataset from a capture, and meeting a dataset's items with a capture's records again."""
+"""Making a dataset from a capture."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
 
 from evh.captures import Capture
-from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset, origin_capture
-from evh.datasets.freezing import freeze
+from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset
+from evh.datasets.freezing import freeze, item_of
+from evh.datasets.meeting import find_captures
 from evh.datasets.where import Where, record_reader, require_path
 from evh.importers.record import Record
 from evh.project import Project, ProjectLike, Refused, StrPath
-from evh.project.errors import listed, unknown
+from evh.project.errors import unknown
 from evh.project.hashing import hash_value
-from evh.project.progress import note, progress
+from evh.project.progress import progress
 from evh.project.times import parse_time
 from evh.project.values import as_key, as_text, getter, is_blank
 
@@ -35,6 +37,7 @@ def dataset_from_capture(
     fields: Sequence[str] | None = None,
     tags: Mapping[str, str] | None = None,
     parent: Dataset | str | None = None,
+    add: bool = False,
     fieldset: StrPath | None = None,
     hide_text: bool = False,
     project: ProjectLike = None,
@@ -42,34 +45,39 @@ def dataset_from_capture(
     """Freeze the records that pass `where`, then the newest for each `one_per`, then the first of equal bodies.
 
     All their fields go along, unless `fields` names some. With `parent`, it is a new version of that dataset.
+    With `add` too, it keeps the parent's items, but for those whose ids the selection brings again.
     """
     project = Project.find(project)
     project.check_free(Dataset, name)
     if dedup not in (None, "exact", "text"):
         raise unknown("way to de-duplicate", str(dedup), ["exact", "text"])
-    source = find_capture(project, capture)
+    if add and parent is None:
+        raise Refused("--add keeps the items of an earlier version, so it needs --from.")
+    (source,) = find_captures(project, capture)
     selection = _Choice(tuple(where), one_per, dedup, None if fields is None else tuple(fields))
-    dataset = Dataset(
-        name=name,
-        text="hidden" if hide_text else "open",
-        tags=dict(tags or {}),
-        made_from=MadeFrom(capture=source.link(), selection=msgspec.json.decode(msgspec.json.encode(selection))),
-    )
+    origin = MadeFrom(capture=source.link(), selection=msgspec.json.decode(msgspec.json.encode(selection)))
+    dataset = Dataset(name=name, text="hidden" if hide_text else "open", tags=dict(tags or {}), made_from=origin)
     earlier = None if parent is None else find_dataset(project, parent)
-    return freeze(project, dataset, _select(source, selection), parent=earlier, fieldset=fieldset)
+    batches: Iterable[list[Item]] = _select(source, selection)
+    if add and earlier:
+        brought = {item.id for items in _select(source, selection, earlier) for item in items}
+        origin.carried = earlier.items - len(brought.intersection(earlier.keys.ids))
+        carried = ([item for item in items if item.id not in brought] for items in earlier.item_batches())
+        batches = chain(carried, _select(source, selection, earlier))
+    return freeze(project, dataset, batches, parent=earlier, fieldset=fieldset)
 
 
-def _select(capture: Capture, selection: _Choice) -> Iterator[list[Item]]:
+def _select(capture: Capture, selection: _Choice, held: Iterable[Item] = ()) -> Iterator[list[Item]]:
     filters = [Where(text) for text in selection.where]
     for path in filter(None, [*(each.field for each in filters), selection.one_per, *(selection.fields or ())]):
         require_path(path, lambda: capture.lines("records", Record), f"the capture {capture.name!r}")
     newest = _newest_per(_passing(capture, filters), selection.one_per) if selection.one_per else None
     kept = [(path, getter(path)) for path in selection.fields or ()]
-    seen: set[str] = set()
+    seen = {_likeness(item, selection.dedup) for item in held} if selection.dedup else set()
     for records in _passing(capture, filters):
         if newest is not None:
             records = [record for record in records if record.id in newest]
-        items = [Item(r.id, hash_value(r.body), r.body, r.fields, r.created_at, r.source) for r in records]
+        items = list(map(item_of, records))
         if selection.fields is not None:
             for item in items:
                 item.fields = {path: value for path, get in kept if not is_blank(value := get(item.fields))}
@@ -105,8 +113,12 @@ def timestamp(created_at: str | None) -> float:
     return parse_time(created_at).timestamp() if created_at else float("-inf")
 
 
+def _likeness(item: Item, dedup: str) -> str:
+    return item.sha256 if dedup == "exact" else hash_value(_squeezed(item.body))
+
+
 def _is_first(item: Item, dedup: str, seen: set[str]) -> bool:
-    key = item.sha256 if dedup == "exact" else hash_value(_squeezed(item.body))
+    key = _likeness(item, dedup)
     first = key not in seen
     seen.add(key)
     return first
@@ -116,35 +128,3 @@ def _squeezed(body: Any) -> Any:
     if isinstance(body, dict):
         return {key: _squeezed(value) for key, value in body.items()}
     return list(map(_squeezed, body)) if isinstance(body, list) else " ".join(as_text(body).casefold().split())
-
-
-def find_capture(project: Project, capture: Capture | str | None, dataset: Dataset | None = None) -> Capture:
-    """A capture by name. With no name, the one that `dataset` was made from, else the project's only one."""
-    if capture is not None:
-        return capture if isinstance(capture, Capture) else project.load(Capture, capture)
-    origin = origin_capture(project, dataset)("") if dataset else None
-    names = [origin] if origin else project.names(Capture)
-    if len(names) != 1:
-        raise Refused("Say which capture to read.", f"Captures: {listed(names) or 'none yet; see `evh capture`'}.")
-    note(f"Using the capture {names[0]}.")
-    return project.load(Capture, names[0])
-
-
-class _RecordWithoutBody(Record, frozen=True, rename={"body": "-"}):
-    """Decodes faster: the body's key is passed over."""
-
-    body: Any = None
-
-
-def meet(dataset: Dataset, capture: Capture, *, bodies: bool) -> Iterator[tuple[Sequence[int], Sequence[Record]]]:
-    """Batches of the records whose ids a dataset holds, with the items' positions."""
-    ids, start = dataset.keys.ids, 0
-    with progress(f"Reading {capture.name}", capture.kept) as task:
-        for records in capture.batches("records", Record if bodies else _RecordWithoutBody):
-            end = start + len(records)
-            if [record.id for record in records] == ids[start:end]:  # A whole capture needs no table of positions.
-                yield range(start, end), records
-            else:
-                held = [record for record in records if record.id in dataset.positions]
-                yield [dataset.positions[record.id] for record in held], held
-            task.done = start = end

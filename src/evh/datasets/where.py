@@ -10,6 +10,7 @@ from evh.project.errors import unknown
 from evh.project.values import MISSING, folded, getter, lookup
 
 _FILTER = re.compile(r"(.+?)(!=|:)(.*)", re.DOTALL)
+OPTIONAL_PARTS = ("labels", "source", "created_at")  # A record that lacks one has it empty, and not missing.
 
 
 def holds(value: Any, wanted: frozenset[str]) -> bool:
@@ -47,12 +48,12 @@ def record_reader(path: str) -> Callable[[Record], Any]:
 
 
 def known_paths(records: Iterable[Record]) -> list[str]:
-    fields: set[str] = set()
-    outcomes: set[str] = set()
+    fields, outcomes, parts = set[str](), set[str](), set[str]()
     for record in records:
         fields.update(record.fields)
         outcomes.update(record.outcome)
-    return [*sorted(fields), *(f"outcome.{key}" for key in sorted(outcomes))]
+        parts.update(part for part in OPTIONAL_PARTS if getattr(record, part))
+    return [*sorted(fields), *(f"outcome.{key}" for key in sorted(outcomes)), *sorted(parts - fields)]
 
 
 def require_path(path: str, records: Callable[[], Iterable[Record]], where: str) -> None:

@@ -10,21 +10,21 @@ import msgspec
 
 from evh.captures import Capture
 from evh.datasets import Dataset, find_dataset
-from evh.datasets.selecting import find_capture, meet, timestamp
-from evh.datasets.where import known_paths, record_reader, require_path
+from evh.datasets.meeting import Met, find_captures, meet, named, records_in
+from evh.datasets.selecting import timestamp
+from evh.datasets.where import OPTIONAL_PARTS, known_paths, record_reader, require_path
 from evh.importers.record import Record
 from evh.labels.rules import Rule, compile_rules
 from evh.labels.sets import Accepts, LabelSet, set_name, write_labels
 from evh.project import Project, ProjectLike, Refused, StrPath
-from evh.project.errors import unknown
 from evh.project.hashing import hash_file, hash_value
-from evh.project.manifests import Link
+from evh.project.manifests import Link, numbered_names
 from evh.project.progress import note
 from evh.project.times import parse_time
 from evh.project.values import MISSING, as_key
 from evh.project.yamlfiles import read_yaml
 
-Meeting = Callable[[], Iterator[tuple[Sequence[int], Sequence[Record]]]]
+Meeting = Callable[[], Iterator[Met]]
 
 
 def label_from_capture(
@@ -39,33 +39,38 @@ def label_from_capture(
 ) -> LabelSet:
     """Make a `rule` set. `rules` is a YAML file or its content; the first rule that matches a record decides.
 
+    With no `capture`, each item meets its record in the capture that it came from.
     With `outcomes` and `join="F=G"`, a record's outcome comes from the record of that capture whose G equals its F.
     """
     project = Project.find(project)
     dataset = find_dataset(project, dataset)
     label_set = LabelSet(name=set_name(project, dataset, name), dataset=dataset.link(), source="rule")
-    source = find_capture(project, capture, dataset)
+    sources = find_captures(project, capture, dataset)
     if (outcomes is None) != (join is None):
         raise Refused("--outcomes and --join go together.", "For example: --outcomes issues --join issue=number")
     joined = project.load(Capture, outcomes) if outcomes else None
     written, origin = _read_rules(project, rules)
-    compiled = compile_rules(written, origin.name, parse_time((joined or source).created_at))
-    paths = [path for rule in compiled for path in rule.paths]
+    compiled = {
+        each.name: compile_rules(written, origin.name, parse_time((joined or each).created_at)) for each in sources
+    }
+    paths = [path for rule in compiled[sources[0].name] for path in rule.paths]
 
-    same_bodies = dataset.made_from is not None and dataset.made_from.capture == source.link()
+    made = dataset.made_from
+    same_bodies = made is not None and not made.carried and [made.capture] == [each.link() for each in sources]
     bodies = not same_bodies or any(path.startswith("body") for path in [*paths, join or ""])
-    attach = _joiner(source, joined, join) if joined and join else None
+    attach = _joiner(sources, joined, join) if joined and join else None
 
-    def meeting() -> Iterator[tuple[Sequence[int], Sequence[Record]]]:
-        for positions, records in meet(dataset, source, bodies=bodies):
-            yield positions, list(map(attach, records)) if attach else records
+    def meeting() -> Iterator[Met]:
+        for met in meet(project, dataset, sources, bodies=bodies, own=capture is None):
+            yield met._replace(records=list(map(attach, met.records))) if attach else met
 
-    column, label_set.counts = _apply(compiled, meeting, dataset, compare_bodies=not same_bodies)
+    column, label_set.counts, decided = _apply(compiled, meeting, dataset, compare_bodies=not same_bodies)
     if label_set.counts["missing"] == dataset.items:
-        raise Refused(f"No item of {dataset.name!r} has a record in the capture {source.name!r}.")
-    _check_spelling(paths, meeting, origin.name)
-    label_set.made_from = {"capture": source.link(), "rules": origin, **({"outcomes": joined.link()} if joined else {})}
-    label_set.how = {"rules": written, **({"join": join} if join else {})}
+        raise Refused(f"No item of {dataset.name!r} has a record in {named(sources)}.")
+    _check_spelling(paths, lambda: (record for met in meeting() for record in met.records), origin.name)
+    captures = {role: each.link() for role, each in zip(numbered_names("capture"), sources, strict=False)}
+    label_set.made_from = {**captures, "rules": origin, **({"outcomes": joined.link()} if joined else {})}
+    label_set.how = {"rules": written, "decided": decided, **({"join": join} if join else {})}
     return write_labels(project, label_set, dataset, column)
 
 
@@ -76,52 +81,53 @@ def _read_rules(project: Project, rules: StrPath | list[dict[str, Any]]) -> tupl
 
 
 def _apply(
-    rules: list[Rule], meeting: Meeting, dataset: Dataset, *, compare_bodies: bool
-) -> tuple[list[Accepts | None], dict[str, int]]:
+    rules: dict[str, list[Rule]], meeting: Meeting, dataset: Dataset, *, compare_bodies: bool
+) -> tuple[list[Accepts | None], dict[str, int], list[int]]:
+    """The labels, their counts, and how many records each rule decided. Ages differ by capture, so rules do too."""
     column: list[Accepts | None] = [None] * dataset.items
-    deciders, hashes, counts = [rule.decide for rule in rules], dataset.keys.hashes, Counter[str]()
-    for positions, records in meeting():
+    hashes, counts, decided = dataset.keys.hashes, Counter[str](), [0] * max(map(len, rules.values()))
+    for capture, positions, records in meeting():
+        deciders = list(enumerate(rule.decide for rule in rules[capture.name]))
         counts["met"] += len(records)
         for at, record in zip(positions, records, strict=True):
-            for decide in deciders:
+            for number, decide in deciders:
                 try:
                     accepts = decide(record)
                 except ValueError as error:
-                    raise Refused(f"Rule {deciders.index(decide) + 1}, record {record.id!r}: {error}.") from None
-                if accepts:
-                    column[at] = accepts
-                    break
+                    raise Refused(f"Rule {number + 1}, record {record.id!r}: {error}.") from None
                 if accepts is not None:
-                    counts["skipped"] += 1
+                    column[at] = accepts or None
+                    decided[number] += 1
                     break
         if compare_bodies:
             counts["changed"] += sum(hash_value(r.body) != hashes[at] for at, r in zip(positions, records, strict=True))
     matched = dataset.items - column.count(None)
-    return column, {
+    totals = {
         "matched": matched,
-        "skipped": counts["skipped"],
-        "unmatched": counts["met"] - matched - counts["skipped"],
+        "skipped": sum(decided) - matched,
+        "unmatched": counts["met"] - sum(decided),
         "changed": counts["changed"],
         "missing": dataset.items - counts["met"],
     }
+    return column, totals, decided
 
 
-def _joiner(source: Capture, outcomes: Capture, join: str) -> Callable[[Record], Record]:
+def _joiner(sources: Sequence[Capture], outcomes: Capture, join: str) -> Callable[[Record], Record]:
     """Gives a record the outcome and tags of its newest partner."""
     ours, _, theirs = join.partition("=")
     if not ours or not theirs:
         raise Refused(f"--join takes FIELD=FIELD, one from each capture, not {join!r}.")
-    require_path(ours, lambda: source.lines("records", Record), f"the capture {source.name!r}")
-    require_path(theirs, lambda: outcomes.lines("records", Record), f"the capture {outcomes.name!r}")
+    require_path(ours, lambda: records_in(sources), named(sources))
+    require_path(theirs, lambda: records_in([outcomes]), named([outcomes]))
     our_key, their_key = record_reader(ours), record_reader(theirs)
-    wanted = {as_key(our_key(record)) for record in source.lines("records", Record)} - {""}
+    wanted = {as_key(our_key(record)) for record in records_in(sources)} - {""}
     partners: dict[str, tuple[float, dict[str, Any]]] = {}
     for record in outcomes.lines("records", Record):
         key = as_key(their_key(record))
         if key in wanted and (time := timestamp(record.created_at)) >= partners.get(key, (float("-inf"),))[0]:
             partners[key] = (time, {"labels": record.labels, **record.outcome})
     if not partners:
-        raise Refused(f"No {ours!r} in {source.name!r} equals any {theirs!r} in {outcomes.name!r}.", "Check --join.")
+        raise Refused(f"No {ours!r} in {named(sources)} equals any {theirs!r} in {outcomes.name!r}.", "Check --join.")
 
     def attach(record: Record) -> Record:
         partner = partners.get(as_key(our_key(record)))
@@ -130,13 +136,17 @@ def _joiner(source: Capture, outcomes: Capture, join: str) -> Callable[[Record],
     return attach
 
 
-def _check_spelling(paths: list[str], meeting: Meeting, where: str) -> None:
+def _check_spelling(paths: list[str], records: Callable[[], Iterator[Record]], where: str) -> None:
     """One month's records may all lack an outcome that the rules allow for, so only a near miss is refused."""
+
+    def bare(path: str) -> str:
+        return path.lower().removeprefix("outcome.").removeprefix("fields.")
+
     for path in dict.fromkeys(paths):
-        read = record_reader(path)
-        if all(read(record) is MISSING for _, records in meeting() for record in records):
-            known = known_paths(record for _, records in meeting() for record in records)
-            last_steps = [each.removeprefix("outcome.").lower() for each in known]
-            if get_close_matches(path.removeprefix("outcome.").removeprefix("fields.").lower(), last_steps, 1, 0.85):
-                raise unknown("field", path, known, f"these records, yet {where} names it")
+        values = map(record_reader(path), records())
+        if all(value is MISSING or (path in OPTIONAL_PARTS and not value) for value in values):
+            known = known_paths(records())
+            near = get_close_matches(bare(path), map(bare, known), 1, 0.85)
+            if meant := [repr(each) for each in known if bare(each) in near]:
+                raise Refused(f"No record has {path!r}, which {where} names.", f"Did you mean {' or '.join(meant)}?")
             note(f"No record has {path}, which {where} names.")

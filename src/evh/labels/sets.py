@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -43,7 +44,7 @@ class LabelSet(Manifest, kw_only=True):
     by: str | None = None
     labelled: int = 0
     counts: dict[str, int] = msgspec.field(default_factory=dict)
-    made_from: dict[str, Link] = msgspec.field(default_factory=dict)  # capture, outcomes, run, rules, file
+    made_from: dict[str, Link] = msgspec.field(default_factory=dict)  # by role; see `links`
     how: dict[str, Any] = msgspec.field(default_factory=dict)  # such as the rules themselves
     random_sample: bool = False  # only such a set can correct a judge's bias
     verdicts_on: str | None = None  # the run whose outputs it judges; then it holds no answers to score against
@@ -52,6 +53,10 @@ class LabelSet(Manifest, kw_only=True):
     @property
     def short_name(self) -> str:
         return self.name.partition("/")[2]
+
+    def links(self, role: str) -> list[Link]:
+        """What it was made from, as capture, outcomes, run, rules or file. A second capture is kept as capture_2."""
+        return [link for key, link in self.made_from.items() if key.partition("_")[0] == role]
 
 
 def set_name(project: Project, dataset: Dataset, name: str) -> str:
@@ -80,8 +85,10 @@ def write_labels(
     if label_set.labelled < dataset.items:
         labelled = {digest for digest, accepts in zip(hashes, column, strict=True) if accepts}
         kept = [at for at in kept if hashes[at] in labelled]
-    alike = [each for each in project.load_all(LabelSet) if each.verdicts_on == label_set.verdicts_on]
-    label_set.agreement = {each.hash: agree(aligned(each, dataset), column) for each in alike}
+    for other in project.load_intact(LabelSet):
+        if other.verdicts_on == label_set.verdicts_on:
+            with suppress(Refused, OSError):  # Another set's damage is for `evh validate` to name.
+                label_set.agreement[other.hash] = agree(aligned(other, dataset), column)
     note = (notes or {}).get
     with project.draft(LabelSet, label_set.name) as draft:
         lines = (Label(ids[at], hashes[at], column[at] or [], note(at)) for at in kept)
@@ -185,5 +192,6 @@ def _find_set(project: Project, dataset: Dataset, name: str) -> LabelSet:
         )
     if not labelling:
         known = sorted({each.short_name for each in sets_on(project, dataset)})
-        raise unknown("label set", name, known, f"the dataset {dataset.name!r}")
+        hint = "There are none yet. If a table has the answers in a column, see: evh label-import --help"
+        raise unknown("label set", name, known, f"the dataset {dataset.name!r}", hint)
     return labelling[0]

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable
 
 LISTED_NAMES = 12
+WHOLE_LIST = 48  # enough for the keys of any file, and for the columns of most tables
 
 
 class EvhError(Exception):
@@ -38,7 +39,8 @@ def unknown(what: str, name: str, known: Iterable[str], where: str = "", if_none
     by_lower = {each.lower(): each for each in names}
     near = [by_lower[each] for each in get_close_matches(name.lower(), by_lower)]
     hint = f"Did you mean {' or '.join(map(repr, near))}? " if near else ""
-    hint += f"Known: {listed(names)}." if names else (if_none or "There are none yet.")
+    shown = ", ".join(names) if len(names) <= WHOLE_LIST else listed(names)
+    hint += f"Known: {shown}." if names else (if_none or "There are none yet.")
     return Refused(f"There is no {what} {name!r}{f' in {where}' if where else ''}.", hint)
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from evh.project.errors import Refused, unknown
+from evh.project.errors import Refused, command, unknown
 from evh.project.files import (
     UNDECODABLE,
     Part,
@@ -29,6 +29,7 @@ from evh.project.manifests import FORMAT, Manifest, check_name, is_name, read_ma
 M = TypeVar("M", bound=Manifest)
 
 MARKER = "evh.toml"
+EXPORT = "evh-export"  # the folder in an export that holds the copy
 SCRATCH_PREFIX = ".evh-draft-"
 
 
@@ -60,10 +61,14 @@ class Project:
     @classmethod
     def find(cls, root: "ProjectLike" = None) -> "Project":
         """The project at `root`, else the nearest one at or above the working directory, else a new one here."""
-        if root is not None:
-            return root if isinstance(root, Project) else cls(root)
-        here = Path.cwd()
-        return cls(next((folder for folder in (here, *here.parents) if (folder / MARKER).is_file()), here))
+        project = root if isinstance(root, Project) else cls(find_root(root))
+        inside = project is not root and project.root.name == EXPORT  # The pages pass their own, which may read it.
+        if is_export(folder := project.root) or (inside and is_export(folder := folder.parent)):
+            raise Refused(
+                f"{folder} is an export, which only catalog-serve, catalog and mcp can read.",
+                f"Use the project that it came from, or see its pages: {command('catalog-serve', '--project', folder)}",
+            )
+        return project
 
     def settings(self) -> Settings:
         from evh.project.tables import read_text
@@ -116,6 +121,14 @@ class Project:
     def load_all(self, kind: type[M]) -> list[M]:
         """Everything of one kind, oldest first."""
         return sorted((self.load(kind, name) for name in self.names(kind)), key=lambda each: each.created_at)
+
+    def load_intact(self, kind: type[M]) -> list[M]:
+        """The same, less what is damaged, for work that is only the poorer without it."""
+        found = []
+        for name in self.names(kind):
+            with suppress(Refused, OSError):
+                found.append(self.load(kind, name))
+        return sorted(found, key=lambda each: each.created_at)
 
     def check_free(self, kind: type[Manifest], name: str) -> None:
         if self.has(kind, name):
@@ -172,6 +185,18 @@ class Project:
 
 
 ProjectLike = Project | StrPath | None  # None is the nearest project
+
+
+def find_root(root: ProjectLike) -> Path:
+    """The folder of a project or of an export."""
+    if root is not None:
+        return (root if isinstance(root, Project) else Project(root)).root
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / MARKER).is_file()), here)
+
+
+def is_export(root: Path) -> bool:
+    return os.path.isdir(root / EXPORT / "data" / "listings")
 
 
 class Draft:

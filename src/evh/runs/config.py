@@ -17,6 +17,20 @@ from evh.scoring import ScorerSpec, parse_scorer, parse_scorers
 
 MODEL_PROVIDERS = ("openai", "anthropic")
 MOST_AT_ONCE = 4096
+PROMPT_SUFFIXES = (
+    ".md",
+    ".markdown",
+    ".txt",
+    ".text",
+    ".rst",
+    ".xml",
+    ".html",
+    ".prompt",
+    ".tmpl",
+    ".j2",
+    ".jinja",
+    ".jinja2",
+)
 
 
 class Recording(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -30,6 +44,11 @@ class Recording(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     latency_field: str | None = None
     shares_records: bool = False  # with other arms, so a record's own cost, latency and model are not this arm's
     trials: str | None = None  # a list of {repeat, row}, as the importer `long` makes; the fields are then a row's
+    other_captures: dict[str, str | None] = {}  # with their hashes; an item is then read in the one that it came from
+
+    @property
+    def captures(self) -> dict[str, str | None]:
+        return {self.capture: self.capture_hash} | self.other_captures
 
 
 class AgentSource(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -79,7 +98,9 @@ def load_config(project: Project, name_or_file: StrPath) -> tuple[str, Config]:
         path = config_path(project, os.fspath(name_or_file))
         if not path.is_file() and not (path := path.with_suffix(".yml")).is_file():
             known = sorted(each.stem for each in path.parent.glob("*.y*ml"))
-            raise unknown("config", path.stem, known, project.relative(path.parent), "Write one, or give a file.")
+            raise unknown(
+                "config", path.stem, known, project.relative(path.parent), "To write one, see: evh run --help"
+            )
     return check_name(path.stem, "arm"), _parse(project, read_yaml(path), path)
 
 
@@ -94,7 +115,12 @@ def _parse(project: Project, written: Any, path: Path) -> Config:
     for key in written.keys() - allowed:
         raise unknown("key", key, allowed, f"a config for the provider {provider} ({where})")
     top = {key: value for key, value in written.items() if value is not None}
-    scorers, parts = parse_scorers(top.pop("scorers", []), where), dict[str, Any]()
+    top |= {key: _text(top[key], path, f"{where}, {key}") for key in ("system", "prompt") if key in top}
+    scorers = [
+        msgspec.structs.replace(each, rubric=_text(each.rubric, path, f"{where}, rubric"))
+        for each in parse_scorers(top.pop("scorers", []), where)
+    ]
+    parts: dict[str, Any] = {}
     if provider in MODEL_PROVIDERS:
         parts["model"] = check_shape(_take(top, ModelSpec), ModelSpec, where)
     elif provider == "recorded":
@@ -104,6 +130,19 @@ def _parse(project: Project, written: Any, path: Path) -> Config:
     config = check_shape({**top, "provider": provider}, Config, where)
     adapter = config.adapter and project.relative(path.parent / config.adapter)
     return msgspec.structs.replace(config, adapter=adapter, scorers=scorers, **parts)
+
+
+def _text(value: Any, config: Path, where: str) -> Any:
+    """A prompt as it is written, or from the text file that it names."""
+    if not isinstance(value, str) or not (name := value.strip()).lower().endswith(PROMPT_SUFFIXES):
+        return value
+    if not os.path.isfile(file := config.parent / name):
+        if len(name.split()) > 1 or "{{" in name:  # a sentence that ends in a file's name
+            return value
+        raise Refused(f"{where} names the file {name}, which does not exist.", "Paths start from the config.")
+    if not (text := read_text(file).replace("\r\n", "\n")).strip():
+        raise Refused(f"{where} names the file {name}, which is empty.")
+    return text
 
 
 def _agent_parts(project: Project, keys: dict[str, Any], path: Path) -> dict[str, Any]:

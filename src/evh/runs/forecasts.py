@@ -29,11 +29,13 @@ class Forecast(msgspec.Struct):
     judge_reused: int = 0
     input_tokens: int | None = 0  # roughly
     cost_at_most: float | None = 0.0  # None is unknown
+    first_request: list[tuple[str, str]] = []  # each turn's role and text
 
 
 def forecast_arm(result: Forecast, plan: Plan, arm: Arm) -> list[Output]:
     """Count an arm's calls, and give the outputs that a judge would meet: those it has, and stand-ins for the rest."""
     checked_keys(plan, arm)
+    result.first_request = arm.turns(next(iter(questions(plan, arm))).item)
     held = reusable(plan) | worked(read_journal(plan.project.folder(Run, plan.run_id) / ARRIVED))
     result.calls, result.reused = _count(result, arm, questions(plan, arm), held)
     if not any(spec.model for spec in plan.config.scorers):

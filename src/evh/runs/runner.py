@@ -9,7 +9,8 @@ import msgspec
 
 from evh.captures import Capture
 from evh.datasets import Dataset, find_dataset
-from evh.datasets.selecting import find_capture
+from evh.datasets.dataset import origin_captures
+from evh.datasets.meeting import find_captures
 from evh.labels import Labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_value
@@ -160,14 +161,16 @@ def arm_from_capture(
     """Make an arm of what production answered: in `field`, or as the adapter of the config `like` reads it."""
     project = Project.find(project)
     dataset = find_dataset(project, dataset)
-    source = find_capture(project, capture, dataset)
+    if capture is None and any(origins := origin_captures(project, dataset)) and not all(origins):
+        raise Refused(f"Some items of {dataset.name!r} came from no capture.", "Give a --capture that holds them all.")
+    source, *others = find_captures(project, capture, dataset)
     model = load_config(project, like)[1] if like else Config(provider="recorded")
     default = default_scorer(Adapter.today(project, model.adapter)).type
     config = Config(
         provider="recorded",
         adapter=model.adapter,
         scorers=with_scorer(model.scorers, scorer, extract, decision, default),
-        recording=Recording(source.name, source.hash, field),
+        recording=Recording(source.name, source.hash, field, other_captures={each.name: each.hash for each in others}),
     )
     truth = labels_to_score_by(project, dataset, labels)
     return record_arms(project, dataset, {name: config}, truth)[0]
@@ -182,7 +185,7 @@ def record_arms(
     *,
     borrow: bool = True,
 ) -> list[Result]:
-    """Write recorded configs over one capture, and run them. No judge is asked, and a refusal writes nothing.
+    """Write recorded configs over the same captures, and run them. No judge is asked, and a refusal writes nothing.
 
     A config is replaced only if it is just as it was written for a run, so nothing that a person typed is lost.
     """
@@ -209,8 +212,9 @@ def _recorded_plan(
     project: Project, name: str, config: Config, dataset: Dataset, labels: Labels | None, limit: int | None = None
 ) -> Plan:
     assert config.recording is not None
-    capture = project.load(Capture, config.recording.capture)
-    recording = msgspec.structs.replace(config.recording, capture_hash=capture.hash)
+    capture, *others = (project.load(Capture, each) for each in config.recording.captures)
+    hashes = {each.name: each.hash for each in others}
+    recording = msgspec.structs.replace(config.recording, capture_hash=capture.hash, other_captures=hashes)
     adapter = Adapter.today(project, config.adapter)
     answers = hash_value([recording, adapter and adapter.code_hash()])
     config = msgspec.structs.replace(config, recording=recording)
@@ -220,7 +224,7 @@ def _recorded_plan(
 def _recorded(plans: list[Plan]) -> list[list[Output]]:
     first = plans[0]
     assert first.config.recording is not None
-    found = read_outputs(plans, first.project.load(Capture, first.config.recording.capture))
+    found = read_outputs(plans, [first.project.load(Capture, each) for each in first.config.recording.captures])
     if first.limit is None:
         return found
     chosen = {first.dataset.keys.ids[at] for at in first.positions}

@@ -1,7 +1,7 @@
 """`evh eval`: from one file to a scored sheet, by the ordinary steps."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -18,7 +18,7 @@ from evh.importers.record import Record
 from evh.labels import Labels, LabelSet
 from evh.labels.from_capture import label_from_capture
 from evh.project import Project, ProjectLike, Refused, StrPath
-from evh.project.errors import unknown
+from evh.project.errors import command, unknown
 from evh.project.hashing import hash_stream, hash_value
 from evh.project.manifests import check_name, name_from, numbered_names
 from evh.project.progress import note
@@ -32,8 +32,8 @@ from evh.runs.runner import record_arms
 from evh.scoring import ScorerSpec
 from evh.views import Inspector, Selection, Sheet, Subject
 from evh.views.grid import Grid
+from evh.workflows.labelled_rows import EXPECTED
 
-EXPECTED = "expected"
 MADE_BY = "eval"  # The tag that ties a dataset's versions to their file.
 
 Columns = str | Sequence[str] | None
@@ -149,12 +149,19 @@ def _check(source: _File, outputs: dict[str, Any], figures: dict[str, list[str]]
     if not (source.input or source.messages or (source.id and figures["score_field"])):
         raise Refused("Say which column holds what the arms were given, with --input.", _columns_hint(source))
     if not outputs:
-        raise Refused("Say which columns hold the arms' answers, with --output.", _columns_hint(source))
+        other = f"With no answers yet, make a dataset, and `evh run` your prompts on it:\n  {_create(source, dataset)}"
+        raise Refused("Say which columns hold the arms' answers, with --output.", f"{_columns_hint(source)}\n{other}")
     if source.arm_by and len(outputs) > 1:
         raise Refused("With --arm-by each row has one arm's answer, so --output takes one column.")
     for flag, columns in zip(("--score-from", "--cost", "--latency"), figures.values(), strict=True):
         if columns and len(columns) != len(outputs):
             raise Refused(f"{flag} needs one column for each of the {len(outputs)} outputs, in the same order.")
+
+
+def _create(source: _File, dataset: str | None) -> str:
+    given = {"--id": source.id, "--body": source.input, "--expected": source.expected, "--encoding": source.encoding}
+    flags = [word for flag, value in given.items() if value for word in (flag, *several(value))]
+    return command("dataset-create", "--dataset-id", dataset or _stem(source), "--source", source.path, *flags)
 
 
 def _columns(source: _File) -> list[str]:
@@ -231,7 +238,7 @@ def _labels(project: Project, dataset: Dataset, capture: Capture, scorers: list[
 def _recordings(
     source: _File, capture: Capture, outputs: dict[str, str | None], figures: dict[str, list[str]]
 ) -> dict[str, Recording]:
-    path = partial(_field_path, source, capture)
+    path: Callable[[str], Any] = partial(_field_path, source, capture)
     recordings = {
         name: Recording(
             capture.name,

@@ -14,12 +14,12 @@ from evh.labels import LabelSet, Reference
 from evh.labels.sets import Label
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.files import Part
-from evh.project.folder import MARKER, Draft
+from evh.project.folder import EXPORT, MARKER, Draft
 from evh.project.manifests import FORMAT, Link
 from evh.project.progress import note
 from evh.views.public import Catalog, open_catalog
 from evh.views.public.catalog import LISTINGS
-from evh.views.public.copies import INNER, ONLY, CopyCatalog, Listings
+from evh.views.public.copies import ONLY, CopyCatalog, Listings
 from evh.views.public.publishing import Published, publishing
 from evh.views.public.records import PublicCapture
 from evh.views.public.traces import PublicTraces, summary_of
@@ -34,7 +34,7 @@ def export_project(out: StrPath, *, project: ProjectLike = None) -> Published:
         raise Refused("This is an export already.", "Copy its folder, or export the project that it came from.")
     with publishing(Path(out), "export", catalog.root) as (folder, published), catalog.reading() as veil:
         (folder / MARKER).write_text(f"format = {FORMAT}\n")
-        _Exporter(catalog, veil, Project(folder / INNER)).write()
+        _Exporter(catalog, veil, Project(folder / EXPORT)).write()
         for fault in catalog.listing("faults"):
             note(fault)
     return published

@@ -135,7 +135,8 @@ class _Checks:
     def _label_set(self, labels: LabelSet) -> Iterator[str]:
         yield from self._link(Dataset, labels.dataset)
         for role, kind in (("capture", Capture), ("outcomes", Capture), ("run", Run)):
-            yield from self._link(kind, labels.made_from.get(role))
+            for link in labels.links(role):
+                yield from self._link(kind, link)
         if dataset := self._load_dataset(labels.dataset.name):
             for label in labels.lines("labels", Label):
                 if dataset.hash_of(label.id) != label.sha256:
@@ -148,8 +149,8 @@ class _Checks:
 
     def _run(self, run: Run) -> Iterator[str]:
         yield from self._link(Dataset, run.dataset)
-        if (recording := run.config.recording) and recording.capture_hash:
-            yield from self._link(Capture, Link(recording.capture, recording.capture_hash))
+        for name, digest in run.config.recording.captures.items() if run.config.recording else ():
+            yield from self._link(Capture, Link(name, digest) if digest else None)
         if dataset := self._load_dataset(run.dataset.name):
             for output in run.lines("outputs", Output):
                 if output.id not in dataset.positions:

@@ -54,6 +54,10 @@ class Arm:
         """For a dry run: about how many input tokens, and the most that the call could cost."""
         return None
 
+    def turns(self, item: Item) -> list[tuple[str, str]]:
+        """For a dry run: the role and the text of each turn that would be sent."""
+        return []
+
 
 def check_fields(dataset: Dataset, names: Iterable[str]) -> None:
     for name in names:

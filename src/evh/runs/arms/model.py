@@ -16,7 +16,7 @@ from evh.models import (
 )
 from evh.project import Refused, Stopped
 from evh.project.hashing import hash_value
-from evh.project.values import parse_json, parsed
+from evh.project.values import as_text, parse_json, parsed
 from evh.runs.arms.base import CARRY_ON, Arm, Question, Unreached, failed
 from evh.runs.arms.prompts import Template
 from evh.runs.config import Config
@@ -67,6 +67,9 @@ class ModelArm(Arm):
         with suppress(Refused):
             most = self.cost_at_most(question)
         return estimate_tokens(self._request(question.item)), most
+
+    def turns(self, item: Item) -> list[tuple[str, str]]:
+        return [(each.role, as_text(each.content)) for each in self._request(item).messages]
 
     async def _ask(self, question: Question) -> Output:
         start = time.perf_counter()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from evh.captures import Capture
-from evh.datasets.selecting import meet
+from evh.datasets.meeting import meet, named, records_in
 from evh.datasets.where import record_reader, require_path
 from evh.importers.record import Record
 from evh.project import Refused
@@ -22,20 +22,20 @@ _VERDICTS = {
 _CONVENTIONAL = frozenset(("cost", "latency", "model", "tool_calls"))  # as the trace importers name them
 
 
-def read_outputs(plans: Sequence[Plan], capture: Capture) -> list[list[Output]]:
-    """Each plan's outputs, in the dataset's order. All the arms are read in one pass over the capture."""
-    dataset = plans[0].dataset
-    readers = [_Reader(plan, capture) for plan in plans]
+def read_outputs(plans: Sequence[Plan], captures: Sequence[Capture]) -> list[list[Output]]:
+    """Each plan's outputs, in the dataset's order. All the arms are read in one pass over the captures."""
+    project, dataset = plans[0].project, plans[0].dataset
+    readers = [_Reader(plan, captures) for plan in plans]
     found: list[list[Output]] = [[] for _ in plans]
     met: list[int] = []
-    for positions, records in meet(dataset, capture, bodies=any(reader.needs_bodies for reader in readers)):
+    for _, positions, records in meet(project, dataset, captures, bodies=any(each.needs_bodies for each in readers)):
         met += positions
         for reader, outputs in zip(readers, found, strict=True):
             outputs += reader.read(records)
     if len(met) < dataset.items:
         missing = [dataset.keys.ids[at] for at in sorted(set(range(dataset.items)) - set(met))]
         raise Refused(
-            f"The capture {capture.name!r} has no record for {len(missing):,} of the items in {dataset.name!r}: "
+            f"In {named(captures)} there is no record for {len(missing):,} of the items in {dataset.name!r}: "
             f"{listed(missing)}.",
             "Use a capture that holds them all, such as one over a wider window.",
         )
@@ -46,7 +46,7 @@ def read_outputs(plans: Sequence[Plan], capture: Capture) -> list[list[Output]]:
 
 
 class _Reader:
-    def __init__(self, plan: Plan, capture: Capture) -> None:
+    def __init__(self, plan: Plan, captures: Sequence[Capture]) -> None:
         assert plan.config.recording is not None
         self._recording: Recording = plan.config.recording
         self._adapter = plan.adapter
@@ -63,10 +63,9 @@ class _Reader:
         figures = {name: getattr(self._recording, f"{name}_field") for name in ("score", "cost", "latency")}
         self._figures = [(name, path, record_reader(path)) for name, path in figures.items() if path]
         for path in filter(None, [field, *figures.values()]):
-            require_path(path, lambda: self._rows(capture), f"the capture {capture.name!r}")
+            require_path(path, lambda: self._rows(records_in(captures)), named(captures))
 
-    def _rows(self, capture: Capture) -> Iterator[Record]:
-        records = capture.lines("records", Record)
+    def _rows(self, records: Iterator[Record]) -> Iterator[Record]:
         return (row for record in records for _, row in self._trials_of(record)) if self._trials else records
 
     def _trials_of(self, record: Record) -> list[tuple[int, Record]]:

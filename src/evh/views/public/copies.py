@@ -8,8 +8,9 @@ import msgspec
 
 from evh.datasets import Dataset
 from evh.datasets.fields import Field
-from evh.project import Project, ProjectLike, Refused
+from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
+from evh.project.folder import EXPORT, find_root, is_export
 from evh.project.hashing import hash_value
 from evh.project.manifests import Manifest
 from evh.runs import Run
@@ -20,7 +21,6 @@ from evh.views.public.traces import Key, PublicTraces
 from evh.views.public.veil import PLACE, Shown, Veil
 from evh.views.shapes import Selection, Subject
 
-INNER = "evh-export"  # The copy lies a folder down, where the commands that expect whole files do not find it.
 ONLY = "all"
 
 
@@ -42,10 +42,10 @@ class Listings(Manifest, kw_only=True):
 
 def open_catalog(project: ProjectLike = None) -> Catalog:
     """The views of a project, or of an export, with hidden text withheld."""
-    root = Project.find(project).root
+    root = find_root(project)
     if not root.is_dir():
         raise Refused(f"There is no folder {root}.", "Give --project a project or an export.")
-    return CopyCatalog(root) if (root / INNER).is_dir() else Catalog(root)
+    return CopyCatalog(root) if is_export(root) else Catalog(root)
 
 
 class CopyVeil(Veil):
@@ -103,7 +103,7 @@ class CopyCatalog(Catalog):
     _veil: CopyVeil
 
     def __init__(self, root: Path) -> None:
-        super().__init__(root / INNER)
+        super().__init__(root / EXPORT)
         with self.reading():
             self.name = self._veil.stored.project
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from evh.captures import Capture
 from evh.datasets import made_from_capture
+from evh.datasets.dataset import ancestors
 from evh.datasets.fields import OUTCOME, Field
 from evh.importers import Record
 from evh.labels import LabelSet
@@ -75,21 +76,24 @@ class PublicCapture:
         name, veil = self._capture.name, self._veil
         if not veil.hides_anything:
             return False
-        runs = (run for run in veil.load_all(Run) if run.config.recording and run.config.recording.capture == name)
+        runs = (run for run in veil.load_all(Run) if run.config.recording and name in run.config.recording.captures)
         answered = bool(veil.unreadable(Run)) or any(veil.has_hidden(run.dataset.name) for run in runs)
         return answered or self._gave_labels("capture")
 
     def _gave_labels(self, role: str) -> bool:
         """To a dataset that has hidden items. A damaged label set may have come from any capture."""
         veil = self._veil
-        links = ((each.made_from.get(role), each.dataset.name) for each in veil.load_all(LabelSet))
-        owners = [name for link, name in links if link and link.name == self._capture.name]
+        links = ((link, each.dataset.name) for each in veil.load_all(LabelSet) for link in each.links(role))
+        owners = [name for link, name in links if link.name == self._capture.name]
         damaged = {name.partition("/")[0] for name in veil.unreadable(LabelSet)} & veil.readable.keys()
         return any(map(veil.has_hidden, [*owners, *damaged]))
 
     def _feeds_hidden_text(self) -> bool:
         """Its outcomes were joined to hidden items, or it holds their near twins; which records, no hash tells."""
-        origins = (each.made_from for each in self._veil.hidden if each.made_from)
+        veil = self._veil
+        by_name = (each.name for each in veil.hidden if veil.was_hidden_by_name(each))
+        carried = [e for name in by_name for e in ancestors(name, veil.readable, lambda each: {each.carries or ""})]
+        origins = (each.made_from for each in (*veil.hidden, *carried) if each.made_from)
         twins = (each.capture for each in origins if each.selection.get("dedup") == "text")
         return self._gave_labels("outcomes") or any(link and link.name == self._capture.name for link in twins)
 
