@@ -2,6 +2,7 @@
 
 import os
 import re
+from math import inf, nextafter
 from typing import TYPE_CHECKING
 
 from evh.project import Refused
@@ -10,6 +11,7 @@ from evh.views.public.veil import Veil
 
 if TYPE_CHECKING:
     from evh.agent import Store, Trace
+    from evh.agent.stores.base import Head
     from evh.datasets import Item
     from evh.importers import Record
 
@@ -28,6 +30,7 @@ class PublicTraces:
         self._store: Store | None = None
         self._hidden: set[str] = set()
         self._open: set[str] = set()
+        self._summaries: dict[Key, tuple[Head, Json]] = {}
 
     def find(self, tenant: str | None, agent: str | None, status: str | None) -> tuple[list[Key], list[Json]]:
         """The runs that pass these filters, newest first, and their cost by tenant and agent."""
@@ -39,7 +42,18 @@ class PublicTraces:
         return [(each.tenant, each.trace_id) for each in found.runs], plain(found.costs, hidden=False)
 
     def summary(self, key: Key) -> Json:
-        return summary_of(self.read(key))
+        """It is remembered for as long as the run's head stands."""
+        store = self._opened()
+        assert store is not None
+        if key in self._summaries:
+            head, summary = self._summaries[key]
+            if head in store.heads(head.tenant, head.started, nextafter(head.started, inf)):
+                return summary
+        stored = store.read(*key)  # first, so that no summary is older than its head
+        summary = summary_of(trace := self.read(key))
+        if stored and "damaged" not in trace:
+            self._summaries[key] = (stored[0], summary)
+        return summary
 
     def trace(self, trace_id: str) -> Json:
         if (tenant := self._tenant_of(trace_id)) is None:
@@ -59,7 +73,7 @@ class PublicTraces:
     def _tenant_of(self, trace_id: str) -> str | None:
         if not _TRACE_ID.fullmatch(trace_id) or (store := self._opened()) is None:
             return None
-        return next((tenant for tenant in store.tenants() if store.read(tenant, trace_id)), None)
+        return next((tenant for tenant in store.tenants() if store.trace_ids(tenant, trace_id)), None)
 
     def _opened(self) -> "Store | None":
         if self._store is None and (address := self._veil.settings().store):

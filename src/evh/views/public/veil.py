@@ -90,6 +90,7 @@ class Veil(Shelves):
         self.hides_everything = False  # because the items of a hidden dataset cannot be told
         self.ids: set[str] = set()
         self._secrets: dict[str, Shown] = {}
+        self._met: dict[str, bool] = {}  # by the hash of all that a run holds
         self._answers = self._answer_fields()
         try:
             self._gather()
@@ -102,7 +103,9 @@ class Veil(Shelves):
 
     def hide(self, keys: Iterable[tuple[str, str]]) -> None:
         """More items, by id and hash, before anything has been shown."""
-        self._add((key for key in keys if key[1] not in self._secrets), NOTHING)
+        if new := [key for key in keys if key[1] not in self._secrets]:
+            self._add(new, NOTHING)
+            self._met.clear()
 
     def was_hidden_by_name(self, dataset: Dataset) -> bool:
         """Of a hidden dataset that is no mere heir. `dataset-hide` replaces the manifest."""
@@ -134,13 +137,20 @@ class Veil(Shelves):
 
     def is_met_in(self, goal: Any, rest: Any) -> bool:
         """Whether an agent's run holds a hidden body or quotes one, or has one of its texts for a goal."""
-        if self.damaged or (isinstance(goal, str) and self._quotes.has(goal)):  # A damaged one's texts are not known.
+        if self.damaged or self.hides_everything:  # A damaged one's texts are not known.
             return True
-        values = [each for each in parts([goal, rest]) if each and isinstance(each, str | dict | list)]
-        texts = {each.strip() for each in values if isinstance(each, str)}
+        if (digest := hash_value([goal, rest])) not in self._met:
+            is_goal = isinstance(goal, str) and self._quotes.has(goal)
+            self._met[digest] = is_goal or digest in self._secrets or self._holds_hidden([*parts(goal), *parts(rest)])
+        return self._met[digest]
+
+    def _holds_hidden(self, values: list[Any]) -> bool:
+        given = {each for each in values if each and isinstance(each, str)}
+        texts = {each.strip() for each in given}
         parsed = [each for each in map(parse_json, texts) if each is not MISSING and each not in ({}, [])]
-        wholes = [*values, *texts, *parsed, *(text for text in parts(parsed) if isinstance(text, str))]
-        return any(self.shown(hash_value(e)) is not None for e in wholes) or any(map(self._quotes.found_in, texts))
+        strings = given.union(texts, (text for text in parts(parsed) if isinstance(text, str)))
+        wholes = [*strings, *parsed, *(each for each in values if each and isinstance(each, dict | list))]
+        return any(hash_value(each) in self._secrets for each in wholes) or self._quotes.found_in(texts)
 
     def _read(self, kind: type[M], name: str) -> M:
         owner = name.partition("/")[0]
