@@ -55,7 +55,7 @@ def test_a_sheet_survives_a_real_spreadsheet_program(evh, owner, program, tmp_pa
 @given(st.lists(st.text(st.characters(codec="utf-8") | st.sampled_from("=+-@'\"\t\r\n ,;")), min_size=1, max_size=4))
 def test_any_text_reads_back_from_a_csv_and_never_starts_a_formula(tmp_path_factory, texts):
     path = tmp_path_factory.mktemp("csv") / "t.csv"
-    path.write_bytes(b"".join(csv_bytes([["n", "text"], *(["1", cell(text)] for text in texts)])))
+    path.write_bytes(b"".join(csv_bytes([("n", ["1"]), ("text", [cell(text)])] for text in texts)))
     cells = [row["text"] for row in read_csv(path)]
     assert list(map(uncell, cells)) == texts
     assert not any(each.lstrip().startswith(("=", "+", "@")) for each in cells)

@@ -5,13 +5,15 @@ import fcntl
 import os
 import threading
 import time
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from hashlib import sha256
-from itertools import groupby, islice
+from io import BytesIO
+from itertools import accumulate, groupby, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -128,12 +130,13 @@ def read_parts(folder: Path, parts: Iterable[Part], shape: type[T]) -> Iterator[
 
 
 class LineFinder:
-    """Reads chosen lines of stored parts. It scans only as far as it must, and remembers where the blocks lie."""
+    """Reads chosen lines of stored parts. It scans only as far as it must, and remembers where the lines lie."""
 
     def __init__(self, folder: Path, parts: Sequence[Part]) -> None:
         self.folder, self._parts = folder, parts
         self._first_lines = [0]
         self._blocks: list[tuple[str, int, int]] = []  # file, offset, size
+        self._starts: dict[int, array[int]] = {}  # of the lines within each block that was taken from
         self._part = self._offset = 0
         self._scanning = threading.Lock()
 
@@ -141,14 +144,22 @@ class LineFinder:
         self._scan_past(max(lines, default=-1))
         found: dict[int, T] = {}
         for at, wanted in groupby(sorted(lines), key=lambda line: bisect_right(self._first_lines, line) - 1):
-            file, offset, size = self._blocks[at]
-            with (self.folder / file).open("rb") as opened:
-                opened.seek(offset)
-                block = opened.read(size).split(b"\n")
-            numbers, first = list(wanted), self._first_lines[at]
-            chosen = b"\n".join([block[line - first] for line in numbers])
-            found.update(zip(numbers, decode_block(self.folder / file, chosen, shape), strict=True))
+            numbers = list(wanted)
+            chosen = self._read(at, [line - self._first_lines[at] for line in numbers])
+            found.update(zip(numbers, decode_block(self.folder / self._blocks[at][0], chosen, shape), strict=True))
         return [found[line] for line in lines]
+
+    def _read(self, at: int, lines: list[int]) -> bytes:
+        """Some lines of one block, by their ascending places in it."""
+        file, offset, size = self._blocks[at]
+        with open(os.path.join(self.folder, file), "rb", buffering=0) as opened:
+            opened.seek(offset)
+            if at not in self._starts:
+                self._starts[at] = array("Q", accumulate(map(len, BytesIO(opened.read(size))), initial=0))
+            starts = self._starts[at]
+            first = opened.seek(offset + starts[lines[0]]) - offset
+            span = opened.read(starts[lines[-1] + 1] - first)
+        return b"".join([span[starts[line] - first : starts[line + 1] - first] for line in lines])
 
     def _scan_past(self, line: int) -> None:
         with self._scanning:

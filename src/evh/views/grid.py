@@ -1,7 +1,7 @@
 """A dataset with runs and labels laid beside it. It reads lazily and remembers, so a server can keep one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -17,6 +17,8 @@ from evh.scoring import ScorerSpec
 from evh.stats import decide
 from evh.views.columns import Column
 from evh.views.shapes import Subject
+
+READ_AT_ONCE = 1_000_000  # bytes of stored text
 
 _NO_FIELDS = "It has none. `evh eval` keeps a column as a field with --field COLUMN."
 
@@ -68,6 +70,17 @@ class Grid:
     def scores(self) -> list[list[float | None]]:
         """For each run, the primary score of each item."""
         return [column.item_scores(column.primary, self.labels) for column in self.columns]
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Sequence[int]]:
+        """As many rows at a time as fit in a megabyte or so. With no rows, there is one empty batch."""
+        size = self._rows_at_once
+        return (positions[start : start + size] for start in range(0, len(positions) or 1, size))
+
+    @cached_property
+    def _rows_at_once(self) -> int:
+        holders = [self.dataset, *(column.run for column in self.columns)]
+        files = [each.folder / part.file for each in holders for parts in each.files.values() for part in parts]
+        return max(1, READ_AT_ONCE * self.dataset.items // (sum(path.stat().st_size for path in files) + 1))
 
     def fields(self, names: Sequence[str]) -> list[list[Any]]:
         """For each name, every item's value or MISSING. Those not read yet are read in one pass."""

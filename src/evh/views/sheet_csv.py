@@ -1,18 +1,20 @@
 """The sheet as a CSV file, with every matching row and whole texts."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from evh.datasets import Dataset, Item
 from evh.datasets.fields import OUTCOME
 from evh.labels import aligned
 from evh.project import Refused, StrPath
-from evh.project.spreadsheets import Columns, cell, table_bytes, write_csv
+from evh.project.progress import progress
+from evh.project.spreadsheets import Columns, cell, csv_bytes, write_csv
 from evh.project.tables.text import open_file
 from evh.runs.layout import Layout
 from evh.scoring import Output
 from evh.views.columns import Column
+from evh.views.grid import Grid
 from evh.views.rows import winners
 from evh.views.shapes import Selection
 from evh.views.sheet import Inspector
@@ -26,7 +28,21 @@ def write_sheet_csv(inspector: Inspector, selection: Selection, path: StrPath) -
         with open_file(path) as file:
             if (header := file.readline(1 << 20)) and not _OWN_HEADER.fullmatch(header):
                 raise Refused(f"{path} exists, and may hold someone's work.", "Choose another --csv, or remove it.")
-    write_csv(path, table_bytes(inspector.matching(selection), lambda positions: sheet_columns(inspector, positions)))
+    write_table(path, inspector.grid, inspector.matching(selection), lambda some: sheet_columns(inspector, some))
+
+
+def write_table(
+    path: Path, grid: Grid, positions: Sequence[int], columns: Callable[[Sequence[int]], Iterable[Columns]]
+) -> None:
+    """Write a CSV file, from a function that gives the columns for some of its rows."""
+
+    def batches() -> Iterator[Iterable[Columns]]:
+        with progress("Writing the CSV", len(positions)) as task:
+            for batch in grid.batches(positions):
+                yield columns(batch)
+                task.done += len(batch)
+
+    write_csv(path, csv_bytes(batches()))
 
 
 def input_columns(dataset: Dataset, items: Sequence[Item]) -> Iterator[Columns]:

@@ -31,15 +31,14 @@ class _Site:
         self._catalog, self._folder = catalog, folder
         self._renderer = Renderer(catalog, self._file, live=False)
         self._files: dict[tuple[str, Nothing], str] = {}
-        self._waiting: list[tuple[str, Nothing]] = []
+        # Items come first, while the rows of their sheet are still to hand.
+        self._items, self._others = list[tuple[str, Nothing]](), list[tuple[str, Nothing]]()
 
     def write(self) -> None:
         self._file("index", Nothing())
         with progress("Writing pages") as task:
-            while self._waiting:
-                # Items come first, while the rows of their sheet are still to hand.
-                self._waiting.sort(key=lambda each: each[0] == "item")
-                page, state = self._waiting.pop()
+            while waiting := self._items or self._others:
+                page, state = waiting.pop()
                 self._write(page, state, self._folder / self._files[page, state])
                 task.done += 1
 
@@ -62,5 +61,5 @@ class _Site:
             words = re.sub(r"[^a-z0-9]+", "-", " ".join(value for _, value in pairs).lower())[:60].strip("-")
             name = f"{stem}-{words}-{hash_value(pairs)[:12]}" if pairs else stem
             self._files[page, state] = f"{name}.{suffix or 'html'}"
-            self._waiting.append((page, state))
+            (self._items if page == "item" else self._others).append((page, state))
         return self._files[page, state]

@@ -11,14 +11,14 @@ from evh.datasets import find_dataset
 from evh.labels import Labels, sheets
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
-from evh.project.spreadsheets import Columns, cell, table_bytes, write_csv
+from evh.project.spreadsheets import Columns, cell
 from evh.project.tables import read_rows
 from evh.project.values import is_blank, several
 from evh.runs import Run, find_runs, scorings
 from evh.views.grid import Grid
 from evh.views.shapes import Selection, Subject
 from evh.views.sheet import Inspector
-from evh.views.sheet_csv import input_columns, output_column
+from evh.views.sheet_csv import input_columns, output_column, write_table
 
 Which = Literal["all", "unlabelled", "disagree"]
 
@@ -71,7 +71,7 @@ def label_sheet(
         seed=seed,
         run=shown[0].hash[: sheets.RUN_DIGITS] if len(shown) == 1 else None,
     )
-    write_csv(path, table_bytes(positions, lambda some: _columns(grid, some, str(origin))))
+    write_table(path, grid, positions, lambda some: _columns(grid, some, str(origin)))
     scales = judges_words(project, shown[0]) if len(shown) == 1 else []
     names = [run.name for run in shown]
     return LabelSheet(str(path), grid.dataset.name, len(positions), names, bool(fair), scales[0] if scales else [])

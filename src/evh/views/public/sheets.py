@@ -10,7 +10,7 @@ import msgspec
 from evh.datasets.fields import OUTCOME
 from evh.project import Refused
 from evh.project.errors import unknown
-from evh.project.spreadsheets import cell, csv_bytes
+from evh.project.spreadsheets import Columns, cell, csv_bytes
 from evh.views.grid import Grid
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.cutting import cut
@@ -22,7 +22,6 @@ from evh.views.sheet_csv import sheet_columns
 
 PREVIEW = 2000  # characters of each text in a row
 ROWS_KEPT = 1000
-READ_AT_ONCE = 4_000_000  # bytes of stored text
 
 
 class PublicInspector(Inspector):
@@ -58,7 +57,7 @@ class PublicInspector(Inspector):
         }
 
     def csv(self, selection: Selection) -> Iterator[bytes]:
-        return csv_bytes(self._csv_rows(self.matching(selection)))
+        return csv_bytes(map(self._csv_columns, self.grid.batches(self.matching(selection))))
 
     def matching(self, selection: Selection) -> Sequence[int]:
         return self._matching(msgspec.structs.replace(selection, by=None, offset=0, limit=0))
@@ -95,15 +94,8 @@ class PublicInspector(Inspector):
             self._previews[at] = row if short is row else {**short, "id": row["id"], "cut": True}
         return [self._previews[at] for at in positions]
 
-    def _batches(self, positions: Sequence[int]) -> Iterator[Sequence[int]]:
-        """As many rows at a time as fit in a few megabytes."""
-        holders = [self.dataset, *(column.run for column in self.grid.columns)]
-        files = [each.folder / part.file for each in holders for parts in each.files.values() for part in parts]
-        size = max(1, READ_AT_ONCE * self.dataset.items // (sum(path.stat().st_size for path in files) + 1))
-        return (positions[start : start + size] for start in range(0, len(positions), size))
-
     def _rows(self, positions: Sequence[int]) -> Iterator[Json]:
-        for batch in self._batches(positions):
+        for batch in filter(None, self.grid.batches(positions)):
             yield from map(self._row, batch, rows_at(self.grid, self.signals, batch))
 
     def _row(self, at: int, row: Row) -> Json:
@@ -118,10 +110,9 @@ class PublicInspector(Inspector):
                     attempt["scores"] = plain(tried.scores, hidden=self._hidden_reasons)
         return shown | {"hidden": hidden, "cut": False, "position": at, "trace": None}
 
-    def _csv_rows(self, matched: Sequence[int]) -> Iterator[Sequence[str]]:
-        yield [cell(heading) for heading, _ in sheet_columns(self, [])]
-        for batch in self._batches(matched):
-            yield from zip(*(self._csv_cells(batch, *column) for column in sheet_columns(self, batch)), strict=True)
+    def _csv_columns(self, positions: Sequence[int]) -> Iterator[Columns]:
+        for heading, cells in sheet_columns(self, positions):
+            yield heading, self._csv_cells(positions, heading, cells)
 
     def _csv_cells(self, positions: Sequence[int], heading: str, cells: list[str]) -> list[str]:
         masks = self.dataset.masks
