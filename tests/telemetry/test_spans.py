@@ -2,6 +2,7 @@ import asyncio
 import hashlib
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -238,7 +239,9 @@ def test_ordinary_text_and_ids_are_left_alone():
     assert Redactor([r"ACC-\d+"]).text("to ACC-12") == "to [redacted]"
 
 
-@pytest.mark.parametrize("piece", ["a", "a@", "eyJ", "sk-", "1 ", "://a:", "token=\\", 'token="', "-----BEGIN ", "a."])
+@pytest.mark.parametrize(
+    "piece", ["a", "a@", '\\"', '"\\n', "eyJ", "sk-", "1 ", "://a:", "token=\\", 'token="', "-----BEGIN ", "a."]
+)
 def test_hostile_text_of_a_megabyte_is_masked_without_hanging(piece):
     assert Redactor().text(f"{KEY} " + piece * (1_000_000 // len(piece))).startswith("[redacted]")
 
@@ -339,3 +342,44 @@ def test_a_dead_collector_neither_fails_nor_stalls_a_run_or_its_exit(listening):
             OTEL_BSP_SCHEDULE_DELAY="1",
         )
     assert (done.returncode, done.stdout) == (0, "finished\n")
+
+
+@pytest.mark.parametrize("own", [True, False], ids=["evh's provider", "the application's"])
+def test_an_application_that_seeds_random_still_gets_new_ids(exporter, own):
+    provider = provider_for(SimpleSpanProcessor(exporter))
+    agent = Desk().agent(DONE, telemetry=Telemetry(exporter=exporter) if own else Telemetry(tracer_provider=provider))
+    before, ids = random.getstate(), set()
+    for _ in range(3):
+        random.setstate(before)
+        ids.add(agent.run_sync("Go.", tenant="acme").trace_id)
+    assert (len(ids), len({each.context.span_id for each in exporter.get_finished_spans()})) == (3, 6)
+
+
+@pytest.mark.parametrize("secret", ["4111 1111 1111 1111", "123-45-6789", "Bearer abcdefghijklmnopqrs", "Müller"])
+@pytest.mark.parametrize("depth", [1, 2])
+def test_json_escapes_hide_no_secret(secret, depth):
+    text = f"On file:\n{secret}\tthanks"
+    for _ in range(depth):
+        text = json.dumps({"note": text})
+    masked = Redactor([r"\bMüller"]).text(text)
+    for _ in range(depth):
+        masked = json.loads(masked)["note"]
+    assert masked.replace("Bearer ", "") == "On file:\n[redacted]\tthanks"
+
+
+def test_spans_name_the_approval_and_the_conversation_and_count_the_run(exporter):
+    model = ScriptedModel([buy(5000)], price_per_token="0.5")
+    agent = Desk().agent(model=model, policy=ASK, telemetry=Telemetry(exporter=exporter))
+    run = agent.run_sync("Buy.", tenant="acme", conversation="c")
+    *_, order, root = (each.attributes for each in exporter.get_finished_spans())
+    assert order["evh.approval.id"] == run.approval
+    keys = ("gen_ai.conversation.id", "evh.run.steps", "evh.run.tokens", "evh.run.cost.usd")
+    assert [root[key] for key in keys] == ["c", 1, 15, 7.5]
+
+
+@pytest.mark.parametrize(("setting", "sent"), [("none", False), ("otlp", True)])
+def test_the_standard_variable_switches_export_off(collector, monkeypatch, setting, sent):
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", setting)
+    telemetry = Telemetry.otlp(collector.url)
+    Desk().agent(DONE, telemetry=telemetry).run_sync("Go.", tenant="acme")
+    assert (telemetry.flush(), bool(collector.received)) == (True, sent)

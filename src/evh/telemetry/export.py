@@ -1,13 +1,17 @@
 """Providers of evh's own. This module imports the OpenTelemetry SDK, so it is loaded only when one is asked for."""
 
 import atexit
+import copy
 import os
+import secrets
 import threading
 from collections.abc import Callable
+from typing import Any
 from urllib.parse import urlsplit
 
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor, SpanExporter
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from evh.project.errors import Refused
 
@@ -15,6 +19,22 @@ PROTOCOL = "http/protobuf"
 TRACES_PATH = "/v1/traces"
 EXIT_SECONDS = 2.0
 QUEUED_SPANS = 16_384  # The SDK's 2,048 overflows when steps are quick.
+
+
+class _SystemIds(RandomIdGenerator):
+    def generate_span_id(self) -> int:
+        return secrets.randbits(64) or 1
+
+    def generate_trace_id(self) -> int:
+        return secrets.randbits(128) or 1
+
+
+def unseeded(tracer: Any) -> Any:
+    """The SDK draws ids from `random`, so they would repeat in an application that seeds it."""
+    if type(tracer.id_generator) is RandomIdGenerator:
+        tracer = copy.copy(tracer)
+        tracer.id_generator = _SystemIds()
+    return tracer
 
 
 def direct_provider(exporter: SpanExporter) -> TracerProvider:

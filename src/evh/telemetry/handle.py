@@ -102,7 +102,12 @@ class Telemetry:
             provider = self.tracer_provider or trace.get_tracer_provider()
             if isinstance(provider, (trace.ProxyTracerProvider, trace.NoOpTracerProvider)):
                 return False
-            self._tracer = provider.get_tracer(SCOPE)
+            tracer = provider.get_tracer(SCOPE)
+            if hasattr(tracer, "id_generator"):
+                from evh.telemetry.export import unseeded
+
+                tracer = unseeded(tracer)
+            self._tracer = tracer
         return True
 
     @contextmanager

@@ -1,5 +1,6 @@
 """Masking by pattern. It finds the common forms of keys, passwords and personal numbers, and will miss others."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from evh.project.errors import Refused
 
 MASK = "[redacted]"
+DEEPEST_QUOTING = 3  # JSON in a string in JSON
 
 _SECRET_WORD = (
     r"(?:password|passwd|passphrase|secret|token|api[_ -]?key|access[_ -]?key|private[_ -]?key|secret[_ -]?key"
@@ -30,6 +32,7 @@ _AFTER_A_LEAD = re.compile(
     r"""(?:"(?:[^"\\]|\\.)*+"?|\\++"[^"]*+"?|'[^']*+'?|[^\s,;&"'}]++)""",
     re.IGNORECASE,
 )
+_QUOTED = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+")
 _CARD = re.compile(r"(?<![\w.-])(?:\d{13,19}|\d{4}(?:[ -]\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{5})(?![\w-])")
 
@@ -43,13 +46,23 @@ class Redactor:
         except (re.error, TypeError) as error:
             raise Refused(f"A pattern to mask is not a regular expression: {error}.") from None
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, depth: int = 0) -> str:
+        if "\\" in text and depth < DEEPEST_QUOTING:
+            text = _QUOTED.sub(lambda found: self._unescaped(found[0], depth + 1), text)
         for pattern in (*self._patterns, _WHOLE):
             text = pattern.sub(MASK, text)
         text = _AFTER_A_LEAD.sub(_mask_value, text)
         if "@" in text:
             text = _EMAIL.sub(MASK, text)
         return _CARD.sub(lambda found: MASK if _passes_luhn(found[0]) else found[0], text)
+
+    def _unescaped(self, quoted: str, depth: int) -> str:
+        """A JSON string is masked as what it stands for, since an escape beside or in a secret would hide it."""
+        try:
+            plain = json.loads(quoted)
+        except ValueError:
+            return quoted
+        return quoted if "\\" not in quoted or (masked := self.text(plain, depth)) == plain else json.dumps(masked)
 
     def value(self, value: Any) -> Any:
         """A masked copy of nested values. Whatever is under a name such as `password` goes whole."""
