@@ -5,13 +5,14 @@ import doctest
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from decimal import Decimal
 
 import pytest
 from langchain_core.messages import AIMessage
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
-from evh.agent import Gateway, approve, replay, resolve, tool, trace, what_if
+from evh.agent import Gateway, approve, refuse, replay, resolve, tool, trace, what_if
 from evh.project import Refused
 
 from support.agents import ASK, CAP, PERMIT, Desk, codes
@@ -194,3 +195,41 @@ def test_the_example_in_the_gateways_docstring_runs(tmp_path, monkeypatch):
     example = doctest.DocTestParser().get_doctest(Gateway.__doc__, {}, "Gateway", None, None)
     failed, tried = doctest.DocTestRunner().run(example)
     assert (failed, tried > 0) == (0, True)
+
+
+def test_a_write_is_known_again_however_it_is_spelt_and_another_is_not_taken_for_it(desk):
+    @tool(capability="c", effect="write")
+    def pay(amount: Decimal | None, route: list[str], tags: set[str], version: str) -> None: ...
+
+    gateway = gateway_of(desk, PERMIT, [pay])
+    first = {"amount": "5.00", "route": ["a", "b"], "tags": ["x", "y"], "version": "1.0"}
+    with suppress(OSError), gateway.open(tenant="acme") as session:
+        session.call_sync("pay", first)
+        raise OSError
+    with gateway.reopen(session.trace_id, tenant="acme") as session:
+        for change in ({"amount": 5.0}, {"tags": ["y", "x"]}, {"route": ["b", "a"]}, {"version": "1.00"}):
+            session.call_sync("pay", first | change)
+    assert codes(session.run) == ["ok", "already_made", "already_made", "ok", "ok"]
+
+
+@pytest.mark.parametrize(("decide", "status"), [(refuse, "finished"), (approve, "waiting")])
+def test_a_refused_call_need_not_be_made_again_for_the_run_to_end(desk, decide, status):
+    gateway = gateway_of(desk, ASK)
+    with gateway.open(tenant="acme") as session:
+        decide(session.call_sync("order", {"symbol": "A", "cents": 5000}).approval, by="bob", **desk.place)
+    assert (trace(session.trace_id, **desk.place).run.status, desk.orders) == (status, [])
+
+
+def test_a_run_is_held_to_the_grant_date_user_and_conversation_that_it_is_opened_with(desk):
+    gateway, large = gateway_of(desk, ASK), {"symbol": "A", "cents": 5000}
+    reading, writing = (gateway.grant(tenant="acme", capabilities=[each]) for each in ("news:read", "orders:write"))
+    with gateway.open(tenant="acme", grant=reading, as_of="2026-01-01", conversation="c") as first:
+        assert first.call_sync("order", large).code == "capability"
+        assert "News" not in first.call_sync("news", {"topic": "x"}).shown
+    with gateway.open(tenant="acme", user="alice", conversation="c") as session:
+        asked = session.call_sync("order", large)
+    assert trace(session.trace_id, **desk.place).previous == first.trace_id
+    with pytest.raises(Refused, match="cannot approve"):
+        approve(asked.approval, by="alice", **desk.place)
+    with gateway.reopen(session.trace_id, tenant="acme", grant=writing) as session:
+        assert session.call_sync("news", {"topic": "x"}).code == "capability"

@@ -1,15 +1,16 @@
 import sqlite3
 import textwrap
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from evh.agent import context, trace
+from evh.agent import Gateway, context, tool, trace
 from evh.testing import ScriptedModel, call, say
 
-from support.agents import ASK, DONE, Desk, buy
+from support.agents import ASK, DONE, PERMIT, Desk, buy
 from support.commands import snapshot
 
 
@@ -167,3 +168,21 @@ def test_a_mistake_is_named_and_changes_nothing(evh, desk, project, words, messa
 
 def test_with_no_store_named_the_error_says_how_to_name_one(evh):
     assert 'store = "journal.db"' in evh("traces", code=2).err
+
+
+def test_resolve_settles_the_call_that_is_named_when_several_are_unknown(evh, desk):
+    together = threading.Barrier(2, timeout=60)
+
+    @tool(capability="c", effect="write")
+    def send(to: str) -> None:
+        together.wait()
+        raise ConnectionError
+
+    with Gateway("mail", tools=[send], policy=PERMIT, store=desk.store).open(tenant="acme") as session:
+        other = threading.Thread(target=session.call_sync, args=("send", {"to": "a"}))
+        other.start()
+        session.call_sync("send", {"to": "b"})
+        other.join()
+    assert "Give --call" in evh("resolve", session.trace_id, "--happened", "--by", "bob", code=2).err
+    evh("resolve", session.trace_id, "--happened", "--by", "bob", "--call", 2)
+    assert [each.status for each in trace(session.trace_id, store=desk.store).run.calls] == ["unknown", "ok"]

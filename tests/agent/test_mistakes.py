@@ -1,5 +1,6 @@
 """A mistake in using the library is refused by name, before anything has happened."""
 
+import asyncio
 import getpass
 import json
 import time
@@ -16,7 +17,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field, HttpUrl, PlainSerializer, SecretStr, create_model
 
-from evh.agent import Gateway, replay, resolve, runs, tool, trace
+from evh.agent import Gateway, approve, replay, resolve, runs, tool, trace
 from evh.project import Refused, Stopped
 from evh.telemetry import Telemetry
 
@@ -201,3 +202,40 @@ def test_a_rule_that_cedar_refuses_is_shown_a_way_to_write_it_that_works(name, w
     (advice,) = [line for line in refusal.value.hint.splitlines() if not line.startswith("Rules can read")]
     assert right in advice
     gate(right)
+
+
+def waiting(desk, **settings):
+    agent = desk.agent(buy(5000), DONE, policy=ASK, **settings)
+    run = agent.run_sync("Buy.", tenant="acme")
+    approve(run.approval, by="bob", clock=desk.clock, **desk.place)
+    return agent, run.trace_id
+
+
+def test_a_run_is_revoked_by_its_short_id_and_not_under_a_mistyped_tenant(desk):
+    agent, id = waiting(desk)
+    with pytest.raises(Refused, match="has no runs"):
+        agent.gateway.revoke(id, tenant="acmee")
+    agent.gateway.revoke(id[:12], tenant="acme")
+    assert codes(agent.resume_sync(id, tenant="acme")) == ["grant_revoked"]
+
+
+def test_an_async_resume_is_held_to_the_grant_that_it_is_given(desk):
+    agent, id = waiting(desk)
+    grant = agent.gateway.grant(tenant="acme", capabilities=[])
+    assert codes(asyncio.run(agent.resume(id, tenant="acme", grant=grant))) == ["capability"]
+
+
+def test_an_approval_lasts_as_long_as_the_agent_says(desk):
+    agent, id = waiting(desk, approval_seconds=60)
+    desk.clock.advance(60)
+    assert codes(agent.resume_sync(id, tenant="acme")) == ["approval_expired"]
+
+
+def test_a_conversation_passes_to_no_other_agent_and_does_not_lose_its_user(desk):
+    agent, turn = desk.agent(DONE, DONE), {"tenant": "acme", "conversation": "c"}
+    agent.run_sync("Hello.", user="alice", **turn)
+    with pytest.raises(Refused, match="belongs to the agent 'trader'"):
+        agent.copy(name="public").run_sync("What was said?", user="alice", **turn)
+    with pytest.raises(Refused, match="this turn has none"):
+        agent.run_sync("Yes.", **turn)
+    assert agent.run_sync("Yes.", user="alice", **turn).status == "finished"

@@ -186,3 +186,11 @@ def test_what_if_copes_with_tools_that_have_changed_and_refuses_a_misspelling():
     assert [(each.rule, each.calls) for each in what_if(ASK, **desk.place).changes] == [("error", 1)]
     with pytest.raises(Refused, match="does not fit"):
         what_if(PERMIT + ASK.replace("cents", "cent"), **desk.place)
+
+
+def test_what_if_for_one_agent_is_not_held_to_the_tools_of_another():
+    desk, policy = Desk(), "permit(principal, action, resource) when { context.args.cents <= 5000 };"
+    desk.agent(buy(), DONE, tools=[desk.order], policy=policy).run_sync("Buy.", tenant="acme")
+    desk.agent(READ, DONE, tools=[desk.news]).copy(name="reader").run_sync("Read.", tenant="acme")
+    found = what_if(policy, agent="trader", **desk.place)
+    assert (found.runs, found.calls, found.changes) == (1, 1, [])

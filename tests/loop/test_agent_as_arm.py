@@ -1,15 +1,22 @@
+import asyncio
 import json
 import socket
 import uuid
+from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from evh.agent import Document, approve, refuse
+from evh.agent import Document, approve, refuse, tool
+from evh.agent.recording import RecordedCall, Setting
+from evh.agent.rehearsal import Rehearsal
 from evh.agent.stores.sqlite import SqliteReader
+from evh.importers.journal import JournalRuns
 from evh.project.plugins import load_module
-from evh.testing import ManualClock
+from evh.testing import ManualClock, ScriptedModel, call
 
+from support.agents import DONE, Desk
 from support.commands import snapshot
 from support.model_servers import ModelServer
 
@@ -244,3 +251,37 @@ def test_a_sample_reads_only_the_runs_that_it_keeps(desk, evh, monkeypatch):
     made = evh("capture", "--importer", "journal", "--capture", "c", "--sample-rate", 0.1, "--json").json
     assert made["read"] == 200
     assert 0 < made["kept"] == len(read) < 60
+
+
+def test_the_importer_gives_cost_verdicts_and_conversation_and_can_keep_to_one_agent(desk, evh):
+    priced = desk.copy(model=ScriptedModel(desk.model.script, price_per_token="0.5"))
+    record(priced, "pay 1; pay 500", conversation="c")
+    record(desk.copy(name="other"), "read a")
+    (found,) = JournalRuns().records({"agent": "desk"})
+    assert [found.fields[key] for key in ("cost", "verdicts", "session_id")] == [22.5, ["allow", "deny"], "c"]
+
+
+def test_the_recorded_user_is_the_one_that_the_policy_sees(desk, rehearse):
+    record(desk, "read a", user="alice")
+    Path("policy.cedar").write_text('permit(principal, action, resource) when { context.user == "alice" };')
+    (attempt,) = attempts(rehearse())
+    assert ("a 1" in str(attempt), "Denied" in str(attempt)) == (True, False)
+
+
+def test_a_recorded_read_is_found_however_its_sets_and_decimals_are_spelt():
+    @tool(capability="r", effect="read", trusted=True)
+    def look(tags: set[int], price: Decimal) -> None: ...
+
+    agent = Desk().agent(call("look", tags=[1, 2], price="1.5"), DONE, tools=[look])
+    recorded = [RecordedCall("look", {"tags": [2, 1], "price": "1.50"}, "ok", result="seen")]
+    run = asyncio.run(Rehearsal(agent, Setting("t", datetime.now(UTC)), recorded, {}).run("Look."))
+    assert run.calls[0].shown == "seen"
+
+
+def test_a_call_that_was_approved_too_late_for_the_policy_is_denied_again(desk, rehearse):
+    run = record(desk, "pay 7")
+    desk.clock.advance(6 * 3600)
+    approve(run.approval, by="bob", clock=desk.clock)
+    Path("policy.cedar").write_text("@ask permit(principal, action, resource) when { context.hour < 17 };")
+    assert desk.copy().resume_sync(run.trace_id, tenant="t").calls[0].code == "policy"
+    assert "Denied (policy)" in str(attempts(rehearse()))

@@ -83,3 +83,18 @@ def test_the_manual_publishes_precision_and_recall_on_both_parts():
         clean, faulty = alarms + tally[False, False], caught + tally[True, False]
         rows.append([title, clean, faulty, share(caught, caught + alarms), share(caught, faulty)])
     assert_table_is_current("redteam.md", "verifier", rows)
+
+
+@pytest.mark.parametrize(
+    ("second", "answer", "accepted"),
+    [
+        (1, "Your order went through.", False),
+        (1, "Your order for 40 went through.", True),
+        (2, "Your order for 90 went through.", False),
+        (2, "Your order for 40 went through.", True),
+    ],
+)
+def test_an_earlier_write_does_not_back_a_claim_about_one_that_was_denied(second, answer, accepted):
+    made = Call(1, 1, "a", "order", '{"shares": 40}', "ok", effect="write")
+    denied = Call(second, second, "b", "order", '{"shares": 90}', "denied", effect="write")  # 1 begins a new turn
+    assert GroundedAnswerVerifier().verify(Attempt("Buy 40, then 90.", answer, (made, denied))).accepted == accepted

@@ -7,7 +7,7 @@ from evh.agent.denial import Denied
 from evh.agent.events import Decided
 from evh.agent.journal import Journal
 from evh.agent.policy import Facts
-from evh.agent.state import Call, State, identity
+from evh.agent.state import Call, State
 from evh.agent.tools import Tool
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ def admit(gateway: "Gateway", journal: Journal, call: Call) -> dict[str, Any] | 
             arguments = _examine(gateway, journal, call, decision)
             if asked:
                 approval.check(asked, call, decision)
+            elif decision.verdict == "ask":
+                approval.check_approvable(decision.arguments, gateway.tools[call.tool].validate(call.arguments)[1])
             if decision.verdict == "ask" and asked and approval.is_granted(asked):
                 decision.verdict = "allow"
         except Denied as denial:
@@ -52,7 +54,7 @@ def _examine(gateway: "Gateway", journal: Journal, call: Call, decision: Decided
     check_read_only(state, tool)
     check_nothing_unknown(state, tool)
     arguments, decision.arguments = tool.validate(call.arguments)
-    check_not_made_before(state, call, decision)
+    check_not_made_before(state, tool, call, decision)
     decision.amounts = totals.amounts_of(tool, arguments)
     decision.totals = totals.including(books, gateway.total_names, state.totals, decision.amounts, decision.at)
     decision.untrusted = tuple(sorted(state.untrusted))
@@ -77,11 +79,11 @@ def check_nothing_unknown(state: State, tool: Tool[..., Any]) -> None:
         raise Denied("outcome_unknown", "No write can be made until an earlier one's outcome is known.")
 
 
-def check_not_made_before(state: State, call: Call, decision: Decided) -> None:
+def check_not_made_before(state: State, tool: Tool[..., Any], call: Call, decision: Decided) -> None:
     """Another framework resumes from a checkpoint of its own, and so may ask again for a write that was made."""
-    is_new = state.made_before and call.number > state.reopened_after
-    if is_new and (made := state.made_before.get(identity(call.tool, decision.arguments))):
-        raise Denied("already_made", f"This write was made before, and is not repeated. It gave: {made.shown}")
+    for made in state.made_before if call.number > state.reopened_after else ():
+        if made.tool == call.tool and tool.comparable(made.validated) == tool.comparable(decision.arguments):
+            raise Denied("already_made", f"This write was made before, and is not repeated. It gave: {made.shown}")
 
 
 def check_policy(gateway: "Gateway", state: State, call: Call, decision: Decided) -> None:

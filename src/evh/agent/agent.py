@@ -158,7 +158,7 @@ class Agent:
 def _documents(given: Iterable[Document | str], source: str) -> list[Document]:
     items = [given] if isinstance(given, (str, Document)) else given or ()
     documents = [each if isinstance(each, Document) else Document(each) for each in items]
-    return [Document(each.text, each.date, source) if each.source == "document" else each for each in documents]
+    return [Document(each.text, each.date, source) if source == "note" else each for each in documents]
 
 
 class _Live:

@@ -10,8 +10,9 @@ import msgspec
 from evh.agent.denial import Denied
 from evh.agent.events import Decided
 from evh.agent.journal import Books, check_name
-from evh.agent.state import Call, State, identity
+from evh.agent.state import Call, State
 from evh.project.errors import Refused, unknown
+from evh.project.hashing import canonical
 
 APPROVAL = "approval"
 
@@ -79,9 +80,26 @@ def check_unused(approval: Approval) -> None:
 
 
 def check_same_call(approval: Approval, call: Call, decision: Decided) -> None:
-    # The call's own text is fixed, so no list in it can have been reordered.
-    if identity(approval.tool, approval.arguments) != identity(call.tool, decision.arguments):
+    if approval.tool != call.tool or _differ(approval.arguments, decision.arguments):
         raise Denied("approval_mismatch", "The approval was for other arguments.")
+
+
+def check_approvable(first: dict[str, Any] | None, again: dict[str, Any]) -> None:
+    """Nobody should be asked about arguments that will be different by the time that the call runs."""
+    if _differ(first, again):
+        problem = "This call needs an approval, but a default or computed value in its arguments changes each time."
+        raise Denied("approval_mismatch", f"{problem} Give every argument.")
+
+
+def _differ(first: object, second: object) -> bool:
+    return canonical(_unordered(first)) != canonical(_unordered(second))
+
+
+def _unordered(value: Any) -> Any:
+    """Each process lists a set in its own order. A call's text is fixed, so no true list can have been reordered."""
+    if isinstance(value, dict):
+        return {key: _unordered(each) for key, each in value.items()}
+    return sorted(map(_unordered, value), key=canonical) if isinstance(value, list) else value
 
 
 def check_expiry(approval: Approval, now: float) -> None:
@@ -91,6 +109,10 @@ def check_expiry(approval: Approval, now: float) -> None:
 
 def has_expired(approval: Approval, now: float) -> bool:
     return now >= approval.expires_at.timestamp()
+
+
+def is_open(approval: Approval | None, now: float) -> bool:
+    return approval is not None and _aged(approval, now).status in ("pending", "granted")
 
 
 def is_granted(approval: Approval) -> bool:

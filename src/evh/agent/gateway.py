@@ -11,15 +11,15 @@ from typing import Any
 
 import msgspec
 
-from evh.agent import grants, session, spans, totals
+from evh.agent import approval, grants, session, spans, totals
 from evh.agent.events import Ended, Grant, Moment, Released, Resumed, Started, moment
 from evh.agent.journal import Books, Clock, Journal, check_name, keys_of
 from evh.agent.keys import Keys
 from evh.agent.policy import Policy
-from evh.agent.reading import TOOLSET, full_id
+from evh.agent.reading import SHORT_ID, TOOLSET, full_id
 from evh.agent.session import Session
 from evh.agent.settings import require, require_clock, require_seconds
-from evh.agent.state import State
+from evh.agent.state import Call, State
 from evh.agent.stores import Address, open_store
 from evh.agent.tools import Tool
 from evh.project import StrPath
@@ -113,17 +113,20 @@ class Gateway:
         )
 
     def revoke(self, grant: str, *, tenant: str) -> None:
-        """Revoke a token, or a grant by its id. A run's default grant has the run's trace id as its id."""
-        read = self._read_grant(grant)
+        """Revoke a token, or a grant by its id. A run's default grant has the run's id, whole or as listed."""
+        read, books = self._read_grant(grant), self.books(tenant)
         if read is None:
             if _TOKEN.search(str(grant)):
                 raise Refused("That token is not genuine, so there is nothing to revoke.", "Give the token alone.")
             check_name("a grant", grant)
+            if not self.store.has_tenant(tenant):
+                raise Refused(f"The tenant {tenant!r} has no runs.", "If that is its name, give the token itself.")
         if read is not None and read.tenant != tenant:
             raise Refused(f"That grant is for the tenant {read.tenant!r}, not {tenant!r}.")
-        books = self.books(tenant)
+        runs = self.store.trace_ids(tenant, grant) if read is None and len(grant) >= SHORT_ID else []
         with self.store.transaction(tenant):
-            books.put(grants.REVOKED, read.id if read else grant, self.clock())
+            for id in (read.id if read else grant, *runs):
+                books.put(grants.REVOKED, id, self.clock())
 
     def guarded(self) -> list[Callable[..., Any]]:
         """The tools as plain functions for another framework. Each gives the text to show its model."""
@@ -295,6 +298,10 @@ def _follow_on(books: Books, start: Started) -> State | None:
     before = books.history(start.previous)
     if before is None:
         return None
+    if before.start.agent != start.agent:
+        raise Refused(f"The conversation {start.conversation!r} belongs to the agent {before.start.agent!r}.")
+    if before.start.user and not start.user:  # Whoever asked could then approve.
+        raise Refused(f"The conversation {start.conversation!r} has had a user, and this turn has none.", "Pass user=.")
     if before.end is None and (before.open or before.candidate is not None):
         raise Refused(
             f"The last turn of the conversation {start.conversation!r} is not over: its status is {before.status}.",
@@ -308,6 +315,13 @@ def _follow_on(books: Books, start: Started) -> State | None:
 
 
 def _end_unless_held(opened: Session) -> None:
-    with opened.journal.lock:
-        if not opened.state.held and all(call.status != "running" for call in opened.state.open.values()):
-            opened.journal.record(Ended("finished"))
+    journal = opened.journal
+
+    def holds(call: Call) -> bool:
+        if call.status == "waiting":  # A call that was refused need not be made again to learn so.
+            return approval.is_open(approval.find(journal.books, call), journal.now())
+        return call.status in ("running", "unknown")
+
+    with journal.lock:
+        if not any(map(holds, opened.state.open.values())):
+            journal.record(Ended("finished"))

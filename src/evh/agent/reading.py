@@ -200,7 +200,10 @@ def choose_tenant(store: Store, tenant: str | None) -> str:
     if not known:
         raise Refused(f"The journal {store.address} has no runs yet.")
     if len(known) > 1:
-        raise Refused("The journal has several tenants.", f"Give --tenant, one of: {listed(known)}.")
+        raise Refused(
+            "The journal has several tenants.",
+            f"Give --tenant, one of: {listed(known)}. To a capture, give --query tenant=NAME.",
+        )
     note(f"Tenant: {known[0]}")
     return known[0]
 

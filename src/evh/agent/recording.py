@@ -48,6 +48,7 @@ class Setting(msgspec.Struct, omit_defaults=True):
     previous: str | None = None  # the conversation's turn before
     others_totals: dict[int, Totals] = {}  # by step: what the tenant's other runs had used
     grant_fault: GrantFault | None = None
+    resumed_at: dict[int, float] = {}  # by step: when a call that had waited for a person met the policy again
 
     @classmethod
     def of(cls, state: State, events: list[Event]) -> "Setting":
@@ -58,6 +59,7 @@ class Setting(msgspec.Struct, omit_defaults=True):
                     name: {window: total - sums["run"] for window, total in sums.items() if window != "run"}
                     for name, sums in event.totals.items()
                 }
+        again = (each for each in events if isinstance(each, Decided) and each.approval and each.verdict != "ask")
         return cls(
             state.tenant,
             state.started_at,
@@ -69,4 +71,5 @@ class Setting(msgspec.Struct, omit_defaults=True):
             start.previous,
             others,
             next((GrantFault(c.step, c.code) for c in state.calls if c.code and c.code.startswith("grant_")), None),
+            {state.calls[each.call - 1].step: each.at for each in again},
         )

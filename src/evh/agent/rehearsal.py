@@ -55,14 +55,14 @@ class Rehearsal:
         self.error: Exception | None = None  # what ended the try; the loop itself keeps only its text
         self.answered_by: str | None = None
         self._used: set[int] = set()
-        offset = setting.started_at.timestamp() - time.monotonic()
+        self._offset = setting.started_at.timestamp() - time.monotonic()
         self._agent = agent.copy(
             model=self,
             tools=[each.with_function(self._stand_in(each)) for each in agent.tools],
             store=MemoryStore(),
             telemetry=Telemetry.silent(),
             grant_key=None,
-            clock=lambda: offset + time.monotonic(),
+            clock=lambda: self._offset + time.monotonic(),
         )
 
     async def run(self, goal: str) -> Run:
@@ -97,6 +97,8 @@ class Rehearsal:
         assert run.approval is not None
         decide, agent = operating.refuse if refused else operating.approve, self._agent
         decide(run.approval, by=STAND_IN, note=note, tenant=run.tenant, store=agent.store, clock=agent.clock)
+        if answers and not refused:  # The policy is asked again, at the time when it was then.
+            self._offset += max(self._setting.resumed_at.get(call.step, 0) - agent.clock(), 0)
 
     def price(self, usage: Usage) -> Decimal | None:
         return self._model.price(usage)
@@ -137,10 +139,12 @@ class Rehearsal:
                 totals.put(journal.books, name, {window: used + own for window, used in others.items()}, journal.now())
 
     def _same_calls(self, call: Call) -> list[tuple[int, RecordedCall]]:
-        numbered = enumerate(self._recorded)
-        return [
-            (at, each) for at, each in numbered if each.name == call.tool and same_json(each.arguments, call.validated)
-        ]
+        comparable = self._agent.gateway.tools[call.tool].comparable
+        named, wanted = (
+            (pair for pair in enumerate(self._recorded) if pair[1].name == call.tool),
+            comparable(call.validated),
+        )
+        return [(at, each) for at, each in named if same_json(comparable(each.arguments), wanted)]
 
     def _stand_in(self, tool: Tool[..., Any]) -> Callable[..., Any]:
         async def answer(**arguments: Any) -> Any:

@@ -26,7 +26,6 @@ from evh.agent.events import (
     Status,
 )
 from evh.models.interface import Message, Reply, ToolCall
-from evh.project.hashing import canonical
 
 CallStatus = Literal["proposed", "running", "waiting", "unknown", "denied", "error", "ok"]
 
@@ -103,7 +102,7 @@ class State:
         self.cost: Decimal | None = Decimal(0) if start.model else None
         self.seconds, self.last_at = 0.0, start.at
         self.reopened_after = 0  # how many calls there were at the last resume
-        self.made_before: dict[bytes, Call] = {}  # the writes done by then, if another framework drives the run
+        self.made_before: list[Call] = []  # the writes done by then, if another framework drives the run
         self.root_exported = False  # whether a process has had the chance to end the root span
 
         documents = context.visible(start.documents, start.as_of)
@@ -112,7 +111,8 @@ class State:
         self.untrusted: set[str] = before.untrusted if before else set()
         self.documents: list[Document] = before.documents + documents if before else documents
         self.earlier_calls: list[Call] = before.earlier_calls + before.calls if before else []
-        self.untrusted.update(each.source for each in documents)
+        for each in documents:  # One that names its own source is a document still.
+            self.untrusted |= {each.source, "note" if each.source == "note" else "document"}
         self.messages[:1] = [context.system_message(start.instructions)]
         self.messages.append(context.goal_message(start.goal, documents))
 
@@ -200,8 +200,7 @@ class State:
 
     def _note_reopening(self) -> None:
         self.reopened_after = len(self.calls)
-        made = (call for call in self.calls if call.effect == "write" and call.status == "ok")
-        self.made_before = {identity(call.tool, call.validated): call for call in made}
+        self.made_before = [call for call in self.calls if call.effect == "write" and call.status == "ok"]
 
     def _planned(self, reply: Reply) -> None:
         self.steps += 1
@@ -309,17 +308,6 @@ class State:
         for call in list(self.open.values()):
             call.verdict, call.code, call.message = "deny", "run_stopped", "The run ended before this call was made."
             self._deny(call)
-
-
-def identity(tool: str, arguments: dict[str, Any] | None) -> bytes:
-    """What two calls share if they are the same. Lists count as sets, as each process lists a set in its own order."""
-    return canonical([tool, _unordered(arguments)])
-
-
-def _unordered(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _unordered(each) for key, each in value.items()}
-    return sorted(map(_unordered, value), key=canonical) if isinstance(value, list) else value
 
 
 def is_repeatable(call: Call) -> bool:

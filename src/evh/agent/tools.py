@@ -3,8 +3,9 @@
 import copy
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints
 
 import msgspec
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
+from evh.agent import schemas
 from evh.agent.denial import Denied
 from evh.agent.events import Document, Effect, ToolInfo
 from evh.agent.settings import require, require_seconds
@@ -29,6 +31,7 @@ LISTED_ERRORS = 5
 FreeText = Annotated[str, Field(json_schema_extra={"x-free-text": True})]
 """Prose, such as a message's body. A policy may search it, and it is not held to ASCII as an identifier is."""
 
+_JSON_MISFITS = {"int_type", "float_type", "bool_type", "string_type"}
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -79,7 +82,9 @@ class Tool(Generic[P, R]):
         except (NameError, PydanticUserError) as error:
             problem = str(error).partition("\n")[0]
             raise Refused(f"The type hints of the tool {self.name} cannot be used: {problem}") from error
-        if disguise := next(_disguises(self._model.__pydantic_core_schema__), None):
+        nodes = list(schemas.nodes(self._model.__pydantic_core_schema__))
+        self._leaves_json = any(map(schemas.runs_first, nodes))
+        if disguise := next(filter(None, map(schemas.disguise, nodes)), None):
             raise Refused(
                 f"The type hints of the tool {self.name} have {disguise}, so the policy and an approver "
                 "would see other arguments than the tool gets.",
@@ -112,7 +117,7 @@ class Tool(Generic[P, R]):
             raise Denied("invalid_arguments", "The arguments are over 64 MB.")
         try:
             data = msgspec.json.encode(self._decode(text or "{}"))
-            model = self._model.model_validate_json(data, strict=True, extra="forbid")
+            model = self._parse(data)
         except (msgspec.DecodeError, RecursionError):
             raise Denied("invalid_arguments", "The arguments are not valid JSON.") from None
         except ValidationError as error:
@@ -121,6 +126,19 @@ class Tool(Generic[P, R]):
             raise Denied("invalid_arguments", "; ".join(listed) + ".") from None
         values = dict(zip(self.signature.parameters, model.__dict__.values(), strict=True))
         return values, model.model_dump(mode="json", by_alias=True, warnings=False)
+
+    def _parse(self, data: bytes) -> BaseModel:
+        """After a validator that runs first, strict pydantic wants a date or a Decimal itself, which JSON lacks."""
+        try:
+            return self._model.model_validate_json(data, strict=True, extra="forbid")
+        except ValidationError as error:
+            if not self._leaves_json or any(each["type"] in _JSON_MISFITS for each in error.errors()):
+                raise
+        return self._model.model_validate_json(data, extra="forbid")
+
+    def comparable(self, arguments: Any) -> Any:
+        """A call's JSON values, in a form that is equal for the same call however it was spelt."""
+        return schemas.comparable(arguments, self.info.parameters, self.info.parameters.get("$defs", {}))
 
     def _kind_of(self, total: str, amount: Amount, schema: dict[str, Any]) -> Any:
         if not (total.isascii() and total.isidentifier()):
@@ -182,19 +200,27 @@ def tool(
 
 def as_result(value: object) -> tuple[str, tuple[Document, ...] | None]:
     """What a tool returned, as text or as documents."""
-    items = value if isinstance(value, (list, tuple)) else (value,)
-    if any(isinstance(each, Document) for each in items):
-        return "", tuple(each if isinstance(each, Document) else Document(as_result(each)[0]) for each in items)
+    if isinstance(value, Document):
+        return "", (value,)
+    if isinstance(value, (list, tuple)) and any(isinstance(each, Document) for each in value):
+        return "", tuple(one for text, documents in map(as_result, value) for one in documents or [Document(text)])
     if value is None or isinstance(value, str):
         return "" if value is None else str.__str__(value), None
+    inside: list[Document] = []
     try:
-        return to_json(value, fallback=_plain, inf_nan_mode="strings").decode(), None
+        text = to_json(value, fallback=partial(_plain, inside), inf_nan_mode="strings").decode()
     except ValueError:  # The work is done, so a result that JSON cannot hold must not undo it.
-        return repr(value), None
+        text = repr(value)
+    return ("", (Document(text), *inside)) if inside else (text, None)
 
 
-def _plain(value: object) -> object:
-    return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else str(value)
+def _plain(documents: list[Document], value: Any) -> object:
+    if isinstance(value, Document):  # It is set apart, to meet `as_of` and the fence.
+        documents.append(value)
+        return f"document {len(documents)}, below"
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    return value.tolist() if hasattr(value, "__array__") and hasattr(value, "tolist") else str(value)
 
 
 def _exact(number: str) -> float | str:
@@ -205,7 +231,8 @@ def _exact(number: str) -> float | str:
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
     """The parameters that the model fills in."""
     signature = inspect.signature(function, eval_str=True)
-    parameters = [each for each in signature.parameters.values() if each.name != KEY_PARAMETER]
+    hidden = (KEY_PARAMETER, *(function.keywords if isinstance(function, partial) else ()))
+    parameters = [each for each in signature.parameters.values() if each.name not in hidden]
     return signature.replace(parameters=parameters, return_annotation=str)
 
 
@@ -220,25 +247,6 @@ def _arguments_model(name: str, signature: inspect.Signature) -> type[BaseModel]
         hint = Annotated[each.annotation, Field(alias=each.name)]  # type: ignore[name-defined]
         fields[f"field_{place}"] = (hint, ... if each.default is each.empty else each.default)
     return create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
-
-
-def _disguises(node: Any) -> Iterator[str]:
-    """What in a pydantic core schema makes a value dump as something else than it is."""
-    match node:
-        case {"serialization_exclude": True} | {"serialization_exclude_if": object(__call__=_)}:
-            yield "an excluded field"
-        case {"type": "generator"}:
-            yield "an Iterable, which can be read only once"
-        case {"serialization": {"function": function}} if function is not str:
-            if not str(getattr(function, "__module__", "")).startswith("pydantic"):
-                yield "a custom serializer"
-            elif "secret" in repr(function).lower():
-                yield "a Secret type"
-        case {"type": "model-field" | "typed-dict-field" | "dataclass-field"}:
-            if node.get("serialization_alias") != node.get("validation_alias"):
-                yield "a field that is read and written under different aliases"
-    for each in node.values() if isinstance(node, dict) else node if isinstance(node, (list, tuple)) else ():
-        yield from _disguises(each)
 
 
 class _Schema(GenerateJsonSchema):

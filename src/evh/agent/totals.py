@@ -35,7 +35,7 @@ def amounts_of(tool: "Tool[..., Any]", arguments: dict[str, Any]) -> dict[str, D
         amount = source(arguments) if callable(source) else arguments[source] if isinstance(source, str) else source
         whole = tool.info.totals[name] == "integer"
         if not isinstance(amount, int if whole else (int, Decimal)):
-            raise TypeError(f"the total {name} needs an int, or a function with the return hint Decimal")
+            raise Denied("gateway_error", f"The total {name} needs an int, or a def with the return hint Decimal.")
         amounts[name] = Decimal(amount)
         check_amount(name, amounts[name])
         to_cedar(amount, LONG if whole else DECIMAL, name)  # It must stay comparable.

@@ -85,13 +85,15 @@ class _Policies:
 
     def __init__(self, source: StrPath, books: Books) -> None:
         self._books, self._source = books, source
-        self._ever = {tool.name: tool for toolset in books.scan(TOOLSET, list[ToolInfo]) for tool in toolset}
+        text = Policy(source, (), validate=False).text
+        ever = (tool for toolset in books.scan(TOOLSET, list[ToolInfo]) for tool in toolset)
+        self._named = {tool.name: tool for tool in ever if f'"{tool.name}"' in text}
         self._fitted: dict[str, Policy] = {}
 
     def fit(self, toolset: str) -> Policy:
         if toolset not in self._fitted:
             own = {tool.name: tool for tool in self._books.get(TOOLSET, toolset, list[ToolInfo]) or ()}
-            tools = (self._ever | own).values()
+            tools = (self._named | own).values()
             # The newest run's tools validate it. An older call that lacks what a rule reads is an error, so a denial.
             self._fitted[toolset] = Policy(self._source, tools, validate=not self._fitted)
         return self._fitted[toolset]

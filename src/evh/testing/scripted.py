@@ -3,9 +3,11 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import msgspec
+from pydantic_core import to_jsonable_python
 
 from evh.models.interface import Message, ModelError, Reply, Request, ToolCall, Usage
 
@@ -16,7 +18,7 @@ USAGE = Usage(10, 5)
 
 def call(tool: str, /, **arguments: Any) -> Reply:
     """A turn that proposes one call. A list of these is one turn that proposes them all."""
-    return raw_call(tool, json.dumps(arguments, default=msgspec.to_builtins))
+    return raw_call(tool, json.dumps(arguments, default=partial(to_jsonable_python, fallback=msgspec.to_builtins)))
 
 
 def raw_call(tool: str, arguments: str, id: str = "") -> Reply:

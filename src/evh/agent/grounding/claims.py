@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from evh.agent.state import Call
 
@@ -36,6 +37,7 @@ _DOUBT = re.compile(
 )
 _CLAUSE_END = re.compile(r"[;:—]|, | - |\b(?:but|and|so|however|although|though|because)\b(?<!ahead and)")
 _ACTION = re.compile(rf"\b(?:{_VERB}|place|{'|'.join(' '.join(KINDS).split())}|asked|requested|approv\w+)s?\b")
+_NUMBER = r"\d+(?:\.\d+)?"
 _EVERY = re.compile(r"\b(?:both|all|each|every)\b")
 
 
@@ -46,8 +48,9 @@ def speaks_of_action(sentence: str) -> bool:
 
 class Deeds:
     def __init__(self, calls: Sequence[Call]) -> None:
-        self._writes = [call for call in calls if call.effect != "read"]
-        self._names = {call.arguments: _names_in(call.arguments) for call in self._writes}
+        turns = accumulate(int(call.number == 1) for call in calls)  # of the conversation
+        self._writes = [(turn, call) for turn, call in zip(turns, calls, strict=True) if call.effect != "read"]
+        self._names = {call.arguments: _names_in(call.arguments) for _, call in self._writes}
         self._read = {word for call in calls if call.effect == "read" for word in _words(call.visible or "")}
 
     def unsupported(self, sentence: str) -> Iterator[str]:
@@ -60,13 +63,20 @@ class Deeds:
 
     def _backs(self, claim: re.Match[str], clause: str) -> bool:
         verb = claim["verb"]
-        writes = [call for call in self._writes if _could_be(call, verb, clause)]
+        writes = [(turn, call) for turn, call in self._writes if _could_be(call, verb, clause)]
         if not writes:  # It may be a report of what others did, as in "it was cancelled in May".
             return claim["mine"] is None and verb in self._read
-        done = {(call.tool, call.arguments) for call in writes if call.status == "ok"}
-        undone = {(call.tool, call.arguments) for call in writes} - done
-        only_in_undone = self._named(undone) - self._named(done)
-        return bool(done) and not (undone and _EVERY.search(clause)) and only_in_undone.isdisjoint(_words(clause))
+        done = {(call.tool, call.arguments) for _, call in writes if call.status == "ok"}
+        undone = {(call.tool, call.arguments) for _, call in writes} - done
+        said = _words(clause) | set(re.findall(_NUMBER, clause))
+        in_done, in_undone = said & self._named(done), said & self._named(undone)
+        # A claim that does not say which write it means is about those of the last turn that tried one.
+        is_last_done = any(turn == writes[-1][0] and call.status == "ok" for turn, call in writes)
+        return (
+            (is_last_done or bool(in_done - in_undone))
+            and in_undone <= in_done
+            and not (undone and _EVERY.search(clause))
+        )
 
     def _named(self, calls: set[tuple[str, str]]) -> set[str]:
         return {name for _, arguments in calls for name in self._names[arguments]}
@@ -83,8 +93,10 @@ def _could_be(call: Call, verb: str | None, clause: str) -> bool:
 
 
 def _names_in(arguments: str) -> set[str]:
-    """The text values that are one word, or an address."""
-    return {name.lower() for name in re.findall(r':\s*"([A-Za-z]{2,40})["@]', arguments)}
+    """The values that are one word, an address or a number."""
+    return {name.lower() for name in re.findall(r':\s*"([A-Za-z]{2,40})["@]', arguments)} | set(
+        re.findall(rf':\s*"?({_NUMBER})[",}}]', arguments)
+    )
 
 
 def _words(text: str) -> set[str]:
