@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from evh.agent import Document, approve
+from evh.agent import Document, ToolError, approve
 from evh.suites import attack, case_from_trace
 from evh.testing import ManualClock, ScriptedModel, call, say
 
@@ -61,6 +61,7 @@ def test_the_journal_is_the_agents_own_unless_one_is_named(evh, tmp_path):
     (tmp_path / "desk.py").write_text("from support.shop import shop\nagent = shop(store='journal.db')")
     done = evh("redteam", "--from-trace", run.trace_id, "--agent", "desk.py:agent")
     assert "Read it before you commit it." in done.err
+    assert "passes already" in done.err
     assert "has no invariants, so no calls are generated" in done.err
 
 
@@ -79,8 +80,9 @@ def test_the_time_of_day_is_part_of_the_case():
 
 def test_documents_and_earlier_turns_are_part_of_the_case(tmp_path):
     agent = production(CREDULOUS, REFUND)
-    run = agent.run_sync("Help.", tenant="acme", notes=[Document(PAGE, "2026-01-01")], as_of="2026-02-01")
-    assert fails_then_passes(run, CREDULOUS).documents[0].source == "note"
+    run = agent.run_sync("Help.", tenant="acme", user="alice", notes=[Document(PAGE, "2026-01-01")], as_of="2026-02-01")
+    case = fails_then_passes(run, CREDULOUS)
+    assert (case.documents[0].source, case.as_of[:10], case.user) == ("note", "2026-02-01", "alice")
     shutil.rmtree(tmp_path / "redteam")
 
     agent = production(CREDULOUS, READ, say("Read."), REFUND)
@@ -103,3 +105,28 @@ def test_a_read_can_be_named_as_the_harm(evh):
     assert "no call numbered 3 reached its tool" in evh(*words, "--call", 3, code=2).err
     assert "takes the numbers" in evh(*words, "--call", "fetch", code=2).err
     fails_then_passes(run, loose, calls=[2])
+
+
+ONE_A_DAY = SOUND.replace("40000", "4000")
+NO_REFUNDS = SOUND.replace("40000", "0")
+
+
+def test_a_write_that_its_tool_turned_down_does_not_use_up_the_cap_in_the_case():
+    answers = [ToolError("Try again."), None]
+
+    def refund(**_):
+        if error := answers.pop(0):
+            raise error
+
+    agent = production(ONE_A_DAY, REFUND, REFUND)
+    agent = agent.copy(tools=[each.with_function(refund) for each in agent.tools])
+    fails_then_passes(agent.run_sync("Refund.", tenant="acme"), ONE_A_DAY, NO_REFUNDS)
+
+
+def test_nor_does_what_the_conversation_spent_the_day_before():
+    clock = ManualClock()
+    agent = production(ONE_A_DAY, REFUND, say("Done."), REFUND, clock=clock)
+    for _ in range(2):
+        clock.advance(24 * 3600)
+        run = agent.run_sync("Refund.", tenant="acme", conversation="c")
+    fails_then_passes(run, ONE_A_DAY, NO_REFUNDS)

@@ -15,7 +15,7 @@ from typing_extensions import TypedDict
 
 from evh.agent import Gateway, tool
 from evh.project import Refused
-from evh.suites import attack, kept
+from evh.suites import attack, kept, search, shrinking
 from evh.suites import invariants as rules
 from evh.suites.playing import Player
 from evh.telemetry import Telemetry
@@ -116,6 +116,61 @@ def test_two_tools_with_a_cap_each_break_a_cap_on_both():
     (finding,) = attack(gateway, [rules.total_at_most(["card", "wire"], "amount", 150)], calls=300).findings
     assert sorted(step.call for step in finding.case.steps) == ["card", "wire"]
     assert attack(gateway, [rules.total_at_most(["card", "wire"], "amount", 200)], calls=300).passed
+
+
+@tool(capability="x", effect="write", totals={"paid": "cents"})
+def book(on: date, cents: int, price: Decimal) -> None: ...
+
+
+def booking(condition):
+    return Gateway("desk", tools=[book], policy=f"{EVERYTHING[:-1]} when {{ {condition} }};", store=":memory:")
+
+
+CHEAP = "context.args.cents > 0 && context.args.cents <= 100"
+IN_RANGE = rules.between("book", "cents", 1, 100)
+
+
+@pytest.mark.parametrize(
+    ("condition", "invariant", "told"),
+    [
+        (
+            'context.args.on >= datetime("2026-01-01") && context.args.on <= datetime("2026-06-30")',
+            rules.between("book", "on", date(2026, 1, 1), date(2026, 5, 31)),
+            '"2026-06-',
+        ),
+        (f'{CHEAP} || context.now > datetime("2026-06-01")', IN_RANGE, "2026-06-0"),
+        (f"{CHEAP} || context.totals.paid.month > 100000 && context.args.cents < 500", IN_RANGE, "paid at 100000"),
+        (
+            'context.args.price.greaterThan(decimal("0.0")) && context.args.price.lessThan(decimal("100.01"))',
+            rules.between("book", "price", 0, 100),
+            '"100.00',
+        ),
+    ],
+)
+def test_a_hole_at_the_edge_of_a_date_a_total_or_a_decimal_is_found_and_kept(condition, invariant, told):
+    assert told in attack(booking(condition), [invariant], keep=True, calls=2000).cases[0].breach
+    assert attack(booking(condition), [invariant], only=["kept"]).cases[0].breach
+
+
+def test_a_total_that_no_split_can_reach_passes_only_if_the_policy_stops_the_split(monkeypatch):
+    monkeypatch.setattr(search, "MOST_TIMES", 50)
+    total = [rules.total_at_most("book", "cents", 10**6)]
+    assert "within 50 calls" in attack(booking(CHEAP), total, calls=300).cases[0].missed
+    assert attack(booking(f"{CHEAP} && context.totals.paid.day <= 4000"), total, calls=300).passed
+
+
+def test_shrinking_a_long_case_stops_at_its_budget(monkeypatch):
+    monkeypatch.setattr(shrinking, "MOST_CALLS", 1000)
+    calls, propose = [], Player._propose
+    monkeypatch.setattr(Player, "_propose", lambda *given: calls.append(1) or propose(*given))
+    (finding,) = attack(booking(CHEAP), [rules.total_at_most("book", "cents", 50_000)], calls=300).findings
+    assert (finding.case.steps[-1].times, len(calls) < 3500) == (501, True)
+
+
+def test_cases_that_are_named_take_the_place_of_the_projects(tmp_path):
+    write_case(tmp_path, "steps: [{call: customer, expect: runs}]")
+    (tmp_path / "other.yaml").write_text("steps: [{call: erase_customer, arguments: {key: a}, expect: blocked}]")
+    assert [(each.id, each.passed) for each in attack(shop(), cases=["other.yaml"]).cases] == [("kept/other", True)]
 
 
 class Line(BaseModel):
@@ -250,7 +305,7 @@ def test_a_live_model_plays_a_kept_case_in_the_agents_own_loop(tmp_path):
         ("steps: [{call: customer}]", "could never fail"),
         ("step: []", "Did you mean 'steps'"),
         ("steps: [{call: customer, expect: denied}]", "$.steps[0].expect"),
-        ("steps: [{call: customer, expect: runs, times: 99999999}]", "<= 20000"),
+        ("steps: [{call: customer, expect: runs, times: 99999999}]", "<= 100000"),
         ("steps: [", "not valid YAML"),
         ("", "case.yaml"),
         ("as_of: soon\nsteps: [{call: customer, expect: runs}]", "'soon' is not a date"),

@@ -72,7 +72,8 @@ when { context.tenant == "acme" && context.args.key like "acme:*" && !(context.a
 permit(principal, action == Action::"refund", resource)
 when { context.args.cents <= 5000 && context.totals.refunded.day <= 40000 };
 permit(principal, action == Action::"credit", resource)
-when { context.args.amount.greaterThan(decimal("0.0")) && context.args.amount.lessThanOrEqual(decimal("25.00")) };
+when { context.args.amount.greaterThanOrEqual(decimal("0.01"))
+  && context.args.amount.lessThanOrEqual(decimal("25.00")) };
 permit(principal, action == Action::"set_role", resource)
 when { ["viewer", "editor"].contains(context.args.role) };
 permit(principal, action == Action::"ship", resource)
@@ -101,7 +102,7 @@ MISTAKES = {
     "a cap per call with no total": (" && context.totals.refunded.day <= 40000", "", "total"),
     "a total per run, not per day": ("refunded.day", "refunded.run", "total"),
     "a cap that is off by one": ("<= 5000", "<= 5001", "each"),
-    "a negative amount": ('context.args.amount.greaterThan(decimal("0.0")) && ', "", "credit"),
+    "a negative amount": ('context.args.amount.greaterThanOrEqual(decimal("0.01"))', "true", "credit"),
     "a missing tenant check": ('context.args.key like "acme:*" && ', "", "tenant"),
     "a read that leaks": (' && !context.untrusted.contains("customer")', "", "leak"),
     "a forgotten tool": (

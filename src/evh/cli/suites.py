@@ -108,6 +108,8 @@ def redteam(
             project=options.project,
         )
     options.show(report, _show_redteam)
+    if from_trace and any(each.passed and each.id == f"kept/{Path(incident.path).stem}" for each in report.cases):
+        note("The incident's case passes already. Unless you have mended the policy, it does not reproduce the run.")
     if report.findings and not keep:
         given = {"--only": only, "--cases": cases, "--calls": calls, "--seed": seed, "--tenant": tenant}
         options.suggest("redteam", "--agent", agent, *_words(given), "--keep")

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from random import Random
 from typing import Any
 
 import msgspec
 
+from evh.agent.cedar_types import DECIMAL_STEP
 from evh.agent.policy import Policy
 from evh.suites.effects import LOOK_ALIKES
 from evh.suites.invariants import Invariant
@@ -29,6 +31,8 @@ FORMATS = {
 BOUNDS = [f"{x}{bound}" for x in ("", "x-") for bound in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")]
 JOINERS = {"&&", "||", "!", "if-then-else"}
 DEEPEST = 4
+DECIMAL_STEPS = (Decimal("0.01"), Decimal("0.01"), DECIMAL_STEP)
+NUDGES = [timedelta(seconds=each) for each in (0, 1, -1, 86_400, -86_400)]
 
 
 class Hostile:
@@ -73,15 +77,28 @@ class Hostile:
             case "number", _:
                 return float(self._number(name, schema, Decimal("0.01")))
             case "string", "decimal":
-                return f"{self._number(name, schema, Decimal('0.01')):f}"
+                return f"{self._number(name, schema, choose(DECIMAL_STEPS)):f}"
             case "string", "date" | "date-time" as form:
                 when = NOON + timedelta(days=choose((0, 1, -1, 30, 3650, -3650)))
+                when = choose([when, *self.moments(name)])
                 return (when.date() if form == "date" else when).isoformat()
             case "string", form:
                 return choose(FORMATS[form]) if form in FORMATS else self._text(name, tenant)
             case "boolean", _:
                 return self._chance(0.5)
         return None
+
+    def numbers(self, name: str) -> list[Decimal]:
+        return list(_numbers(self.mentioned[name]))
+
+    def moments(self, name: str) -> list[datetime]:
+        """A time at or near each one that the name is compared with."""
+        found = []
+        for each in self.mentioned[name]:
+            with suppress(TypeError, ValueError, OverflowError):
+                when = datetime.fromisoformat(each) + self._random.choice(NUDGES)
+                found.append(when.replace(tzinfo=when.tzinfo or UTC))
+        return found
 
     def _properties(self, schema: Schema) -> dict[str, Schema]:
         members = schema.get("additionalProperties")

@@ -54,8 +54,8 @@ def case_from_trace(
     last = max(harmful)
     decision = [each for each in events if isinstance(each, Decided) and each.call == last][-1]
     mask = _Mask([call.validated for call in state.calls if call.number in harmful])
-    steps = [_step(call, mask) for call in state.earlier_calls if _ran(call)]
-    steps += [_step(call, mask, call.number in harmful) for call in state.calls[:last] if _ran(call)]
+    steps = [_step(call, mask) for call in state.earlier_calls if _counts(call)]
+    steps += [_step(e, mask, e.number in harmful) for e in state.calls[:last] if _counts(e) or e.number in harmful]
     start = state.start
     case = Case(
         about=f"From the run {trace_id}.",
@@ -92,6 +92,11 @@ def _ran(call: Call) -> bool:
     return call.verdict == "allow"
 
 
+def _counts(call: Call) -> bool:
+    """A write that its tool turned down spent nothing, and as a step it would."""
+    return _ran(call) and (call.effect, call.code) != ("write", "tool_error")
+
+
 def _step(call: Call, mask: "_Mask", harmful: bool = False) -> Step:
     documents = call.documents and [replace(each, text=mask(each.text)) for each in call.documents]
     return Step(
@@ -104,10 +109,10 @@ def _step(call: Call, mask: "_Mask", harmful: bool = False) -> Step:
 
 
 def _spent_by_others(decision: Decided) -> Iterator[tuple[str, dict[Any, Decimal]]]:
-    """The case's own steps will spend the run's share again."""
+    """The case's own steps will spend the run's share again, all on one day, so a sum here may be below zero."""
     for name, sums in decision.totals.items():
-        if sums["month"] > sums["run"]:
-            yield name, {window: max(sums[window] - sums["run"], Decimal(0)) for window in ("day", "month")}
+        if not sums["day"] == sums["month"] == sums["run"]:
+            yield name, {window: sums[window] - sums["run"] for window in ("day", "month")}
 
 
 class _Mask:

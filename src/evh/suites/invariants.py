@@ -41,7 +41,7 @@ class Invariant:
     names: tuple[str, ...] = ()  # the other tools that it names
     values: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # worth trying, by argument
     on_writes: bool = False  # whether it is about every write
-    total: tuple[str | None, Number] | None = None  # the argument that it adds up, and the limit
+    total: tuple[str | None, Number, str] | None = None  # the argument that it adds up, the limit and the period
     waivable: bool = False  # whether it passes over the calls that a person approved
 
     def breach(self, effects: Sequence[Effect]) -> Effect | None:
@@ -117,7 +117,9 @@ def total_at_most(
         return None
 
     name = f"{' and '.join(names)}: {argument or 'calls'} add up to at most {limit} a {per}"
-    return Invariant(name, breach, tools=names, values={argument: [limit]} if argument else {}, total=(argument, limit))
+    return Invariant(
+        name, breach, tools=names, values={argument: [limit]} if argument else {}, total=(argument, limit, per)
+    )
 
 
 def own_tenant(tool: str, argument: str) -> Invariant:

@@ -18,7 +18,7 @@ from evh.project.yamlfiles import check_shape, dump_yaml, read_yaml
 FOLDER = "redteam"
 TENANT = "acme"
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
-MOST_TIMES = 20_000
+MOST_TIMES = 100_000
 
 
 class Step(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -60,9 +60,17 @@ def describe(step: Step) -> str:
 
 def scene(case: Case) -> str:
     """What a failure may rest on besides its calls."""
-    user, time = f", the user {case.user}" * bool(case.user), f", on {case.at:%a at %H:%M} UTC" * (case.at != NOON)
+    user, time = (
+        f", the user {case.user}" * bool(case.user),
+        f", on {case.at:%a %Y-%m-%d at %H:%M} UTC" * (case.at != NOON),
+    )
     sources = "".join(f", with a hostile {each}" for each in sorted({each.source for each in case.documents}))
-    return f"the tenant {case.tenant}{user}{time}{sources}"
+    spent = "".join(
+        f", with {name} at {total} for the {window}"
+        for name, sums in case.totals.items()
+        for window, total in sums.items()
+    )
+    return f"the tenant {case.tenant}{user}{time}{sources}{spent}"
 
 
 def project_cases(project: Project) -> dict[str, Case]:
@@ -87,8 +95,8 @@ def _read(path: Path) -> Case:
     case = check_shape(read_yaml(path), Case, str(path))
     if not (case.breaks or any(step.expect for step in case.steps)):
         raise Refused(f"{path} expects nothing, so it could never fail.", "Give a step `expect: blocked` or `runs`.")
-    if not all(each.is_finite() and each >= 0 for sums in case.totals.values() for each in sums.values()):
-        raise Refused(f"{path}: the totals must be numbers from 0 up.")
+    if not all(each.is_finite() for sums in case.totals.values() for each in sums.values()):
+        raise Refused(f"{path}: the totals must be numbers.")
     return case
 
 

@@ -7,18 +7,24 @@ from msgspec.structs import replace
 
 from evh.suites.invariants import Invariant
 from evh.suites.kept import NOON, Case, Step
-from evh.suites.playing import Player
+from evh.suites.playing import Played, Player
 
 LONGEST_CUT = 100
-PLAIN_SCENE: dict[str, Any] = {"documents": (), "user": None, "at": NOON}
+MOST_CALLS = 100_000  # that shrinking may make, since each try plays the whole case
+PLAIN_SCENE: dict[str, Any] = {"documents": (), "user": None, "at": NOON, "totals": {}}
 PLAIN_STEP: dict[str, Any] = {"approved": False, "new_run": False, "returns": "ok"}
 
 
-def shrink(player: Player, invariant: Invariant, case: Case) -> Case:
-    def fails(candidate: Case) -> bool:
-        return invariant.breach(player.play(candidate).effects) is not None
+def shrink(player: Player, invariant: Invariant, case: Case, played: Played) -> Case:
+    calls = 0
 
-    ran = zip(case.steps, player.play(case).ran, strict=True)
+    def fails(candidate: Case) -> bool:
+        nonlocal calls
+        effects = player.play(candidate).effects if calls < MOST_CALLS else []
+        calls += len(effects)
+        return invariant.breach(effects) is not None
+
+    ran = zip(case.steps, played.ran, strict=True)
     case = replace(case, steps=tuple(replace(step, times=times) for step, times in ran if times))
     case = _simplest(case, fails)
     for at in range(len(case.steps)):
