@@ -98,7 +98,7 @@ def inspect(
     selection = Selection(
         signals=signals, where=tuple(where or ()), items=tuple(item or ()), by=by, sort=sort, limit=limit
     )
-    result = inspector.sheet(selection)
+    result = inspector.sheet(selection, classes=classes or options.json, brief=bool(item) and not options.json)
     if csv:
         from evh.views.sheet_csv import write_sheet_csv
 

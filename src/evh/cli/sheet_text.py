@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from rich.cells import cell_len
 from rich.padding import Padding
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from evh.cli.figures import letters, show_figures
@@ -156,15 +157,15 @@ def _show_rows(out: "Console", sheet: Sheet) -> None:
 def _show_stacked(out: "Console", columns: list[Column]) -> None:
     """For more runs than fit side by side."""
     names = [" ".join(heading).strip() or "signals" for heading, _ in columns]
+    indent, segments = max(map(len, names)) + 1, list[Segment]()
     for cells in zip(*(cells for _, cells in columns), strict=True):
         for name, cell in zip(names, cells, strict=True):
             if cell.plain:
-                out.print(
-                    Text.assemble(text(name.ljust(max(map(len, names)) + 1), "dim"), cell),
-                    no_wrap=True,
-                    overflow="ellipsis",
-                )
-        out.print()
+                whole = Text.assemble(text(name.ljust(indent), "dim"), cell)
+                whole.truncate(out.width, overflow="ellipsis")
+                segments += whole.render(out, end="\n")
+        segments.append(Segment.line())
+    out.print(Segments(segments))
 
 
 def _show_item(out: "Console", sheet: Sheet, row: Row) -> None:

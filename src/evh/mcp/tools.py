@@ -158,8 +158,7 @@ class GetItem(Comparing, frozen=True, kw_only=True):
     start: Start = 0
 
     def call(self, catalog: Catalog) -> Json:
-        found = catalog.sheet(self.subject(), Selection(items=(self.id,), limit=1), whole=True)
-        return fitted({"dataset": found["dataset"], **found["rows"][0]}, self.start)
+        return fitted(catalog.item(self.subject(), self.id), self.start)
 
 
 TOOLS: dict[str, type[Tool]] = {

@@ -1,7 +1,7 @@
 """The sheet: items down, runs across, and the verdicts underneath."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,16 +26,17 @@ class Inspector:
     def __init__(self, grid: Grid) -> None:
         self.grid, self.signals = grid, Signals(grid)
         self._slices: dict[tuple[str, ...], Sequence[int]] = {}
-        self._footers: dict[tuple[str, ...], list[Footer]] = {}
+        self._footers: dict[Hashable, list[Footer]] = {}
 
-    def sheet(self, selection: Selection = EVERY_ROW) -> Sheet:
+    def sheet(self, selection: Selection = EVERY_ROW, *, classes: bool = True, brief: bool = False) -> Sheet:
+        """Two ways to save work: no figures for `classes`, and `brief` footers, which cover only the matching rows."""
         if selection.limit < 0 or selection.offset < 0:
             raise Refused("The number of rows cannot be negative.")
         grid, scorer = self.grid, self.grid.scorer
         self._check_margin()
         sliced, matched = self.slice(selection.where), self.matching(selection)
-        if selection.where not in self._footers:
-            self._footers[selection.where] = footers(grid, sliced)
+        if (key := (selection if brief else selection.where, classes)) not in self._footers:
+            self._footers[key] = footers(grid, sorted(matched) if brief else sliced, classes=classes)
         return Sheet(
             dataset=grid.dataset.name,
             dataset_hash=grid.dataset.hash,
@@ -53,7 +54,7 @@ class Inspector:
             sets=[
                 SetSummary(e.name, e.source, sum(map(bool, aligned(e, grid.dataset))), e.verdicts_on) for e in grid.sets
             ],
-            runs=self._footers[selection.where],
+            runs=self._footers[key],
             by=selection.by,
             groups=self._groups(selection.by, sliced) if selection.by else [],
             rows=rows_at(grid, self.signals, matched[selection.offset : selection.offset + selection.limit]),

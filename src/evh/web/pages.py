@@ -8,7 +8,6 @@ from typing import Any
 from evh.project import Refused
 from evh.views.public import Catalog, Json
 from evh.views.public.cutting import cut
-from evh.views.shapes import Selection
 from evh.web.state import CaptureState, ItemState, Named, Nothing, SheetState, TracesState, TraceState
 
 ROWS = 50
@@ -93,10 +92,9 @@ def sheet(catalog: Catalog, state: SheetState) -> Json:
 
 
 def item(catalog: Catalog, state: ItemState) -> Json:
-    found = catalog.sheet(state.subject(), Selection(items=(state.id,), limit=1), whole=True)
-    (row,) = found["rows"]
+    row = catalog.item(state.subject(), state.id)
     short = row if state.whole else cut(row, LONGEST_TEXT)
-    return {"sheet": found, "row": short, "is_cut": short is not row}
+    return {"row": short, "is_cut": short is not row}
 
 
 def traces(catalog: Catalog, state: TracesState) -> Json:

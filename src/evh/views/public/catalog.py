@@ -105,15 +105,21 @@ class Catalog:
         with self.reading() as veil:
             return PublicCapture(veil, veil.load(Capture, name)).details()
 
-    def sheet(self, subject: Subject, selection: Selection, *, whole: bool = False) -> Json:
-        """The sheet as `evh inspect --json` gives it. Long texts are cut unless `whole`."""
+    def sheet(self, subject: Subject, selection: Selection) -> Json:
+        """The sheet as `evh inspect --json` gives it, with long texts cut."""
         with self.reading() as veil:
             _check_page(selection.offset, selection.limit)
-            page = self._once(subject, lambda: self._inspector(veil, subject)).page(selection, whole=whole)
-            with suppress(EvhError):  # A journal that is out of reach costs only the links.
-                for row in page["rows"]:
-                    row["trace"] = self._trace_of(veil, page["dataset"], row["position"])
+            page = self._once(subject, lambda: self._inspector(veil, subject)).page(selection)
+            self._link_traces(veil, page["dataset"], page["rows"])
             return page
+
+    def item(self, subject: Subject, item_id: str) -> Json:
+        """One row of the sheet, whole, with its dataset's name."""
+        with self.reading() as veil:
+            inspector = self._once(subject, lambda: self._inspector(veil, subject))
+            row = {"dataset": inspector.dataset.name, **inspector.item(item_id)}
+            self._link_traces(veil, row["dataset"], [row])
+            return row
 
     def csv(self, subject: Subject, selection: Selection) -> Iterator[bytes]:
         with self.reading() as veil:
@@ -202,6 +208,11 @@ class Catalog:
     def _records(self, name: str, places: range) -> list[Json]:
         capture = self._veil.load(Capture, name)
         return list(map(PublicCapture(self._veil, capture).record, places, capture.take("records", places, Record)))
+
+    def _link_traces(self, veil: Veil, dataset: str, rows: list[Json]) -> None:
+        with suppress(EvhError):  # A journal that is out of reach costs only the links.
+            for row in rows:
+                row["trace"] = self._trace_of(veil, dataset, row["position"])
 
     def _trace_of(self, veil: Veil, dataset: str, position: int) -> str | None:
         item_id = veil.dataset(dataset).keys.ids[position]

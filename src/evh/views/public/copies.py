@@ -111,10 +111,10 @@ class CopyCatalog(Catalog):
         with self.reading():
             return self._veil.stored.listings[name]
 
-    def sheet(self, subject: Subject, selection: Selection, *, whole: bool = False) -> Json:
+    def sheet(self, subject: Subject, selection: Selection) -> Json:
         """Its figures carry the hashes of what they were worked out from, not those of the copies."""
         with self.reading():
-            page, hashes = super().sheet(subject, selection, whole=whole), self._veil.stored.hashes
+            page, hashes = super().sheet(subject, selection), self._veil.stored.hashes
             sets = [hashes.get(name) for name in (page["labels"] or "").split(",")]
             labels = sets[0] if len(sets) == 1 else hash_value(sets) if all(sets) else None
             originals = {"dataset_hash": hashes.get(page["dataset"]), "labels_hash": labels}

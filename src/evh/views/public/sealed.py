@@ -116,10 +116,10 @@ class SealedGrid(Grid):
 
 
 class SealedInspector(PublicInspector):
-    def sheet(self, selection: Selection = EVERY_ROW) -> Sheet:
+    def sheet(self, selection: Selection = EVERY_ROW, *, classes: bool = True, brief: bool = False) -> Sheet:
         """Plugins' metrics and judges' calibrations read the text, so an export has them for whole datasets only."""
-        sheet, grid = super().sheet(selection), self.grid
-        is_whole = sheet.in_slice == sheet.items and not grid.clusters
+        sheet, grid = super().sheet(selection, classes=classes, brief=brief), self.grid
+        is_whole = sheet.in_slice == sheet.items and not grid.clusters and not brief
         for footer, column in zip(sheet.runs, grid.columns, strict=True):
             scored = cast(SealedColumn, column).scored(grid.labels)
             footer.metrics, footer.judges = (scored.metrics, scored.judges) if is_whole else ([], [])

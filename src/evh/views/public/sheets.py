@@ -37,15 +37,17 @@ class PublicInspector(Inspector):
         if (field := grid.subject.cluster_by) and any(field not in each for each in self.dataset.masks.values()):
             raise Refused(f"The field {field!r} is hidden on some items, so they cannot be clustered by it.")
 
-    def page(self, selection: Selection, *, whole: bool = False) -> Json:
-        """Unless `whole`, long texts are cut, and the row says so."""
+    def page(self, selection: Selection) -> Json:
+        """Long texts are cut, and the row says so."""
         matched = self.matching(selection)
-        positions = matched[selection.offset : selection.offset + selection.limit]
-        rows = self._previews_at(positions)
-        if whole:
-            rows = [next(self._rows([at])) if row["cut"] else row for at, row in zip(positions, rows, strict=True)]
+        rows = self._previews_at(matched[selection.offset : selection.offset + selection.limit])
         figures = self._figures(selection.where, selection.by)
         return {**figures, "matched": len(matched), "offset": selection.offset, "rows": [dict(row) for row in rows]}
+
+    def item(self, item_id: str) -> Json:
+        """One row, whole."""
+        known = self._previews.get(at := self._position(item_id))
+        return dict(known) if known and not known["cut"] else next(self._rows([at]))
 
     def _work_out(self, where: tuple[str, ...], by: str | None) -> Json:
         sheet = self.sheet(Selection(where=where, by=by, limit=0))
@@ -63,10 +65,7 @@ class PublicInspector(Inspector):
         return self._matching(msgspec.structs.replace(selection, by=None, offset=0, limit=0))
 
     def _match(self, selection: Selection) -> Sequence[int]:
-        positions = sorted({self._position(each) for each in selection.items})
-        if positions and selection == Selection(items=selection.items, limit=0):
-            return positions
-        named = tuple(self.dataset.keys.ids[at] for at in positions)
+        named = tuple(self.dataset.keys.ids[self._position(each)] for each in selection.items)
         matched = super().matching(msgspec.structs.replace(selection, items=named))
         if selection.sort not in ("id", "-id") or not self.dataset.masks:
             return matched
