@@ -1,7 +1,6 @@
 """The types of a dataset's fields: declared in a field set, or inferred."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,17 +25,13 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
         return self.type == "choice" and (not allowed or allowed.issuperset(map(folded, members(value))))
 
 
-def _looks_like(pattern: str, *types: type) -> Callable[[Any], bool]:
-    match = re.compile(pattern).fullmatch
-    return lambda value: bool(match(value)) if type(value) is str else type(value) in types
-
-
+# How each type is written, and the Python types that it may also have.
 # Inference is narrow, because a field that is not text stays visible in a hidden dataset.
-_INFERRED: dict[FieldType, Callable[[Any], bool]] = {
-    "boolean": _looks_like("(?i)true|false", bool),
-    "number": _looks_like(r"-?(0|[1-9]\d{0,8})(\.\d+)?", int, float),
-    "time": _looks_like(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"),
-    "url": _looks_like(r"[a-z][a-z0-9+.-]*://\S+"),
+_INFERRED: dict[FieldType, tuple[re.Pattern[str], set[type]]] = {
+    "boolean": (re.compile("(?i)true|false"), {bool}),
+    "number": (re.compile(r"-?(?:0|[1-9]\d{0,8})(?:\.\d+)?"), {int, float}),
+    "time": (re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"), set()),
+    "url": (re.compile(r"[a-z][a-z0-9+.-]*://\S+"), set()),
 }
 
 
@@ -71,8 +66,8 @@ class FieldTypes:
             possible = self._possible.setdefault(name, None)
             if name in self._declared:
                 self._check(name, ids, rows)
-            elif possible != [] and (values := [row[name] for row in rows if not is_blank(row.get(name))]):
-                self._possible[name] = [kind for kind in possible or _INFERRED if all(map(_INFERRED[kind], values))]
+            elif possible != []:
+                self._possible[name] = _narrowed(possible, [row.get(name) for row in rows])
 
     def require(self, names: list[str]) -> None:
         for name in names:
@@ -97,10 +92,20 @@ class FieldTypes:
                 )
 
 
+def _narrowed(possible: list[FieldType] | None, values: list[Any]) -> list[FieldType] | None:
+    """The types that fit these values too. Each different text is tested once, and blanks say nothing."""
+    texts = {each for each in values if type(each) is str and each.strip()}
+    others = set(map(type, values)) - {str, type(None)}
+    if not texts and not others:
+        return possible
+    forms = ((kind, *_INFERRED[kind]) for kind in possible or _INFERRED)
+    return [kind for kind, pattern, types in forms if others <= types and all(map(pattern.fullmatch, texts))]
+
+
 def _fits(field: Field, value: Any) -> bool:
     if field.type == "choice":
         return field.offers(value)
-    if field.type == "text" or _INFERRED[field.type](value):
+    if field.type == "text" or _narrowed([field.type], [value]):
         return True
     if field.type in ("boolean", "url"):
         return field.type == "boolean" and folded(value) in ("yes", "no", "0", "1")

@@ -100,15 +100,16 @@ class Column:
         owner = self._lender if self._lender and spec is self.primary else self
         return make_scorer(spec, owner.adapter, run=self.run)
 
+    def scored_anew(self, spec: ScorerSpec, labels: Labels | None) -> Iterator[list[Score]]:
+        return score_batches(self.run, self.dataset, self._scorer(spec), labels)
+
     def marks(self, spec: ScorerSpec, labels: Labels | None) -> Marks:
         """From the stored scores if there are any; else they are worked out here, and not kept."""
         key = (repr(spec), labels.hash if labels else None)
         if key not in self._marks:
             stored, marks = self.stored(spec, labels), Marks()
             batches: Iterator[Sequence[Score | _Mark]] = (
-                stored.batches(f"scores-{spec.name}", _Mark)
-                if stored
-                else score_batches(self.run, self.dataset, self._scorer(spec), labels)
+                stored.batches(f"scores-{spec.name}", _Mark) if stored else self.scored_anew(spec, labels)
             )
             for batch in batches:
                 marks.scores += [each.score for each in batch]

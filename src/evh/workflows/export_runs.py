@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
-from itertools import permutations
+from itertools import chain, permutations
 from typing import Any, TypeVar
 
 from evh.labels import Labels, find_labels, reference_labels, sets_on
@@ -117,17 +117,10 @@ class RunExporter:
 
     def _scores(self, column: Column, spec: ScorerSpec, labels: Labels | None) -> Iterator[Score]:
         hidden = bool(labels and any(self._veil.hides(each.dataset.name) for each in labels.sets))
-        positions, start = column.layout.positions, 0
-        if stored := column.stored(spec, labels):
-            yield from (
-                self._line(at, e, hidden)
-                for at, e in zip(positions, stored.lines(f"scores-{spec.name}", Score), strict=True)
-            )
-            return
-        for outputs in column.run.batches("outputs", Output):
-            lines = list(range(start, start := start + len(outputs)))
-            for line, score in zip(lines, column.scores_at(spec, labels, lines, outputs), strict=True):
-                yield self._line(positions[line], score, hidden)
+        stored = column.stored(spec, labels)
+        batches = stored.batches(f"scores-{spec.name}", Score) if stored else column.scored_anew(spec, labels)
+        pairs = zip(column.layout.positions, chain.from_iterable(batches), strict=True)
+        return (self._line(at, score, hidden) for at, score in pairs)
 
     def _facts(self, column: Column) -> Facts:
         """A tool call, or a hidden or long decision, becomes a number that says only which runs were alike there."""

@@ -2,7 +2,9 @@
 
 import heapq
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 from zlib import crc32
 
 import msgspec
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evh.datasets import Dataset, Item
+from evh.datasets.dataset import Body
 from evh.datasets.picks import read_picks, waiting
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import command
@@ -22,6 +25,7 @@ COMPARED = 4000  # items of the target that they are compared with
 MOST = 500
 TEXT_READ = 4000  # characters of each body
 OPENING = 200
+AT_ONCE = 100  # bodies
 SLOTS = 2048  # that words are hashed into
 LEAST_NOVELTY = 0.01  # so that signals still rank rows whose words are all alike
 
@@ -59,11 +63,13 @@ def suggest_picks(
     grid, flags = inspector.grid, inspector.signals.all()
     weights = [sum(row) for row in zip(*flags.values(), strict=True)]
     positions = _candidates(inspector, weights)
-    items = grid.dataset.items_at(positions)
-    known = grid.new_vs.items_at(range(0, grid.new_vs.items, -(-grid.new_vs.items // COMPARED))) if grid.new_vs else []
+    texts, total = _texts(grid.dataset, positions), len(positions)
+    if known := grid.new_vs:
+        compared = range(0, known.items, -(-known.items // COMPARED))
+        texts, total = chain(texts, _texts(known, compared)), total + len(compared)
     found = []
-    for chosen, novelty in _choose(items, known, [weights[at] for at in positions], count):
-        at, item = positions[chosen], items[chosen]
+    for chosen, novelty in _choose(_vectors(texts, total), [weights[at] for at in positions], count):
+        (item,) = grid.dataset.items_at([at := positions[chosen]])
         signals: list[str] = [name for name, column in flags.items() if column[at]]
         reasons = [_reason(inspector, name, at, item) for name in signals]
         if novelty >= 0.5 or not reasons:
@@ -94,14 +100,14 @@ def _taken(project: Project, target: Dataset | None) -> tuple[set[str], set[str]
     return (ids.union(target.keys.ids), hashes.union(target.keys.hashes)) if target else (ids, hashes)
 
 
-def _choose(items: list[Item], known: list[Item], weights: list[int], count: int) -> list[tuple[int, float]]:
+def _choose(vectors: NDArray[np.float32], weights: list[int], count: int) -> list[tuple[int, float]]:
     """Greedily, the row that gains most: its signals, less for being like one chosen or known. Signals come first."""
-    vectors = _vectors([*items, *known])
-    ours, theirs = vectors[: len(items)], vectors[len(items) :]
-    nearest = (ours @ theirs.T).max(axis=1, initial=0)
+    ours, nearest = vectors[: len(weights)], np.zeros(len(weights), np.float32)
+    for start in range(len(ours), len(vectors), 500):
+        nearest = np.maximum(nearest, (ours @ vectors[start : start + 500].T).max(axis=1))
     worth = np.where(np.array(weights) > 0, np.array(weights) + 1.0, LEAST_NOVELTY)
     chosen = []
-    for _ in range(min(count, len(items))):
+    for _ in range(min(count, len(ours))):
         novelty = np.clip(1 - nearest, 0, 1)
         best = int((worth * np.sqrt(np.maximum(novelty, LEAST_NOVELTY))).argmax())
         chosen.append((best, float(novelty[best])))
@@ -109,13 +115,19 @@ def _choose(items: list[Item], known: list[Item], weights: list[int], count: int
     return chosen
 
 
-def _vectors(items: list[Item]) -> NDArray[np.float32]:
+def _texts(dataset: Dataset, positions: Sequence[int]) -> Iterator[str]:
+    for start in range(0, len(positions), AT_ONCE):
+        bodies = dataset.take("bodies", positions[start : start + AT_ONCE], Body)
+        yield from (as_text(each.body)[-TEXT_READ:] for each in bodies)
+
+
+def _vectors(texts: Iterator[str], count: int) -> NDArray[np.float32]:
     """Each body's words at unit length. A word weighs less the more bodies have it, so a template counts for little."""
-    vectors = np.zeros((len(items), SLOTS), np.float32)
-    for row, item in zip(vectors, items, strict=True):
-        words = set(_WORD.findall(as_text(item.body)[-TEXT_READ:].casefold()))
-        row[[crc32(word.encode()) % SLOTS for word in words]] = 1
-    vectors *= np.log((len(items) + 1) / np.maximum(vectors.sum(axis=0), 1))
+    vectors = np.zeros((count, SLOTS), np.float32)
+    slots = lru_cache(1 << 16)(lambda piece: [crc32(word.encode()) % SLOTS for word in _WORD.findall(piece)])
+    for row, text in zip(vectors, texts, strict=True):
+        row[np.fromiter(chain.from_iterable(map(slots, text.casefold().split())), np.intp)] = 1
+    vectors *= np.log((count + 1) / np.maximum(vectors.sum(axis=0), 1))
     vectors /= np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-9)[:, None]
     return vectors
 

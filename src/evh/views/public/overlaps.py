@@ -1,6 +1,5 @@
 """Knowing a hidden row again when it was read with more columns, or with fewer."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,23 +13,23 @@ class Overlaps:
     """Holds the hashes of each hidden body's texts. A few short texts may be anyone's, so there the id must agree."""
 
     def __init__(self, bodies: Iterable[tuple[str, Any]]) -> None:
-        self._holders = defaultdict[int, list[tuple[str, bool, frozenset[int]]]](list)
+        self._holders: dict[int, tuple[tuple[str, bool, tuple[int, ...]], ...]] = {}  # Tuples are small.
         for item_id, body in bodies:
             texts = _texts(body)
-            hidden = (item_id, _is_long(texts), frozenset(map(hash, texts)))
+            hidden = (item_id, _is_long(texts), tuple({*map(hash, texts)}))
             for digest in hidden[2]:
-                if len(holders := self._holders[digest]) <= COMMON:
-                    holders.append(hidden)
+                if len(holders := self._holders.get(digest, ())) <= COMMON:
+                    self._holders[digest] = (*holders, hidden)
 
     def found(self, item_id: str, body: Any, fields: dict[str, Any]) -> bool:
         """Whether a hidden body's texts are all in this row, or those of this body all in a hidden one."""
         texts = _texts(body)
-        own = set(map(hash, texts))
-        row = own.union([hash(each) for each in fields.values() if type(each) is str])
-        for digest in row & self._holders.keys():
-            for hidden_id, is_long, hidden in holders if len(holders := self._holders[digest]) <= COMMON else ():
-                same_id = hidden_id == item_id
-                if (hidden <= row and (is_long or same_id)) or (own and own <= hidden and (same_id or _is_long(texts))):
+        row = [hash(each) for each in (*texts, *fields.values()) if type(each) is str]
+        for holders in filter(None, map(self._holders.get, row)):
+            for hidden_id, is_long, hidden in holders if len(holders) <= COMMON else ():
+                if (is_long or hidden_id == item_id) and set(row).issuperset(hidden):
+                    return True
+                if texts and (hidden_id == item_id or _is_long(texts)) and set(hidden).issuperset(map(hash, texts)):
                     return True
         return False
 
