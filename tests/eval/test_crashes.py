@@ -4,6 +4,8 @@ from itertools import count
 
 import pytest
 
+from evh import captures
+
 from support.commands import write_jsonl
 from support.crashes import run_until
 
@@ -30,6 +32,17 @@ def test_after_a_cut_at_any_step_the_same_command_succeeds(evh, project, full_di
         evh("validate", *where)
         assert sorted(path.name for path in (project.root / f"cut-{step}").iterdir()) == ["data", "evh.toml"]
     assert step > 50
+
+
+def test_the_work_of_the_same_command_finishing_meanwhile_is_reused(evh, evh_process, monkeypatch):
+    capture, theirs = captures.capture, []
+
+    def overtaken(*arguments, **options):
+        theirs.append(evh_process(*EVAL).json)
+        return capture(*arguments, **options)
+
+    monkeypatch.setattr(captures, "capture", overtaken)
+    assert [evh(*EVAL).json] == theirs
 
 
 def test_several_at_once_all_succeed_and_agree(evh):

@@ -22,7 +22,7 @@ from evh.importers.record import Harvest
 from evh.importers.registry import Plugin, find_importer
 from evh.importers.rows import Plan, Rows
 from evh.project import Project, ProjectLike, Refused
-from evh.project.errors import command
+from evh.project.errors import Taken, command
 from evh.project.executor import Executor, LocalPool
 from evh.project.files import read_parts
 from evh.project.manifests import name_from, numbered_names
@@ -139,7 +139,7 @@ def _name(
     if any(each.name == name for each in chain):
         raise Refused(f"The capture {name!r} is part of the chain that it would continue.", "Choose another name.")
     if not force and project.has(Capture, name):
-        raise Refused(f"The capture {name!r} already exists.", "Choose another name, or replace it with --force.")
+        raise Taken(f"The capture {name!r} already exists.", "Choose another name, or replace it with --force.")
     return name
 
 

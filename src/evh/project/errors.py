@@ -25,6 +25,10 @@ class Refused(EvhError):
     """The request was refused, and nothing was written."""
 
 
+class Taken(Refused):
+    """The name is in use, perhaps since a moment ago, by another writer."""
+
+
 class Stopped(EvhError):
     """The work stopped part-way. The same request resumes it."""
 

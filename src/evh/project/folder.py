@@ -10,7 +10,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from evh.project.errors import Refused, command, unknown
+from evh.project.errors import Refused, Taken, command, unknown
 from evh.project.files import (
     UNDECODABLE,
     Part,
@@ -305,4 +305,4 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 def _taken(kind: type[Manifest], name: str) -> Refused:
-    return Refused(f"The {kind.NOUN} {name!r} already exists, and finished work never changes.", "Choose another name.")
+    return Taken(f"The {kind.NOUN} {name!r} already exists, and finished work never changes.", "Choose another name.")

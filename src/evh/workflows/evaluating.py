@@ -18,7 +18,7 @@ from evh.importers.record import Record
 from evh.labels import Labels, LabelSet
 from evh.labels.from_capture import label_from_capture
 from evh.project import Project, ProjectLike, Refused, StrPath
-from evh.project.errors import command, unknown
+from evh.project.errors import Taken, command, unknown
 from evh.project.hashing import hash_stream, hash_value
 from evh.project.manifests import check_name, name_from, numbered_names
 from evh.project.progress import note
@@ -94,7 +94,9 @@ def evaluate(
     outputs, scorers = _outputs(source, output, scores), _scorers(scorer, extract, decision, scores)
     figures = {"score_field": scores, "cost_field": several(cost), "latency_field": several(latency)}
     _check(source, outputs, figures, dataset)
-    with project.batch():
+
+    @project.batch()
+    def steps() -> Sheet:
         capture = _capture(project, source, [*filter(None, outputs.values()), *chain(*figures.values())])
         items = _dataset(project, source, capture, dataset)
         labels = _labels(project, items, capture, scorers) if expected else None
@@ -104,6 +106,12 @@ def evaluate(
         runs = [result.run for result in recorded]
         grid = Grid(project, items, runs, Subject(margin=margin, cluster_by=cluster_by), labels)
         return Inspector(grid).sheet(Selection(limit=limit))
+
+    try:
+        return steps()
+    except Taken:  # The same command finished elsewhere meanwhile, so its work can be reused.
+        with project.lock():
+            return steps()
 
 
 def _is_ours(project: Project, run: Run) -> bool:
