@@ -12,7 +12,7 @@ from support.runs import tickets
     ("importer", "query"), [("github", IssueQuery), ("langfuse", TraceQuery), ("journal", JournalQuery)]
 )
 def test_captures_help_names_each_importers_keys(evh, importer, query):
-    line = evh("capture", "--help").out.partition(f"\n{importer}: ")[2].partition("\n")[0]
+    line = evh("capture", "--help").out.partition(f" {importer}: ")[2].partition("\n")[0]
     assert [key for key in query.__struct_fields__ if key not in line] == ["since", "until"]
 
 

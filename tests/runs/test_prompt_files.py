@@ -3,6 +3,7 @@
 import shlex
 from hashlib import sha256
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -54,9 +55,7 @@ def test_a_file_that_is_absent_or_empty_is_refused_and_a_sentence_stays_text(evh
 
 def test_the_config_in_the_help_works_and_a_wrong_key_lists_every_right_one(evh):
     tickets(evh, 2)
-    written = "provider:" + evh("run", "--help").out.partition("provider:")[2].partition("\n\n")[0].replace(
-        "\n  ", "\n"
-    )
+    written = dedent(next(each for each in evh("run", "--help").out.split("\n\n") if "provider:" in each))
     Path("old.yaml").write_text(written)
     Path("old.md").write_text("Be brief.")
     request = evh("run", "--config", "old.yaml", "--dry-run", "--json").json["first_request"]

@@ -36,13 +36,13 @@ def capture(
 
     Every query takes since and until. The other main keys, by importer:
 
-    jsonl, json, csv, tsv, parquet: path, id, body, messages, fields, outcome,
-      labels, created_at, source
-    github: repo=OWNER/NAME, state, labels, api_url; a token in GITHUB_TOKEN
-    langfuse: name, environment, tags, base_url, or path for an export; keys in
-      LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY
-    otlp: path
-    journal: store, tenant, agent
+        jsonl, json, csv, tsv, parquet: path, id, body, messages, fields,
+          outcome, labels, created_at, source
+        github: repo=OWNER/NAME, state, labels, api_url; a token in GITHUB_TOKEN
+        langfuse: name, environment, tags, base_url, or path for an export;
+          keys in LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY
+        otlp: path
+        journal: store, tenant, agent
 
     Parameters
     ----------

@@ -36,9 +36,9 @@ def label_from_capture(
 
     Rules read outcome.NAME, a field's name, or labels, which are the source's own tags:
 
-      - {when: {outcome.state: open}, skip: no verdict yet}
-      - {when: {outcome.state_reason: not_planned}, label: dismiss}
-      - {when: {labels: bug}, label: bug}
+        - {when: {outcome.state: open}, skip: no verdict yet}
+        - {when: {outcome.state_reason: not_planned}, label: dismiss}
+        - {when: {labels: bug}, label: bug}
 
     Parameters
     ----------

@@ -28,11 +28,11 @@ def run(
 
     To compare two prompts, write a config for each, such as old.yaml, and run both:
 
-      provider: openai    # or anthropic, python, agent
-      model: my-model
-      base_url: http://127.0.0.1:8000/v1    # left out for the vendor's own
-      system: old.md      # the text itself, or a file beside the config
-      prompt: "Classify this ticket: {{ input }}"
+        provider: openai  # or anthropic, python, agent
+        model: my-model
+        base_url: http://127.0.0.1:8000/v1  # left out for the vendor's own
+        system: old.md  # the text itself, or a file beside the config
+        prompt: "Classify this ticket: {{ input }}"
 
     Parameters
     ----------

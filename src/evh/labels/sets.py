@@ -1,8 +1,7 @@
 """Label sets: writing one, finding one by name, and laying it beside a dataset's items."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -13,6 +12,7 @@ from evh.project import Project, Refused
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
 from evh.project.manifests import Link, Manifest, check_name, numbered_names
+from evh.project.progress import note
 from evh.stats import Agreement
 
 Accepts = list[Any]  # the answers that are right for one item
@@ -85,17 +85,25 @@ def write_labels(
     if label_set.labelled < dataset.items:
         labelled = {digest for digest, accepts in zip(hashes, column, strict=True) if accepts}
         kept = [at for at in kept if hashes[at] in labelled]
-    for other in project.load_intact(LabelSet):
-        if other.verdicts_on == label_set.verdicts_on:
-            with suppress(Refused, OSError):  # Another set's damage is for `evh validate` to name.
-                label_set.agreement[other.hash] = agree(aligned(other, dataset), column)
-    note = (notes or {}).get
+    label_set.agreement = dict(_agreements(project, label_set, dataset, column))
+    note_on = (notes or {}).get
     with project.draft(LabelSet, label_set.name) as draft:
-        lines = (Label(ids[at], hashes[at], column[at] or [], note(at)) for at in kept)
+        lines = (Label(ids[at], hashes[at], column[at] or [], note_on(at)) for at in kept)
         label_set.files = {"labels": draft.write("labels", lines)}
         draft.commit(label_set)
     dataset.remember(label_set.hash, lambda: column)
     return label_set
+
+
+def _agreements(
+    project: Project, label_set: LabelSet, dataset: Dataset, column: Sequence[Accepts | None]
+) -> Iterator[tuple[str, Agreement]]:
+    for name in project.names(LabelSet):
+        try:
+            if (other := project.load(LabelSet, name)).verdicts_on == label_set.verdicts_on:
+                yield other.hash, agree(aligned(other, dataset), column)
+        except (Refused, OSError):
+            note(f"The label set {name} cannot be read, so agreement with it is left out. See: evh validate")
 
 
 def aligned(label_set: LabelSet, dataset: Dataset) -> Sequence[Accepts | None]:
