@@ -231,11 +231,11 @@ def test_an_approval_lasts_as_long_as_the_agent_says(desk):
     assert codes(agent.resume_sync(id, tenant="acme")) == ["approval_expired"]
 
 
-def test_a_conversation_passes_to_no_other_agent_and_does_not_lose_its_user(desk):
-    agent, turn = desk.agent(DONE, DONE), {"tenant": "acme", "conversation": "c"}
+def test_a_conversation_passes_to_no_other_agent_and_its_user_still_cannot_approve(desk):
+    agent, turn = desk.agent(DONE, buy(5000), policy=ASK), {"tenant": "acme", "conversation": "c"}
     agent.run_sync("Hello.", user="alice", **turn)
     with pytest.raises(Refused, match="belongs to the agent 'trader'"):
         agent.copy(name="public").run_sync("What was said?", user="alice", **turn)
-    with pytest.raises(Refused, match="this turn has none"):
-        agent.run_sync("Yes.", **turn)
-    assert agent.run_sync("Yes.", user="alice", **turn).status == "finished"
+    asked = agent.run_sync("Yes.", **turn).approval
+    with pytest.raises(Refused, match="cannot approve"):
+        approve(asked, by="alice", clock=desk.clock, **desk.place)

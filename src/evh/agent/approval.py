@@ -48,7 +48,7 @@ def request(books: Books, state: State, call: Call, decision: Decided, seconds: 
         arguments=decision.arguments,
         rule=decision.rule,
         reason=decision.message,
-        requester=state.start.user,
+        requester=state.requester,
         asked_at=now,
         expires_at=now + timedelta(seconds=seconds),
     )

@@ -300,8 +300,6 @@ def _follow_on(books: Books, start: Started) -> State | None:
         return None
     if before.start.agent != start.agent:
         raise Refused(f"The conversation {start.conversation!r} belongs to the agent {before.start.agent!r}.")
-    if before.start.user and not start.user:  # Whoever asked could then approve.
-        raise Refused(f"The conversation {start.conversation!r} has had a user, and this turn has none.", "Pass user=.")
     if before.end is None and (before.open or before.candidate is not None):
         raise Refused(
             f"The last turn of the conversation {start.conversation!r} is not over: its status is {before.status}.",

@@ -110,6 +110,7 @@ class State:
         self.totals: dict[str, Decimal] = before.totals if before else {}
         self.untrusted: set[str] = before.untrusted if before else set()
         self.documents: list[Document] = before.documents + documents if before else documents
+        self.requester: str | None = start.user or (before.requester if before else None)  # who cannot approve
         self.earlier_calls: list[Call] = before.earlier_calls + before.calls if before else []
         for each in documents:  # One that names its own source is a document still.
             self.untrusted |= {each.source, "note" if each.source == "note" else "document"}
