@@ -85,7 +85,7 @@ def _page(renderer: Renderer, name: str, request: Request) -> Response:
 def _csv(catalog: Catalog, request: Request) -> Response:
     state = parse_state(SheetState, request.query_params.multi_items())
     pieces = catalog.csv(state.subject(), state.selection(0))
-    begun = [next(pieces), next(pieces)]  # A refusal must come before the reply starts.
+    begun = [next(pieces)]  # A refusal must come before the reply starts.
     name = f"attachment; filename*=UTF-8''{quote(state.dataset or 'sheet', safe='')}.csv"
     return StreamingResponse(chain(begun, pieces), media_type="text/csv", headers={"Content-Disposition": name})
 

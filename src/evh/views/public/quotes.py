@@ -36,7 +36,7 @@ class Quotes:
 
     def found_in(self, texts: Iterable[str]) -> bool:
         """Whether any of these quotes a long one. A bare text has no space, so no quote can span two."""
-        data = " ".join(map(_bare, texts)).encode(errors="surrogatepass")
+        data = b" ".join(_bare(text).encode(errors="surrogatepass") for text in texts)
         return bool(self._long) and any(
             hash(data[at : at + length]) in self._long
             for start in range(0, len(data) - START + 1, AT_ONCE)
