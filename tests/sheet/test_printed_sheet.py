@@ -27,6 +27,23 @@ def test_a_cell_has_the_decision_and_the_whole_output(evh, project):
     assert any("‹ so A: 18" in page.read_text() for page in Path("site").glob("sheet*.html"))
 
 
+def test_a_narrow_cell_keeps_to_the_decision(evh, project):
+    write_jsonl("d.jsonl", [{"q": "why " * 9, "g": "18", **dict.fromkeys("abcde", "so " * 20 + "A: 18")}])
+    shown = words(
+        evh("eval", "d.jsonl", "--input", "q", "--expected", "g", "--output", *"abcde", "--extract", "A: (.*)")
+    )
+    assert " ".join(["✓ 18"] * 5) in shown
+
+
+@pytest.mark.parametrize("command", [("inspect", "--csv"), ("label-sheet", "--out")])
+def test_a_csv_is_the_same_however_few_rows_are_read_at_once(evh, scored, monkeypatch, command):
+    evh(*command, "whole.csv")
+    monkeypatch.setattr("evh.views.grid.READ_AT_ONCE", 1)
+    evh(*command, "pieces.csv")
+    assert Path("pieces.csv").read_bytes() == Path("whole.csv").read_bytes()
+    assert Path("whole.csv").read_bytes().count(b"\r\n") == 21
+
+
 def test_an_object_that_fails_to_match_does_not_look_like_its_label(evh, project):
     write_jsonl("d.jsonl", [{"q": "1", "g": "bug", "o": {"label": "bug"}}])
     assert '✗ {"label":"bug"}' in words(evh("eval", "d.jsonl", "--input", "q", "--expected", "g", "--output", "o"))

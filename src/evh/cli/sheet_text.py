@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 SIGNS = {"right": ("✓", "green"), "wrong": ("✗", "red"), "unscored": ("·", "dim")}
 GAP = 2
 NARROWEST, COMFORTABLE = 6, 24
+SHORTEST_OUTPUT = 10
 
 Column = tuple[list[str], list[Text]]  # its heading, in two lines, and its cells
 
@@ -140,6 +141,7 @@ def _show_rows(out: "Console", sheet: Sheet) -> None:
 
     def ruled(cells: list[Text]) -> Text:
         for cell, width in zip(cells, widths, strict=True):
+            _drop_stub(cell, width)
             cell.truncate(width, overflow="ellipsis", pad=True)
         joined = Text(" " * GAP).join(cells)
         joined.rstrip()
@@ -152,6 +154,13 @@ def _show_rows(out: "Console", sheet: Sheet) -> None:
     rule = text("─" * (sum(widths) + GAP * (len(widths) - 1)), "dim")
     body = [ruled(list(cells)) for cells in zip(*(cells for _, cells in columns), strict=True)]
     out.print(Text("\n").join([*headings, rule, *body, rule]))
+
+
+def _drop_stub(cell: Text, width: int) -> None:
+    """A few letters of the output after a decision say nothing, and make the decision itself look cut."""
+    for span in cell.spans:
+        if span.style == "dim" and span.start > max(width - SHORTEST_OUTPUT, 0) and cell.cell_len > width:
+            cell.plain = cell.plain[: span.start - 1]
 
 
 def _show_stacked(out: "Console", columns: list[Column]) -> None:
