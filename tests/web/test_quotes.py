@@ -7,10 +7,13 @@ import re
 import pytest
 
 from evh.agent import Agent, approve
+from evh.project.hashing import hash_value
+from evh.project.values import MISSING, parse_json, parts
 from evh.testing import ScriptedModel, call, say
 from evh.views.public import open_catalog, quotes
 from evh.views.public.quotes import Quotes
 from evh.views.public.traces import PublicTraces
+from evh.views.public.veil import Veil
 
 from support.hidden_project import SECRET, record
 from support.pages import agent_run, capture, page, run
@@ -49,6 +52,36 @@ def test_it_finds_what_a_plain_search_finds(monkeypatch, at_once):
             assert verdicts[-1] == plainly_found(hidden, texts), (hidden, texts)
             assert index.has(quoted) == (bare(quoted) in {bare(each.strip()) for each in hidden} - {""})
     assert 200 < sum(verdicts) < 1000
+
+
+def plainly_met(bodies, goal, rest):
+    hidden = [each for each in parts(bodies) if isinstance(each, str)]
+    values = [each for each in parts([goal, rest]) if each and isinstance(each, str | dict | list)]
+    texts = {each.strip() for each in values if isinstance(each, str)}
+    parsed = [each for each in map(parse_json, texts) if each is not MISSING and each not in ({}, [])]
+    wholes = [*values, *texts, *parsed, *(text for text in parts(parsed) if isinstance(text, str))]
+    is_goal = isinstance(goal, str) and bare(goal) in {*map(bare, hidden)} - {""}
+    return is_goal or bool({*map(hash_value, wholes)} & {*map(hash_value, bodies)}) or plainly_found(hidden, texts)
+
+
+def test_a_run_meets_a_hidden_body_wherever_a_plain_search_says_so(tmp_path):
+    bodies = ["pin 1", " pin 2", 42, {"q": "a", "n": 1}, ["b", "c"], '{"k":1}', "a text that is long enough to quote"]
+    capture(tmp_path, "private", [{"id": f"i{n}", "body": body} for n, body in enumerate(bodies)])
+    run(tmp_path, "dataset-from-capture", "private", "--dataset-id", "private", "--hide-text")
+    veil, rng, verdicts = Veil(tmp_path), random.Random(1), []
+    forms = [lambda e: [e], lambda e: {"k": e}, json.dumps, " {} ".format, "so: {}".format, lambda e: str(e).upper()]
+
+    def value():
+        made = rng.choice([*bodies, "b", "c", 1, "", None, [], *"vwxyz"])
+        for form in rng.choices(forms, k=rng.randrange(4)):
+            made = form(made)
+        return made
+
+    for _ in range(2000):
+        goal, rest = value(), value()
+        verdicts.append(veil.is_met_in(goal, rest))
+        assert verdicts[-1] == plainly_met(bodies, goal, rest), (goal, rest)
+    assert 400 < sum(verdicts) < 1600
 
 
 def test_a_listed_run_is_read_once_and_is_hidden_when_it_goes_on_to_meet_hidden_text(tmp_path, monkeypatch):
