@@ -40,6 +40,28 @@ print({{run.answer for run in ThreadPoolExecutor(3).map(lambda _: agent.run_sync
     assert (done.stdout, done.stderr) == ("{'ok'}\n", "")
 
 
+@pytest.mark.parametrize(
+    "drive", ["for _ in range(3): make().run_sync('Go.', tenant='t'); gc.collect()", "run(main())"]
+)
+def test_an_agent_that_is_dropped_closes_its_models_connections(server, drive):  # noqa: F811
+    code = f"""
+import atexit, gc
+from asyncio import run, sleep
+atexit.register(lambda: print(len(client._unclosed)))
+from evh.agent import Agent
+from evh.models import client, open_model
+def make():
+    return Agent("a", model=open_model({server.flag!r}), store=":memory:")
+async def main():
+    for _ in range(3):
+        await make().run("Go.", tenant="t")
+        gc.collect()
+        await sleep(0.1)
+{drive}"""
+    done = subprocess.run([sys.executable, "-W", "error::ResourceWarning", "-c", code], capture_output=True, text=True)
+    assert (done.stdout, done.stderr, len(server.requests)) == ("0\n", "", 3)
+
+
 def test_a_generator_that_is_dropped_between_runs_finishes_closing_at_exit():
     code = """
 import asyncio

@@ -24,6 +24,9 @@ LONGEST_MESSAGE = 400
 # What a server may add to the text that it is sent: a chat template, and instructions on using tools.
 TEMPLATE_TOKENS, TOOL_TOKENS = 100, 1000
 
+# A model that is dropped closes its connections on their loops, later. Until then they must not be collected with it.
+_unclosed: "set[Connection]" = set()
+
 
 def open_model(spec: ModelSpec | str, *, concurrency: int = DEFAULT_CONCURRENCY) -> "ApiModel":
     """The model that a spec, or `PROVIDER:MODEL[@BASE_URL]`, names. Nothing is sent, and no key is needed yet.
@@ -134,11 +137,13 @@ class ApiModel:
         self, loop: asyncio.AbstractEventLoop, connection: "Connection"
     ) -> AsyncGenerator[None, None]:
         """A loop closes its open generators as it ends, which is the last moment at which its sockets can be closed."""
+        _unclosed.add(connection)
         try:
             yield
         finally:
             del self._open[loop]
             await connection.close()
+            _unclosed.remove(connection)
 
     def _error(self, failure: Failure, retries: int) -> ModelError:
         said = " ".join(self.endpoint.redact(failure.text).split())[:LONGEST_MESSAGE].rstrip(".")
