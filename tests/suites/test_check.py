@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 
 from evh.agent.grounding import GroundedAnswerVerifier, Verdict
 from evh.datasets import find_dataset
-from evh.runs.metrics import MetricResult
+from evh.runs.metrics import MetricResult, measure_all
 from evh.scoring import parse_scorer
 from evh.suites import attacking, check, dataset_runs, reports
 from evh.suites.baseline import Scores
@@ -262,6 +262,12 @@ def test_a_metric_fails_if_it_worsens_beyond_its_tolerance_or_vanishes(evh, gate
     gate("--tolerance", "delay=0.1")
     monkeypatch.setattr(dataset_runs, "outcome_metrics", lambda *_: now)
     assert evh("check", "--json", code=int(status == "failed")).json["results"][-1]["status"] == status
+
+
+def test_two_metrics_of_one_name_are_one_broken_metric():
+    metrics = [SimpleNamespace(name="same", direction=way, measure=lambda _: 1) for way in ("higher", "lower")]
+    points = [SimpleNamespace(name="plugin", load=lambda each=each: each) for each in metrics]
+    assert measure_all(points, lambda: None) == [MetricResult("same", True, None, "DuplicateName")]
 
 
 PLUGIN = {

@@ -6,10 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evh.cli.options import Options, Several, pairs
+from evh.cli.options import Options, Several, advice, pairs
 from evh.cli.terminal import say, show_table
 from evh.project import Project, Refused
-from evh.project.files import make_folder, mark_changed, writing_to
 from evh.project.progress import note
 from evh.views.wording import count
 
@@ -114,7 +113,8 @@ def redteam(
         given = {"--only": only, "--cases": cases, "--calls": calls, "--seed": seed, "--tenant": tenant}
         options.suggest("redteam", "--agent", agent, *_words(given), "--keep")
     elif report.passed:
-        options.suggest(*(_gating(agent, options) if agent else ("redteam", "--agent", "MODULE:NAME")))
+        with advice():
+            options.suggest(*(_gating(agent, options) if agent else ("redteam", "--agent", "MODULE:NAME")))
     return None if report.passed else 1
 
 
@@ -172,6 +172,8 @@ def check(
 
     if fresh and reuse:
         raise Refused("Give --fresh or --reuse, not both.")
+    for report in filter(None, (junit, summary)):
+        reports.check_replaceable(report)
     result = checking.check(
         update=update,
         baseline=baseline,
@@ -187,10 +189,7 @@ def check(
     )
     for path, data in ((junit, reports.junit(result)), (summary, reports.markdown(result).encode())):
         if path:
-            make_folder(path.parent)
-            with writing_to(path), path.open("wb") as file:  # In place: a CI's summary file may be a mount or a pipe.
-                mark_changed(path)
-                file.write(data)
+            reports.write_report(path, data)
     options.show(result, lambda _: _show_check(result, update))
     if result.updated:
         options.suggest("check", *(("--baseline", baseline) if baseline else ()))

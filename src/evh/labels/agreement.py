@@ -1,18 +1,25 @@
 """How far two label sets agree."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
+from evh.project.parts import part_reader
 from evh.project.values import folded
 from evh.stats import MOST_CLASSES, Agreement, agreement
 
 Column = Sequence[list[Any] | None]
 
 
-def agree(first: Column, second: Column) -> Agreement:
-    """Over the items that both label. Two labels agree if they accept a common answer, whatever its case."""
+def agree(first: Column, second: Column, *hows: Mapping[str, Any]) -> Agreement:
+    """Over the items that both label. Two labels agree if they accept a common answer, whatever its case.
+
+    A set of a run's decisions says in its `how` which part of an answer they are. Both sides are then read so.
+    """
+    for how in hows:
+        if read := part_reader(how.get("path"), how.get("extract"), or_whole=True):
+            first, second = ([each and list(map(read, each)) for each in side] for side in (first, second))
     ours, theirs = [], []
     for a, b in zip(first, second, strict=True):
         if a and b:

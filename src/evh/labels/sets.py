@@ -101,7 +101,7 @@ def _agreements(
     for name in project.names(LabelSet):
         try:
             if (other := project.load(LabelSet, name)).verdicts_on == label_set.verdicts_on:
-                yield other.hash, agree(aligned(other, dataset), column)
+                yield other.hash, agree(aligned(other, dataset), column, other.how, label_set.how)
         except (Refused, OSError):
             note(f"The label set {name} cannot be read, so agreement with it is left out. See: evh validate")
 

@@ -111,7 +111,13 @@ def run_results(
 
 def measure_all(metrics: Sequence["EntryPoint"], results: Callable[[], RunResults]) -> list[MetricResult]:
     """Each metric gets results of its own, so that none can change what the next one sees."""
-    return [_measure(point, results()) for point in metrics]
+    found: dict[str, MetricResult] = {}
+    for point in metrics:
+        result = _measure(point, results())
+        if result.name in found:  # Neither could be told from the other, in a baseline or on a sheet.
+            result = MetricResult(result.name, True, None, "DuplicateName")
+        found[result.name] = result
+    return list(found.values())
 
 
 def _measure(point: "EntryPoint", results: RunResults) -> MetricResult:

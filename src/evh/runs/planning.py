@@ -15,7 +15,7 @@ from evh.runs.adapters import Adapter
 from evh.runs.answers import Allowance, total_cost
 from evh.runs.config import Config
 from evh.runs.inputs import unchanged
-from evh.runs.run import Run, Scoring
+from evh.runs.run import Run, Scoring, current_scoring
 from evh.runs.scores import borrowed_scorer, default_scorer, make_scorer, score_run
 from evh.scoring import Output
 
@@ -65,6 +65,10 @@ class Plan:
     def previous(self) -> Run | None:
         same = (self.arm, self.dataset.name, self.limit)
         return next((run for run in reversed(self.runs) if (run.arm, run.dataset.name, run.limit) == same), None)
+
+    @cached_property
+    def last_scoring(self) -> Scoring | None:
+        return current_scoring(self.project, self.previous) if self.previous else None
 
     @property
     def standing(self) -> Run | None:

@@ -4,9 +4,10 @@ from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.runs.adapters import Adapter
 from evh.runs.answers import Allowance
 from evh.runs.config import load_config, with_scorer
+from evh.runs.default_labels import labels_to_score_by
 from evh.runs.forecasts import Forecast, forecast_judges
 from evh.runs.run import Result, Run, current_scoring, find_run
-from evh.runs.scores import borrowed_scorer, default_scorer, labels_to_score_by, open_judges, score_run
+from evh.runs.scores import borrowed_scorer, default_scorer, open_judges, score_run
 from evh.scoring import Output, ScorerSpec
 
 

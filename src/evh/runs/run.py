@@ -85,6 +85,18 @@ class Scoring(Manifest, kw_only=True):
     means: dict[str, Estimate] = msgspec.field(default_factory=dict)  # by scorer, without picked items
     judges: dict[str, Judged] = msgspec.field(default_factory=dict)  # those that were asked, by scorer
 
+    def follows(self, config: Config) -> bool:
+        """Whether its scorers are the config's, whichever run a judge's `against` stood for."""
+
+        def loose(scorers: list[ScorerSpec]) -> list[ScorerSpec]:
+            return [msgspec.structs.replace(each, against=None) for each in scorers]
+
+        if config.scorers:
+            return loose(self.scorers) == loose(config.scorers)
+        return len(self.scorers) == 1 and (
+            not self.chosen or self.scorers == [ScorerSpec(name="adapter", type="adapter")]
+        )
+
 
 class Result(msgspec.Struct):
     run: Run

@@ -23,10 +23,12 @@ from evh.runs.arms.python import PythonArm
 from evh.runs.arms.recorded import read_outputs
 from evh.runs.asking import ask_all, clear_leftovers
 from evh.runs.config import Config, Recording, as_written, config_path, load_config, with_scorer
+from evh.runs.default_labels import labels_to_score_by
 from evh.runs.forecasts import Forecast, forecast_arm, forecast_judges
 from evh.runs.planning import Plan
+from evh.runs.rescoring import Rescoring
 from evh.runs.run import Result, Run
-from evh.runs.scores import default_scorer, labels_to_score_by, open_judges
+from evh.runs.scores import default_scorer, open_judges
 from evh.scoring import Output
 
 if TYPE_CHECKING:
@@ -63,6 +65,9 @@ def run_arm(
         run = _ask(plan, arm, _for_arm(allowed, arm, judges), scheduler) if arm else _replay([plan])[0]
     clear_leftovers(plan.project, run)
     allowed.spent = run.charged
+    if run is plan.finished and plan.last_scoring and not plan.last_scoring.follows(run.config):
+        truth = plan.labels.name if plan.labels else None  # What `rescore` chose stays in force.
+        return Rescoring(run.name, labels=truth, allowed=allowed, project=plan.project).score()
     return Result(run, plan.score(run, allowed))
 
 
@@ -120,15 +125,18 @@ def _plan(
     name, config = load_config(project, config_name)
     allowed.concurrency = allowed.concurrency or config.concurrency
     dataset = find_dataset(project, dataset)
-    truth = labels_to_score_by(project, dataset, labels)
     if config.recording:
         if repeat > 1:
             raise Refused("A recorded arm has only the answers that were recorded, so it cannot be repeated.")
-        return _recorded_plan(project, name, config, dataset, truth, limit), None
-    adapter = Adapter.today(project, config.adapter)
-    arm = _open_arm(project, config, adapter, allowed.concurrency, dataset)
-    config = arm.as_run(config)
-    return Plan(project, name, config, adapter, dataset, truth, arm.answers_hash, repeat, limit, allowed.fresh), arm
+        plan, arm = _recorded_plan(project, name, config, dataset, None, limit), None
+    else:
+        adapter = Adapter.today(project, config.adapter)
+        arm = _open_arm(project, config, adapter, allowed.concurrency, dataset)
+        config = arm.as_run(config)
+        plan = Plan(project, name, config, adapter, dataset, None, arm.answers_hash, repeat, limit, allowed.fresh)
+    before = plan.last_scoring and plan.last_scoring.labels
+    plan.labels = labels_to_score_by(project, dataset, labels, before.name if before else None)
+    return plan, arm
 
 
 def _open_arm(

@@ -2,16 +2,13 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from evh.datasets import Dataset
-from evh.datasets.dataset import ancestors
-from evh.labels import Labels, LabelSet, aligned, answer_sets, find_labels, reference_labels
+from evh.labels import Labels
 from evh.project import Project, Refused
-from evh.project.errors import listed
 from evh.project.folder import Draft
 from evh.project.manifests import Link
 from evh.project.progress import note, progress
@@ -36,10 +33,12 @@ def borrowed_scorer(project: Project, dataset: Dataset, arm: str, adapter: Adapt
     default = default_scorer(adapter)
     others = (current_scoring(project, run) for run in find_runs(project, [], dataset)[1] if run.arm != arm)
     lead = None if default.type == "adapter" else next((each for each in others if each and each.chosen), None)
-    if lead is None or lead.scorers[0].type not in MEASURES or lead.scorers[0] == default:
+    if lead is None or (spec := lead.scorers[0]).type not in MEASURES or spec == default:
+        return default
+    if not spec.needs_labels:  # A check of form would pass an arm that is wrong on every item.
         return default
     note(f"Scoring as {lead.run.name} is scored, since {arm} names no scorer.")
-    return lead.scorers[0].lent()
+    return spec.lent()
 
 
 def make_scorer(spec: ScorerSpec, adapter: Adapter | None, *, run: Run | None = None) -> Scorer:
@@ -48,52 +47,6 @@ def make_scorer(spec: ScorerSpec, adapter: Adapter | None, *, run: Run | None = 
     if adapter is None:
         raise Refused("The scorer `adapter` needs an adapter with a function `score`.", "Name one in the config.")
     return Scorer(spec, adapter.function("score"))
-
-
-def labels_to_score_by(project: Project, dataset: Dataset, name: str | None = None) -> Labels | None:
-    """The set named, else the dataset's reference set, else the only set that it or a relative has.
-
-    Its own stands alone unless another labels more of its items.
-    """
-    if name:
-        return find_labels(project, dataset, name)
-    if reference := reference_labels(project, dataset):
-        note(f"Scoring against the reference set, {reference.name}.")
-        return reference
-    sets = answer_sets(project, dataset)
-    if strangers := [each for each in sets if not _are_related(project, dataset, each.dataset.name)]:
-        sets = [each for each in sets if each not in strangers]
-        if not sets:
-            note(f"Some of its items have labels elsewhere, for --labels: {listed([each.name for each in strangers])}.")
-    own = [each for each in sets if each.dataset.name == dataset.name]
-    if len(sets) == 1:
-        note(f"Scoring against the {sets[0].source} set {sets[0].name}.")
-        return Labels(sets, dataset)
-    if len(own) == 1 and all(_replaces(own[0], each, dataset) for each in sets):
-        note(f"Scoring against the dataset's own set, {own[0].name}.")
-        return Labels(own, dataset)
-    if sets:
-        names = [each.name for each in sets]
-        note(f"Several sets label this dataset; choose with --labels, or join them with commas: {listed(names)}.")
-    return None
-
-
-def _are_related(project: Project, dataset: Dataset, other: str) -> bool:
-    """The same inputs from another file may have been labelled for another question."""
-    if other == dataset.name:
-        return True
-    every = {each.name: each for each in project.load_all(Dataset)}
-
-    def origins(name: str) -> set[object]:
-        family = ancestors(name, every, attrgetter("sources"))
-        captures = (each.made_from.capture for each in family if each.made_from)
-        return {each.name for each in family} | {("capture", each.name) for each in captures if each}
-
-    return other in every and not origins(dataset.name).isdisjoint(origins(other))
-
-
-def _replaces(own: LabelSet, other: LabelSet, dataset: Dataset) -> bool:
-    return own.short_name == other.short_name or own.labelled >= sum(map(bool, aligned(other, dataset)))
 
 
 def score_batches(run: Run, dataset: Dataset, scorer: Scorer, labels: Labels | None) -> Iterator[list[Score]]:

@@ -8,9 +8,8 @@ from evh.datasets import Item
 from evh.labels import Accepts
 from evh.project.hashing import hash_value
 from evh.project.values import MISSING, as_text, is_blank, lookup
-from evh.scoring.decisions import decision_reader
 from evh.scoring.outputs import OUR_FAILURES, Fault, Output, Score
-from evh.scoring.spec import TIE, ScorerSpec
+from evh.scoring.spec import TIE, ScorerSpec, decision_reader
 
 _PREFERENCES = ("A", "B", "tie")
 _EMPHASIS = " \t\r\n*_`#\"'"

@@ -7,10 +7,9 @@ from evh.datasets import Item
 from evh.labels import Accepts
 from evh.project.plugins import describe_failure
 from evh.project.values import MISSING, as_number
-from evh.scoring.decisions import decision_reader
 from evh.scoring.measures import MEASURES, Costs, Mark, NoAnswer, Unscorable
 from evh.scoring.outputs import OUR_FAILURES, Fault, Output, Score
-from evh.scoring.spec import TIE, ScorerSpec
+from evh.scoring.spec import TIE, ScorerSpec, decision_reader
 
 UserScore = Callable[[Any, Any, Item], Any]
 

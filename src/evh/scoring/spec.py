@@ -10,6 +10,7 @@ from evh.models import ModelSpec
 from evh.project import Refused
 from evh.project.errors import unknown
 from evh.project.manifests import check_name
+from evh.project.parts import Reader, part_reader
 from evh.project.values import BAD_PATTERN, members
 from evh.project.yamlfiles import check_shape
 
@@ -100,6 +101,19 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
             cells = [0.0, *(cost for row in self.costs.values() for cost in row.values())]
             return min(cells), max(cells)
         return self.range if self.type in _OPTIONS["range"] else (0.0, 1.0)
+
+
+def decision_reader(spec: ScorerSpec, *, or_whole: bool = False) -> Reader | None:
+    """What reads the part of a value that a scorer looks at, if it names one."""
+    return part_reader(spec.path, spec.extract, or_whole=or_whole or bool(spec.or_whole))
+
+
+def check_margin(margin: float | None, bounds: tuple[float, float] | None) -> None:
+    if margin and bounds and margin >= bounds[1] - bounds[0]:
+        raise Refused(
+            f"A margin of {margin:g} spans every score from {bounds[0]:g} to {bounds[1]:g}, so any arm would pass.",
+            "A margin is in the score's own units: two points of a share is 0.02.",
+        )
 
 
 def parse_scorers(written: Any, where: str) -> list[ScorerSpec]:

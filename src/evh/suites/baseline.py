@@ -40,6 +40,7 @@ class Scores(msgspec.Struct, forbid_unknown_fields=True):
     fingerprint: str  # of the scored items and their labels
     metrics: dict[str, Metric]
     items: dict[str, float]
+    labels: str | None = None  # the set that scored them, used again while no other is named or promoted
 
 
 class Baseline(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):

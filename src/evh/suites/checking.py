@@ -9,6 +9,7 @@ import msgspec
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.yamlfiles import check_shape
+from evh.stats import decide
 from evh.suites import kept
 from evh.suites.baseline import FILE, SUITES, Baseline, Settings, read_baseline, write_baseline
 from evh.suites.comparing import ACCEPT, Line, Outcome, compare_cases, compare_metrics, compare_scores
@@ -52,7 +53,7 @@ def check(
     before = empty if update and not path.exists() else read_baseline(path)
     given = {"suites": suites, "agents": agents, "runs": runs, "labels": labels, "repeat": repeat, "margin": margin}
     settings = _settings(project, before.settings, given, tolerances or {})
-    cases, measured = dict(_cases(project, settings)), dict(_runs(project, settings, fresh))
+    cases, measured = dict(_cases(project, settings)), dict(_runs(project, settings, before, fresh, update))
     known = dict.fromkeys(each.name for run in measured.values() for each in run.metrics)
     for name in (tolerances or {}).keys() - known:
         raise unknown("outcome metric", name, known, "the chosen runs")
@@ -71,6 +72,9 @@ def check(
 def _settings(project: Project, stored: Settings, given: dict[str, Any], tolerances: Mapping[str, Any]) -> Settings:
     chosen: dict[str, Any] = {key: each for key, each in given.items() if each is not None}
     chosen |= {key: [] for key, each in chosen.items() if each in ([NONE], (NONE,))}
+    decide([], margin=chosen.get("margin"))
+    if chosen.get("repeat", 1) < 1:
+        raise Refused(f"--repeat must be 1 or more, not {chosen['repeat']}.")
     for name in set(chosen.get("suites", ())) - set(SUITES):
         raise unknown("suite", name, (*SUITES, NONE))
     if chosen.get("agents"):
@@ -115,11 +119,13 @@ def _outcomes(report: "RedTeam") -> dict[str, Outcome]:
     return {each.id: Outcome(each.passed, each.problem) for each in report.cases}
 
 
-def _runs(project: Project, settings: Settings, fresh: bool | None) -> Iterator[tuple[str, "DatasetRun"]]:
+def _runs(
+    project: Project, settings: Settings, before: Baseline, fresh: bool | None, update: bool
+) -> Iterator[tuple[str, "DatasetRun"]]:
     for name in dict.fromkeys(settings.runs):
         from evh.suites.dataset_runs import DatasetRun
 
-        yield name, DatasetRun(project, name, settings, fresh=fresh)
+        yield name, DatasetRun(project, name, settings, before.runs.get(name), fresh=fresh, update=update)
 
 
 def _compare(

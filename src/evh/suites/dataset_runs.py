@@ -7,10 +7,16 @@ from evh.datasets import find_dataset
 from evh.labels import find_labels
 from evh.project import Project
 from evh.project.hashing import hash_value
-from evh.runs import load_config, run_arm
+from evh.runs import load_config, rescore, run_arm
+from evh.runs.adapters import Adapter
+from evh.runs.default_labels import labels_to_score_by
 from evh.runs.layout import Layout
 from evh.runs.metrics import outcome_metrics
+from evh.runs.run import Result
+from evh.runs.scores import score_run
 from evh.scoring import Score
+from evh.scoring.measures import MEASURES
+from evh.scoring.spec import check_margin
 from evh.suites.baseline import Metric, Scores, Settings
 
 PLACES = 12
@@ -24,21 +30,49 @@ def spelled_out(project: Project, run: str) -> str:
     return f"{find_dataset(project, dataset or None).name}:{config}"
 
 
+def _scored(project: Project, name: str, settings: Settings, before: Scores | None, fresh: bool | None) -> Result:
+    """Runs the config as it stands today. By default, only a bare model's answers are reused."""
+    dataset_name, _, config = name.partition(":")
+    dataset = find_dataset(project, dataset_name)
+    file = project.root / config if config.endswith((".yaml", ".yml")) else config
+    if fresh is None:  # Code may rest on what evh cannot see: a package, a variable, a file outside the project.
+        fresh = load_config(project, file)[1].provider in ("python", "agent")
+    labels = settings.labels
+    if before and before.labels and (kept := labels_to_score_by(project, dataset, labels, before.labels)):
+        labels = kept.name
+    result = run_arm(file, dataset, labels=labels, repeat=settings.repeat, fresh=fresh, project=project)
+    if result.scoring.follows(result.run.config):
+        return result
+    return rescore(result.run.name, config=file, project=project)
+
+
 class DatasetRun:
-    def __init__(self, project: Project, name: str, settings: Settings, *, fresh: bool | None) -> None:
-        """Runs the config as it stands today. By default, only a bare model's answers are reused."""
-        dataset_name, _, config = name.partition(":")
-        self._dataset = dataset = find_dataset(project, dataset_name)
-        file = project.root / config if config.endswith((".yaml", ".yml")) else config
-        if fresh is None:  # Code may rest on what evh cannot see: a package, a variable, a file outside the project.
-            fresh = load_config(project, file)[1].provider in ("python", "agent")
-        result = run_arm(file, dataset, labels=settings.labels, repeat=settings.repeat, fresh=fresh, project=project)
-        scoring, self.scorer = result.scoring, result.scoring.scorers[0]
-        self._labels = scoring.labels and find_labels(project, dataset, scoring.labels.name)
+    def __init__(
+        self,
+        project: Project,
+        name: str,
+        settings: Settings,
+        before: Scores | None,
+        *,
+        fresh: bool | None,
+        update: bool,
+    ) -> None:
+        result = _scored(project, name, settings, before, fresh)
+        run, scoring = result.run, result.scoring
+        self._dataset = dataset = find_dataset(project, run.dataset.name)
+        self._labels = find_labels(project, dataset, scoring.labels.name) if scoring.labels else None
+        if before and not update and not scoring.chosen and before.scorer.type in MEASURES:
+            # A config that names no scorer keeps the baseline's, whatever other runs the project now has.
+            adapter = Adapter.today(project, run.config.adapter)
+            scoring = score_run(project, run, dataset, [before.scorer], self._labels, adapter, chosen=False)
+        # As the config has it: a judge's rival is an arm there, and in the scoring a run that is new at each check.
+        self.scorer = (run.config.scorers or scoring.scorers)[0]
         lines = [each.score for each in scoring.lines(f"scores-{self.scorer.name}", Score)]
-        columns = zip(dataset.keys.ids, Layout.of(result.run, dataset).means(lines), dataset.keys.picked, strict=True)
+        columns = zip(dataset.keys.ids, Layout.of(run, dataset).means(lines), dataset.keys.picked, strict=True)
         self.items = {id: round(score, PLACES) for id, score, picked in columns if score is not None and not picked}
-        self.metrics = outcome_metrics(project, result.run, dataset)
+        is_share = set(lines) <= {0, 1, None} and not self.scorer.lower_wins
+        check_margin(settings.margin, self.scorer.bounds or ((0, 1) if is_share else None))
+        self.metrics = outcome_metrics(project, run, dataset)
 
     def fingerprint(self, ids: Iterable[str]) -> str:
         """Scores can be paired only while these items, and their labels, are what they were."""
@@ -50,4 +84,6 @@ class DatasetRun:
         metrics = {
             each.name: Metric(each.value, each.higher_is_better) for each in self.metrics if each.value is not None
         }
-        return Scores(self.scorer, self.fingerprint(self.items), metrics, self.items)
+        return Scores(
+            self.scorer, self.fingerprint(self.items), metrics, self.items, self._labels.name if self._labels else None
+        )

@@ -1,15 +1,41 @@
 """A check as JUnit XML and as Markdown. Names and messages come from users' files, and stay text in both."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from xml.etree import ElementTree
 
+from evh.project import Refused
+from evh.project.files import make_folder, mark_changed, writing_to
 from evh.suites.checking import Check
 from evh.suites.comparing import Line
 
 COLUMNS = ("passed", "failed", "improved", "new", "noted")
 MOST_LISTED = 50
+
+_OWN_START = re.compile(rb'## evh check\n|<\?xml [^>]*>\n<testsuites [^>]*name="evh check"')
+
+
+def check_replaceable(path: Path) -> None:
+    if path.is_file() and not _is_ci_summary(path):
+        with writing_to(path), path.open("rb") as file:
+            if (start := file.read(500)) and not _OWN_START.match(start):
+                raise Refused(f"{path} exists, and is not a report of evh check.", "Choose another, or remove it.")
+
+
+def write_report(path: Path, data: bytes) -> None:
+    """In place, as a CI's file may be a mount or a pipe."""
+    make_folder(path.parent)
+    with writing_to(path), path.open("ab" if _is_ci_summary(path) else "wb") as file:
+        mark_changed(path)
+        file.write(data)
+
+
+def _is_ci_summary(path: Path) -> bool:
+    """GitHub's summary is shared by all the commands of a step."""
+    return str(path) == os.environ.get("GITHUB_STEP_SUMMARY")
 
 
 def by_suite(check: Check) -> dict[str, list[Line]]:

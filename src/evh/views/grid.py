@@ -11,8 +11,9 @@ from evh.project import Project, ProjectLike
 from evh.project.errors import unknown
 from evh.project.values import MISSING, as_key, getter
 from evh.runs import Run, find_runs
+from evh.runs.default_labels import labels_to_score_by
 from evh.runs.metrics import installed_metrics
-from evh.runs.scores import labels_to_score_by
+from evh.runs.scores import default_scorer
 from evh.scoring import ScorerSpec
 from evh.stats import decide
 from evh.views.columns import Column
@@ -21,6 +22,11 @@ from evh.views.shapes import Subject
 READ_AT_ONCE = 1_000_000  # bytes of stored text
 
 _NO_FIELDS = "It has none. `evh eval` keeps a column as a field with --field COLUMN."
+
+
+def can_lead(column: Column) -> bool:
+    """Whether its scorer may measure the other runs: one that was chosen for it, or that it took from such a run."""
+    return column.chosen or column.primary != default_scorer(column.adapter)
 
 
 class Grid:
@@ -33,7 +39,7 @@ class Grid:
         self.project, self.dataset, self.subject = project, dataset, subject
         arms = Counter(run.arm for run in runs)
         self.columns = [self.column_type(project, e, dataset, e.arm if arms[e.arm] == 1 else e.name) for e in runs]
-        lead = next((column for column in self.columns if column.chosen), None)
+        lead = next(filter(can_lead, self.columns), None)
         for column in self.columns:
             if lead and column is not lead:
                 column.measure_like(lead)

@@ -163,7 +163,8 @@ def list_label_sets(dataset: str | None = None, *, project: ProjectLike = None) 
 
 def _agreement(first: LabelSet, second: LabelSet, dataset: Dataset) -> Agreement:
     """The later set worked it out when it was written, unless the two were made at once or on two branches."""
-    return second.agreement.get(first.hash) or agree(aligned(first, dataset), aligned(second, dataset))
+    known = second.agreement.get(first.hash)
+    return known or agree(aligned(first, dataset), aligned(second, dataset), first.how, second.how)
 
 
 def list_picks(

@@ -10,6 +10,7 @@ from evh.labels import aligned
 from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.values import MISSING, as_key, as_number, several
+from evh.scoring.spec import check_margin
 from evh.views.footers import at, footers
 from evh.views.grid import Grid
 from evh.views.rows import rows_at
@@ -122,12 +123,8 @@ class Inspector:
 
     def _check_margin(self) -> None:
         margin, scorer = self.grid.subject.margin, self.grid.scorer
-        bounds = margin and scorer and (scorer.bounds or (self._is_share() and (0, 1)))
-        if margin and bounds and margin >= bounds[1] - bounds[0]:
-            raise Refused(
-                f"A margin of {margin:g} spans every score from {bounds[0]:g} to {bounds[1]:g}, so any arm would pass.",
-                "A margin is in the score's own units: two points of a share is 0.02.",
-            )
+        if margin and scorer:
+            check_margin(margin, scorer.bounds or ((0, 1) if self._is_share() else None))
 
     def _is_share(self) -> bool:
         if (scorer := self.grid.scorer) is None or scorer.lower_wins:

@@ -28,13 +28,11 @@ from evh.project.urls import is_url
 from evh.project.values import MISSING, lookup, several
 from evh.runs import Run
 from evh.runs.config import Config, Recording, with_scorer
+from evh.runs.default_labels import EVAL_TAG, EXPECTED
 from evh.runs.runner import record_arms
 from evh.scoring import ScorerSpec
 from evh.views import Inspector, Selection, Sheet, Subject
 from evh.views.grid import Grid
-from evh.workflows.labelled_rows import EXPECTED
-
-MADE_BY = "eval"  # The tag that ties a dataset's versions to their file.
 
 Columns = str | Sequence[str] | None
 
@@ -115,7 +113,7 @@ def evaluate(
 
 
 def _is_ours(project: Project, run: Run) -> bool:
-    return project.has(Dataset, run.dataset.name) and MADE_BY in project.load(Dataset, run.dataset.name).tags
+    return project.has(Dataset, run.dataset.name) and EVAL_TAG in project.load(Dataset, run.dataset.name).tags
 
 
 def _outputs(source: _File, given: Columns | Mapping[str, str], score_from: list[str]) -> dict[str, str | None]:
@@ -211,7 +209,7 @@ def _stem(source: _File) -> str:
 def _dataset(project: Project, source: _File, capture: Capture, chosen: str | None) -> Dataset:
     """The version that holds this capture. Versions are named D, D_v2, D_v3; another file's default name is D_2."""
     file = source.path if is_url(source.path) else project.relative(source.path)
-    tagged = (each for each in project.load_all(Dataset) if each.tags.get(MADE_BY) == file)
+    tagged = (each for each in project.load_all(Dataset) if each.tags.get(EVAL_TAG) == file)
     ours = {each.name: each for each in tagged if each.made_from and each.made_from.capture}  # Extensions inherit tags.
     if chosen and project.has(Dataset, chosen) and chosen not in ours:
         raise Refused(f"The dataset {chosen!r} already exists, and not from {file}.", "Choose another --dataset-id.")
@@ -227,7 +225,7 @@ def _dataset(project: Project, source: _File, capture: Capture, chosen: str | No
                 return parent
     if parent:
         note(f"The file or its columns changed since {parent.name}, so this is a new version, {name}.")
-    tags = {MADE_BY: file}
+    tags = {EVAL_TAG: file}
     return dataset_from_capture(capture, name, fields=source.fields, tags=tags, parent=parent, project=project)
 
 

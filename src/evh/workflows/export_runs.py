@@ -18,7 +18,7 @@ from evh.runs.metrics import MetricResult
 from evh.scoring import Output, Score, ScorerSpec
 from evh.views.columns import Column, Facts
 from evh.views.footers import footers
-from evh.views.grid import Grid
+from evh.views.grid import Grid, can_lead
 from evh.views.public.allowlist import KEPT
 from evh.views.public.sealed import NO_LABELS, OWN, Measured, Scored, Sealed
 from evh.views.public.veil import MaskedDataset, Veil
@@ -36,7 +36,7 @@ class RunExporter:
         self._veil, self._copy, self._dataset, self._link, self._ids = veil, target, dataset, link, ids
         runs = [run for run in veil.load_all(Run) if run.dataset.name == dataset.name]
         self._columns = [Column(veil, run, dataset, run.name) for run in runs]
-        self._leads = _firsts((each for each in self._columns if each.chosen), _measure)
+        self._leads = _firsts(filter(can_lead, self._columns), _measure)
         self._sames = _firsts(filter(_same, self._columns), _same)
         self._decisions: dict[tuple[int, str | int], int] = {}
 
@@ -67,7 +67,7 @@ class RunExporter:
         sealed = Sealed(
             name=own.run.name,
             scored_with=own.scored_with,
-            leads_as=self._leads[_measure(own)].run.name if own.chosen else None,
+            leads_as=self._leads[_measure(own)].run.name if can_lead(own) else None,
             same_in=self._sames[_same(own)].run.name if _same(own) else None,
             measured={},
         )

@@ -12,8 +12,7 @@ from evh.labels.sets import set_name, write_labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.tables import match_column
 from evh.project.values import several
-
-EXPECTED = "expected"
+from evh.runs.default_labels import EXPECTED
 
 
 def create_labelled_dataset(

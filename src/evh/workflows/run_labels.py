@@ -32,6 +32,7 @@ def label_from_run(run: str, name: str, *, dataset: str | None = None, project: 
         by=", ".join(found.models if found.config.model else ()) or found.arm,  # A record's `model` may be hidden text.
         counts={"labelled": labelled, "unanswered": found.items - labelled, "not_run": items.items - found.items},
         made_from={"run": found.link()},
+        how={"path": column.primary.path, "extract": column.primary.extract} if column.primary.reads_a_part else {},
     )
     return write_labels(project, made, items, labels)
 

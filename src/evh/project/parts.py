@@ -1,31 +1,30 @@
-"""Finding the decision in an output."""
+"""Reading the part of a value that holds its decision."""
 
 import re
 from collections.abc import Callable
 from typing import Any
 
 from evh.project.values import MISSING, as_text, is_blank, lookup
-from evh.scoring.spec import ScorerSpec
 
 Reader = Callable[[Any], Any]
 
 
-def decision_reader(spec: ScorerSpec, *, or_whole: bool = False) -> Reader | None:
-    """Gives the part of a value at the scorer's `path` and `extract`, or MISSING. None if it names no part.
+def part_reader(path: str | None, extract: str | None, *, or_whole: bool) -> Reader | None:
+    """Gives the part at `path` and then `extract`, or MISSING. None if neither is given.
 
     With `or_whole`, as for labels, a value without that part is taken as it is.
     """
     steps: list[Reader] = []
-    if path := spec.path:
+    if path:
         steps.append(lambda value: lookup(value, path))
-    if spec.extract:
-        steps.append(_last_match(re.compile(spec.extract)))
+    if extract:
+        steps.append(_last_match(re.compile(extract)))
 
     def read(value: Any) -> Any:
         for step in steps:
             if not is_blank(part := step(value)):
                 value = part
-            elif not (or_whole or spec.or_whole):
+            elif not or_whole:
                 return MISSING
         return value
 

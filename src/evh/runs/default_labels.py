@@ -1,0 +1,73 @@
+"""Which labels score a run. A set that no one named is used only where it can hardly be the wrong one."""
+
+from operator import attrgetter
+
+from evh.datasets import Dataset
+from evh.datasets.dataset import ancestors
+from evh.labels import Labels, LabelSet, aligned, answer_sets, find_labels, reference_labels
+from evh.project import Project
+from evh.project.errors import listed
+from evh.project.progress import note
+
+EXPECTED = "expected"  # The set that a file's own column of answers becomes.
+EVAL_TAG = "eval"  # It ties a dataset's versions to their file.
+
+
+def labels_to_score_by(
+    project: Project, dataset: Dataset, name: str | None = None, before: str | None = None
+) -> Labels | None:
+    """The set named, else the reference set, else the one that was used `before`, else the only one that fits."""
+    if name:
+        return find_labels(project, dataset, name)
+    if reference := reference_labels(project, dataset):
+        note(f"Scoring against the reference set, {reference.name}.")
+        return reference
+    if before and all(project.has(LabelSet, each) for each in before.split(",")):
+        note(f"Scoring against {before}, as before.")
+        return find_labels(project, dataset, before)
+    return _only_set(project, dataset)
+
+
+def _only_set(project: Project, dataset: Dataset) -> Labels | None:
+    found = answer_sets(project, dataset)
+    sets = [each for each in found if _fits(project, dataset, each)]
+    own = [each for each in sets if each.dataset.name == dataset.name]
+    if len(sets) == 1:
+        note(f"Scoring against the {sets[0].source} set {sets[0].name}.")
+        return Labels(sets, dataset)
+    if len(own) == 1 and all(own[0].labelled >= sum(map(bool, aligned(each, dataset))) for each in sets):
+        note(f"Scoring against the dataset's own set, {own[0].name}.")
+        return Labels(own, dataset)
+    names = listed([each.name for each in sets or found])
+    if sets:
+        note(f"Several sets label this dataset; choose with --labels, or join them with commas: {names}.")
+    elif found:
+        note(f"Some of its items have labels that count only if --labels names them: {names}.")
+    return None
+
+
+def _fits(project: Project, dataset: Dataset, labels: LabelSet) -> bool:
+    """A run's answers are no truth, and the same inputs from another file may be labelled for another question."""
+    if labels.links("run"):
+        return False
+    if (home := labels.dataset.name) == dataset.name:
+        return True
+    every = {each.name: each for each in project.load_all(Dataset)}
+
+    def family(name: str) -> list[Dataset]:
+        return ancestors(name, every, attrgetter("sources"))
+
+    def origins(name: str) -> set[object]:
+        captures = (each.made_from.capture for each in family(name) if each.made_from)
+        return {each.name for each in family(name)} | {("capture", each.name) for each in captures if each}
+
+    if home not in every or origins(dataset.name).isdisjoint(origins(home)):
+        return False
+    later = (each for each in family(dataset.name) if each.name != home and every[home] in family(each.name))
+    return not any(_replaces(project, each, labels) for each in (dataset, *later) if each.name != home)
+
+
+def _replaces(project: Project, later: Dataset, labels: LabelSet) -> bool:
+    """By a set of the same name; or, for the answers in a file, by reading that file again."""
+    is_reread = EVAL_TAG in later.tags and later.lineage is not None and not later.carries
+    return project.has(LabelSet, f"{later.name}/{labels.short_name}") or (is_reread and labels.short_name == EXPECTED)

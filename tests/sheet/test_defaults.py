@@ -1,0 +1,140 @@
+"""A scorer or a label set that no one named never gives a false figure, and never displaces one that was named."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from support.commands import write_jsonl
+
+ROWS = [{"id": n, "q": f"q{n}", "g": "bug", "o": "bug"} for n in range(40)]
+GATE = ("check", "--update", "--suite", "none", "--run", "c.yaml")
+
+
+def config(name, answer, scorers=None):
+    extra = f"scorers: [{scorers}]" if scorers else ""
+    Path(f"{name}.yaml").write_text(f"provider: python\nadapter: a.py\nparams: {{x: {answer}}}\n{extra}")
+
+
+@pytest.fixture
+def evaluate(evh, project):
+    Path("a.py").write_text("def call(item, params): return params['x']\n")
+    config("c", "bug")
+
+    def run(rows=ROWS, words=("--expected", "g")):
+        write_jsonl("d.jsonl", rows)
+        return evh("eval", "d.jsonl", "--input", "q", "--output", "prod=o", *words, "--json").json
+
+    return run
+
+
+def run(evh, name, *words):
+    return evh("run", "--config", f"{name}.yaml", *words, "--json").json["mean"]
+
+
+def means(evh, *words):
+    return [each["mean"] for each in evh("inspect", *words, "--json").json["runs"]]
+
+
+def add_spot_label(evh):
+    first = evh("inspect", "--json").json["rows"][0]["id"]
+    Path("l.csv").write_text(f"id,label\n{first},other\n")
+    evh("label-import", "l.csv", "--dataset-id", "d", "--set", "spot", "--by", "me")
+
+
+def test_a_check_of_form_is_not_lent_to_another_arm(evh, evaluate):
+    evaluate()
+    config("form", "bug", "{type: regex, pattern: '^[a-z]+$'}")
+    config("c", "noise")
+    assert [run(evh, "form"), run(evh, "c"), *means(evh, "--runs", "prod,c")] == [1, 0, 1, 0]
+
+
+def test_runs_on_one_sheet_have_one_measure_though_its_lender_is_not_shown(evh, evaluate):
+    evaluate([{**row, "o": "a bug"} for row in ROWS])
+    config("lender", "bug", "contains")
+    config("c", "a bug")
+    assert [run(evh, "lender"), run(evh, "c"), *means(evh, "--runs", "prod,c")] == [1, 1, 1, 1]
+
+
+def test_running_again_keeps_the_labels_and_the_scorer_in_force(evh, evaluate):
+    evaluate()
+    add_spot_label(evh)
+    config("c", "a bug")
+    assert [run(evh, "c", "--labels", "expected"), run(evh, "c")] == [0, 0]
+    evh("rescore", "c", "--scorer", "contains")
+    assert run(evh, "c") == 1
+
+
+def test_a_runs_answers_are_no_ones_labels_until_named(evh, evaluate):
+    evaluate([{**row, "o": "noise"} for row in ROWS], ())
+    evh("label-from-run", "--run", "prod", "--set", "m")
+    assert [run(evh, "c"), *means(evh), *means(evh, "--labels", "m")] == [None, None, None, 1, 0]
+
+
+def test_a_file_without_answers_is_not_scored_by_those_it_once_had(evaluate):
+    evaluate()
+    sheet = evaluate([{**row, "o": "en"} for row in ROWS], ())
+    assert ([each["mean"] for each in sheet["runs"]], sheet["signals"]["wrong"]) == ([None], 0)
+
+
+def test_a_split_is_scored_by_the_corrected_answers(evh, evaluate):
+    evaluate([{**row, "g": "typo"} for row in ROWS])
+    evaluate()
+    evh("dataset-split", "d_v2", "--test", "0.5")
+    assert run(evh, "c", "--dataset-id", "d_v2_test") == 1
+
+
+@pytest.mark.parametrize(
+    ("whole", "other", "part"),
+    [("so #### 4", "thus #### 4", ("--extract", r"#### (\d+)")), ({"a": 4, "b": 1}, {"a": 4}, ("--decision", "a"))],
+)
+def test_a_runs_decisions_agree_with_labels_that_hold_them(evh, evaluate, whole, other, part):
+    evaluate([{**row, "g": whole, "o": other} for row in ROWS], ("--expected", "g", *part))
+    evh("label-from-run", "--run", "prod", "--set", "m")
+    (agreement,) = json.loads(Path("data/labels/d/m/labels.json").read_text())["agreement"].values()
+    assert (agreement["items"], agreement["agreed"]) == (40, 1)
+
+
+def test_the_gate_keeps_its_scorer_and_labels_whatever_else_the_project_gains(evh, evaluate):
+    evaluate()
+    evh(*GATE)
+    config("other", "bug", "contains")
+    run(evh, "other")
+    add_spot_label(evh)
+    evh("check")
+    config("c", "not a bug")
+    assert "40 worse" in evh("check", code=1).out
+
+
+def test_the_gate_scores_as_the_config_says_after_a_rescore(evh, evaluate):
+    evaluate()
+    config("c", "bug", "exact")
+    evh(*GATE, "--reuse")
+    evh("rescore", "c", "--scorer", "f1")
+    assert "0 worse" in evh("check", "--reuse").out
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("--margin", "5"), "any arm would pass"),
+        (("--margin=-1",), "must be zero or more"),
+        (("--repeat", "0"), "must be 1 or more"),
+        (("--junit", "d.jsonl"), "not a report"),
+        (("--summary", "c.yaml"), "not a report"),
+    ],
+)
+def test_the_gate_refuses_settings_that_cannot_fail_or_would_lose_a_file(evh, evaluate, words, cause):
+    evaluate()
+    assert cause in evh(*GATE, *words, code=None).err
+    assert not Path("evh-baseline.json").exists()
+
+
+def test_reports_replace_their_own_kind_and_add_to_the_summary_of_a_step(evh, evaluate, monkeypatch):
+    evaluate()
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "step")
+    Path("step").write_text("Built.\n")
+    for summary in ("s.md", "s.md", "step"):
+        evh(*GATE, "--junit", "j.xml", "--summary", summary)
+    assert Path("s.md").read_text().count("## evh check") == 1
+    assert Path("step").read_text().startswith("Built.\n## evh check")
