@@ -46,8 +46,11 @@ def main(words: Sequence[str]) -> None:
     parser.add_argument("--cpu", action="store_const", const="cpu", default="seconds", dest="clock", help="CPU time")
     asked = parser.parse_args(words)
     print(tables.LEGEND)
+    found = {}
     for title, table in measured(asked.shape, asked.only, asked.size):
+        found[title] = table
         print("", *tables.lines(title, table, asked.clock), sep="\n", flush=True)
+    print("", *tables.summary(found, asked.clock), sep="\n")
 
 
 def measured(wanted: str, only: str, one_size: int | None) -> Iterator[tuple[str, tables.Table]]:

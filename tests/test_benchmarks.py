@@ -38,7 +38,7 @@ def surface(folder, *words):
     line = [sys.executable, "-m", "benchmarks.bench_surface", "--size", "20", *words]
     done = subprocess.run(line, cwd=ROOT, env=os.environ | {"EVH_BENCH_DIR": folder}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    tables = [[row.split(" | ")[0][2:] for row in table.splitlines()] for table in done.stdout.split("\n\n")[1:]]
+    tables = [[row.split(" | ")[0][2:] for row in table.splitlines()] for table in done.stdout.split("\n\n")[1:-1]]
     return {title: set(rows) for title, _, *rows in tables}
 
 
@@ -87,6 +87,17 @@ def test_growth_is_flagged_only_when_it_outruns_the_size(benchmark):
         "| steep | **0.15 / 1.20 s**, **30 / 220 MB** |",
     ]
     assert "**" not in "".join(lines("Work", {"linear": table["linear"]}))
+
+
+def test_the_summary_names_the_slowest_work_hidden_or_not(benchmark):
+    def table(**works):
+        return {work: {"wide, 1 / 10": [cost(s / 10, 20), cost(s, mb)]} for work, (s, mb) in works.items()}
+
+    cost = benchmark("measure").Cost
+    found = {"Records: pages": table(a=(1, 90), b=(2, 30)), "Records: pages, hidden": table(b=(6, 40))}
+    assert list(benchmark("surface.tables").summary(found))[2:] == [
+        "| wide | pages | 3 | 0.20 / 2.00 s | b, hidden | 0.60 / 6.00 s | 20 / 90 MB |"
+    ]
 
 
 def test_peak_memory_is_the_programs_own_however_large_the_benchmark_is(benchmark, tmp_path):

@@ -1,7 +1,9 @@
 """A row for each work and a column for each shape, with the usual size beside ten times it."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
+from statistics import median
 
 from benchmarks.measure import Cost
 
@@ -20,6 +22,25 @@ def lines(title: str, table: Table, clock: str = "seconds") -> Iterator[str]:
     for work, row in table.items():
         cells = [_cell(row[shape], least, clock) if shape in row else "" for shape in shapes]
         yield "| " + " | ".join([work, *cells]) + " |"
+
+
+def summary(tables: Mapping[str, Table], clock: str = "seconds") -> Iterator[str]:
+    """A row for each interface and shape: its median, its slowest work, and the most memory that any took."""
+    groups: dict[tuple[str, str], list[tuple[str, list[Cost]]]] = defaultdict(list)
+    for title, table in tables.items():
+        interface, comma, hidden = title.partition(": ")[2].partition(",")
+        for work, row in table.items():
+            for shape, costs in row.items():
+                groups[shape.partition(",")[0], interface].append((work + comma + hidden, costs))
+    yield "| Shape | Interface | Works | Median | Slowest | Its time | Most memory |"
+    yield "|---" * 7 + "|"
+    for (shape, interface), works in groups.items():
+        sizes = list(zip(*(costs for _, costs in works), strict=True))
+        slowest, costs = max(works, key=lambda each: getattr(each[1][-1], clock))
+        middle = " / ".join(f"{median(map(attrgetter(clock), size)):.2f}" for size in sizes)
+        longest = " / ".join(f"{getattr(cost, clock):.2f}" for cost in costs)
+        memory = " / ".join(f"{max(cost.megabytes for cost in size):,.0f}" for size in sizes)
+        yield f"| {shape} | {interface} | {len(works)} | {middle} s | {slowest} | {longest} s | {memory} MB |"
 
 
 def _starting(table: Table, figure: str) -> float:
