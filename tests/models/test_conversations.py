@@ -116,3 +116,69 @@ def test_whatever_can_be_split_as_a_conversation_is_sent_with_its_roles(turns):
 @pytest.mark.parametrize("rows", [[], ["a", "b"], [{"id": 1, "text": "a"}]])
 def test_a_list_that_a_tool_returned_stays_data(rows):
     assert json.loads(to_messages([{"role": "tool", "content": rows}])[0].content) == rows
+
+
+ASKED = {"role": "user", "content": "Hi"}
+THOUGHT = {"type": "reasoning", "id": "r", "summary": []}
+F, G = ({"type": "function_call", "call_id": name, "name": name, "arguments": "{}"} for name in "fg")
+
+
+def test_the_items_of_one_response_are_one_turn():
+    said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Wait."}]}
+    reply = [THOUGHT, said, F, G]
+    results = [{"type": "function_call_output", "call_id": name, "output": "ok"} for name in "fg"]
+    calls = [{"name": name, "arguments": {}} for name in "fg"]
+    assert split_conversation([ASKED, *reply]) == ([ASKED], {"output": "Wait.", "tool_calls": calls})
+    body, fields = split_conversation([ASKED, *reply, *results, THOUGHT, said])
+    assert fields == {"output": "Wait."}
+    assert to_messages(body)[1:] == [
+        Message("assistant", "Wait.", (ToolCall("f", "f", "{}"), ToolCall("g", "g", "{}"))),
+        *(Message("tool", "ok", tool_call_id=name) for name in "fg"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("key", "thought", "call", "result"),
+    [
+        (
+            "parts",
+            {"text": "hm", "thought": True},
+            {"functionCall": {"name": "f", "args": {"x": 1}}, "thoughtSignature": "s"},
+            {"functionResponse": {"name": "f", "response": "r"}},
+        ),
+        (
+            "content",
+            {"reasoningContent": {"reasoningText": {"text": "hm"}}},
+            {"toolUse": {"toolUseId": "1", "name": "f", "input": {"x": 1}}},
+            {"toolResult": {"toolUseId": "1", "content": [{"text": "r"}]}},
+        ),
+    ],
+)
+def test_geminis_and_bedrocks_parts_are_read(key, thought, call, result):
+    said = {"text": "Wait.", "thoughtSignature": "s", "function_call": None}
+    asked, answered = to_messages([{"role": "model", key: [thought, said, call]}, {"role": "user", key: [result]}])
+    assert asked == Message("assistant", "Wait.", (ToolCall(answered.tool_call_id, "f", '{"x":1}'),))
+    assert (answered.role, answered.content) == ("tool", "r")
+
+
+def test_a_tools_failure_and_a_speakers_name_reach_both_apis():
+    failure = {"type": "tool_result", "tool_use_id": "f", "content": "boom", "is_error": True}
+    request = Request(to_messages([ASKED | {"name": "Al B"}, F, {"role": "user", "content": [failure]}]))
+    first, _, last = msgspec.to_builtins(openai_api.write(request))["messages"]
+    assert (first["name"], last) == ("Al_B", {"role": "tool", "content": "Error: boom", "tool_call_id": "f"})
+    first, _, last = anthropic_api.write(request)["messages"]
+    assert (first["content"][0]["text"], last["content"]) == ("Al B: Hi", [failure])
+
+
+def test_a_conversation_in_an_object_is_split_and_keeps_the_other_keys():
+    whole = {"messages": [ASKED, {"role": "assistant", "content": "Yes?"}]}
+    assert split_conversation(whole) == ([ASKED], {"output": "Yes?"})
+    assert split_conversation(whole | {"system": "S"})[0] == {"messages": [ASKED], "system": "S"}
+
+
+def test_a_greeting_is_no_answer():
+    turns = [{"role": "assistant", "content": "Welcome"}, ASKED]
+    assert split_conversation(turns) == (turns, {})
+    for value, said in [(turns[:1], "only the assistant's turn"), (None, "is empty"), ("[]", "is empty")]:
+        with pytest.raises(ValueError, match=said):
+            split_conversation(value)

@@ -310,3 +310,43 @@ def test_a_low_limit_on_open_files_fails_no_call(evh, evh_process, hard, at_once
         config("model", server.config(retries=0), concurrency=150)
         result = evh_process(*RUN, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, hard))).json
     assert (result["statuses"], server.most_at_once) == ({"ok": 150}, at_once)
+
+
+def turn(role, content):
+    return {"role": role, "content": content}
+
+
+CHAT = [turn("user", "Hi"), turn("assistant", "Yes?")]
+
+
+@pytest.mark.parametrize(
+    ("body", "settings", "sent"),
+    [
+        ({"messages": CHAT[:1], "context": "C", "seed": 1}, {}, [turn("user", '{"context":"C"}\n\nHi')]),
+        ({"messages": CHAT[:1], "a": "C"}, {"prompt": "{{ input.a }}: {{ input }}"}, [turn("user", "C: Hi")]),
+        ({"messages": CHAT[:1], "instructions": "I"}, {}, [turn("system", "I"), CHAT[0]]),
+        (
+            [turn("system", "Hi")],
+            {"system": "S", "prompt": "Q {{ input }}"},
+            [turn("system", "S"), turn("user", "Q Hi")],
+        ),
+        (CHAT, {"prompt": "Grade {{ input }}"}, [turn("user", "Grade " + json.dumps(CHAT, separators=",:"))]),
+        (CHAT, {}, CHAT),
+    ],
+)
+def test_a_model_is_sent_all_of_a_conversation(evh, body, settings, sent):
+    assert request_for(evh, body, **settings)["messages"] == sent
+
+
+def test_a_conversations_own_tools_are_offered(evh):
+    tools = [{"type": "function", "function": {"name": "f", "description": "", "parameters": {"type": "object"}}}]
+    assert request_for(evh, {"messages": CHAT[:1], "tools": tools})["tools"] == tools
+
+
+def request_for(evh, body, **settings):
+    write_jsonl("chats.jsonl", [{"chat": body, "said": "x"}])
+    evh("eval", "chats.jsonl", "--input", "chat", "--output", "said")
+    with ModelServer("bug") as server:
+        config("model", server.config(), **settings)
+        evh(*RUN)
+    return server.requests[0].body

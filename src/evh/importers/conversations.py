@@ -3,21 +3,27 @@
 from typing import Any
 
 from evh.importers.traces.messages import tool_call
-from evh.models.turns import read_turns, text_of
-from evh.project.values import parsed
+from evh.models.turns import Turn, placed_turns, text_of
+from evh.project.values import is_blank, parsed
 
 
-def split_conversation(value: Any) -> tuple[list[Any], dict[str, Any]]:
+def split_conversation(value: Any) -> tuple[Any, dict[str, Any]]:
     """The turns before the last assistant turn, as written, and that turn as the fields `output` and `tool_calls`."""
-    turns = parsed(value)
-    read = [read_turns([turn]) for turn in turns] if isinstance(turns, list) else []
-    if not read or None in read:
+    if is_blank(whole := parsed(value)) or whole == []:
+        raise ValueError("is empty, so there is no conversation to read")
+    turns: Any = whole.get("messages") if isinstance(whole, dict) else whole
+    if not (placed := placed_turns(turns)):
         raise ValueError("is not a list of turns, each with a role and content")
-    replies = [(at, each[-1]) for at, each in enumerate(read) if each and each[-1]["role"] == "assistant"]
-    if not replies:
-        return turns, {}
-    last, reply = replies[-1]
-    if last == 0:
-        raise ValueError("has no turn before the assistant's")
+    replies = [(at, turn) for at, turn in placed if turn["role"] == "assistant"]
+    asked = next((at for at, turn in placed if turn["role"] == "user"), 0)
+    end, answer = len(turns), {}
+    if replies and replies[-1][0] >= asked:  # A greeting before the user's first turn answers nothing.
+        end, answer = replies[-1][0], _fields(replies[-1][1])
+    if end == 0:
+        raise ValueError("has only the assistant's turn, and nothing that it answers")
+    return whole | {"messages": turns[:end]} if isinstance(whole, dict) and len(whole) > 1 else turns[:end], answer
+
+
+def _fields(reply: Turn) -> dict[str, Any]:
     calls = [tool_call(call["name"], call["arguments"] or None) for call in reply.get("tool_calls", ())]
-    return turns[:last], {"output": text_of(reply["content"])} | ({"tool_calls": calls} if calls else {})
+    return {"output": text_of(reply["content"])} | ({"tool_calls": calls} if calls else {})

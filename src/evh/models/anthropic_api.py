@@ -88,8 +88,11 @@ def write(request: Request) -> dict[str, Any]:
 
 def _blocks(message: Message) -> list[dict[str, Any]]:
     if message.role == "tool":
-        return [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": message.content}]
-    blocks: list[dict[str, Any]] = [{"type": "text", "text": message.content}] if message.content.strip() else []
+        result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": message.content}
+        return [{**result, "is_error": True} if message.is_error else result]
+    # The API has no place for a speaker's name.
+    text = f"{message.name}: {message.content}" if message.name and message.role == "user" else message.content
+    blocks: list[dict[str, Any]] = [{"type": "text", "text": text}] if text.strip() else []
     for call in message.tool_calls:
         arguments = parse_json(call.arguments or "{}")
         if not isinstance(arguments, dict):  # Another model may have written them, and the API takes only an object.

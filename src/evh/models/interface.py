@@ -21,6 +21,8 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True):
     content: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
+    name: str | None = None  # who spoke, where several share a role
+    is_error: bool = False  # of a tool's result
 
 
 class ToolSpec(msgspec.Struct, frozen=True):

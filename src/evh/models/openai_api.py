@@ -1,5 +1,6 @@
 """The chat completions API, as OpenAI and the servers compatible with it speak it."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -90,13 +91,17 @@ def write(request: Request) -> dict[str, Any]:
 
 
 def _turn(message: Message) -> Message | dict[str, Any]:
+    if message.is_error:  # The API has no flag for it.
+        message = Message("tool", f"Error: {message.content}", tool_call_id=message.tool_call_id)
+    if message.name:  # It rejects a name with a space.
+        message = msgspec.structs.replace(message, name=re.sub(r"[^\w-]", "_", message.name))
     if not message.tool_calls:
         return message if message.content else {**msgspec.to_builtins(message), "content": ""}
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         for call in message.tool_calls
     ]
-    return {"role": message.role, "content": message.content, "tool_calls": calls}
+    return {**msgspec.to_builtins(message), "content": message.content, "tool_calls": calls}
 
 
 def read(body: bytes) -> Reply:

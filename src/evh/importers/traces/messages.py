@@ -1,20 +1,21 @@
 """A span's input as a record's body, and its output as an answer. What is not a conversation stays as it is."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from evh.models.turns import read_turns
-from evh.project.values import first, parts
+from evh.models.turns import REQUEST_KEYS, SYSTEM_KEYS, read_turns, with_system
+from evh.project.values import parts
 
 Message = dict[str, Any]
 
 REDACTED = "__REDACTED__"
-_SYSTEM = ("system", "system_instructions", "instructions")
-_REQUEST_KEYS = frozenset(
-    {"messages", "model", "tools", "tool_choice", "functions", "response_format", "stream", *_SYSTEM}
-    | {"temperature", "top_p", "max_tokens", "max_completion_tokens", "stop", "seed", "n"}
-)
+
+
+class Answer(NamedTuple):
+    said: Any  # of one that only asks for tools, those
+    calls: list[Message]
+    details: Message | None = None  # the reply's own keys, such as a confidence
 
 
 def unpacked(value: Any) -> Any:
@@ -31,10 +32,10 @@ def body_of(value: Any, system: Any = None) -> Any:
     """An input as a record's body, or None if it holds nothing."""
     if _is_blank(value):
         return None
-    turns = value
+    turns, instructions = value, [system]
     # A model's request is its conversation. An object with other keys too is the application's own input.
-    if isinstance(value, dict) and "messages" in value and value.keys() <= _REQUEST_KEYS:
-        turns, system = value["messages"], first(value, *_SYSTEM) or system
+    if isinstance(value, dict) and "messages" in value and value.keys() <= REQUEST_KEYS:
+        turns, instructions = value["messages"], [system, *map(value.get, SYSTEM_KEYS)]
     elif system and isinstance(value, str):
         turns = [{"role": "user", "content": value}]
     messages = read_turns(turns)
@@ -44,15 +45,13 @@ def body_of(value: Any, system: Any = None) -> Any:
         return None
     if not any(message["content"] for message in messages if message["role"] != "system"):
         return None
-    if system and messages[0]["role"] != "system":
-        return [*(read_turns([{"role": "system", "content": system}]) or ()), *messages]
-    return messages
+    return with_system(messages, *instructions)
 
 
-def answer_of(value: Any, from_model: bool) -> tuple[Any, list[Message]]:
-    """What an output says, and the tools that it asks for. One that only asks for tools says those."""
+def answer_of(value: Any, from_model: bool) -> Answer:
+    """What an output says, and the tools that it asks for."""
     if value is None or value == REDACTED:
-        return None, []
+        return Answer(None, [])
     turns = value
     if isinstance(value, dict):
         choices = value.get("choices")
@@ -64,10 +63,11 @@ def answer_of(value: Any, from_model: bool) -> tuple[Any, list[Message]]:
             turns = [value]
     replies = [message for message in read_turns(turns) or () if message["role"] == "assistant"]
     if not replies:
-        return value, []
+        return Answer(value, [])
     reply = replies[0 if from_model else -1]  # A model lists its choices, and an agent its turns.
     calls = [tool_call(call["name"], call["arguments"]) for call in reply.get("tool_calls", ())]
-    return None if _is_redacted(reply["content"]) else reply["content"] or calls or "", calls
+    details = {key: own for key, own in reply.items() if key not in ("role", "content", "tool_calls")}
+    return Answer(None if _is_redacted(reply["content"]) else reply["content"] or calls or "", calls, details or None)
 
 
 def tool_call(name: str, arguments: Any) -> Message:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from evh.importers.record import Record, safe_id
-from evh.importers.traces.messages import Message, answer_of, tool_call, unpacked
+from evh.importers.traces.messages import Answer, Message, answer_of, tool_call, unpacked
 from evh.project.times import EPOCH, format_time
 
 # "support" is work done for the answer that is not the answer: retrieval, embeddings, guardrails and evaluators.
@@ -86,17 +86,18 @@ def trace_record(trace: Trace) -> Record | None:
     """The record of a trace, or None if it holds no input."""
     spans = sorted({span.id: span for span in trace.spans}.values(), key=_by_start)
     roots = _link(spans)
-    body, output = _exchange(roots)
+    body, answer = _exchange(roots)
     if trace.body is not None:
-        body, output = trace.body, None
+        body, answer = trace.body, Answer(None, [])
     if body is None:
         return None
     if trace.output is not None:
-        output = answer_of(trace.output, from_model=False)[0]
+        answer = answer_of(trace.output, from_model=False)
     ended = max((span.end for span in spans), default=0)
     cost = _total(roots, attrgetter("cost")) if _is_priced(roots) else None
     fields = {
-        "output": output,
+        "output": answer.said,
+        "output_details": answer.details,
         "model": _model(spans),
         "input_tokens": _total(roots, attrgetter("input_tokens")) or None,
         "output_tokens": _total(roots, attrgetter("output_tokens")) or None,
@@ -108,7 +109,7 @@ def trace_record(trace: Trace) -> Record | None:
     } | {key: value for key, value in trace.facts.items() if value is not None and value != ""}
     return Record(
         id=safe_id(trace.id),
-        body=_without_own_turns(body, output, spans),
+        body=_without_own_turns(body, answer.said, spans),
         fields={key: value for key, value in fields.items() if value is not None},
         created_at=format_time(from_nanoseconds(trace.start)),
         source=trace.link,
@@ -127,7 +128,7 @@ def _link(spans: list[Span]) -> list[Span]:
     return roots
 
 
-def _exchange(roots: list[Span]) -> tuple[Any, Any]:
+def _exchange(roots: list[Span]) -> tuple[Any, Answer]:
     """The first input and the last output of the outermost spans that have them."""
     inputs: list[tuple[Span, Any]] = []
     outputs: list[tuple[Span, Any]] = []
@@ -146,10 +147,10 @@ def _exchange(roots: list[Span]) -> tuple[Any, Any]:
         else:
             inputs.append((span, given))
     if not inputs:
-        return None, None
+        return None, Answer(None, [])
     _, body = min(inputs, key=lambda found: _by_start(found[0]))
     answered, output = max(outputs, key=lambda found: _by_end(found[0]))
-    return body, answer_of(output, answered.kind == "model")[0]
+    return body, answer_of(output, answered.kind == "model")
 
 
 def _without_own_turns(body: Any, output: Any, spans: list[Span]) -> Any:
@@ -158,9 +159,9 @@ def _without_own_turns(body: Any, output: Any, spans: list[Span]) -> Any:
     if "assistant" not in roles or roles[-1] == "user":
         return body
     calls = _innermost(spans, "model")
-    reply = answer_of(calls[0].output(), from_model=True)[0] if calls else output
+    reply = answer_of(calls[0].output(), from_model=True).said if calls else output
     for at in [at for at, role in enumerate(roles) if role == "assistant"][-max(len(calls), 1) :]:
-        if at and unpacked(answer_of([body[at]], from_model=True)[0]) == unpacked(reply):
+        if at and unpacked(answer_of([body[at]], from_model=True).said) == unpacked(reply):
             return body[:at]
     return body
 
@@ -200,7 +201,7 @@ def _tool_calls(spans: list[Span]) -> list[Message] | None:
     if ran := _innermost(spans, "tool"):
         return [tool_call(span.name, span.arguments()) for span in ran]
     outputs = [output for span in _innermost(spans, "model") if (output := span.output()) is not None]
-    return [call for output in outputs for call in answer_of(output, from_model=True)[1]] if outputs else None
+    return [call for output in outputs for call in answer_of(output, from_model=True).calls] if outputs else None
 
 
 def _innermost(spans: list[Span], kind: Kind) -> list[Span]:

@@ -2,6 +2,9 @@
 
 import time
 from contextlib import suppress
+from typing import Any
+
+import msgspec
 
 from evh.datasets import Dataset, Item
 from evh.models import (
@@ -14,6 +17,8 @@ from evh.models import (
     open_model,
     to_messages,
 )
+from evh.models.conversations import to_tools
+from evh.models.turns import REQUEST_KEYS
 from evh.project import Refused, Stopped
 from evh.project.hashing import hash_value
 from evh.project.values import as_text, parse_json, parsed
@@ -34,6 +39,8 @@ class ModelArm(Arm):
         if not self._prompt.has_slots and not (self._system and self._system.has_slots):
             raise Refused("The prompt has no slot, so every item would get the same one.", "Put {{ input }} in it.")
         self.fields = [*config.fields, *self._prompt.fields, *(self._system.fields if self._system else ())]
+        self._wraps = bool(config.prompt)
+        self._placed = REQUEST_KEYS | self._prompt.keys | (self._system.keys if self._system else set())
         # JSON text is a conversation only if every item is one. Else it is what a user typed, and stays text.
         self._parses = dataset is not None and _holds_conversations_as_text(dataset)
         model, self.max_tokens = config.model.behaviour, self._model.max_tokens
@@ -43,15 +50,31 @@ class ModelArm(Arm):
         self.ask = self._ask
 
     def _request(self, item: Item) -> Request:
-        """A conversation keeps its roles: the prompt wraps its last user turn, and `system` replaces its own."""
-        if not (messages := to_messages(parse_json(item.body) if self._parses else item.body)):
-            messages = [Message("user", self._prompt.fill(item, item.body))]
-        elif asked := [at for at, each in enumerate(messages) if each.role == "user"]:
-            messages[asked[-1]] = Message("user", self._prompt.fill(item, messages[asked[-1]].content))
+        body = parse_json(item.body) if self._parses else item.body
+        if messages := self._conversation(item, body):
+            tools = self._tools or to_tools(body)
+        else:
+            messages, tools = [Message("user", self._prompt.fill(item, item.body))], self._tools
         if self._system:
             turns = [each for each in messages if each.role != "system"]
             messages = [Message("system", self._system.fill(item, item.body)), *turns]
-        return Request(messages, self._tools)
+        return Request(messages, tools)
+
+    def _conversation(self, item: Item, body: Any) -> list[Message] | None:
+        """With its roles, and the prompt around its last user turn. None if the prompt takes the whole body."""
+        if not (messages := to_messages(body)):
+            return None
+        if all(each.role == "system" for each in messages):  # Then they are the question, which nothing may replace.
+            messages = [Message("user", "\n\n".join(each.content for each in messages))]
+        asked = [at for at, each in enumerate(messages) if each.role == "user"]
+        if not asked or (self._wraps and messages[-1].role == "assistant"):
+            return None
+        turn = messages[asked[-1]]
+        text = turn.content
+        if isinstance(body, dict) and (rest := {key: each for key, each in body.items() if key not in self._placed}):
+            text = f"{as_text(rest, sort_keys=False)}\n\n{text}"
+        messages[asked[-1]] = msgspec.structs.replace(turn, content=self._prompt.fill(item, text))
+        return messages
 
     def check(self, item: Item) -> None:
         self._request(item)

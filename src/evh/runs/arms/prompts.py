@@ -22,6 +22,7 @@ class Template:
                     "Use {{ input }}, {{ input.PATH }} or {{ fields.NAME }}.",
                 )
         self.has_slots = bool(slots)
+        self.keys = {slot.split(".")[1] for slot in slots if slot.startswith("input.")}
         self.fields = [slot.removeprefix("fields.") for slot in slots if slot.startswith("fields.")]
 
     def fill(self, item: Item, body: object) -> str:
