@@ -153,6 +153,45 @@ def test_tool_calls_are_checked_with_a_reason(options, made, accepts, reason):
     assert (found.score, found.reason) == (float(reason is None), reason)
 
 
+USE = {"type": "tool_use", "id": "1", "name": "a", "input": {"x": 1}}
+REPLY = {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "a", "arguments": '{"x": 1}'}}]}
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        {"role": "assistant", "content": [USE]},
+        [{"type": "text", "text": "Wait."}, USE],
+        [{"role": "user", "content": "Hi"}, REPLY, {"role": "assistant", "content": "Done."}],
+        {"messages": [REPLY]},
+        {"choices": [{"message": REPLY}]},
+        {"output": [{"type": "reasoning"}, {"type": "function_call", **call("a", x=1)}]},
+        {"candidates": [{"content": {"role": "model", "parts": [{"functionCall": {"name": "a", "args": {"x": 1}}}]}}]},
+        {"output": {"message": {"role": "assistant", "content": [{"toolUse": {"name": "a", "input": {"x": 1}}}]}}},
+        [{"tool": "a", "parameters": {"x": 1}}],
+    ],
+)
+def test_calls_are_found_in_every_shape_of_output_and_label(made):
+    assert score({"type": "tool_calls", "forbidden": ["a"]}, made).score == 0
+    assert score("tool_calls", made, call("a", x=1)).score == 1
+    assert [score("tool_calls", [call("a", x=x)], made).score for x in (1, 2)] == [1, 0]
+
+
+def test_an_item_of_an_unknown_kind_hides_no_call():
+    assert score({"type": "tool_calls", "forbidden": ["a"]}, [{"type": "web_search_call"}, REPLY]).score == 0
+
+
+@pytest.mark.parametrize("label", [{"action": "a"}, {"name": "a", "params": {"x": 1}}, [None]])
+def test_a_label_that_is_no_call_is_unscored(label):
+    found = score("tool_calls", [call("a", x=2)], label)
+    assert (found.score, found.fault) == (None, "scorer_failed")
+
+
+def test_a_whole_list_as_a_label_may_be_empty_or_hold_alternatives():
+    assert [score("tool_calls", made, []).score for made in ("No need.", ["a"])] == [1, 0]
+    assert score("tool_calls", ["b"], [["a"], ["b"]]).score == 1
+
+
 @pytest.mark.parametrize("returned", [None, float("nan"), "good", [1], 11, (1, 2, 3)])
 def test_an_adapters_score_that_is_no_number_in_range_is_unscored(returned):
     found = score({"type": "adapter", "range": [1, 10]}, "x", "y", user=lambda *_: returned)

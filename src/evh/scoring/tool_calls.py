@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from evh.project.values import MISSING, as_text, members, parsed, same_json
+from evh.models.turns import read_call, reply_turns
+from evh.project.values import MISSING, as_text, parsed, same_json
 from evh.scoring.spec import ScorerSpec
 
 
@@ -13,36 +14,70 @@ class Call(NamedTuple):
 
 def check_calls(spec: ScorerSpec, answer: Any, accepts: list[Any]) -> str | None:
     """Why the calls are wrong, or None. Calls beyond the expected ones are allowed, unless none is expected."""
-    made = read_calls(answer) if _is_calls(answer) else []
+    made = calls_made(answer)
     for call in made:
         if call.name in (spec.forbidden or ()):
             return f"called {call.name}, which is forbidden"
     if spec.expected is not None:
-        return _shortfall(spec, made, read_calls(spec.expected))
-    # A label is one list of calls, or several such lists of which any will do.
-    several = all(isinstance(parsed(each), list) for each in accepts)
-    reasons = [_shortfall(spec, made, read_calls(each)) for each in (accepts if several else [accepts])]
+        return _shortfall(spec, made, _calls_wanted(spec.expected))
+    reasons = [_shortfall(spec, made, _calls_wanted(each)) for each in _alternatives(accepts)] if accepts else []
     return reasons[0] if reasons and all(reasons) else None
 
 
-def _is_calls(answer: Any) -> bool:
-    return isinstance(parsed(answer), list | dict)
+def calls_made(answer: Any) -> list[Call]:
+    """The calls in an output. A text, or data of another kind, makes none."""
+    if not isinstance(answer := parsed(answer), list | dict):
+        return []
+    return [call for call in map(_call, _written_calls(answer)) if call.name]
 
 
-def read_calls(value: Any) -> list[Call]:
-    """Calls as names, as {name, arguments}, or as the OpenAI and Anthropic APIs write them."""
-    value = parsed(value)
-    if isinstance(value, dict) and "tool_calls" in value:
-        value = value["tool_calls"] or []
-    calls = []
-    for each in map(parsed, members(value)):
-        call = each.get("function", each) if isinstance(each, dict) else each
-        if isinstance(call, dict):
-            arguments = next((call[key] for key in ("arguments", "args", "input") if key in call), MISSING)
-            calls.append(Call(as_text(call.get("name")), parsed(arguments)))
-        else:
-            calls.append(Call(as_text(call), MISSING))
-    return [call for call in calls if call.name]
+def _alternatives(label: list[Any]) -> list[Any]:
+    """A label is one list of calls, or several such lists of which any will do."""
+    lists = list(map(parsed, label))
+    if lists and all(isinstance(each, list) for each in lists):
+        return [found for each in lists for found in _alternatives(each)]
+    return [lists[0] if len(lists) == 1 else lists]
+
+
+def _calls_wanted(label: Any) -> list[Call]:
+    written = _written_calls(parsed(label))
+    calls = list(map(_call, written))
+    for call, each in zip(calls, written, strict=True):
+        if not call.name or (call.arguments is MISSING and _has_more(each, call.name)):
+            from evh.scoring.measures import Unscorable  # It imports this module.
+
+            raise Unscorable(f"the expected call {as_text(each)[:80]} is neither a name nor {{name, arguments}}")
+    return calls
+
+
+def _has_more(call: Any, name: str) -> bool:
+    """Whether a call without arguments holds anything else, which may be meant as them."""
+    return isinstance(call, dict) and any(
+        _has_more(value, name) if key == "function" else key not in ("id", "type") and value not in (name, None, "")
+        for key, value in call.items()
+    )
+
+
+def _written_calls(value: Any) -> list[Any]:
+    """Each member of a list is read alone, so that one of an unknown kind hides no other."""
+    if isinstance(value, list):
+        return [call for each in value for call in _written_calls(parsed(each))]
+    if not isinstance(value, dict) or value.keys() == {"name", "arguments"}:
+        return [value]
+    if "role" not in value and value.get("tool_calls"):
+        return _written_calls(parsed(value["tool_calls"]))
+    if turns := reply_turns(value) or reply_turns([value]):
+        return [call for turn in turns for call in turn.get("tool_calls", ())]
+    return [] if "tool_calls" in value or value.get("type") == "text" else [value]
+
+
+def _call(written: Any) -> Call:
+    if not isinstance(written, dict):
+        return Call(as_text(written), MISSING)
+    if type(written.get("name")) is str and type(written.get("arguments")) is dict:  # as outputs keep them
+        return Call(written["name"], written["arguments"])
+    name, arguments = read_call(written)
+    return Call(name, MISSING if arguments == "" else parsed(arguments))
 
 
 def _shortfall(spec: ScorerSpec, made: list[Call], expected: list[Call]) -> str | None:
