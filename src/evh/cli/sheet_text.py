@@ -199,6 +199,9 @@ def _show_item(out: "Console", sheet: Sheet, row: Row) -> None:
             marks = [_mark(scorer, mark) for scorer, mark in attempt.scores.items()]
             title = Text("  ").join([text(name + " (best)" * (cell.run in row.winners), "bold"), *marks])
             block(title, attempt.error or attempt.output)
+            if attempt.tool_calls and attempt.tool_calls != attempt.output:
+                calls = [as_text(call, sort_keys=False) for call in attempt.tool_calls]
+                block(text(f"{name}: tool calls", "bold"), "\n".join(calls))
 
 
 def _mark(scorer: str, mark: Mark) -> Text:

@@ -16,6 +16,7 @@ from evh.runs.adapters import Adapter
 from evh.runs.layout import Layout
 from evh.runs.scores import default_scorer, make_scorer, score_batches
 from evh.scoring import OUR_FAILURES, Output, Score, Scorer, ScorerSpec, decision_reader
+from evh.scoring.tool_calls import calls_made
 
 SHORT_TEXT = 80  # Longer decisions are compared by their hash, so that they need not be held.
 
@@ -44,6 +45,7 @@ class Facts(msgspec.Struct):
     costs: list[float | None] = []
     latencies: list[float | None] = []
     rulings: dict[int, dict[int, list[Any]]] = {}  # of an agent: by line, then by call, what its gate made of each try
+    has_calls: bool = False  # whether any output has tool calls beside what it says
 
 
 class Column:
@@ -136,7 +138,13 @@ class Column:
         rights = self.marks(spec, labels).rights  # What is right may depend on the run's other scores.
         return [msgspec.structs.replace(each, right=rights[line]) for line, each in zip(lines, scores, strict=True)]
 
+    @property
+    def _decides_by_calls(self) -> bool:
+        return self.primary.type == "tool_calls" and not self.primary.reads_a_part
+
     def decisions_of(self, outputs: Sequence[Output]) -> list[Any]:
+        if self._decides_by_calls:
+            return [_calls(each, self.primary) if each.status == "ok" else each.output for each in outputs]
         read = decision_reader(self.primary)
         found = [each.output for each in outputs]
         return [None if each is MISSING else each for each in map(read, found)] if read else found
@@ -144,17 +152,22 @@ class Column:
     @cached_property
     def facts(self) -> Facts:
         facts, shared = Facts(), dict[str, str]().setdefault
+        short = (
+            -1 if self._decides_by_calls else SHORT_TEXT
+        )  # An export keeps short decisions, and must not keep calls.
         for outputs in self.run.batches("outputs", Output):
             texts = [each if type(each) is str else as_text(each) for each in self.decisions_of(outputs)]
-            keys: list[str | int | None] = [shared(t, t) if len(t) <= SHORT_TEXT else hash(t) for t in texts]
+            keys: list[str | int | None] = [shared(t, t) if len(t) <= short else hash(t) for t in texts]
             costs = [each.cost for each in outputs]
             if self.run.statuses.keys() & OUR_FAILURES:
                 for at, output in enumerate(outputs):
                     if output.status in OUR_FAILURES:
                         keys[at], costs[at] = None, output.cost or 0.0
             for line, output in enumerate(outputs, len(facts.decisions)):
-                if output.tool_calls and "verdict" in output.tool_calls[0]:
-                    facts.rulings[line] = _rulings(output.tool_calls)
+                if output.tool_calls:
+                    facts.has_calls |= output.tool_calls != output.output
+                    if "verdict" in output.tool_calls[0]:
+                        facts.rulings[line] = _rulings(output.tool_calls)
             facts.decisions += keys
             facts.costs += costs
             facts.latencies += [each.latency for each in outputs]
@@ -184,6 +197,15 @@ class Column:
         """For each item; MISSING where there is none. Only an adapter's `same` needs them all."""
         found = [each.output for each in self.run.lines("outputs", Output)]
         return [MISSING if at is None else found[at] for at in self.typical_lines]
+
+
+def _calls(output: Output, spec: ScorerSpec) -> list[Any]:
+    """As much of an output's calls as the scorer looks at."""
+    calls = [
+        name if arguments is MISSING or spec.arguments is False else {"name": name, "arguments": arguments}
+        for name, arguments in calls_made(output.output if output.tool_calls is None else output.tool_calls)
+    ]
+    return calls if spec.order else sorted(calls, key=as_text)
 
 
 def _rulings(calls: list[dict[str, Any]]) -> dict[int, list[Any]]:

@@ -78,6 +78,8 @@ def _run_columns(inspector: Inspector, column: Column, positions: Sequence[int])
     layout = column.layout
     outputs = column.run.take("outputs", layout.lines_of(positions), Output)
     yield output_column(column, positions, outputs)
+    if column.facts.has_calls:
+        yield f"{column.name}: tool calls", _by_item(layout, positions, [each.tool_calls or None for each in outputs])
     if column.primary.reads_a_part:
         yield f"{column.name}: decision", _by_item(layout, positions, column.decisions_of(outputs))
     if column.run.statuses.keys() != {"ok"}:
