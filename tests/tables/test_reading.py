@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evh.datasets import Dataset
 from evh.project import Refused
 from evh.project.tables import match_column, open_table, read_rows, read_text, table_format
 
@@ -227,3 +228,32 @@ def test_a_folder_gives_its_rotated_logs_and_names_what_it_leaves_out(evh, proje
 def test_a_number_past_any_float_is_refused_and_not_lost(read):
     with pytest.raises(Refused, match=r"line 1: .*1e400 is too large"):
         read("t.jsonl", '{"a": 1e400}\n')
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored", "read"),
+    [
+        (pa.binary(), [b"\xff\x00", b"a"], ["/wA=", "a"]),
+        (pa.large_binary(), [b"hello", b""], ["hello", ""]),
+        (pa.dictionary(pa.int32(), pa.binary()), [b"hello"], ["hello"]),
+        (pa.time64("ns"), [1_500_000_001], ["00:00:01.500000"]),
+        (pa.duration("ns"), [1_500_000_001], ["PT1.5S"]),
+        (pa.float32(), [0.1, 0.7], [0.1, 0.7]),
+        (pa.float64(), [1.0, 0.5, 1e300], [1, 0.5, 1e300]),
+        (pa.list_(pa.float32(), 1), [[0.1]], [[0.1]]),
+        (pa.map_(pa.int8(), pa.float32()), [[(1, 0.1)], [], [(2, None)]], [{"1": 0.1}, {}, {"2": None}]),
+        (None, [{"x": 1}, {"y": b"\xff"}], [{"x": 1}, {"y": "/w=="}]),
+    ],
+)
+def test_parquet_cells_read_as_they_were_meant(tmp_path, kind, stored, read):
+    gap = [] if kind and pa.types.is_fixed_size_list(kind) else [None]
+    pq.write_table(pa.table({"c": pa.array(stored + gap, kind)}), tmp_path / "t.parquet")
+    assert repr([row["c"] for _, row in read_rows(tmp_path / "t.parquet")]) == repr(read + gap)
+
+
+def test_a_partitioned_folder_keeps_its_partition_columns(evh, project):
+    table = pa.table({"id": ["1", "2"], "q": ["a", "b"], "model": ["x/y", None], "day": ["mon", "tue"]})
+    pq.write_to_dataset(table, "hive", partition_cols=["model", "day"])
+    evh("dataset-create", "--dataset-id", "d", "--source", "hive", "--body", "q")
+    found = {item.id: (item.fields.get("model"), item.fields["day"]) for item in project.load(Dataset, "d")}
+    assert found == {"1": ("x/y", "mon"), "2": (None, "tue")}
