@@ -168,3 +168,26 @@ def test_prediction_powered_intervals_cover_the_truth(rng, labels, items, accura
 def test_a_good_judge_narrows_the_interval_and_a_useless_one_costs_little(rng, passes_right, passes_wrong, most):
     draws = [judged(rng, 200, 2000, 0.7, passes_right, passes_wrong) for _ in range(100)]
     assert width([prediction_powered(*each) for each in draws]) <= most * width([estimate(human) for _, human in draws])
+
+
+@pytest.mark.parametrize("noise", [0, 0.02, 0.1])
+@pytest.mark.parametrize(("groups", "size"), [(40, 25), (100, 5)])
+def test_rare_groups_that_fail_whole_do_not_hide_behind_noise(rng, groups, size, noise):
+    clusters, loss = np.repeat(np.arange(groups), size), 0.05 * (1 - noise)
+
+    def compared():
+        arm = coins(rng, len(clusters), (1 - noise) * (rng.random(groups) >= 0.05)[clusters])
+        return decide([pair(coins(rng, len(clusters), 1 - noise), arm, clusters=clusters.tolist())], margin=loss)[0]
+
+    found = [compared() for _ in range(TRIALS)]
+    assert np.mean([each.verdict in ("no_worse", "better") for each in found]) <= MOST_WRONG
+    assert coverage(found, -loss) >= 0.93
+
+
+@pytest.mark.parametrize(("groups", "verdict"), [(40, "undecided"), (200, "no_worse")])
+def test_a_noisy_arm_is_no_surer_than_an_identical_one(groups, verdict):
+    baseline, clusters = [0, 1] * 5 * groups, [item // 10 for item in range(10 * groups)]
+    noisy = [1 - score if item % 10 < 2 else score for item, score in enumerate(baseline)]
+    same, other = (decide([pair(baseline, arm, clusters=clusters)], margin=0.05)[0] for arm in (baseline, noisy))
+    assert (same.verdict, other.verdict) == (verdict, verdict)
+    assert other.low <= same.low

@@ -113,7 +113,7 @@ def _p_within(arm: Evidence, margin: float) -> float:
     losing = gap / max(gains.mean - gains.floor, 2 * gap)
     # Past half the items, the normal approximation to a count errs on the unsafe side, so half an item is given up.
     allowance = min(gap, 0.5 / gains.size) if isinstance(gains, Share) and margin > 0.5 else 0.0
-    return max(gains.p_value(allowance - margin), math.pow(1 - losing, gains.size * gains.parts))
+    return max(gains.p_value(allowance - margin), math.pow(1 - losing, gains.size))
 
 
 def _interval(cases: Sequence[Evidence], verdict: Verdict, margin: float | None) -> Bounds:
@@ -133,5 +133,5 @@ def _detectable(gains: Sample, arms: int) -> float | None:
     # A difference d brings a variance of its own, up to d times the range, even where every item is now tied.
     return min(
         gains.ceiling,
-        max(errors * math.sqrt(gains.variance / gains.size), errors**2 * gains.ceiling / (gains.size * gains.parts)),
+        max(errors * math.sqrt(gains.variance / gains.size), errors**2 * gains.ceiling / gains.size),
     )
