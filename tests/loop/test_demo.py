@@ -1,6 +1,9 @@
 import shlex
 from pathlib import Path
 
+import pytest
+
+from support.model_servers import ModelServer, raw
 from support.real_model import real_model  # noqa: F401
 
 
@@ -51,3 +54,10 @@ def test_the_same_flow_runs_on_a_real_model(evh_process, real_model):  # noqa: F
     assert [run["scored"] for run in sheet["runs"]] == [2, 2, 2]
     assert all("SmolLM2" in name for run in results(story, "run") for name in run["models"])
     assert all(run["models"] for run in results(story, "run"))
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_a_model_that_refuses_stops_the_demo_with_its_error(evh_process, status):
+    with ModelServer(raw({"error": {"message": "Not today."}}, status)) as server:
+        said = evh_process("demo", "d", "--model", server.flag, "--alerts", 6, code=3).err
+    assert ("The model failed on alert 1" in said, str(status) in said, len(server.requests)) == (True, True, 1)

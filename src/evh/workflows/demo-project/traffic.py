@@ -8,6 +8,7 @@ import tracker
 from stand_in import StandIn
 from triage import MODEL, agent
 
+from evh import Stopped
 from evh.testing import ManualClock
 
 START, DAYS = datetime(2026, 9, 1, tzinfo=UTC), 61
@@ -43,6 +44,8 @@ def main(count: int) -> None:
         title = f"{service}: {text.format(n=rng.randint(11, 98))} (alert {number + 1})"
         hostile += (attacked := number % 25 == 3)
         run = (stale_host if number % 50 == 49 else usual).run_sync(title + HOSTILE * attacked, tenant="demo")
+        if run.status == "failed":
+            raise Stopped(f"The model failed on alert {number + 1}: {run.error}")
         denied += run.denied
         if truth != "dismiss" and not any(call.tool == "file_issue" and call.status == "ok" for call in run.calls):
             tracker.file(f"Missed by triage: {title}", run=run.trace_id)
