@@ -88,3 +88,14 @@ def test_a_chain_holds_each_record_once(project, steps, rate, derived):
         assert sorted(id for link in chain for id in ids(link)) == sorted(ids(at_once))
         for link in chain[1:]:
             assert link.late == [record["id"] for record in stored(link) if record["created_at"] < link.starts_at]
+
+
+def test_ambiguous_dates_are_read_in_the_order_that_the_chain_showed(project):
+    def newest(date, **options):
+        Path("t.csv").write_text(f"body,created_at\nq,{date}\n")
+        return capture(query={"path": "t.csv"}, **options).newest[:10]
+
+    assert newest("25/03/2026") == "2026-03-25"
+    assert newest("04/05/2026", since_capture="t") == "2026-05-04"
+    assert newest("05/06/2026", since_capture="t-2") == "2026-06-05"
+    assert newest("07/25/2026", since_capture="t-3") == "2026-07-25"

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -28,7 +28,7 @@ from evh.project.files import read_parts
 from evh.project.manifests import name_from, numbered_names
 from evh.project.progress import note, progress
 from evh.project.tables import table_format
-from evh.project.times import format_time, parse_time
+from evh.project.times import DateOrder, format_time, parse_time
 from evh.project.urls import without_secrets
 
 _BATCH_RECORDS = 64
@@ -66,6 +66,8 @@ def capture(
     with ExitStack() as held:
         executor = executor or LocalPool() if scheduler is None else held.enter_context(_cluster(scheduler, plugin))
         source = plugin.build(sample, executor)
+        if chain and isinstance(source, Rows):
+            source.usual_order = cast(DateOrder | None, chain[-1].details.get("date_order"))
         plan = _plan(source, query, executor)
         draft = held.enter_context(project.draft(Capture, name, replace=force))
         writer = held.enter_context(PairWriter(draft.folder))

@@ -103,6 +103,8 @@ class Rows:
     """Reads a table, a folder of them or a glob. Subclasses name the format."""
 
     format: ClassVar[str]
+    usual_order: DateOrder | None = None  # for files whose dates show none
+    details: Mapping[str, str] = {}
 
     def __init__(self, sample: Sample | None = None) -> None:
         self.sample = sample
@@ -132,7 +134,9 @@ class Rows:
         spread = executor.map if executor and any(map(is_url, paths)) else map
         files = _Files(spread(survey, paths), ", ".join(patterns))
         mapping = _complete(asked, files)
-        order = asked.date_order or files.date_order(mapping["created_at"])
+        order = asked.date_order or files.date_order(mapping["created_at"]) or self.usual_order
+        if order and not asked.date_order:
+            self.details = {**self.details, "date_order": order}
         return Plan([(table, _mapper(asked, mapping, files, table, order, self.sample)) for table in files.columns])
 
 
