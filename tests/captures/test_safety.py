@@ -122,7 +122,7 @@ def test_a_scrub_leaves_no_copy_and_names_the_datasets_made_before(evh, project,
     command = scrubber("print(text); path.write_text(text.replace('secret', '[gone]').replace(',', ', '))")
     done = evh("capture-scrub", "c", "--command", command, "--json")
     made = project.load(Capture, "c")
-    assert done.json == {"capture": "c", "kept": 3, "changed": 1, "datasets": ["d"]}
+    assert done.json == {"capture": "c", "kept": 3, "changed": 1, "datasets": ["d"], "runs": []}
     assert [(scrub.command, scrub.changed) for scrub in made.scrubs] == [(command, 1)]
     assert not any(b"secret" in path.read_bytes() for path in made.folder.iterdir())
     assert not list(project.root.glob(".evh-draft-*"))
@@ -168,3 +168,14 @@ def test_a_scrub_does_not_undo_a_replacement_made_while_it_ran(evh, project, ear
     command = scrubber(f"from evh.cli import main; main({REPLACE!r})")
     assert "was replaced while" in evh("capture-scrub", "c", "--command", command, code=2).err
     assert project.load(Capture, "c").kept == 500
+
+
+def test_a_scrub_names_the_recorded_runs_that_keep_the_old_text(evh):
+    for name in "ab":
+        Path(f"{name}.csv").write_text(f"q,o\n{name},secret\n")
+        evh("capture", "--query", f"path={name}.csv", "body=q")
+        evh("dataset-from-capture", name, "--dataset-id", name)
+        evh("arm-from-capture", "--dataset-id", name, "--capture", name, "--field", "o", "--as", f"from_{name}")
+    shown = evh("capture-scrub", "a", "--command", scrubber("path.write_text(text.replace('secret', 'x'))")).out
+    named = shown.partition("These runs were made from it before")[2]
+    assert ("from_a" in named, "from_b" in named) == (True, False)

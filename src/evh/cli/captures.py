@@ -172,20 +172,25 @@ def capture_scrub(
     """
     from evh.captures.scrubbing import scrub_capture
     from evh.datasets import made_from_capture
+    from evh.runs import Run
 
     project = options.open()
     datasets = made_from_capture(project, name)
+    runs = [run.name for run in project.load_all(Run) if run.config.recording and name in run.config.recording.captures]
     made = scrub_capture(name, command, project=project)
     changed = made.scrubs[-1].changed
-    options.show({"capture": name, "kept": made.kept, "changed": changed, "datasets": datasets}, _show_scrub)
+    options.show(
+        {"capture": name, "kept": made.kept, "changed": changed, "datasets": datasets, "runs": runs}, _show_scrub
+    )
     if made.kept and not changed:
         note("Nothing changed. A scrubber must edit the file in place: what it prints is ignored.")
 
 
 def _show_scrub(result: dict[str, Any]) -> None:
     say(f"Scrubbed {result['capture']}: {result['changed']:,} of {count(result['kept'], 'record')} changed.")
-    if result["datasets"]:
-        say(f"These datasets were made from it before, and keep the old text: {', '.join(result['datasets'])}")
+    for kind in ("datasets", "runs"):
+        if result[kind]:
+            say(f"These {kind} were made from it before, and keep the old text: {', '.join(result[kind])}")
 
 
 def importer_check(importer: str, *, query: Several = None, options: Options = Options()) -> int | None:
