@@ -1,7 +1,10 @@
+import json
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
+
+from evh.datasets import create_dataset
 
 from support.commands import write_jsonl
 from support.owner import record, write_csv
@@ -174,3 +177,17 @@ def test_the_listing_gives_origin_lineage_labels_and_picks(evh, owner):
     assert (first["label_sets"], first["reference"], first["picks_waiting"]) == (["v1/truth"], ["v1/truth"], 1)
     assert (second["origin"]["name"], second["lineage"]["removed"]) == ("n.jsonl", 2)
     assert "1 pick waiting" in evh("datasets").out
+
+
+def test_a_dataset_is_made_from_a_table_at_a_url(project):
+    Path("t.csv").write_text("q\nhello\n")
+    made = create_dataset(url := Path("t.csv").absolute().as_uri(), "d", body=["q"])
+    assert ([item.body for item in made], made.made_from.source) == (["hello"], url)
+
+
+def test_long_fields_beside_short_bodies_are_read_a_few_at_a_time(project):
+    rows = [{"body": f"q{at}", "fields": {"page": f"{at} " + "x" * 100_000}} for at in range(100)]
+    Path("t.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    batches = list(create_dataset("t.jsonl", "d").item_batches())
+    assert [{"body": item.body, "fields": item.fields} for batch in batches for item in batch] == rows
+    assert max(map(len, batches)) < 50

@@ -1,5 +1,6 @@
 """Making a dataset straight from ready rows, or from a folder of text files."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,7 @@ from evh.project.errors import listed
 from evh.project.progress import note, progress
 from evh.project.tables import SUFFIXES, read_text, table_format
 from evh.project.tables.text import suffix_of
+from evh.project.urls import is_url, without_secrets
 from evh.project.values import MAX_RECORD_BYTES
 
 TEXT_SUFFIXES = (".txt", ".md", ".text", ".markdown", ".rst", ".eml", ".log", ".html", ".xml", "")
@@ -47,32 +49,33 @@ def create_dataset(
 ) -> Dataset:
     """Freeze a table, a folder of tables or a folder of text files. Columns are named as in a capture's query.
 
-    A text file is one item, whose id is its path in the folder without the suffix.
+    A table may lie at a URL. A text file is one item, whose id is its path in the folder without the suffix.
     """
-    project, path = Project.find(project), Path(source)
+    project, path = Project.find(project), os.fspath(source)
     project.check_free(Dataset, name)
-    if not path.exists():
-        raise Refused(f"There is no file or folder {path}.")
     given = {"id": id, "body": body, "messages": messages, "fields": fields, "created_at": created_at}
     more = {"date_order": date_order, "outcome": aside and aside.columns}
     mapping = {key: value for key, value in (given | more).items() if value}
-    kind, files = _contents(path, wants_rows=bool(mapping))
+    kind, files = (table_format(path), []) if is_url(path) else _contents(Path(path), wants_rows=bool(mapping))
+    shown = without_secrets(path)
     if kind == "text":
-        records = _texts(path, files, encoding)
+        records = _texts(Path(path), files, encoding)
     else:
-        records = _rows(project, kind, {"path": str(path), "encoding": encoding, **mapping})
+        records = _rows(project, kind, {"path": path, "encoding": encoding, **mapping})
     dataset = Dataset(
         name=name,
         text="hidden" if hide_text else "open",
         tags=dict(tags or {}),
-        made_from=MadeFrom(source=project.relative(path), selection=mapping),
+        made_from=MadeFrom(source=shown if is_url(path) else project.relative(path), selection=mapping),
     )
     earlier = None if parent is None else find_dataset(project, parent)
-    return freeze(project, dataset, _items(records, path, aside), parent=earlier, fieldset=fieldset)
+    return freeze(project, dataset, _items(records, shown, aside), parent=earlier, fieldset=fieldset)
 
 
 def _contents(path: Path, *, wants_rows: bool) -> tuple[str, list[Path]]:
     """Whether a source is "text" or a format of table, and its files of that kind."""
+    if not path.exists():
+        raise Refused(f"There is no file or folder {path}.")
     if path.is_file():
         return table_format(path), [path]
     kinds = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
@@ -113,10 +116,10 @@ def _rows(project: Project, importer: str, query: dict[str, Any]) -> Iterator[Re
         raise Refused(error.message, hint.replace(" to the query", "") or None) from None
 
 
-def _items(records: Iterator[Record], source: Path, aside: Aside | None) -> Iterator[list[Item]]:
+def _items(records: Iterator[Record], source: str, aside: Aside | None) -> Iterator[list[Item]]:
     """The same id twice is kept once if the two are identical, and refused if not."""
     seen: dict[str, tuple[str, int]] = {}
-    with progress(f"Reading {source.name}") as task:
+    with progress(f"Reading {Path(source).name}") as task:
         while batch := list(islice(records, BATCH)):
             items = []
             for record in batch:

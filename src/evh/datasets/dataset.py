@@ -157,9 +157,13 @@ class Dataset(Manifest, kw_only=True):
         return None if (at := self.positions.get(item_id)) is None else self.keys.hashes[at]
 
     def item_batches(self) -> Iterator[list[Item]]:
-        items = self.lines("items", Item)
+        """A batch ends where a block of either file does, so neither long bodies nor long fields pile up."""
+        blocks, items = self.batches("items", Item), list[Item]()
         for bodies in self.batches("bodies", Body):
-            yield [_with_body(item, body) for body, item in zip(bodies, items, strict=False)]
+            while bodies and (items := items or next(blocks, [])):
+                batch = list(map(_with_body, items, bodies))
+                items, bodies = items[len(batch) :], bodies[len(batch) :]
+                yield batch
 
     def __iter__(self) -> Iterator[Item]:
         return (item for batch in self.item_batches() for item in batch)
