@@ -137,3 +137,9 @@ def test_progress_says_rate_cost_and_time_left():
         describe(Task("Running a", 1000, done=200, detail="$0.50"), 10)
         == "Running a  200/1,000 · 20/s · $0.50 · 0:40 left"
     )
+
+
+@pytest.mark.parametrize("name", ["captures", "datasets", "labels", "runs", "picks", "inspect"])
+def test_a_listing_of_a_project_folder_that_does_not_exist_is_an_error(evh, name):
+    assert "nowhere" in evh(name, "--project", "nowhere", code=2).err
+    assert not Path("nowhere").exists()

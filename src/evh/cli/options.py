@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Annotated, TextIO, TypeVar
 
 from cyclopts import Parameter
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from evh.project import EvhError, Project, Refused
 from evh.project.errors import command
@@ -51,6 +53,8 @@ class Options:
 
     def show(self, result: T, render: Callable[[T], object]) -> None:
         """Print the result: as JSON, or for a person through `render`."""
+        if self.project and not self.project.exists() and _is_empty(result):  # That would hide the typo.
+            raise Refused(f"There is no folder {self.project}.", "Give --project the folder that holds evh.toml.")
         if self.json:
             print_json(result)
         else:
@@ -69,6 +73,10 @@ class Options:
     def suggest(self, *words: object) -> None:
         """Name the evh command that usually comes next."""
         self.advise(f"Next: {self.command(*words)}")
+
+
+def _is_empty(result: object) -> bool:
+    return not (any(astuple(result)) if isinstance(result, Struct) else result)
 
 
 @contextmanager
