@@ -383,3 +383,8 @@ def test_the_standard_variable_switches_export_off(collector, monkeypatch, setti
     telemetry = Telemetry.otlp(collector.url)
     Desk().agent(DONE, telemetry=telemetry).run_sync("Go.", tenant="acme")
     assert (telemetry.flush(), bool(collector.received)) == (True, sent)
+
+
+def test_asking_for_json_names_the_one_protocol_that_works():
+    with pytest.raises(Refused, match="only as http/protobuf, and 'http/json'"):
+        Telemetry.otlp(protocol="http/json")

@@ -20,6 +20,10 @@ from evh.project.waiting import seconds_until
 T = TypeVar("T")
 
 COMMENT_SECONDS = 120
+_COMMENT_RULE = (
+    "GitHub does not say which comment explains a close or a reopen, so evh takes the nearest one that the same "
+    f"person wrote within {COMMENT_SECONDS} seconds of it."
+)
 _DELETED_USER = "ghost"
 _HINTS = {
     401: "Set GITHUB_TOKEN to a token that has not expired.",
@@ -90,7 +94,7 @@ class GitHubIssues:
         repo = _repository(asked.repo)
         self.counts = Counter(read=0)
         with _connect(asked.api_url) as github:
-            self.details = {"api_url": github.url, "comments": f"inferred: same person, within {COMMENT_SECONDS} s"}
+            self.details = {"api_url": github.url, "comments": _COMMENT_RULE}
             for issue, timeline_url in _issues(github, repo, asked):
                 self.counts["read"] += 1
                 if self.sample and not self.sample.keeps(str(issue.number)):

@@ -50,7 +50,7 @@ def otlp_provider(endpoint: str | None, protocol: str | None) -> TracerProvider:
     protocol = protocol or next(filter(None, map(os.environ.get, variables)), PROTOCOL)
     if protocol.strip().lower() != PROTOCOL:
         raise Refused(
-            f"evh exports OTLP over HTTP only, and {protocol!r} was asked for.",
+            f"evh exports OTLP only as {PROTOCOL}, and {protocol!r} was asked for.",
             f"Set OTEL_EXPORTER_OTLP_PROTOCOL to {PROTOCOL}, and use the collector's HTTP port, usually 4318.",
         )
     if endpoint is not None:
