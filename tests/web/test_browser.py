@@ -158,10 +158,10 @@ def test_the_commands_for_ticked_rows_run_in_a_shell_with_awkward_ids(page, awkw
         page.goto(f"{address}sheet?dataset=new")
         for box in page.locator("[data-words]").all()[: len(AWKWARD)]:
             box.check()
+        page.locator("[data-choice]").select_option(label="old")
         follow(page, "Next")
         page.locator("[data-words]").first.check()
         wanted = [*AWKWARD, ids(page)[0]]
-        page.locator("[data-choice]").select_option(label="old")
         paste("pick")
         paste("label")
         follow(page, "Datasets")

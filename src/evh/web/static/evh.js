@@ -3,7 +3,7 @@
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-// A sheet's ticks outlast paging and filtering, for as long as its tab is open.
+// A sheet's ticks, and what they are picked for, outlast paging and filtering, for as long as its tab is open.
 function memory(name) {
   const key = `evh ticks ${document.querySelector(".brand").textContent} ${name}`;
   try {
@@ -17,14 +17,16 @@ function memory(name) {
 for (const section of all("[data-ticks]")) {
   const [saved, save] = memory(section.dataset.ticks);
   const ticked = new Set(saved);
+  const choice = section.querySelector("[data-choice]");
+  const [[chosen], saveChoice] = memory(section.dataset.ticks && `${section.dataset.ticks} #for`);
+  if ([...choice.options].some((option) => option.value === chosen)) choice.value = chosen;
   const boxes = all("[data-words]", section);
   const set = (box, on) => ticked[on ? "add" : "delete"](box.dataset.words);
 
   const show = () => {
-    const chosen = section.querySelector("[data-choice]").value;
     for (const box of boxes) box.checked = ticked.has(box.dataset.words);
     for (const box of all("[data-all]", section)) box.checked = boxes.every((each) => each.checked);
-    for (const code of all("[data-command]", section)) code.textContent = [code.dataset.start ?? chosen, ...ticked].join(" ");
+    for (const code of all("[data-command]", section)) code.textContent = [code.dataset.start ?? choice.value, ...ticked].join(" ");
     for (const count of all("[data-count]", section)) count.textContent = ticked.size;
     for (const hint of all("[data-until-ticked]", section)) hint.hidden = ticked.size > 0;
     section.querySelector("[data-commands]").hidden = ticked.size === 0;
@@ -34,6 +36,7 @@ for (const section of all("[data-ticks]")) {
   section.addEventListener("change", ({ target }) => {
     if (target.matches("[data-all]")) boxes.forEach((box) => set(box, target.checked));
     if (target.matches("[data-words]")) set(target, target.checked);
+    if (target === choice) saveChoice([choice.value]);
     show();
   });
   section.querySelector("[data-clear]")?.addEventListener("click", () => {
