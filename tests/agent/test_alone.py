@@ -233,3 +233,24 @@ def test_a_run_is_held_to_the_grant_date_user_and_conversation_that_it_is_opened
         approve(asked.approval, by="alice", **desk.place)
     with gateway.reopen(session.trace_id, tenant="acme", grant=writing) as session:
         assert session.call_sync("news", {"topic": "x"}).code == "capability"
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_an_error_in_the_block_fails_the_run_until_it_is_reopened(desk, error):
+    gateway = gateway_of(desk, PERMIT)
+    with pytest.raises(error), gateway.open(tenant="acme") as session:
+        raise error("broke")
+    run = trace(session.trace_id, **desk.place).run
+    assert (run.status, run.reason, run.error) == ("failed", error.__name__, "broke")
+    with gateway.reopen(session.trace_id, tenant="acme"):
+        pass
+    assert trace(session.trace_id, **desk.place).run.status == "finished"
+
+
+def test_a_policy_is_built_again_only_when_its_file_or_its_tools_change(desk, tmp_path):
+    (path := tmp_path / "p.cedar").write_text(PERMIT)
+    first = gateway_of(desk, path).policy
+    assert gateway_of(desk, path).policy is first
+    assert list(gateway_of(desk, path, [desk.news]).policy.tools) == ["news"]
+    path.write_text(ASK)
+    assert gateway_of(desk, path).policy.text == ASK

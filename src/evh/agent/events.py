@@ -162,9 +162,9 @@ class Checked(_Event):
 
 
 class Failed(_Event):
-    """The model or the verifier raised an error. A resume asks again."""
+    """The model, the verifier or the code inside `Gateway.open` raised an error. The run can be carried on."""
 
-    stage: Literal["plan", "verify"]
+    stage: Literal["plan", "verify", "caller"]
     error: str
     message: str
 

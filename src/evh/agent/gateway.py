@@ -12,10 +12,10 @@ from typing import Any
 import msgspec
 
 from evh.agent import approval, grants, session, spans, totals
-from evh.agent.events import Ended, Grant, Moment, Released, Resumed, Started, moment
+from evh.agent.events import Ended, Failed, Grant, Moment, Released, Resumed, Started, moment
 from evh.agent.journal import Books, Clock, Journal, check_name, keys_of
 from evh.agent.keys import Keys
-from evh.agent.policy import Policy
+from evh.agent.policy import shared_policy
 from evh.agent.reading import SHORT_ID, TOOLSET, full_id
 from evh.agent.session import Session
 from evh.agent.settings import require, require_clock, require_seconds
@@ -76,7 +76,7 @@ class Gateway:
         require_clock(clock)
         self.name, self.approval_seconds, self.clock = name, approval_seconds, clock
         self.tools = _by_name(tools)
-        self.policy = Policy(policy, [each.info for each in self.tools.values()])
+        self.policy = shared_policy(policy, [each.info for each in self.tools.values()])
         self.total_names = list(totals.kinds_of(self.policy.tools.values()))
         self.store = open_store(store)
         self.telemetry = telemetry or Telemetry()
@@ -147,9 +147,8 @@ class Gateway:
         """A run for an agent with a loop of its own. It ends with the block, unless a call waits or is unknown."""
         start = Started(agent=self.name, toolset=self.toolset, goal=goal, read_only=read_only, user=user)
         start.as_of, start.conversation = None if as_of is None else moment(as_of), conversation
-        with self.begin(start, tenant, grant) as opened:
+        with self.begin(start, tenant, grant) as opened, _ending(opened.journal):
             yield opened
-            _end_unless_held(opened)
 
     @contextmanager
     def reopen(self, trace_id: str, *, tenant: str, grant: str | None = None) -> Iterator[Session]:
@@ -157,8 +156,8 @@ class Gateway:
         with self.take_up(trace_id, tenant, grant, with_loop=False) as opened:
             if opened.state.end:
                 raise Refused(f"Run {trace_id} has ended.", "To carry on its totals and sources, use a conversation.")
-            yield opened
-            _end_unless_held(opened)
+            with _ending(opened.journal):
+                yield opened
 
     @contextmanager
     def begin(self, start: Started, tenant: str, token: str | None) -> Iterator[Session]:
@@ -312,14 +311,22 @@ def _follow_on(books: Books, start: Started) -> State | None:
     return before
 
 
-def _end_unless_held(opened: Session) -> None:
-    journal = opened.journal
+@contextmanager
+def _ending(journal: Journal) -> Iterator[None]:
+    """The run ends with the block, unless a call holds it. After an error it has failed, and may be reopened."""
 
     def holds(call: Call) -> bool:
         if call.status == "waiting":  # A call that was refused need not be made again to learn so.
             return approval.is_open(approval.find(journal.books, call), journal.now())
         return call.status in ("running", "unknown")
 
+    try:
+        yield
+    except BaseException as error:
+        with journal.lock:
+            if not journal.closed:
+                journal.record(Failed("caller", type(error).__name__, str(error)))
+        raise
     with journal.lock:
-        if not any(map(holds, opened.state.open.values())):
+        if not any(map(holds, journal.state.open.values())):
             journal.record(Ended("finished"))

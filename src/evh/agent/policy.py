@@ -210,6 +210,18 @@ class Policy:
         return self.rules.get(key, {}).get("annotations", {}).get("id") or key
 
 
+def shared_policy(source: StrPath | None, tools: list[ToolInfo]) -> Policy:
+    """One policy for the same rules and tools, since an arm copies its agent for every item."""
+    named = source if source is None or isinstance(source, str) else Path(source)
+    return _built(named, _read(source), msgspec.json.encode(tools))
+
+
+@lru_cache(16)
+def _built(source: str | Path | None, _text: str, tools: bytes) -> Policy:
+    """`_text` is there so that a file which was edited is read anew."""
+    return Policy(source, msgspec.json.decode(tools, type=list[ToolInfo]))
+
+
 def failed_to_evaluate(result: cedarpy.AuthzResult) -> bool:
     """Cedar skips a rule that fails, as on an overflow, and so would allow what a broken `forbid` covers."""
     return bool(result.diagnostics.errors)

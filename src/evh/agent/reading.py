@@ -163,7 +163,8 @@ def trace(
             step.accepted = event.accepted
             step.notes += [] if event.accepted else [f"Rejected: {event.reason}"]
         elif isinstance(event, Failed):
-            step.notes.append(f"The {'model' if event.stage == 'plan' else 'verifier'} failed: {event.message}")
+            who = {"plan": "model", "verify": "verifier", "caller": "agent's own code"}[event.stage]
+            step.notes.append(f"The {who} failed: {event.message or event.error}")
         elif isinstance(event, Resumed) and start.model and step.notes[-1:] != ["Resumed."]:
             step.notes.append("Resumed.")
     return Trace(
