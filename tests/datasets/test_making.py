@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from evh.datasets import create_dataset
+from evh.datasets import create_dataset, find_dataset
 
 from support.commands import write_jsonl
 from support.owner import record, write_csv
@@ -179,9 +179,10 @@ def test_the_listing_gives_origin_lineage_labels_and_picks(evh, owner):
     assert "1 pick waiting" in evh("datasets").out
 
 
-def test_a_dataset_is_made_from_a_table_at_a_url(project):
+def test_a_dataset_is_made_from_a_table_at_a_url(evh, project):
     Path("t.csv").write_text("q\nhello\n")
-    made = create_dataset(url := Path("t.csv").absolute().as_uri(), "d", body=["q"])
+    evh("dataset-create", "--dataset-id", "d", "--source", url := Path("t.csv").absolute().as_uri(), "--body", "q")
+    made = find_dataset(project, "d")
     assert ([item.body for item in made], made.made_from.source) == (["hello"], url)
 
 

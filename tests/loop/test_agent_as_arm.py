@@ -90,10 +90,10 @@ def rehearse(evh, monkeypatch):
             evh("label-from-run", "--run", "production", "--set", "as-recorded")
         Path("next.yaml").write_text(json.dumps({"provider": "agent", "agent": "desk.py:agent", **keys}))
         journal = Path("journal.db").read_bytes()
-        evh("run", "--config", "next.yaml", *flags)
+        evh("run", "--config", "next.yaml", "--labels", "as-recorded", *flags)
         assert not Path("touched").exists()
         assert Path("journal.db").read_bytes() == journal
-        return evh("inspect", "--runs", "production,next", "--limit", 100, "--json").json
+        return evh("inspect", "--runs", "production,next", "--labels", "as-recorded", "--limit", 100, "--json").json
 
     return run
 

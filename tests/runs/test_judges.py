@@ -230,7 +230,7 @@ def test_runs_judged_against_different_runs_are_not_compared(evh, server):
 def test_the_gate_pairs_a_judges_scores_though_its_rival_is_run_anew(evh, server):
     tickets(evh, 4)
     server.script = prefers_good
-    config("base", adapter=answering("'poor'"))
+    config("base", adapter=answering("'poor'"), scorers=[{"type": "regex", "pattern": "poor"}])
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server, against="base")])
     evh("check", "--update", "--suite", "none", "--run", "base", "code")
     assert evh("check", "--json").json["passed"]

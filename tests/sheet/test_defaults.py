@@ -1,6 +1,7 @@
 """A scorer or a label set that no one named never gives a false figure, and never displaces one that was named."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -138,3 +139,55 @@ def test_reports_replace_their_own_kind_and_add_to_the_summary_of_a_step(evh, ev
         evh(*GATE, "--junit", "j.xml", "--summary", summary)
     assert Path("s.md").read_text().count("## evh check") == 1
     assert Path("step").read_text().startswith("Built.\n## evh check")
+
+
+PART = ("--extract", r"is (\w+)")
+
+
+def test_a_rescore_holds_for_later_runs_of_the_arm_and_for_the_gate(evh, evaluate):
+    evaluate()
+    config("c", "it is bug")
+    assert run(evh, "c") == 0
+    assert "no later run could fail" in evh(*GATE, code=1).out
+    evh("rescore", "c", *PART)
+    assert run(evh, "c", "--fresh") == 1
+    assert "A mean of 1" in evh(*GATE).out
+    shutil.rmtree("data/runs")
+    assert "From 1 to 1" in evh("check", "--update").out
+    config("c", "it is noise")
+    assert "40 worse" in evh("check", code=1).out
+
+
+def test_a_chosen_scorer_leads_one_that_was_borrowed_and_a_borrowed_part_is_read_in_every_arm(evh, evaluate):
+    evaluate([{**row, "o": "it is bug"} for row in ROWS])
+    for name in "abc":
+        config(name, "it is bug")
+        run(evh, name)
+    evh("rescore", "b", *PART)
+    assert [run(evh, "a"), *means(evh), *means(evh, "--runs", "a,c")] == [1] * 7
+    evh("rescore", "b", "--scorer", "exact", "--extract", "it")
+    assert means(evh) == [0] * 4
+
+
+def test_labels_named_for_one_run_do_not_pass_to_the_next_or_to_the_gate(evh, evaluate):
+    evaluate([{**row, "o": "noise"} for row in ROWS])
+    evh("label-from-run", "prod", "--set", "m")
+    assert [run(evh, "c", "--labels", "m"), run(evh, "c"), run(evh, "c", "--fresh")] == [0, 0, 1]
+    run(evh, "c", "--labels", "m")
+    assert "A mean of 1" in evh(*GATE, "--reuse").out
+
+
+def test_labels_that_a_later_version_makes_again_give_way(evh, evaluate):
+    evaluate()
+    evh("dataset-split", "--dataset-id", "d", "--test", "0.5")
+    assert run(evh, "c", "--dataset-id", "d_test") == 1
+    first = evh("inspect", "--dataset-id", "d_test", "--json").json["rows"][0]["id"]
+    Path("l.csv").write_text(f"id,label\n{first},other\n")
+    evh("label-import", "l.csv", "--dataset-id", "d_test", "--set", "expected", "--by", "me")
+    assert run(evh, "c", "--dataset-id", "d_test") == 0
+
+
+def test_an_empty_list_of_calls_is_a_label_that_a_call_breaks(evaluate):
+    rows = [{"q": "hello", "g": [], "o": [{"name": "delete", "arguments": {}}]}, {"q": "bye", "g": [], "o": "Bye."}]
+    (footer,) = evaluate(rows, ("--expected", "g", "--scorer", "tool_calls"))["runs"]
+    assert (footer["mean"], footer["scored"]) == (0.5, 2)

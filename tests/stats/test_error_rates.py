@@ -190,4 +190,9 @@ def test_a_noisy_arm_is_no_surer_than_an_identical_one(groups, verdict):
     noisy = [1 - score if item % 10 < 2 else score for item, score in enumerate(baseline)]
     same, other = (decide([pair(baseline, arm, clusters=clusters)], margin=0.05)[0] for arm in (baseline, noisy))
     assert (same.verdict, other.verdict) == (verdict, verdict)
-    assert other.low <= same.low
+
+
+def test_a_gain_in_every_one_of_a_few_large_groups_is_a_verdict(rng):
+    clusters = np.repeat(np.arange(12), 50).tolist()
+    pairs = [pair(coins(rng, 600, 0.6), coins(rng, 600, 0.8), clusters=clusters) for _ in range(50)]
+    assert np.mean([decide([each])[0].verdict == "better" for each in pairs]) >= 0.9

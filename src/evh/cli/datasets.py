@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 from cyclopts import Parameter
 
-from evh.cli.options import Options, Several, advice, pairs
+from evh.cli.options import AS_DATASET_ID, Options, Several, advice, pairs
 from evh.cli.terminal import say, show_table
 from evh.project.errors import listed
 from evh.project.progress import note
@@ -145,7 +145,7 @@ def suggest_reference(dataset: "Dataset", earlier: str, options: Options) -> Non
 def dataset_create(
     *,
     dataset_id: str,
-    source: Path,
+    source: str,
     id: str | None = None,
     body: Several = None,
     messages: str | None = None,
@@ -225,7 +225,7 @@ def dataset_create(
 
 
 def dataset_split(
-    dataset: str | None = None,
+    dataset: Annotated[str | None, AS_DATASET_ID] = None,
     *,
     test: float,
     by: Literal["hash", "time"] = "hash",
@@ -301,7 +301,7 @@ def _remarks(entry: "DatasetEntry") -> str:
     )
 
 
-def dataset_hide(dataset: str, *, options: Options = Options()) -> None:
+def dataset_hide(dataset: Annotated[str, AS_DATASET_ID], *, options: Options = Options()) -> None:
     """Keep a dataset's text off the pages, MCP and exports. Counts and scores stay, and the terminal shows all.
 
     Example: evh dataset-hide tickets_v1

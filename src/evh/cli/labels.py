@@ -197,7 +197,7 @@ def label_import(
         options.suggest("labels", "--dataset-id", made.dataset.name)
 
 
-def label_from_run(*, run: str, name: SetName, dataset_id: str | None = None, options: Options = Options()) -> None:
+def label_from_run(run: str, *, name: SetName, dataset_id: str | None = None, options: Options = Options()) -> None:
     """Take a run's decisions as a model's labels. Outputs that failed or were cut off label nothing.
 
     Example: evh label-from-run --run large_model --set large

@@ -20,6 +20,7 @@ from evh.project.progress import note
 T = TypeVar("T")
 
 Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+AS_DATASET_ID = Parameter(name="--dataset-id")  # for a dataset given by position, as other commands spell it
 
 
 _documents: ContextVar[TextIO | None] = ContextVar("documents", default=None)

@@ -16,21 +16,23 @@ EVAL_TAG = "eval"  # It ties a dataset's versions to their file.
 def labels_to_score_by(
     project: Project, dataset: Dataset, name: str | None = None, before: str | None = None
 ) -> Labels | None:
-    """The set named, else the reference set, else the one that was used `before`, else the only one that fits."""
+    """The set named, else the reference set, else the one used `before` if none has replaced it, else the only one."""
     if name:
         return find_labels(project, dataset, name)
     if reference := reference_labels(project, dataset):
         note(f"Scoring against the reference set, {reference.name}.")
         return reference
     if before and all(project.has(LabelSet, each) for each in before.split(",")):
-        note(f"Scoring against {before}, as before.")
-        return find_labels(project, dataset, before)
+        labels = find_labels(project, dataset, before)
+        if not any(_is_replaced(project, dataset, each) for each in labels.sets):
+            note(f"Scoring against {before}, as before.")
+            return labels
     return _only_set(project, dataset)
 
 
 def _only_set(project: Project, dataset: Dataset) -> Labels | None:
     found = answer_sets(project, dataset)
-    sets = [each for each in found if _fits(project, dataset, each)]
+    sets = [each for each in found if fits(project, dataset, each)]
     own = [each for each in sets if each.dataset.name == dataset.name]
     if len(sets) == 1:
         note(f"Scoring against the {sets[0].source} set {sets[0].name}.")
@@ -46,25 +48,30 @@ def _only_set(project: Project, dataset: Dataset) -> Labels | None:
     return None
 
 
-def _fits(project: Project, dataset: Dataset, labels: LabelSet) -> bool:
+def fits(project: Project, dataset: Dataset, labels: LabelSet) -> bool:
     """A run's answers are no truth, and the same inputs from another file may be labelled for another question."""
-    if labels.links("run"):
-        return False
-    if (home := labels.dataset.name) == dataset.name:
-        return True
-    every = {each.name: each for each in project.load_all(Dataset)}
-
-    def family(name: str) -> list[Dataset]:
-        return ancestors(name, every, attrgetter("sources"))
 
     def origins(name: str) -> set[object]:
-        captures = (each.made_from.capture for each in family(name) if each.made_from)
-        return {each.name for each in family(name)} | {("capture", each.name) for each in captures if each}
+        family = _family(project, name)
+        captures = (each.made_from.capture for each in family if each.made_from)
+        return {each.name for each in family} | {("capture", each.name) for each in captures if each}
 
-    if home not in every or origins(dataset.name).isdisjoint(origins(home)):
+    is_kin = labels.dataset.name == dataset.name or not origins(dataset.name).isdisjoint(origins(labels.dataset.name))
+    return is_kin and not labels.links("run") and not _is_replaced(project, dataset, labels)
+
+
+def _family(project: Project, name: str) -> list[Dataset]:
+    every = {each.name: each for each in project.load_all(Dataset)}
+    return ancestors(name, every, attrgetter("sources")) if name in every else []
+
+
+def _is_replaced(project: Project, dataset: Dataset, labels: LabelSet) -> bool:
+    """Whether the dataset, or a version on the way to it from the set's own, has newer labels in their place."""
+    if (home := labels.dataset.name) == dataset.name:
         return False
-    later = (each for each in family(dataset.name) if each.name != home and every[home] in family(each.name))
-    return not any(_replaces(project, each, labels) for each in (dataset, *later) if each.name != home)
+    earlier = (each for each in _family(project, dataset.name) if each.name != home)
+    between = (each for each in earlier if any(kin.name == home for kin in _family(project, each.name)))
+    return any(_replaces(project, each, labels) for each in (dataset, *between))
 
 
 def _replaces(project: Project, later: Dataset, labels: LabelSet) -> bool:

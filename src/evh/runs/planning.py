@@ -7,17 +7,20 @@ from functools import cached_property
 from pathlib import Path
 
 from evh.datasets import Dataset
-from evh.labels import Labels
+from evh.labels import Labels, LabelSet
 from evh.project import Project
 from evh.project.hashing import drawn, hash_value
 from evh.project.manifests import NAME_BYTES
+from evh.project.progress import note
 from evh.runs.adapters import Adapter
 from evh.runs.answers import Allowance, total_cost
 from evh.runs.config import Config
+from evh.runs.default_labels import fits
 from evh.runs.inputs import unchanged
 from evh.runs.run import Run, Scoring, current_scoring
 from evh.runs.scores import borrowed_scorer, default_scorer, make_scorer, score_run
-from evh.scoring import Output
+from evh.scoring import Output, ScorerSpec
+from evh.scoring.measures import MEASURES
 
 
 @dataclass
@@ -69,6 +72,14 @@ class Plan:
     @cached_property
     def last_scoring(self) -> Scoring | None:
         return current_scoring(self.project, self.previous) if self.previous else None
+
+    @property
+    def last_labels(self) -> str | None:
+        """A set that counts only when named stays with the run that it was named for."""
+        if not self.last_scoring or not (link := self.last_scoring.labels):
+            return None
+        sets = (self.project.load(LabelSet, each) for each in link.name.split(",") if self.project.has(LabelSet, each))
+        return link.name if self.finished or all(fits(self.project, self.dataset, each) for each in sets) else None
 
     @property
     def standing(self) -> Run | None:
@@ -125,9 +136,17 @@ class Plan:
     def score(self, run: Run, allowed: Allowance | None = None, *, borrow: bool = True) -> Scoring:
         project, dataset, adapter, scorers = self.project, self.dataset, self.adapter, self.config.scorers
         chosen = bool(scorers) or default_scorer(adapter).type == "adapter"
+        if not scorers and borrow and (kept := self._rescored_with()):
+            note(f"Scoring {self.arm} as it was last rescored, since its config names no scorer.")
+            scorers, chosen = [kept], True
         if not scorers:
             scorers = [borrowed_scorer(project, dataset, self.arm, adapter) if borrow else default_scorer(adapter)]
         return score_run(project, run, dataset, scorers, self.labels, adapter, allowed=allowed, chosen=chosen)
+
+    def _rescored_with(self) -> ScorerSpec | None:
+        last, run = self.last_scoring, self.previous
+        is_kept = last and run and last.chosen and not run.config.scorers and last.scorers[0].type in MEASURES
+        return last.scorers[0] if last and is_kept else None
 
 
 def _commit(root: Path) -> str | None:

@@ -134,8 +134,7 @@ def _plan(
         arm = _open_arm(project, config, adapter, allowed.concurrency, dataset)
         config = arm.as_run(config)
         plan = Plan(project, name, config, adapter, dataset, None, arm.answers_hash, repeat, limit, allowed.fresh)
-    before = plan.last_scoring and plan.last_scoring.labels
-    plan.labels = labels_to_score_by(project, dataset, labels, before.name if before else None)
+    plan.labels = labels_to_score_by(project, dataset, labels, plan.last_labels)
     return plan, arm
 
 

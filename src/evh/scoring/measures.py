@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from evh.project.values import BAD_PATTERN, as_text, parse_json, parsed, same_json
+from evh.project.values import BAD_PATTERN, as_key, as_text, parse_json, parsed, same_json
 from evh.scoring.numbers import close, number_in
 from evh.scoring.spec import ScorerSpec
 from evh.scoring.tool_calls import check_calls
@@ -43,7 +43,13 @@ def _equality(form: Callable[[Any], str]) -> Measure:
         given = form(answer)
         # A list in a file reads as several accepted answers, but an arm may be meant to give that very list.
         whole = parse_json(answer) if type(answer) is str and answer.startswith("[") else answer
-        return RIGHT if given in map(form, accepts) or (type(whole) is list and form(whole) == form(accepts)) else WRONG
+        if given in map(form, accepts) or (type(whole) is list and form(whole) == form(accepts)):
+            return RIGHT
+        for each in accepts if form is normal else ():
+            # A data frame turns 1 into 1.0 when its column has a gap. Two texts, such as versions, stay apart.
+            if (type(each) is float or type(answer) is float) and as_key(each) == as_key(answer):
+                return RIGHT
+        return WRONG
 
     return measure
 

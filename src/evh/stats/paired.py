@@ -6,7 +6,7 @@ from itertools import compress, repeat
 from operator import gt, lt, sub
 from typing import cast
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from evh.stats.samples import (
     Bounds,
@@ -105,8 +105,7 @@ def _evidence(
     if clusters:
         groups = split(gains, clusters)
         sample = grouped(groups, (-span, span))
-        # Items that differ at random within groups say nothing against a rare group that fails whole.
-        return Evidence(structs.replace(sample, parts=1), _sign_flip(list(map(math.fsum, groups)))) if sample else None
+        return Evidence(sample, _sign_flip(list(map(math.fsum, groups)))) if sample else None
     if binary:  # Each gain is -1, 0 or 1, so two counts say it all.
         size, (better, worse) = len(gains), _tally(gains)
         variance = ((better + worse) * size - (better - worse) ** 2) / size**2

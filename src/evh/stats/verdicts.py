@@ -106,7 +106,7 @@ def _p_differs(arm: Evidence) -> float:
 
 def _p_within(arm: Evidence, margin: float) -> float:
     """Against losing `margin` or more. Never below the chance that the sample missed every item that loses."""
-    gains = arm.gains
+    gains = structs.replace(arm.gains, parts=1)  # Noise within groups says nothing against a rare one that fails whole.
     if gains.mean <= -margin or gains.floor == gains.ceiling:
         return 1.0
     gap = gains.mean + margin
@@ -133,5 +133,5 @@ def _detectable(gains: Sample, arms: int) -> float | None:
     # A difference d brings a variance of its own, up to d times the range, even where every item is now tied.
     return min(
         gains.ceiling,
-        max(errors * math.sqrt(gains.variance / gains.size), errors**2 * gains.ceiling / gains.size),
+        max(errors * math.sqrt(gains.variance / gains.size), errors**2 * gains.ceiling / (gains.size * gains.parts)),
     )

@@ -44,7 +44,7 @@ def check(
 ) -> Check:
     """Settings that are not given come from the baseline, and `update` stores those that are.
 
-    `update` accepts every change but a failing red-team case, or a run in which nothing was scored. Arms that run your
+    `update` accepts every change but a failing red-team case, or a run with nothing scored or right. Arms that run your
     code are asked afresh, and a bare model's answers are reused, unless `fresh` says one or the other for all.
     """
     project = Project.find(project)

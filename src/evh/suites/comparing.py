@@ -71,13 +71,15 @@ def compare_metrics(
 
 
 def compare_scores(suite: str, before: Scores | None, now: "DatasetRun", margin: float) -> Iterator[Line]:
-    if before is None:
-        mean = (
-            f"A mean of {_mean(list(now.items.values())):.4g} on {len(now.items):,} items."
-            if now.items
-            else "No item was scored."
+    if before is None and not now.items:
+        yield Line(suite, "scores", "failed", "No item was scored.")
+    elif before is None and now.is_at_worst:
+        problem = "Every item has the worst score, so no later run could fail. Does the config name the right scorer?"
+        yield Line(suite, "scores", "failed", problem)
+    elif before is None:
+        yield Line(
+            suite, "scores", "new", f"A mean of {_mean(list(now.items.values())):.4g} on {len(now.items):,} items."
         )
-        yield Line(suite, "scores", "new" if now.items else "failed", mean)
     elif before.scorer.measure != now.scorer.measure:
         yield Line(suite, "scores", "failed", f"The scorer has changed, so the scores cannot be paired. {ACCEPT}")
     elif before.fingerprint != now.fingerprint(before.items):

@@ -7,13 +7,14 @@ from evh.datasets import find_dataset
 from evh.labels import find_labels
 from evh.project import Project
 from evh.project.hashing import hash_value
+from evh.project.progress import note
 from evh.runs import load_config, rescore, run_arm
 from evh.runs.adapters import Adapter
 from evh.runs.default_labels import labels_to_score_by
 from evh.runs.layout import Layout
 from evh.runs.metrics import outcome_metrics
 from evh.runs.run import Result
-from evh.runs.scores import score_run
+from evh.runs.scores import default_scorer, score_run
 from evh.scoring import Score
 from evh.scoring.measures import MEASURES
 from evh.scoring.spec import check_margin
@@ -37,12 +38,12 @@ def _scored(project: Project, name: str, settings: Settings, before: Scores | No
     file = project.root / config if config.endswith((".yaml", ".yml")) else config
     if fresh is None:  # Code may rest on what evh cannot see: a package, a variable, a file outside the project.
         fresh = load_config(project, file)[1].provider in ("python", "agent")
-    labels = settings.labels
-    if before and before.labels and (kept := labels_to_score_by(project, dataset, labels, before.labels)):
-        labels = kept.name
+    found = labels_to_score_by(project, dataset, settings.labels, before.labels if before else None)
+    labels = found.name if found else None
     result = run_arm(file, dataset, labels=labels, repeat=settings.repeat, fresh=fresh, project=project)
-    if result.scoring.follows(result.run.config):
+    if not result.run.config.scorers or result.scoring.follows(result.run.config):
         return result
+    note(f"The check scores {result.run.arm} as its config says, in place of the last rescore.")
     return rescore(result.run.name, config=file, project=project)
 
 
@@ -61,8 +62,9 @@ class DatasetRun:
         run, scoring = result.run, result.scoring
         self._dataset = dataset = find_dataset(project, run.dataset.name)
         self._labels = find_labels(project, dataset, scoring.labels.name) if scoring.labels else None
-        if before and not update and not scoring.chosen and before.scorer.type in MEASURES:
-            # A config that names no scorer keeps the baseline's, whatever other runs the project now has.
+        is_open = not scoring.chosen and (not update or scoring.scorers[0] == default_scorer(None))
+        if before and is_open and before.scorer.type in MEASURES:
+            # With no scorer of its own it keeps the baseline's, whatever other runs the project has gained or lost.
             adapter = Adapter.today(project, run.config.adapter)
             scoring = score_run(project, run, dataset, [before.scorer], self._labels, adapter, chosen=False)
         # As the config has it: a judge's rival is an arm there, and in the scoring a run that is new at each check.
@@ -71,7 +73,9 @@ class DatasetRun:
         columns = zip(dataset.keys.ids, Layout.of(run, dataset).means(lines), dataset.keys.picked, strict=True)
         self.items = {id: round(score, PLACES) for id, score, picked in columns if score is not None and not picked}
         is_share = set(lines) <= {0, 1, None} and not self.scorer.lower_wins
-        check_margin(settings.margin, self.scorer.bounds or ((0, 1) if is_share else None))
+        bounds = self.scorer.bounds or ((0, 1) if is_share else None)
+        check_margin(settings.margin, bounds)
+        self.is_at_worst = bounds is not None and set(self.items.values()) == {bounds[self.scorer.lower_wins]}
         self.metrics = outcome_metrics(project, run, dataset)
 
     def fingerprint(self, ids: Iterable[str]) -> str:

@@ -75,7 +75,7 @@ class Column:
         own = next((each for each in self.scorers if each.measure == wanted.measure), None)
         if wanted.type == "adapter" and not _same_code(self.adapter, lead.adapter):
             own, self._lender = None, lead
-        if not self.chosen and lead.chosen:
+        if not self.chosen:
             own, self.scorers = wanted.lent(), self.scorers[1:]
         primary = own or (wanted.reading_as(self.primary) if self.primary.reads_a_part else wanted.lent())
         self.scorers = [primary, *(each for each in self.scorers if each.name != primary.name)]

@@ -39,7 +39,7 @@ class Grid:
         self.project, self.dataset, self.subject = project, dataset, subject
         arms = Counter(run.arm for run in runs)
         self.columns = [self.column_type(project, e, dataset, e.arm if arms[e.arm] == 1 else e.name) for e in runs]
-        lead = next(filter(can_lead, self.columns), None)
+        lead = min(filter(can_lead, self.columns), key=lambda column: not column.chosen, default=None)
         for column in self.columns:
             if lead and column is not lead:
                 column.measure_like(lead)

@@ -230,8 +230,8 @@ def _dataset(project: Project, source: _File, capture: Capture, chosen: str | No
 
 
 def _labels(project: Project, dataset: Dataset, capture: Capture, scorers: list[ScorerSpec]) -> Labels:
-    """To the json scorer a list is one answer, and to the others several, so a change between them needs a new set."""
-    whole = {"whole": True} if scorers and scorers[0].type == "json" else {}
+    """To some scorers a list is one answer, and to the others several, so a change between them needs a new set."""
+    whole = {"whole": True} if scorers and scorers[0].type in ("json", "tool_calls") else {}
     rules = [{"label_from": f"outcome.{EXPECTED}", **whole}]
     for name in numbered_names(EXPECTED):
         if not project.has(LabelSet, f"{dataset.name}/{name}"):

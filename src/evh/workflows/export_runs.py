@@ -67,6 +67,7 @@ class RunExporter:
         sealed = Sealed(
             name=own.run.name,
             scored_with=own.scored_with,
+            chosen=own.chosen,
             leads_as=self._leads[_measure(own)].run.name if can_lead(own) else None,
             same_in=self._sames[_same(own)].run.name if _same(own) else None,
             measured={},

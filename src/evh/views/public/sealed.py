@@ -52,7 +52,8 @@ class Sealed(Manifest, kw_only=True):
     FILE: ClassVar[str] = "sealed.json"
 
     scored_with: str | None
-    leads_as: str | None  # the measure that the other runs take from it, if it has chosen scorers
+    chosen: bool
+    leads_as: str | None  # the measure that the other runs take from it, if it can lead
     same_in: str | None  # the run whose file "differ" stands for this one's `same`
     measured: dict[str, Measured]
 
@@ -75,7 +76,7 @@ class SealedColumn(Column):
     def __init__(self, project: Project, run: Run, dataset: Dataset, name: str) -> None:
         super().__init__(project, run, dataset, name)
         self.sealed = project.load(Sealed, run.name)
-        self.scored_with, self.chosen = self.sealed.scored_with, self.sealed.leads_as is not None
+        self.scored_with, self.chosen = self.sealed.scored_with, self.sealed.chosen
         self.adapter = cast(Adapter, _Same(project.load(Sealed, same))) if (same := self.sealed.same_in) else None
         self._take(OWN)
 
