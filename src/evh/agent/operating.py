@@ -5,7 +5,7 @@ import time
 from evh.agent import approval
 from evh.agent.approval import Approval
 from evh.agent.events import Settled
-from evh.agent.journal import Clock, Journal, check_name
+from evh.agent.journal import Books, Clock, Journal, check_name
 from evh.agent.reading import full_id, open_books
 from evh.agent.settings import require
 from evh.agent.settling import conclude, is_still_running
@@ -38,8 +38,7 @@ def approve(
     project: ProjectLike = None,
     clock: Clock = time.time,
 ) -> Approval:
-    books = open_books(store, project, tenant, write=True)
-    return approval.decide(books, id, granted=True, by=by, note=note, now=clock())
+    return _decide(open_books(store, project, tenant, write=True), id, True, by, note, clock)
 
 
 def refuse(
@@ -53,8 +52,14 @@ def refuse(
     clock: Clock = time.time,
 ) -> Approval:
     """Refuse an approval that is pending, or granted and not yet used. The model is shown the note."""
-    books = open_books(store, project, tenant, write=True)
-    return approval.decide(books, id, granted=False, by=by, note=note, now=clock())
+    return _decide(open_books(store, project, tenant, write=True), id, False, by, note, clock)
+
+
+def _decide(books: Books, id: str, granted: bool, by: str, note: str | None, clock: Clock) -> Approval:
+    check_name("an approval", id)
+    if asked := books.get(approval.APPROVAL, id, Approval):
+        books.read(asked.trace_id)  # No one is to decide for a run whose record was edited.
+    return approval.decide(books, id, granted=granted, by=by, note=note, now=clock())
 
 
 def resolve(
