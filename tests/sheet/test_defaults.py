@@ -191,3 +191,34 @@ def test_an_empty_list_of_calls_is_a_label_that_a_call_breaks(evaluate):
     rows = [{"q": "hello", "g": [], "o": [{"name": "delete", "arguments": {}}]}, {"q": "bye", "g": [], "o": "Bye."}]
     (footer,) = evaluate(rows, ("--expected", "g", "--scorer", "tool_calls"))["runs"]
     assert (footer["mean"], footer["scored"]) == (0.5, 2)
+
+
+def test_a_rescore_changes_the_gate_only_once_it_is_accepted(evh, evaluate):
+    evaluate()
+    evh(*GATE)
+    config("c", "it is bug")
+    run(evh, "c")
+    evh("rescore", "c", *PART)
+    assert "40 worse" in evh("check", code=1).out
+    assert [run(evh, "c"), evh("check", "--update").code, evh("check").code] == [1, 0, 0]
+
+
+def test_a_rescore_holds_under_a_limit_and_in_the_next_version(evh, evaluate):
+    evaluate()
+    config("c", "it is bug")
+    run(evh, "c")
+    evh("rescore", "c", *PART)
+    assert run(evh, "c", "--limit", "5") == 1
+    evaluate(ROWS[1:])
+    assert run(evh, "c", "--dataset-id", "d_v2") == 1
+
+
+def test_an_empty_list_among_the_answers_of_a_new_dataset_must_be_spelt_out(evh, project):
+    words = ("dataset-create", "--dataset-id", "d", "--source", "d.jsonl", "--body", "q", "--expected", "g")
+    write_jsonl("d.jsonl", [{"q": "a", "g": ["search"]}, {"q": "b", "g": []}])
+    assert "empty list in 1 of its rows" in evh(*words, code=2).err
+    write_jsonl("d.jsonl", [{"q": "a", "g": ["search"]}, {"q": "b", "g": "[]"}])
+    evh(*words)
+    Path("a.py").write_text("def call(item, params): return [{'name': 'search', 'arguments': {}}]\n")
+    config("c", "unused", "tool_calls")
+    assert run(evh, "c") == 0.5

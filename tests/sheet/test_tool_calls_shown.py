@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from support.commands import write_jsonl
 from support.model_servers import ModelServer, calls
 from support.owner import read_csv
@@ -19,3 +21,6 @@ def test_the_calls_are_the_decision_and_are_shown(evh):
     evh("inspect", "--disagree", "--csv", "s.csv")
     (written,) = read_csv("s.csv")
     assert ["delete" in value for name, value in written.items() if name.endswith(": tool calls")] == [True]
+    evh("export", "--out", "copy")
+    evh("catalog", "--project", "copy", "--out", "site")
+    assert [": tool calls" in each.read_text() for each in Path("site").rglob("*.csv")] == [True]

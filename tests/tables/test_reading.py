@@ -239,6 +239,7 @@ def test_a_number_past_any_float_is_refused_and_not_lost(read):
         (pa.time64("ns"), [1_500_000_001], ["00:00:01.500000"]),
         (pa.duration("ns"), [1_500_000_001], ["PT1.5S"]),
         (pa.float32(), [0.1, 0.7], [0.1, 0.7]),
+        (pa.float64(), [1.0, 0.5, 1e300], [1, 0.5, 1e300]),
         (pa.list_(pa.float32(), 1), [[0.1]], [[0.1]]),
         (pa.map_(pa.int8(), pa.float32()), [[(1, 0.1)], [], [(2, None)]], [{"1": 0.1}, {}, {"2": None}]),
         (None, [{"x": 1}, {"y": b"\xff"}], [{"x": 1}, {"y": "/w=="}]),

@@ -52,15 +52,16 @@ def fits(project: Project, dataset: Dataset, labels: LabelSet) -> bool:
     """A run's answers are no truth, and the same inputs from another file may be labelled for another question."""
 
     def origins(name: str) -> set[object]:
-        family = _family(project, name)
-        captures = (each.made_from.capture for each in family if each.made_from)
-        return {each.name for each in family} | {("capture", each.name) for each in captures if each}
+        kin = family(project, name)
+        captures = (each.made_from.capture for each in kin if each.made_from)
+        return {each.name for each in kin} | {("capture", each.name) for each in captures if each}
 
     is_kin = labels.dataset.name == dataset.name or not origins(dataset.name).isdisjoint(origins(labels.dataset.name))
     return is_kin and not labels.links("run") and not _is_replaced(project, dataset, labels)
 
 
-def _family(project: Project, name: str) -> list[Dataset]:
+def family(project: Project, name: str) -> list[Dataset]:
+    """A dataset and all that its items came from."""
     every = {each.name: each for each in project.load_all(Dataset)}
     return ancestors(name, every, attrgetter("sources")) if name in every else []
 
@@ -69,8 +70,8 @@ def _is_replaced(project: Project, dataset: Dataset, labels: LabelSet) -> bool:
     """Whether the dataset, or a version on the way to it from the set's own, has newer labels in their place."""
     if (home := labels.dataset.name) == dataset.name:
         return False
-    earlier = (each for each in _family(project, dataset.name) if each.name != home)
-    between = (each for each in earlier if any(kin.name == home for kin in _family(project, each.name)))
+    earlier = (each for each in family(project, dataset.name) if each.name != home)
+    between = (each for each in earlier if any(kin.name == home for kin in family(project, each.name)))
     return any(_replaces(project, each, labels) for each in (dataset, *between))
 
 

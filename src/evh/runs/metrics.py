@@ -65,13 +65,18 @@ class MetricResult(msgspec.Struct, frozen=True):
     error: str | None = None  # the exception's type alone, as its message may quote a record
 
 
-def outcome_metrics(project: Project, run: Run, dataset: Dataset) -> list[MetricResult]:
-    """Every installed metric, on the scores that are in force."""
+def outcome_metrics(
+    project: Project, run: Run, dataset: Dataset, marks: Sequence[Score] | None = None
+) -> list[MetricResult]:
+    """Every installed metric, on these scores or else those that are in force."""
     if not (metrics := installed_metrics()):
         return []
     scoring = current_scoring(project, run)
     labels = find_labels(project, dataset, scoring.labels.name) if scoring and scoring.labels else None
-    marks = list(scoring.lines(f"scores-{scoring.scorers[0].name}", Score)) if scoring else [Score("")] * run.outputs
+    if marks is None:
+        marks = (
+            list(scoring.lines(f"scores-{scoring.scorers[0].name}", Score)) if scoring else [Score("")] * run.outputs
+        )
     scores, rights = [each.score for each in marks], [each.right for each in marks]
     fair = [line for line, at in enumerate(Layout.of(run, dataset).positions) if not dataset.keys.picked[at]]
     return measure_all(metrics, lambda: run_results(run, dataset, labels, scores, rights, fair))

@@ -15,7 +15,7 @@ from evh.project.progress import note
 from evh.runs.adapters import Adapter
 from evh.runs.answers import Allowance, total_cost
 from evh.runs.config import Config
-from evh.runs.default_labels import fits
+from evh.runs.default_labels import family, fits
 from evh.runs.inputs import unchanged
 from evh.runs.run import Run, Scoring, current_scoring
 from evh.runs.scores import borrowed_scorer, default_scorer, make_scorer, score_run
@@ -144,9 +144,16 @@ class Plan:
         return score_run(project, run, dataset, scorers, self.labels, adapter, allowed=allowed, chosen=chosen)
 
     def _rescored_with(self) -> ScorerSpec | None:
-        last, run = self.last_scoring, self.previous
-        is_kept = last and run and last.chosen and not run.config.scorers and last.scorers[0].type in MEASURES
-        return last.scorers[0] if last and is_kept else None
+        """From the arm's latest scoring, on this dataset or one that it came from."""
+        if not (own := [run for run in self.runs if run.arm == self.arm]):
+            return None
+        kin = {each.name for each in family(self.project, self.dataset.name)}
+        latest = {(run.dataset.name, run.limit): run for run in own if run.dataset.name in kin}
+        scored = [(run, scoring) for run in latest.values() if (scoring := current_scoring(self.project, run))]
+        if not scored:
+            return None
+        run, last = max(scored, key=lambda each: each[1].created_at)
+        return last.scorers[0] if last.chosen and not run.config.scorers and last.scorers[0].type in MEASURES else None
 
 
 def _commit(root: Path) -> str | None:

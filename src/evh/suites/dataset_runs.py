@@ -1,6 +1,7 @@
 """A dataset run as the gate sees it: a score for each fair item, and its outcome metrics."""
 
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from evh.datasets import find_dataset
@@ -9,13 +10,12 @@ from evh.project import Project
 from evh.project.hashing import hash_value
 from evh.project.progress import note
 from evh.runs import load_config, rescore, run_arm
-from evh.runs.adapters import Adapter
 from evh.runs.default_labels import labels_to_score_by
 from evh.runs.layout import Layout
 from evh.runs.metrics import outcome_metrics
 from evh.runs.run import Result
-from evh.runs.scores import default_scorer, score_run
-from evh.scoring import Score
+from evh.runs.scores import default_scorer, score_batches
+from evh.scoring import Score, Scorer
 from evh.scoring.measures import MEASURES
 from evh.scoring.spec import check_margin
 from evh.suites.baseline import Metric, Scores, Settings
@@ -62,21 +62,23 @@ class DatasetRun:
         run, scoring = result.run, result.scoring
         self._dataset = dataset = find_dataset(project, run.dataset.name)
         self._labels = find_labels(project, dataset, scoring.labels.name) if scoring.labels else None
-        is_open = not scoring.chosen and (not update or scoring.scorers[0] == default_scorer(None))
-        if before and is_open and before.scorer.type in MEASURES:
-            # With no scorer of its own it keeps the baseline's, whatever other runs the project has gained or lost.
-            adapter = Adapter.today(project, run.config.adapter)
-            scoring = score_run(project, run, dataset, [before.scorer], self._labels, adapter, chosen=False)
         # As the config has it: a judge's rival is an arm there, and in the scoring a run that is new at each check.
         self.scorer = (run.config.scorers or scoring.scorers)[0]
-        lines = [each.score for each in scoring.lines(f"scores-{self.scorer.name}", Score)]
+        is_named = run.config.scorers or self.scorer.type == "adapter"
+        is_new = update and (scoring.chosen or self.scorer != default_scorer(None))
+        if before and before.scorer.type in MEASURES and not is_named and not is_new:
+            self.scorer = before.scorer  # Runs and rescores that came since are no part of the gate.
+            marks = list(chain.from_iterable(score_batches(run, dataset, Scorer(self.scorer), self._labels)))
+        else:
+            marks = list(scoring.lines(f"scores-{self.scorer.name}", Score))
+        lines = [each.score for each in marks]
         columns = zip(dataset.keys.ids, Layout.of(run, dataset).means(lines), dataset.keys.picked, strict=True)
         self.items = {id: round(score, PLACES) for id, score, picked in columns if score is not None and not picked}
         is_share = set(lines) <= {0, 1, None} and not self.scorer.lower_wins
         bounds = self.scorer.bounds or ((0, 1) if is_share else None)
         check_margin(settings.margin, bounds)
         self.is_at_worst = bounds is not None and set(self.items.values()) == {bounds[self.scorer.lower_wins]}
-        self.metrics = outcome_metrics(project, run, dataset)
+        self.metrics = outcome_metrics(project, run, dataset, marks)
 
     def fingerprint(self, ids: Iterable[str]) -> str:
         """Scores can be paired only while these items, and their labels, are what they were."""

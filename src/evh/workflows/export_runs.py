@@ -137,7 +137,7 @@ class RunExporter:
             line: {numbers.setdefault((positions[line], call), len(numbers)): said for call, said in calls.items()}
             for line, calls in facts.rulings.items()
         }
-        return Facts(decisions=decisions, costs=facts.costs, latencies=facts.latencies, rulings=rulings)
+        return Facts(decisions, facts.costs, facts.latencies, rulings, facts.has_calls)
 
     def _spec(self, spec: ScorerSpec) -> ScorerSpec:
         """Its scale and where it looks, without the classes, patterns or rubric that it looks for."""

@@ -24,15 +24,22 @@ def create_labelled_dataset(
         if match_column(expected, dict.fromkeys(several(options.get(key)))):
             raise Refused(f"{flag} names {expected!r}, which would put the answer into the item.", "Leave it out.")
     (rule,) = compile_rules(rules, "--expected", datetime.now(UTC))
-    column: list[Accepts | None] = []
+    column, empty_lists = list[Accepts | None](), 0
 
     def take(record: Record) -> None:
+        nonlocal empty_lists
+        empty_lists += (record.outcome or {}).get(EXPECTED) == []
         column.append(rule.decide(record))
 
     with project.batch():
         dataset = create_dataset(source, name, aside=Aside({EXPECTED: expected}, take), project=project, **options)
         if not any(column):
             raise Refused(f"The column {expected!r} is blank in every row.")
+        if empty_lists:
+            raise Refused(
+                f"The column {expected!r} is an empty list in {empty_lists:,} of its rows, which can mean two things.",
+                'Write null for "no label", or the text "[]" for an answer such as "no tool call".',
+            )
         labels = LabelSet(name=set_name(project, dataset, EXPECTED), dataset=dataset.link(), source="rule")
         labels.how = {"rules": rules}
         return dataset, write_labels(project, labels, dataset, column)

@@ -132,7 +132,8 @@ class ParquetBatch(Batch):
 
     def _cells(self, batch: Any, name: str) -> list[Any]:
         try:
-            return _values(batch.column(name))
+            values = _values(column := batch.column(name))
+            return _whole(values) if pa.types.is_floating(column.type) else values
         except (pa.ArrowException, ValueError, TypeError, KeyError) as error:
             raise Refused(f"{self.shard.table.path}: the column {name!r} cannot be read: {error}.") from None
 
@@ -202,6 +203,11 @@ def _as_text(data: bytes) -> str:
         return data.decode()
     except UnicodeDecodeError:
         return b64encode(data).decode()
+
+
+def _whole(values: list[Any]) -> list[Any]:
+    """A data frame turns 1 into 1.0 when its column has a gap."""
+    return [int(each) if each is not None and each.is_integer() and abs(each) < 2**53 else each for each in values]
 
 
 def _objects(names: Sequence[str], columns: list[list[Any]]) -> list[Row]:
