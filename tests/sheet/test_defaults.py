@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from evh.datasets import Dataset, find_dataset
+from evh.project import Project
+from evh.runs.default_labels import labels_to_score_by
+
 from support.commands import write_jsonl
 
 ROWS = [{"id": n, "q": f"q{n}", "g": "bug", "o": "bug"} for n in range(40)]
@@ -222,3 +226,11 @@ def test_an_empty_list_among_the_answers_of_a_new_dataset_must_be_spelt_out(evh,
     Path("a.py").write_text("def call(item, params): return [{'name': 'search', 'arguments': {}}]\n")
     config("c", "unused", "tool_calls")
     assert run(evh, "c") == 0.5
+
+
+def test_choosing_labels_reads_the_datasets_once_however_many_versions_there_are(evaluate, project, monkeypatch):
+    for size in range(1, 7):
+        evaluate(ROWS[:size])
+    dataset, read, load_all = find_dataset(project, "d_v6"), [], Project.load_all
+    monkeypatch.setattr(Project, "load_all", lambda self, kind: read.append(kind) or load_all(self, kind))
+    assert (labels_to_score_by(project, dataset).name, read.count(Dataset)) == ("d_v6/expected", 1)

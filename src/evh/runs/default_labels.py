@@ -24,7 +24,7 @@ def labels_to_score_by(
         return reference
     if before and all(project.has(LabelSet, each) for each in before.split(",")):
         labels = find_labels(project, dataset, before)
-        if not any(_is_replaced(project, dataset, each) for each in labels.sets):
+        if not any(map(Kin(project, dataset).has_replaced, labels.sets)):
             note(f"Scoring against {before}, as before.")
             return labels
     return _only_set(project, dataset)
@@ -32,7 +32,7 @@ def labels_to_score_by(
 
 def _only_set(project: Project, dataset: Dataset) -> Labels | None:
     found = answer_sets(project, dataset)
-    sets = [each for each in found if fits(project, dataset, each)]
+    sets = list(filter(Kin(project, dataset).fits, found)) if found else []
     own = [each for each in sets if each.dataset.name == dataset.name]
     if len(sets) == 1:
         note(f"Scoring against the {sets[0].source} set {sets[0].name}.")
@@ -48,34 +48,40 @@ def _only_set(project: Project, dataset: Dataset) -> Labels | None:
     return None
 
 
-def fits(project: Project, dataset: Dataset, labels: LabelSet) -> bool:
-    """A run's answers are no truth, and the same inputs from another file may be labelled for another question."""
+class Kin:
+    """A dataset and all that its items came from. The datasets are read once, however many sets there are."""
 
-    def origins(name: str) -> set[object]:
-        kin = family(project, name)
-        captures = (each.made_from.capture for each in kin if each.made_from)
-        return {each.name for each in kin} | {("capture", each.name) for each in captures if each}
+    def __init__(self, project: Project, dataset: Dataset) -> None:
+        self._project, self._dataset = project, dataset
+        self._every = {each.name: each for each in project.load_all(Dataset)}
+        self.names = {each.name for each in self._family(dataset.name)}
 
-    is_kin = labels.dataset.name == dataset.name or not origins(dataset.name).isdisjoint(origins(labels.dataset.name))
-    return is_kin and not labels.links("run") and not _is_replaced(project, dataset, labels)
+    def fits(self, labels: LabelSet) -> bool:
+        """A run's answers are no truth, and the same inputs from another file may be labelled for another question."""
+        home = labels.dataset.name
+        is_kin = home in self.names or not self._origins(home).isdisjoint(self._origins(self._dataset.name))
+        return is_kin and not labels.links("run") and not self.has_replaced(labels)
 
-
-def family(project: Project, name: str) -> list[Dataset]:
-    """A dataset and all that its items came from."""
-    every = {each.name: each for each in project.load_all(Dataset)}
-    return ancestors(name, every, attrgetter("sources")) if name in every else []
-
-
-def _is_replaced(project: Project, dataset: Dataset, labels: LabelSet) -> bool:
-    """Whether the dataset, or a version on the way to it from the set's own, has newer labels in their place."""
-    if (home := labels.dataset.name) == dataset.name:
+    def has_replaced(self, labels: LabelSet) -> bool:
+        """Whether the dataset, or a version on the way to it from the set's own, has newer labels in their place."""
+        reached = {labels.dataset.name}
+        for name, each in self._every.items():  # Oldest first, so each comes after its sources.
+            if name in self.names and name not in reached and (name == self._dataset.name or each.sources & reached):
+                if self._replaces(each, labels):
+                    return True
+                reached.add(name)
         return False
-    earlier = (each for each in family(project, dataset.name) if each.name != home)
-    between = (each for each in earlier if any(kin.name == home for kin in family(project, each.name)))
-    return any(_replaces(project, each, labels) for each in (dataset, *between))
 
+    def _replaces(self, later: Dataset, labels: LabelSet) -> bool:
+        """By a set of the same name; or, for the answers in a file, by reading that file again."""
+        is_reread = EVAL_TAG in later.tags and later.lineage is not None and not later.carries
+        name = labels.short_name
+        return (is_reread and name == EXPECTED) or self._project.has(LabelSet, f"{later.name}/{name}")
 
-def _replaces(project: Project, later: Dataset, labels: LabelSet) -> bool:
-    """By a set of the same name; or, for the answers in a file, by reading that file again."""
-    is_reread = EVAL_TAG in later.tags and later.lineage is not None and not later.carries
-    return project.has(LabelSet, f"{later.name}/{labels.short_name}") or (is_reread and labels.short_name == EXPECTED)
+    def _family(self, name: str) -> list[Dataset]:
+        return ancestors(name, self._every, attrgetter("sources")) if name in self._every else []
+
+    def _origins(self, name: str) -> set[object]:
+        family = self._family(name)
+        captures = (each.made_from.capture for each in family if each.made_from)
+        return {each.name for each in family} | {("capture", each.name) for each in captures if each}

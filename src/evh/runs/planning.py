@@ -15,7 +15,7 @@ from evh.project.progress import note
 from evh.runs.adapters import Adapter
 from evh.runs.answers import Allowance, total_cost
 from evh.runs.config import Config
-from evh.runs.default_labels import family, fits
+from evh.runs.default_labels import Kin
 from evh.runs.inputs import unchanged
 from evh.runs.run import Run, Scoring, current_scoring
 from evh.runs.scores import borrowed_scorer, default_scorer, make_scorer, score_run
@@ -79,7 +79,7 @@ class Plan:
         if not self.last_scoring or not (link := self.last_scoring.labels):
             return None
         sets = (self.project.load(LabelSet, each) for each in link.name.split(",") if self.project.has(LabelSet, each))
-        return link.name if self.finished or all(fits(self.project, self.dataset, each) for each in sets) else None
+        return link.name if self.finished or all(map(Kin(self.project, self.dataset).fits, sets)) else None
 
     @property
     def standing(self) -> Run | None:
@@ -147,7 +147,7 @@ class Plan:
         """From the arm's latest scoring, on this dataset or one that it came from."""
         if not (own := [run for run in self.runs if run.arm == self.arm]):
             return None
-        kin = {each.name for each in family(self.project, self.dataset.name)}
+        kin = Kin(self.project, self.dataset).names
         latest = {(run.dataset.name, run.limit): run for run in own if run.dataset.name in kin}
         scored = [(run, scoring) for run in latest.values() if (scoring := current_scoring(self.project, run))]
         if not scored:
