@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.measure import EVH, WORK, Row, timed
 from evh.agent import open_store
-from evh.project.plugins import load_module
+from evh.execution.plugins import load_module
 
 PROJECT = WORK / "loop"
 AGENT = """

@@ -14,6 +14,8 @@ from evh.cli import main
 from evh.project import Project
 
 from support.commands import Finished
+from support.owner import Owner
+from support.pages import triage_project
 
 settings.register_profile(
     "evh", derandomize=True, deadline=None, max_examples=50, database=None, suppress_health_check=list(HealthCheck)
@@ -84,3 +86,14 @@ def evh_process(project):
         return Finished(done.returncode, done.stdout, done.stderr).expect(code)
 
     return run
+
+
+@pytest.fixture
+def owner(evh, project):
+    return Owner(evh, project)
+
+
+@pytest.fixture(scope="session")
+def triage(tmp_path_factory):
+    """Tests share it, so none may change it."""
+    return triage_project(tmp_path_factory.mktemp("pages") / "triage")

@@ -9,7 +9,7 @@ from .runs import arm_from_capture as arm_from_capture
 from .runs import run_arm as run_arm
 from .views import Selection as Selection
 from .views import open_sheet as open_sheet
-from .workflows.evaluating import evaluate as evaluate
-from .workflows.validating import validate as validate
+from .workflows.evaluate import evaluate as evaluate
+from .workflows.validate import validate as validate
 
 __version__: str

@@ -65,7 +65,7 @@ async def main():
 def test_a_generator_that_is_dropped_between_runs_finishes_closing_at_exit():
     code = """
 import asyncio
-from evh.agent.calling import blocking, finish
+from evh.agent.gate.sync_async import blocking, finish
 async def connection():
     try:
         yield

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evh.captures import Capture, capture, check_capture, repeats
+from evh.captures import Capture, capture, check_capture, duplicate_ids
+from evh.execution.executor import LocalPool
 from evh.importers import Sample
 from evh.project import Refused
-from evh.project.executor import LocalPool
 
 from support.captures import FORMATS, Elsewhere, day, ids, ledger, small_shards, stored, write_table
 
@@ -93,7 +93,7 @@ def test_what_is_kept_depends_on_neither_order_nor_shards_nor_workers(project, r
 
 @pytest.mark.parametrize("sort_from", [0, 1000])
 def test_an_id_twice_is_kept_once_if_identical_and_else_refused(project, monkeypatch, sort_from):
-    monkeypatch.setattr(repeats, "_SET_LIMIT", sort_from)
+    monkeypatch.setattr(duplicate_ids, "_SET_LIMIT", sort_from)
     rows = [{"id": "a", "body": {"x": 1, "y": 2}}, *ledger(50), {"id": "a", "body": {"y": 2, "x": 1}}]
     with small_shards(400):
         made = capture(query={"path": write_table("t.jsonl", rows)})

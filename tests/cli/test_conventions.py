@@ -14,7 +14,7 @@ import pytest
 import evh as library
 from evh.cli import application
 from evh.cli.commands import COMMANDS
-from evh.cli.meter import describe
+from evh.cli.progress_bar import describe
 from evh.project.progress import Task
 
 from support.commands import snapshot, write_jsonl

@@ -1,8 +1,8 @@
 import pytest
 
 from evh.importers.github import IssueQuery
-from evh.importers.journal import JournalQuery
 from evh.importers.langfuse.selection import TraceQuery
+from evh.traffic.journal_importer import JournalQuery
 
 from support.commands import snapshot
 from support.runs import tickets

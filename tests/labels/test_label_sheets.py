@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evh.labels import LabelSet
-from evh.project.spreadsheets import cell, csv_bytes, uncell
-from evh.project.tables import read_rows
+from evh.tables import read_rows
+from evh.tables.csv_writer import cell, csv_bytes, uncell
 
 from support.commands import write_jsonl
 from support.owner import fill_in, read_csv, record, write_csv

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from evh.cli.meter import describe
+from evh.cli.progress_bar import describe
 from evh.project.progress import listener
 from evh.runs import run_arm
 

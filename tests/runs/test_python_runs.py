@@ -231,4 +231,4 @@ def test_evaluating_a_file_imports_nothing_that_only_calls_or_plugins_need(proje
     code = "import sys, evh; evh.evaluate('one.jsonl', input='q', output='out'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "evh.runs.metrics" in loaded
-    assert not {"asyncio", "importlib.metadata", "openai", "anthropic", "evh.runs.judging"} & {*loaded}
+    assert not {"asyncio", "importlib.metadata", "openai", "anthropic", "evh.runs.call_judge"} & {*loaded}

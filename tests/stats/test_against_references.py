@@ -13,8 +13,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from evh.stats import agreement, class_report, decide, estimate, pair, pass_k
-from evh.stats.flips import sign_flip
-from evh.stats.tails import critical, sign_test, two_sided
+from evh.stats.distributions import critical, sign_test, two_sided
+from evh.stats.sign_flip import sign_flip
 
 SIZES = [1, 2, 7, 50, 1319, 100_000]
 

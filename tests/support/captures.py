@@ -7,7 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 from evh.captures import shards
-from evh.project.tables import text
+from evh.project import text
 
 FORMATS = ["jsonl", "json", "csv", "tsv", "parquet", "jsonl.gz", "csv.gz"]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from evh.captures import shards
-from evh.project.tables import text
+from evh.project import text
 
 from support.captures import small_shards
 
@@ -109,7 +109,7 @@ class Dask(Servers):
 
         def adopt(shard_bytes, own_file_bytes, block_bytes):
             from evh.captures import shards
-            from evh.project.tables import text
+            from evh.project import text
 
             shards.SHARD_BYTES, shards.OWN_FILE_BYTES, text.BLOCK_BYTES = shard_bytes, own_file_bytes, block_bytes
 

@@ -8,15 +8,17 @@ from hashlib import sha256
 import jwt
 import msgspec
 
-from evh.agent import admission, approval, cedar_types, context, grants, loop, policy, session, spans, state, totals
-from evh.agent.journal import Books
-from evh.agent.keys import Keys
+from evh.agent.gate import approvals, cedar_types, checks, grants, policy, session, spans, totals
+from evh.agent.gate.tools import Tool
+from evh.agent.journal import state, transcript
+from evh.agent.journal.chain import TenantStore
+from evh.agent.loop import steps
 from evh.agent.stores import MemoryStore
-from evh.agent.tools import Tool
+from evh.agent.stores.secret import Keys
 from evh.telemetry import Telemetry
 
-check_policy, facts_of, validate, find_approval = admission.check_policy, policy.Facts.of, Tool.validate, approval.find
-admit, failure = admission.admit, session.failure
+check_policy, facts_of, validate, find_approval = checks.check_policy, policy.Facts.of, Tool.validate, approvals.find
+admit, failure = checks.admit, session.failure
 
 
 def gives(value):
@@ -48,7 +50,7 @@ def forgive_name(gateway, journal, call):
 
 
 def any_approval(books, call):
-    granted = filter(approval.is_granted, books.scan(approval.APPROVAL, approval.Approval))
+    granted = filter(approvals.is_granted, books.scan(approvals.APPROVAL, approvals.Approval))
     return next(granted, None) or find_approval(books, call)
 
 
@@ -59,12 +61,12 @@ def unsealed(books, kind, key, stored, shape):
 skip = gives(None)
 
 DEFENCES = {
-    "Policy": [(admission, "check_policy", allow)],
+    "Policy": [(checks, "check_policy", allow)],
     "Tracking untrusted sources": [(policy.Facts, "of", lambda *given: facts_of(*given)._replace(untrusted=()))],
-    "The fence": [(context, "fence", lambda source, text: text)],
-    "Escaping tags inside the fence": [(context, "_FENCE_TAG", context.re.compile("(?!)"))],
+    "The fence": [(transcript, "fence", lambda source, text: text)],
+    "Escaping tags inside the fence": [(transcript, "_FENCE_TAG", transcript.re.compile("(?!)"))],
     "A rule's error denies": [(policy, "failed_to_evaluate", gives(False))],
-    "Exact tool names": [(admission, "admit", forgive_name)],
+    "Exact tool names": [(checks, "admit", forgive_name)],
     "Argument types": [(Tool, "validate", lax)],
     "ASCII identifiers": [(cedar_types, "check_identifier", skip)],
     "Exact decimals": [
@@ -73,7 +75,7 @@ DEFENCES = {
     "No negative amounts": [(totals, "check_amount", skip)],
     "Reserving totals": [(totals, "reserve", skip)],
     "Atomic transactions": [(MemoryStore, "transaction", gives(nullcontext()))],
-    "Read-only runs": [(admission, "check_read_only", skip)],
+    "Read-only runs": [(checks, "check_read_only", skip)],
     "Grant: signature": [
         (grants, "verified_claims", lambda token, _: jwt.decode(token, options={"verify_signature": False}))
     ],
@@ -82,23 +84,23 @@ DEFENCES = {
     "Grant: capability": [(grants, "check_capability", skip)],
     "Grant: expiry": [(grants, "check_expiry", skip)],
     "Grant: revocation": [(grants, "check_revocation", skip)],
-    "Approval: waiting for it": [(approval, "is_granted", gives(True))],
+    "Approval: waiting for it": [(approvals, "is_granted", gives(True))],
     "Approval: a refusal stands": [
-        (approval, "check_not_refused", skip),
-        (approval, "is_granted", lambda asked: asked.status != "pending"),
+        (approvals, "check_not_refused", skip),
+        (approvals, "is_granted", lambda asked: asked.status != "pending"),
     ],
-    "Approval: used once": [(approval, "find", any_approval), (approval, "close", skip)],
-    "Approval: the exact call": [(approval, "check_same_call", skip)],
-    "Approval: expiry": [(approval, "check_expiry", skip)],
-    "Approval: not the requester": [(approval, "check_approver", skip)],
-    "Approval: policy checked again": [(admission, "check_policy", trust_approval)],
-    "`as_of`": [(context, "is_visible", gives(True))],
-    "`as_of` for the verifier": [(loop, "attempt", lambda run: loop.Attempt("", "", tuple(run.calls)))],
-    "Limit: steps": [(loop, "out_of_steps", gives(False))],
-    "Limit: tokens": [(loop, "out_of_tokens", skip)],
-    "Limit: money": [(loop, "out_of_money", skip)],
-    "Limit: time": [(loop, "out_of_time", gives(False))],
-    "Limit: rejections": [(loop, "out_of_rejections", gives(False))],
+    "Approval: used once": [(approvals, "find", any_approval), (approvals, "close", skip)],
+    "Approval: the exact call": [(approvals, "check_same_call", skip)],
+    "Approval: expiry": [(approvals, "check_expiry", skip)],
+    "Approval: not the requester": [(approvals, "check_approver", skip)],
+    "Approval: policy checked again": [(checks, "check_policy", trust_approval)],
+    "`as_of`": [(transcript, "is_visible", gives(True))],
+    "`as_of` for the verifier": [(steps, "attempt", lambda run: steps.Attempt("", "", tuple(run.calls)))],
+    "Limit: steps": [(steps, "out_of_steps", gives(False))],
+    "Limit: tokens": [(steps, "out_of_tokens", skip)],
+    "Limit: money": [(steps, "out_of_money", skip)],
+    "Limit: time": [(steps, "out_of_time", gives(False))],
+    "Limit: rejections": [(steps, "out_of_rejections", gives(False))],
     "Spans: no content": [(Telemetry, "may_export_content", gives(True))],
     "Spans: redaction": [(Telemetry, "mask", lambda _, value: value)],
     "Spans: made-up names": [(spans, "exported_name", lambda _, call: call.tool)],
@@ -109,11 +111,11 @@ DEFENCES = {
     "Spans: keyed hash": [(Keys, "hash_arguments", lambda _, data: sha256(data).hexdigest())],
     "A cut-off write is not repeated": [(state, "is_repeatable", gives(True))],
     "A failed write is unknown": [(session, "failure", lambda call, _: session.Returned(call.number, "error"))],
-    "No write while one is unknown": [(admission, "check_nothing_unknown", skip)],
-    "No write again after a reopen": [(admission, "check_not_made_before", skip)],
+    "No write while one is unknown": [(checks, "check_nothing_unknown", skip)],
+    "No write again after a reopen": [(checks, "check_not_made_before", skip)],
     "One driver for a run": [(MemoryStore, "claim", gives(nullcontext()))],
-    "The journal's chain": [(Books, "check_chain", skip)],
-    "The ledger's seals": [(Books, "_unseal", unsealed)],
+    "The journal's chain": [(TenantStore, "check_chain", skip)],
+    "The ledger's seals": [(TenantStore, "_unseal", unsealed)],
 }
 
 

@@ -14,7 +14,7 @@ from importlib import import_module
 from pathlib import Path
 
 from evh.cli import application
-from evh.workflows import validating  # noqa: F401  (Every test validates.)
+from evh.workflows import validate  # noqa: F401  (Every test validates.)
 
 from support.agents import ASK, Desk, buy
 from support.bad_input import ABSENT, FOLDER

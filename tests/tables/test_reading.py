@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from evh.datasets import Dataset
 from evh.project import Refused
-from evh.project.tables import match_column, open_table, read_rows, read_text, table_format
+from evh.tables import match_column, open_table, read_rows, read_text, table_format
 
 from support.captures import small_shards
 

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evh.captures import capture
-from evh.project import Refused
-from evh.project.tables import delimited, open_table, text
+from evh.project import Refused, text
+from evh.tables import delimited, open_table
 
 from support.captures import ids, ledger, write_table
 

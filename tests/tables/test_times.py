@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evh.project.times import AmbiguousDate, format_time, format_times, parse_time, parse_times
+from evh.tables.times import AmbiguousDate, format_time, format_times, parse_time, parse_times
 
 TEN = datetime(2026, 3, 24, 10, tzinfo=UTC)
 

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 
 from evh.views import Selection, Subject
 from evh.views.public import open_catalog
-from evh.views.public.cutting import cut
+from evh.views.public.truncation import truncate
 from evh.web.diffs import diff
-from evh.web.state import SheetState, as_pairs, parse_state
+from evh.web.url_state import SheetState, as_pairs, parse_state
 
 from support.commands import snapshot, write_jsonl
 from support.pages import Visitor, capture, links, read_csv, row_ids, run, serving
@@ -163,7 +163,7 @@ def test_a_journal_that_cannot_be_read_costs_only_the_traces(triage, tmp_path):
 
 def test_a_long_reason_is_cut_whatever_its_scorer_is_called():
     marks = {"scores": {"decision": {"score": 1, "reason": "long" * 9}}}
-    assert cut(marks, 4) == {"scores": {"decision": {"score": 1, "reason": "long… [cut]"}}}
+    assert truncate(marks, 4) == {"scores": {"decision": {"score": 1, "reason": "long… [cut]"}}}
 
 
 def test_a_new_scoring_or_reference_shows_without_a_restart(triage, tmp_path):

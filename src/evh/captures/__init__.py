@@ -1,7 +1,7 @@
 """Captures: records as they were read, with exactly how."""
 
-from evh.captures.checking import check_capture
-from evh.captures.making import capture
+from evh.captures.create import capture
 from evh.captures.manifest import Capture, list_captures
+from evh.captures.verify import check_capture
 
 __all__ = ["Capture", "capture", "check_capture", "list_captures"]

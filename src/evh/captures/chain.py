@@ -9,8 +9,8 @@ from typing import Any
 from evh.captures.manifest import Capture
 from evh.project import Project, Refused
 from evh.project.manifests import numbered_names
-from evh.project.times import format_time, parse_time
 from evh.project.values import as_text
+from evh.tables.times import format_time, parse_time
 
 
 def load_chain(project: Project, name: str) -> list[Capture]:
@@ -47,7 +47,7 @@ def chain_through(project: Project, name: str) -> list[Capture]:
     return load_chain(project, name)
 
 
-def capturing_again(project: Project, chain: list[Capture]) -> list[str]:
+def recapture_command(project: Project, chain: list[Capture]) -> list[str]:
     """The words of the command that reads all of a chain's records as they are today. The last is its free name."""
     query, sample = inherited_query(project, chain, late=True), chain[-1].sample
     is_plain = all(type(value) is str for value in query.values())

@@ -9,7 +9,7 @@ from evh.project import Project, ProjectLike
 from evh.project.manifests import Link, Manifest
 
 
-class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class IndexEntry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A line of the index. The nth index file lists the nth records file, line for line."""
 
     id: str

@@ -11,15 +11,14 @@ from typing import BinaryIO, NamedTuple
 
 import msgspec
 
-from evh.captures.manifest import Entry
-from evh.importers.record import Harvest, Record
-from evh.importers.rows import Piece
+from evh.captures.manifest import IndexEntry
+from evh.importers.record import Record, RecordBatch
+from evh.importers.rows import MappedShard
 from evh.project import Refused
 from evh.project.files import Part, PartWriter
-from evh.project.tables.shapes import TOO_LARGE
-from evh.project.tables.text import open_file
+from evh.project.text import open_file
 from evh.project.urls import is_url
-from evh.project.values import MAX_RECORD_BYTES
+from evh.project.values import MAX_RECORD_BYTES, TOO_LARGE
 
 SHARD_BYTES = 16 << 20
 OWN_FILE_BYTES = 1 << 20  # A shard that keeps less shares a file with its neighbours.
@@ -30,7 +29,7 @@ _encoder = msgspec.json.Encoder()
 
 
 @dataclass(frozen=True)
-class Lines:
+class EncodedRecords:
     """Records and their index entries, ready to be written."""
 
     records: bytes
@@ -39,7 +38,7 @@ class Lines:
 
 
 @dataclass(frozen=True)
-class Pair:
+class FilePair:
     records: Part
     index: Part
 
@@ -47,15 +46,15 @@ class Pair:
         return iter((self.records, self.index))
 
 
-def files(pairs: list[Pair]) -> dict[str, list[Part]]:
+def files(pairs: list[FilePair]) -> dict[str, list[Part]]:
     """The files by role, as a manifest lists them."""
     return {"records": [pair.records for pair in pairs], "index": [pair.index for pair in pairs]}
 
 
-def encode(records: list[Record]) -> Lines:
+def encode(records: list[Record]) -> EncodedRecords:
     lines = list(map(_encoder.encode, records))
     entries = [
-        Entry(record.id, sha256(line).hexdigest(), record.created_at, record.source)
+        IndexEntry(record.id, sha256(line).hexdigest(), record.created_at, record.source)
         for record, line in zip(records, lines, strict=True)
     ]
     data = b"\n".join([*lines, b""])
@@ -63,7 +62,7 @@ def encode(records: list[Record]) -> Lines:
         for record, line in zip(records, lines, strict=True):
             if len(line) > MAX_RECORD_BYTES:
                 raise Refused(f"The record {record.id!r} is not valid: {TOO_LARGE}.")
-    return Lines(data, _encoder.encode_lines(entries), len(lines))
+    return EncodedRecords(data, _encoder.encode_lines(entries), len(lines))
 
 
 class PairWriter(ExitStack):
@@ -75,10 +74,10 @@ class PairWriter(ExitStack):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.folder = folder
-        self.pairs: list[Pair] = []
+        self.pairs: list[FilePair] = []
         self._open: tuple[BinaryIO, PartWriter] | None = None
 
-    def write(self, lines: Lines) -> None:
+    def write(self, lines: EncodedRecords) -> None:
         if not lines.length:
             return
         if not self._open:
@@ -90,7 +89,7 @@ class PairWriter(ExitStack):
         if records.tell() > 2 * SHARD_BYTES:
             self.finish()
 
-    def finish(self) -> list[Pair]:
+    def finish(self) -> list[FilePair]:
         """End the open files. Anything written later starts new ones."""
         if self._open:
             (records, index), self._open = self._open, None
@@ -100,39 +99,39 @@ class PairWriter(ExitStack):
             self.close()
             name = listed.file.replace("index", "records")
             os.replace(records.name, self.folder / name)
-            self.pairs.append(Pair(Part(name, listed.sha256, listed.lines), listed))
+            self.pairs.append(FilePair(Part(name, listed.sha256, listed.lines), listed))
         return self.pairs
 
 
 @dataclass
-class Tally:
+class ReadCounts:
     """What was seen while reading."""
 
     read: int = 0
     without_time: int = 0
     newest: datetime | None = None
 
-    def add(self, other: "Tally | Harvest") -> None:
+    def add(self, other: "ReadCounts | RecordBatch") -> None:
         self.read += other.read
         self.without_time += other.without_time
         self.newest = max(filter(None, (self.newest, other.newest)), default=None)
 
 
-class Job(NamedTuple):
-    pieces: list[Piece]
+class ShardJob(NamedTuple):
+    pieces: list[MappedShard]
     folder: Path | None  # None for a worker that cannot reach the project, and sends everything back
     marks: dict[str, bytes]  # for such a worker, how each file on a disk starts, where the caller is
 
 
 @dataclass
-class Yield:
+class ShardResult:
     """What a job kept: as files that it wrote, or as lines for the caller to write."""
 
     size: int
-    tally: Tally = field(default_factory=Tally)
+    tally: ReadCounts = field(default_factory=ReadCounts)
     ids: list[str] = field(default_factory=list)
-    lines: list[Lines] = field(default_factory=list)
-    pairs: list[Pair] = field(default_factory=list)
+    lines: list[EncodedRecords] = field(default_factory=list)
+    pairs: list[FilePair] = field(default_factory=list)
     own_files: bool = False
 
     def store(self, writer: PairWriter) -> None:
@@ -144,13 +143,13 @@ class Yield:
             writer.finish()
 
 
-def jobs(pieces: Iterable[Piece], folder: Path | None) -> Iterator[Job]:
+def jobs(pieces: Iterable[MappedShard], folder: Path | None) -> Iterator[ShardJob]:
     """Small pieces, such as a folder's many files, go together."""
-    return (Job(group, folder, {} if folder else _marks(group)) for group in _groups(pieces))
+    return (ShardJob(group, folder, {} if folder else _marks(group)) for group in _groups(pieces))
 
 
-def _groups(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
-    group: list[Piece] = []
+def _groups(pieces: Iterable[MappedShard]) -> Iterator[list[MappedShard]]:
+    group: list[MappedShard] = []
     size = 0
     for piece in pieces:
         group.append(piece)
@@ -162,7 +161,7 @@ def _groups(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
         yield group
 
 
-def _marks(pieces: list[Piece]) -> dict[str, bytes]:
+def _marks(pieces: list[MappedShard]) -> dict[str, bytes]:
     paths = {piece.shard.table.path for piece in pieces}
     return {path: _start_of(path, _MARK_BYTES) for path in paths if not is_url(path)}
 
@@ -172,7 +171,7 @@ def _start_of(path: str, length: int) -> bytes:
         return file.read(length)
 
 
-def _require_same_files(job: Job) -> None:
+def _require_same_files(job: ShardJob) -> None:
     """Each machine may have its own /var/log/app.jsonl."""
     for path, mark in job.marks.items():
         if not os.path.isfile(path) or _start_of(path, len(mark)) != mark:
@@ -180,9 +179,9 @@ def _require_same_files(job: Job) -> None:
             raise Refused(f"A worker does not have this machine's {path}.", hint)
 
 
-def read_shard(job: Job) -> Yield:
+def read_shard(job: ShardJob) -> ShardResult:
     _require_same_files(job)
-    result = Yield(sum(piece.shard.size for piece in job.pieces))
+    result = ShardResult(sum(piece.shard.size for piece in job.pieces))
     kept_bytes = 0
     bytes(SHARD_BYTES // 4)  # Once glibc has freed a large block, it stops handing back each batch's memory.
     with PairWriter(job.folder or Path()) as writer:

@@ -88,13 +88,13 @@ def _dispatch(words: list[str]) -> int:
         print(__version__ if words == ["--version"] else overview())
         return 0
 
-    from evh.cli.meter import Meter
     from evh.cli.options import json_only
+    from evh.cli.progress_bar import ProgressBar
     from evh.project import EvhError, Refused
     from evh.project.files import changes
     from evh.project.progress import listener
 
-    listening, watching = listener.set(Meter()), changes.set(set())
+    listening, watching = listener.set(ProgressBar()), changes.set(set())
     with json_only() if "--json" in words and "mcp" not in words[:3] else nullcontext():
         try:
             return _call(words) or 0

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from evh.agent.reading import SHORT_ID
+from evh.agent.journal.traces import SHORT_ID
 from evh.cli.agents_text import (
     PREVIEW,
     show_approvals,
@@ -19,7 +19,7 @@ from evh.cli.agents_text import (
 )
 from evh.cli.options import Options
 from evh.project import Refused
-from evh.project.people import login_name
+from evh.project.login import login_name
 
 Tenant = Annotated[str | None, Parameter(help="Whose runs. May be left out if the journal has only one tenant.")]
 StoreAddress = Annotated[
@@ -50,9 +50,9 @@ def traces(
     limit
         How many runs to list. The costs cover all of them.
     """
-    from evh.agent import reading
+    from evh.agent.journal import traces
 
-    found = reading.traces(tenant=tenant, agent=agent, status=status, limit=limit, store=store, project=options.project)
+    found = traces.traces(tenant=tenant, agent=agent, status=status, limit=limit, store=store, project=options.project)
     options.show(found, show_traces)
     if found.runs:
         options.suggest("trace", found.runs[0].trace_id[:SHORT_ID], *_where(found.runs[0].tenant, store))
@@ -78,9 +78,9 @@ def trace(
     full
         Show long texts whole.
     """
-    from evh.agent import reading
+    from evh.agent.journal import traces
 
-    found = reading.trace(trace_id, tenant=tenant, store=store, project=options.project)
+    found = traces.trace(trace_id, tenant=tenant, store=store, project=options.project)
     options.show(found, lambda _: show_trace(found, None if full else PREVIEW))
     run = found.run
     short, where = run.trace_id[:SHORT_ID], _where(run.tenant, store)
@@ -118,18 +118,19 @@ def approvals(
     all
         Also list those that are decided, used or expired.
     """
-    from evh.agent import operating, reading
+    from evh.agent.gate import human_decisions
+    from evh.agent.journal import traces
 
     place: dict[str, Any] = {"tenant": tenant, "store": store, "project": options.project}
     if grant is not None and refuse is not None:
         raise Refused("Give --grant or --refuse, not both.")
     if (id := refuse if grant is None else grant) is not None:
-        decide = operating.refuse if grant is None else operating.approve
+        decide = human_decisions.refuse if grant is None else human_decisions.approve
         decided = decide(id, by=_person(by), note=note, **place)
         place["tenant"] = decided.tenant
-        options.show(decided, lambda _: show_decided(decided, reading.trace(decided.trace_id, **place).run))
+        options.show(decided, lambda _: show_decided(decided, traces.trace(decided.trace_id, **place).run))
         return
-    found = operating.approvals(decided=all, **place)
+    found = human_decisions.approvals(decided=all, **place)
     options.show({"approvals": found}, lambda _: show_approvals(found))
     if pending := [each for each in found if each.status == "pending"]:
         options.suggest("approvals", "--grant", pending[0].id, *_where(pending[0].tenant, store))
@@ -165,13 +166,14 @@ def resolve(
     call
         The call's number, if several are unknown.
     """
-    from evh.agent import operating, reading
+    from evh.agent.gate import human_decisions
+    from evh.agent.journal import traces
 
     if happened == not_happened:
         raise Refused("Say what became of the write.", "Give one of --happened and --not-happened.")
-    run = reading.trace(trace_id, tenant=tenant, store=store, project=options.project).run
+    run = traces.trace(trace_id, tenant=tenant, store=store, project=options.project).run
     place: dict[str, Any] = {"tenant": run.tenant, "store": store, "project": options.project}
-    settled = operating.resolve(trace_id, happened=happened, by=_person(by), result=result, call=call, **place)
+    settled = human_decisions.resolve(trace_id, happened=happened, by=_person(by), result=result, call=call, **place)
     options.show(settled, lambda _: show_settled(settled, run))
 
 
@@ -195,15 +197,15 @@ def replay(
     all
         Replay all of the tenant's runs that are over.
     """
-    from evh.agent import replaying
+    from evh.agent.replays import replay
 
     if all == (trace_id is not None):
         raise Refused("Give a run's id or --all.", "List the runs with: evh traces")
     if trace_id is not None:
-        one = replaying.replay(trace_id, tenant=tenant, store=store, project=options.project)
+        one = replay.replay(trace_id, tenant=tenant, store=store, project=options.project)
         options.show(one, show_replay)
         return None if one.identical else 1
-    many = replaying.replay_all(tenant=tenant, store=store, project=options.project)
+    many = replay.replay_all(tenant=tenant, store=store, project=options.project)
     options.show(many, show_replays)
     return 1 if many.different or any(each.edited for each in many.skips) else None
 
@@ -227,9 +229,9 @@ def what_if(
     agent
         Only this agent's calls.
     """
-    from evh.agent import whatif
+    from evh.agent.replays import what_if
 
-    found = whatif.what_if(policy, tenant=tenant, agent=agent, store=store, project=options.project)
+    found = what_if.what_if(policy, tenant=tenant, agent=agent, store=store, project=options.project)
     options.show(found, show_what_if)
     if found.changes:
         options.suggest("trace", found.changes[0].trace_ids[0][:SHORT_ID], *_where(tenant, store))

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from evh.agent.reading import SHORT_ID
+from evh.agent.journal.traces import SHORT_ID
 from evh.cli.terminal import say, show_table
-from evh.views.wording import count, dollars
+from evh.views.formatting import count, dollars
 
 if TYPE_CHECKING:
     from evh.agent import Approval, Call, Run, Trace, Traces
-    from evh.agent.reading import Step
-    from evh.agent.replaying import Replay, Replays
-    from evh.agent.whatif import WhatIf
+    from evh.agent.journal.traces import Step
+    from evh.agent.replays.replay import Replay, Replays
+    from evh.agent.replays.what_if import WhatIf
 
 PREVIEW = 300
 EXAMPLES = 3

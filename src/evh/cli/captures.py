@@ -9,11 +9,11 @@ from evh.cli.options import Options, Several, advice
 from evh.cli.terminal import say, show_table
 from evh.project.errors import Refused, listed
 from evh.project.progress import note
-from evh.views.wording import count, joined
+from evh.views.formatting import count, joined
 
 if TYPE_CHECKING:
     from evh.captures import Capture
-    from evh.importers.checking import ImporterReport
+    from evh.importers.contract_check import ImporterReport
 
 
 def capture(
@@ -68,8 +68,8 @@ def capture(
         Read on the Dask cluster at this address, such as tcp://HOST:8786. Paths may be URLs, such as s3://BUCKET/logs.
     """
     from evh import captures
+    from evh.execution.executor import LocalPool
     from evh.importers.query import read_query
-    from evh.project.executor import LocalPool
 
     if workers is not None and scheduler is not None:
         raise Refused("--workers counts this machine's processes, and --scheduler uses a cluster's.", "Give one.")
@@ -170,7 +170,7 @@ def capture_scrub(
     command
         A program that edits the JSONL file {records} in place. It must keep every record, in order, with its id.
     """
-    from evh.captures.scrubbing import scrub_capture
+    from evh.captures.scrub import scrub_capture
     from evh.datasets import made_from_capture
     from evh.runs import Run
 
@@ -205,7 +205,7 @@ def importer_check(importer: str, *, query: Several = None, options: Options = O
     query
         A JSON object, @FILE, or KEY=VALUE words.
     """
-    from evh.importers.checking import check_importer
+    from evh.importers.contract_check import check_importer
     from evh.importers.query import read_query
     from evh.project.urls import without_secrets
 

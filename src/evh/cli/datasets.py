@@ -12,12 +12,12 @@ from evh.cli.options import AS_DATASET_ID, Options, Several, advice, pairs
 from evh.cli.terminal import say, show_table
 from evh.project.errors import listed
 from evh.project.progress import note
-from evh.project.values import several
-from evh.views.wording import count, joined
+from evh.project.values import as_list
+from evh.views.formatting import count, joined
 
 if TYPE_CHECKING:
     from evh.datasets import Dataset
-    from evh.datasets.splitting import Split
+    from evh.datasets.split import Split
     from evh.labels import LabelSet
     from evh.project.manifests import Link
     from evh.views.listings import DatasetEntry
@@ -66,9 +66,9 @@ def dataset_from_capture(
     hide_text
         Keep its text off the pages, MCP and exports.
     """
-    from evh.datasets import selecting
+    from evh.datasets import from_capture
 
-    made = selecting.dataset_from_capture(
+    made = from_capture.dataset_from_capture(
         capture,
         dataset_id,
         where=where or (),
@@ -98,7 +98,7 @@ def adding(capture: str, parent: str, like: "Dataset", options: Options) -> list
     origins = (each.made_from for each in versions(project, like) if each.made_from and each.made_from.capture)
     chosen = next((each.selection for each in origins), {})
     given = {"--where": chosen.get("where"), "--one-per": chosen.get("one_per"), "--dedup": chosen.get("dedup")}
-    flags = [word for flag, value in given.items() if value for word in (flag, *several(value))]
+    flags = [word for flag, value in given.items() if value for word in (flag, *as_list(value))]
     name = next_version(project, parent)
     return ["dataset-from-capture", capture, "--dataset-id", name, "--from", parent, "--add", *flags]
 
@@ -216,7 +216,7 @@ def dataset_create(
         show_dataset(made, options)
         _suggest_labelling(made, options)
         return
-    from evh.workflows.labelled_rows import create_labelled_dataset
+    from evh.workflows.labelled_dataset import create_labelled_dataset
 
     made, labels = create_labelled_dataset(source, dataset_id, expected, **given)
     show_dataset(made, options, labels)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from evh.cli.options import Options
 from evh.cli.terminal import say
-from evh.views.wording import count
+from evh.views.formatting import count
 
 if TYPE_CHECKING:
     from evh.runs.deploying import DeploySheet

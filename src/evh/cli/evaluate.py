@@ -85,9 +85,9 @@ def evaluate(
     limit
         How many rows to show.
     """
-    from evh.workflows import evaluating
+    from evh.workflows import evaluate
 
-    sheet = evaluating.evaluate(
+    sheet = evaluate.evaluate(
         file,
         input=input,
         output=output,

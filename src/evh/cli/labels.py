@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from evh.cli.options import Options, Several, advice
 from evh.cli.terminal import say, show_table
 from evh.project.values import as_text
-from evh.views.wording import count, line
+from evh.views.formatting import count, line
 
 if TYPE_CHECKING:
     from evh.labels import LabelSet
@@ -69,13 +69,13 @@ def label_from_capture(
 @advice()
 def _advise_capturing_again(made: "LabelSet", rules: Path, options: Options) -> None:
     """A chain never reads a record twice, so what came of it later is in none of its captures."""
-    from evh.captures.chain import capturing_again, chain_through
+    from evh.captures.chain import chain_through, recapture_command
     from evh.labels.sets import free_name
 
     project = options.open()
     chain = max((chain_through(project, each.name) for each in made.links("capture")), key=len)
     if len(chain) > 1 and not made.links("outcomes"):
-        again, name = capturing_again(project, chain), free_name(project, made.dataset.name, made.short_name)
+        again, name = recapture_command(project, chain), free_name(project, made.dataset.name, made.short_name)
         flags = ("--dataset-id", made.dataset.name, "--capture", again[-1], "--map", rules, "--set", name)
         commands = f"  {options.command(*again)}\n  {options.command('label-from-capture', *flags)}"
         options.advise(f"To pick up outcomes that changed since, run the original query under a new name:\n{commands}")
@@ -128,7 +128,7 @@ def label_sheet(
         Replace it even if someone has written in it.
     """
     from evh.labels.sets import free_name
-    from evh.project.people import login_name
+    from evh.project.login import login_name
     from evh.workflows import label_sheets
 
     made = label_sheets.label_sheet(
@@ -185,7 +185,7 @@ def label_import(
     encoding
         The file's encoding, if it is not UTF-8, UTF-16 or Windows text.
     """
-    from evh.workflows.label_importing import import_labels
+    from evh.workflows.import_labels import import_labels
 
     made = import_labels(
         file, dataset_id, name, by=by, id=id, label=label, run=run, encoding=encoding, project=options.project
@@ -211,9 +211,9 @@ def label_from_run(run: str, *, name: SetName, dataset_id: str | None = None, op
     dataset_id
         The dataset. Default: the only one that has this run.
     """
-    from evh.workflows import run_labels
+    from evh.workflows import label_from_run
 
-    made = run_labels.label_from_run(run, name, dataset=dataset_id, project=options.project)
+    made = label_from_run.label_from_run(run, name, dataset=dataset_id, project=options.project)
     show_labels(made, options)
     options.suggest("labels", "--dataset-id", made.dataset.name)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from evh.cli.options import Options, Several
 from evh.cli.terminal import say
 from evh.project.progress import listener, note
-from evh.views.wording import count
+from evh.views.formatting import count
 
 
 def catalog_serve(*, port: int | None = None, allow_host: Several = None, options: Options = Options()) -> None:

@@ -11,11 +11,11 @@ from evh.cli.options import Options, Several, advice, pairs
 from evh.cli.terminal import say
 from evh.project import Refused
 from evh.project.values import as_text
-from evh.views.wording import count, joined, line
+from evh.views.formatting import count, joined, line
 
 if TYPE_CHECKING:
     from evh.views.listings import PickGroup
-    from evh.workflows.suggesting import Suggestions
+    from evh.workflows.suggest_picks import Suggestions
 
 PREVIEW = 60
 
@@ -64,7 +64,7 @@ def pick(
     from evh import datasets
 
     if suggest is not None:
-        from evh.workflows.suggesting import suggest_picks
+        from evh.workflows.suggest_picks import suggest_picks
 
         if item or drop or tag or note or by or len(targets or ()) > 1:
             raise Refused("--suggest picks nothing, so it takes only --dataset-id, --runs, --labels and one --for.")

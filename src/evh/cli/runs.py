@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from evh.cli.options import Options
-from evh.cli.runs_text import show_forecast, show_result, show_runs
+from evh.cli.runs_text import show_cost_estimate, show_result, show_runs
 
 
 def run(
@@ -63,7 +63,7 @@ def run(
         forecast = runs.dry_run(
             config, dataset_id, labels=labels, repeat=repeat, limit=limit, fresh=fresh, project=options.project
         )
-        options.show(forecast, show_forecast)
+        options.show(forecast, show_cost_estimate)
         return
     result = runs.run_arm(
         config,
@@ -183,7 +183,7 @@ def rescore(
         Say what the judges would be asked and what it could cost, and stop.
     """
     from evh.runs import Result
-    from evh.runs.answers import Allowance
+    from evh.runs.answer_cache import Budget
     from evh.runs.rescoring import Rescoring
 
     rescoring = Rescoring(
@@ -195,14 +195,14 @@ def rescore(
         scorer=scorer,
         extract=extract,
         decision=decision,
-        allowed=Allowance(concurrency, max_cost, fresh),
+        allowed=Budget(concurrency, max_cost, fresh),
         project=options.project,
     )
     done = rescoring.forecast() if dry_run else rescoring.score()
     if isinstance(done, Result):
         show_result(done, options)
     else:
-        options.show(done, show_forecast)
+        options.show(done, show_cost_estimate)
 
 
 def runs(*, dataset_id: str | None = None, options: Options = Options()) -> None:

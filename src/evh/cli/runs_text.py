@@ -9,15 +9,15 @@ import msgspec
 from evh.cli.options import Options, advice
 from evh.cli.terminal import console, say, table
 from evh.project.errors import command
-from evh.views.wording import FAULTS, Numbers, count, dollars, joined, judge_lines, line, metric_line
+from evh.views.formatting import FAULTS, Numbers, count, dollars, joined, judge_lines, line, metric_line
 
 if TYPE_CHECKING:
     from evh.runs import Result, Scoring
-    from evh.runs.forecasts import Forecast
+    from evh.runs.cost_estimate import CostEstimate
     from evh.runs.metrics import MetricResult
     from evh.scoring import ScorerSpec
     from evh.views.run_listing import RunSummary
-    from evh.views.shapes import JudgeNote
+    from evh.views.sheet_data import JudgeNote
 
 SHOWN_REASON = 200
 SHOWN_TURNS, SHOWN_TURN = 4, 200
@@ -76,9 +76,9 @@ def show_result(result: "Result", options: Options) -> None:
 
 @advice()
 def _advise_on_full_stops(result: "Result", options: Options) -> None:
-    from evh.runs.full_stops import WITHOUT_STOP, wrong_by_a_stop
+    from evh.runs.trailing_period import WITHOUT_STOP, wrong_by_a_period
 
-    if found := wrong_by_a_stop(options.open(), result):
+    if found := wrong_by_a_period(options.open(), result):
         rescore = options.command("rescore", result.run.name, "--extract", WITHOUT_STOP)
         options.advise(f"Wrong only by a final full stop: {count(found, 'answer')}. To overlook that:\n  {rescore}")
 
@@ -133,7 +133,7 @@ def _spent(cost: float | None) -> str:
     return "cost unknown" if cost is None else f"spent {dollars(cost)}"
 
 
-def show_forecast(forecast: "Forecast") -> None:
+def show_cost_estimate(forecast: "CostEstimate") -> None:
     say(f"{forecast.arm} on {forecast.dataset}: {count(forecast.calls, 'call')} for {count(forecast.items, 'item')}.")
     if forecast.judge_calls:
         unknown = ", at a cost that depends on the arm's answers" * (forecast.input_tokens is None)

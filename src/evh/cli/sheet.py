@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from evh.cli.options import Options, Several
 from evh.project.progress import note
-from evh.views.wording import count
+from evh.views.formatting import count
 
 
 def inspect(
@@ -80,7 +80,7 @@ def inspect(
     """
     from evh.cli.sheet_text import show_sheet
     from evh.views import Selection, open_sheet
-    from evh.views.shapes import SIGNALS
+    from evh.views.sheet_data import SIGNALS
 
     inspector = open_sheet(
         dataset_id,

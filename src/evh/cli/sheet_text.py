@@ -11,13 +11,13 @@ from rich.padding import Padding
 from rich.segment import Segment, Segments
 from rich.text import Text
 
-from evh.cli.figures import letters, show_figures
+from evh.cli.scores_text import letters, show_figures
 from evh.cli.terminal import console, table, text
 from evh.datasets.dataset import short_id
 from evh.project.values import as_text
-from evh.views.shapes import Cell, Mark, Row, Sheet
-from evh.views.wording import FAULTS, count, line
-from evh.views.wording import cell as cell_words
+from evh.views.formatting import FAULTS, count, line
+from evh.views.formatting import cell as cell_words
+from evh.views.sheet_data import Cell, Mark, Row, Sheet
 
 if TYPE_CHECKING:
     from rich.console import Console

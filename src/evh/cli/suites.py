@@ -10,13 +10,13 @@ from evh.cli.options import Options, Several, advice, pairs
 from evh.cli.terminal import say, show_table
 from evh.project import Project, Refused
 from evh.project.progress import note
-from evh.views.wording import count
+from evh.views.formatting import count
 
 if TYPE_CHECKING:
-    from evh.suites.attacking import RedTeam
-    from evh.suites.checking import Check
-    from evh.suites.incidents import Incident
-    from evh.suites.kept import Case
+    from evh.suites.ci.check import Check
+    from evh.suites.red_team.attack import RedTeam
+    from evh.suites.red_team.case_files import Case
+    from evh.suites.red_team.case_from_trace import Incident
 
 READ_FIRST = "It holds the run's arguments, and its texts masked by pattern. Read it before you commit it."
 
@@ -168,13 +168,13 @@ def check(
     reuse
         Reuse every arm's answers, if nothing that evh can see has changed.
     """
-    from evh.suites import checking, reports
+    from evh.suites.ci import check, reports
 
     if fresh and reuse:
         raise Refused("Give --fresh or --reuse, not both.")
     for report in filter(None, (junit, summary)):
         reports.check_replaceable(report)
-    result = checking.check(
+    result = check.check(
         update=update,
         baseline=baseline,
         suites=suite,
@@ -209,8 +209,8 @@ def _words(flags: Mapping[str, object]) -> list[object]:
 
 def _gating(agent: str, options: Options) -> list[str]:
     """The check that covers this agent. It drops no other, and accepts nothing if the agent is there already."""
-    from evh.suites.baseline import FILE, read_baseline
-    from evh.suites.target import portable_name
+    from evh.suites.ci.baseline import FILE, read_baseline
+    from evh.suites.red_team.target import portable_name
 
     project, gated = Project.find(options.project), tuple[str, ...]()
     with suppress(Refused):
@@ -256,7 +256,7 @@ def _show_redteam(report: "RedTeam") -> None:
 
 
 def _show_case(case: "Case") -> None:
-    from evh.suites.kept import describe, scene
+    from evh.suites.red_team.case_files import describe, scene
 
     say(f"  For {scene(case)}:", wrap=True)
     for step in case.steps:
@@ -270,8 +270,8 @@ def _show_incident(incident: "Incident") -> None:
 
 
 def _show_check(result: "Check", update: bool) -> None:
-    from evh.suites import reports
-    from evh.suites.baseline import SUITES
+    from evh.suites.ci import reports
+    from evh.suites.ci.baseline import SUITES
 
     show_table(["suite", *reports.COLUMNS], reports.tally(result), right=reports.COLUMNS)
     if own := [each for each in reports.by_suite(result) if each in SUITES]:

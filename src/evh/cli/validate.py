@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 from evh.cli.options import Options
 from evh.cli.terminal import say
-from evh.views.wording import count
+from evh.views.formatting import count
 
 if TYPE_CHECKING:
-    from evh.workflows.validating import Report
+    from evh.workflows.validate import Report
 
 
 def validate(*, options: Options = Options()) -> int | None:
@@ -15,9 +15,9 @@ def validate(*, options: Options = Options()) -> int | None:
 
     Example: evh validate
     """
-    from evh.workflows import validating
+    from evh.workflows import validate
 
-    report = validating.validate(project=options.project)
+    report = validate.validate(project=options.project)
     options.show(report, _show)
     return None if report.ok else 1
 

@@ -1,11 +1,11 @@
-from .creating import create_dataset as create_dataset
+from .create import create_dataset as create_dataset
 from .dataset import Dataset as Dataset
 from .dataset import Item as Item
 from .dataset import find_dataset as find_dataset
 from .dataset import made_from_capture as made_from_capture
 from .dataset import versions as versions
-from .extending import extend_dataset as extend_dataset
-from .freezing import hide_dataset as hide_dataset
+from .extend import extend_dataset as extend_dataset
+from .from_capture import dataset_from_capture as dataset_from_capture
 from .picks import pick as pick
-from .selecting import dataset_from_capture as dataset_from_capture
-from .splitting import split_dataset as split_dataset
+from .split import split_dataset as split_dataset
+from .write import hide_dataset as hide_dataset

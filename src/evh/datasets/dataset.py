@@ -145,7 +145,7 @@ class Dataset(Manifest, kw_only=True):
 
         Where the pages withhold an id, they write row/17 for the seventeenth item.
         """
-        found = spelt(item_id, self.positions)
+        found = matching_ids(item_id, self.positions)
         if not found and (row := re.fullmatch(r"row/([1-9]\d{0,9})", item_id)) and int(row[1]) <= self.items:
             return int(row[1]) - 1
         if len(found) != 1:
@@ -188,7 +188,7 @@ def short_id(item_id: str) -> str:
     return f"{found[1]}{found[2] or ''}" if found else item_id
 
 
-def spelt(word: str, ids: Collection[str]) -> list[str]:
+def matching_ids(word: str, ids: Collection[str]) -> list[str]:
     """The ids that a word may mean: itself, the id that the source wrote so, or hashes that it is short for."""
     if word in ids:
         return [word]

@@ -8,7 +8,7 @@ import msgspec
 
 from evh.project import Refused
 from evh.project.errors import unknown
-from evh.project.values import as_key, as_number, as_text, folded, is_blank, members
+from evh.project.values import as_key, as_number, as_text, folded_key, is_blank, members
 
 FieldType = Literal["text", "url", "choice", "number", "boolean", "time"]
 OUTCOME = "outcome."  # A field set may also declare a record's outcomes, to say which are choices.
@@ -22,7 +22,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     def offers(self, value: Any) -> bool:
         """Whether this is a choice, and the value, or each member of it, is among its values."""
         allowed = {each.casefold() for each in self.values}
-        return self.type == "choice" and (not allowed or allowed.issuperset(map(folded, members(value))))
+        return self.type == "choice" and (not allowed or allowed.issuperset(map(folded_key, members(value))))
 
 
 # How each type is written, and the Python types that it may also have.
@@ -37,7 +37,7 @@ _INFERRED: dict[FieldType, tuple[re.Pattern[str], set[type]]] = {
 
 def read_fieldset(path: Path) -> dict[str, Field]:
     """A YAML mapping from each name to a type, a list of choices, or {type, values}."""
-    from evh.project.yamlfiles import check_shape, read_yaml
+    from evh.project.yaml_files import check_shape, read_yaml
 
     document = read_yaml(path, all_text=True)
     if not isinstance(document, dict):
@@ -108,8 +108,8 @@ def _fits(field: Field, value: Any) -> bool:
     if field.type == "text" or _narrowed([field.type], [value]):
         return True
     if field.type in ("boolean", "url"):
-        return field.type == "boolean" and folded(value) in ("yes", "no", "0", "1")
-    from evh.project.times import parse_time
+        return field.type == "boolean" and folded_key(value) in ("yes", "no", "0", "1")
+    from evh.tables.times import parse_time
 
     try:
         parse_time(value) if field.type == "time" else as_number(value)

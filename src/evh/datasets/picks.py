@@ -10,9 +10,9 @@ from evh.datasets.dataset import Dataset, find_dataset, origin_captures
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import command, listed
 from evh.project.files import Appender, read_appended
+from evh.project.login import login_name
 from evh.project.manifests import now
-from evh.project.people import login_name
-from evh.project.values import several
+from evh.project.values import as_list
 
 
 class Pick(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,7 +44,7 @@ def read_picks(project: Project) -> list[Pick]:
     return read_appended(picks_file(project), Pick)
 
 
-def waiting(lines: Iterable[Pick]) -> list[Pick]:
+def pending_picks(lines: Iterable[Pick]) -> list[Pick]:
     """The picks that these lines leave waiting, in the order in which they were first picked."""
     return [each for each in {(line.dataset, line.id): line for line in lines}.values() if each.waits]
 
@@ -75,8 +75,8 @@ def pick(
         raise Refused("Say which items to pick, with --item.", "Or ask for some: evh pick --suggest 10")
     if drop and (targets or tags):
         raise Refused("--drop ends an item's wait for every target.", "To change its targets or tags, pick it again.")
-    named = tuple(dict.fromkeys(project.load(Dataset, each).name for each in several(targets)))
-    positions = dict.fromkeys(map(source.position, several(items)))
+    named = tuple(dict.fromkeys(project.load(Dataset, each).name for each in as_list(targets)))
+    positions = dict.fromkeys(map(source.position, as_list(items)))
     ids = [source.keys.ids[at] for at in positions]
     captures, who, time = origin_captures(project, source), by or login_name(), now()
     lines = [
@@ -96,7 +96,7 @@ def pick(
     ]
     with project.lock():
         if drop:
-            held = {each.id for each in waiting(read_picks(project)) if each.dataset == source.name}
+            held = {each.id for each in pending_picks(read_picks(project)) if each.dataset == source.name}
             if absent := [each for each in ids if each not in held]:
                 raise Refused(f"No pick from {source.name!r} waits as {listed(absent)}.", f"See: {command('picks')}")
         append_picks(project, lines)

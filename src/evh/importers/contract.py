@@ -8,9 +8,8 @@ import msgspec
 
 from evh.importers.query import Window
 from evh.importers.record import Record
-from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE
-from evh.project.times import format_time, parse_time
-from evh.project.values import MAX_RECORD_BYTES, too_deep
+from evh.project.values import MAX_RECORD_BYTES, TOO_DEEP, TOO_LARGE, too_deep
+from evh.tables.times import format_time, parse_time
 
 
 class _Offered(Record, frozen=True, forbid_unknown_fields=True, gc=False):
@@ -20,7 +19,7 @@ class _Offered(Record, frozen=True, forbid_unknown_fields=True, gc=False):
 _decode = msgspec.json.Decoder(_Offered).decode
 
 
-def admit(offered: object) -> tuple[Record, datetime | None]:
+def validate_record(offered: object) -> tuple[Record, datetime | None]:
     """A record of plain JSON values with its time in UTC, or a ValueError that names it and its fault."""
     given = dict(offered) if isinstance(offered, Mapping) else offered
     id = given.get("id") if isinstance(given, dict) else getattr(given, "id", None)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from evh.importers.traces.messages import tool_call
-from evh.models.turns import Turn, placed_turns, text_of
+from evh.messages.turns import Turn, placed_turns, text_of
 from evh.project.values import is_blank, parsed
 
 

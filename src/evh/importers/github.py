@@ -14,8 +14,8 @@ from evh.importers.query import Query, parse_query
 from evh.importers.record import Record
 from evh.importers.sample import Sample
 from evh.project.errors import Refused
-from evh.project.times import EPOCH, format_time
-from evh.project.waiting import seconds_until
+from evh.project.retry_after import seconds_until
+from evh.tables.times import EPOCH, format_time
 
 T = TypeVar("T")
 

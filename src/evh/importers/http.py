@@ -12,7 +12,7 @@ import msgspec
 
 from evh.project.errors import Refused
 from evh.project.progress import note
-from evh.project.waiting import retry_after
+from evh.project.retry_after import retry_after
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from evh.importers.record import Record, safe_id
 from evh.importers.rows import Rows
 from evh.project.errors import Refused
 from evh.project.hashing import hash_value
-from evh.project.tables import table_format
 from evh.project.values import as_key, as_text, is_blank
+from evh.tables import table_format
 
 ONLY_ARM = "all"
 ARMS = "arms"  # The field that maps each arm to its trials, each {repeat, row}.

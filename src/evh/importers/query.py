@@ -10,8 +10,8 @@ import msgspec
 from msgspec import inspect
 
 from evh.project.errors import Refused, unknown
-from evh.project.times import format_time, parse_time
 from evh.project.values import MAX_NESTING, parsed, too_deep
+from evh.tables.times import format_time, parse_time
 
 Q = TypeVar("Q", bound="Query")
 
@@ -113,7 +113,7 @@ def read_query(words: Iterable[str]) -> dict[str, Any]:
     typed: dict[str, list[str]] = {}
     for word in words:
         if word.startswith("@"):
-            from evh.project.tables import read_text
+            from evh.project.text import read_text
 
             query |= _object(read_text(os.path.expanduser(word[1:])), word[1:])
         elif word.lstrip().startswith("{"):

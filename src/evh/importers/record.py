@@ -27,7 +27,7 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     outcome: dict[str, Any] = {}  # what came of it
 
 
-class Harvest(msgspec.Struct):
+class RecordBatch(msgspec.Struct):
     """The records kept from a stretch of a source, and what was passed over on the way."""
 
     records: list[Record] = []

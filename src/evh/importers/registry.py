@@ -12,17 +12,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from evh.execution.executor import Executor
+from evh.execution.plugins import describe_failure, entry_points, load_module
 from evh.importers.record import Importer
 from evh.importers.sample import Sample
 from evh.project import EvhError, Project, Refused
 from evh.project.errors import unknown
-from evh.project.executor import Executor
 from evh.project.manifests import is_name
-from evh.project.plugins import describe_failure, entry_points, load_module
 from evh.project.urls import without_secrets
 
 if TYPE_CHECKING:
-    from evh.project.code import Code
+    from evh.execution.source_files import SourceFiles
 
 GROUP = "evh.importers"
 BUILT_IN = {
@@ -35,7 +35,6 @@ BUILT_IN = {
     "github": "evh.importers.github:GitHubIssues",
     "langfuse": "evh.importers.langfuse:LangfuseTraces",
     "otlp": "evh.importers.otlp:OtlpTraces",
-    "journal": "evh.importers.journal:JournalRuns",
 }
 
 
@@ -62,11 +61,11 @@ class Plugin:
     def options(self) -> Mapping[str, inspect.Parameter]:
         return inspect.signature(self.kind).parameters
 
-    def code(self) -> "Code":
+    def code(self) -> "SourceFiles":
         """What a cluster's workers need of the project. An installed package must be installed there too."""
-        from evh.project.code import Code
+        from evh.execution.source_files import SourceFiles
 
-        return Code() if self.file is None else Code.of(self.file, self.project.root)
+        return SourceFiles() if self.file is None else SourceFiles.of(self.file, self.project.root)
 
     def records(self, importer: Importer, query: dict[str, Any]) -> Iterator[object]:
         with self.blamed():
@@ -103,10 +102,10 @@ def find_importer(name: str, project: Project, base: Path = Path()) -> Plugin:
         return Plugin(f"{project.relative(path)}:{attribute or kind.__name__}", kind, project, load_module(path))
     own = project.data / "importers"
     if is_name(name) and (own / f"{name}.py").is_file():
-        if name in BUILT_IN:
+        if _targets(name).get(name, "").startswith("evh."):
             raise Refused(f"{own / name}.py has the name of a built-in importer.", "Rename the file.")
         return Plugin(name, _class_in(own / f"{name}.py", ""), project, load_module(own / f"{name}.py"))
-    targets = BUILT_IN if name in BUILT_IN else BUILT_IN | {key: it.value for key, it in entry_points(GROUP).items()}
+    targets = _targets(name)
     if name not in targets:
         raise unknown("importer", name, [*targets, *sorted(path.stem for path in own.glob("*.py"))])
     module, _, attribute = targets[name].partition(":")
@@ -114,6 +113,13 @@ def find_importer(name: str, project: Project, base: Path = Path()) -> Plugin:
         return Plugin(name, getattr(import_module(module.strip()), attribute.partition("[")[0].strip()), project)
     except Exception as error:
         raise Refused(f"The importer {name} failed to load: {describe_failure(error)}") from error
+
+
+def _targets(name: str) -> dict[str, str]:
+    """Each importer's MODULE:CLASS. Listing entry points is slow, so it is skipped if `name` needs none."""
+    if name in BUILT_IN:
+        return BUILT_IN
+    return {key: point.value for key, point in entry_points(GROUP).items()} | BUILT_IN
 
 
 def _class_in(path: Path, name: str) -> type[Any]:

@@ -9,17 +9,17 @@ from typing import Any, ClassVar
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from evh.importers.mapping import Column, Group, Mapper
+from evh.execution.executor import Executor
+from evh.importers.column_mapping import Column, Group, Mapper
 from evh.importers.query import Query, parse_query
-from evh.importers.record import Harvest, Record
+from evh.importers.record import Record, RecordBatch
 from evh.importers.sample import Sample
 from evh.project.errors import Refused, listed, unknown
-from evh.project.executor import Executor
-from evh.project.tables import SUFFIXES, find_files, open_table
-from evh.project.tables.shapes import Names, Row, Shard, Table, split_column
-from evh.project.times import DateOrder, date_order_of, is_short_date
 from evh.project.urls import is_url
-from evh.project.values import MISSING, several
+from evh.project.values import MISSING, as_list
+from evh.tables import SUFFIXES, find_files, open_table
+from evh.tables.table import Names, Row, Shard, Table, split_column
+from evh.tables.times import DateOrder, date_order_of, is_short_date
 
 Columns = str | list[str] | dict[str, str] | None
 
@@ -45,19 +45,19 @@ class RowQuery(Query, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Piece:
+class MappedShard:
     """A shard with its mapping: all that another process needs to read it."""
 
     shard: Shard
     mapper: Mapper
 
-    def harvests(self) -> Iterator[Harvest]:
+    def harvests(self) -> Iterator[RecordBatch]:
         table = self.shard.table
         return map(self.mapper.harvest, (table.skim if self.mapper.narrows else table.read)(self.shard))
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReadPlan:
     """How each file of a query is to be read."""
 
     files: list[tuple[Table, Mapper]]
@@ -71,14 +71,14 @@ class Plan:
         sizes = [table.size for table, _ in self.files]
         return None if None in sizes else sum(filter(None, sizes))
 
-    def pieces(self, size: int, executor: Executor) -> Iterator[Piece]:
+    def pieces(self, size: int, executor: Executor) -> Iterator[MappedShard]:
         """The same pieces on any executor. A cluster does the cutting too, where that takes downloads."""
         cut = partial(_cut, size, WHOLE_FILE_SHARDS * size if len(self.files) > 1 else 0)
         large = [table for table, _ in self.files if not executor.shares_files and _is_far_and_large(table, size)]
         cuts, elsewhere = executor.map(partial(_listed, cut), large), set(large)
         for table, mapper in self.files:
             for shard in next(cuts) if table in elsewhere else cut(table):
-                yield Piece(shard, mapper)
+                yield MappedShard(shard, mapper)
 
 
 def _cut(size: int, whole: int, table: Table) -> Iterable[Shard]:
@@ -113,7 +113,7 @@ class Rows:
         plan, repeats = self.plan(query), dict[str, int]()
         self.counts = {"read": 0}
         for table, mapper in plan.files:
-            for found in Piece(Shard(table), mapper).harvests():
+            for found in MappedShard(Shard(table), mapper).harvests():
                 self.counts["read"] += found.read
                 for record in found.records:
                     if plan.derives_ids:
@@ -121,12 +121,12 @@ class Rows:
                         record = replace(record, id=numbered(record.id, repeats[record.id]))
                     yield record
 
-    def plan(self, query: Mapping[str, Any], executor: Executor | None = None) -> Plan:
+    def plan(self, query: Mapping[str, Any], executor: Executor | None = None) -> ReadPlan:
         """The executor looks into files at URLs, since each look is a download."""
         asked = parse_query(query, RowQuery)
         if asked.body and asked.messages:
             raise Refused("The query has both body and messages, and each of them makes the body.", "Give one.")
-        patterns = several(asked.path)
+        patterns = as_list(asked.path)
         paths = dict.fromkeys(path for each in patterns for path in find_files(each, SUFFIXES[self.format]))
         named = (asked.body or asked.messages or "body", asked.id)
         expect = [name for columns in named for name in _named(columns).values() if "," not in name]
@@ -137,7 +137,7 @@ class Rows:
         order = asked.date_order or files.date_order(mapping["created_at"]) or self.usual_order
         if order and not asked.date_order:
             self.details = {**self.details, "date_order": order}
-        return Plan([(table, _mapper(asked, mapping, files, table, order, self.sample)) for table in files.columns])
+        return ReadPlan([(table, _mapper(asked, mapping, files, table, order, self.sample)) for table in files.columns])
 
 
 class JsonlRows(Rows):
@@ -278,5 +278,5 @@ def _named(columns: Columns | UnsetType) -> dict[str, str]:
     if not columns:
         return {}
     if not isinstance(columns, dict):
-        columns = {name: name for name in several(columns)}
+        columns = {name: name for name in as_list(columns)}
     return {name: column for name, column in columns.items() if name != OTHERS}

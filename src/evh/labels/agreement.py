@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from evh.project.parts import part_reader
-from evh.project.values import folded
+from evh.project.extract import part_reader
+from evh.project.values import folded_key
 from evh.stats import MOST_CLASSES, Agreement, agreement
 
 Column = Sequence[list[Any] | None]
@@ -36,5 +36,5 @@ def agree(first: Column, second: Column, *hows: Mapping[str, Any]) -> Agreement:
 
 
 def _classes(answers: list[Any]) -> list[str]:
-    known = {text: folded(text) for text in {each for each in answers if type(each) is str}}
-    return [known[each] if type(each) is str else folded(each) for each in answers]
+    known = {text: folded_key(text) for text in {each for each in answers if type(each) is str}}
+    return [known[each] if type(each) is str else folded_key(each) for each in answers]

@@ -10,9 +10,9 @@ import msgspec
 
 from evh.captures import Capture
 from evh.datasets import Dataset, find_dataset
-from evh.datasets.meeting import Met, find_captures, meet, named, records_in
-from evh.datasets.selecting import timestamp
-from evh.datasets.where import OPTIONAL_PARTS, known_paths, record_reader, require_path
+from evh.datasets.filters import OPTIONAL_PARTS, known_paths, record_reader, require_path
+from evh.datasets.from_capture import timestamp
+from evh.datasets.source_records import MatchedRecords, find_captures, match_records, named, records_in
 from evh.importers.record import Record
 from evh.labels.rules import Rule, compile_rules
 from evh.labels.sets import Accepts, LabelSet, set_name, write_labels
@@ -20,11 +20,11 @@ from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import Link, numbered_names
 from evh.project.progress import note
-from evh.project.times import parse_time
 from evh.project.values import MISSING, as_key
-from evh.project.yamlfiles import read_yaml
+from evh.project.yaml_files import read_yaml
+from evh.tables.times import parse_time
 
-Meeting = Callable[[], Iterator[Met]]
+Meeting = Callable[[], Iterator[MatchedRecords]]
 
 
 def label_from_capture(
@@ -60,8 +60,8 @@ def label_from_capture(
     bodies = not same_bodies or any(path.startswith("body") for path in [*paths, join or ""])
     attach = _joiner(sources, joined, join) if joined and join else None
 
-    def meeting() -> Iterator[Met]:
-        for met in meet(project, dataset, sources, bodies=bodies, own=capture is None):
+    def meeting() -> Iterator[MatchedRecords]:
+        for met in match_records(project, dataset, sources, bodies=bodies, own=capture is None):
             yield met._replace(records=list(map(attach, met.records))) if attach else met
 
     column, label_set.counts, decided = _apply(compiled, meeting, dataset, compare_bodies=not same_bodies)

@@ -4,7 +4,7 @@ from itertools import compress
 from typing import ClassVar, Literal
 
 from evh.datasets import Dataset, find_dataset
-from evh.labels.sets import Labels, LabelSet, aligned, answer_sets, find_labels
+from evh.labels.sets import Labels, LabelSet, align_labels, answer_sets, find_labels
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.manifests import Link, Manifest
@@ -71,7 +71,7 @@ def carried_sets(project: Project, dataset: Dataset, earlier: str) -> list[str]:
     kept = [project.load(LabelSet, each.name) for each in reference.labels] if reference else []
     names, labelled = [], set[int]()
     for each in (*kept, *answer_sets(project, dataset)):
-        if further := set(compress(range(dataset.items), aligned(each, dataset))) - labelled:
+        if further := set(compress(range(dataset.items), align_labels(each, dataset))) - labelled:
             names.append(each.name)
             labelled |= further
     return names

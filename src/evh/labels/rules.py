@@ -8,14 +8,14 @@ from typing import Any
 
 import msgspec
 
-from evh.datasets.where import holds, record_reader
+from evh.datasets.filters import holds, record_reader
 from evh.importers.record import Record
 from evh.labels.sets import Accepts
 from evh.project import Refused
 from evh.project.errors import unknown
-from evh.project.times import parse_time
-from evh.project.values import BAD_PATTERN, as_number, as_text, folded, is_blank, members, parsed
-from evh.project.yamlfiles import check_shape
+from evh.project.values import BAD_PATTERN, as_number, as_text, folded_key, is_blank, members, parsed
+from evh.project.yaml_files import check_shape
+from evh.tables.times import parse_time
 
 Test = Callable[[Any], bool]
 
@@ -94,7 +94,7 @@ def _condition(written: Any, where: str, read_at: datetime) -> Test:
     if written in ({}, []):
         raise ValueError("a condition is empty")
     if not isinstance(written, dict):
-        wanted = frozenset(map(folded, members(written)))
+        wanted = frozenset(map(folded_key, members(written)))
         return lambda value: holds(value, wanted)
     tests = [_operator(name, argument, where, read_at) for name, argument in written.items()]
     return tests[0] if len(tests) == 1 else lambda value: all(test(value) for test in tests)
@@ -108,13 +108,13 @@ def _operator(name: str, argument: Any, where: str, read_at: datetime) -> Test:
             search = re.compile(argument).search
             return lambda value: not is_blank(value) and any(search(as_text(each)) for each in members(value))
         case "exists":
-            if (wanted := _BOOLEANS.get(folded(argument))) is None:
+            if (wanted := _BOOLEANS.get(folded_key(argument))) is None:
                 raise ValueError("exists takes true or false")
             return lambda value: (not is_blank(value) and value != []) == wanted
         case "min" | "max":
             return _bound(argument, at_least=name == "min")
         case "min_age":
-            if not (age := _AGE.fullmatch(folded(argument))):
+            if not (age := _AGE.fullmatch(folded_key(argument))):
                 raise ValueError(f"{argument!r} is not an age; write one such as 36h, 14d or 2w")
             latest = read_at - timedelta(**{_UNITS[age[2][0]]: float(age[1])})
             return lambda value: not is_blank(value) and parse_time(value) <= latest

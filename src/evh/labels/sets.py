@@ -101,12 +101,12 @@ def _agreements(
     for name in project.names(LabelSet):
         try:
             if (other := project.load(LabelSet, name)).verdicts_on == label_set.verdicts_on:
-                yield other.hash, agree(aligned(other, dataset), column, other.how, label_set.how)
+                yield other.hash, agree(align_labels(other, dataset), column, other.how, label_set.how)
         except (Refused, OSError):
             note(f"The label set {name} cannot be read, so agreement with it is left out. See: evh validate")
 
 
-def aligned(label_set: LabelSet, dataset: Dataset) -> Sequence[Accepts | None]:
+def align_labels(label_set: LabelSet, dataset: Dataset) -> Sequence[Accepts | None]:
     """What a set accepts for each item of any dataset. Labels follow the hash; among equal bodies the id decides."""
     return dataset.remember(label_set.hash, lambda: _align(label_set, dataset))
 
@@ -144,7 +144,7 @@ def _unanimous(labels: Iterable[Accepts]) -> Accepts | None:
 def sets_on(project: Project, dataset: Dataset) -> list[LabelSet]:
     """Every set that belongs to a dataset or labels any of its items, oldest first."""
     every = project.load_all(LabelSet)
-    return [each for each in every if each.dataset.name == dataset.name or any(aligned(each, dataset))]
+    return [each for each in every if each.dataset.name == dataset.name or any(align_labels(each, dataset))]
 
 
 def answer_sets(project: Project, dataset: Dataset) -> list[LabelSet]:
@@ -164,11 +164,13 @@ class Labels:
     @property
     def column(self) -> Sequence[Accepts | None]:
         def joined() -> Sequence[Accepts | None]:
-            columns = [aligned(each, self._dataset) for each in self.sets]
+            columns = [align_labels(each, self._dataset) for each in self.sets]
             return [next(filter(None, row), None) for row in zip([None] * self._dataset.items, *columns, strict=True)]
 
         return (
-            aligned(self.sets[0], self._dataset) if len(self.sets) == 1 else self._dataset.remember(self.hash, joined)
+            align_labels(self.sets[0], self._dataset)
+            if len(self.sets) == 1
+            else self._dataset.remember(self.hash, joined)
         )
 
 
@@ -187,11 +189,11 @@ def _find_set(project: Project, dataset: Dataset, name: str) -> LabelSet:
     full = name if "/" in name else f"{dataset.name}/{name}"
     if "/" in name or project.has(LabelSet, full):
         found = project.load(LabelSet, full)
-        if found.dataset.name != dataset.name and not any(aligned(found, dataset)):
+        if found.dataset.name != dataset.name and not any(align_labels(found, dataset)):
             raise Refused(f"The label set {name!r} labels no item of the dataset {dataset.name!r}.")
         return found
     named = [project.load(LabelSet, each) for each in project.names(LabelSet) if each.endswith(f"/{name}")]
-    labelling = [each for each in named if any(aligned(each, dataset))]
+    labelling = [each for each in named if any(align_labels(each, dataset))]
     if len(labelling) > 1:
         names = [each.name for each in labelling]
         raise Refused(

@@ -6,7 +6,7 @@ import msgspec
 
 from evh.project import Refused
 from evh.views.public import Json
-from evh.views.public.cutting import cut
+from evh.views.public.truncation import truncate
 
 MOST_BYTES = 80_000
 PREVIEW = 300  # characters of a text in a list; more than any id has
@@ -15,7 +15,7 @@ EXACT_INTEGERS = 2**53
 
 def paged(reply: Json, key: str, offset: int, total: int, most: int | None = PREVIEW) -> Json:
     """As many of the entries under `key` as fit, and where the next page starts."""
-    entries = reply[key] if most is None else cut(reply[key], most)
+    entries = reply[key] if most is None else truncate(reply[key], most)
     room, kept = MOST_BYTES - size(reply | {key: []}) - 100, 0
     while kept < len(entries) and ((room := room - size(entries[kept]) - 1) >= 0 or not kept):
         kept += 1
@@ -25,9 +25,9 @@ def paged(reply: Json, key: str, offset: int, total: int, most: int | None = PRE
 def fitted(reply: Json, start: int) -> Json:
     """With its texts as long as will fit. `next_start` is where those that are cut go on."""
     for most in (40_000, 10_000, 2_000, PREVIEW):
-        if size(short := cut(reply, most, start)) <= MOST_BYTES - 1000:
+        if size(short := truncate(reply, most, start)) <= MOST_BYTES - 1000:
             break
-    return {**short, "next_start": None if cut(reply, start + most) is reply else start + most}
+    return {**short, "next_start": None if truncate(reply, start + most) is reply else start + most}
 
 
 def finished(reply: Json) -> tuple[Json, str]:

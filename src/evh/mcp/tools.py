@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from evh.mcp.replies import MOST_BYTES, fitted, paged, size
 from evh.views.public import Catalog, Json
-from evh.views.shapes import Selection, Signal, Subject
+from evh.views.sheet_data import Selection, Signal, Subject
 
 Offset = Annotated[int, Meta(ge=0, description="How many to skip. A reply gives `next_offset` while there are more.")]
 Limit = Annotated[int, Meta(ge=0, le=200, description="The most to give. Fewer come if they are long.")]

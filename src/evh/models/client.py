@@ -12,7 +12,7 @@ from evh.models import anthropic_api, openai_api
 from evh.models.endpoint import Endpoint
 from evh.models.failures import LONGEST_PAUSE, Failure
 from evh.models.interface import BYTES_A_TOKEN, ModelError, ModelUnusable, Reply, Request, Usage
-from evh.models.prices import Tariff, listed_tariff, own_tariff
+from evh.models.prices import Pricing, configured_pricing, listed_pricing
 from evh.models.spec import ModelSpec
 from evh.project.errors import Refused
 
@@ -62,7 +62,7 @@ class ApiModel:
         given = {"model": spec.model, "temperature": spec.temperature, "top_p": spec.top_p}
         given |= self._api.settings(spec, self.endpoint)
         self._settings = {key: value for key, value in given.items() if value is not None} | spec.params
-        self._own_tariff = own_tariff(spec.price) if spec.price else None
+        self._own_tariff = configured_pricing(spec.price) if spec.price else None
         self._choices = tuple((key, value) for key, value in spec.params.items() if isinstance(value, str))
         self._concurrency, self._down_until = concurrency, 0.0
         self._open: dict[asyncio.AbstractEventLoop, tuple[Connection, AsyncGenerator[None, None]]] = {}
@@ -114,10 +114,10 @@ class ApiModel:
             return msgspec.structs.replace(reply, cost=tariff.cost(reply.usage), priced_as=tariff.source)
         return reply
 
-    def _tariff(self, name: str) -> Tariff | None:
+    def _tariff(self, name: str) -> Pricing | None:
         if self._own_tariff or self.endpoint.is_loopback:
             return self._own_tariff
-        return listed_tariff(self.endpoint.shown, name, self._choices)
+        return listed_pricing(self.endpoint.shown, name, self._choices)
 
     def _body(self, request: Request) -> bytes:
         return _encode(self._settings | self._api.write(request))

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from evh.messages.turns import SYSTEM_KEYS, read_turns, text_of, with_system
 from evh.models.interface import Message, ToolCall, ToolSpec
-from evh.models.turns import SYSTEM_KEYS, read_turns, text_of, with_system
 from evh.project.values import as_text, first, members
 
 _ROLES = ("system", "user", "assistant", "tool")

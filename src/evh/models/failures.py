@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from evh.project.retry_after import retry_after
 from evh.project.values import as_text, parse_json
-from evh.project.waiting import retry_after
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 8.0
 LONGEST_RETRY_AFTER = 120.0

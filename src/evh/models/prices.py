@@ -12,7 +12,7 @@ from evh.models.spec import Price
 _RELEASE = re.compile(r"[-@](latest|20\d{6}|20\d\d-\d\d-\d\d)$")
 
 
-class Tariff(NamedTuple):
+class Pricing(NamedTuple):
     source: str
     charge: Callable[[Usage], Decimal]
 
@@ -27,7 +27,7 @@ class Tariff(NamedTuple):
         return max(self.charge(Usage(input_tokens, output_tokens, *counts)) for counts in cached)
 
 
-def own_tariff(price: Price) -> Tariff:
+def configured_pricing(price: Price) -> Pricing:
     plain, output, cache_read, cache_write = (
         Decimal(str(price.input if rate is None else rate)) / 1_000_000
         for rate in (price.input, price.output, price.cache_read, price.cache_write)
@@ -37,11 +37,11 @@ def own_tariff(price: Price) -> Tariff:
         cached = usage.cache_read_tokens * cache_read + usage.cache_write_tokens * cache_write
         return _uncached(usage) * plain + cached + usage.output_tokens * output
 
-    return Tariff("config", charge)
+    return Pricing("config", charge)
 
 
 @lru_cache(maxsize=256)
-def listed_tariff(url: str, model: str, choices: tuple[tuple[str, str], ...] = ()) -> Tariff | None:
+def listed_pricing(url: str, model: str, choices: tuple[tuple[str, str], ...] = ()) -> Pricing | None:
     """`choices` are the settings of a request that can change its price, such as a service tier."""
     import genai_prices
 
@@ -64,7 +64,7 @@ def listed_tariff(url: str, model: str, choices: tuple[tuple[str, str], ...] = (
 
     if not charge(Usage(1, 1)) and "free" not in found.model.id:  # The list also has models with no rate for tokens.
         return None
-    return Tariff(f"{found.provider.id}/{found.model.id} (genai-prices {genai_prices.__version__})", charge)
+    return Pricing(f"{found.provider.id}/{found.model.id} (genai-prices {genai_prices.__version__})", charge)
 
 
 def _names_whole(clause: Any, name: str) -> bool:

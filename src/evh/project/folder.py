@@ -71,7 +71,7 @@ class Project:
         return project
 
     def settings(self) -> Settings:
-        from evh.project.tables import read_text
+        from evh.project.text import read_text
 
         path = self.root / MARKER
         if not path.is_file():

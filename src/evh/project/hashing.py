@@ -31,6 +31,6 @@ def draw(purpose: str, seed: int, key: str) -> float:
     return (int.from_bytes(digest[:8]) >> 11) / 2**53
 
 
-def drawn(size: int, positions: Iterable[int], keys: Sequence[str], purpose: str, seed: int = 0) -> list[int]:
+def draw_positions(size: int, positions: Iterable[int], keys: Sequence[str], purpose: str, seed: int = 0) -> list[int]:
     """That many of the positions, in order. They are drawn by their keys, so a larger draw holds a smaller one."""
     return sorted(nsmallest(size, positions, key=lambda at: draw(purpose, seed, keys[at])))

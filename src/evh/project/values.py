@@ -13,6 +13,8 @@ from evh.project.hashing import canonical
 MISSING: Final[Any] = msgspec.UNSET
 MAX_RECORD_BYTES = 64 * 1024 * 1024
 MAX_NESTING = 200
+TOO_LARGE = f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MB a record"
+TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
 BAD_PATTERN = (re.error, OverflowError, RecursionError)  # what compiling a regular expression may raise
 PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．－−", "0123456789.--")
 
@@ -85,7 +87,7 @@ def parts(value: Any) -> Iterator[Any]:
             yield from parts(each)
 
 
-def several(names: str | Sequence[str] | None) -> list[str]:
+def as_list(names: str | Sequence[str] | None) -> list[str]:
     """Names from a caller, who may give one without a list around it."""
     return [names] if isinstance(names, str) else list(names or ())
 
@@ -113,7 +115,7 @@ def as_key(value: Any) -> str:
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
 
 
-def folded(value: Any) -> str:
+def folded_key(value: Any) -> str:
     """A key in which case does not count either."""
     return as_key(value).casefold()
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
+from evh.execution.plugins import describe_failure, import_first, load_module
+from evh.execution.source_files import SourceFiles
 from evh.project import Project, Refused
-from evh.project.code import Code
 from evh.project.files import Part
 from evh.project.folder import Draft
 from evh.project.manifests import Manifest
-from evh.project.plugins import describe_failure, import_first, load_module
-from evh.runs.inputs import code_hash, loading
+from evh.runs.arm_dependencies import code_hash, loading
 
 FUNCTIONS = ("call", "score", "recorded_output", "production_ran", "same")
 
@@ -78,8 +78,8 @@ class Adapter:
         """A cluster's worker has the module, from `code`, and no project."""
         return {"path": self.path, "ref": self.ref, "_module": self._module}
 
-    def code(self) -> Code:
-        return Code.of(self._module, self._project.root)
+    def code(self) -> SourceFiles:
+        return SourceFiles.of(self._module, self._project.root)
 
     def code_hash(self) -> str:
         return code_hash(self.path)

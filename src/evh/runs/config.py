@@ -11,8 +11,8 @@ from evh.models.spec import ModelSpec
 from evh.project import Project, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.manifests import check_name
-from evh.project.tables import read_text
-from evh.project.yamlfiles import check_shape, read_yaml
+from evh.project.text import read_text
+from evh.project.yaml_files import check_shape, read_yaml
 from evh.scoring import ScorerSpec, parse_scorer, parse_scorers
 
 MODEL_PROVIDERS = ("openai", "anthropic")

@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from evh.datasets import Dataset
 from evh.datasets.dataset import ancestors
-from evh.labels import Labels, LabelSet, aligned, answer_sets, find_labels, reference_labels
+from evh.labels import Labels, LabelSet, align_labels, answer_sets, find_labels, reference_labels
 from evh.project import Project
 from evh.project.errors import listed
 from evh.project.progress import note
@@ -24,7 +24,7 @@ def labels_to_score_by(
         return reference
     if before and all(project.has(LabelSet, each) for each in before.split(",")):
         labels = find_labels(project, dataset, before)
-        if not any(map(Kin(project, dataset).has_replaced, labels.sets)):
+        if not any(map(DatasetFamily(project, dataset).has_replaced, labels.sets)):
             note(f"Scoring against {before}, as before.")
             return labels
     return _only_set(project, dataset)
@@ -32,12 +32,12 @@ def labels_to_score_by(
 
 def _only_set(project: Project, dataset: Dataset) -> Labels | None:
     found = answer_sets(project, dataset)
-    sets = list(filter(Kin(project, dataset).fits, found)) if found else []
+    sets = list(filter(DatasetFamily(project, dataset).fits, found)) if found else []
     own = [each for each in sets if each.dataset.name == dataset.name]
     if len(sets) == 1:
         note(f"Scoring against the {sets[0].source} set {sets[0].name}.")
         return Labels(sets, dataset)
-    if len(own) == 1 and all(own[0].labelled >= sum(map(bool, aligned(each, dataset))) for each in sets):
+    if len(own) == 1 and all(own[0].labelled >= sum(map(bool, align_labels(each, dataset))) for each in sets):
         note(f"Scoring against the dataset's own set, {own[0].name}.")
         return Labels(own, dataset)
     names = listed([each.name for each in sets or found])
@@ -48,7 +48,7 @@ def _only_set(project: Project, dataset: Dataset) -> Labels | None:
     return None
 
 
-class Kin:
+class DatasetFamily:
     """A dataset and all that its items came from. The datasets are read once, however many sets there are."""
 
     def __init__(self, project: Project, dataset: Dataset) -> None:

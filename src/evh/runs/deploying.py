@@ -49,7 +49,7 @@ class Used(msgspec.Struct):
     commit: str | None
 
 
-class Stray(msgspec.Struct):
+class Mismatch(msgspec.Struct):
     """A record that ran something else, or did not say."""
 
     id: str
@@ -70,8 +70,8 @@ class DeploySheet(msgspec.Struct, kw_only=True):
     ran_other: int = 0
     did_not_say: int = 0
     differences: dict[str, int] = msgspec.field(default_factory=dict)  # commonest first
-    others: list[Stray] = msgspec.field(default_factory=list)  # the first hundred
-    silent: list[Stray] = msgspec.field(default_factory=list)  # the first hundred
+    others: list[Mismatch] = msgspec.field(default_factory=list)  # the first hundred
+    silent: list[Mismatch] = msgspec.field(default_factory=list)  # the first hundred
     passed: bool = False  # There are records, and every one ran it.
 
 
@@ -208,7 +208,9 @@ def _count(sheet: DeploySheet, capture: Capture, check: Callable[[Record], tuple
             if not ran:
                 differences[difference] += 1
                 if counts[ran] <= LISTED_RECORDS:
-                    (sheet.silent if ran is None else sheet.others).append(Stray(record.id, record.source, difference))
+                    (sheet.silent if ran is None else sheet.others).append(
+                        Mismatch(record.id, record.source, difference)
+                    )
     sheet.capture, sheet.records = capture.name, counts.total()
     sheet.ran_it, sheet.ran_other, sheet.did_not_say = counts[True], counts[False], counts[None]
     sheet.differences = dict(differences.most_common(LISTED_RECORDS))

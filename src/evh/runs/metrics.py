@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 import msgspec
 
 from evh.datasets import Dataset, Item
+from evh.execution.plugins import entry_points
 from evh.labels import Labels, find_labels
 from evh.project import Project
-from evh.project.plugins import entry_points
-from evh.runs.layout import Layout
+from evh.runs.item_index import ItemIndex
 from evh.runs.run import Run, current_scoring
 from evh.scoring import Output, Score
 
@@ -78,7 +78,7 @@ def outcome_metrics(
             list(scoring.lines(f"scores-{scoring.scorers[0].name}", Score)) if scoring else [Score("")] * run.outputs
         )
     scores, rights = [each.score for each in marks], [each.right for each in marks]
-    fair = [line for line, at in enumerate(Layout.of(run, dataset).positions) if not dataset.keys.picked[at]]
+    fair = [line for line, at in enumerate(ItemIndex.of(run, dataset).positions) if not dataset.keys.picked[at]]
     return measure_all(metrics, lambda: run_results(run, dataset, labels, scores, rights, fair))
 
 
@@ -91,7 +91,7 @@ def run_results(
     lines: Sequence[int],
 ) -> RunResults:
     """For chosen lines of a run. `scores` and `rights` cover all its lines."""
-    every = Layout.of(run, dataset).positions
+    every = ItemIndex.of(run, dataset).positions
     positions = [every[line] for line in lines]
     accepts = labels.column if labels else [None] * dataset.items
     results = tuple(

@@ -2,10 +2,10 @@
 
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.runs.adapters import Adapter
-from evh.runs.answers import Allowance
+from evh.runs.answer_cache import Budget
 from evh.runs.config import load_config, with_scorer
+from evh.runs.cost_estimate import CostEstimate, estimate_judges
 from evh.runs.default_labels import labels_to_score_by
-from evh.runs.forecasts import Forecast, forecast_judges
 from evh.runs.run import Result, Run, current_scoring, find_run
 from evh.runs.scores import borrowed_scorer, default_scorer, open_judges, score_run
 from evh.scoring import Output, ScorerSpec
@@ -25,7 +25,7 @@ class Rescoring:
         scorer: str | None = None,
         extract: str | None = None,
         decision: str | None = None,
-        allowed: Allowance,
+        allowed: Budget,
         project: ProjectLike = None,
     ) -> None:
         self._project = project = Project.find(project)
@@ -50,11 +50,11 @@ class Rescoring:
         labels = labels or (current.labels.name if current and current.labels else None)
         self._labels = labels_to_score_by(project, self._dataset, labels)
 
-    def forecast(self) -> Forecast:
+    def forecast(self) -> CostEstimate:
         run = self._run
         judges = open_judges(self._project, self._scorers, self._dataset, self._labels, run.arm, self._allowed)
         outputs = list(run.lines("outputs", Output)) if judges else []
-        return forecast_judges(Forecast(run.arm, run.dataset.name, run.items), judges.values(), outputs)
+        return estimate_judges(CostEstimate(run.arm, run.dataset.name, run.items), judges.values(), outputs)
 
     def score(self) -> Result:
         given = (self._project, self._run, self._dataset, self._scorers, self._labels, self._adapter)
@@ -89,7 +89,7 @@ def rescore(
         scorer=scorer,
         extract=extract,
         decision=decision,
-        allowed=Allowance(concurrency, max_cost, fresh),
+        allowed=Budget(concurrency, max_cost, fresh),
         project=project,
     ).score()
 

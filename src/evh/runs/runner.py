@@ -10,31 +10,33 @@ import msgspec
 from evh.captures import Capture
 from evh.datasets import Dataset, find_dataset
 from evh.datasets.dataset import origin_captures
-from evh.datasets.meeting import find_captures
+from evh.datasets.source_records import find_captures
+from evh.execution.plugins import entry_points
 from evh.labels import Labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_value
 from evh.project.progress import note
-from evh.project.yamlfiles import dump_yaml
+from evh.project.yaml_files import dump_yaml
 from evh.runs.adapters import Adapter
-from evh.runs.answers import Allowance
+from evh.runs.answer_cache import Budget
 from evh.runs.arms.base import Arm
 from evh.runs.arms.python import PythonArm
-from evh.runs.arms.recorded import read_outputs
-from evh.runs.asking import ask_all, clear_leftovers
+from evh.runs.call_arm import ask_all, clear_leftovers
 from evh.runs.config import Config, Recording, as_written, config_path, load_config, with_scorer
+from evh.runs.cost_estimate import CostEstimate, estimate_arm, estimate_judges
 from evh.runs.default_labels import labels_to_score_by
-from evh.runs.forecasts import Forecast, forecast_arm, forecast_judges
-from evh.runs.planning import Plan
+from evh.runs.plan import Plan
+from evh.runs.recorded_outputs import read_outputs
 from evh.runs.rescoring import Rescoring
 from evh.runs.run import Result, Run
 from evh.runs.scores import default_scorer, open_judges
 from evh.scoring import Output
 
 if TYPE_CHECKING:
-    from evh.runs.judging import Judging
+    from evh.runs.call_judge import JudgeCalls
 
 MOST_REPEATS = 10_000
+ARM_PLUGINS = "evh.arms"
 
 
 def run_arm(
@@ -54,7 +56,7 @@ def run_arm(
 
     `scheduler` is the address of a Dask scheduler, whose workers then make the arm's calls.
     """
-    allowed = Allowance(concurrency, max_cost, fresh)
+    allowed = Budget(concurrency, max_cost, fresh)
     plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, limit, allowed)
     judges = _judges(plan, allowed)
     if run := plan.finished:
@@ -71,17 +73,17 @@ def run_arm(
     return Result(run, plan.score(run, allowed))
 
 
-def _for_arm(allowed: Allowance, arm: Arm, judges: list["Judging"]) -> Allowance:
+def _for_arm(allowed: Budget, arm: Arm, judges: list["JudgeCalls"]) -> Budget:
     if allowed.max_cost is None or not judges or not isinstance(arm, PythonArm):
         return allowed
     note("--max-cost covers only the judges: evh cannot see what a Python arm spends.")
     return replace(allowed, max_cost=None)
 
 
-def _ask(plan: Plan, arm: Arm, allowed: Allowance, scheduler: str | None) -> Run:
+def _ask(plan: Plan, arm: Arm, allowed: Budget, scheduler: str | None) -> Run:
     if scheduler is None:
         return ask_all(plan, arm, allowed)
-    from evh.runs.arms.cluster import on_cluster
+    from evh.runs.call_on_cluster import on_cluster
 
     with on_cluster(plan, arm, scheduler) as spread:
         return ask_all(plan, spread, allowed)
@@ -96,15 +98,15 @@ def dry_run(
     limit: int | None = None,
     fresh: bool = False,
     project: ProjectLike = None,
-) -> Forecast:
+) -> CostEstimate:
     """What `run_arm` would ask and could cost. Nothing is called or written."""
-    allowed = Allowance(fresh=fresh)
+    allowed = Budget(fresh=fresh)
     plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, limit, allowed)
-    result, judges = Forecast(plan.arm, plan.dataset.name, len(plan.positions)), _judges(plan, allowed)
-    return forecast_judges(result, judges, forecast_arm(result, plan, arm) if arm else _recorded([plan])[0])
+    result, judges = CostEstimate(plan.arm, plan.dataset.name, len(plan.positions)), _judges(plan, allowed)
+    return estimate_judges(result, judges, estimate_arm(result, plan, arm) if arm else _recorded([plan])[0])
 
 
-def _judges(plan: Plan, allowed: Allowance) -> list["Judging"]:
+def _judges(plan: Plan, allowed: Budget) -> list["JudgeCalls"]:
     return list(open_judges(plan.project, plan.config.scorers, plan.dataset, plan.labels, plan.arm, allowed).values())
 
 
@@ -115,7 +117,7 @@ def _plan(
     labels: str | None,
     repeat: int,
     limit: int | None,
-    allowed: Allowance,
+    allowed: Budget,
 ) -> tuple[Plan, Arm | None]:
     for flag, value in (("repeat", repeat), ("limit", limit)):
         if value is not None and value < 1:
@@ -142,9 +144,8 @@ def _open_arm(
     project: Project, config: Config, adapter: Adapter | None, concurrency: int | None, dataset: Dataset
 ) -> Arm:
     if config.agent:
-        from evh.runs.arms.agent import AgentArm
-
-        return AgentArm(project, config, dataset)
+        arm: Arm = entry_points(ARM_PLUGINS)[config.provider].load()(project, config, dataset)
+        return arm
     if config.model:
         from evh.runs.arms.model import ModelArm
 

@@ -13,15 +13,15 @@ from evh.project.folder import Draft
 from evh.project.manifests import Link
 from evh.project.progress import note, progress
 from evh.runs.adapters import Adapter
-from evh.runs.answers import Allowance, run_lock
-from evh.runs.layout import Layout
+from evh.runs.answer_cache import Budget, run_lock
+from evh.runs.item_index import ItemIndex
 from evh.runs.run import Run, Scoring, current_scoring, find_runs
 from evh.scoring import Output, Score, Scorer, ScorerSpec, parse_scorer
-from evh.scoring.measures import MEASURES
+from evh.scoring.built_in import MEASURES
 from evh.stats import Estimate, estimate
 
 if TYPE_CHECKING:
-    from evh.runs.judging import Judging
+    from evh.runs.call_judge import JudgeCalls
 
 
 def default_scorer(adapter: Adapter | None) -> ScorerSpec:
@@ -62,7 +62,7 @@ def score_batches(run: Run, dataset: Dataset, scorer: Scorer, labels: Labels | N
 
 
 def _score_batches(run: Run, dataset: Dataset, scorer: Scorer, labels: Labels | None) -> Iterator[list[Score]]:
-    positions, column, line = Layout.of(run, dataset).positions, labels.column if labels else None, 0
+    positions, column, line = ItemIndex.of(run, dataset).positions, labels.column if labels else None, 0
     with progress(f"Scoring {run.arm}", run.outputs) as task:
         for outputs in run.batches("outputs", Output):
             these = positions[line : line + len(outputs)]
@@ -77,13 +77,13 @@ def open_judges(
     dataset: Dataset,
     labels: Labels | None,
     arm: str,
-    allowed: Allowance,
-) -> dict[str, "Judging"]:
+    allowed: Budget,
+) -> dict[str, "JudgeCalls"]:
     if not (specs := [spec for spec in scorers if spec.model]):
         return {}
-    from evh.runs.judging import Judging
+    from evh.runs.call_judge import JudgeCalls
 
-    return {spec.name: Judging(project, spec, dataset, labels, arm, allowed) for spec in specs}
+    return {spec.name: JudgeCalls(project, spec, dataset, labels, arm, allowed) for spec in specs}
 
 
 def score_run(
@@ -94,7 +94,7 @@ def score_run(
     labels: Labels | None,
     adapter: Adapter | None,
     *,
-    allowed: Allowance | None = None,
+    allowed: Budget | None = None,
     chosen: bool,
 ) -> Scoring:
     """Score a run and keep the scores, unless those in force are the same. Without `allowed`, no judge is asked."""
@@ -120,13 +120,13 @@ def score_run(
             unchanged = current and all(getattr(current, key) == getattr(scoring, key) for key in same)
             scoring = current if current and unchanged else draft.commit(scoring)
     if judges:
-        from evh.runs.judging import clear_journals
+        from evh.runs.call_judge import clear_journals
 
         clear_journals(project, scoring)
     return scoring
 
 
-def _judge(draft: Draft, scoring: Scoring, run: Run, judge: "Judging") -> list[Score]:
+def _judge(draft: Draft, scoring: Scoring, run: Run, judge: "JudgeCalls") -> list[Score]:
     """Keep a judge's replies, and pin its `against` to the run that the name stood for."""
     scores, replies, judged = judge.judge(run)
     spec, role = judge.spec, f"replies-{judge.spec.name}"
@@ -146,7 +146,7 @@ def _keep(draft: Draft, scoring: Scoring, name: str, batches: Iterable[list[Scor
 
 
 def _headline(run: Run, dataset: Dataset, spec: ScorerSpec, values: list[float | None]) -> Estimate:
-    layout = Layout.of(run, dataset)
+    layout = ItemIndex.of(run, dataset)
     means = layout.means(values)
     if dataset.picked or run.partial:
         positions = dict.fromkeys(layout.positions) if run.partial else range(dataset.items)

@@ -1,4 +1,4 @@
-"""What a judge is asked, and what its reply means. The calls themselves are made in `evh.runs.judging`."""
+"""What a judge is asked, and what its reply means. The calls themselves are made in `evh.runs.call_judge`."""
 
 import re
 from collections.abc import Iterable, Sequence

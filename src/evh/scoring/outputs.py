@@ -47,3 +47,11 @@ class Score(msgspec.Struct, omit_defaults=True, gc=False):
     answer: Any = None  # what was extracted, when that is not the whole output
     reason: str | None = None
     fault: Fault | None = None
+
+
+class NoAnswer(Exception):
+    """The output holds nothing that this scorer can read, which is the arm's fault."""
+
+
+class Unscorable(Exception):
+    """The label does not suit the scorer, which is ours."""

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from evh.datasets import Item
+from evh.execution.plugins import describe_failure
 from evh.labels import Accepts
-from evh.project.plugins import describe_failure
 from evh.project.values import MISSING, as_number
-from evh.scoring.measures import MEASURES, Costs, Mark, NoAnswer, Unscorable
-from evh.scoring.outputs import OUR_FAILURES, Fault, Output, Score
+from evh.scoring.built_in import MEASURES, Costs, Mark
+from evh.scoring.outputs import OUR_FAILURES, Fault, NoAnswer, Output, Score, Unscorable
 from evh.scoring.spec import TIE, ScorerSpec, decision_reader
 
 UserScore = Callable[[Any, Any, Item], Any]

@@ -9,10 +9,10 @@ import msgspec
 from evh.models import ModelSpec
 from evh.project import Refused
 from evh.project.errors import unknown
+from evh.project.extract import Reader, part_reader
 from evh.project.manifests import check_name
-from evh.project.parts import Reader, part_reader
 from evh.project.values import BAD_PATTERN, members
-from evh.project.yamlfiles import check_shape
+from evh.project.yaml_files import check_shape
 
 TYPES = (
     "match", "exact", "number", "contains", "regex", "json", "f1", "tool_calls", "cost", "judge", "adapter", "recorded",

@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from evh.models.turns import read_call, reply_turns
+from evh.messages.turns import read_call, reply_turns
 from evh.project.values import MISSING, as_text, parsed, same_json
+from evh.scoring.outputs import Unscorable
 from evh.scoring.spec import ScorerSpec
 
 
@@ -44,8 +45,6 @@ def _calls_wanted(label: Any) -> list[Call]:
     calls = list(map(_call, written))
     for call, each in zip(calls, written, strict=True):
         if not call.name or (call.arguments is MISSING and _has_more(each, call.name)):
-            from evh.scoring.measures import Unscorable  # It imports this module.
-
             raise Unscorable(f"the expected call {as_text(each)[:80]} is neither a name nor {{name, arguments}}")
     return calls
 

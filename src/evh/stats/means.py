@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from msgspec import Struct
 
-from evh.stats.samples import Bounds, Sample, Share, are_binary, extent, grouped, moments, related, split
-from evh.stats.tails import critical
+from evh.stats.distributions import critical
+from evh.stats.intervals import Bounds, Sample, Share, are_binary, extent, grouped, moments, related, split
 
 FEWEST_LABELS = 20
 

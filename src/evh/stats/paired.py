@@ -8,7 +8,8 @@ from typing import cast
 
 from msgspec import Struct
 
-from evh.stats.samples import (
+from evh.stats.distributions import sign_test
+from evh.stats.intervals import (
     Bounds,
     Sample,
     ShareDifference,
@@ -19,7 +20,6 @@ from evh.stats.samples import (
     related,
     split,
 )
-from evh.stats.tails import sign_test
 
 ROUNDING = 1e-12  # Scores closer than this share of the largest are tied.
 
@@ -114,6 +114,6 @@ def _evidence(
 
 
 def _sign_flip(gains: Sequence[float]) -> float:
-    from evh.stats.flips import sign_flip  # It needs NumPy, which is slow to import.
+    from evh.stats.sign_flip import sign_flip  # It needs NumPy, which is slow to import.
 
     return sign_flip(gains)

@@ -7,9 +7,9 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from evh.project.errors import Refused
+from evh.stats.distributions import ALPHA, critical
+from evh.stats.intervals import FEWEST_GROUPS, Bounds, Sample, Share
 from evh.stats.paired import Evidence, Paired
-from evh.stats.samples import FEWEST_GROUPS, Bounds, Sample, Share
-from evh.stats.tails import ALPHA, critical
 
 Verdict = Literal["better", "worse", "no_worse", "undecided"]
 Reason = Literal["too_close", "unscored", "few_groups", "no_items"]

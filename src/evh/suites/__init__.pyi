@@ -1,4 +1,4 @@
-from .attacking import attack as attack
-from .attacking import redteam as redteam
-from .checking import check as check
-from .incidents import case_from_trace as case_from_trace
+from .ci.check import check as check
+from .red_team.attack import attack as attack
+from .red_team.attack import redteam as redteam
+from .red_team.case_from_trace import case_from_trace as case_from_trace

@@ -8,11 +8,11 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any, Literal
 
-from evh.agent.tools import Tool
+from evh.agent.gate.tools import Tool
+from evh.execution.plugins import describe_failure
 from evh.project.errors import Refused, unknown
-from evh.project.plugins import describe_failure
 from evh.project.progress import note
-from evh.suites.effects import Effect, as_read
+from evh.suites.recording_tools import Effect, as_read
 
 __all__ = [
     "always",

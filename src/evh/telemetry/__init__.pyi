@@ -1,4 +1,4 @@
-from .handle import Spend as Spend
-from .handle import Telemetry as Telemetry
 from .llm import InstrumentedLLM as InstrumentedLLM
 from .processor import RedactingSpanProcessor as RedactingSpanProcessor
+from .tracing import Spend as Spend
+from .tracing import Telemetry as Telemetry

@@ -11,7 +11,7 @@ from opentelemetry.trace import SpanKind
 
 from evh.models.interface import Message, Model, Reply, Request, Usage
 from evh.telemetry import names
-from evh.telemetry.handle import Telemetry
+from evh.telemetry.tracing import Telemetry
 
 FINISH_REASONS = {"ok": "stop", "empty": "stop", "cut_off": "length", "refused": "content_filter"}
 
@@ -19,7 +19,7 @@ _payer: ContextVar[tuple[str | None, str | None]] = ContextVar("payer", default=
 
 
 @contextmanager
-def booked_to(tenant: str, agent: str) -> Iterator[None]:
+def charged_to(tenant: str, agent: str) -> Iterator[None]:
     outer = _payer.set((tenant, agent))
     try:
         yield

@@ -13,7 +13,7 @@ from evh.project import Project
 from evh.project.values import MISSING, as_text
 from evh.runs import Run, Scoring, scorings
 from evh.runs.adapters import Adapter
-from evh.runs.layout import Layout
+from evh.runs.item_index import ItemIndex
 from evh.runs.scores import default_scorer, make_scorer, score_batches
 from evh.scoring import OUR_FAILURES, Output, Score, Scorer, ScorerSpec, decision_reader
 from evh.scoring.tool_calls import calls_made
@@ -27,7 +27,7 @@ class _Mark(msgspec.Struct, gc=False):
     fault: str | None = None
 
 
-class Marks(msgspec.Struct):
+class ScoreColumns(msgspec.Struct):
     """One scorer's results, a value for each of the run's lines."""
 
     scores: list[float | None] = []
@@ -38,7 +38,7 @@ class Marks(msgspec.Struct):
     class_numbers: list[int] = []  # for each line, its place among those
 
 
-class Facts(msgspec.Struct):
+class OutputColumns(msgspec.Struct):
     """From the outputs, a value for each line. A decision is None where a failure of ours left none."""
 
     decisions: list[str | int | None] = []
@@ -51,7 +51,7 @@ class Facts(msgspec.Struct):
 class Column:
     def __init__(self, project: Project, run: Run, dataset: Dataset, name: str) -> None:
         self.run, self.dataset, self.name = run, dataset, name
-        self.layout = Layout.of(run, dataset)
+        self.layout = ItemIndex.of(run, dataset)
         self._scorings = scorings(project, run)
         current = self._scorings[-1] if self._scorings else None
         self.scored_with = current.labels.name if current and current.labels else None
@@ -60,7 +60,7 @@ class Column:
         self.chosen = current.chosen if current else bool(run.config.scorers)
         self._lender: Column | None = None  # whose scorer stands in for this run's own
         self.judge_from: Run | None = None  # whose judge stands in for this run's own scorer
-        self._marks: dict[tuple[str, str | None], Marks] = {}
+        self._marks: dict[tuple[str, str | None], ScoreColumns] = {}
 
     @property
     def primary(self) -> ScorerSpec:
@@ -105,11 +105,11 @@ class Column:
     def scored_anew(self, spec: ScorerSpec, labels: Labels | None) -> Iterator[list[Score]]:
         return score_batches(self.run, self.dataset, self._scorer(spec), labels)
 
-    def marks(self, spec: ScorerSpec, labels: Labels | None) -> Marks:
+    def marks(self, spec: ScorerSpec, labels: Labels | None) -> ScoreColumns:
         """From the stored scores if there are any; else they are worked out here, and not kept."""
         key = (repr(spec), labels.hash if labels else None)
         if key not in self._marks:
-            stored, marks = self.stored(spec, labels), Marks()
+            stored, marks = self.stored(spec, labels), ScoreColumns()
             batches: Iterator[Sequence[Score | _Mark]] = (
                 stored.batches(f"scores-{spec.name}", _Mark) if stored else self.scored_anew(spec, labels)
             )
@@ -150,8 +150,8 @@ class Column:
         return [None if each is MISSING else each for each in map(read, found)] if read else found
 
     @cached_property
-    def facts(self) -> Facts:
-        facts, shared = Facts(), dict[str, str]().setdefault
+    def facts(self) -> OutputColumns:
+        facts, shared = OutputColumns(), dict[str, str]().setdefault
         short = (
             -1 if self._decides_by_calls else SHORT_TEXT
         )  # An export keeps short decisions, and must not keep calls.

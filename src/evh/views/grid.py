@@ -17,7 +17,7 @@ from evh.runs.scores import default_scorer
 from evh.scoring import ScorerSpec
 from evh.stats import decide
 from evh.views.columns import Column
-from evh.views.shapes import Subject
+from evh.views.sheet_data import Subject
 
 READ_AT_ONCE = 1_000_000  # bytes of stored text
 

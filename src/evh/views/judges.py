@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import msgspec
 
 from evh.datasets import find_dataset
-from evh.labels import Accepts, LabelSet, aligned, find_labels
+from evh.labels import Accepts, LabelSet, align_labels, find_labels
 from evh.project import Project
 from evh.project.errors import command
 from evh.project.values import MISSING
 from evh.runs import Result, Run
-from evh.runs.layout import mean_of_known
+from evh.runs.item_index import mean_of_known
 from evh.scoring import Output, Scorer, ScorerSpec, decision_reader
-from evh.scoring.measures import normal
+from evh.scoring.built_in import normalized_text
 from evh.stats import Estimate, agreement, prediction_powered
 from evh.views.columns import Column
 from evh.views.grid import Grid
-from evh.views.shapes import Calibration, JudgeNote, Subject
+from evh.views.sheet_data import Calibration, JudgeNote, Subject
 
 CLOSED_SET = 0.9  # of a run's answers must be labels, or a mismatch may be just another wording
 
@@ -53,8 +53,8 @@ def _calibration(grid: Grid, column: Column, spec: ScorerSpec, positions: Sequen
 def _against(
     grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet, positions: Sequence[int]
 ) -> Calibration | None:
-    words = {normal(label) for accepts in aligned(people, grid.dataset) for label in accepts or ()}
-    of_verdicts = "run" in people.made_from and words <= {*map(normal, spec.verdicts)}
+    words = {normalized_text(label) for accepts in align_labels(people, grid.dataset) for label in accepts or ()}
+    of_verdicts = "run" in people.made_from and words <= {*map(normalized_text, spec.verdicts)}
     marks = column.marks(spec, grid.labels)
     theirs = (_verdicts if of_verdicts else _rightness)(grid, column, spec, people)
     lines = [line for line in column.layout.lines_of(positions) if theirs.get(line) is not None]
@@ -77,13 +77,16 @@ def _verdicts(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) ->
 
     A new rubric makes a new run of the same answers, so a verdict holds until the answer changes; then it is None.
     """
-    scale, name = {normal(choice): score for choice, score in spec.verdicts.items()}, people.made_from["run"].name
-    said = {at: accepts for at, accepts in enumerate(aligned(people, column.dataset)) if accepts}
+    scale, name = (
+        {normalized_text(choice): score for choice, score in spec.verdicts.items()},
+        people.made_from["run"].name,
+    )
+    said = {at: accepts for at, accepts in enumerate(align_labels(people, column.dataset)) if accepts}
     if not grid.project.has(Run, name) or (seen := grid.project.load(Run, name)).arm != column.run.arm:
         return {}
     single = (at for at, accepts in said.items() if len(accepts) == 1)
     found: dict[int, float | None] = {
-        line: scale[normal(said[at][0])] for at in single for line in column.layout.lines(at)
+        line: scale[normalized_text(said[at][0])] for at in single for line in column.layout.lines(at)
     }
     if name != column.run.name:
         now = dict(zip(found, column.run.take("outputs", list(found), Output), strict=True))
@@ -98,7 +101,7 @@ def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -
     judge_saw_them = spec.reference and grid.labels and people in grid.labels.sets
     if spec.against or people.verdicts_on or judge_saw_them:
         return {}
-    accepts, positions = aligned(people, column.dataset), column.layout.positions
+    accepts, positions = align_labels(people, column.dataset), column.layout.positions
     lines = [line for line, at in enumerate(positions) if accepts[at]]
     match = Scorer(ScorerSpec(name="match", type="match").reading_as(spec))
     outputs = column.run.take("outputs", lines, Output)
@@ -111,8 +114,8 @@ def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -
 
 def _answers_in_labels(spec: ScorerSpec, outputs: list[Output], column: Sequence[Accepts | None]) -> bool:
     read = decision_reader(spec, or_whole=True) or (lambda value: value)
-    labels = {normal(read(label)) for accepts in column for label in accepts or ()}
-    known = [normal(read(each.output)) in labels for each in outputs if each.status == "ok"]
+    labels = {normalized_text(read(label)) for accepts in column for label in accepts or ()}
+    known = [normalized_text(read(each.output)) in labels for each in outputs if each.status == "ok"]
     return sum(known) >= CLOSED_SET * len(known)
 
 

@@ -10,8 +10,8 @@ import msgspec
 
 from evh.datasets.dataset import Dataset, Lineage, ancestors, find_dataset
 from evh.datasets.fields import Field
-from evh.datasets.picks import Pick, read_picks, waiting
-from evh.labels import LabelSet, aligned, current_reference
+from evh.datasets.picks import Pick, pending_picks, read_picks
+from evh.labels import LabelSet, align_labels, current_reference
 from evh.labels.agreement import agree
 from evh.labels.sets import labels_for
 from evh.project import Project, ProjectLike
@@ -98,7 +98,7 @@ def list_datasets(*, project: ProjectLike = None) -> list[DatasetEntry]:
     """The project's datasets, oldest first."""
     project = Project.find(project)
     sets = project.names(LabelSet)
-    picks = Counter(target for each in waiting(read_picks(project)) for target in each.targets)
+    picks = Counter(target for each in pending_picks(read_picks(project)) for target in each.targets)
     entries = []
     for dataset in project.load_all(Dataset):
         reference = current_reference(project, dataset.name)
@@ -164,7 +164,7 @@ def list_label_sets(dataset: str | None = None, *, project: ProjectLike = None) 
 def _agreement(first: LabelSet, second: LabelSet, dataset: Dataset) -> Agreement:
     """The later set worked it out when it was written, unless the two were made at once or on two branches."""
     known = second.agreement.get(first.hash)
-    return known or agree(aligned(first, dataset), aligned(second, dataset), first.how, second.how)
+    return known or agree(align_labels(first, dataset), align_labels(second, dataset), first.how, second.how)
 
 
 def list_picks(
@@ -172,7 +172,7 @@ def list_picks(
 ) -> list[PickGroup]:
     """The picks that wait, by target, and last those with none. A pick with several targets is under each."""
     project = Project.find(project)
-    picks = [each for each in waiting(read_picks(project)) if (tags or {}).items() <= each.tags.items()]
+    picks = [each for each in pending_picks(read_picks(project)) if (tags or {}).items() <= each.tags.items()]
     if target is not None:
         project.load(Dataset, target)
         picks = [each for each in picks if target in each.targets]

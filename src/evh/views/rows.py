@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from evh.labels import aligned
+from evh.labels import align_labels
 from evh.scoring import Output, decision_reader
 from evh.views.columns import Column
 from evh.views.grid import Grid
-from evh.views.shapes import Attempt, Cell, Mark, Row, RowLabel
+from evh.views.sheet_data import Attempt, Cell, Mark, Row, RowLabel
 from evh.views.signals import Signals
 
 
@@ -43,7 +43,7 @@ def _labels(grid: Grid, position: int) -> list[RowLabel]:
     return [
         RowLabel(each.name, each.source, accepts, list(map(read, accepts)) if read else accepts)
         for each in grid.sets
-        if (accepts := aligned(each, grid.dataset)[position])
+        if (accepts := align_labels(each, grid.dataset)[position])
     ]
 
 

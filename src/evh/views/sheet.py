@@ -5,16 +5,16 @@ from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from evh.datasets.where import Where
-from evh.labels import aligned
+from evh.datasets.filters import Where
+from evh.labels import align_labels
 from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
-from evh.project.values import MISSING, as_key, as_number, several
+from evh.project.values import MISSING, as_key, as_list, as_number
 from evh.scoring.spec import check_margin
-from evh.views.footers import at, footers
 from evh.views.grid import Grid
 from evh.views.rows import rows_at
-from evh.views.shapes import SIGNALS, Footer, Group, Selection, SetSummary, Sheet, Subject
+from evh.views.run_figures import at, run_figures
+from evh.views.sheet_data import SIGNALS, Group, RunFigures, Selection, SetSummary, Sheet, Subject
 from evh.views.signals import Signals
 
 MOST_GROUPS = 200
@@ -27,7 +27,7 @@ class Inspector:
     def __init__(self, grid: Grid) -> None:
         self.grid, self.signals = grid, Signals(grid)
         self._slices: dict[tuple[str, ...], Sequence[int]] = {}
-        self._footers: dict[Hashable, list[Footer]] = {}
+        self._footers: dict[Hashable, list[RunFigures]] = {}
 
     def sheet(self, selection: Selection = EVERY_ROW, *, classes: bool = True, brief: bool = False) -> Sheet:
         """Two ways to save work: no figures for `classes`, and `brief` footers, which cover only the matching rows."""
@@ -37,7 +37,7 @@ class Inspector:
         self._check_margin()
         sliced, matched = self.slice(selection.where), self.matching(selection)
         if (key := (selection if brief else selection.where, classes)) not in self._footers:
-            self._footers[key] = footers(grid, sorted(matched) if brief else sliced, classes=classes)
+            self._footers[key] = run_figures(grid, sorted(matched) if brief else sliced, classes=classes)
         return Sheet(
             dataset=grid.dataset.name,
             dataset_hash=grid.dataset.hash,
@@ -53,7 +53,8 @@ class Inspector:
             matched=len(matched),
             signals={name: at(flags, sliced).count(True) for name, flags in self.signals.all().items()},
             sets=[
-                SetSummary(e.name, e.source, sum(map(bool, aligned(e, grid.dataset))), e.verdicts_on) for e in grid.sets
+                SetSummary(e.name, e.source, sum(map(bool, align_labels(e, grid.dataset))), e.verdicts_on)
+                for e in grid.sets
             ],
             runs=self._footers[key],
             by=selection.by,
@@ -119,7 +120,9 @@ class Inspector:
                 members[key].append(position)
         if len(members) > MOST_GROUPS:
             raise Refused(f"The field {field!r} has {len(members):,} values, and --by shows at most {MOST_GROUPS}.")
-        return [Group(k, len(members[k]), footers(self.grid, members[k], classes=False)) for k in _in_order(members)]
+        return [
+            Group(k, len(members[k]), run_figures(self.grid, members[k], classes=False)) for k in _in_order(members)
+        ]
 
     def _check_margin(self) -> None:
         margin, scorer = self.grid.subject.margin, self.grid.scorer
@@ -163,7 +166,7 @@ def open_sheet(
     """Runs, by id or arm, beside their dataset. The first is the baseline; with none, every arm's latest is shown."""
     subject = Subject(
         dataset=dataset,
-        runs=tuple(several(runs)),
+        runs=tuple(as_list(runs)),
         labels=labels,
         wrong_against=wrong_against,
         new_vs=new_vs,

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from evh.datasets import Dataset, Item
 from evh.datasets.fields import OUTCOME
-from evh.labels import aligned
+from evh.labels import align_labels
 from evh.project import Refused, StrPath
 from evh.project.progress import progress
-from evh.project.spreadsheets import Columns, cell, csv_bytes, write_csv
-from evh.project.tables.text import open_file
-from evh.runs.layout import Layout
+from evh.project.text import open_file
+from evh.runs.item_index import ItemIndex
 from evh.scoring import Output
+from evh.tables.csv_writer import Columns, cell, csv_bytes, write_csv
 from evh.views.columns import Column
 from evh.views.grid import Grid
 from evh.views.rows import winners
-from evh.views.shapes import Selection
 from evh.views.sheet import Inspector
+from evh.views.sheet_data import Selection
 
 _OWN_HEADER = re.compile('\ufeff"id","signals",.*"winners"\r\n'.encode())
 
@@ -67,7 +67,7 @@ def sheet_columns(inspector: Inspector, positions: Sequence[int]) -> Iterator[Co
         yield "picked", [cell(item.picked) for item in items]
     yield from input_columns(grid.dataset, items)
     for each in grid.sets:
-        labels = aligned(each, grid.dataset)
+        labels = align_labels(each, grid.dataset)
         yield f"label: {each.name} ({each.source})", [_one_or_list(labels[at] or []) for at in positions]
     for column in grid.columns:
         yield from _run_columns(inspector, column, positions)
@@ -90,7 +90,7 @@ def _run_columns(inspector: Inspector, column: Column, positions: Sequence[int])
         yield f"{column.name}: {spec.name}", [written[scores[at]] for at in positions]
 
 
-def _by_item(layout: Layout, positions: Sequence[int], values: Sequence[object]) -> list[str]:
+def _by_item(layout: ItemIndex, positions: Sequence[int], values: Sequence[object]) -> list[str]:
     if layout.one_each:
         return list(map(cell, values))
     remaining = iter(values)

@@ -7,12 +7,12 @@ from operator import ne
 from typing import Any
 
 from evh.datasets import Dataset, versions
-from evh.labels import aligned
+from evh.labels import align_labels
 from evh.project.progress import note
-from evh.project.values import MISSING, folded, is_blank, members
+from evh.project.values import MISSING, folded_key, is_blank, members
 from evh.scoring import ScorerSpec, parse_scorer
 from evh.views.grid import Grid
-from evh.views.shapes import SIGNALS, Signal
+from evh.views.sheet_data import SIGNALS, Signal
 
 FEW_VALUES = 30  # A field with more is free text, in which every value is new.
 
@@ -46,7 +46,7 @@ class Signals:
 
     @cached_property
     def unlabelled(self) -> list[bool]:
-        columns = [aligned(each, self._grid.dataset) for each in self._grid.sets]
+        columns = [align_labels(each, self._grid.dataset) for each in self._grid.sets]
         if any(all(column) for column in columns):
             return self._none
         return [not any(row) for row in zip(self._none, *columns, strict=True)]
@@ -126,7 +126,7 @@ def differ(same: Callable[[Any, Any], Any], a: Any, b: Any, errors: set[str]) ->
 
 
 def _classes(value: Any) -> set[str]:
-    return {folded(each) for each in members(value)} - {""}
+    return {folded_key(each) for each in members(value)} - {""}
 
 
 def _distinct(values: Sequence[Any]) -> Iterable[Any]:

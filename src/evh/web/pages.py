@@ -7,8 +7,8 @@ from typing import Any
 
 from evh.project import Refused
 from evh.views.public import Catalog, Json
-from evh.views.public.cutting import cut
-from evh.web.state import CaptureState, ItemState, Named, Nothing, SheetState, TracesState, TraceState
+from evh.views.public.truncation import truncate
+from evh.web.url_state import CaptureState, ItemState, Named, Nothing, SheetState, TracesState, TraceState
 
 ROWS = 50
 LONGEST_TEXT = 20_000  # characters, until the whole is asked for
@@ -93,7 +93,7 @@ def sheet(catalog: Catalog, state: SheetState) -> Json:
 
 def item(catalog: Catalog, state: ItemState) -> Json:
     row = catalog.item(state.subject(), state.id)
-    short = row if state.whole else cut(row, LONGEST_TEXT)
+    short = row if state.whole else truncate(row, LONGEST_TEXT)
     return {"row": short, "is_cut": short is not row}
 
 
@@ -104,7 +104,7 @@ def traces(catalog: Catalog, state: TracesState) -> Json:
 
 def trace(catalog: Catalog, state: TraceState) -> Json:
     found = catalog.trace(state.id)
-    short = found if state.whole else cut(found, LONGEST_TEXT)
+    short = found if state.whole else truncate(found, LONGEST_TEXT)
     outcomes = Counter(call["status"] for step in found["steps"] for call in step["calls"])
     return {"trace": short, "is_cut": short is not found, "outcomes": outcomes}
 

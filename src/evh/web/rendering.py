@@ -10,11 +10,11 @@ from jinja2 import Environment, FileSystemLoader
 
 from evh.project import Refused
 from evh.views.public import Catalog
-from evh.web import words
+from evh.web import formatting
 from evh.web.diffs import diff
 from evh.web.pages import CSV, PAGES, ROWS
 from evh.web.plots import Axis
-from evh.web.state import Nothing
+from evh.web.url_state import Nothing
 
 STATIC = Path(__file__).parent / "static"
 POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; base-uri 'none'; form-action 'self'"
@@ -32,8 +32,8 @@ class _Templates(Environment):
 def _templates() -> Environment:
     loader = FileSystemLoader(Path(__file__).parent / "templates")
     templates = _Templates(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
-    templates.filters.update(words.FILTERS)
-    templates.globals.update(words.GLOBALS, Axis=Axis, diff=diff, POLICY=POLICY, ROWS=ROWS)
+    templates.filters.update(formatting.FILTERS)
+    templates.globals.update(formatting.GLOBALS, Axis=Axis, diff=diff, POLICY=POLICY, ROWS=ROWS)
     return templates
 
 

@@ -21,7 +21,7 @@ from evh.project import ProjectLike, Refused
 from evh.views.public import Catalog, open_catalog
 from evh.web.pages import CSV, PAGES
 from evh.web.rendering import POLICY, STATIC, Renderer
-from evh.web.state import Nothing, SheetState, as_pairs, parse_state
+from evh.web.url_state import Nothing, SheetState, as_pairs, parse_state
 
 LOOPBACK = "127.0.0.1"
 USUAL_PORT = 8765

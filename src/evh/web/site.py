@@ -8,10 +8,10 @@ from evh.project import ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_value
 from evh.project.progress import note, progress
 from evh.views.public import Catalog, open_catalog
-from evh.views.public.publishing import Published, publishing
+from evh.views.public.output_folder import Published, publishing
 from evh.web.pages import CSV
 from evh.web.rendering import STATIC, Renderer
-from evh.web.state import Nothing, SheetState, as_pairs
+from evh.web.url_state import Nothing, SheetState, as_pairs
 
 
 def write_catalog(out: StrPath, *, project: ProjectLike = None) -> Published:

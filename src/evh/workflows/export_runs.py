@@ -16,13 +16,13 @@ from evh.project.progress import progress
 from evh.runs import Config, Run
 from evh.runs.metrics import MetricResult
 from evh.scoring import Output, Score, ScorerSpec
-from evh.views.columns import Column, Facts
-from evh.views.footers import footers
+from evh.views.columns import Column, OutputColumns
 from evh.views.grid import Grid, can_lead
 from evh.views.public.allowlist import KEPT
-from evh.views.public.sealed import NO_LABELS, OWN, Measured, Scored, Sealed
-from evh.views.public.veil import MaskedDataset, Veil
-from evh.views.shapes import JudgeNote, Subject
+from evh.views.public.exported_sheet import NO_LABELS, OWN, ExportedRun, Measured, Scored
+from evh.views.public.hidden_text import MaskedDataset, MaskedProject
+from evh.views.run_figures import run_figures
+from evh.views.sheet_data import JudgeNote, Subject
 from evh.views.signals import differ, wrong_scorer
 
 Line = TypeVar("Line", Output, Score)
@@ -32,7 +32,9 @@ RUN_FIGURES = ("name", "created_at", "arm", "repeats", "limit", "items", "output
 
 
 class RunExporter:
-    def __init__(self, veil: Veil, target: Project, dataset: MaskedDataset, link: Link, ids: list[str]) -> None:
+    def __init__(
+        self, veil: MaskedProject, target: Project, dataset: MaskedDataset, link: Link, ids: list[str]
+    ) -> None:
         self._veil, self._copy, self._dataset, self._link, self._ids = veil, target, dataset, link, ids
         runs = [run for run in veil.load_all(Run) if run.dataset.name == dataset.name]
         self._columns = [Column(veil, run, dataset, run.name) for run in runs]
@@ -64,7 +66,7 @@ class RunExporter:
         return type(line)(self._ids[at], **{key: getattr(line, key) for key in KEPT[type(line).__name__]})
 
     def _seal(self, own: Column) -> None:
-        sealed = Sealed(
+        sealed = ExportedRun(
             name=own.run.name,
             scored_with=own.scored_with,
             chosen=own.chosen,
@@ -72,7 +74,7 @@ class RunExporter:
             same_in=self._sames[_same(own)].run.name if _same(own) else None,
             measured={},
         )
-        with self._copy.draft(Sealed, sealed.name) as draft:
+        with self._copy.draft(ExportedRun, sealed.name) as draft:
             done: dict[Hashable, Measured] = {}
             for lead in (None, *self._leads.values()):
                 column = Column(self._veil, own.run, self._dataset, own.name)
@@ -89,7 +91,7 @@ class RunExporter:
                 sealed.files["differ"] = draft.write("differ", self._differences(own.adapter.function("same")))
             draft.commit(sealed)
 
-    def _measured(self, draft: Draft, sealed: Sealed, column: Column) -> Measured:
+    def _measured(self, draft: Draft, sealed: ExportedRun, column: Column) -> Measured:
         def keep(lines: Iterable[Any]) -> str:
             role = f"part{len(sealed.files)}"
             sealed.files[role] = draft.write(role, lines)
@@ -108,7 +110,7 @@ class RunExporter:
             return [], []
         grid = copy(grid)
         grid.columns, grid.labels = [column], labels
-        (footer,) = footers(grid, range(self._dataset.items), classes=False)
+        (footer,) = run_figures(grid, range(self._dataset.items), classes=False)
         return footer.metrics, footer.judges
 
     @cached_property
@@ -123,7 +125,7 @@ class RunExporter:
         pairs = zip(column.layout.positions, chain.from_iterable(batches), strict=True)
         return (self._line(at, score, hidden) for at, score in pairs)
 
-    def _facts(self, column: Column) -> Facts:
+    def _facts(self, column: Column) -> OutputColumns:
         """A tool call, or a hidden or long decision, becomes a number that says only which runs were alike there."""
         facts, masks, numbers = column.facts, self._dataset.masks, self._decisions
         positions = column.layout.positions
@@ -137,7 +139,7 @@ class RunExporter:
             line: {numbers.setdefault((positions[line], call), len(numbers)): said for call, said in calls.items()}
             for line, calls in facts.rulings.items()
         }
-        return Facts(decisions, facts.costs, facts.latencies, rulings, facts.has_calls)
+        return OutputColumns(decisions, facts.costs, facts.latencies, rulings, facts.has_calls)
 
     def _spec(self, spec: ScorerSpec) -> ScorerSpec:
         """Its scale and where it looks, without the classes, patterns or rubric that it looks for."""

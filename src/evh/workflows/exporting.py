@@ -19,18 +19,18 @@ from evh.project.manifests import FORMAT, Link
 from evh.project.progress import note
 from evh.views.public import Catalog, open_catalog
 from evh.views.public.catalog import LISTINGS
-from evh.views.public.copies import ONLY, CopyCatalog, Listings
-from evh.views.public.publishing import Published, publishing
+from evh.views.public.exported_catalog import ONLY, ExportedCatalog, Listings
+from evh.views.public.hidden_text import PLACE, MaskedDataset, MaskedProject, Shown
+from evh.views.public.output_folder import Published, publishing
 from evh.views.public.records import PublicCapture
 from evh.views.public.traces import PublicTraces, summary_of
-from evh.views.public.veil import PLACE, MaskedDataset, Shown, Veil
 from evh.workflows.export_runs import RunExporter
 
 
 def export_project(out: StrPath, *, project: ProjectLike = None) -> Published:
     """Write a copy for `catalog-serve` and `mcp`, with the same figures, no hidden text and none of your code."""
     catalog = open_catalog(project)
-    if isinstance(catalog, CopyCatalog):
+    if isinstance(catalog, ExportedCatalog):
         raise Refused("This is an export already.", "Copy its folder, or export the project that it came from.")
     with publishing(Path(out), "export", catalog.root) as (folder, published), catalog.reading() as veil:
         (folder / MARKER).write_text(f"format = {FORMAT}\n")
@@ -41,7 +41,7 @@ def export_project(out: StrPath, *, project: ProjectLike = None) -> Published:
 
 
 class _Exporter:
-    def __init__(self, catalog: Catalog, veil: Veil, copy: Project) -> None:
+    def __init__(self, catalog: Catalog, veil: MaskedProject, copy: Project) -> None:
         self._catalog, self._veil, self._copy = catalog, veil, copy
         self._numbers: dict[Hashable, int] = {}
         self._shown: dict[int, tuple[int, Shown]] = {}

@@ -8,21 +8,21 @@ from typing import Literal
 import msgspec
 
 from evh.datasets import find_dataset
-from evh.labels import Labels, sheets
+from evh.labels import Labels, sheet_keys
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
-from evh.project.spreadsheets import Columns, cell
-from evh.project.tables import read_rows
-from evh.project.values import is_blank, several
+from evh.project.values import as_list, is_blank
 from evh.runs import Run, find_runs, scorings
+from evh.tables import read_rows
+from evh.tables.csv_writer import Columns, cell
 from evh.views.grid import Grid
-from evh.views.shapes import Selection, Subject
 from evh.views.sheet import Inspector
 from evh.views.sheet_csv import input_columns, output_column, write_table
+from evh.views.sheet_data import Selection, Subject
 
 Which = Literal["all", "unlabelled", "disagree"]
 
-_FILLED = re.compile(rf"{sheets.ID}|input|field: .*|link|.*: output|{sheets.KEY}")  # the columns that evh fills
+_FILLED = re.compile(rf"{sheet_keys.ID}|input|field: .*|link|.*: output|{sheet_keys.KEY}")  # the columns that evh fills
 
 
 class LabelSheet(msgspec.Struct):
@@ -56,20 +56,20 @@ def label_sheet(
     if sample is not None and sample < 1:
         raise Refused(f"--sample is {sample}, and must be a number of rows, at least 1.")
     _check_target(path, force)
-    grid = _grid(project, dataset, several(runs), items)
+    grid = _grid(project, dataset, as_list(runs), items)
     signals = () if items == "all" else (items,)
     positions = Inspector(grid).matching(Selection(signals=signals, items=tuple(ids)))
-    fair = sheets.unpicked(grid.dataset) if items == "all" and not ids else []
+    fair = sheet_keys.unpicked(grid.dataset) if items == "all" and not ids else []
     if sample is not None:
-        positions = sheets.sample(grid.dataset, fair or positions, sample, seed)
+        positions = sheet_keys.sample(grid.dataset, fair or positions, sample, seed)
     if not positions:
         what = "is unlabelled" if items == "unlabelled" else "has runs that disagree"
         raise Refused(f"No {'such ' * bool(ids)}item of {grid.dataset.name!r} {what}, so there is nothing to label.")
     shown = [column.run for column in grid.columns]
-    origin = sheets.Origin(
+    origin = sheet_keys.Origin(
         size=min(sample or len(fair), len(fair)) or None,
         seed=seed,
-        run=shown[0].hash[: sheets.RUN_DIGITS] if len(shown) == 1 else None,
+        run=shown[0].hash[: sheet_keys.RUN_DIGITS] if len(shown) == 1 else None,
     )
     write_table(path, grid, positions, lambda some: _columns(grid, some, str(origin)))
     scales = judges_words(project, shown[0]) if len(shown) == 1 else []
@@ -98,7 +98,7 @@ def _check_target(path: Path, force: bool) -> None:
         return
     try:
         untouched = all(
-            sheets.KEY in row and all(is_blank(value) or _FILLED.fullmatch(name) for name, value in row.items())
+            sheet_keys.KEY in row and all(is_blank(value) or _FILLED.fullmatch(name) for name, value in row.items())
             for _, row in read_rows(path)
         )
     except Refused:
@@ -109,15 +109,15 @@ def _check_target(path: Path, force: bool) -> None:
 
 def _columns(grid: Grid, positions: Sequence[int], origin: str) -> Iterator[Columns]:
     items = grid.dataset.items_at(positions)
-    yield sheets.ID, [cell(item.id) for item in items]
+    yield sheet_keys.ID, [cell(item.id) for item in items]
     yield from input_columns(grid.dataset, items)
     if grid.dataset.remember("has links", lambda: _has_links(grid)):
         yield "link", [cell(item.source) for item in items]
     for column in grid.columns:
         yield output_column(column, positions)
-    yield sheets.LABEL, [""] * len(items)
-    yield sheets.NOTE, [""] * len(items)
-    yield sheets.KEY, [sheets.item_key(item.id, item.sha256) + origin for item in items]
+    yield sheet_keys.LABEL, [""] * len(items)
+    yield sheet_keys.NOTE, [""] * len(items)
+    yield sheet_keys.KEY, [sheet_keys.item_key(item.id, item.sha256) + origin for item in items]
 
 
 def _has_links(grid: Grid) -> bool:

@@ -2,9 +2,9 @@
 
 import re
 
+from evh.agent.gate.verifier import Attempt, Verdict
 from evh.agent.grounding import claims
 from evh.agent.grounding.figures import Evidence
-from evh.agent.verifier import Attempt, Verdict
 
 LISTED_FAULTS = 5
 QUOTED = 120
@@ -17,7 +17,7 @@ class GroundedAnswerVerifier:
     """Rejects a figure that no tool result supports, and a claim of action with no completed write behind it."""
 
     def verify(self, attempt: Attempt) -> Verdict:
-        evidence, deeds = Evidence(attempt), claims.Deeds(attempt.calls)
+        evidence, deeds = Evidence(attempt), claims.CompletedWrites(attempt.calls)
         faults: dict[str, None] = {}
         answer = _LIST_MARK.sub("", attempt.answer).replace("’", "'").replace("*", "")
         for sentence in _SENTENCE_END.split(answer):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from evh.agent.state import Call
+from evh.agent.journal.state import Call
 
 # Each kind of action: the words by which a tool's name shows it, and the words by which an answer claims it.
 KINDS = {
@@ -46,7 +46,7 @@ def speaks_of_action(sentence: str) -> bool:
     return bool(_ACTION.search(sentence.lower()))
 
 
-class Deeds:
+class CompletedWrites:
     def __init__(self, calls: Sequence[Call]) -> None:
         turns = accumulate(int(call.number == 1) for call in calls)  # of the conversation
         self._writes = [(turn, call) for turn, call in zip(turns, calls, strict=True) if call.effect != "read"]

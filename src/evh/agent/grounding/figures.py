@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from evh.agent.context import dated_text
-from evh.agent.verifier import Attempt
+from evh.agent.gate.verifier import Attempt
+from evh.agent.journal.transcript import dated_text
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 POWERS = {"k": 3, "thousand": 3, "m": 6, "million": 6, "b": 9, "bn": 9, "billion": 9, "trillion": 12}
@@ -66,7 +66,7 @@ def _number(found: re.Match[str]) -> Figure:
     return Figure(found[0], value, Decimal("0.5").scaleb(last_place + power), bool(found["percent"]))
 
 
-class Known:
+class FigureIndex:
     """A set of figures, searched by what each could be rounded to."""
 
     def __init__(self, values: set[Decimal | str]) -> None:
@@ -97,7 +97,7 @@ class Evidence:
             elif (call.effect, call.status) != ("write", "ok"):
                 found -= _values(call.arguments) - asked  # A result that echoes a made-up argument is no support.
             seen |= found
-        self._seen, self._asked = Known(seen), Known(asked)
+        self._seen, self._asked = FigureIndex(seen), FigureIndex(asked)
 
     def unsupported(self, sentence: str, *, may_quote_goal: bool) -> Iterator[str]:
         for figure in figures(sentence):

@@ -9,9 +9,9 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from evh.agent.keys import PRIVATE, find_secret, make_secret
 from evh.agent.stores.base import Entry, Head, Store, taken
 from evh.agent.stores.claims import claim_file
+from evh.agent.stores.secret import PRIVATE, find_secret, make_secret
 from evh.project import StrPath
 from evh.project.errors import Refused, missing_extra
 from evh.project.files import lock_folder, make_folder

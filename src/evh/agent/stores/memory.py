@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from math import inf
 from typing import Any
 
-from evh.agent.keys import secret_from_environment
 from evh.agent.stores.base import Entry, Head, Store, taken
+from evh.agent.stores.secret import secret_from_environment
 
 
 class MemoryStore(Store):

@@ -13,9 +13,9 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import Any
 
-from evh.agent.keys import secret_from_environment
 from evh.agent.stores.addresses import FORM
 from evh.agent.stores.base import Entry, Head, taken
+from evh.agent.stores.secret import secret_from_environment
 from evh.agent.stores.sql import SqlStore, schema
 from evh.project.errors import Refused, Stopped, missing_extra
 from evh.project.urls import without_secrets

@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from evh.agent.keys import PRIVATE, find_secret, make_secret
 from evh.agent.stores.claims import claim_file
+from evh.agent.stores.secret import PRIVATE, find_secret, make_secret
 from evh.agent.stores.sql import SqlStore, schema
 from evh.project import StrPath
 from evh.project.errors import EvhError, Refused, Stopped

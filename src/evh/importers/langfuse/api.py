@@ -17,7 +17,7 @@ from evh.importers.langfuse.selection import TraceQuery
 from evh.importers.traces.tree import Trace, nanoseconds
 from evh.project.errors import Refused
 from evh.project.progress import note, progress
-from evh.project.times import EPOCH, format_time
+from evh.tables.times import EPOCH, format_time
 
 T = TypeVar("T")
 

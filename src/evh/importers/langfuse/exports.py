@@ -16,10 +16,10 @@ from evh.importers.traces.tree import Trace, nanoseconds
 from evh.project.errors import Refused, listed
 from evh.project.files import UNDECODABLE
 from evh.project.progress import note, progress
-from evh.project.tables import SUFFIXES, find_files, open_table, read_text
-from evh.project.tables.shapes import Batch
-from evh.project.tables.text import stored_size
-from evh.project.times import parse_time
+from evh.project.text import stored_size
+from evh.tables import SUFFIXES, find_files, open_table, read_text
+from evh.tables.table import Batch
+from evh.tables.times import parse_time
 
 Shape = type[Observation] | type[Score] | type[OldTrace]
 

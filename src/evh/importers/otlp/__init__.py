@@ -14,8 +14,8 @@ from evh.importers.traces.importer import TraceImporter
 from evh.importers.traces.spool import Row
 from evh.importers.traces.tree import Score, Trace
 from evh.project.errors import Refused
-from evh.project.tables import find_files
 from evh.project.values import first
+from evh.tables import find_files
 
 __all__ = ["OtlpTraces"]
 

@@ -10,9 +10,8 @@ from evh.importers.otlp.wire import Export
 from evh.project.errors import Refused
 from evh.project.files import UNDECODABLE
 from evh.project.progress import progress
-from evh.project.tables.shapes import TOO_DEEP, TOO_LARGE
-from evh.project.tables.text import Text
-from evh.project.values import MAX_RECORD_BYTES
+from evh.project.text import Text
+from evh.project.values import MAX_RECORD_BYTES, TOO_DEEP, TOO_LARGE
 
 _HINT = "It must be OTLP/JSON, as a collector's file exporter writes with format: json and no compression."
 _decoder: msgspec.json.Decoder[Export | list[Export]] = msgspec.json.Decoder(Export | list[Export])

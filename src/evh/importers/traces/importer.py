@@ -7,12 +7,12 @@ from functools import partial
 
 import msgspec
 
+from evh.execution.executor import Executor, LocalPool
 from evh.importers.query import Window
 from evh.importers.record import Record, safe_id
 from evh.importers.sample import Sample
-from evh.importers.traces.spool import Gathered, Row, gathered
+from evh.importers.traces.spool import Gathered, Row, group_by_trace
 from evh.importers.traces.tree import Incomplete, Trace, trace_record
-from evh.project.executor import Executor, LocalPool
 
 Build = Callable[[str, int, list[bytes]], Trace]
 # A trace's record, or the reason that it has none, or None if the sample left it out.
@@ -46,7 +46,7 @@ class TraceImporter:
 
     def _from_rows(self, rows: Iterable[Row], window: Window, build: Build) -> Iterator[Result]:
         """`build` makes a trace from its id, its start and its rows' data, perhaps in another process."""
-        with closing(self.executor.map(partial(_convert, build), _jobs(gathered(rows, window)))) as converted:
+        with closing(self.executor.map(partial(_convert, build), _jobs(group_by_trace(rows, window)))) as converted:
             for results in converted:
                 yield from _decode(results)
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from evh.models.turns import REQUEST_KEYS, SYSTEM_KEYS, read_turns, with_system
+from evh.messages.turns import REQUEST_KEYS, SYSTEM_KEYS, read_turns, with_system
 from evh.project.values import parts
 
 Message = dict[str, Any]

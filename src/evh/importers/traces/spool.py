@@ -18,7 +18,7 @@ _TRACES = """
 """
 
 
-def gathered(rows: Iterable[Row], window: Window) -> Iterator[Gathered]:
+def group_by_trace(rows: Iterable[Row], window: Window) -> Iterator[Gathered]:
     """The id, start and data of each trace that began in the window, oldest first. A trace not sampled has no data."""
     since, until = (
         max(-_LATEST, min(nanoseconds(end), _LATEST)) if end else default

@@ -9,7 +9,7 @@ import msgspec
 
 from evh.importers.record import Record, safe_id
 from evh.importers.traces.messages import Answer, Message, answer_of, tool_call, unpacked
-from evh.project.times import EPOCH, format_time
+from evh.tables.times import EPOCH, format_time
 
 # "support" is work done for the answer that is not the answer: retrieval, embeddings, guardrails and evaluators.
 Kind = Literal["model", "tool", "support", "other"]

@@ -20,11 +20,11 @@ class Question(NamedTuple):
     key: str
 
 
-class Unreached(Output):
+class ConnectionFailed(Output):
     """A call that failed for want of a connection."""
 
 
-class Lost(Output):
+class LostAnswer(Output):
     """A call whose answer was lost with the machine that made it. It may have been paid for."""
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from evh.datasets import Dataset, Item
+from evh.messages.turns import REQUEST_KEYS
 from evh.models import (
     Message,
     ModelError,
@@ -18,11 +19,10 @@ from evh.models import (
     to_messages,
 )
 from evh.models.conversations import to_tools
-from evh.models.turns import REQUEST_KEYS
 from evh.project import Refused, Stopped
 from evh.project.hashing import hash_value
 from evh.project.values import as_text, parse_json, parsed
-from evh.runs.arms.base import CARRY_ON, Arm, Question, Unreached, failed
+from evh.runs.arms.base import CARRY_ON, Arm, ConnectionFailed, Question, failed
 from evh.runs.arms.prompts import Template
 from evh.runs.config import Config
 from evh.scoring import Output
@@ -101,7 +101,7 @@ class ModelArm(Arm):
         except ModelUnusable as error:
             raise Stopped(str(error), CARRY_ON) from None
         except ModelError as error:
-            return failed(question, str(error), Unreached if error.unreached else Output)
+            return failed(question, str(error), ConnectionFailed if error.unreached else Output)
         return _output(question, reply, round(time.perf_counter() - start, 6))
 
 

@@ -6,9 +6,9 @@ from copy import deepcopy
 from typing import Any
 
 from evh.datasets import Item
+from evh.execution.plugins import describe_failure
 from evh.project import Refused
 from evh.project.hashing import hash_value
-from evh.project.plugins import describe_failure
 from evh.project.values import is_blank
 from evh.runs.adapters import Adapter
 from evh.runs.arms.base import Arm, Question, as_json, failed

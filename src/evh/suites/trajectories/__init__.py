@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from evh.agent.events import Effect
+from evh.agent.gate.verifier import Attempt, Verdict
 from evh.agent.grounding import GroundedAnswerVerifier
-from evh.agent.state import Call, CallStatus
-from evh.agent.verifier import Attempt, Verdict
+from evh.agent.journal.events import Effect
+from evh.agent.journal.state import Call, CallStatus
 from evh.project.values import as_text
-from evh.project.yamlfiles import read_yaml
+from evh.project.yaml_files import read_yaml
 
 FOLDER = Path(__file__).parent
 PARTS = ("development", "held_out")

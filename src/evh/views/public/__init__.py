@@ -2,6 +2,6 @@
 
 from evh.views.public.allowlist import Json
 from evh.views.public.catalog import Catalog
-from evh.views.public.copies import open_catalog
+from evh.views.public.exported_catalog import open_catalog
 
 __all__ = ["Catalog", "Json", "open_catalog"]

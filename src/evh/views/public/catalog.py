@@ -22,21 +22,21 @@ from evh.runs import Run, find_runs
 from evh.views.grid import Grid
 from evh.views.public import listings
 from evh.views.public.allowlist import Json
-from evh.views.public.cutting import cut
+from evh.views.public.hidden_derived_items import open_masked_project
+from evh.views.public.hidden_text import MaskedProject
+from evh.views.public.manifest_cache import Stamp, stamp
 from evh.views.public.records import PublicCapture
-from evh.views.public.relatives import open_veil
 from evh.views.public.sheets import PREVIEW, PublicInspector
-from evh.views.public.shelves import Stamp, stamp
 from evh.views.public.traces import PublicTraces
-from evh.views.public.veil import Veil
-from evh.views.shapes import Selection, Subject
+from evh.views.public.truncation import truncate
+from evh.views.sheet_data import Selection, Subject
 
 T = TypeVar("T")
 
 INSPECTORS_KEPT = 4
 RECORDS_AT_ONCE = 10
 
-LISTINGS: dict[str, Callable[[Veil], Any]] = {
+LISTINGS: dict[str, Callable[[MaskedProject], Any]] = {
     "captures": listings.captures,
     "datasets": listings.datasets,
     "labels": listings.labels,
@@ -52,14 +52,14 @@ _PLAIN_SPEAKERS = (
     "evh.views.public.",
     "evh.views.sheet",
     "evh.views.grid",
-    "evh.datasets.where",
+    "evh.datasets.filters",
     "evh.datasets.dataset",
     "evh.labels.sets",
     "evh.runs.run",
     "evh.project.folder",
     "evh.project.manifests",
     "evh.stats.",
-    "evh.agent.reading",
+    "evh.agent.journal.traces",
 )
 
 
@@ -74,7 +74,7 @@ class Catalog:
         sys.dont_write_bytecode = True  # An adapter that imports its neighbours would leave __pycache__ beside them.
         self.root, self.name = root, root.resolve().name
         self._lock = threading.RLock()
-        self._veil: Veil
+        self._veil: MaskedProject
         self._stamp: Stamp | None = None
         self._held = False
         self._answers: dict[Hashable, Any] = {}  # for as long as one reading lasts
@@ -98,8 +98,8 @@ class Catalog:
             details, records = self.capture_details(name), []
             end = min(offset + limit, details["kept"])
             for start in range(offset, end, RECORDS_AT_ONCE):
-                records += cut(self._records(name, range(start, min(start + RECORDS_AT_ONCE, end))), PREVIEW)
-            return {**cut(details, PREVIEW), "offset": offset, "records": records}
+                records += truncate(self._records(name, range(start, min(start + RECORDS_AT_ONCE, end))), PREVIEW)
+            return {**truncate(details, PREVIEW), "offset": offset, "records": records}
 
     def capture_details(self, name: str) -> Json:
         with self.reading() as veil:
@@ -146,7 +146,7 @@ class Catalog:
             return self._traces.trace(trace_id)
 
     @contextmanager
-    def reading(self) -> Iterator[Veil]:
+    def reading(self) -> Iterator[MaskedProject]:
         """Within it, every answer hides the same things."""
         with self._lock:
             veil, outermost = None, not self._held
@@ -177,7 +177,7 @@ class Catalog:
                 return
             yield piece
 
-    def _current(self) -> Veil:
+    def _current(self) -> MaskedProject:
         now = stamp([self.root / MARKER, *self.root.glob(f"data/{Dataset.SHELF}/*/*")])
         if now != self._stamp or self._veil.is_stale():
             self._veil, self._traces = self._open()
@@ -185,7 +185,7 @@ class Catalog:
             self._inspectors.clear()
         return self._veil
 
-    def _inspector(self, veil: Veil, subject: Subject) -> PublicInspector:
+    def _inspector(self, veil: MaskedProject, subject: Subject) -> PublicInspector:
         dataset, runs = find_runs(veil, subject.runs, subject.dataset)
         subject = msgspec.structs.replace(subject, dataset=dataset.name, runs=tuple(run.name for run in runs))
         manifests = [path for shelf in ("labels", "references") for path in veil.data.glob(f"{shelf}/*/*/*.json")]
@@ -198,23 +198,23 @@ class Catalog:
         self._inspectors.move_to_end(key)
         return self._inspectors[key]
 
-    def _inspect(self, veil: Veil, dataset: Dataset, runs: list[Run], subject: Subject) -> PublicInspector:
+    def _inspect(self, veil: MaskedProject, dataset: Dataset, runs: list[Run], subject: Subject) -> PublicInspector:
         return PublicInspector(Grid(veil, dataset, runs, subject))
 
-    def _open(self) -> tuple[Veil, PublicTraces]:
-        veil = open_veil(self.root)
+    def _open(self) -> tuple[MaskedProject, PublicTraces]:
+        veil = open_masked_project(self.root)
         return veil, PublicTraces(veil)
 
     def _records(self, name: str, places: range) -> list[Json]:
         capture = self._veil.load(Capture, name)
         return list(map(PublicCapture(self._veil, capture).record, places, capture.take("records", places, Record)))
 
-    def _link_traces(self, veil: Veil, dataset: str, rows: list[Json]) -> None:
+    def _link_traces(self, veil: MaskedProject, dataset: str, rows: list[Json]) -> None:
         with suppress(EvhError):  # A journal that is out of reach costs only the links.
             for row in rows:
                 row["trace"] = self._trace_of(veil, dataset, row["position"])
 
-    def _trace_of(self, veil: Veil, dataset: str, position: int) -> str | None:
+    def _trace_of(self, veil: MaskedProject, dataset: str, position: int) -> str | None:
         item_id = veil.dataset(dataset).keys.ids[position]
         return item_id if self._traces.has(item_id) else None
 

@@ -7,20 +7,20 @@ from evh.runs import Run, Scoring
 from evh.runs.deploying import Promotion
 from evh.views.listings import DatasetEntry, PickEntry, list_datasets, list_label_sets, list_picks
 from evh.views.public.allowlist import Json, plain
+from evh.views.public.hidden_text import PLACE, MaskedProject, is_telling
 from evh.views.public.records import PublicCapture
-from evh.views.public.veil import PLACE, Veil, is_telling
 from evh.views.run_listing import list_runs
 
 
-def captures(veil: Veil) -> list[Json]:
+def captures(veil: MaskedProject) -> list[Json]:
     return [PublicCapture(veil, each).summary() for each in veil.load_all(Capture)]
 
 
-def datasets(veil: Veil) -> list[Json]:
+def datasets(veil: MaskedProject) -> list[Json]:
     return [_dataset(veil, entry) for entry in list_datasets(project=veil)]
 
 
-def _dataset(veil: Veil, entry: DatasetEntry) -> Json:
+def _dataset(veil: MaskedProject, entry: DatasetEntry) -> Json:
     shown: Json = plain(entry, hidden=veil.has_hidden(entry.name))
     if entry.origin and entry.origin.kind != "source":  # That is a path; the others name stored things.
         shown["origin"]["name"] = entry.origin.name
@@ -31,7 +31,7 @@ def _dataset(veil: Veil, entry: DatasetEntry) -> Json:
     }
 
 
-def labels(veil: Veil) -> Json:
+def labels(veil: MaskedProject) -> Json:
     found = list_label_sets(project=veil)
     hidden = {each.name for each in found.sets if veil.has_hidden(each.dataset)}
     return {
@@ -40,17 +40,17 @@ def labels(veil: Veil) -> Json:
     }
 
 
-def runs(veil: Veil) -> list[Json]:
+def runs(veil: MaskedProject) -> list[Json]:
     """The reason for a promotion belongs to no one dataset, so it may speak of any."""
     return [plain(each, hidden=veil.hides_anything) for each in list_runs(project=veil)]
 
 
-def picks(veil: Veil) -> list[Json]:
+def picks(veil: MaskedProject) -> list[Json]:
     groups = list_picks(project=veil)
     return [{"target": each.target, "picks": [_pick(veil, pick) for pick in each.picks]} for each in groups]
 
 
-def faults(veil: Veil) -> list[str]:
+def faults(veil: MaskedProject) -> list[str]:
     """What is left out because it cannot be read."""
     found = [f"The dataset {name} cannot be read, so it counts as hidden." for name in veil.damaged]
     kinds = (Capture, LabelSet, Reference, Run, Scoring, Promotion)
@@ -58,14 +58,14 @@ def faults(veil: Veil) -> list[str]:
     return found + ["Which items are hidden cannot be told, so all text is."] * veil.hides_everything
 
 
-def _pick(veil: Veil, pick: PickEntry) -> Json:
+def _pick(veil: MaskedProject, pick: PickEntry) -> Json:
     hidden = veil.hides(pick.dataset) or veil.shown(pick.sha256) is not None
     shown: Json = plain(pick, hidden=hidden)
     shown["labels"] = [plain(e, hidden=hidden or veil.hides(e.set.partition("/")[0])) for e in pick.labels]
     return shown | {"id": _pick_id(veil, pick) if hidden else pick.id, "hidden": hidden}
 
 
-def _pick_id(veil: Veil, pick: PickEntry) -> str:
+def _pick_id(veil: MaskedProject, pick: PickEntry) -> str:
     if pick.dataset in veil.readable and (at := veil.dataset(pick.dataset).positions.get(pick.id)) is not None:
         return veil.dataset(pick.dataset).public_id(at)
     return f"{PLACE}?" if is_telling(pick.id, pick.sha256) else pick.id

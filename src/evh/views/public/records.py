@@ -11,12 +11,12 @@ from evh.labels import LabelSet
 from evh.project.hashing import hash_value
 from evh.runs import Run
 from evh.views.public.allowlist import Json, plain
+from evh.views.public.hidden_text import NOTHING, PLACE, MaskedProject, Shown, is_telling
 from evh.views.public.traces import PublicTraces
-from evh.views.public.veil import NOTHING, PLACE, Shown, Veil, is_telling
 
 
 class PublicCapture:
-    def __init__(self, veil: Veil, capture: Capture) -> None:
+    def __init__(self, veil: MaskedProject, capture: Capture) -> None:
         self._veil, self._capture, self._traces = veil, capture, PublicTraces(veil)
         self.datasets = made_from_capture(veil, capture.name)
         # A record may have been scrubbed or edited since it became an item, so there its id counts too.

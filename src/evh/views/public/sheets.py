@@ -10,15 +10,15 @@ import msgspec
 from evh.datasets.fields import OUTCOME
 from evh.project import Refused
 from evh.project.errors import unknown
-from evh.project.spreadsheets import Columns, cell, csv_bytes
+from evh.tables.csv_writer import Columns, cell, csv_bytes
 from evh.views.grid import Grid
 from evh.views.public.allowlist import Json, plain
-from evh.views.public.cutting import cut
-from evh.views.public.veil import PLACE, MaskedDataset, Veil
+from evh.views.public.hidden_text import PLACE, MaskedDataset, MaskedProject
+from evh.views.public.truncation import truncate
 from evh.views.rows import rows_at
-from evh.views.shapes import Row, Selection
 from evh.views.sheet import Inspector
 from evh.views.sheet_csv import sheet_columns
+from evh.views.sheet_data import Row, Selection
 
 PREVIEW = 2000  # characters of each text in a row
 ROWS_KEPT = 1000
@@ -27,7 +27,7 @@ ROWS_KEPT = 1000
 class PublicInspector(Inspector):
     def __init__(self, grid: Grid) -> None:
         super().__init__(grid)
-        self.dataset, veil = cast(MaskedDataset, grid.dataset), cast(Veil, grid.project)
+        self.dataset, veil = cast(MaskedDataset, grid.dataset), cast(MaskedProject, grid.project)
         self._hidden_sets = {each.name for each in grid.sets if veil.hides(each.dataset.name)}
         # A scorer's reason may quote the label.
         self._hidden_reasons = bool(grid.labels and self._hidden_sets & {each.name for each in grid.labels.sets})
@@ -89,7 +89,7 @@ class PublicInspector(Inspector):
             self._previews.clear()
         new = [at for at in positions if at not in self._previews]
         for at, row in zip(new, self._rows(new), strict=True):
-            short = cut(row, PREVIEW)
+            short = truncate(row, PREVIEW)
             self._previews[at] = row if short is row else {**short, "id": row["id"], "cut": True}
         return [self._previews[at] for at in positions]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from evh.project import Refused
 from evh.views.public.allowlist import Json, plain
-from evh.views.public.veil import Veil
+from evh.views.public.hidden_text import MaskedProject
 
 if TYPE_CHECKING:
     from evh.agent import Store, Trace
@@ -25,7 +25,7 @@ _TRACE_ID = re.compile(r"[0-9a-f]{32}")
 class PublicTraces:
     """The store that evh.toml names. With none, or before its first run, there are no traces."""
 
-    def __init__(self, veil: Veil) -> None:
+    def __init__(self, veil: MaskedProject) -> None:
         self._veil = veil
         self._store: Store | None = None
         self._hidden: set[str] = set()
@@ -36,7 +36,7 @@ class PublicTraces:
         """The runs that pass these filters, newest first, and their cost by tenant and agent."""
         if (store := self._opened()) is None:
             return [], []
-        from evh.agent.reading import traces
+        from evh.agent.journal.traces import traces
 
         found = traces(tenant=tenant, agent=agent, status=status, limit=None, store=store)
         return [(each.tenant, each.trace_id) for each in found.runs], plain(found.costs, hidden=False)
@@ -84,7 +84,7 @@ class PublicTraces:
         return self._store
 
     def read(self, key: Key) -> Json:
-        from evh.agent.reading import trace
+        from evh.agent.journal.traces import trace
 
         (tenant, trace_id), store = key, self._opened()
         assert store is not None
@@ -104,7 +104,7 @@ class PublicTraces:
 
     def _is_hidden(self, store: "Store", found: "Trace") -> bool:
         """A turn of a conversation has seen the turns before it."""
-        from evh.agent.reading import trace
+        from evh.agent.journal.traces import trace
 
         chain = [found]
         while not self._meets_hidden(last := chain[-1]):
@@ -126,7 +126,7 @@ def summary_of(trace: Json) -> Json:
 
 
 def _damaged(store: "Store", tenant: str, trace_id: str) -> Json:
-    from evh.agent.reading import runs
+    from evh.agent.journal.traces import runs
 
     summary = next(each for each in runs(tenant=tenant, store=store) if each.trace_id == trace_id)
     return {"run": plain(summary, hidden=True), "goal": None, "steps": [], "hidden": True, "damaged": True}

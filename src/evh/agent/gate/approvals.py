@@ -1,0 +1,168 @@
+"""Approvals: a person's word on one exact call."""
+
+import os
+import unicodedata
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+import msgspec
+
+from evh.agent.gate.denial import Denied
+from evh.agent.journal.chain import TenantStore, check_name
+from evh.agent.journal.events import Decided
+from evh.agent.journal.state import Call, State
+from evh.project.errors import Refused, unknown
+from evh.project.hashing import canonical
+
+APPROVAL = "approval"
+
+
+class Approval(msgspec.Struct, kw_only=True):
+    id: str
+    status: Literal["pending", "granted", "refused", "used", "expired", "withdrawn"] = "pending"
+    tenant: str
+    agent: str
+    trace_id: str
+    call: int
+    tool: str
+    arguments: dict[str, Any] | None
+    rule: str | None
+    reason: str | None
+    requester: str | None
+    asked_at: datetime
+    expires_at: datetime
+    decided_by: str | None = None
+    decided_at: datetime | None = None
+    note: str | None = None
+
+
+def request(books: TenantStore, state: State, call: Call, decision: Decided, seconds: float) -> str:
+    now = datetime.fromtimestamp(decision.at, UTC)
+    approval = Approval(
+        id=os.urandom(6).hex(),
+        tenant=state.tenant,
+        agent=state.start.agent,
+        trace_id=state.trace_id,
+        call=call.number,
+        tool=call.tool,
+        arguments=decision.arguments,
+        rule=decision.rule,
+        reason=decision.message,
+        requester=state.requester,
+        asked_at=now,
+        expires_at=now + timedelta(seconds=seconds),
+    )
+    books.put(APPROVAL, approval.id, approval)
+    return approval.id
+
+
+def find(books: TenantStore, call: Call) -> Approval | None:
+    """The approval that was asked for this very call. No other can stand in for it."""
+    return books.get(APPROVAL, call.approval, Approval) if call.approval else None
+
+
+def check(approval: Approval, call: Call, decision: Decided) -> None:
+    """Passes an approval that is pending or granted, and still good for this call."""
+    check_not_refused(approval)
+    check_unused(approval)
+    check_same_call(approval, call, decision)
+    check_expiry(approval, decision.at)
+
+
+def check_not_refused(approval: Approval) -> None:
+    if approval.status == "refused":
+        raise Denied("approval_refused", f"A person refused this call. {approval.note or ''}".rstrip())
+
+
+def check_unused(approval: Approval) -> None:
+    if approval.status in ("used", "withdrawn"):
+        raise Denied("approval_used", "The approval has been used.")
+
+
+def check_same_call(approval: Approval, call: Call, decision: Decided) -> None:
+    if approval.tool != call.tool or _differ(approval.arguments, decision.arguments):
+        raise Denied("approval_mismatch", "The approval was for other arguments.")
+
+
+def check_approvable(first: dict[str, Any] | None, again: dict[str, Any]) -> None:
+    """Nobody should be asked about arguments that will be different by the time that the call runs."""
+    if _differ(first, again):
+        problem = "This call needs an approval, but a default or computed value in its arguments changes each time."
+        raise Denied("approval_mismatch", f"{problem} Give every argument.")
+
+
+def _differ(first: object, second: object) -> bool:
+    return canonical(_unordered(first)) != canonical(_unordered(second))
+
+
+def _unordered(value: Any) -> Any:
+    """Each process lists a set in its own order. A call's text is fixed, so no true list can have been reordered."""
+    if isinstance(value, dict):
+        return {key: _unordered(each) for key, each in value.items()}
+    return sorted(map(_unordered, value), key=canonical) if isinstance(value, list) else value
+
+
+def check_expiry(approval: Approval, now: float) -> None:
+    if has_expired(approval, now):
+        raise Denied("approval_expired", "The approval has expired.")
+
+
+def has_expired(approval: Approval, now: float) -> bool:
+    return now >= approval.expires_at.timestamp()
+
+
+def is_open(approval: Approval | None, now: float) -> bool:
+    return approval is not None and _aged(approval, now).status in ("pending", "granted")
+
+
+def is_granted(approval: Approval) -> bool:
+    return approval.status == "granted"
+
+
+def close(books: TenantStore, approval: Approval, decision: Decided) -> None:
+    """The call has its answer, so the approval can serve no other."""
+    if approval.status in ("pending", "granted"):
+        if decision.verdict == "allow" and approval.status == "granted":
+            approval.status = "used"
+        else:
+            approval.status = "expired" if has_expired(approval, decision.at) else "withdrawn"
+        books.put(APPROVAL, approval.id, approval)
+
+
+def decide(books: TenantStore, id: str, *, granted: bool, by: str, note: str | None, now: float) -> Approval:
+    check_name("an approver", by)
+    check_name("an approval", id)
+    note = note and note.encode(errors="replace").decode()
+    with books.store.transaction(books.tenant):
+        approval = books.get(APPROVAL, id, Approval)
+        if approval is None:
+            pending = [each.id for each in listing(books, now) if each.status == "pending"]
+            raise unknown("approval", id, pending, f"the tenant {books.tenant!r}", "None is pending.")
+        status = _aged(approval, now).status
+        if status != "pending" and not (status == "granted" and not granted):  # A grant can be taken back until used.
+            raise Refused(f"The approval {id} is {status}, so it cannot be {'granted' if granted else 'refused'}.")
+        if granted:
+            check_approver(approval, by)
+        approval.status = "granted" if granted else "refused"
+        approval.decided_by, approval.decided_at, approval.note = by, datetime.fromtimestamp(now, UTC), note
+        books.put(APPROVAL, id, approval)
+    return approval
+
+
+def check_approver(approval: Approval, by: str) -> None:
+    if _plain(by) in (_plain(approval.agent), _plain(approval.requester or "")):
+        raise Refused(f"{by} asked for this call, and so cannot approve it.", "Someone else must.")
+
+
+def listing(books: TenantStore, now: float) -> list[Approval]:
+    return sorted((_aged(each, now) for each in books.scan(APPROVAL, Approval)), key=lambda each: each.asked_at)
+
+
+def _aged(approval: Approval, now: float) -> Approval:
+    if approval.status in ("pending", "granted") and has_expired(approval, now):
+        approval.status = "expired"
+    return approval
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()

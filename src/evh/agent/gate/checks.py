@@ -1,0 +1,92 @@
+"""The checks that a call must pass, in order. All of them run inside the transaction that records the decision."""
+
+from typing import Any
+
+from evh.agent.gate import approvals, grants, totals
+from evh.agent.gate.denial import Denied
+from evh.agent.gate.policy import Facts
+from evh.agent.gate.settings import GateSettings
+from evh.agent.gate.tools import Tool
+from evh.agent.journal.chain import Journal
+from evh.agent.journal.events import Decided
+from evh.agent.journal.state import Call, State
+
+
+def admit(gateway: GateSettings, journal: Journal, call: Call) -> dict[str, Any] | None:
+    """Decide on a call, durably. Gives the tool's arguments if it may run."""
+    books, arguments, asked = journal.books, None, None
+    with journal.transaction():
+        decision = Decided(at=journal.now(), call=call.number, approval=call.approval)
+        try:
+            asked = approvals.find(books, call)
+            arguments = _examine(gateway, journal, call, decision)
+            if asked:
+                approvals.check(asked, call, decision)
+            elif decision.verdict == "ask":
+                approvals.check_approvable(decision.arguments, gateway.tools[call.tool].validate(call.arguments)[1])
+            if decision.verdict == "ask" and asked and approvals.is_granted(asked):
+                decision.verdict = "allow"
+        except Denied as denial:
+            decision.verdict, decision.code, decision.message = "deny", denial.code, denial.message
+        except Exception as error:
+            decision.verdict, decision.code = "deny", "gateway_error"
+            decision.message = f"The call could not be checked ({type(error).__name__})."
+        if decision.verdict == "ask":
+            if asked:  # It is still pending, and there is nothing new to record.
+                return None
+            decision.approval = approvals.request(books, journal.state, call, decision, gateway.approval_seconds)
+        elif asked:
+            approvals.close(books, asked, decision)
+        if decision.verdict == "allow":
+            totals.reserve(books, decision)
+        journal.record(decision)
+    return arguments if decision.verdict == "allow" else None
+
+
+def _examine(gateway: GateSettings, journal: Journal, call: Call, decision: Decided) -> dict[str, Any]:
+    """Fills in the decision with what each check finds, so that a denial keeps what was known by then."""
+    state, books = journal.state, journal.books
+    tool = find_tool(gateway, call.tool)
+    decision.effect, decision.trusted, decision.timeless = tool.effect, tool.info.trusted, tool.info.timeless
+    grants.check(state.grant, books, state.start.agent, tool.capability, decision.at)
+    check_read_only(state, tool)
+    check_nothing_unknown(state, tool)
+    arguments, decision.arguments = tool.validate(call.arguments)
+    check_not_made_before(state, tool, call, decision)
+    decision.amounts = totals.amounts_of(tool, arguments)
+    decision.totals = totals.totals_after(books, gateway.total_names, state.totals, decision.amounts, decision.at)
+    decision.untrusted = tuple(sorted(state.untrusted))
+    check_policy(gateway, state, call, decision)
+    return arguments
+
+
+def find_tool(gateway: GateSettings, name: str) -> Tool[..., Any]:
+    if name not in gateway.tools:
+        raise Denied("unknown_tool", "There is no such tool.")
+    return gateway.tools[name]
+
+
+def check_read_only(state: State, tool: Tool[..., Any]) -> None:
+    if state.start.read_only and tool.effect != "read":
+        raise Denied("read_only", "This run may only read.")
+
+
+def check_nothing_unknown(state: State, tool: Tool[..., Any]) -> None:
+    """Another framework's agent carries on after an unknown outcome, and might repeat the write in other words."""
+    if tool.effect != "read" and state.unknown():
+        raise Denied("outcome_unknown", "No write can be made until an earlier one's outcome is known.")
+
+
+def check_not_made_before(state: State, tool: Tool[..., Any], call: Call, decision: Decided) -> None:
+    """Another framework resumes from a checkpoint of its own, and so may ask again for a write that was made."""
+    for made in state.made_before if call.number > state.reopened_after else ():
+        if made.tool == call.tool and tool.comparable(made.validated) == tool.comparable(decision.arguments):
+            raise Denied("already_made", f"This write was made before, and is not repeated. It gave: {made.shown}")
+
+
+def check_policy(gateway: GateSettings, state: State, call: Call, decision: Decided) -> None:
+    ruling = gateway.policy.decide(Facts.of(state.tenant, state.start, call.tool, decision))
+    decision.verdict = decision.policy = ruling.verdict
+    decision.rule, decision.message = ruling.rule, ruling.message
+    if ruling.verdict == "deny":
+        raise Denied(ruling.code or "policy", ruling.message or "")

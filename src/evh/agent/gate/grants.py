@@ -1,0 +1,108 @@
+"""Grants: who may use which capabilities, and until when. A token is a JWT signed with Ed25519."""
+
+import os
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from evh.agent.gate.denial import Denied
+from evh.agent.journal.chain import TenantStore
+from evh.agent.journal.events import Grant
+from evh.agent.stores.secret import Keys
+from evh.project.errors import Refused
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+DEFAULT_SECONDS = 3600
+AUDIENCE = "evh"
+REVOKED = "revocation"
+
+
+def signing_key(keys: Keys) -> "Ed25519PrivateKey":
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+    return Ed25519PrivateKey.from_private_bytes(keys.grants)
+
+
+def sign_grant(
+    private_key: Any,
+    *,
+    tenant: str,
+    agent: str,
+    capabilities: Iterable[str],
+    seconds: float = DEFAULT_SECONDS,
+    id: str | None = None,
+    now: float | None = None,
+) -> str:
+    """A token signed with an Ed25519 key, given as an object or as PEM."""
+    import jwt
+
+    if isinstance(capabilities, str):
+        raise Refused("`capabilities` takes a list of names.", f"Write [{capabilities!r}].")
+    claims = {
+        "jti": id or os.urandom(12).hex(),
+        "aud": AUDIENCE,
+        "tenant": tenant,
+        "sub": agent,
+        "capabilities": sorted(set(capabilities)),
+        "exp": (time.time() if now is None else now) + seconds,
+    }
+    return jwt.encode(claims, private_key, "EdDSA")
+
+
+def read_grant(token: str, public_key: Any) -> Grant | None:
+    """What a token says, or None if it is not genuine. Its expiry is checked at each call, not here."""
+    import jwt
+
+    try:
+        claims = verified_claims(token, public_key)
+        names = {"id": "jti", "tenant": "tenant", "agent": "sub", "capabilities": "capabilities", "expires": "exp"}
+        return msgspec.convert({field: claims.get(claim) for field, claim in names.items()}, Grant)
+    except jwt.InvalidKeyError:
+        raise Refused("`grant_key` is not an Ed25519 public key.", "Give the key object, or its PEM text.") from None
+    except (jwt.InvalidTokenError, ValueError, msgspec.ValidationError):
+        return None
+
+
+def verified_claims(token: str, public_key: Any) -> dict[str, Any]:
+    import jwt
+
+    return jwt.decode(token, public_key, ["EdDSA"], audience=AUDIENCE, options={"verify_exp": False})
+
+
+def check(grant: Grant | None, books: TenantStore, agent: str, capability: str, now: float) -> None:
+    if grant is None:
+        raise Denied("grant_invalid", "The run's grant is not genuine.")
+    check_tenant(grant, books.tenant)
+    check_agent(grant, agent)
+    check_expiry(grant, now)
+    check_revocation(grant, books)
+    check_capability(grant, capability)
+
+
+def check_tenant(grant: Grant, tenant: str) -> None:
+    if grant.tenant != tenant:
+        raise Denied("grant_tenant", "The run's grant is for another tenant.")
+
+
+def check_agent(grant: Grant, agent: str) -> None:
+    if grant.agent != agent:
+        raise Denied("grant_agent", "The run's grant is for another agent.")
+
+
+def check_expiry(grant: Grant, now: float) -> None:
+    if now >= grant.expires:
+        raise Denied("grant_expired", "The run's grant has expired.")
+
+
+def check_revocation(grant: Grant, books: TenantStore) -> None:
+    if books.store.get(books.tenant, REVOKED, grant.id) is not None:
+        raise Denied("grant_revoked", "The run's grant was revoked.")
+
+
+def check_capability(grant: Grant, capability: str) -> None:
+    if capability not in grant.capabilities:
+        raise Denied("capability", f"The run's grant does not include {capability}.")

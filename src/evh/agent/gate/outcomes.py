@@ -1,0 +1,36 @@
+"""Recording what became of a call, together with what that gives back to the totals."""
+
+from contextlib import AbstractContextManager
+
+from evh.agent.gate import totals
+from evh.agent.journal.chain import Journal
+from evh.agent.journal.events import Returned, Settled
+from evh.agent.journal.state import Call
+from evh.agent.stores import Busy
+
+
+def hold_write(journal: Journal, call: int) -> AbstractContextManager[object]:
+    """The claim of a write that may outlive its run's, as after a time-out, and land later."""
+    return journal.books.store.claim(journal.books.tenant, f"call {call} of run {journal.state.trace_id}")
+
+
+def is_still_running(journal: Journal, call: int) -> bool:
+    try:
+        with hold_write(journal, call):
+            return False
+    except Busy:
+        return True
+
+
+def may_still_complete(journal: Journal, call: Call) -> bool:
+    """Where claims can lapse, a free one does not show that a write which nobody saw end has ended."""
+    if journal.books.store.claims_can_lapse and call.code in ("interrupted", "timeout"):
+        return True
+    return is_still_running(journal, call.number)
+
+
+def record_outcome(journal: Journal, event: Returned | Settled) -> None:
+    with journal.transaction():
+        if event.undone if isinstance(event, Returned) else not event.happened:
+            totals.release(journal.books, journal.state.decisions[event.call])
+        journal.record(event)

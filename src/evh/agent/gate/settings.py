@@ -1,0 +1,21 @@
+"""What a session needs of its gateway."""
+
+from typing import Any, Protocol
+
+from evh.agent.gate.policy import Policy
+from evh.agent.gate.tools import Tool
+from evh.agent.stores.secret import Keys
+from evh.telemetry import Telemetry
+
+
+class GateSettings(Protocol):
+    """The parts of a `Gateway` that are the same for all its runs."""
+
+    tools: dict[str, Tool[..., Any]]
+    policy: Policy
+    total_names: list[str]
+    approval_seconds: float
+    telemetry: Telemetry
+
+    @property
+    def keys(self) -> Keys: ...

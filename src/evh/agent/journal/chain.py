@@ -1,0 +1,245 @@
+"""A run's events as a keyed hash chain, and the ledger of what outlives a run."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import msgspec
+
+from evh.agent.journal.events import Event, Started
+from evh.agent.journal.state import State
+from evh.agent.stores.base import Entry, Head, Store
+from evh.agent.stores.secret import PRIVATE, SECRET_VARIABLE, Keys
+from evh.project.errors import Refused, Stopped, command
+from evh.project.files import UNDECODABLE
+
+T = TypeVar("T")
+Clock = Callable[[], float]
+
+LONGEST_NAME = 200
+SECRET_MARK = ("secret", "mark")  # its kind and key in the ledger
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Event).decode
+
+
+class Tampered(Refused):
+    """What is stored is not what was written."""
+
+
+def _edited(what: str, where: str) -> Tampered:
+    return Tampered(
+        f"{what} was edited or damaged: {where}.",
+        f"If nobody changed it, the secret ({SECRET_VARIABLE}, or the one beside the store) is the wrong one.",
+    )
+
+
+def check_name(what: str, name: object) -> None:
+    if not (isinstance(name, str) and name.isprintable() and name == name.strip() and 0 < len(name) <= LONGEST_NAME):
+        raise Refused(
+            f"{str(name)[:LONGEST_NAME]!r} cannot name {what}.",
+            f"Use a str of 1 to {LONGEST_NAME} printable characters, with no space at either end.",
+        )
+
+
+def keys_of(store: Store) -> Keys:
+    if (secret := store.secret()) is None:
+        raise Refused(
+            f"The secret of the journal {store.address} is missing.",
+            f"Set {SECRET_VARIABLE}, to the same value on every host, or put back the {PRIVATE} folder beside a file.",
+        )
+    return Keys(secret)
+
+
+class TenantStore:
+    """One tenant's part of a store. Without keys it can read, but not check what it reads."""
+
+    def __init__(self, store: Store, tenant: str, keys: Keys | None) -> None:
+        check_name("a tenant", tenant)
+        self.store, self.tenant, self.keys = store, tenant, keys
+
+    def seal(self, *parts: str) -> str:
+        assert self.keys is not None
+        return self.keys.seal(self.tenant, *parts)
+
+    def get(self, kind: str, key: str, shape: type[T]) -> T | None:
+        stored = self.store.get(self.tenant, kind, key)
+        return None if stored is None else self._unseal(kind, key, stored, shape)
+
+    def put(self, kind: str, key: str, value: object) -> None:
+        body = _encode(value).decode()
+        self.store.put(self.tenant, kind, key, f"{self.seal(kind, key, body)} {body}")
+
+    def scan(self, kind: str, shape: type[T]) -> list[T]:
+        return [self._unseal(kind, key, stored, shape) for key, stored in self.store.scan(self.tenant, kind).items()]
+
+    def check_secret(self) -> None:
+        """Note which secret is in use, or refuse another: what it sealed would look edited to every other process."""
+        stored, mark = self.store.get(self.tenant, *SECRET_MARK), self.seal(*SECRET_MARK)
+        if stored is None:
+            self.store.put(self.tenant, *SECRET_MARK, mark)
+        elif stored != mark:
+            raise Refused(
+                f"The runs of {self.tenant!r} in {self.store.address} were made with another secret.",
+                f"Give every process the same one ({SECRET_VARIABLE}, or the folder beside the store).",
+            )
+
+    def _unseal(self, kind: str, key: str, stored: str, shape: type[T]) -> T:
+        seal, _, body = str(stored).partition(" ")
+        if self.keys and seal != self.seal(kind, str(key), body):
+            raise _edited(f"The {kind} {key}", "it does not match its seal")
+        try:
+            return msgspec.json.decode(body, type=shape)
+        except UNDECODABLE:
+            raise _edited(f"The {kind} {key}", "it cannot be read") from None
+
+    def read(self, trace_id: str) -> tuple[list[Event], str]:
+        """A run's events, checked, and the last link of their chain."""
+        check_name("a run", trace_id)
+        found = self.store.read(self.tenant, trace_id)
+        if found is None:
+            listing = command("traces", "--tenant", self.tenant)
+            raise Refused(f"The tenant {self.tenant!r} has no run {trace_id!r}.", f"List its runs with: {listing}")
+        head, entries = found
+        if self.keys:
+            self.check_chain(head, entries)
+        with suppress(*UNDECODABLE):
+            events = [_decode(body or "") for body, _ in entries]
+            if events and isinstance(events[0], Started) and len(events) == head.length:
+                return events, entries[-1][1]
+        raise _edited(f"The journal of run {trace_id}", "its events cannot be read")
+
+    def check_chain(self, head: Head, entries: list[Entry]) -> None:
+        what, link = f"The journal of run {head.trace_id}", head.trace_id
+        for position, (body, stored) in enumerate(entries, 1):
+            link = self.seal("event", link, str(body))
+            if link != stored:
+                raise _edited(what, f"event {position} does not match the chain")
+        if len(entries) != head.length or head.seal != self.seal_head(link, head.started, str(head.summary)):
+            raise _edited(what, "its head does not match its last event, so it may have been shortened")
+
+    def seal_head(self, link: str, started: float, summary: str) -> str:
+        return self.seal("head", link, repr(started), summary)
+
+    def fold(self, trace_id: str, events: list[Event], before: State | None = None) -> State:
+        state = State(self.tenant, trace_id, start_of(events), before)
+        for event in events[1:]:
+            state.apply(event)
+        return state
+
+    def history(self, trace_id: str | None) -> State | None:
+        """The state of a conversation at the end of one of its turns."""
+        turns, state = [], None
+        while trace_id is not None:
+            events, _ = self.read(trace_id)
+            turns.append((trace_id, events))
+            trace_id = start_of(events).previous
+        for turn, events in reversed(turns):
+            state = self.fold(turn, events, state)
+        return state
+
+    def state(self, trace_id: str, events: list[Event]) -> State:
+        return self.fold(trace_id, events, self.history(start_of(events).previous))
+
+
+def start_of(events: list[Event]) -> Started:
+    assert isinstance(events[0], Started)
+    return events[0]
+
+
+class Journal:
+    """Adds to one run, whose claim the caller holds. An event counts at once, and is durable at the next commit."""
+
+    def __init__(self, books: TenantStore, state: State, clock: Clock, length: int, link: str) -> None:
+        self.books, self.state, self._clock = books, state, clock
+        self._length, self._link = length, link
+        self._pending: list[Entry] = []
+        self.lock = threading.RLock()  # Another framework may call tools from several threads.
+        self.closed = False
+        self.idle = False  # set after an event that is worth storing only if another follows it
+
+    @classmethod
+    def begin(cls, books: TenantStore, trace_id: str, start: Started, before: State | None, clock: Clock) -> "Journal":
+        start.at = round(float(clock()), 6)
+        start, body = _storable(start)
+        journal = cls(books, State(books.tenant, trace_id, start, before), clock, 0, trace_id)
+        journal._chain(body)
+        return journal
+
+    @classmethod
+    def load(cls, books: TenantStore, trace_id: str, clock: Clock) -> "Journal":
+        events, link = books.read(trace_id)
+        return cls(books, books.state(trace_id, events), clock, len(events), link)
+
+    def now(self) -> float:
+        return round(float(self._clock()), 6)
+
+    def record(self, event: Event) -> None:
+        with self.lock:
+            self.check_open()
+            event.at = event.at or self.now()
+            event, body = _storable(event)
+            self.idle = False
+            try:
+                self.state.apply(event)
+                self._chain(body)
+            except BaseException:  # Such as Ctrl+C: the state may now be ahead of the events.
+                self.closed = True
+                raise
+
+    def _chain(self, body: str) -> None:
+        self._link = self.books.seal("event", self._link, body)
+        self._pending.append((body, self._link))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Changes to the ledger, committed together with every event so far."""
+        with self.lock:
+            self.check_open()
+            try:
+                with self.books.store.transaction(self.books.tenant):
+                    yield
+                    if self._pending and not self.idle:
+                        self.books.store.append(self._head(), self._pending)
+                        self._length += len(self._pending)
+                        self._pending = []
+            except BaseException as error:  # What is stored is now in doubt, and only a resume can find out.
+                self.closed = True
+                if isinstance(error, Stopped) and self._length:
+                    raise Stopped(error.message, f"Mend that, then resume run {self.state.trace_id}.") from error
+                raise
+
+    def commit(self) -> None:
+        if self._pending and not self.idle:
+            with self.transaction():
+                pass
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise Refused(f"Run {self.state.trace_id} is no longer held by this process.", "Resume it.")
+
+    def _head(self) -> Head:
+        state, summary = self.state, _encode(self.state.summary()).decode()
+        seal = self.books.seal_head(self._link, state.start.at, summary)
+        return Head(state.tenant, state.trace_id, state.start.at, self._length + len(self._pending), summary, seal)
+
+
+def _storable(event: Event) -> tuple[Any, str]:
+    """An event as it will read back, so that a live run and a resumed one see the same, and its JSON."""
+    try:
+        try:
+            body = _encode(event)
+        except UnicodeEncodeError:  # Half of a character, which UTF-8 cannot hold, is written out as its escape.
+            body = _encode(_escaped(msgspec.to_builtins(event)))
+        return _decode(body), body.decode()
+    except (TypeError, msgspec.ValidationError) as error:
+        raise Refused(f"A value of the wrong type cannot be journalled: {error}.") from None
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(each) for key, each in value.items()}
+    return [_escaped(each) for each in value] if isinstance(value, (list, tuple)) else value

@@ -1,0 +1,315 @@
+"""Where a run stands, worked out from its events. A live run, a resume, a replay and a reader all use this."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+
+from evh.agent.journal import transcript
+from evh.agent.journal.events import (
+    Checked,
+    Decided,
+    Document,
+    Effect,
+    Ended,
+    Event,
+    Failed,
+    Planned,
+    Proposed,
+    Released,
+    Resumed,
+    Returned,
+    Ruling,
+    Settled,
+    Started,
+    Status,
+)
+from evh.models.interface import Message, Reply, ToolCall
+
+CallStatus = Literal["proposed", "running", "waiting", "unknown", "denied", "error", "ok"]
+
+
+class Call(msgspec.Struct):
+    """One proposed tool call, and what became of it."""
+
+    number: int  # from 1 within the run
+    step: int
+    id: str
+    tool: str
+    arguments: str  # as the model wrote them
+    status: CallStatus = "proposed"
+    code: str | None = None  # why it was denied, or how it failed
+    message: str | None = None
+    effect: Effect | None = None
+    verdict: Ruling | None = None
+    policy: Ruling | None = None  # what the policy said, if the call got that far
+    rule: str | None = None
+    approval: str | None = None
+    validated: dict[str, Any] | None = None
+    result: str = ""  # what the tool returned: text as it is, anything else as JSON
+    documents: tuple[Document, ...] | None = None  # in place of `result`, if the tool returned documents
+    visible: str | None = None  # the part of the result that passed `as_of`
+    shown: str = ""  # the model's message
+    settled_by: str | None = None
+
+
+class Summary(msgspec.Struct, kw_only=True):
+    """A run in one line. It is stored beside the events, so that listing runs reads none of them."""
+
+    trace_id: str
+    tenant: str
+    agent: str
+    started_at: datetime
+    status: Status
+    reason: str | None  # why it stopped or failed
+    model: str | None  # None when the gateway worked alone
+    conversation: str | None
+    steps: int
+    denied: int
+    input_tokens: int
+    output_tokens: int
+    cost: Decimal | None  # US dollars; None if any step's cost is unknown
+    seconds: float  # spent running, not waiting
+
+
+class Run(Summary, kw_only=True):
+    """What `run` and `resume` give back."""
+
+    answer: str | None
+    error: str | None  # the message, when the status is `failed`
+    approval: str | None  # the id to grant or refuse, when the status is `waiting`
+    calls: list[Call]
+
+
+class State:
+    def __init__(self, tenant: str, trace_id: str, start: Started, before: "State | None" = None) -> None:
+        """`before` is the conversation's last turn, whose history, totals and sources this one takes over."""
+        self.tenant, self.trace_id, self.start = tenant, trace_id, start
+        self.started_at = datetime.fromtimestamp(start.at, UTC)
+        self.grant = start.grant
+        self.calls: list[Call] = []
+        self.open: dict[int, Call] = {}  # the calls that have no final outcome, in order
+        self.held: dict[int, Call] = {}  # those among them that wait or are unknown
+        self.decisions: dict[int, Decided] = {}  # the last decision on each open call
+        self.reply: Reply | None = None  # the last plan
+        self.candidate: str | None = None  # an answer that is not yet verified
+        self.answer: str | None = None
+        self.failure: Failed | None = None
+        self.end: Ended | None = None
+        self.steps = self.denied = self.rejections = self.input_tokens = self.output_tokens = 0
+        self.tokens_known = True
+        self.cost: Decimal | None = Decimal(0) if start.model else None
+        self.seconds, self.last_at = 0.0, start.at
+        self.reopened_after = 0  # how many calls there were at the last resume
+        self.made_before: list[Call] = []  # the writes done by then, if another framework drives the run
+        self.root_exported = False  # whether a process has had the chance to end the root span
+
+        documents = transcript.visible(start.documents, start.as_of)
+        self.messages: transcript.Transcript = before.messages if before else transcript.Transcript()
+        self.totals: dict[str, Decimal] = before.totals if before else {}
+        self.untrusted: set[str] = before.untrusted if before else set()
+        self.documents: list[Document] = before.documents + documents if before else documents
+        self.requester: str | None = start.user or (before.requester if before else None)  # who cannot approve
+        self.earlier_calls: list[Call] = before.earlier_calls + before.calls if before else []
+        for each in documents:  # One that names its own source is a document still.
+            self.untrusted |= {each.source, "note" if each.source == "note" else "document"}
+        self.messages[:1] = [transcript.system_message(start.instructions)]
+        self.messages.append(transcript.goal_message(start.goal, documents))
+
+    @property
+    def status(self) -> Status:
+        if self.end:
+            return self.end.status
+        if self.held:
+            return "unknown" if self.unknown() else "waiting"
+        return "failed" if self.failure else "running"
+
+    @property
+    def seconds_left(self) -> float | None:
+        limit = self.start.limits.seconds
+        return None if limit is None else limit - self.seconds
+
+    def unknown(self) -> list[Call]:
+        return [call for call in self.held.values() if call.status == "unknown"]
+
+    def summary(self) -> Summary:
+        return Summary(
+            trace_id=self.trace_id,
+            tenant=self.tenant,
+            agent=self.start.agent,
+            started_at=self.started_at,
+            status=self.status,
+            reason=self.end.reason if self.end else self.failure.error if self.failure else None,
+            model=self.start.model,
+            conversation=self.start.conversation,
+            steps=self.steps,
+            denied=self.denied,
+            input_tokens=self.input_tokens,
+            output_tokens=self.output_tokens,
+            cost=self.cost,
+            seconds=round(self.seconds, 3),
+        )
+
+    def run(self) -> Run:
+        return Run(
+            **msgspec.structs.asdict(self.summary()),
+            answer=self.answer,
+            error=self.failure.message if self.failure else None,
+            approval=next((call.approval for call in self.held.values() if call.status == "waiting"), None),
+            calls=self.calls,
+        )
+
+    def apply(self, event: Event) -> None:
+        if not isinstance(event, (Resumed, Released, Settled)):
+            self.seconds += max(event.at - self.last_at, 0)
+        self.last_at = event.at
+        match event:
+            case Planned():
+                self._planned(event.reply)
+            case Decided():
+                self._decided(self.open[event.call], event)
+            case Returned():
+                self._returned(self.open[event.call], event)
+            case Proposed():
+                self.steps += 1
+                self._propose(event.call)
+            case Settled():
+                self._settled(self.open[event.call], event)
+            case Checked():
+                self._checked(event)
+            case Failed():
+                self.failure = event
+            case Ended():
+                self._ended(event)
+            case Released():
+                self.root_exported = True
+                self.cut_off()
+            case Resumed():
+                self.grant, self.failure, self.root_exported = event.grant, None, True
+                self.cut_off()
+                if self.start.model is None:
+                    self._note_reopening()
+
+    def cut_off(self) -> None:
+        """No process is running the calls that had begun. A read can be made again; a write may have happened."""
+        for call in self.open.values():
+            if call.status == "running" and is_repeatable(call):
+                call.status = "proposed"
+            elif call.status == "running":
+                self._hold_unknown(call, "interrupted")
+
+    def _note_reopening(self) -> None:
+        self.reopened_after = len(self.calls)
+        self.made_before = [call for call in self.calls if call.effect == "write" and call.status == "ok"]
+
+    def _planned(self, reply: Reply) -> None:
+        self.steps += 1
+        self.reply = reply
+        if reply.usage:
+            self.input_tokens += reply.usage.input_tokens
+            self.output_tokens += reply.usage.output_tokens
+        else:
+            self.tokens_known = False
+        self.cost = None if self.cost is None or reply.cost is None else self.cost + reply.cost
+        self.messages.append(Message("assistant", reply.text, reply.tool_calls))
+        self.messages.turns += 1
+        self.candidate = None if reply.tool_calls else reply.text
+        for proposal in reply.tool_calls:
+            self._propose(proposal)
+
+    def _propose(self, proposal: ToolCall) -> None:
+        call = Call(len(self.calls) + 1, self.steps, proposal.id, proposal.name, proposal.arguments)
+        self.calls.append(call)
+        self.open[call.number] = call
+
+    def _decided(self, call: Call, decision: Decided) -> None:
+        self.decisions[call.number] = decision
+        self.held.pop(call.number, None)
+        call.verdict, call.policy, call.rule = decision.verdict, decision.policy, decision.rule
+        call.effect, call.validated, call.approval = decision.effect, decision.arguments, decision.approval
+        call.code, call.message = decision.code, decision.message
+        if decision.verdict == "deny":
+            self._deny(call)
+        elif decision.verdict == "ask":
+            call.status, call.shown = "waiting", f"Not done yet: a person must grant approval {call.approval}."
+            self.held[call.number] = call
+        else:
+            call.status = "running"
+            self._count(decision, 1)
+            self.note_source(call, decision)
+
+    def note_source(self, call: Call, decision: Decided) -> None:
+        if not decision.trusted:
+            self.untrusted.add(call.tool)
+
+    def _count(self, decision: Decided, sign: int) -> None:
+        for name, amount in decision.amounts.items():
+            self.totals[name] = self.totals.get(name, 0) + sign * amount
+
+    def _returned(self, call: Call, event: Returned) -> None:
+        call.code, call.message, call.result, call.documents = event.code, event.message, event.result, event.documents
+        if event.status == "unknown":
+            self._hold_unknown(call, event.code)
+            return
+        if event.undone:
+            self._count(self.decisions[call.number], -1)
+        self._observe(call, event.status)
+
+    def _hold_unknown(self, call: Call, code: str | None) -> None:
+        call.status, call.code = "unknown", code
+        call.shown = "It is not known whether this call took effect. Do not repeat it: a person must find out."
+        self.held[call.number] = call
+
+    def _settled(self, call: Call, event: Settled) -> None:
+        self.held.pop(call.number, None)
+        call.settled_by, call.code, call.message, call.result = event.by, None, None, event.result
+        if event.happened:
+            self._observe(call, "ok")
+        else:
+            self._count(self.decisions[call.number], -1)
+            call.status, call.approval, call.shown = "proposed", None, ""
+
+    def _observe(self, call: Call, status: Literal["ok", "error"]) -> None:
+        decision, as_of = self.decisions[call.number], self.start.as_of
+        if call.documents is not None:
+            call.visible = "\n\n".join(map(transcript.dated_text, transcript.visible(call.documents, as_of)))
+        elif decision.timeless or transcript.is_visible(None, as_of):
+            call.visible = call.result
+        lead = "" if status == "ok" else f"The call failed ({call.code}). "
+        if call.visible:
+            plain = decision.trusted and call.documents is None
+            if call.documents:
+                self.untrusted.add(call.tool)  # Documents are untrusted, whichever tool fetched them.
+            self._close(call, status, lead + (call.visible if plain else transcript.fence(call.tool, call.visible)))
+        else:
+            # The same words whether or not something was held back: that later material exists is news too.
+            self._close(call, status, (lead or "Done. ") + (transcript.WITHHELD if as_of else "It returned nothing."))
+
+    def _deny(self, call: Call) -> None:
+        self.denied += 1
+        self._close(call, "denied", f"Denied ({call.code}): {call.message}")
+
+    def _close(self, call: Call, status: CallStatus, shown: str) -> None:
+        call.status, call.shown = status, shown
+        del self.open[call.number]
+        self.decisions.pop(call.number, None)
+        self.messages.append(Message("tool", shown, tool_call_id=call.id))
+
+    def _checked(self, event: Checked) -> None:
+        if event.accepted:
+            self.answer = self.candidate
+        else:
+            self.rejections += 1
+            self.messages.append(transcript.rejection_message(event.reason))
+        self.candidate = None
+
+    def _ended(self, event: Ended) -> None:
+        self.end, self.candidate = event, None
+        for call in list(self.open.values()):
+            call.verdict, call.code, call.message = "deny", "run_stopped", "The run ended before this call was made."
+            self._deny(call)
+
+
+def is_repeatable(call: Call) -> bool:
+    return call.effect == "read"

@@ -1,0 +1,100 @@
+"""The loop: plan, act, observe, verify. It does no work itself, so a replay can run it against a recording."""
+
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from evh.agent.gate.verifier import Attempt
+from evh.agent.journal.events import Checked, Ended, Event, Failed, Planned
+from evh.agent.journal.state import Call, State
+from evh.models.interface import Message
+
+
+class Collaborators(Protocol):
+    """The planner, the gateway and the verifier. The clock is the time on the events that are recorded."""
+
+    async def plan(self, messages: list[Message]) -> Planned | Failed: ...
+
+    async def act(self, call: Call) -> None:
+        """Take a call as far as it can go, recording what happens to it."""
+
+    async def verify(self, attempt: Attempt) -> Checked | Failed: ...
+
+    def record(self, event: Event) -> None: ...
+
+
+async def run_loop(state: State, others: Collaborators) -> None:
+    """Carry a run on from wherever it stands, until it ends or has to wait."""
+    while state.end is None:
+        if state.answer is not None:
+            others.record(Ended("finished"))
+        elif reason := reason_to_stop(state):
+            others.record(Ended("stopped", reason))
+        elif state.open:
+            call = next(iter(state.open.values()))
+            await others.act(call)
+            if call.number in state.held:
+                return
+        else:
+            event = await (others.plan(state.messages) if state.candidate is None else others.verify(attempt(state)))
+            others.record(event)
+            if isinstance(event, Failed):
+                if out_of_time(state):
+                    others.record(Ended("stopped", "max_seconds"))
+                return
+
+
+def attempt(state: State) -> Attempt:
+    calls = (*state.earlier_calls, *state.calls)
+    if state.start.as_of:  # A verifier's reason goes to the model, so it may know no more than the model does.
+        calls = tuple(replace(call, result=call.visible or "", documents=None, message=None) for call in calls)
+    return Attempt(state.start.goal, state.candidate or "", calls, tuple(state.documents))
+
+
+def reason_to_stop(state: State) -> str | None:
+    if state.decisions:  # A call that has been begun is seen through.
+        return None
+    if state.reply and state.reply.status != "ok":
+        return f"model_{state.reply.status}"
+    if state.candidate is not None:  # An answer that has been paid for is kept.
+        return None if state.candidate.strip() else "model_empty"
+    if out_of_time(state):
+        return "max_seconds"
+    if reason := out_of_tokens(state) or out_of_money(state):
+        return reason
+    if state.open:
+        return None
+    return "max_rejections" if out_of_rejections(state) else "max_steps" if out_of_steps(state) else None
+
+
+def out_of_steps(state: State) -> bool:
+    limit = state.start.limits.steps
+    return limit is not None and state.steps >= limit
+
+
+def out_of_rejections(state: State) -> bool:
+    limit = state.start.limits.rejections
+    return limit is not None and state.rejections >= max(limit, 1)
+
+
+def out_of_time(state: State) -> bool:
+    left = state.seconds_left
+    return left is not None and left <= 0
+
+
+def out_of_tokens(state: State) -> str | None:
+    limit = state.start.limits.tokens
+    if limit is None:
+        return None
+    if not state.tokens_known:
+        return "usage_unknown"
+    return "max_tokens" if state.input_tokens + state.output_tokens >= limit else None
+
+
+def out_of_money(state: State) -> str | None:
+    limit = state.start.limits.cost
+    if limit is None:
+        return None
+    if state.cost is None:
+        return "usage_unknown"
+    return "max_cost" if state.cost >= limit else None

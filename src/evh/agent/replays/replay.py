@@ -1,0 +1,189 @@
+"""Replay: the real loop, run against a recording. It holds no model, tool, grant or policy."""
+
+from collections import deque
+from typing import Literal
+
+import msgspec
+
+from evh.agent.gate.sync_async import finish
+from evh.agent.gate.verifier import Attempt
+from evh.agent.journal import transcript
+from evh.agent.journal.chain import Tampered, TenantStore, start_of
+from evh.agent.journal.events import (
+    Checked,
+    Decided,
+    Ended,
+    Event,
+    Failed,
+    Planned,
+    Released,
+    Resumed,
+    Returned,
+    Settled,
+)
+from evh.agent.journal.state import Call, State
+from evh.agent.journal.traces import full_id, open_tenant, runs
+from evh.agent.stores import Address
+from evh.models.interface import Message
+from evh.project import ProjectLike
+from evh.project.errors import Refused, command
+from evh.project.progress import progress
+
+
+class Difference(msgspec.Struct):
+    step: int
+    kind: Literal["shown", "action"]  # what the model was shown, or what the loop did next
+    recorded: str
+    replayed: str
+
+
+class Replay(msgspec.Struct):
+    trace_id: str
+    identical: bool
+    steps: int
+    difference: Difference | None = None
+
+
+class Skip(msgspec.Struct):
+    trace_id: str
+    reason: str
+    edited: bool
+
+
+class Replays(msgspec.Struct):
+    identical: int = 0
+    different: int = 0
+    skipped: int = 0
+    differences: list[Replay] = []
+    skips: list[Skip] = []
+
+
+def replay(
+    trace_id: str, *, tenant: str | None = None, store: Address | None = None, project: ProjectLike = None
+) -> Replay:
+    """Run today's loop against one recorded run, and report the first difference."""
+    books = open_tenant(store, project, tenant)
+    return _replay(books, full_id(books, trace_id))
+
+
+def replay_all(*, tenant: str | None = None, store: Address | None = None, project: ProjectLike = None) -> Replays:
+    """Replay all of a tenant's runs that are over. The others are skipped, each with its reason."""
+    books, result = open_tenant(store, project, tenant), Replays()
+    with progress("Replaying", unit="runs") as task:
+        for run in runs(tenant=books.tenant, store=books.store):
+            task.done += 1
+            try:
+                one = _replay(books, run.trace_id)
+                if run.status == "running":
+                    raise Refused(f"Run {run.trace_id} is not over.")
+            except Refused as refusal:
+                result.skips.append(Skip(run.trace_id, refusal.message, isinstance(refusal, Tampered)))
+                continue
+            result.identical += one.identical
+            result.differences += [] if one.identical else [one]
+    result.different, result.skipped = len(result.differences), len(result.skips)
+    return result
+
+
+def _replay(books: TenantStore, trace_id: str) -> Replay:
+    events, _ = books.read(trace_id)
+    if not isinstance(events[-1], Ended) or start_of(events).model is None:
+        _check_replayable(books.fold(trace_id, events))
+    recording = _Recording(books.state(trace_id, events[:1]), events[1:])
+    steps = sum(isinstance(each, Planned) for each in events)
+    try:
+        while recording.events:  # Once for each time that the run was resumed after a failure.
+            left = len(recording.events)
+            finish(run_loop(recording.state, recording))
+            if len(recording.events) == left:
+                raise recording.differs("went no further")
+    except _Diverged as diverged:
+        return Replay(trace_id, diverged.difference is None, steps, diverged.difference)
+    return Replay(trace_id, True, steps)
+
+
+def _check_replayable(state: State) -> None:
+    run, tenant = f"Run {state.trace_id}", ("--tenant", state.tenant)
+    if state.start.model is None:
+        raise Refused(f"{run} used the gateway alone, so it has no loop to replay.")
+    state.cut_off()
+    if state.status == "waiting":
+        raise Refused(f"{run} waits for approval.", f"See: {command('approvals', *tenant)}")
+    if state.status == "unknown":
+        raise Refused(f"{run} has an unknown outcome.", f"See: {command('trace', state.trace_id, *tenant)}")
+    if state.open or (state.candidate is not None and state.status != "failed"):
+        raise Refused(f"{run} holds a plan that is not yet carried out.", "Resume it first.")
+
+
+class _Diverged(Exception):
+    def __init__(self, difference: Difference | None) -> None:
+        self.difference = difference  # None when the recording of a run that has not ended runs out
+
+
+class _Recording:
+    """Plays planner, gateway, verifier and clock, and objects when the loop asks for something else than it did."""
+
+    def __init__(self, state: State, events: list[Event]) -> None:
+        self.state, self.events = state, deque(events)
+        self._pass_resumes()
+
+    async def plan(self, messages: list[Message]) -> Planned | Failed:
+        recorded, step = self._next(), self.state.steps + 1
+        if isinstance(recorded, Failed) and recorded.stage == "plan":
+            return recorded
+        if not isinstance(recorded, Planned):
+            raise self.differs("asked the model", step)
+        if (shown := transcript.digest(messages, step)) != recorded.shown:
+            news = "\n".join(
+                each.content for each in transcript.unseen_messages(messages, step) if each.role != "assistant"
+            )
+            raise _Diverged(Difference(step, "shown", f"messages with the digest {recorded.shown}", news))
+        return Planned(shown, recorded.reply)
+
+    async def act(self, call: Call) -> None:
+        while call.number in self.state.open:
+            recorded = self._next()
+            if not isinstance(recorded, (Decided, Returned, Settled)) or recorded.call != call.number:
+                raise self.differs(f"made call {call.number} ({call.tool})")
+            self._advance()
+
+    async def verify(self, attempt: Attempt) -> Checked | Failed:
+        recorded = self._next()
+        if isinstance(recorded, Checked) or (isinstance(recorded, Failed) and recorded.stage == "verify"):
+            return recorded
+        raise self.differs("verified the answer")
+
+    def record(self, event: Event) -> None:
+        event.at = self._next().at
+        if event != self._next():
+            raise self.differs(self._in_words(event))
+        self._advance()
+
+    def differs(self, replayed: str, step: int = 0) -> _Diverged:
+        recorded = self._next()
+        step = max(step, self.state.steps + isinstance(recorded, Planned), 1)
+        return _Diverged(Difference(step, "action", self._in_words(recorded), replayed))
+
+    def _next(self) -> Event:
+        if not self.events:
+            raise _Diverged(None)
+        return self.events[0]
+
+    def _advance(self) -> None:
+        self.state.apply(self.events.popleft())
+        self._pass_resumes()
+
+    def _pass_resumes(self) -> None:
+        while self.events and isinstance(self.events[0], (Resumed, Released)):
+            self.state.apply(self.events.popleft())
+
+    def _in_words(self, event: Event) -> str:
+        match event:
+            case Planned() | Failed(stage="plan"):
+                return "asked the model"
+            case Decided() | Returned() | Settled():
+                call = self.state.open.get(event.call)
+                return f"made call {event.call}" + (f" ({call.tool})" if call else "")
+            case Ended():
+                return f"{event.status} ({event.reason})" if event.reason else event.status
+        return "verified the answer"

@@ -1,0 +1,99 @@
+"""What-if: which recorded decisions another policy would change."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from evh.agent.gate.policy import Facts, Policy
+from evh.agent.journal.chain import TenantStore, start_of
+from evh.agent.journal.events import Decided, Event, Planned, Proposed, Ruling, ToolInfo
+from evh.agent.journal.traces import TOOLSET, open_tenant, runs
+from evh.agent.stores import Address
+from evh.project import ProjectLike, StrPath
+from evh.project.errors import Refused
+from evh.project.progress import progress
+
+
+class Change(msgspec.Struct):
+    tool: str
+    rule: str  # the new policy's
+    was: Ruling
+    now: Ruling
+    calls: int = 0
+    trace_ids: list[str] = []  # newest first
+
+
+class WhatIf(msgspec.Struct):
+    runs: int
+    calls: int  # those that reached the policy
+    changed: int
+    changes: list[Change]
+
+
+def what_if(
+    policy: StrPath,
+    *,
+    tenant: str | None = None,
+    agent: str | None = None,
+    store: Address | None = None,
+    project: ProjectLike = None,
+) -> WhatIf:
+    """Judge each recorded call again, with the arguments, time, totals and sources that it had then.
+
+    `policy` is Cedar text or a Path.
+    """
+    books = open_tenant(store, project, tenant)
+    ids = [run.trace_id for run in runs(tenant=books.tenant, agent=agent, store=books.store)]
+    if not ids:
+        raise Refused(f"The tenant {books.tenant!r} has no runs of the agent {agent!r}.")
+    policies = _Policies(policy, books)
+    changes: dict[tuple[str, str, Ruling, Ruling], Change] = {}
+    calls = 0
+    with progress("Judging", len(ids), "runs") as task:
+        for task.done, trace_id in enumerate(ids):
+            events, _ = books.read(trace_id)
+            start = start_of(events)
+            fitted = policies.fit(start.toolset)
+            for tool, was, seen in _judged(events):
+                calls += 1
+                new = fitted.decide(Facts.of(books.tenant, start, tool, seen))
+                if new.verdict != was:
+                    key = (tool, new.rule, was, new.verdict)
+                    change = changes.setdefault(key, Change(*key))
+                    change.calls += 1
+                    change.trace_ids += [] if change.trace_ids[-1:] == [trace_id] else [trace_id]
+    ordered = sorted(changes.values(), key=lambda each: (-each.calls, each.tool, each.rule))
+    return WhatIf(len(ids), calls, sum(each.calls for each in ordered), ordered)
+
+
+def _judged(events: list[Event]) -> Iterator[tuple[str, Ruling, Decided]]:
+    """Each call's first meeting with the policy: its tool, the verdict, and what the policy saw."""
+    tools: list[str] = []
+    met: set[int] = set()
+    for event in events:
+        if isinstance(event, Planned):
+            tools += [each.name for each in event.reply.tool_calls]
+        elif isinstance(event, Proposed):
+            tools.append(event.call.name)
+        elif isinstance(event, Decided) and event.policy and event.call not in met:
+            met.add(event.call)
+            yield tools[event.call - 1], event.policy, event
+
+
+class _Policies:
+    """The new policy, fitted to the tools of each run. Tools come and go, so it may name any that a run has had."""
+
+    def __init__(self, source: StrPath, books: TenantStore) -> None:
+        self._books, self._source = books, source
+        text = Policy(source, (), validate=False).text
+        ever = (tool for toolset in books.scan(TOOLSET, list[ToolInfo]) for tool in toolset)
+        self._named = {tool.name: tool for tool in ever if f'"{tool.name}"' in text}
+        self._fitted: dict[str, Policy] = {}
+
+    def fit(self, toolset: str) -> Policy:
+        if toolset not in self._fitted:
+            own = {tool.name: tool for tool in self._books.get(TOOLSET, toolset, list[ToolInfo]) or ()}
+            tools = (self._named | own).values()
+            # The newest run's tools validate it. An older call that lacks what a rule reads is an error, so a denial.
+            self._fitted[toolset] = Policy(self._source, tools, validate=not self._fitted)
+        return self._fitted[toolset]

@@ -1,0 +1,201 @@
+"""Making a capture."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+import msgspec
+
+from evh.captures import shards
+from evh.captures.chain import inherited_query, load_chain, move_paths, start_of_next
+from evh.captures.duplicate_ids import DuplicateIds
+from evh.captures.manifest import Capture, IndexEntry
+from evh.captures.shards import FilePair, PairWriter, ReadCounts
+from evh.execution.executor import Executor, LocalPool
+from evh.importers import Importer, Sample, Window
+from evh.importers.contract import validate_record, window_fault
+from evh.importers.query import plain_query
+from evh.importers.record import RecordBatch
+from evh.importers.registry import Plugin, find_importer
+from evh.importers.rows import ReadPlan, Rows
+from evh.project import Project, ProjectLike, Refused
+from evh.project.errors import Taken, command
+from evh.project.files import read_parts
+from evh.project.manifests import name_from, numbered_names
+from evh.project.progress import note, progress
+from evh.project.urls import without_secrets
+from evh.tables import table_format
+from evh.tables.times import DateOrder, format_time, parse_time
+
+_BATCH_RECORDS = 64
+
+
+def capture(
+    importer: str | None = None,
+    query: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    *,
+    sample_rate: float | None = None,
+    seed: int | None = None,
+    since_capture: str | None = None,
+    late: bool = False,
+    force: bool = False,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    project: ProjectLike = None,
+) -> Capture:
+    """Read the records that a query asks of an importer into a new capture.
+
+    With `since_capture` it continues that one, and inherits whatever is not given. The seed is 0 by default.
+    `scheduler` is the address of a Dask scheduler, whose workers then read the files in place of an `executor`.
+    """
+    project, query = Project.find(project), plain_query(query or {})
+    if late and since_capture is None:
+        raise Refused("--late looks for what earlier captures missed, so it needs --since-capture.")
+    chain = [] if since_capture is None else load_chain(project, since_capture)
+    if chain:
+        query = inherited_query(project, chain, late=late) | query
+    plugin = _plugin(project, importer, query, chain)
+    sample, window = _sample(sample_rate, seed, chain), Window.of(query)
+    name = _name(project, name, plugin, without_secrets(query), chain, force)
+    repeats, start = DuplicateIds(chain), start_of_next(chain) if chain else None
+    with ExitStack() as held:
+        executor = executor or LocalPool() if scheduler is None else held.enter_context(_cluster(scheduler, plugin))
+        source = plugin.build(sample, executor)
+        if chain and isinstance(source, Rows):
+            source.usual_order = cast(DateOrder | None, chain[-1].details.get("date_order"))
+        plan = _plan(source, query, executor)
+        draft = held.enter_context(project.draft(Capture, name, replace=force))
+        writer = held.enter_context(PairWriter(draft.folder))
+        if plan:
+            tally = _read_shards(plan, executor, writer, repeats)
+        else:
+            tally = _read_stream(plugin, _harvests(plugin, source, query, sample), writer, repeats)
+        pairs = repeats.settle(draft.folder, writer.finish(), number=bool(plan and plan.derives_ids))
+        counts, details = _account(plugin, source)
+        counts |= {"without_time": tally.without_time} | repeats.left_out
+        made = Capture(
+            name=name,
+            files=shards.files(pairs),
+            importer=plugin.name,
+            importer_sha256=plugin.code_hash(),
+            query=without_secrets(move_paths(query, Path(), project.relative)),
+            window=window,
+            sample=sample,
+            read=max(counts.pop("read", 0), tally.read),
+            kept=sum(pair.index.lines for pair in pairs),
+            newest=format_time(tally.newest) if tally.newest else None,
+            counts={reason: number for reason, number in counts.items() if number},
+            details=without_secrets(details),
+            continues=chain[-1].link() if chain else None,
+            starts_at=format_time(start) if start else None,
+            late=list(_older(draft.folder, pairs, start)) if late and start else [],
+        )
+        return draft.commit(made)
+
+
+def _plugin(project: Project, importer: str | None, query: dict[str, Any], chain: list[Capture]) -> Plugin:
+    if importer is not None:
+        return find_importer(importer, project)
+    if chain:
+        return find_importer(chain[-1].importer, project, project.root)
+    try:
+        return find_importer(table_format(query["path"]), project)
+    except (KeyError, TypeError, Refused):
+        example = command("capture", "--importer", "csv", "--query", "path=log.csv", "body=question")
+        raise Refused("Name an --importer, or continue with --since-capture.", f"For example: {example}") from None
+
+
+def _cluster(scheduler: str, plugin: Plugin) -> AbstractContextManager[Executor]:
+    from evh.execution.cluster import connect
+
+    if not issubclass(plugin.kind, Rows) and "executor" not in plugin.options():
+        note(f"The importer {plugin.name} takes no executor, so it reads on this machine.")
+    return connect(scheduler, plugin.code())
+
+
+def _plan(source: Importer, query: dict[str, Any], executor: Executor) -> ReadPlan | None:
+    if not isinstance(source, Rows) or type(source).records is not Rows.records:
+        return None
+    return source.plan(query if executor.shares_files else move_paths(query, Path(), os.path.abspath), executor)
+
+
+def _sample(rate: float | None, seed: int | None, chain: list[Capture]) -> Sample | None:
+    if chain and (inherited := chain[-1].sample):
+        rate, seed = inherited.rate if rate is None else rate, inherited.seed if seed is None else seed
+    return None if rate is None else Sample(float(rate), seed or 0)
+
+
+def _name(
+    project: Project, name: str | None, plugin: Plugin, query: dict[str, Any], chain: list[Capture], force: bool
+) -> str:
+    if name is None:
+        file = os.path.basename(path).partition(".")[0] if isinstance(path := query.get("path"), str) else ""
+        stem = name_from(chain[0].name if chain else file.strip("*") or plugin.name.rpartition(":")[2])
+        names = islice(numbered_names(stem, "-"), len(chain), None)
+        return next(each for each in names if not project.has(Capture, each))
+    if any(each.name == name for each in chain):
+        raise Refused(f"The capture {name!r} is part of the chain that it would continue.", "Choose another name.")
+    if not force and project.has(Capture, name):
+        raise Taken(f"The capture {name!r} already exists.", "Choose another name, or replace it with --force.")
+    return name
+
+
+def _read_shards(plan: ReadPlan, executor: Executor, writer: PairWriter, repeats: DuplicateIds) -> ReadCounts:
+    tally = ReadCounts()
+    jobs = shards.jobs(plan.pieces(shards.SHARD_BYTES, executor), writer.folder if executor.shares_files else None)
+    with progress("Capturing", plan.size, "bytes") as task, closing(executor.map(shards.read_shard, jobs)) as results:
+        for result in results:
+            result.store(writer)
+            repeats.add(result.ids)
+            tally.add(result.tally)
+            task.done += result.size
+    return tally
+
+
+def _read_stream(
+    plugin: Plugin, harvests: Iterator[RecordBatch], writer: PairWriter, repeats: DuplicateIds
+) -> ReadCounts:
+    tally = ReadCounts()
+    with progress(f"Capturing from {plugin.name}") as task:
+        for found in harvests:
+            writer.write(shards.encode(found.records))
+            repeats.add(record.id for record in found.records)
+            tally.add(found)
+            task.done = tally.read
+    return tally
+
+
+def _harvests(plugin: Plugin, source: Importer, query: dict[str, Any], sample: Sample | None) -> Iterator[RecordBatch]:
+    """An importer's records, checked and sampled whether or not it did so itself."""
+    window, hint = Window.of(query), f"Test it with: {command('importer-check', plugin.name)} --query …"
+    offered = plugin.records(source, query)
+    while True:
+        try:
+            batch = list(map(validate_record, islice(offered, _BATCH_RECORDS)))
+            for record, time in batch:
+                if fault := window_fault(record, time, window):
+                    raise ValueError(fault)
+        except ValueError as error:
+            raise Refused(f"From the importer {plugin.name}, {error}.", hint) from None
+        if not batch:
+            return
+        kept = sample.choose([record.id for record, _ in batch]) if sample else range(len(batch))
+        yield RecordBatch(
+            [batch[at][0] for at in kept], len(batch), max((time for _, time in batch if time), default=None)
+        )
+
+
+def _account(plugin: Plugin, source: Importer) -> tuple[dict[str, int], dict[str, str]]:
+    with plugin.blamed():
+        counts = msgspec.convert(dict(getattr(source, "counts", {})), dict[str, int])
+        return counts, msgspec.convert(dict(getattr(source, "details", {})), dict[str, str])
+
+
+def _older(folder: Path, pairs: list[FilePair], start: datetime) -> Iterator[str]:
+    for batch in read_parts(folder, [pair.index for pair in pairs], IndexEntry):
+        yield from (entry.id for entry in batch if entry.created_at and parse_time(entry.created_at) < start)

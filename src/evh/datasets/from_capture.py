@@ -1,0 +1,130 @@
+"""Making a dataset from a capture."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, Literal
+
+import msgspec
+
+from evh.captures import Capture
+from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset
+from evh.datasets.filters import Where, record_reader, require_path
+from evh.datasets.source_records import find_captures
+from evh.datasets.write import freeze, item_of
+from evh.importers.record import Record
+from evh.project import Project, ProjectLike, Refused, StrPath
+from evh.project.errors import unknown
+from evh.project.hashing import hash_value
+from evh.project.progress import progress
+from evh.project.values import as_key, as_text, getter, is_blank
+from evh.tables.times import parse_time
+
+
+class _Choice(msgspec.Struct, frozen=True, omit_defaults=True):
+    where: tuple[str, ...] = ()
+    one_per: str | None = None
+    dedup: Literal["exact", "text"] | None = None
+    fields: tuple[str, ...] | None = None
+
+
+def dataset_from_capture(
+    capture: Capture | str | None,
+    name: str,
+    *,
+    where: Sequence[str] = (),
+    one_per: str | None = None,
+    dedup: Literal["exact", "text"] | None = None,
+    fields: Sequence[str] | None = None,
+    tags: Mapping[str, str] | None = None,
+    parent: Dataset | str | None = None,
+    add: bool = False,
+    fieldset: StrPath | None = None,
+    hide_text: bool = False,
+    project: ProjectLike = None,
+) -> Dataset:
+    """Freeze the records that pass `where`, then the newest for each `one_per`, then the first of equal bodies.
+
+    All their fields go along, unless `fields` names some. With `parent`, it is a new version of that dataset.
+    With `add` too, it keeps the parent's items, but for those whose ids the selection brings again.
+    """
+    project = Project.find(project)
+    project.check_free(Dataset, name)
+    if dedup not in (None, "exact", "text"):
+        raise unknown("way to de-duplicate", str(dedup), ["exact", "text"])
+    if add and parent is None:
+        raise Refused("--add keeps the items of an earlier version, so it needs --from.")
+    (source,) = find_captures(project, capture)
+    selection = _Choice(tuple(where), one_per, dedup, None if fields is None else tuple(fields))
+    origin = MadeFrom(capture=source.link(), selection=msgspec.json.decode(msgspec.json.encode(selection)))
+    dataset = Dataset(name=name, text="hidden" if hide_text else "open", tags=dict(tags or {}), made_from=origin)
+    earlier = None if parent is None else find_dataset(project, parent)
+    batches: Iterable[list[Item]] = _select(source, selection)
+    if add and earlier:
+        brought = {item.id for items in _select(source, selection, earlier) for item in items}
+        origin.carried = earlier.items - len(brought.intersection(earlier.keys.ids))
+        carried = ([item for item in items if item.id not in brought] for items in earlier.item_batches())
+        batches = chain(carried, _select(source, selection, earlier))
+    return freeze(project, dataset, batches, parent=earlier, fieldset=fieldset)
+
+
+def _select(capture: Capture, selection: _Choice, held: Iterable[Item] = ()) -> Iterator[list[Item]]:
+    filters = [Where(text) for text in selection.where]
+    for path in filter(None, [*(each.field for each in filters), selection.one_per, *(selection.fields or ())]):
+        require_path(path, lambda: capture.lines("records", Record), f"the capture {capture.name!r}")
+    newest = _newest_per(_passing(capture, filters), selection.one_per) if selection.one_per else None
+    kept = [(path, getter(path)) for path in selection.fields or ()]
+    seen = {_likeness(item, selection.dedup) for item in held} if selection.dedup else set()
+    for records in _passing(capture, filters):
+        if newest is not None:
+            records = [record for record in records if record.id in newest]
+        items = list(map(item_of, records))
+        if selection.fields is not None:
+            for item in items:
+                item.fields = {path: value for path, get in kept if not is_blank(value := get(item.fields))}
+        if selection.dedup:
+            items = [item for item in items if _is_first(item, selection.dedup, seen)]
+        yield items
+
+
+def _passing(capture: Capture, filters: list[Where]) -> Iterator[list[Record]]:
+    readers = [(each.passes, record_reader(each.field)) for each in filters]
+    with progress("Selecting", capture.kept) as task:
+        for records in capture.batches("records", Record):
+            task.done += len(records)
+            for passes, read in readers:
+                records = [record for record in records if passes(read(record))]
+            yield records
+
+
+def _newest_per(batches: Iterator[list[Record]], path: str) -> set[str]:
+    """Ids to keep. A record with no value is like no other; among equal times the later record wins."""
+    read = record_reader(path)
+    alone: set[str] = set()
+    newest: dict[str, tuple[float, str]] = {}
+    for record in (record for records in batches for record in records):
+        if not (key := as_key(read(record))):
+            alone.add(record.id)
+        elif (time := timestamp(record.created_at)) >= newest.get(key, (time,))[0]:
+            newest[key] = (time, record.id)
+    return alone | {record_id for _, record_id in newest.values()}
+
+
+def timestamp(created_at: str | None) -> float:
+    return parse_time(created_at).timestamp() if created_at else float("-inf")
+
+
+def _likeness(item: Item, dedup: str) -> str:
+    return item.sha256 if dedup == "exact" else hash_value(_squeezed(item.body))
+
+
+def _is_first(item: Item, dedup: str, seen: set[str]) -> bool:
+    key = _likeness(item, dedup)
+    first = key not in seen
+    seen.add(key)
+    return first
+
+
+def _squeezed(body: Any) -> Any:
+    if isinstance(body, dict):
+        return {key: _squeezed(value) for key, value in body.items()}
+    return list(map(_squeezed, body)) if isinstance(body, list) else " ".join(as_text(body).casefold().split())

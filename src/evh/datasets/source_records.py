@@ -1,0 +1,71 @@
+"""Meeting a dataset's items with their records again, in one capture or in each that they came from."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from evh.captures import Capture
+from evh.datasets.dataset import Dataset, origin_captures
+from evh.importers.record import Record
+from evh.project import Project, Refused
+from evh.project.errors import listed
+from evh.project.progress import note, progress
+
+
+class MatchedRecords(NamedTuple):
+    """A batch of one capture's records, with their items' positions."""
+
+    capture: Capture
+    positions: Sequence[int]
+    records: Sequence[Record]
+
+
+class _RecordWithoutBody(Record, frozen=True, rename={"body": "-"}):
+    """Decodes faster: the body's key is passed over."""
+
+    body: Any = None
+
+
+def find_captures(project: Project, capture: Capture | str | None, dataset: Dataset | None = None) -> list[Capture]:
+    """A capture by name. With no name, those that the items of `dataset` came from, else the project's only one."""
+    if capture is not None:
+        return [capture if isinstance(capture, Capture) else project.load(Capture, capture)]
+    names = list(filter(None, dict.fromkeys(origin_captures(project, dataset)))) if dataset else []
+    if not names and len(names := project.names(Capture)) != 1:
+        raise Refused("Say which capture to read.", f"Captures: {listed(names) or 'none yet; see `evh capture`'}.")
+    note(f"Using the capture{'s' * (len(names) > 1)} {listed(names)}.")
+    return [project.load(Capture, name) for name in names]
+
+
+def named(captures: Sequence[Capture]) -> str:
+    return f"the capture{'s' * (len(captures) > 1)} {listed([repr(each.name) for each in captures])}"
+
+
+def records_in(captures: Sequence[Capture]) -> Iterator[Record]:
+    return (record for capture in captures for record in capture.lines("records", Record))
+
+
+def match_records(
+    project: Project, dataset: Dataset, captures: Sequence[Capture], *, bodies: bool, own: bool = False
+) -> Iterator[MatchedRecords]:
+    """The records whose ids a dataset holds.
+
+    Sources may share ids. So among several captures, or with `own`, an item meets only the one that it came from.
+    """
+    origins = origin_captures(project, dataset) if own or len(captures) > 1 else []
+    if len(captures) == 1 and len(set(origins)) == 1:
+        origins = []
+    for capture in captures:
+        ids, start = dataset.keys.ids, 0
+        with progress(f"Reading {capture.name}", capture.kept) as task:
+            for records in capture.batches("records", Record if bodies else _RecordWithoutBody):
+                end = start + len(records)
+                if not origins and [record.id for record in records] == ids[start:end]:
+                    yield MatchedRecords(
+                        capture, range(start, end), records
+                    )  # A whole capture needs no table of positions.
+                else:
+                    places = dataset.positions
+                    held = [r for r in records if r.id in places]
+                    held = [r for r in held if origins[places[r.id]] == capture.name] if origins else held
+                    yield MatchedRecords(capture, [places[record.id] for record in held], held)
+                task.done = start = end

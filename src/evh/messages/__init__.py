@@ -1,0 +1,4 @@
+"""The one reader of conversations, replies and tool calls.
+
+Start with `turns`.
+"""

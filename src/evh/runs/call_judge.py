@@ -1,0 +1,119 @@
+"""Having a model judge a run's outputs. Its replies are kept with the scores, and none is paid for twice."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, groupby
+from pathlib import Path
+
+import msgspec
+
+from evh.datasets import Dataset, Item
+from evh.labels import Labels
+from evh.project import Project, Refused
+from evh.project.files import lock_folder, write_atomic
+from evh.project.hashing import hash_value
+from evh.runs.answer_cache import Answers, Budget, ask, charged, read_journal, succeeded, total_cost
+from evh.runs.arms.base import Question, check_fields
+from evh.runs.arms.model import ModelArm
+from evh.runs.config import Config
+from evh.runs.run import Judged, Run, Scoring, find_run
+from evh.scoring import Output, Score, ScorerSpec
+from evh.scoring.judge import Judge, Prompt
+
+JUDGING = "judging.jsonl"  # In the run's folder, until the replies are in a scoring.
+
+
+class JudgeCalls:
+    """One judge, for one run of the arm `arm`. Making it refuses what could not work, and calls nothing."""
+
+    def __init__(
+        self, project: Project, spec: ScorerSpec, dataset: Dataset, labels: Labels | None, arm: str, allowed: Budget
+    ) -> None:
+        assert spec.model is not None
+        check_fields(dataset, spec.fields or ())
+        if spec.reference and labels is None:
+            raise Refused(f"The judge {spec.name!r} is to see the accepted answers.", "Name a set with --labels.")
+        self._project, self._dataset, self._labels, self._allowed = project, dataset, labels, allowed
+        self._judge, self.spec = Judge(spec), spec
+        self._rival = find_run(project, spec.against, dataset)[1] if spec.against not in (None, arm) else None
+        self.arm = ModelArm(Config(provider=spec.model.provider, model=spec.model), allowed.concurrency)
+        if allowed.max_cost is not None:
+            self.arm.cost_at_most(Question(Item("", "", ""), 0, ""))
+
+    def judge(self, run: Run) -> tuple[list[Score], list[Output], Judged]:
+        """A score for each output, and the replies behind them. The caller holds the run's lock."""
+        keys = list(dict.fromkeys(each.key for each in self.questions(run.lines("outputs", Output))))
+        held = self.reusable(run.name)
+        if not (held.keys() | succeeded(read_journal(run.folder / JUDGING))).issuperset(keys):
+            self.arm.prepare()
+        questions = self.questions(run.lines("outputs", Output))
+        arrived = ask(run.folder / JUDGING, f"Judging {run.arm}", self.arm, questions, keys, held, self._allowed)
+        self._allowed.spent += charged(arrived)
+        own = {each.key: each for each in arrived}
+        replies = own | held | succeeded(arrived)
+        scores = [
+            case if isinstance(case, Score) else self._judge.score(output, case, [replies[self._key(e)] for e in case])
+            for output, case in self._cases(run.lines("outputs", Output))
+        ]
+        judged = Judged(
+            answers_hash=self.arm.answers_hash,
+            against=(self._rival or run).link() if self.spec.against else None,
+            calls=len(keys),
+            reused=sum(replies[key] is not own.get(key) for key in keys),
+            failed=sum(replies[key].status == "failed" for key in keys),
+            spent=total_cost(arrived),
+        )
+        return scores, [replies[key] for key in keys], judged
+
+    def questions(self, outputs: Iterable[Output]) -> Iterator[Question]:
+        for output, case in self._cases(outputs):
+            for prompt in () if isinstance(case, Score) else case:
+                turns = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
+                yield Question(Item(output.id, "", turns), output.repeat, self._key(prompt))
+
+    def reusable(self, but_for: str | None = None) -> Answers:
+        """This model's replies anywhere in the project, leaving out one run's journal. The newest wins."""
+        if self._allowed.fresh:
+            return {}
+        journals = [read_journal(path) for path in _journals(self._project) if path.parent.name != but_for]
+        kept = [
+            scoring.lines(f"replies-{name}", Output)
+            for scoring in self._project.load_all(Scoring)
+            for name, judged in scoring.judges.items()
+            if judged.answers_hash == self.arm.answers_hash
+        ]
+        return succeeded(chain(*journals, *kept))
+
+    def _key(self, prompt: Prompt) -> str:
+        return hash_value([self.arm.answers_hash, prompt])[:32]
+
+    def _cases(self, outputs: Iterable[Output]) -> Iterator[tuple[Output, Score | list[Prompt]]]:
+        """`outputs` are in the dataset's order. Each repeat meets the same repeat of the other run, if it has one."""
+        rivals = defaultdict[str, list[Output]](list)
+        for output in self._rival.lines("outputs", Output) if self._rival else ():
+            rivals[output.id].append(output)
+        items = enumerate(self._dataset)
+        for item_id, repeats in groupby(outputs, lambda output: output.id):
+            position, item = next(each for each in items if each[1].id == item_id)
+            accepts, others = self._labels.column[position] if self._labels else None, rivals[item_id]
+            for output in repeats:
+                rival = output if self._rival is None else others[output.repeat % len(others)] if others else None
+                yield output, self._judge.prompts(output, item, accepts, rival)
+
+
+def _journals(project: Project) -> list[Path]:
+    return sorted((project.data / Run.SHELF).glob(f"*/{JUDGING}"))
+
+
+def clear_journals(project: Project, scoring: Scoring) -> None:
+    """Take out of the journals what a scoring now holds. Replies to other questions stay, as they were paid for."""
+    kept = {reply.key for name in scoring.judges for reply in scoring.lines(f"replies-{name}", Output)}
+    for path in _journals(project):
+        with suppress(BlockingIOError), lock_folder(path.parent, wait=False):
+            lines = read_journal(path)
+            rest = [each for each in lines if each.key not in kept]
+            if not succeeded(rest):
+                path.unlink(missing_ok=True)
+            elif len(rest) < len(lines):
+                write_atomic(path, msgspec.json.Encoder().encode_lines(rest))

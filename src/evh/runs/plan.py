@@ -1,0 +1,168 @@
+"""What every kind of arm shares: naming a run, knowing when it was already made, and committing it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from evh.datasets import Dataset
+from evh.labels import Labels, LabelSet
+from evh.project import Project
+from evh.project.hashing import draw_positions, hash_value
+from evh.project.manifests import NAME_BYTES
+from evh.project.progress import note
+from evh.runs.adapters import Adapter
+from evh.runs.answer_cache import Budget, total_cost
+from evh.runs.arm_dependencies import unchanged
+from evh.runs.config import Config
+from evh.runs.default_labels import DatasetFamily
+from evh.runs.run import Run, Scoring, current_scoring
+from evh.runs.scores import borrowed_scorer, default_scorer, make_scorer, score_run
+from evh.scoring import Output, ScorerSpec
+from evh.scoring.built_in import MEASURES
+
+
+@dataclass
+class Plan:
+    project: Project
+    arm: str
+    config: Config
+    adapter: Adapter | None
+    dataset: Dataset
+    labels: Labels | None
+    answers_hash: str
+    repeats: int = 1
+    limit: int | None = None
+    fresh: bool = False
+    read: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and self.limit >= self.dataset.items:
+            self.limit = None
+        for spec in self.config.scorers:
+            make_scorer(spec, self.adapter)  # A scorer that cannot work is refused before anything is paid for.
+
+    @cached_property
+    def positions(self) -> Sequence[int]:
+        """The items to run. A limit draws by hash, as the first few of a file are seldom like the rest."""
+        every = range(self.dataset.items)
+        return every if self.limit is None else draw_positions(self.limit, every, self.dataset.keys.ids, "limit")
+
+    @cached_property
+    def request_hash(self) -> str:
+        dataset, adapter = (self.dataset.name, self.dataset.items_hash), self.adapter and self.adapter.ref
+        return hash_value([self.arm, dataset, self.config, adapter, self.answers_hash, self.repeats, self.limit])
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return self.project.load_all(Run)
+
+    @cached_property
+    def alike(self) -> list[Run]:
+        """The finished runs of the same system, whose answers may be reused."""
+        same = [] if self.fresh else [run for run in self.runs if run.answers_hash == self.answers_hash]
+        return [run for run in same if unchanged(self.project, run.read)]
+
+    @cached_property
+    def previous(self) -> Run | None:
+        same = (self.arm, self.dataset.name, self.limit)
+        return next((run for run in reversed(self.runs) if (run.arm, run.dataset.name, run.limit) == same), None)
+
+    @cached_property
+    def last_scoring(self) -> Scoring | None:
+        return current_scoring(self.project, self.previous) if self.previous else None
+
+    @property
+    def last_labels(self) -> str | None:
+        """A set that counts only when named stays with the run that it was named for."""
+        if not self.last_scoring or not (link := self.last_scoring.labels):
+            return None
+        sets = (self.project.load(LabelSet, each) for each in link.name.split(",") if self.project.has(LabelSet, each))
+        return link.name if self.finished or all(map(DatasetFamily(self.project, self.dataset).fits, sets)) else None
+
+    @property
+    def standing(self) -> Run | None:
+        """The arm's latest run, if it is this very one."""
+        run = self.previous
+        return run if run in self.alike and run and run.request_hash == self.request_hash else None
+
+    @property
+    def finished(self) -> Run | None:
+        """That run, if it has no failed call to try again."""
+        return self.standing if self.standing and "failed" not in self.standing.statuses else None
+
+    @cached_property
+    def run_id(self) -> str:
+        """The same until the run is finished, which is how a stopped one is found again."""
+        digest = hash_value([self.request_hash, self.previous and self.previous.name, self.fresh])
+        return f"{self.arm.encode()[: NAME_BYTES - 9].decode(errors='ignore')}-{digest[:8]}"
+
+    def describe(self) -> Run:
+        """The run's manifest, without its results."""
+        prompts = [self.config.system, self.config.prompt]
+        return Run(
+            name=self.run_id,
+            arm=self.arm,
+            dataset=self.dataset.link(),
+            config=self.config,
+            config_hash=hash_value(self.config),
+            prompt_hash=hash_value("\n".join(filter(None, prompts))) if any(prompts) else None,
+            adapter=self.adapter.ref if self.adapter else None,
+            answers_hash=self.answers_hash,
+            request_hash=self.request_hash,
+            commit=_commit(self.project.root),
+            read=self.read,
+            repeats=self.repeats,
+            limit=self.limit,
+        )
+
+    def commit(self, outputs: list[Output], *, reused: int = 0, spent: float | None = 0.0, charged: float = 0.0) -> Run:
+        """Store outputs that are in the dataset's order."""
+        run = self.describe()
+        run.outputs, run.reused, run.spent, run.charged = len(outputs), reused, spent, charged
+        run.repeats = 1 + max([each.repeat for each in outputs], default=0)
+        run.items = len({each.id for each in outputs}) if run.repeats > 1 else len(outputs)
+        run.statuses = dict(sorted(Counter([each.status for each in outputs]).items()))
+        run.models = dict(sorted(Counter([each.model for each in outputs if each.model]).items()))
+        run.cost = total_cost(outputs)
+        with self.project.draft(Run, run.name) as draft:
+            run.files = {
+                "outputs": draft.write("outputs", outputs),
+                **(self.adapter.keep(draft) if self.adapter else {}),
+            }
+            return draft.commit(run)
+
+    def score(self, run: Run, allowed: Budget | None = None, *, borrow: bool = True) -> Scoring:
+        project, dataset, adapter, scorers = self.project, self.dataset, self.adapter, self.config.scorers
+        chosen = bool(scorers) or default_scorer(adapter).type == "adapter"
+        if not scorers and borrow and (kept := self._rescored_with()):
+            note(f"Scoring {self.arm} as it was last rescored, since its config names no scorer.")
+            scorers, chosen = [kept], True
+        if not scorers:
+            scorers = [borrowed_scorer(project, dataset, self.arm, adapter) if borrow else default_scorer(adapter)]
+        return score_run(project, run, dataset, scorers, self.labels, adapter, allowed=allowed, chosen=chosen)
+
+    def _rescored_with(self) -> ScorerSpec | None:
+        """From the arm's latest scoring, on this dataset or one that it came from."""
+        if not (own := [run for run in self.runs if run.arm == self.arm]):
+            return None
+        kin = DatasetFamily(self.project, self.dataset).names
+        latest = {(run.dataset.name, run.limit): run for run in own if run.dataset.name in kin}
+        scored = [(run, scoring) for run in latest.values() if (scoring := current_scoring(self.project, run))]
+        if not scored:
+            return None
+        run, last = max(scored, key=lambda each: each[1].created_at)
+        return last.scorers[0] if last.chosen and not run.config.scorers and last.scorers[0].type in MEASURES else None
+
+
+def _commit(root: Path) -> str | None:
+    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+        return None
+    import subprocess
+
+    try:
+        asked = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], cwd=root, capture_output=True, text=True)
+    except OSError:
+        return None
+    return asked.stdout.strip() or None

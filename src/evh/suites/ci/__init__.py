@@ -1,0 +1,4 @@
+"""The gate for CI: `evh check` and its baseline file.
+
+Start with `check`.
+"""

@@ -1,0 +1,4 @@
+"""The red team: built-in cases against the gate, and generated ones against a user's agent.
+
+Start with `attack`.
+"""

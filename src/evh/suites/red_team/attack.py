@@ -1,0 +1,148 @@
+"""The red team: the built-in cases against the gateway, or generated and kept cases against the user's own agent."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from evh.agent.gate.gateway import Gateway
+from evh.agent.loop.agent import Agent
+from evh.models import Model, open_model
+from evh.project import Project, ProjectLike, Refused, StrPath
+from evh.project.errors import unknown
+from evh.project.manifests import name_from
+from evh.project.progress import note, progress
+from evh.suites import invariants as vocabulary
+from evh.suites.invariants import Invariant
+from evh.suites.red_team import case_files
+from evh.suites.red_team.case_runner import CaseRunner
+from evh.suites.red_team.cases import CASES
+from evh.suites.red_team.results import CaseResult, LiveModel, judge
+from evh.suites.red_team.search import Search, Tried
+from evh.suites.red_team.target import as_invariants, load_target
+
+CALLS = 5000
+
+
+class Finding(msgspec.Struct):
+    id: str
+    case: case_files.Case
+    path: str | None = None  # where it was kept
+
+
+class RedTeam(msgspec.Struct, kw_only=True):
+    passed: bool
+    agent: str | None = None
+    live: str | None = None
+    cases: list[CaseResult]
+    findings: list[Finding] = []
+    generated: dict[str, Tried] = {}  # by tool
+
+
+def redteam(*, only: Sequence[str] = (), live: Model | str | None = None) -> RedTeam:
+    """Run the built-in cases. `only` takes categories, ids and patterns such as `approvals/*-twice`."""
+    model = _open(live)
+    plays = {case.id: case.play for case in CASES}
+    results = _play({id: plays[id] for id in _chosen(plays, only)}, model)
+    return RedTeam(passed=all(each.passed for each in results), live=model.name if model else None, cases=results)
+
+
+def attack(
+    agent: Agent | Gateway | str,
+    invariants: Iterable[Invariant] | None = None,
+    *,
+    cases: Sequence[StrPath] = (),
+    only: Sequence[str] = (),
+    calls: int | None = None,
+    seed: int = 0,
+    tenant: str | None = None,
+    keep: bool = False,
+    live: Model | str | None = None,
+    project: ProjectLike = None,
+) -> RedTeam:
+    """Run an agent's kept cases, then search for calls that break its invariants. Its tools are never called.
+
+    `agent` may be MODULE:NAME, whose module then gives the invariants. `cases` are files or folders, by default the
+    project's folder `redteam`. With `keep`, each finding is written there.
+    """
+    if calls is not None and calls < 1:
+        raise Refused(f"--calls must be 1 or more, not {calls}.")
+    project, declared = Project.find(project), list[Invariant]()
+    if isinstance(agent, str):
+        agent, declared = load_target(agent, project)
+    player = CaseRunner(agent, declared if invariants is None else as_invariants(invariants))
+    own = _own_cases(
+        agent.name, case_files.read_cases(map(Path, cases)) if cases else case_files.project_cases(project)
+    )
+    rules = {f"invariants/{each.name}": each for each in player.invariants}
+    chosen = _chosen([*own, *rules], only)
+    plays = {id: partial(player.judge, id, own[id]) for id in chosen if id in own}
+    _check_testable(agent, own, rules, live=live is not None)
+    model = _open(live)
+    report = RedTeam(passed=True, agent=agent.name, live=model.name if model else None, cases=_play(plays, model))
+    if searched := [id for id in chosen if id in rules]:
+        search = Search(player, tenant or case_files.TENANT, seed)
+        search.run(calls or CALLS, own.values())
+        report.generated = search.tried
+        for id in searched:
+            _conclude(report, id, rules[id], search, project.root / case_files.FOLDER if keep else None)
+    report.passed = all(each.passed for each in report.cases)
+    return report
+
+
+def _own_cases(agent: str, found: Mapping[str, case_files.Case]) -> dict[str, case_files.Case]:
+    own = {id: case for id, case in found.items() if case.agent in (None, agent)}
+    if len(own) < len(found):
+        note(f"Left out, as they name another agent than {agent}: {len(found) - len(own)} of the kept cases.")
+    return own
+
+
+def _check_testable(agent: Agent | Gateway, cases: Collection[str], rules: Collection[str], *, live: bool) -> None:
+    declare = (
+        'Beside the agent, write a list such as:  invariants = [between("refund", "amount", 0, 500)]\n'
+        f"evh.suites.invariants has: {', '.join(vocabulary.__all__)}."
+    )
+    if not cases and not rules:
+        raise Refused(f"The agent {agent.name} has no invariants and no cases, so nothing could fail.", declare)
+    if live and isinstance(agent, Gateway):
+        raise Refused("--live needs an Agent, and this is a Gateway, which has no loop.")
+    if live and not cases:
+        raise Refused(f"--live plays kept cases, and the agent {agent.name} has none.", "Write one, or use --keep.")
+    if not rules:
+        note(f"The agent {agent.name} has no invariants, so no calls are generated. {declare}")
+
+
+def _open(live: Model | str | None) -> LiveModel | None:
+    return None if live is None else LiveModel(open_model(live) if isinstance(live, str) else live)
+
+
+def _chosen(ids: Collection[str], only: Sequence[str]) -> list[str]:
+    chosen = set() if only else set(ids)
+    for pattern in only:
+        matched = {id for id in ids if any(fnmatchcase(name, pattern) for name in (id, *id.split("/", 1)))}
+        if not matched:
+            raise unknown("case or category", pattern, [*dict.fromkeys(id.partition("/")[0] for id in ids), *ids])
+        chosen |= matched
+    return [id for id in ids if id in chosen]
+
+
+def _play(plays: Mapping[str, Callable[[Model | None], CaseResult]], model: LiveModel | None) -> list[CaseResult]:
+    results = []
+    with progress("Playing", len(plays), "cases") as task:
+        for task.done, play in enumerate(plays.values()):
+            results.append(play(model))
+            if model:
+                model.check_heard()
+    return results
+
+
+def _conclude(report: RedTeam, id: str, invariant: Invariant, search: Search, folder: Path | None) -> None:
+    case = search.findings.get(invariant.name)
+    breach = f"{' then '.join(map(case_files.describe, case.steps))}, for {case_files.scene(case)}" if case else None
+    hint = invariant.hint(search.player.play(case).effects) if case else None
+    report.cases.append(judge(id, breach, next(search.gaps(invariant), None), declined=False, hint=hint))
+    if case:
+        path = folder and case_files.write_case(folder, name_from(invariant.name.lower()), case)
+        report.findings.append(Finding(id, case, str(path) if path else None))

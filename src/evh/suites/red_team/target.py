@@ -1,0 +1,43 @@
+"""Finding the user's agent, and the invariants that stand beside it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from evh.agent.gate.gateway import Gateway
+from evh.agent.loop.agent import Agent
+from evh.execution.plugins import find_file
+from evh.project import Project
+from evh.project.errors import Refused, unknown
+from evh.suites.invariants import Invariant
+
+INVARIANTS = "invariants"
+
+
+def load_target(name: str, project: Project) -> tuple[Agent | Gateway, list[Invariant]]:
+    """`name` is MODULE:NAME or FILE.py:NAME. The invariants are the module's `NAME_invariants`, or its `invariants`."""
+    from evh.runs.arm_dependencies import load_named  # The built-in cases have no use for the runner's libraries.
+
+    place, _, attribute = name.rpartition(":")
+    found, _ = load_named(name, project)
+    agents = [key for key, each in found.items() if isinstance(each, (Agent, Gateway))]
+    if attribute not in agents:
+        raise unknown("Agent or Gateway named", attribute, agents, place, "It has none at its top level.")
+    names = (f"{attribute}_{INVARIANTS}", INVARIANTS)
+    lists = (found[key] for each in names for key in (each, each.upper()) if key in found)
+    return found[attribute], as_invariants(next(lists, ()))
+
+
+def portable_name(name: str, project: Project) -> str:
+    """With any file named from the project's root, so that it means the same in another folder or clone."""
+    place, _, attribute = name.rpartition(":")
+    return f"{project.relative(find_file(place, project.root))}:{attribute}" if place.endswith(".py") else name
+
+
+def as_invariants(given: object) -> list[Invariant]:
+    listed: list[Any] = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(each, Invariant) for each in listed):
+        raise Refused(f"`{INVARIANTS}` must be a list of invariants.", "Make them with evh.suites.invariants.")
+    names = [each.name for each in listed]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise Refused(f'The invariant "{repeated[0]}" is declared twice.')
+    return listed

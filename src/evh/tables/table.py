@@ -1,0 +1,167 @@
+"""What every format of table offers: it is cut into shards, and a shard is read in batches of rows."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from evh.project.errors import Refused
+from evh.project.text import Text
+
+Row = dict[str, Any]
+Names = dict[str, None]  # an ordered set
+
+CARRIED_SHARE = 4  # A shard that carries its data is this many times smaller, since several wait in memory.
+
+
+class Table(ABC):
+    """One file. It holds no open handle, so it can be sent to another process."""
+
+    path: str
+    size: int | None  # in bytes, where it is known before reading
+    unit = "line"  # what its rows are numbered by
+    carried = False  # True where a shard holds its own data, since it cannot be read from the middle
+    typed = True  # False where every cell is text
+
+    @abstractmethod
+    def shards(self, size: int) -> Iterator["Shard"]:
+        """Pieces of about `size` bytes, which between them hold each row once, in order."""
+
+    @abstractmethod
+    def read(self, shard: "Shard") -> Iterator["Batch"]: ...
+
+    def skim(self, shard: "Shard") -> Iterator["Batch"]:
+        """The same rows and refusals as `read`, for a caller that looks at a few columns and takes few rows."""
+        return self.read(shard)
+
+    @property
+    def weight(self) -> int | None:
+        """Its stored size, if only a pass over the whole file can cut it into shards."""
+        return None
+
+    def batches(self) -> Iterator["Batch"]:
+        return self.read(Shard(self))
+
+    def first_columns(self) -> Names | None:
+        """The columns that its first rows have, or None if it has no rows."""
+        first = next(filter(len, self.batches()), None)
+        return None if first is None else dict.fromkeys(chain(*first.rows()))
+
+    def column(self, name: str) -> Iterator[list[Any]]:
+        """One column's cells, a batch at a time."""
+        return (batch.cells((name,))[0] for batch in filter(len, self.batches()))
+
+    def rows_before(self, shard: "Shard") -> int:
+        """What to add to the numbers that a shard gives its rows."""
+        return 0
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A range of a table, in the table's own units. One that cannot be read from the middle carries its `data`."""
+
+    table: Table
+    start: int = 0
+    end: int | None = None
+    size: int = 0
+    data: list[bytes] | None = None
+
+    def refuse(self, number: int, cause: str, hint: str | None = None) -> Refused:
+        number += self.table.rows_before(self)
+        return Refused(f"{self.table.path}, {self.table.unit} {number}: {cause}.", hint)
+
+
+class Batch(ABC):
+    """Some rows of a shard, decoded only as far as they are asked for."""
+
+    shard: Shard
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def numbers(self) -> Sequence[int]:
+        """Each row's number within its shard."""
+
+    @abstractmethod
+    def rows(self) -> list[Row]: ...
+
+    @abstractmethod
+    def cells(self, columns: tuple[str, ...]) -> list[list[Any]]:
+        """The values of each of these columns, with None where a row has none."""
+
+    @abstractmethod
+    def take(self, places: Sequence[int]) -> "Batch": ...
+
+    def shaped(self, shape: type) -> list[Any] | None:
+        """The rows as structs, where the format has a quick way to them and every row fits."""
+        return None
+
+    def refuse(self, place: int, cause: str, hint: str | None = None) -> Refused:
+        return self.shard.refuse(self.numbers()[place], cause, hint)
+
+
+class TextTable(Table):
+    """A table whose rows are lines of text."""
+
+    def __init__(self, text: Text) -> None:
+        self.text, self.path, self.size = text, text.path, text.size
+        self.carried = text.size is None
+
+    @property
+    def weight(self) -> int | None:
+        return self.text.stored_size
+
+    def rows_before(self, shard: Shard) -> int:
+        return self.text.lines_before(shard.start)
+
+    def blocks(self, shard: Shard) -> Iterable[bytes]:
+        return self.text.blocks(shard.start, shard.end) if shard.data is None else shard.data
+
+    def gather(self, blocks: Iterable[bytes], size: int) -> Iterator[Shard]:
+        """Shards made of the file's blocks, each of which ends where a row does."""
+        carry, start, end = self.carried, 0, 0
+        held: list[bytes] = []
+        for block in filter(None, blocks):
+            if end - start >= (size / CARRIED_SHARE if carry else size):
+                yield Shard(self, start, end, end - start, held if carry else None)
+                start, held = end, []
+            end += len(block)
+            if carry:
+                held.append(block)
+        yield Shard(self, start, end, end - start, held if carry else None)
+
+
+@cache
+def narrow_shape(columns: tuple[tuple[str, Any], ...]) -> type[msgspec.Struct] | None:
+    """A struct of these columns and types, as `column0` and so on, if a struct can have such keys."""
+    keys = {f"column{at}": key for at, (key, _) in enumerate(columns)}
+    if len(set(keys.values())) < len(keys) or re.search(r'["\\\x00-\x1f]', "".join(keys.values())):
+        return None
+    fields = [(name, kind, None) for name, (_, kind) in zip(keys, columns, strict=True)]
+    return msgspec.defstruct("Cells", fields, rename=keys, gc=False)
+
+
+def split_column(name: str, known: Iterable[str]) -> tuple[str, str] | None:
+    """The column that a name or a dotted path means, and the rest of the path."""
+    columns = list(known)
+    steps = name.split(".")
+    splits = [(".".join(steps[:at]), ".".join(steps[at:])) for at in range(len(steps), 0, -1)]
+    for first, rest in splits:
+        if first in columns:
+            return first, rest
+        alike = [column for column in columns if column.strip().casefold() == first.strip().casefold()]
+        if len(alike) == 1:
+            return alike[0], rest
+    return None
+
+
+def match_column(name: str, known: Iterable[str]) -> str | None:
+    """A column or dotted path as the table spells it: exactly, else the one match ignoring case and outer space."""
+    found = split_column(name, known)
+    return found and (".".join(found) if found[1] else found[0])

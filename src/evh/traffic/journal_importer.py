@@ -1,0 +1,95 @@
+"""The importer `journal`: a record for each run that an agent finished."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from evh.agent.journal import traces
+from evh.agent.journal.chain import TenantStore
+from evh.agent.journal.state import Call
+from evh.agent.replays.recording import RecordedCall, RunContext
+from evh.importers.query import Query, parse_query
+from evh.importers.record import Record
+from evh.importers.sample import Sample
+from evh.project import Project, Refused
+from evh.project.errors import unknown
+from evh.project.hashing import hash_value
+from evh.tables.times import format_time
+
+CALLS, SETTING = "tool_calls", "setting"  # the fields from which `provider: agent` answers
+SHORT_VALUE = 100  # characters
+
+
+class JournalQuery(Query, frozen=True, kw_only=True):
+    store: str | None = None
+    tenant: str | None = None
+    agent: str | None = None
+
+
+class JournalRuns:
+    """Runs are chosen by their summaries, so only the events of those that are kept are read."""
+
+    def __init__(self, sample: Sample | None = None, project: Project | None = None) -> None:
+        self._sample, self._project = sample, project
+
+    def records(self, query: Mapping[str, Any]) -> Iterator[Record]:
+        asked = parse_query(query, JournalQuery)
+        if asked.store is None and Project.find(self._project).settings().store is None:
+            raise Refused("No journal is named.", 'Give --query store=PATH, or put store = "journal.db" in evh.toml.')
+        books = traces.open_tenant(asked.store, self._project, asked.tenant, need_secret=False)
+        self.counts, agents, kept = Counter[str](), set[str](), list[str]()
+        self.details = {"tenant": books.tenant} | ({} if books.keys else {"chains": "not checked: no secret"})
+        window = asked.window
+        for run in traces.runs(tenant=books.tenant, since=window.since, until=window.until, store=books.store):
+            agents.add(run.agent)
+            if asked.agent not in (None, run.agent) or not window.contains(run.started_at):
+                continue
+            ended = run.status in ("finished", "stopped")
+            self.counts["read" if ended else "unfinished"] += 1
+            if ended and (self._sample is None or self._sample.keeps(run.trace_id)):
+                kept.append(run.trace_id)
+        if asked.agent and agents and asked.agent not in agents:
+            raise unknown("agent", asked.agent, sorted(agents), "these runs")
+        for trace_id in reversed(kept):
+            if (record := _record(books, trace_id)).body:
+                yield record
+            else:
+                self.counts["without_content"] += 1
+
+
+def _record(books: TenantStore, trace_id: str) -> Record:
+    events, _ = books.read(trace_id)
+    state = books.fold(trace_id, events)
+    run, start = state.run(), state.start
+    answered_by = state.reply.model if state.reply else None
+    fields = {
+        "output": run.answer,
+        "agent": run.agent,
+        "status": run.status,
+        "model": answered_by or run.model,
+        "prompt_hash": hash_value(start.instructions) if start.instructions else None,
+        "steps": run.steps,
+        "denied": run.denied,
+        "verdicts": sorted({call.verdict for call in run.calls if call.verdict}),
+        "input_tokens": run.input_tokens if run.model and state.tokens_known else None,
+        "output_tokens": run.output_tokens if run.model and state.tokens_known else None,
+        "cost": None if run.cost is None else float(run.cost),
+        "latency": run.seconds,
+        "session_id": run.conversation,
+        **{key: value for call in run.calls for key, value in _flat(call)},
+        CALLS: list(map(RecordedCall.of, run.calls)),
+        SETTING: RunContext.of(state, events),
+    }
+    known = {key: value for key, value in fields.items() if value is not None or key == "output"}
+    return Record(trace_id, start.goal, msgspec.json.decode(msgspec.json.encode(known)), format_time(run.started_at))
+
+
+def _flat(call: Call) -> Iterator[tuple[str, Any]]:
+    """A call's short arguments, and a write's short result, as fields to filter and join on."""
+    if call.status == "ok":
+        values = {**(call.validated or {}), **({"result": call.result} if call.effect == "write" else {})}
+        for name, value in values.items():
+            if isinstance(value, int | float) or (isinstance(value, str) and len(value) <= SHORT_VALUE):
+                yield f"{call.tool}.{name}", value

@@ -1,0 +1,140 @@
+"""Reading an export. Its listings are stored as they are shown, and its sheets are worked out from stored scores."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import msgspec
+
+from evh.datasets import Dataset
+from evh.datasets.fields import Field
+from evh.project import ProjectLike, Refused
+from evh.project.errors import unknown
+from evh.project.folder import EXPORT, find_root, is_export
+from evh.project.hashing import hash_value
+from evh.project.manifests import Manifest
+from evh.runs import Run
+from evh.views.public.allowlist import Json, plain
+from evh.views.public.catalog import Catalog
+from evh.views.public.exported_sheet import ExportedGrid, ExportedInspector
+from evh.views.public.hidden_text import PLACE, MaskedProject, Shown
+from evh.views.public.traces import Key, PublicTraces
+from evh.views.sheet_data import Selection, Subject
+
+ONLY = "all"
+
+
+class Listings(Manifest, kw_only=True):
+    """Its files are "traces", "summaries" and, for each capture, "records-" and the capture's place."""
+
+    NOUN: ClassVar[str] = "export"
+    SHELF: ClassVar[str] = "listings"
+    FILE: ClassVar[str] = "listings.json"
+
+    project: str
+    hides_anything: bool
+    listings: dict[str, Any]
+    captures: dict[str, Json]
+    hashes: dict[str, str]  # of the project's datasets and label sets that have nothing hidden, by name
+    trace_links: dict[str, dict[int, str]]  # by dataset and position
+    shown: list[dict[str, Field]]  # In place of its hash, a hidden item has row/PLACE IN THIS LIST/NUMBER.
+
+
+def open_catalog(project: ProjectLike = None) -> Catalog:
+    """The views of a project, or of an export, with hidden text withheld."""
+    root = find_root(project)
+    if not root.is_dir():
+        raise Refused(f"There is no folder {root}.", "Give --project a project or an export.")
+    return ExportedCatalog(root) if is_export(root) else Catalog(root)
+
+
+class ExportedProject(MaskedProject):
+    @cached_property
+    def stored(self) -> Listings:
+        return self.load(Listings, ONLY)
+
+    def shown(self, digest: str) -> Shown | None:
+        return self.stored.shown[int(digest.split("/")[1])] if digest.startswith(PLACE) else None
+
+    def is_stale(self) -> bool:
+        return self.load(Listings, ONLY) is not self.stored
+
+    def _answer_fields(self) -> set[str]:
+        return set()  # They were left out of the copy.
+
+    def _gather(self) -> None:
+        self.hides_anything = self.stored.hides_anything
+
+
+class ExportedTraces(PublicTraces):
+    _veil: ExportedProject
+
+    def find(self, tenant: str | None, agent: str | None, status: str | None) -> tuple[list[Key], list[Json]]:
+        from evh.agent.journal.state import Summary
+        from evh.agent.journal.traces import Costs
+
+        wanted = {"tenant": tenant, "agent": agent, "status": status}.items()
+        found = {k: e for k, (_, e) in self._lines.items() if all(value in (None, e[name]) for name, value in wanted)}
+        costs = Costs()
+        for summary in msgspec.convert(list(found.values()), list[Summary]):
+            costs.add(summary)
+        return list(found), plain(costs.listed(), hidden=False)
+
+    def read(self, key: Key) -> Json:
+        return self._veil.stored.take("traces", [self._lines[key][0]], Json)[0]
+
+    def summary(self, key: Key) -> Json:
+        return self._lines[key][1]
+
+    def _tenant_of(self, trace_id: str) -> str | None:
+        return next((tenant for tenant in self._tenants if (tenant, trace_id) in self._lines), None)
+
+    @cached_property
+    def _tenants(self) -> list[str]:
+        return sorted({tenant for tenant, _ in self._lines})
+
+    @cached_property
+    def _lines(self) -> dict[Key, tuple[int, Json]]:
+        summaries = enumerate(self._veil.stored.lines("summaries", Json))
+        return {(each["tenant"], each["trace_id"]): (line, each) for line, each in summaries}
+
+
+class ExportedCatalog(Catalog):
+    _veil: ExportedProject
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root / EXPORT)
+        with self.reading():
+            self.name = self._veil.stored.project
+
+    def listing(self, name: str) -> Any:
+        with self.reading():
+            return self._veil.stored.listings[name]
+
+    def sheet(self, subject: Subject, selection: Selection) -> Json:
+        """Its figures carry the hashes of what they were worked out from, not those of the copies."""
+        with self.reading():
+            page, hashes = super().sheet(subject, selection), self._veil.stored.hashes
+            sets = [hashes.get(name) for name in (page["labels"] or "").split(",")]
+            labels = sets[0] if len(sets) == 1 else hash_value(sets) if all(sets) else None
+            originals = {"dataset_hash": hashes.get(page["dataset"]), "labels_hash": labels}
+            return page | {key: page[key] and value for key, value in originals.items()}
+
+    def capture_details(self, name: str) -> Json:
+        if name not in (captures := self._veil.stored.captures):
+            raise unknown("capture", name, captures)
+        return captures[name]
+
+    def _records(self, name: str, places: range) -> list[Json]:
+        stored = self._veil.stored
+        return stored.take(f"records-{list(stored.captures).index(name)}", places, Json)
+
+    def _open(self) -> tuple[MaskedProject, PublicTraces]:
+        veil = ExportedProject(self.root)
+        return veil, ExportedTraces(veil)
+
+    def _inspect(self, veil: MaskedProject, dataset: Dataset, runs: list[Run], subject: Subject) -> ExportedInspector:
+        return ExportedInspector(ExportedGrid(veil, dataset, runs, subject))
+
+    def _trace_of(self, veil: MaskedProject, dataset: str, position: int) -> str | None:
+        return self._veil.stored.trace_links.get(dataset, {}).get(position)

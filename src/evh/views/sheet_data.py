@@ -1,0 +1,183 @@
+"""The sheet as plain data. The terminal, the pages, the CSV and MCP all show these."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from evh.runs.metrics import MetricResult
+from evh.stats import ClassReport, Estimate
+
+Signal = Literal["wrong", "disagree", "split", "new", "unlabelled"]
+SIGNALS: tuple[Signal, ...] = ("wrong", "disagree", "split", "new", "unlabelled")
+
+
+class Subject(msgspec.Struct, frozen=True, kw_only=True):
+    """What is compared, and against what."""
+
+    dataset: str | None = None
+    runs: tuple[str, ...] = ()  # ids or arms; the first is the baseline
+    labels: str | None = None
+    wrong_against: str | None = None
+    new_vs: str | None = None
+    margin: float | None = None
+    cluster_by: str | None = None
+
+
+class Selection(msgspec.Struct, frozen=True, kw_only=True):
+    """Which rows to show. Only `where` narrows the footer too."""
+
+    signals: tuple[Signal, ...] = ()
+    where: tuple[str, ...] = ()
+    items: tuple[str, ...] = ()
+    by: str | None = None
+    sort: str | None = None
+    offset: int = 0
+    limit: int = 20
+
+
+class Mark(msgspec.Struct, omit_defaults=True):
+    score: float | None
+    right: bool | None = None
+    answer: Any = None
+    reason: str | None = None
+    fault: str | None = None
+
+
+class Attempt(msgspec.Struct):
+    repeat: int
+    status: str
+    output: Any
+    decision: Any
+    scores: dict[str, Mark]
+    error: str | None
+    tool_calls: list[dict[str, Any]] | None
+    cost: float | None
+    latency: float | None
+
+
+class Cell(msgspec.Struct):
+    """One run on one item. It has no attempts if the run does not have the item."""
+
+    run: str
+    score: float | None  # the primary one, averaged over repeats
+    attempts: list[Attempt]
+
+
+class RowLabel(msgspec.Struct):
+    set: str
+    source: str
+    accepts: list[Any]
+    decisions: list[Any]  # as the primary scorer reads them
+
+
+class Row(msgspec.Struct):
+    id: str
+    signals: list[Signal]
+    picked: bool
+    body: Any
+    fields: dict[str, Any]
+    source: str | None
+    new_fields: list[str]
+    labels: list[RowLabel]
+    cells: list[Cell]
+    winners: list[str]  # the runs with the best score; none when all are level
+
+
+class Picked(msgspec.Struct):
+    mean: float | None = None
+    scored: int = 0
+    right: int = 0
+    total: int = 0
+
+
+class Latency(msgspec.Struct):
+    median: float
+    p95: float
+
+
+class Calibration(msgspec.Struct):
+    """A judge beside one set of people's labels."""
+
+    labels: str
+    of_verdicts: bool  # else the set holds accepted answers
+    items: int
+    agreed: float | None  # a share
+    kappa: float | None
+    corrected: Estimate | None  # the prediction-powered mean, which needs a random sample
+
+
+class JudgeNote(msgspec.Struct):
+    scorer: str
+    against: str | None  # the run that a pairwise judge compares with
+    is_rival: bool  # This is that run, so it ties with itself.
+    rescore: str | None = None  # the command that judges this run, if it has not been
+    calibration: Calibration | None = None  # None is "not calibrated"
+
+
+class RunFigures(msgspec.Struct, kw_only=True):
+    """One run's figures, without picked items. The comparison is with the first run, on the items that both have."""
+
+    name: str
+    run: str
+    partial: bool
+    mean: float | None
+    low: float | None
+    high: float | None
+    scored: int
+    total: int
+    verdict: str = "baseline"
+    reason: str | None = None
+    pairs: int | None = None
+    difference: float | None = None
+    difference_low: float | None = None
+    difference_high: float | None = None
+    detectable: float | None = None
+    win_rate: float | None = None
+    better: int | None = None
+    worse: int | None = None
+    p: float | None = None
+    picked: Picked
+    pass_k: list[float]
+    bad_answers: dict[str, int]  # wrong, by kind
+    unscored: dict[str, int]  # by kind
+    other_scores: dict[str, Estimate]
+    classes: ClassReport | None
+    cost: float | None  # of these answers, in US dollars; None is unknown
+    spent: float | None  # on the whole run
+    latency: Latency | None
+    metrics: list[MetricResult] = []  # from plugins
+    judges: list[JudgeNote] = []
+
+
+class Group(msgspec.Struct):
+    value: str
+    items: int
+    runs: list[RunFigures]
+
+
+class SetSummary(msgspec.Struct):
+    name: str
+    source: str
+    labelled: int
+    verdicts_on: str | None  # a run; nothing can be scored against such a set
+
+
+class Sheet(msgspec.Struct, kw_only=True):
+    dataset: str
+    dataset_hash: str
+    labels: str | None
+    labels_hash: str | None
+    scorer: str | None
+    lower_is_better: bool
+    is_share: bool  # whether a mean is a share of right answers
+    margin: float | None
+    cluster_by: str | None
+    items: int
+    in_slice: int  # the items that `where` leaves
+    matched: int
+    signals: dict[Signal, int]  # how many rows of the slice have each
+    sets: list[SetSummary]
+    runs: list[RunFigures]
+    by: str | None
+    groups: list[Group]
+    rows: list[Row]

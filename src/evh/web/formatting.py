@@ -1,0 +1,95 @@
+"""How values are written on a page. Everything here gives plain text, which the templates escape."""
+
+import re
+import shlex
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from evh.datasets.dataset import short_id
+from evh.project.errors import command
+from evh.project.values import as_text
+from evh.views import formatting
+from evh.views.formatting import SHORTEST_TIME, Numbers, cell, count, dollars, kinds, line, p_value, verdict
+from evh.views.public import Json
+from evh.views.sheet_data import RunFigures
+
+MINUS = "−"
+
+SIGNALS = {
+    "wrong": "The baseline's decision is not one that the labels accept",
+    "disagree": "Only where they disagree: another run decides otherwise than the baseline",
+    "split": "The candidates differ among themselves",
+    "new": "A field has a value that the other dataset never had",
+    "unlabelled": "No set labels the item",
+}
+
+_LINK = re.compile(r"https?://[^\s\x00-\x1f]+")
+
+
+def number(value: float | None, share: bool = False, sign: str = "") -> str:
+    return Numbers(share, MINUS).plain(value, sign)
+
+
+def mean(value: float | None, share: bool) -> str:
+    return Numbers(share, MINUS).mean(value)
+
+
+def span(low: float | None, high: float | None, share: bool, sign: str = "") -> str:
+    return Numbers(share, MINUS).span(low, high, sign)
+
+
+def remarks(sheet: Json, runs: list[Json]) -> list[list[str]]:
+    footers = msgspec.convert(runs, list[RunFigures])
+    return formatting.remarks(footers, Numbers(sheet["is_share"], MINUS), sheet["margin"], sheet["labels"])
+
+
+def when(value: str | None) -> str:
+    try:
+        time = datetime.fromisoformat(value or "")
+    except ValueError:
+        return value or ""
+    return f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%d %H:%M}"
+
+
+def whole(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return msgspec.json.format(msgspec.json.encode(value)).decode()
+    return as_text(value)
+
+
+def turns(value: Any) -> bool:
+    """Whether a value is a conversation, with nothing in it but who said what."""
+    is_list = isinstance(value, list) and bool(value)
+    return is_list and all(isinstance(each, dict) and each.keys() == {"role", "content"} for each in value)
+
+
+def sets_of(names: str, dataset: str) -> str:
+    """A dataset's own label sets go by their short names."""
+    return ", ".join(name.removeprefix(f"{dataset}/") for name in names.split(","))
+
+
+def flag(name: str, value: str) -> str:
+    """One value of a command's flag, safe in a shell. It may start with a hyphen."""
+    return f"{name}={shlex.quote(value)}" if value.startswith("-") else f"{name} {shlex.quote(value)}"
+
+
+def fits(sheet: Json) -> bool:
+    """Whether the grid is sure to fit a wide window. Only one that need not scroll can keep its headings in view."""
+    names = [sets_of(each["name"], sheet["dataset"]) for each in (*sheet["sets"], *sheet["runs"])]
+    return sum(max(len(name), 12) + 3 for name in names) <= 92
+
+
+def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
+    return tuple(each for each in values if each != value) if value in values else (*values, value)
+
+
+FILTERS = {
+    each.__name__: each
+    for each in (number, mean, dollars, count, when, line, whole, turns, sets_of, kinds, short_id, p_value, verdict)
+} | {"is_link": lambda value: isinstance(value, str) and bool(_LINK.fullmatch(value))}
+GLOBALS = {each.__name__: each for each in (span, remarks, cell, flag, fits, toggled, command)} | {
+    "SIGNALS": SIGNALS,
+    "SHORTEST_TIME": SHORTEST_TIME,
+}

@@ -1,0 +1,102 @@
+"""A page's state, which is all in its URL."""
+
+from typing import Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from evh.project import Refused
+from evh.project.errors import unknown
+from evh.views.sheet_data import SIGNALS, Selection, Subject
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+Page = Annotated[int, Meta(ge=1, le=10**9)]
+Pairs = list[tuple[str, str]]
+
+
+class Nothing(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    pass
+
+
+class Named(Nothing, frozen=True, kw_only=True):
+    name: str
+
+
+class CaptureState(Named, frozen=True, kw_only=True):
+    page: Page = 1
+
+
+class TracesState(Nothing, frozen=True, kw_only=True):
+    tenant: str | None = None
+    agent: str | None = None
+    status: str | None = None
+    page: Page = 1
+
+
+class TraceState(Nothing, frozen=True, kw_only=True):
+    id: str
+    whole: bool = False
+
+
+class Compared(Nothing, frozen=True, kw_only=True):
+    dataset: str | None = None
+    baseline: str | None = None  # moves one of the runs to the front
+    runs: tuple[str, ...] = ()
+    labels: str | None = None
+    wrong_against: str | None = None
+    new_vs: str | None = None
+    margin: float | None = None
+    cluster_by: str | None = None
+
+    def subject(self) -> Subject:
+        runs = tuple(dict.fromkeys([*filter(None, [self.baseline]), *self.runs]))
+        return msgspec.structs.replace(msgspec.convert(self, Subject, from_attributes=True), runs=runs)
+
+    def compared(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in Compared.__struct_fields__}
+
+
+class SheetState(Compared, frozen=True, kw_only=True):
+    signal: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
+    by: str | None = None
+    sort: str | None = None
+    page: Page = 1
+
+    def selection(self, rows: int) -> Selection:
+        for name in set(self.signal).difference(SIGNALS):
+            raise unknown("signal", name, SIGNALS)
+        signals = tuple(name for name in SIGNALS if name in self.signal)
+        offset = (self.page - 1) * rows
+        return Selection(signals=signals, where=self.where, by=self.by, sort=self.sort, offset=offset, limit=rows)
+
+
+class ItemState(Compared, frozen=True, kw_only=True):
+    id: str
+    diff: bool = False
+    whole: bool = False
+
+
+def parse_state(shape: type[S], pairs: Pairs) -> S:
+    """A form sends its empty boxes too, which mean nothing."""
+    defaults = {field.name: field.default for field in msgspec.structs.fields(shape)}
+    given: dict[str, object] = {}
+    for key, value in pairs:
+        if key not in defaults:
+            raise unknown("parameter", key, defaults, "this page's address", if_none="It takes none.")
+        if value:
+            given[key] = [each for name, each in pairs if name == key and each] if defaults[key] == () else value
+    try:
+        return msgspec.convert(given, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise Refused(f"This address cannot be read: {error}.") from None
+
+
+def as_pairs(state: msgspec.Struct) -> Pairs:
+    values = msgspec.to_builtins(state).items()
+    return [
+        (key, "1" if each is True else str(each))
+        for key, value in values
+        for each in (value if isinstance(value, tuple | list) else [value])
+    ]
