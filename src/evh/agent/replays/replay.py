@@ -23,6 +23,7 @@ from evh.agent.journal.events import (
 )
 from evh.agent.journal.state import Call, State
 from evh.agent.journal.traces import full_id, open_tenant, runs
+from evh.agent.loop.steps import run_loop
 from evh.agent.stores import Address
 from evh.models.interface import Message
 from evh.project import ProjectLike
