@@ -106,7 +106,7 @@ def test_a_failure_of_ours_or_a_missing_label_is_unscored(spec):
 @given(values, st.lists(values, min_size=1, max_size=3))
 def test_any_output_gets_a_score_in_range_or_a_named_fault(spec, answer, accepts):
     found, (low, high) = score(spec, answer, *accepts), parse_scorer(spec, "").bounds
-    assert found.fault == "scorer_failed" if found.score is None else low <= found.score <= high
+    assert found.fault == "unreadable" if found.score is None else low <= found.score <= high
 
 
 @pytest.mark.parametrize("spec", ["match", "exact", "contains", "json", "f1"])
@@ -189,7 +189,7 @@ def test_an_item_of_an_unknown_kind_hides_no_call():
 @pytest.mark.parametrize("label", [{"action": "a"}, {"name": "a", "params": {"x": 1}}, [None]])
 def test_a_label_that_is_no_call_is_unscored(label):
     found = score("tool_calls", [call("a", x=2)], label)
-    assert (found.score, found.fault) == (None, "scorer_failed")
+    assert (found.score, found.fault) == (None, "unreadable")
 
 
 def test_a_whole_list_as_a_label_may_be_empty_or_hold_alternatives():

@@ -110,7 +110,7 @@ def _describe(result: "Result", metrics: list["MetricResult"], judges: list["Jud
 
 
 def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote"]) -> Iterator[str]:
-    from evh.scoring import Score
+    from evh.scoring import UNREADABLE, Score
 
     mean, numbers = scoring.means[spec.name], Numbers(spec.is_share)
     figure = f"{numbers.estimate(mean)}, " if mean.scored else ""
@@ -124,7 +124,7 @@ def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote
         yield f"{spec.name}: {', '.join(facts)}"
     if mean.scored < mean.total:
         scores = scoring.lines(f"scores-{spec.name}", Score)
-        if first := next((each for each in scores if each.fault in ("scorer_failed", "unreadable_verdict")), None):
+        if first := next((each for each in scores if each.fault in ("scorer_failed", *UNREADABLE)), None):
             reason = shorten(first.reason or "", SHOWN_REASON, placeholder=" …")
             yield f"{spec.name}: the first {FAULTS[first.fault or '']}, {first.id}: {reason}"
 

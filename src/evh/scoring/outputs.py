@@ -1,28 +1,29 @@
 """What an arm answered, and what that scored."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 
 Status = Literal["ok", "empty", "cut_off", "refused", "failed", "off_recording"]
 Fault = Literal[
     "empty", "cut_off", "refused", "no_answer",
-    "failed", "off_recording", "scorer_failed", "unreadable_verdict", "no_score", "not_judged",
+    "failed", "off_recording", "scorer_failed", "unreadable", "unreadable_verdict", "no_score", "not_judged",
     "unlabelled", "nothing_to_judge",
 ]  # fmt: skip
 
-BAD_ANSWERS: tuple[Fault, ...] = ("empty", "cut_off", "refused", "no_answer")  # the arm's own, so wrong
-OUR_FAILURES: tuple[Fault, ...] = (
-    "failed",
-    "off_recording",
-    "scorer_failed",
-    "unreadable_verdict",
-    "no_score",
-    "not_judged",
-)
+# The arm's own faults, which count as wrong answers.
+BAD_ANSWERS: tuple[Fault, ...] = ("empty", "cut_off", "refused", "no_answer")
+# Something broke: a call failed, a scorer crashed or a judge was not reached. Trying again may help.
+FAILURES: tuple[Fault, ...] = ("failed", "scorer_failed")
+# Nothing broke, but evh could not read an output, a label or a judge's reply.
+UNREADABLE: tuple[Fault, ...] = ("unreadable", "unreadable_verdict")
+# Every fault that leaves an item unscored although it has all that its scorer needs.
+OUR_FAILURES: tuple[Fault, ...] = (*FAILURES, *UNREADABLE, "off_recording", "no_score", "not_judged")
 
 
 class Output(msgspec.Struct, omit_defaults=True, gc=False):
+    """What an arm answered to one item, on one try."""
+
     id: str
     output: Any = None
     status: Status = "ok"
@@ -40,18 +41,28 @@ class Output(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class Score(msgspec.Struct, omit_defaults=True, gc=False):
+    """What one scorer made of one output."""
+
     id: str
     score: float | None = None  # None is unscored
     right: bool | None = None
     repeat: int = 0
-    answer: Any = None  # what was extracted, when that is not the whole output
+    answer: Any = None  # what was read, when that is not the whole output
     reason: str | None = None
     fault: Fault | None = None
 
 
 class NoAnswer(Exception):
-    """The output holds nothing that this scorer can read, which is the arm's fault."""
+    """The output plainly holds no answer. That is the arm's fault, so it is wrong."""
 
 
 class Unscorable(Exception):
-    """The label does not suit the scorer, which is ours."""
+    """evh cannot read the output or its label, so the item is unscored. The message says why, with an example."""
+
+    fault: ClassVar[Fault] = "unreadable"
+
+
+class ScorerFailed(Unscorable):
+    """The scorer itself crashed or ran out of time, so the item is unscored and counts as a failure."""
+
+    fault = "scorer_failed"

@@ -8,7 +8,7 @@ from evh.execution.plugins import describe_failure
 from evh.labels import Accepts
 from evh.project.values import MISSING, as_number
 from evh.scoring.built_in import MEASURES, Costs, Mark
-from evh.scoring.outputs import OUR_FAILURES, Fault, NoAnswer, Output, Score, Unscorable
+from evh.scoring.outputs import OUR_FAILURES, Fault, NoAnswer, Output, Score, ScorerFailed, Unscorable
 from evh.scoring.spec import TIE, ScorerSpec, decision_reader
 
 UserScore = Callable[[Any, Any, Item], Any]
@@ -61,7 +61,7 @@ class Scorer:
             except NoAnswer as error:
                 return self._not_ok(output, "no_answer", accepts, item, str(error))
         except Unscorable as error:
-            return Score(output.id, None, None, output.repeat, shown, str(error), "scorer_failed")
+            return Score(output.id, None, None, output.repeat, shown, str(error), error.fault)
         return Score(output.id, mark[0], mark[1], output.repeat, shown, mark[2])
 
     def _not_ok(self, output: Output, fault: Fault, accepts: Accepts, item: Item | None, reason: str | None) -> Score:
@@ -85,17 +85,17 @@ class Scorer:
         except Unscorable:
             raise
         except (Exception, SystemExit) as error:
-            raise Unscorable(describe_failure(error)) from None
+            raise ScorerFailed(describe_failure(error)) from None
         return (min if self.spec.lower_wins else max)(marks, key=lambda mark: mark.score)
 
     def _user_mark(self, returned: Any) -> Mark:
         """From a number or a boolean, alone or with a reason."""
         value, reason = returned if isinstance(returned, tuple) else (returned, None)
         if value is None:
-            raise Unscorable(str(reason or "the adapter's score gave None"))
+            raise ScorerFailed(str(reason or "the adapter's score gave None"))
         score = as_number(float(value))
         if self.spec.range and not self.spec.range[0] <= score <= self.spec.range[1]:
-            raise Unscorable(f"the score {score:g} is outside the scorer's range")
+            raise ScorerFailed(f"the score {score:g} is outside the scorer's range")
         return Mark(score, self._is_right(score), None if reason is None else str(reason))
 
     def _is_right(self, score: float) -> bool:

@@ -20,6 +20,7 @@ FAULTS = {
     "failed": "failed to run",
     "off_recording": "off the recording",
     "scorer_failed": "that the scorer failed on",
+    "unreadable": "that could not be read",
     "unreadable_verdict": "with an unreadable verdict",
     "missing": "with no row",
     "no_score": "with no score",
