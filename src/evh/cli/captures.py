@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from evh.cli.options import Options, Several, advice
+from evh.cli.flags import QueryWords
+from evh.cli.options import Options, advice
 from evh.cli.terminal import say, show_table
 from evh.project.errors import Refused, listed
 from evh.project.progress import note
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 def capture(
     *,
     importer: str | None = None,
-    query: Several = None,
+    query: QueryWords = None,
     name: Annotated[str | None, Parameter(name="--capture")] = None,
     sample_rate: float | None = None,
     seed: int | None = None,
@@ -48,8 +49,6 @@ def capture(
     ----------
     importer
         A built-in (jsonl, json, csv, tsv, parquet, github, langfuse, otlp, journal), a project's own, or path.py:Class.
-    query
-        A JSON object, @FILE, or KEY=VALUE words.
     name
         The new capture's name. Default: after its source.
     sample_rate
@@ -193,7 +192,7 @@ def _show_scrub(result: dict[str, Any]) -> None:
             say(f"These {kind} were made from it before, and keep the old text: {', '.join(result[kind])}")
 
 
-def importer_check(importer: str, *, query: Several = None, options: Options = Options()) -> int | None:
+def importer_check(importer: str, *, query: QueryWords = None, options: Options = Options()) -> int | None:
     """Test that an importer keeps its contract. Nothing is written.
 
     Example: evh importer-check tickets --query since=2026-10-01
@@ -202,8 +201,6 @@ def importer_check(importer: str, *, query: Several = None, options: Options = O
     ----------
     importer
         A built-in name, NAME for data/importers/NAME.py, path.py:Class, or an entry point.
-    query
-        A JSON object, @FILE, or KEY=VALUE words.
     """
     from evh.importers.contract_check import check_importer
     from evh.importers.query import read_query

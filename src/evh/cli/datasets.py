@@ -2,12 +2,12 @@
 
 import os
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from cyclopts import Parameter
 
+from evh.cli.flags import DatasetTags, Encoding, FieldSet, HideText, NewDataset
 from evh.cli.options import AS_DATASET_ID, Options, Several, advice, pairs
 from evh.cli.terminal import say, show_table
 from evh.project.errors import listed
@@ -28,15 +28,15 @@ Parent = Annotated[str | None, Parameter(name="--from")]
 def dataset_from_capture(
     capture: str | None = None,
     *,
-    dataset_id: str,
+    dataset_id: NewDataset,
     where: Several = None,
     one_per: str | None = None,
     dedup: Literal["exact", "text"] | None = None,
-    tag: Several = None,
+    tag: DatasetTags = None,
     parent: Parent = None,
     add: bool = False,
-    fieldset: Path | None = None,
-    hide_text: bool = False,
+    fieldset: FieldSet = None,
+    hide_text: HideText = False,
     options: Options = Options(),
 ) -> None:
     """Freeze a capture's records as a dataset.
@@ -47,24 +47,16 @@ def dataset_from_capture(
     ----------
     capture
         The capture. Default: the only one.
-    dataset_id
-        The new dataset's name.
     where
         Keep the records with FIELD:VALUE, or FIELD!=VALUE. An outcome is outcome.NAME.
     one_per
         Then keep the newest record for each value of this field.
     dedup
         Then keep the first of equal bodies; `text` ignores case and spacing.
-    tag
-        KEY=VALUE, kept with the dataset.
     parent
         Make it a new version of this dataset. Without --add, no item is carried over.
     add
         Keep that dataset's items, and add the capture's. Under the same id, the capture's takes its place.
-    fieldset
-        A YAML file that declares the fields' types.
-    hide_text
-        Keep its text off the pages, MCP and exports.
     """
     from evh.datasets import from_capture
 
@@ -144,7 +136,7 @@ def suggest_reference(dataset: "Dataset", earlier: str, options: Options) -> Non
 
 def dataset_create(
     *,
-    dataset_id: str,
+    dataset_id: NewDataset,
     source: str,
     id: str | None = None,
     body: Several = None,
@@ -153,11 +145,11 @@ def dataset_create(
     field: Several = None,
     created_at: str | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
-    encoding: str | None = None,
-    tag: Several = None,
+    encoding: Encoding = None,
+    tag: DatasetTags = None,
     parent: Parent = None,
-    fieldset: Path | None = None,
-    hide_text: bool = False,
+    fieldset: FieldSet = None,
+    hide_text: HideText = False,
     options: Options = Options(),
 ) -> None:
     """Freeze ready rows, or a folder of text files, as a dataset.
@@ -166,8 +158,6 @@ def dataset_create(
 
     Parameters
     ----------
-    dataset_id
-        The new dataset's name.
     source
         A table (JSONL, JSON, CSV, TSV, Parquet), a folder of tables, or a folder with one text file an item.
     id
@@ -184,16 +174,8 @@ def dataset_create(
         The column of times. Default: `created_at`.
     date_order
         How to read a date such as 03/04/2026.
-    encoding
-        The files' encoding, if it is not UTF-8, UTF-16 or Windows text.
-    tag
-        KEY=VALUE, kept with the dataset.
     parent
         Make it a new version of this dataset.
-    fieldset
-        A YAML file that declares the fields' types.
-    hide_text
-        Keep its text off the pages, MCP and exports.
     """
     from evh.datasets import create_dataset
 

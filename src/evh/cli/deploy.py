@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from evh.cli.flags import DatasetOfRun, RunName
 from evh.cli.options import Options
 from evh.cli.terminal import say
 from evh.views.formatting import count
@@ -12,19 +13,15 @@ if TYPE_CHECKING:
 SHOWN = 10
 
 
-def run_promote(run: str, *, reason: str, dataset_id: str | None = None, options: Options = Options()) -> None:
+def run_promote(run: RunName, *, reason: str, dataset_id: DatasetOfRun = None, options: Options = Options()) -> None:
     """Mark the run that was chosen.
 
     Example: evh run-promote --run candidate --reason "fewer missed outages"
 
     Parameters
     ----------
-    run
-        A run's id, or an arm for its latest whole run.
     reason
         Why it was chosen.
-    dataset_id
-        The dataset. Default: the only one that has this run.
     """
     from evh.runs.deploying import promote_run
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from evh.cli.flags import ClusterBy, Decision, Encoding, Extract, Margin, RowLimit
 from evh.cli.options import Options, Several
 
 if TYPE_CHECKING:
@@ -19,19 +20,19 @@ def evaluate(
     field: Several = None,
     dataset_id: str | None = None,
     scorer: str | None = None,
-    extract: str | None = None,
-    decision: str | None = None,
+    extract: Extract = None,
+    decision: Decision = None,
     messages: str | None = None,
-    margin: float | None = None,
-    cluster_by: str | None = None,
+    margin: Margin = None,
+    cluster_by: ClusterBy = None,
     arm_by: str | None = None,
     repeat_by: str | None = None,
     score_from: Several = None,
     baseline: str | None = None,
     cost: Several = None,
     latency: Several = None,
-    encoding: str | None = None,
-    limit: int = 20,
+    encoding: Encoding = None,
+    limit: RowLimit = 20,
     options: Options = Options(),
 ) -> None:
     """Score the outputs recorded in a file, and compare them.
@@ -58,16 +59,8 @@ def evaluate(
         The dataset's name. Default: the file's.
     scorer
         match (the default), exact, number, contains, regex, json, f1 or tool_calls.
-    extract
-        A regular expression. The first group of its last match is the answer, in outputs and labels alike.
-    decision
-        The path to the part of a structured output that is the decision.
     messages
         A column of conversations: the last assistant turn is the output, and those before it are the input.
-    margin
-        Call an arm no worse if it is shown to lose less than this: 0.02 is two points.
-    cluster_by
-        Treat the items that share this column's value as one.
     arm_by
         In a long file, the column that names each row's arm.
     repeat_by
@@ -80,10 +73,6 @@ def evaluate(
         The column of costs in US dollars, one for each output.
     latency
         The column of latencies in seconds, one for each output.
-    encoding
-        The file's encoding, if it is not UTF-8, UTF-16 or Windows-1252.
-    limit
-        How many rows to show.
     """
     from evh.workflows import evaluate
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 from cyclopts import Parameter
 
+from evh.cli.flags import DatasetName, DatasetOfRun, Encoding, RunName, SetName
 from evh.cli.options import Options, Several, advice
 from evh.cli.terminal import say, show_table
 from evh.project.values import as_text
@@ -15,14 +16,13 @@ if TYPE_CHECKING:
     from evh.labels import LabelSet
     from evh.views.listings import LabelListing, SetPair
 
-SetName = Annotated[str, Parameter(name="--set")]
 
 _COUNTS = {"changed": "with a changed body", "missing": "not in the capture", "not_run": "not run"}
 
 
 def label_from_capture(
     *,
-    dataset_id: str | None = None,
+    dataset_id: DatasetName = None,
     capture: str | None = None,
     rules: Annotated[Path, Parameter(name="--map")],
     name: SetName,
@@ -42,14 +42,10 @@ def label_from_capture(
 
     Parameters
     ----------
-    dataset_id
-        The dataset. Default: the only one.
     capture
         The capture that holds the records. Default: for each item, the one that it came from.
     rules
         A YAML list of rules. The first that matches decides.
-    name
-        The new label set's name.
     outcomes
         Another capture to read the outcomes from.
     join
@@ -94,7 +90,7 @@ def _suggest_scoring(made: "LabelSet", options: Options) -> None:
 
 def label_sheet(
     *,
-    dataset_id: str | None = None,
+    dataset_id: DatasetName = None,
     items: Literal["all", "unlabelled", "disagree"] = "all",
     item: Several = None,
     runs: Several = None,
@@ -110,8 +106,6 @@ def label_sheet(
 
     Parameters
     ----------
-    dataset_id
-        The dataset. Default: the only one.
     items
         Every item, those that no set labels, or those on which the runs disagree.
     item
@@ -153,13 +147,13 @@ def label_sheet(
 def label_import(
     file: Path,
     *,
-    dataset_id: str | None = None,
+    dataset_id: DatasetName = None,
     name: SetName,
     by: str,
     id: str = "id",
     label: str = "label",
     run: str | None = None,
-    encoding: str | None = None,
+    encoding: Encoding = None,
     options: Options = Options(),
 ) -> None:
     """Read people's labels from a label sheet, or from any table with ids and labels.
@@ -170,10 +164,6 @@ def label_import(
     ----------
     file
         The table. A blank label is no label; several answers are a JSON list, or stand in `label 2` and so on.
-    dataset_id
-        The dataset. Default: the only one.
-    name
-        The new label set's name.
     by
         Who labelled it.
     id
@@ -182,8 +172,6 @@ def label_import(
         The column of labels.
     run
         The labels are verdicts on this run's outputs. A sheet that showed one run says so itself.
-    encoding
-        The file's encoding, if it is not UTF-8, UTF-16 or Windows text.
     """
     from evh.workflows.import_labels import import_labels
 
@@ -197,19 +185,12 @@ def label_import(
         options.suggest("labels", "--dataset-id", made.dataset.name)
 
 
-def label_from_run(run: str, *, name: SetName, dataset_id: str | None = None, options: Options = Options()) -> None:
+def label_from_run(
+    run: RunName, *, name: SetName, dataset_id: DatasetOfRun = None, options: Options = Options()
+) -> None:
     """Take a run's decisions as a model's labels. Outputs that failed or were cut off label nothing.
 
     Example: evh label-from-run --run large_model --set large
-
-    Parameters
-    ----------
-    run
-        A run's id, or an arm for its latest whole run.
-    name
-        The new label set's name.
-    dataset_id
-        The dataset. Default: the only one that has this run.
     """
     from evh.workflows import label_from_run
 
@@ -220,7 +201,7 @@ def label_from_run(run: str, *, name: SetName, dataset_id: str | None = None, op
 
 def reference_promote(
     *,
-    dataset_id: str | None = None,
+    dataset_id: DatasetName = None,
     labels: str,
     reason: str,
     tier: Literal["gold", "silver"] = "gold",
@@ -232,8 +213,6 @@ def reference_promote(
 
     Parameters
     ----------
-    dataset_id
-        The dataset. Default: the only one.
     labels
         The set, as SET or DATASET/SET. Join several with commas; the earlier wins.
     reason

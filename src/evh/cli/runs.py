@@ -4,6 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from evh.cli.flags import DatasetName, DatasetOfRun, Decision, Extract, LabelsName, MaxCost, RunName
 from evh.cli.options import Options
 from evh.cli.runs_text import show_cost_estimate, show_result, show_runs
 
@@ -11,11 +12,11 @@ from evh.cli.runs_text import show_cost_estimate, show_result, show_runs
 def run(
     *,
     config: str,
-    dataset_id: str | None = None,
-    labels: str | None = None,
+    dataset_id: DatasetName = None,
+    labels: LabelsName = None,
     repeat: int = 1,
     concurrency: int | None = None,
-    max_cost: float | None = None,
+    max_cost: MaxCost = None,
     limit: int | None = None,
     fresh: bool = False,
     dry_run: bool = False,
@@ -38,16 +39,10 @@ def run(
     ----------
     config
         NAME for data/configs/NAME.yaml, or a YAML file. The arm's name is the file's stem.
-    dataset_id
-        The dataset. Default: the only one.
-    labels
-        The set to score against. Default: the reference set, or the only set.
     repeat
         How many times to ask for each item.
     concurrency
         Calls at once. Default: 16 for a model, 8 for Python.
-    max_cost
-        The most that the arm and its judges may spend, in US dollars, counting calls in flight.
     limit
         Run this many items, drawn by hash. The run is marked partial.
     fresh
@@ -82,15 +77,15 @@ def run(
 
 def arm_from_capture(
     *,
-    dataset_id: str | None = None,
+    dataset_id: DatasetName = None,
     capture: str | None = None,
     name: Annotated[str, Parameter(name="--as")],
     like: str | None = None,
     field: str | None = None,
-    labels: str | None = None,
+    labels: LabelsName = None,
     scorer: str | None = None,
-    extract: str | None = None,
-    decision: str | None = None,
+    extract: Extract = None,
+    decision: Decision = None,
     options: Options = Options(),
 ) -> None:
     """Make an arm of what production answered. Nothing is called.
@@ -99,8 +94,6 @@ def arm_from_capture(
 
     Parameters
     ----------
-    dataset_id
-        The dataset. Default: the only one.
     capture
         The capture that holds the answers. Default: for each item, the one that it came from.
     name
@@ -109,14 +102,8 @@ def arm_from_capture(
         A config whose adapter reads the records, with recorded_output. Its `same` and scorers come along.
     field
         The field that holds the answer.
-    labels
-        The set to score against. Default: the reference set, or the only set.
     scorer
         The primary scorer.
-    extract
-        A regular expression. The first group of its last match is the answer.
-    decision
-        The path to the part of a structured output that is the decision.
     """
     from evh import runs
 
@@ -136,17 +123,17 @@ def arm_from_capture(
 
 
 def rescore(
-    run: str,
+    run: RunName,
     *,
-    dataset_id: str | None = None,
+    dataset_id: DatasetOfRun = None,
     labels: str | None = None,
     config: str | None = None,
     like: str | None = None,
     scorer: str | None = None,
-    extract: str | None = None,
-    decision: str | None = None,
+    extract: Extract = None,
+    decision: Decision = None,
     concurrency: int | None = None,
-    max_cost: float | None = None,
+    max_cost: MaxCost = None,
     fresh: bool = False,
     dry_run: bool = False,
     options: Options = Options(),
@@ -157,10 +144,6 @@ def rescore(
 
     Parameters
     ----------
-    run
-        A run's id, or an arm for its latest whole run.
-    dataset_id
-        The dataset. Default: the only one that has this run.
     labels
         The set to score against. Default: the one that it was last scored with.
     config
@@ -169,14 +152,8 @@ def rescore(
         Add the judges of this run, so that the two can be compared.
     scorer
         The new primary scorer: a type, or the name of one of the run's scorers.
-    extract
-        A regular expression. The first group of its last match is the answer.
-    decision
-        The path to the part of a structured output that is the decision.
     concurrency
         Calls to a judge at once. Default: 16.
-    max_cost
-        The most that the judges may spend, in US dollars, counting calls in flight.
     fresh
         Ask the judges again instead of reusing their replies.
     dry_run

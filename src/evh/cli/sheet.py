@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from evh.cli.flags import ClusterBy, Margin, RowLimit
 from evh.cli.options import Options, Several
 from evh.project.progress import note
 from evh.views.formatting import count
@@ -26,9 +27,9 @@ def inspect(
     item: Several = None,
     by: str | None = None,
     sort: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
-    limit: int = 20,
-    margin: float | None = None,
-    cluster_by: str | None = None,
+    limit: RowLimit = 20,
+    margin: Margin = None,
+    cluster_by: ClusterBy = None,
     classes: bool = False,
     csv: Path | None = None,
     options: Options = Options(),
@@ -67,12 +68,6 @@ def inspect(
         Repeat the figures for each value of this field.
     sort
         A signal, `signals`, `id`, a run or a field. A leading - reverses it.
-    limit
-        How many rows to show.
-    margin
-        Call an arm no worse if it is shown to lose less than this: 0.02 is two points.
-    cluster_by
-        Treat the items that share this field's value as one.
     classes
         Also show precision, recall, F1 and confusion for each class.
     csv

@@ -59,10 +59,9 @@ def table(
 ) -> "Table":
     """A table in the house style. The columns named in `right` hold numbers, and those in `whole` never wrap."""
     from rich import box
+    from rich.table import Table
 
-    from evh.cli.quick_table import QuickTable
-
-    made = QuickTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, border_style="dim")
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, border_style="dim")
     for name in columns:
         made.add_column(
             text(name), justify="right" if name in right else "left", overflow="fold", no_wrap=name in whole

@@ -16,7 +16,7 @@ KEPT = {
         " sets runs by groups",
         "SetSummary": "name source labelled verdicts_on",
         "Group": "value items runs",  # The value is that of a field which is shown.
-        "Footer": "name run partial mean low high scored total verdict reason pairs difference difference_low"
+        "RunFigures": "name run partial mean low high scored total verdict reason pairs difference difference_low"
         " difference_high detectable win_rate better worse p picked pass_k bad_answers unscored other_scores cost"
         " spent latency metrics judges",
         "JudgeNote": "scorer against is_rival rescore calibration",
