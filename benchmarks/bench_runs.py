@@ -66,4 +66,4 @@ def rows() -> Iterator[Row]:
     with chat_server() as url:
         yield compare("a chat server", ours("model", {"provider": "openai", "model": "mock", "base_url": url}), url)
     rescore = [EVH, "rescore", "model", "--project", PROJECT, "--scorer", "f1"]
-    yield Row("Rescore 10,000 outputs", timed(rescore, before=lambda: clear("*/scores-2")))
+    yield Row("Rescore 10,000 outputs", timed(rescore, before=lambda: timed([*rescore[:-1], "match"], repeats=1)))

@@ -34,7 +34,7 @@ def test_the_same_content_gives_the_same_hash_and_bytes_apart_from_the_clock(tmp
     first, second = (write(Project(tmp_path / name), "a", ["x"]) for name in "12")
     documents = [json.loads((each.folder / "note.json").read_text()) | {"created_at": ""} for each in (first, second)]
     assert documents[0] == documents[1]
-    assert documents[0]["format"] == 1
+    assert documents[0]["format"] == 2
 
 
 def test_a_replaced_thing_answers_to_its_old_hash_and_keeps_no_old_data(project):
@@ -79,7 +79,7 @@ def test_of_two_writers_racing_for_a_name_one_is_refused(project):
 
 def test_a_newer_format_is_refused_with_advice(project):
     path = write(project, "a", [1]).folder / "note.json"
-    path.write_text(path.read_text().replace('"format": 1', '"format": 2, "more": 1'))
+    path.write_text(path.read_text().replace('"format": 2', '"format": 3, "more": 1'))
     with pytest.raises(Refused, match="Upgrade evh"):
         project.load(Note, "a")
 

@@ -55,7 +55,7 @@ def test_a_changed_item_is_named(evh):
     ("lost", "named"),
     [
         ("captures", ["dataset r: its capture", "label set r/expected: its capture", "run out-"]),
-        ("datasets/r", ["dataset r_test: its dataset 'r'", "reference set r/1", "picked item 'i1'", "run out-"]),
+        ("datasets/r", ["dataset r_test: its dataset 'r'", "reference set r/", "picked item 'i1'", "run out-"]),
         ("labels", ["reference set r/1: its label set", "scoring out-"]),
         ("runs", ["promotion 1: its run"]),
     ],

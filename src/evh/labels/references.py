@@ -7,13 +7,14 @@ from evh.datasets import Dataset, find_dataset
 from evh.labels.sets import Labels, LabelSet, align_labels, answer_sets, find_labels
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import unknown
-from evh.project.manifests import Link, Manifest
+from evh.project.manifests import Link
+from evh.project.versions import Version, load_versions, next_version
 
 Tier = Literal["gold", "silver"]
 
 
-class Reference(Manifest, kw_only=True):
-    """Named DATASET/NUMBER. A dataset's promotions are all kept."""
+class Reference(Version, kw_only=True):
+    """Named DATASET/STAMP. A dataset's promotions are all kept."""
 
     NOUN: ClassVar[str] = "reference set"
     SHELF: ClassVar[str] = "references"
@@ -47,16 +48,24 @@ def promote_reference(
     if not labelled:
         raise Refused(f"{chosen.name} labels no item of {dataset.name!r}, so it cannot be the reference.")
     with project.lock():
-        name = project.next_name(Reference, f"{dataset.name}/")
+        name, parents = next_version(project, Reference, f"{dataset.name}/")
         links = [each.link() for each in chosen.sets]
-        made = Reference(name=name, dataset=dataset.link(), labels=links, labelled=labelled, tier=tier, reason=reason)
+        made = Reference(
+            name=name,
+            parents=parents,
+            dataset=dataset.link(),
+            labels=links,
+            labelled=labelled,
+            tier=tier,
+            reason=reason,
+        )
         with project.draft(Reference, name) as draft:
             return draft.commit(made)
 
 
 def current_reference(project: Project, dataset: str) -> Reference | None:
     """The latest gold promotion, else the latest silver one."""
-    promotions = project.series(Reference, f"{dataset}/")
+    promotions = load_versions(project, Reference, f"{dataset}/")
     return max(reversed(promotions), key=lambda each: each.tier == "gold", default=None)
 
 

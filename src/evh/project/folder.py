@@ -100,17 +100,6 @@ class Project:
         found.update(name for name in self._held(kind) if name.startswith(prefix))
         return sorted(name for name in found if all(map(is_name, name.split("/"))))
 
-    def series(self, kind: type[M], prefix: str) -> list[M]:
-        """The things named PREFIX1, PREFIX2 and so on, in that order."""
-        return [self.load(kind, f"{prefix}{number}") for number in self._numbers(kind, prefix)]
-
-    def next_name(self, kind: type[Manifest], prefix: str) -> str:
-        return f"{prefix}{max(self._numbers(kind, prefix), default=0) + 1}"
-
-    def _numbers(self, kind: type[Manifest], prefix: str) -> list[int]:
-        endings = (name.removeprefix(prefix) for name in self.names(kind, prefix))
-        return sorted(int(ending) for ending in endings if ending.isdecimal())
-
     def load(self, kind: type[M], name: str) -> M:
         if draft := self._held(kind).get(name):
             return read_manifest(kind, draft.folder)

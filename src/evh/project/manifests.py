@@ -15,7 +15,7 @@ from evh.project.hashing import hash_value
 T = TypeVar("T")
 M = TypeVar("M", bound="Manifest")
 
-FORMAT = 1
+FORMAT = 2
 NAME_BYTES = 120
 _SIGNS = ".+=@-"
 
@@ -90,7 +90,12 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=Tr
         It is taken of the JSON as stored, which a later release that adds keys can still check.
         """
         keys = msgspec.json.decode(document or msgspec.json.encode(self))
-        return hash_value({key: value for key, value in keys.items() if key not in self.UNHASHED})
+        unhashed = self.unhashed_keys()
+        return hash_value({key: value for key, value in keys.items() if key not in unhashed})
+
+    def unhashed_keys(self) -> tuple[str, ...]:
+        """The keys that the hash leaves out."""
+        return self.UNHASHED
 
     def answers_to(self, digest: str) -> bool:
         """Whether a link made to `digest` means this thing, as it is or as it was before it was replaced."""

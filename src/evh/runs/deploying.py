@@ -11,9 +11,10 @@ from evh.captures import Capture
 from evh.importers.record import Record
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import unknown
-from evh.project.manifests import Link, Manifest
+from evh.project.manifests import Link
 from evh.project.progress import note, progress
 from evh.project.values import as_key, is_blank
+from evh.project.versions import Version, load_versions, next_version
 from evh.runs.adapters import Adapter
 from evh.runs.run import Run, current_scoring, find_run
 
@@ -23,8 +24,8 @@ _SAID_BY_DEFAULT = ("model", "prompt_hash")
 _NOT_SETTINGS = ("provider", "model", "api_key_env", "timeout", "retries", "price", "max_tokens_field")
 
 
-class Promotion(Manifest, kw_only=True):
-    """Named by its number. All are kept, and the latest is in force."""
+class Promotion(Version, kw_only=True):
+    """Named by a stamp. All are kept, and the latest is in force."""
 
     NOUN: ClassVar[str] = "promotion"
     SHELF: ClassVar[str] = "promotions"
@@ -77,7 +78,7 @@ class DeploySheet(msgspec.Struct, kw_only=True):
 
 def promotions(project: Project) -> list[Promotion]:
     """Oldest first."""
-    return project.series(Promotion, "")
+    return load_versions(project, Promotion, "")
 
 
 def promote_run(run: str, *, reason: str, dataset: str | None = None, project: ProjectLike = None) -> Promotion:
@@ -92,9 +93,11 @@ def promote_run(run: str, *, reason: str, dataset: str | None = None, project: P
         last = next(reversed(promotions(project)), None)
         if last and (last.run, last.reason) == (found.link(), reason):
             return last
-        name = project.next_name(Promotion, "")
+        name, parents = next_version(project, Promotion, "")
         with project.draft(Promotion, name) as draft:
-            made = Promotion(name=name, run=found.link(), arm=found.arm, dataset=found.dataset, reason=reason)
+            made = Promotion(
+                name=name, parents=parents, run=found.link(), arm=found.arm, dataset=found.dataset, reason=reason
+            )
             return draft.commit(made)
 
 

@@ -12,6 +12,7 @@ from evh.project.errors import listed, unknown
 from evh.project.files import UNDECODABLE
 from evh.project.manifests import Link, Manifest, is_name
 from evh.project.progress import note
+from evh.project.versions import Version, latest_version, load_versions
 from evh.runs.adapters import AdapterRef
 from evh.runs.config import Config
 from evh.scoring import ScorerSpec
@@ -68,8 +69,8 @@ class Judged(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     spent: float | None
 
 
-class Scoring(Manifest, kw_only=True):
-    """One pass of scorers over a run, named RUN/scores-NUMBER. Each scorer's file matches the outputs line for line."""
+class Scoring(Version, kw_only=True):
+    """One pass of scorers over a run, named RUN/scores-STAMP. Each scorer's file matches the outputs line for line."""
 
     NOUN: ClassVar[str] = "scoring"
     SHELF: ClassVar[str] = "runs"
@@ -105,11 +106,11 @@ class Result(msgspec.Struct):
 
 def scorings(project: Project, run: Run) -> list[Scoring]:
     """Oldest first. The last is the one in force."""
-    return project.series(Scoring, f"{run.name}/scores-")
+    return load_versions(project, Scoring, f"{run.name}/scores-")
 
 
 def current_scoring(project: Project, run: Run) -> Scoring | None:
-    return next(reversed(scorings(project, run)), None)
+    return latest_version(project, Scoring, f"{run.name}/scores-")
 
 
 def unfinished_runs(project: Project) -> list[Run]:

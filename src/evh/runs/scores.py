@@ -12,6 +12,7 @@ from evh.project import Project, Refused
 from evh.project.folder import Draft
 from evh.project.manifests import Link
 from evh.project.progress import note, progress
+from evh.project.versions import next_version
 from evh.runs.adapters import Adapter
 from evh.runs.answer_cache import Budget, run_lock
 from evh.runs.item_index import ItemIndex
@@ -100,8 +101,10 @@ def score_run(
     """Score a run and keep the scores, unless those in force are the same. Without `allowed`, no judge is asked."""
     judges = open_judges(project, scorers, dataset, labels, run.arm, allowed) if allowed else {}
     with run_lock(run.folder):
+        version = next_version(project, Scoring, f"{run.name}/scores-")
         scoring = Scoring(
-            name=project.next_name(Scoring, f"{run.name}/scores-"),
+            name=version.name,
+            parents=version.parents,
             run=run.link(),
             dataset=dataset.link(),
             labels=Link(labels.name, labels.hash) if labels else None,
