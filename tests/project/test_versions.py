@@ -53,5 +53,5 @@ def test_two_branches_that_say_the_same_are_no_fork(project, tmp_path):
 
 
 def test_a_stamp_sorts_after_one_from_a_clock_that_runs_ahead():
-    ahead = "29991231T235959.999999-ffff"
+    ahead = "29991231T235959-999999-ffff"
     assert new_stamp(ahead) > ahead

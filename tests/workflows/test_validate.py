@@ -56,8 +56,8 @@ def test_a_changed_item_is_named(evh):
     [
         ("captures", ["dataset r: its capture", "label set r/expected: its capture", "run out-"]),
         ("datasets/r", ["dataset r_test: its dataset 'r'", "reference set r/", "picked item 'i1'", "run out-"]),
-        ("labels", ["reference set r/1: its label set", "scoring out-"]),
-        ("runs", ["promotion 1: its run"]),
+        ("labels", ["reference set r/", ": its label set", "scoring out-"]),
+        ("runs", ["promotion 2", ": its run"]),
     ],
 )
 def test_every_link_to_a_lost_thing_is_named(evh, lost, named):

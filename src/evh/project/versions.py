@@ -13,8 +13,8 @@ from evh.project.manifests import Manifest
 
 V = TypeVar("V", bound="Version")
 
-_TIME_FORMAT = "%Y%m%dT%H%M%S.%f"
-_STAMP = re.compile(r"\d{8}T\d{6}\.\d{6}-[0-9a-f]{4}")
+_TIME_FORMAT = "%Y%m%dT%H%M%S-%f"
+_STAMP = re.compile(r"\d{8}T\d{6}-\d{6}-[0-9a-f]{4}")
 
 
 class Version(Manifest, kw_only=True):
@@ -35,13 +35,13 @@ class NextVersion(NamedTuple):
 
 
 def new_stamp(after: str = "") -> str:
-    """A unique name that sorts by time, such as 20261001T093000.123456-9f2c.
+    """A unique name that sorts by time, such as 20261001T093000-123456-9f2c.
 
     It sorts after the stamp `after` even if that came from a clock that runs ahead.
     """
     moment = datetime.now(UTC).replace(tzinfo=None)
     if _STAMP.fullmatch(after):
-        earliest = datetime.fromisoformat(after.partition("-")[0]) + timedelta(microseconds=1)
+        earliest = datetime.strptime(after.rpartition("-")[0], _TIME_FORMAT) + timedelta(microseconds=1)
         moment = max(moment, earliest)
     return f"{moment.strftime(_TIME_FORMAT)}-{os.urandom(2).hex()}"
 
