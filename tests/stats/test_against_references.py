@@ -104,7 +104,8 @@ SHAPES = {
 @pytest.mark.parametrize("size", [2, 5, 12])
 def test_the_sign_flip_test_is_exact_on_few_items(rng, shape, size):
     gains = SHAPES[shape](rng, size)
-    assert decide([pair([0.0] * size, gains.tolist())])[0].p == pytest.approx(scipy_sign_flip(gains, np.inf))
+    (found,) = decide([pair([0.0] * size, gains.tolist(), bounds=(-1e6, 1e6))])
+    assert found.p == pytest.approx(scipy_sign_flip(gains, np.inf))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -127,7 +128,9 @@ def test_a_clean_sweep_has_the_smallest_p_possible(rng):
 
 def test_clusters_are_flipped_whole(rng):
     gains = rng.normal(0.3, 1, (10, 4))
-    (found,) = decide([pair([0.0] * 40, gains.ravel().tolist(), clusters=[item // 4 for item in range(40)])])
+    (found,) = decide(
+        [pair([0.0] * 40, gains.ravel().tolist(), clusters=[item // 4 for item in range(40)], bounds=(-9, 9))]
+    )
     assert found.p == pytest.approx(scipy_sign_flip(gains.sum(axis=1), np.inf))
 
 

@@ -68,15 +68,24 @@ def test_trying_many_equal_arms_buys_no_verdict(rng):
 
 
 @pytest.mark.parametrize(
-    ("size", "rare", "bounded"), [(10, 0.05, True), (40, 0.05, True), (200, 0.02, True), (200, 0.05, False)]
+    ("size", "rare", "bounded"),
+    [(10, 0.05, True), (40, 0.05, True), (200, 0.02, True), (200, 0.05, False), (30, 0.01, False)],
 )
 def test_rare_large_costs_do_not_pass_for_a_difference(rng, size, rare, bounded):
     def false_verdict():
         costs = [each / rare for each in coins(rng, size, rare)]
         paired = pair([1.0] * size, costs, lower_is_better=True, bounds=(0, 1 / rare) if bounded else None)
-        return decide([paired])[0].verdict != "undecided"
+        return decide([paired])[0].verdict in ("better", "worse")
 
     assert rate_of(false_verdict) <= MOST_WRONG
+
+
+def test_arms_that_win_equally_often_are_rarely_called_better_on_most(rng):
+    def any_verdict():
+        paired = pair(rng.lognormal(0, 2, 60).tolist(), rng.lognormal(0, 2, 60).tolist())
+        return decide([paired])[0].verdict != "undecided"
+
+    assert rate_of(any_verdict) <= MOST_WRONG
 
 
 def test_equal_arms_on_related_items_are_rarely_told_apart(rng):

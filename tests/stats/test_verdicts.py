@@ -82,8 +82,29 @@ def test_a_verdict_stands_only_if_unscored_items_cannot_overturn_it(counts, marg
 
 def test_unscored_items_may_be_as_bad_as_the_bounds_allow():
     baseline, arm = [2.0] * 501, [1.0] * 500 + [None]
-    assert compare(baseline, arm, lower_is_better=True).verdict == "better"
+    assert compare(baseline, arm, lower_is_better=True, bounds=(0, 3)).verdict == "better"
     assert compare(baseline, [*arm[:-3], None, None, None], lower_is_better=True, bounds=(0, 100)).reason == "unscored"
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "better_on_most"), (-1, "worse_on_most")])
+def test_scores_with_no_known_range_get_a_verdict_on_most_items_and_none_on_the_mean(gain, verdict):
+    baseline = [10.0] * 30
+    found = compare(baseline, [10.0 + gain] * 29 + [10.0 - 200 * gain], margin=50)
+    assert (found.verdict, found.low, found.high) == (verdict, None, None)
+    assert found.difference * gain < 0
+
+
+def test_scores_with_no_known_range_are_never_no_worse():
+    assert compare([7.0] * 500, [7.0] * 500, margin=1).verdict == "undecided"
+
+
+def test_small_costs_have_no_known_range_either():
+    dear, cheap = [0.02] * 30, [0.01] * 30
+    assert compare(dear, cheap, lower_is_better=True, unbounded=True).verdict == "better_on_most"
+
+
+def test_unscored_items_can_overturn_a_verdict_on_most():
+    assert compare([2.0] * 30, [3.0] * 15 + [None] * 15).reason == "unscored"
 
 
 def test_an_arm_that_cannot_be_tested_costs_the_others_nothing():

@@ -14,7 +14,14 @@ if TYPE_CHECKING:
     from evh.stats import ClassReport
     from evh.views.sheet_data import RunFigures, Sheet
 
-STYLES = {"better": "bold green", "worse": "bold red", "no_worse": "bold cyan", "undecided": "yellow"}
+STYLES = {
+    "better": "bold green",
+    "worse": "bold red",
+    "no_worse": "bold cyan",
+    "better_on_most": "green",
+    "worse_on_most": "red",
+    "undecided": "yellow",
+}
 
 
 def letters() -> Iterator[str]:

@@ -1,4 +1,7 @@
-"""Intervals, paired tests and verdicts on plain numbers. A score of None is unscored."""
+"""Intervals, paired tests and verdicts on plain numbers. A score of None is unscored.
+
+Start with `means` for one arm, and with `paired` and `verdicts` for a comparison.
+"""
 
 from evh.stats.classes import MOST_CLASSES, Agreement, ClassFigures, ClassReport, agreement, class_report
 from evh.stats.means import Estimate, estimate, pass_k, prediction_powered

@@ -37,8 +37,18 @@ class Agreement(Struct, frozen=True):
 
 
 def class_report(truth: Sequence[str], predicted: Sequence[str], counts: Sequence[int] | None = None) -> ClassReport:
-    """Precision, recall and F1 for every class on either side. `counts` says how many items each pair stands for."""
-    confusion, claimed = _confusion(truth, predicted, counts), Counter[str]()
+    """Give precision, recall and F1 for every class on either side.
+
+    Args:
+        truth: Each item's true class.
+        predicted: Each item's answered class.
+        counts: How many items each pair stands for, if more than one.
+
+    Returns:
+        The figures of each class, and the confusion table.
+    """
+    confusion = _confusion(truth, predicted, counts)
+    claimed = Counter[str]()
     actual = Counter({name: sum(row.values()) for name, row in confusion.items()})
     for row in confusion.values():
         claimed.update(row)
@@ -51,8 +61,18 @@ def class_report(truth: Sequence[str], predicted: Sequence[str], counts: Sequenc
 
 
 def agreement(a: Sequence[str], b: Sequence[str]) -> Agreement:
-    """How often two aligned sets of labels agree, and how far that is beyond chance."""
-    confusion, items, in_b = _confusion(a, b), len(a), Counter(b)
+    """Say how often two labellers agree, and how far that is beyond chance.
+
+    Args:
+        a: The first labeller's label for each item.
+        b: The second's, in the same order.
+
+    Returns:
+        The share agreed, Cohen's kappa and the confusion table.
+    """
+    confusion = _confusion(a, b)
+    items = len(a)
+    in_b = Counter(b)
     agreed = sum(row.get(name, 0) for name, row in confusion.items())
     by_chance = sum(sum(row.values()) * in_b[name] for name, row in confusion.items())
     return Agreement(items, _share(agreed, items), _share(agreed * items - by_chance, items**2 - by_chance), confusion)

@@ -90,7 +90,7 @@ def are_binary(values: Sequence[float]) -> bool:
     return {0.0, 1.0}.issuperset(values)
 
 
-def extent(values: Sequence[float], bounds: Bounds | None) -> Bounds:
+def score_range(values: Sequence[float], bounds: Bounds | None) -> Bounds:
     """The range that scores can take: the bounds, stretched to any value seen outside them."""
     if not all(map(LARGEST_SCORE.__ge__, map(abs, values))):
         unusable = next(value for value in values if not abs(value) <= LARGEST_SCORE)
@@ -99,12 +99,12 @@ def extent(values: Sequence[float], bounds: Bounds | None) -> Bounds:
     return min(low, min(values)), max(high, max(values))
 
 
-def related(clusters: Sequence[Hashable] | None) -> Sequence[Hashable] | None:
+def shared_clusters(clusters: Sequence[Hashable] | None) -> Sequence[Hashable] | None:
     """The clusters, or None if no two items share one."""
     return clusters if clusters and len(set(clusters)) < len(clusters) else None
 
 
-def split(values: Sequence[float], clusters: Sequence[Hashable]) -> list[list[float]]:
+def by_cluster(values: Sequence[float], clusters: Sequence[Hashable]) -> list[list[float]]:
     """Each cluster's values."""
     members = defaultdict(list)
     for cluster, value in zip(clusters, values, strict=True):
@@ -112,7 +112,7 @@ def split(values: Sequence[float], clusters: Sequence[Hashable]) -> list[list[fl
     return list(members.values())
 
 
-def grouped(groups: Sequence[Sequence[float]], bounds: Bounds) -> Sample | None:
+def clustered_sample(groups: Sequence[Sequence[float]], bounds: Bounds) -> Sample | None:
     """Groups of any sizes as a sample of equal ones, or None if they count as too few."""
     values = list(chain.from_iterable(groups))
     items = len(values)

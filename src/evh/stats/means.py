@@ -7,13 +7,31 @@ from collections.abc import Hashable, Iterable, Sequence
 from msgspec import Struct
 
 from evh.stats.distributions import critical
-from evh.stats.intervals import Bounds, Sample, Share, are_binary, extent, grouped, moments, related, split
+from evh.stats.intervals import (
+    Bounds,
+    Sample,
+    Share,
+    are_binary,
+    by_cluster,
+    clustered_sample,
+    moments,
+    score_range,
+    shared_clusters,
+)
 
 FEWEST_LABELS = 20
 
 
 class Estimate(Struct, frozen=True):
-    """A mean and its 95% interval. `low` and `high` are None where the data cannot support one."""
+    """A mean and its 95% interval.
+
+    Attributes:
+        mean: The mean of the scored items, or None if there are none.
+        low: The interval's lower end, or None where the data cannot support one.
+        high: Its upper end.
+        scored: How many items have a score.
+        total: How many items there are.
+    """
 
     mean: float | None
     low: float | None
@@ -25,20 +43,42 @@ class Estimate(Struct, frozen=True):
 def estimate(
     scores: Sequence[float | None], *, clusters: Sequence[Hashable] | None = None, bounds: Bounds | None = None
 ) -> Estimate:
-    """The mean of the scored items. `clusters` names each item's group; `bounds` is the range a score can take."""
+    """Give the mean of the scored items, with its 95% interval.
+
+    Args:
+        scores: A score for each item, or None where it is unscored.
+        clusters: Each item's group, where items of a group are not independent.
+        bounds: The lowest and highest score possible, if known.
+
+    Returns:
+        The mean, its interval, and how many items it rests on.
+
+    Raises:
+        Refused: A score is not a finite number.
+
+    Example:
+        >>> estimate([1, 1, 0, 1, None]).mean
+        0.75
+    """
     values = [score for score in scores if score is not None]
     if not values:
         return Estimate(None, None, None, 0, len(scores))
     if clusters is not None:
-        clusters = related([cluster for cluster, score in zip(clusters, scores, strict=True) if score is not None])
+        of_scored = [cluster for cluster, score in zip(clusters, scores, strict=True) if score is not None]
+        clusters = shared_clusters(of_scored)
     binary = bounds in (None, (0, 1)) and are_binary(values)
-    floor, ceiling = (0.0, 1.0) if binary else extent(values, bounds)
-    mean, variance = (share := sum(values) / len(values), share * (1 - share)) if binary else moments(values)
+    if binary:
+        floor, ceiling = 0.0, 1.0
+        mean = sum(values) / len(values)
+        variance = mean * (1 - mean)
+    else:
+        floor, ceiling = score_range(values, bounds)
+        mean, variance = moments(values)
     if floor == ceiling:
         return Estimate(floor, None, None, len(values), len(scores))
     sample: Sample | None
     if clusters:
-        sample = grouped(split(values, clusters), (floor, ceiling))
+        sample = clustered_sample(by_cluster(values, clusters), (floor, ceiling))
     elif binary:
         sample = Share(len(values), mean, variance, floor, ceiling)
     else:
@@ -53,24 +93,32 @@ def estimate(
 
 
 def pass_k(trials: Iterable[tuple[int, int]]) -> list[float]:
-    """For k = 1, 2, …, the chance that k tries at an item are all right, from each item's (scored, right) counts.
+    """Give the chance that k tries at an item are all right, for k = 1, 2 and so on.
 
-    Items with no scored try are left out. The list stops at the fewest tries that any other item has, so that
-    every figure is about the same items.
+    Args:
+        trials: For each item, how many tries were scored and how many were right. Items with none are left out.
+
+    Returns:
+        A figure for each k up to the fewest tries that an item has, so that all are about the same items.
     """
-    kinds = {kind: count for kind, count in Counter(trials).items() if kind[0]}
-    items = sum(kinds.values())
-    return [
-        math.fsum(count * (math.comb(right, k) / math.comb(tries, k)) for (tries, right), count in kinds.items())
-        / items
-        for k in range(1, min((tries for tries, _ in kinds), default=0) + 1)
-    ]
+    items_with = Counter(counts for counts in trials if counts[0])
+    fewest_tries = min((tries for tries, _ in items_with), default=0)
+    figures = []
+    for k in range(1, fewest_tries + 1):
+        passing = (items * (math.comb(right, k) / math.comb(tries, k)) for (tries, right), items in items_with.items())
+        figures.append(math.fsum(passing) / items_with.total())
+    return figures
 
 
 def prediction_powered(judge: Sequence[float], human: Sequence[float | None]) -> Estimate | None:
-    """The mean that people would give all the items, from a judge's scores and their own on a random sample.
+    """Estimate the mean that people would give all the items, from a judge's scores and a few of their own.
 
-    Scores lie in [0, 1]. `scored` counts the labels; with fewer than twenty the answer is None.
+    Args:
+        judge: The judge's score for each item, from 0 to 1.
+        human: People's score for a random sample of the items, and None for the others.
+
+    Returns:
+        The corrected mean, whose `scored` counts the labels; or None with fewer than twenty labels.
     """
     judged = [score for score, label in zip(judge, human, strict=True) if label is not None]
     labels = [label for label in human if label is not None]
@@ -97,8 +145,7 @@ def prediction_powered(judge: Sequence[float], human: Sequence[float | None]) ->
 def _slope(judge: Sequence[float], judged: Sequence[float], labels: Sequence[float]) -> float:
     """How far people's labels follow the judge, from 0 to 1."""
     judged_mean, judged_variance = moments(judged)
-    covariance = math.fsum(label * (score - judged_mean) for label, score in zip(labels, judged, strict=True)) / len(
-        labels
-    )
+    products = (label * (score - judged_mean) for label, score in zip(labels, judged, strict=True))
+    covariance = math.fsum(products) / len(labels)
     variance = max(judged_variance, moments(judge)[1])
     return min(1.0, max(0.0, covariance / variance)) if variance else 0.0

@@ -6,7 +6,7 @@ from itertools import compress, repeat
 from operator import gt, lt, sub
 from typing import cast
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from evh.stats.distributions import sign_test
 from evh.stats.intervals import (
@@ -14,14 +14,16 @@ from evh.stats.intervals import (
     Sample,
     ShareDifference,
     are_binary,
-    extent,
-    grouped,
+    by_cluster,
+    clustered_sample,
     moments,
-    related,
-    split,
+    score_range,
+    shared_clusters,
 )
 
 ROUNDING = 1e-12  # Scores closer than this share of the largest are tied.
+
+Scores = Sequence[float | None]
 
 
 class Evidence(Struct, frozen=True):
@@ -32,7 +34,19 @@ class Evidence(Struct, frozen=True):
 
 
 class Paired(Struct, frozen=True):
-    """An arm against the baseline. `worst` and `best` suppose that every unscored item went against it, or for it."""
+    """An arm against the baseline, as `pair` gives it and `decide` takes it.
+
+    Attributes:
+        pairs: How many items both arms scored.
+        difference: The arm's mean less the baseline's, on those items.
+        better: On how many of them the arm did better.
+        worse: On how many it did worse.
+        lower_is_better: The scores' direction.
+        seen: The evidence in the items that both scored, or None if they are too few.
+        worst: The evidence if every unscored item went against the arm.
+        best: The evidence if every unscored item went for it.
+        by_sign: The scores have no known range, so the evidence says only which arm won each item.
+    """
 
     pairs: int
     difference: float | None = None
@@ -42,75 +56,131 @@ class Paired(Struct, frozen=True):
     seen: Evidence | None = None
     worst: Evidence | None = None
     best: Evidence | None = None
+    by_sign: bool = False
 
 
 def pair(
-    baseline: Sequence[float | None],
-    arm: Sequence[float | None],
+    baseline: Scores,
+    arm: Scores,
     *,
     lower_is_better: bool = False,
     clusters: Sequence[Hashable] | None = None,
     bounds: Bounds | None = None,
+    unbounded: bool = False,
 ) -> Paired:
-    """Compare aligned scores. Leave out items that were never to be scored, such as those with no label."""
+    """Compare two arms' scores on the same items.
+
+    Leave out items that were never to be scored, such as those with no label.
+
+    Args:
+        baseline: A score for each item, or None where it is unscored.
+        arm: The same for the other arm, in the same order.
+        lower_is_better: Whether a lower score is the better one.
+        clusters: Each item's group, where items of a group are not independent.
+        bounds: The lowest and highest score possible. Without it, scores outside 0 to 1 have no known range.
+        unbounded: The scores have no known range even if all lie within 0 to 1, as costs and latencies do.
+
+    Returns:
+        The evidence, for `decide`.
+
+    Raises:
+        ValueError: The two lists differ in length.
+        Refused: A score is not a finite number.
+
+    Example:
+        >>> pair([0, 0, 1, 0], [1, 1, 1, 0]).difference
+        0.5
+    """
     if len(baseline) != len(arm):
         raise ValueError(f"{len(baseline)} baseline scores cannot be paired with {len(arm)}")
     # Swapping the sides makes `after - before` a gain in either direction.
     before, after = (arm, baseline) if lower_is_better else (baseline, arm)
-    if None in (distinct := {*before, *after}):
-        gains = [b - a for a, b in zip(before, after, strict=True) if a is not None and b is not None]
-    else:
-        gains = list(map(sub, cast(Sequence[float], after), cast(Sequence[float], before)))
+    distinct = {*before, *after}
+    gains = _gains(before, after, has_unscored=None in distinct)
     if not gains:
         return Paired(0)
+
     scores = [score for score in distinct if score is not None]
     binary = bounds in (None, (0, 1)) and are_binary(scores)
-    floor, ceiling = (0.0, 1.0) if binary else extent(scores, bounds)
+    floor, ceiling = (0.0, 1.0) if binary else score_range(scores, bounds)
     noise = 0.0 if binary else ROUNDING * max(max(scores), -min(scores))
+    by_sign = bounds is None and (unbounded or floor < 0 or ceiling > 1)
+    scale = _Scale(floor, ceiling, binary, noise, by_sign)
 
-    def weigh(gains: Sequence[float], clusters: Sequence[Hashable] | None) -> Evidence | None:
-        gains = [gain if abs(gain) > noise else 0.0 for gain in gains] if noise else gains
-        return _evidence(gains, related(clusters), ceiling - floor, binary)
-
-    def supposing(missing_before: float, missing_after: float) -> Evidence | None:
-        return weigh(list(map(sub, _filled(after, missing_after), _filled(before, missing_before))), clusters)
-
+    mean_gain = math.fsum(gains) / len(gains)
+    difference = 0.0 - mean_gain if lower_is_better else mean_gain
+    counts = Paired(len(gains), difference, *_count_moves(gains, noise), lower_is_better, by_sign=by_sign)
     if len(gains) == len(arm):
-        seen = worst = best = weigh(gains, clusters)
-    else:
-        both = (a is not None and b is not None for a, b in zip(before, after, strict=True))
-        seen = weigh(gains, clusters and list(compress(clusters, both)))
-        worst, best = supposing(ceiling, floor), supposing(floor, ceiling)
-    gain = math.fsum(gains) / len(gains)
-    better, worse = _tally(gains, noise)
-    return Paired(
-        len(gains), 0.0 - gain if lower_is_better else gain, better, worse, lower_is_better, seen, worst, best
+        seen = scale.evidence(gains, clusters)
+        return structs.replace(counts, seen=seen, worst=seen, best=seen)
+
+    both_scored = (a is not None and b is not None for a, b in zip(before, after, strict=True))
+    return structs.replace(
+        counts,
+        seen=scale.evidence(gains, clusters and list(compress(clusters, both_scored))),
+        worst=scale.evidence(scale.gains_if(before, after, unscored_lose=True), clusters),
+        best=scale.evidence(scale.gains_if(before, after, unscored_lose=False), clusters),
     )
 
 
-def _filled(scores: Sequence[float | None], missing: float) -> list[float]:
+class _Scale(Struct, frozen=True):
+    """What is known of the values that these scores can take."""
+
+    floor: float
+    ceiling: float
+    binary: bool
+    noise: float  # gains within it are ties
+    by_sign: bool
+
+    def gains_if(self, before: Scores, after: Scores, *, unscored_lose: bool) -> list[float]:
+        """Every item's gain, with each missing score at the end of the range that hurts, or helps, the arm most."""
+        low, high = (-math.inf, math.inf) if self.by_sign else (self.floor, self.ceiling)
+        missing_before, missing_after = (high, low) if unscored_lose else (low, high)
+        return list(map(sub, _filled(after, missing_after), _filled(before, missing_before)))
+
+    def evidence(self, gains: Sequence[float], clusters: Sequence[Hashable] | None) -> Evidence | None:
+        """None where there is too little to judge by."""
+        if self.noise:
+            gains = [gain if abs(gain) > self.noise else 0.0 for gain in gains]
+        if self.by_sign:
+            gains = [float((gain > 0) - (gain < 0)) for gain in gains]
+        span = 1.0 if self.by_sign else self.ceiling - self.floor
+        if clusters := shared_clusters(clusters):
+            groups = by_cluster(gains, clusters)
+            sample = clustered_sample(groups, (-span, span))
+            return Evidence(sample, _sign_flip(list(map(math.fsum, groups)))) if sample else None
+        if self.binary or self.by_sign:
+            return _evidence_of_counts(gains)
+        if len(gains) < 2:
+            return None
+        return Evidence(Sample(len(gains), *moments(gains), -span, span), _sign_flip(gains))
+
+
+def _gains(before: Scores, after: Scores, *, has_unscored: bool) -> list[float]:
+    if has_unscored:
+        return [b - a for a, b in zip(before, after, strict=True) if a is not None and b is not None]
+    return list(map(sub, cast(Sequence[float], after), cast(Sequence[float], before)))
+
+
+def _filled(scores: Scores, missing: float) -> list[float]:
     return [missing if score is None else score for score in scores]
 
 
-def _tally(gains: Sequence[float], noise: float = 0.0) -> tuple[int, int]:
+def _count_moves(gains: Sequence[float], noise: float = 0.0) -> tuple[int, int]:
+    """How many items gained, and how many lost."""
     moved = list(filter(None, gains))
     better = sum(map(gt, moved, repeat(noise)))
-    return better, sum(map(lt, moved, repeat(-noise))) if noise else len(moved) - better
+    worse = sum(map(lt, moved, repeat(-noise))) if noise else len(moved) - better
+    return better, worse
 
 
-def _evidence(
-    gains: Sequence[float], clusters: Sequence[Hashable] | None, span: float, binary: bool
-) -> Evidence | None:
-    """None where there is too little to judge by."""
-    if clusters:
-        groups = split(gains, clusters)
-        sample = grouped(groups, (-span, span))
-        return Evidence(sample, _sign_flip(list(map(math.fsum, groups)))) if sample else None
-    if binary:  # Each gain is -1, 0 or 1, so two counts say it all.
-        size, (better, worse) = len(gains), _tally(gains)
-        variance = ((better + worse) * size - (better - worse) ** 2) / size**2
-        return Evidence(ShareDifference(size, (better - worse) / size, variance, -span, span), sign_test(better, worse))
-    return Evidence(Sample(len(gains), *moments(gains), -span, span), _sign_flip(gains)) if len(gains) > 1 else None
+def _evidence_of_counts(gains: Sequence[float]) -> Evidence:
+    """Each gain is -1, 0 or 1, so two counts say it all."""
+    size = len(gains)
+    better, worse = _count_moves(gains)
+    variance = ((better + worse) * size - (better - worse) ** 2) / size**2
+    sample = ShareDifference(size, (better - worse) / size, variance, -1.0, 1.0)
+    return Evidence(sample, sign_test(better, worse))
 
 
 def _sign_flip(gains: Sequence[float]) -> float:

@@ -11,16 +11,28 @@ from evh.stats.distributions import ALPHA, critical
 from evh.stats.intervals import FEWEST_GROUPS, Bounds, Sample, Share
 from evh.stats.paired import Evidence, Paired
 
-Verdict = Literal["better", "worse", "no_worse", "undecided"]
+Verdict = Literal["better", "worse", "no_worse", "better_on_most", "worse_on_most", "undecided"]
 Reason = Literal["too_close", "unscored", "few_groups", "no_items"]
 
 FOUR_IN_FIVE = 0.8416  # The normal quantile for finding a real difference 80% of the time.
+ON_MOST: dict[Verdict, Verdict] = {"better": "better_on_most", "worse": "worse_on_most"}
 
 
 class Comparison(Struct, frozen=True):
-    """An arm against the baseline. `difference` is arm minus baseline, and `p` is Holm-adjusted.
+    """An arm against the baseline, with its verdict.
 
-    `detectable` is for an undecided arm, and is None where these items could show no difference at all.
+    Attributes:
+        pairs: How many items both arms scored.
+        difference: The arm's mean less the baseline's.
+        low: The lower end of the difference's 95% interval. Scores with no known range have none.
+        high: Its upper end.
+        better: On how many items the arm did better.
+        worse: On how many it did worse.
+        win_rate: The share of items that it won, with a tie as half.
+        p: The p-value against no difference, Holm-adjusted for the other arms.
+        verdict: Scores with no known range get `better_on_most` or `worse_on_most`, which say nothing of the mean.
+        detectable: For an undecided arm, about the smallest difference that these items could show, if any.
+        reason: Why it is undecided.
     """
 
     pairs: int
@@ -37,18 +49,42 @@ class Comparison(Struct, frozen=True):
 
 
 def decide(pairs: Sequence[Paired], *, margin: float | None = None) -> list[Comparison]:
-    """A verdict for each arm. With `margin`, an arm shown to lose less than that is `no_worse`."""
+    """Give each arm its verdict. The chance of any false `better` or `worse` among them is at most 5%.
+
+    Args:
+        pairs: Each arm against the same baseline, from `pair`.
+        margin: An arm that is shown to lose less than this is `no_worse`. It needs scores with a known range.
+
+    Returns:
+        A comparison for each arm, in the same order.
+
+    Raises:
+        Refused: The margin is negative or not finite.
+
+    Example:
+        >>> decide([pair([0] * 20, [1] * 20)])[0].verdict
+        'better'
+    """
     if margin is not None and not 0 <= margin < math.inf:
         raise Refused(
             f"The margin must be zero or more, not {margin}.", "It is the largest loss that you would accept."
         )
-    tested = {index: paired.seen for index, paired in enumerate(pairs) if paired.seen}
-    return [
-        _comparison(paired, paired.seen, [each for key, each in tested.items() if key != index], margin)
-        if paired.seen
-        else _untested(paired)
-        for index, paired in enumerate(pairs)
-    ]
+    comparisons = []
+    for index, paired in enumerate(pairs):
+        others = [other.seen for at, other in enumerate(pairs) if other.seen and at != index]
+        if paired.seen is None:
+            comparisons.append(_untested(paired))
+        elif paired.by_sign:
+            comparisons.append(_on_most(_comparison(paired, paired.seen, others, None)))
+        else:
+            comparisons.append(_comparison(paired, paired.seen, others, margin))
+    return comparisons
+
+
+def _on_most(of_signs: Comparison) -> Comparison:
+    """One unseen item could outweigh all the rest, so nothing is claimed about the size of the difference."""
+    verdict = ON_MOST.get(of_signs.verdict, of_signs.verdict)
+    return structs.replace(of_signs, verdict=verdict, low=None, high=None, detectable=None)
 
 
 def _untested(paired: Paired) -> Comparison:
@@ -112,8 +148,8 @@ def _p_within(arm: Evidence, margin: float) -> float:
     gap = gains.mean + margin
     losing = gap / max(gains.mean - gains.floor, 2 * gap)
     # Past half the items, the normal approximation to a count errs on the unsafe side, so half an item is given up.
-    allowance = min(gap, 0.5 / gains.size) if isinstance(gains, Share) and margin > 0.5 else 0.0
-    return max(gains.p_value(allowance - margin), math.pow(1 - losing, gains.size))
+    correction = min(gap, 0.5 / gains.size) if isinstance(gains, Share) and margin > 0.5 else 0.0
+    return max(gains.p_value(correction - margin), math.pow(1 - losing, gains.size))
 
 
 def _interval(cases: Sequence[Evidence], verdict: Verdict, margin: float | None) -> Bounds:
