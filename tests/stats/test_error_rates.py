@@ -73,8 +73,8 @@ def test_trying_many_equal_arms_buys_no_verdict(rng):
 )
 def test_rare_large_costs_do_not_pass_for_a_difference(rng, size, rare, bounded):
     def false_verdict():
-        costs = [each / rare for each in coins(rng, size, rare)]
-        paired = pair([1.0] * size, costs, lower_is_better=True, bounds=(0, 1 / rare) if bounded else None)
+        costs = [2 * each / rare for each in coins(rng, size, rare)]
+        paired = pair([2.0] * size, costs, lower_is_better=True, bounds=(0, 2 / rare) if bounded else None)
         return decide([paired])[0].verdict in ("better", "worse")
 
     assert rate_of(false_verdict) <= MOST_WRONG
