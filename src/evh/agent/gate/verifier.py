@@ -10,12 +10,23 @@ from evh.agent.journal.state import Call
 
 
 class Attempt(msgspec.Struct, frozen=True):
-    """An answer, with all that it could rest on. In a conversation, the earlier turns' calls and documents too."""
+    """An answer, with all that it could rest on.
+
+    Attributes:
+        goal: What the user asked for in this turn.
+        answer: The answer to check.
+        calls: Every call so far, a conversation's earlier turns included. `Call.visible` is what the model saw.
+        documents: The documents that the model was given, in this turn and earlier ones.
+        instructions: The agent's instructions.
+        earlier_goals: What the user said in the conversation's earlier turns, oldest first.
+    """
 
     goal: str
     answer: str
-    calls: tuple[Call, ...] = ()  # `Call.visible` is the part of a result that the model saw
+    calls: tuple[Call, ...] = ()
     documents: tuple[Document, ...] = ()
+    instructions: str = ""
+    earlier_goals: tuple[str, ...] = ()
 
 
 class Verdict(msgspec.Struct, frozen=True):

@@ -48,7 +48,9 @@ def attempt(state: State) -> Attempt:
     calls = (*state.earlier_calls, *state.calls)
     if state.start.as_of:  # A verifier's reason goes to the model, so it may know no more than the model does.
         calls = tuple(replace(call, result=call.visible or "", documents=None, message=None) for call in calls)
-    return Attempt(state.start.goal, state.candidate or "", calls, tuple(state.documents))
+    start = state.start
+    documents = tuple(state.documents)
+    return Attempt(start.goal, state.candidate or "", calls, documents, start.instructions, state.earlier_goals)
 
 
 def reason_to_stop(state: State) -> str | None:
