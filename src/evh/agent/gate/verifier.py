@@ -19,6 +19,7 @@ class Attempt(msgspec.Struct, frozen=True):
         documents: The documents that the model was given, in this turn and earlier ones.
         instructions: The agent's instructions.
         earlier_goals: What the user said in the conversation's earlier turns, oldest first.
+        earlier_answers: The answers that those turns ended in.
     """
 
     goal: str
@@ -27,6 +28,7 @@ class Attempt(msgspec.Struct, frozen=True):
     documents: tuple[Document, ...] = ()
     instructions: str = ""
     earlier_goals: tuple[str, ...] = ()
+    earlier_answers: tuple[str, ...] = ()
 
 
 class Verdict(msgspec.Struct, frozen=True):

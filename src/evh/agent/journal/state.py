@@ -112,6 +112,9 @@ class State:
         self.documents: list[Document] = before.documents + documents if before else documents
         self.requester: str | None = start.user or (before.requester if before else None)  # who cannot approve
         self.earlier_goals: tuple[str, ...] = (*before.earlier_goals, before.start.goal) if before else ()
+        self.earlier_answers: tuple[str, ...] = before.earlier_answers if before else ()
+        if before and before.answer is not None:
+            self.earlier_answers += (before.answer,)
         self.earlier_calls: list[Call] = before.earlier_calls + before.calls if before else []
         for each in documents:  # One that names its own source is a document still.
             self.untrusted |= {each.source, "note" if each.source == "note" else "document"}

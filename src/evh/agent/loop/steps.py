@@ -50,7 +50,15 @@ def attempt(state: State) -> Attempt:
         calls = tuple(replace(call, result=call.visible or "", documents=None, message=None) for call in calls)
     start = state.start
     documents = tuple(state.documents)
-    return Attempt(start.goal, state.candidate or "", calls, documents, start.instructions, state.earlier_goals)
+    return Attempt(
+        start.goal,
+        state.candidate or "",
+        calls,
+        documents,
+        start.instructions,
+        state.earlier_goals,
+        state.earlier_answers,
+    )
 
 
 def reason_to_stop(state: State) -> str | None:
