@@ -47,9 +47,9 @@ def test_an_agent_that_is_dropped_closes_its_models_connections(server, drive): 
     code = f"""
 import atexit, gc
 from asyncio import run, sleep
-atexit.register(lambda: print(len(client._unclosed)))
+atexit.register(lambda: print(len(wire._unclosed)))
 from evh.agent import Agent
-from evh.models import client, open_model
+from evh.models import open_model, wire
 def make():
     return Agent("a", model=open_model({server.flag!r}), store=":memory:")
 async def main():

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evh.importers.conversations import split_conversation
-from evh.models import Message, Request, ToolCall, anthropic_api, openai_api, to_messages
+from evh.models import Message, Request, ToolCall, open_model, to_messages
 
 CONVERSATION = [
     Message("system", "Be brief."),
@@ -37,9 +37,13 @@ VALUES = st.recursive(
 )
 
 
-@pytest.mark.parametrize("api", [openai_api, anthropic_api])
+def written(provider, request):
+    return json.loads(open_model(f"{provider}:m@http://127.0.0.1/v1").wire.encode(request).body)
+
+
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
 def test_a_request_in_either_shape_reads_back_as_it_was_written(api):
-    assert to_messages(json.loads(msgspec.json.encode(api.write(Request(CONVERSATION))))) == CONVERSATION
+    assert to_messages(written(api, Request(CONVERSATION))) == CONVERSATION
 
 
 def test_stored_messages_read_back():
@@ -164,9 +168,9 @@ def test_geminis_and_bedrocks_parts_are_read(key, thought, call, result):
 def test_a_tools_failure_and_a_speakers_name_reach_both_apis():
     failure = {"type": "tool_result", "tool_use_id": "f", "content": "boom", "is_error": True}
     request = Request(to_messages([ASKED | {"name": "Al B"}, F, {"role": "user", "content": [failure]}]))
-    first, _, last = msgspec.to_builtins(openai_api.write(request))["messages"]
+    first, _, last = written("openai", request)["messages"]
     assert (first["name"], last) == ("Al_B", {"role": "tool", "content": "Error: boom", "tool_call_id": "f"})
-    first, _, last = anthropic_api.write(request)["messages"]
+    first, _, last = written("anthropic", request)["messages"]
     assert (first["content"][0]["text"], last["content"]) == ("Al B: Hi", [failure])
 
 

@@ -8,7 +8,7 @@ import pytest
 import yarl
 
 from evh.models import ModelError, ModelSpec, ModelUnusable, open_model
-from evh.models.transport import proxy_for
+from evh.models.apis.http import proxy_for
 from evh.project import Refused
 
 from support import model_servers as answers

@@ -43,7 +43,8 @@ def test_a_process_imports_only_what_it_needs_and_ends_without_warnings(server):
     done = subprocess.run(line, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr, len(server.requests)) == (0, "", 10)
     before, after = done.stdout.splitlines()
-    assert (before, set(after.split())) == ("", {server.provider, "aiohttp", "httpx2", "pydantic"})
+    needed = {"openai": {"aiohttp"}, "anthropic": {"anthropic", "aiohttp", "httpx2", "pydantic"}}
+    assert (before, set(after.split())) == ("", needed[server.provider])
 
 
 def test_threads_with_their_own_loops_share_a_model(server):

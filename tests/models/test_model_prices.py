@@ -69,10 +69,10 @@ def test_impossible_counts_have_no_price(usage):
 
 
 def test_a_reply_is_priced_as_the_model_that_answered_and_keeps_the_matched_id():
-    reply = open_model("openai:gpt-4o")._priced(Reply(model="gpt-4o-2024-05-13", usage=USAGE))
+    reply = open_model("openai:gpt-4o").wire.priced(Reply(model="gpt-4o-2024-05-13", usage=USAGE))
     assert reply.cost == Decimal("0.0065")
     assert reply.priced_as == f"openai/gpt-4o-2024-05-13 (genai-prices {genai_prices.__version__})"
-    assert open_model("openai:gpt-4o")._priced(Reply(model="unlisted", usage=USAGE)).cost == Decimal("0.0035")
+    assert open_model("openai:gpt-4o").wire.priced(Reply(model="unlisted", usage=USAGE)).cost == Decimal("0.0035")
 
 
 def test_a_reply_carries_its_cost():

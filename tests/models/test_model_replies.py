@@ -174,7 +174,7 @@ def test_settings_are_sent_even_at_zero():
 
 def test_the_output_cap_goes_under_the_name_that_the_endpoint_knows():
     assert sent_to("openai", max_tokens=5, max_tokens_field="max_completion_tokens").body["max_completion_tokens"] == 5
-    unsent = open_model(ModelSpec(provider="openai", model="gpt-5.1", max_tokens=5))._body(QUESTION)
+    unsent = open_model(ModelSpec(provider="openai", model="gpt-5.1", max_tokens=5)).wire.encode(QUESTION).body
     assert json.loads(unsent).keys() == {"model", "messages", "max_completion_tokens"}
 
 

@@ -9,6 +9,16 @@ from evh.models.spec import ModelSpec, check_url
 from evh.project.errors import Refused
 
 VENDOR_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+AZURE_DOMAINS = (
+    ".openai.azure.com",
+    ".cognitiveservices.azure.com",
+    ".services.ai.azure.com",
+    ".api.cognitive.microsoft.com",
+    ".openai.azure.us",
+    ".openai.azure.cn",
+)
+_API_PATHS = re.compile(r"/(chat/completions|responses|v1/messages)$")
+_ENTRA_TOKEN = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]+")
 SHORT_SECRET = 8  # Shorter ones are hidden only as whole words, or a placeholder key such as "x" would garble messages.
 
 
@@ -25,13 +35,29 @@ class Endpoint:
         self.is_loopback = _is_loopback(self.host)
         on_vendor_host = (parts.scheme, self.host, parts.port or 443) == ("https", urlsplit(vendor_url).hostname, 443)
         self.is_vendor = on_vendor_host or spec.base_url is None
-        self.key_variable = spec.api_key_env or (f"{prefix}_API_KEY" if self.is_vendor else None)
+        self.is_openai = self.host == "api.openai.com" or self.host.endswith(".api.openai.com")
+        self.is_azure = spec.provider == "openai" and parts.scheme == "https" and self.host.endswith(AZURE_DOMAINS)
+        own_variable = f"{prefix}_API_KEY" if self.is_vendor else "AZURE_OPENAI_API_KEY" if self.is_azure else None
+        self.key_variable = spec.api_key_env or own_variable
+        self._key_header = spec.api_key_header
         self._needs_key = on_vendor_host or spec.api_key_env is not None
 
     def url_of(self, path: str) -> str:
         """The address of an API path. What the base URL already has of that path is not repeated."""
-        base = self._parts.path.rstrip("/").removesuffix(path).removesuffix("/v1" if path.startswith("/v1/") else "")
+        base = _API_PATHS.sub("", self._parts.path.rstrip("/"))
+        if path.startswith("/v1/"):
+            base = base.removesuffix("/v1")
+        if self.is_azure and not base:  # Azure's portal shows the host alone.
+            base = "/openai/v1"
         return self._parts._replace(path=base + path).geturl()
+
+    def key_header(self) -> dict[str, str]:
+        """The header that carries the key, if there is one. Refuses as `key` does."""
+        if not (key := self.key()):
+            return {}
+        is_azure_key = self.is_azure and not _ENTRA_TOKEN.fullmatch(key)
+        name = self._key_header or ("api-key" if is_azure_key else "authorization")
+        return {name: f"Bearer {key}" if name == "authorization" else key}
 
     def key(self) -> str | None:
         """The key to send, if any. Refuses when one is needed and cannot be had."""
@@ -46,6 +72,7 @@ class Endpoint:
         return key or None
 
     def key_advice(self) -> str:
+        """What to tell a user whose key the server rejected."""
         if not self.key_variable:
             return "No key was sent: name the variable that holds one with api_key_env."
         return f"Check the key in {self.key_variable}." if self._stored_key() else f"{self.key_variable} is not set."

@@ -6,6 +6,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import msgspec
+
 from evh.models.interface import Usage
 from evh.models.spec import Price
 
@@ -13,28 +15,33 @@ _RELEASE = re.compile(r"[-@](latest|20\d{6}|20\d\d-\d\d-\d\d)$")
 
 
 class Pricing(NamedTuple):
+    """One model's rates, and where they came from."""
+
     source: str
     charge: Callable[[Usage], Decimal]
 
     def cost(self, usage: Usage) -> Decimal | None:
         """None for counts that cannot be true."""
-        counts = (_uncached(usage), usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+        counts = (_uncached(usage), _short_writes(usage), *msgspec.structs.astuple(usage))
         return self.charge(usage) if min(counts) >= 0 else None
 
-    def most(self, input_tokens: int, output_tokens: int) -> Decimal:
+    def most(self, input_tokens: int, output_tokens: int, *, one_hour_cache: bool = False) -> Decimal:
         """The cost if the cache works against us: writing to it can be dearer than plain input."""
-        cached = ((0, 0), (input_tokens, 0), (0, input_tokens))
+        cached = ((0, 0, 0), (input_tokens, 0, 0), (0, input_tokens, input_tokens if one_hour_cache else 0))
         return max(self.charge(Usage(input_tokens, output_tokens, *counts)) for counts in cached)
 
 
 def configured_pricing(price: Price) -> Pricing:
-    plain, output, cache_read, cache_write = (
+    """The pricing that a config's `price` states."""
+    one_hour = price.cache_write if price.cache_write_1h is None else price.cache_write_1h
+    plain, output, cache_read, cache_write, cache_write_1h = (
         Decimal(str(price.input if rate is None else rate)) / 1_000_000
-        for rate in (price.input, price.output, price.cache_read, price.cache_write)
+        for rate in (price.input, price.output, price.cache_read, price.cache_write, one_hour)
     )
 
     def charge(usage: Usage) -> Decimal:
-        cached = usage.cache_read_tokens * cache_read + usage.cache_write_tokens * cache_write
+        written = _short_writes(usage) * cache_write + usage.cache_write_1h_tokens * cache_write_1h
+        cached = usage.cache_read_tokens * cache_read + written
         return _uncached(usage) * plain + cached + usage.output_tokens * output
 
     return Pricing("config", charge)
@@ -59,6 +66,7 @@ def listed_pricing(url: str, model: str, choices: tuple[tuple[str, str], ...] = 
             output_tokens=usage.output_tokens,
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
+            cache_write_1h_tokens=usage.cache_write_1h_tokens,
         )
         return found.model.calc_price(counts, found.provider, price_context=dict(choices)).total_price  # as of now
 
@@ -78,3 +86,7 @@ def _names_whole(clause: Any, name: str) -> bool:
 
 def _uncached(usage: Usage) -> int:
     return usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+
+
+def _short_writes(usage: Usage) -> int:
+    return usage.cache_write_tokens - usage.cache_write_1h_tokens

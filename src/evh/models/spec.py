@@ -20,7 +20,10 @@ _ADDRESS_IN_NAME = re.compile(
     r"://|@(localhost|[\d.]{7,}(/|$)|[\w.-]+:\d)"
 )  # It would be sent to the vendor as a name.
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{,23}")  # A long name in mixed case is likelier a pasted key.
-_OWN_KEYS = {"model", "messages", "system", "stream", "n", "max_tokens", "max_completion_tokens"}
+_OWN_KEYS = {
+    "model", "messages", "input", "system", "instructions", "stream", "n",
+    "max_tokens", "max_completion_tokens", "max_output_tokens",
+}  # fmt: skip
 
 
 class Price(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -30,6 +33,7 @@ class Price(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     output: Dollars
     cache_read: Dollars | None = None
     cache_write: Dollars | None = None
+    cache_write_1h: Dollars | None = None
 
 
 class ModelSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
@@ -37,14 +41,17 @@ class ModelSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
 
     provider: Provider
     model: Annotated[str, Meta(min_length=1)]
+    api: Literal["chat", "responses"] | None = None
     base_url: str | None = None
     api_key_env: str | None = None
+    api_key_header: Literal["authorization", "api-key"] | None = None
     max_tokens: Annotated[int, Meta(ge=1)] | None = None
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     temperature: float | None = None
     top_p: float | None = None
     seed: int | None = None
     stop: str | tuple[str, ...] | None = None
+    response_schema: dict[str, Any] | None = None
     params: dict[str, Any] = {}
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = TIMEOUT
     retries: Annotated[int, Meta(ge=0)] = RETRIES
@@ -60,13 +67,18 @@ class ModelSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
                 f"params cannot set {taken[0]!r}.",
                 "evh asks for one whole reply a call. The model, the prompt and max_tokens have keys of their own.",
             )
-        if self.provider == "anthropic" and (self.seed is not None or self.max_tokens_field):
-            raise Refused("seed and max_tokens_field are for the provider openai only.")
+        if self.provider == "anthropic" and self.seed is not None:
+            raise Refused("Anthropic's API takes no seed.", "Remove it.")
+        for name in ("api", "max_tokens_field"):
+            if self.provider != "openai" and getattr(self, name):
+                raise Refused(f"{name} is for the provider openai only.", "Remove it.")
 
     @property
     def behaviour(self) -> "ModelSpec":
         """Without the settings that have no effect on answers."""
-        return msgspec.structs.replace(self, api_key_env=None, timeout=TIMEOUT, retries=RETRIES, price=None)
+        return msgspec.structs.replace(
+            self, api_key_env=None, api_key_header=None, timeout=TIMEOUT, retries=RETRIES, price=None
+        )
 
     @classmethod
     def parse(cls, text: str) -> "ModelSpec":
