@@ -44,16 +44,17 @@ def line(*words: object) -> list[str]:
 
 
 def month(count: int) -> Iterator[Row]:
-    def row(work: str, *words: object, makes: tuple[str, ...] = (), picks: bytes | None = None) -> Row:
+    def row(work: str, *words: object, makes: tuple[str, ...] = (), picks: int | None = None) -> Row:
         def undo() -> None:
             for made in makes:
                 shutil.rmtree(DATA / made, ignore_errors=True)
             if picks is not None:
-                (DATA / "picks.jsonl").write_bytes(picks)
+                for path in sorted(DATA.glob("picks/*"))[picks:]:
+                    path.unlink()
 
         return Row(f"{count:,} items: {work}", timed(line(*words), before=undo))
 
-    def command(*words: object, makes: tuple[str, ...] = (), picks: bytes | None = None) -> Row:
+    def command(*words: object, makes: tuple[str, ...] = (), picks: int | None = None) -> Row:
         return row(str(words[0]), *words, makes=makes, picks=picks)
 
     source, rules, sheet, filled = (PROJECT / name for name in ("month.jsonl", "rules.yaml", "sheet.csv", "done.csv"))
@@ -84,11 +85,10 @@ def month(count: int) -> Iterator[Row]:
     yield command("label-from-run", *on, "--run", "a", "--set", "model", makes=("labels/month/model",))
 
     ids = [f"1-item-{number:07d}" for number in range(0, count, count // PICKS)]
-    yield command("pick", *on, "--item", *ids, "--for", "v1", picks=b"")
+    yield command("pick", *on, "--item", *ids, "--for", "v1", picks=0)
     for listing in ("datasets", "labels", "picks"):
         yield command(listing)
-    waiting = (DATA / "picks.jsonl").read_bytes()
-    yield command("dataset-extend", "v1", "--dataset-id", "v2", "--picks", makes=("datasets/v2",), picks=waiting)
+    yield command("dataset-extend", "v1", "--dataset-id", "v2", "--picks", makes=("datasets/v2",), picks=1)
     joined = ("--labels", "month/people,v1/outcomes")
     yield command("reference-promote", "--dataset-id", "v2", *joined, "--reason", "A benchmark", makes=("references",))
 

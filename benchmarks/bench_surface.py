@@ -117,7 +117,7 @@ def _filled(work: Any, facts: Facts) -> Any:
 
 def _share(source: str, target: str) -> None:
     """Link a file, unless evh changes it in place."""
-    (shutil.copy2 if Path(source).name.startswith(("picks.jsonl", "journal.db")) else os.link)(source, target)
+    (shutil.copy2 if Path(source).name.startswith("journal.db") else os.link)(source, target)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def test_a_capture_records_exactly_how_it_was_read(evh, project):
     query = ["path=t.jsonl", "since=2026-03-05", f"until={day(15)}"]
     shown = evh("capture", "--importer", "jsonl", "--query", *query, "--sample-rate", 0.5, "--seed", 7, "--json").json
     kept = [f"r{at}" for at in range(4, 14) if drawn(7, f"r{at}") < 0.5]
-    assert shown == json.loads(Path("data/captures/t/capture.json").read_text())
+    assert shown == json.loads(Path("data/captures/t/capture.json").read_text()) | {"created_at": shown["created_at"]}
     assert (shown["read"], shown["kept"], shown["sample"]) == (10, len(kept), {"rate": 0.5, "seed": 7})
     assert shown["window"] == {"since": day(5), "until": day(15)}
     assert shown["query"] == {"path": "t.jsonl", **shown["window"]}
@@ -88,7 +88,7 @@ def test_what_is_kept_depends_on_neither_order_nor_shards_nor_workers(project, r
     assert stored(made[-1]) == list(expected.values())
     assert len({each.hash for each in made}) == 1
     assert list(check_capture(made[-1])) == []
-    assert len(list(made[-1].folder.iterdir())) == 1 + 2 * len(made[-1].files["records"])
+    assert len(list(made[-1].folder.iterdir())) == 2 + 2 * len(made[-1].files["records"])
 
 
 @pytest.mark.parametrize("sort_from", [0, 1000])

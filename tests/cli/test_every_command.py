@@ -173,8 +173,8 @@ def test_a_damaged_stored_file_changes_no_figure_unnoticed(bench, ways):
     for case, name, ended in spoil(bench, ways, True, 2):
         if ways is bad_input.mistyped and name.endswith(".jsonl"):  # Only validate hashes the data files.
             continue
-        # Without its manifest a thing is not there, and picks may end in a line that a kill tore.
-        if ended.code == 0 and not case.endswith((".json absent", ".json a folder")) and name != "data/picks.jsonl":
+        # Without its manifest a thing is not there, and nothing lists the files of picks.
+        if ended.code == 0 and not case.endswith((".json absent", ".json a folder")) and "data/picks/" not in name:
             same = figures(ended.out) == figures(bench.clean.out)
             bench.require(
                 same or re.search("damaged|cannot be read|only an error", ended.out + ended.err),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from evh.datasets import Dataset
-from evh.datasets.picks import picks_file
+from evh.datasets.picks import picks_folder
 from evh.labels import Reference
 from evh.project import Project
 from evh.project.hashing import draw, hash_value
@@ -115,8 +115,8 @@ class Month(RuleBasedStateMachine):
         assert [each.dataset.name for each in project.load_all(Reference)] == self.promoted
 
     @invariant()
-    def the_picks_file_has_only_grown(self):
-        lines = path.read_bytes() if (path := picks_file(self.project)).exists() else b""
+    def the_picks_have_only_grown(self):
+        lines = b"".join(path.read_bytes() for path in sorted(picks_folder(self.project).glob("*")))
         assert lines.startswith(self.lines)
         self.lines = lines
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from evh.datasets import extend_dataset
-from evh.datasets.picks import picks_file, read_picks
+from evh.datasets.picks import picks_folder, read_picks
 
 from support.commands import snapshot
 from support.forks import die, was_killed
@@ -26,12 +26,16 @@ def month(owner):
     owner.dataset("month", [record(id, outcome={"truth": id.upper()} if id < "e" else {}) for id in "bcdef"])
 
 
+def pick_files(project):
+    return sorted(picks_folder(project).iterdir())
+
+
 pytestmark = pytest.mark.usefixtures("month")
 
 
 def test_a_pick_says_what_where_from_for_what_why_who_and_when(evh, owner, project):
     evh(*PICK, "--item", "c", "--for", "v1", "--for", "other", "--tag", "k=v", "--note", "odd", "--by", "maya")
-    line = json.loads(picks_file(project).read_text())
+    line = json.loads(pick_files(project)[0].read_text())
     assert line.pop("at").endswith("Z")
     assert line == {
         "action": "pick",
@@ -85,9 +89,10 @@ def test_a_refused_pick_writes_nothing(owner, words, cause):
     assert cause in owner.refusal(*PICK, *words)
 
 
-def test_a_torn_last_line_is_passed_over_and_then_replaced(evh, owner, project):
+def test_the_one_file_of_format_1_is_read_first_without_its_torn_last_line(evh, owner, project):
     evh(*PICK, "--item", "c", "d")
-    picks_file(project).write_bytes(picks_file(project).read_bytes()[:-30])
+    old = pick_files(project)[0].rename(project.data / "picks.jsonl")
+    old.write_bytes(old.read_bytes()[:-30])
     assert owner.waiting() == {None: ["month:c"]}
     evh(*PICK, "--item", "e")
     assert [each.id for each in read_picks(project)] == ["c", "e"]
@@ -180,7 +185,7 @@ def test_the_version_is_hidden_if_its_parent_or_any_picks_dataset_is(evh, owner,
 @pytest.mark.parametrize("named", [None, ["c", "d"]])
 def test_a_kill_at_any_step_of_an_extension_loses_no_pick(evh, owner, project, named):
     evh(*PICK, "--item", "c", "d", "--for", "v1", "other")
-    waiting, marked_late = picks_file(project).read_bytes(), 0
+    marked_late = 0
     for step in count():
         name = f"v2_{step}"
 
@@ -189,7 +194,8 @@ def test_a_kill_at_any_step_of_an_extension_loses_no_pick(evh, owner, project, n
             os.fsync = lambda file: die() if next(calls) == step else sync(file)
             extend_dataset("v1", name, picks=named)
 
-        picks_file(project).write_bytes(waiting)
+        for used in pick_files(project)[1:]:
+            used.unlink()
         if not was_killed(extend):
             break
         evh("validate")
@@ -202,10 +208,10 @@ def test_a_kill_at_any_step_of_an_extension_loses_no_pick(evh, owner, project, n
     assert marked_late
 
 
-def test_finishing_a_torn_extension_leaves_later_picks_waiting(evh, owner, project):
+def test_finishing_a_killed_extension_leaves_later_picks_waiting(evh, owner, project):
     evh(*PICK, "--item", "c", "d", "--for", "v1")
     evh(*EXTEND, "--picks")
-    picks_file(project).write_bytes(picks_file(project).read_bytes()[:-30])
+    pick_files(project)[-1].unlink()
     evh(*PICK, "--item", "e", "--for", "v1")
     assert "still waiting: e" in evh(*EXTEND, "--picks").err
     assert owner.waiting() == {"v1": ["month:e"]}

@@ -30,7 +30,7 @@ def test_a_whole_project_passes_and_is_left_as_it_was(evh, project):
 
 
 def test_a_change_to_any_stored_file_or_its_loss_is_a_fault(evh):
-    stored = [path for path in Path("data").rglob("*.json*") if path.name != "picks.jsonl"]
+    stored = [path for path in Path("data").rglob("*.json*") if path.parent.name != "picks"]
     assert len(stored) > 15
     for path in stored:
         whole = path.read_bytes()

@@ -27,6 +27,7 @@ from evh.project.errors import Taken, command
 from evh.project.files import read_parts
 from evh.project.manifests import name_from, numbered_names
 from evh.project.progress import note, progress
+from evh.project.sampling import SampleDesign, Stratum
 from evh.project.urls import without_secrets
 from evh.tables import table_format
 from evh.tables.times import DateOrder, format_time, parse_time
@@ -78,6 +79,7 @@ def capture(
         pairs = repeats.settle(draft.folder, writer.finish(), number=bool(plan and plan.derives_ids))
         counts, details = _account(plugin, source)
         counts |= {"without_time": tally.without_time} | repeats.left_out
+        read, kept = max(counts.pop("read", 0), tally.read), sum(pair.index.lines for pair in pairs)
         made = Capture(
             name=name,
             files=shards.files(pairs),
@@ -86,8 +88,9 @@ def capture(
             query=without_secrets(move_paths(query, Path(), project.relative)),
             window=window,
             sample=sample,
-            read=max(counts.pop("read", 0), tally.read),
-            kept=sum(pair.index.lines for pair in pairs),
+            design=_design(sample, read, kept),
+            read=read,
+            kept=kept,
             newest=format_time(tally.newest) if tally.newest else None,
             counts={reason: number for reason, number in counts.items() if number},
             details=without_secrets(details),
@@ -128,6 +131,11 @@ def _sample(rate: float | None, seed: int | None, chain: list[Capture]) -> Sampl
     if chain and (inherited := chain[-1].sample):
         rate, seed = inherited.rate if rate is None else rate, inherited.seed if seed is None else seed
     return None if rate is None else Sample(float(rate), seed or 0)
+
+
+def _design(sample: Sample | None, read: int, kept: int) -> SampleDesign:
+    everything = Stratum(population=read, drawn=kept, chance=sample.rate if sample else 1.0)
+    return SampleDesign(method="independent", strata=(everything,), seed=sample.seed if sample else 0)
 
 
 def _name(

@@ -7,6 +7,7 @@ import msgspec
 from evh.importers import Sample, Window
 from evh.project import Project, ProjectLike
 from evh.project.manifests import Link, Manifest
+from evh.project.sampling import SampleDesign
 
 
 class IndexEntry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -23,18 +24,27 @@ class Scrub(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     changed: int
 
 
+class ScrubbedRecord(msgspec.Struct, gc=False):
+    """A line of the file "scrubbed": a record that a scrub changed."""
+
+    id: str
+    before: str  # the capture's hash until then, which tells what was made from the old text
+
+
 class Capture(Manifest, kw_only=True):
-    """Records as they were read, with exactly how. Its data files have the roles "records" and "index"."""
+    """Records as they were read, with exactly how. Its data files have the roles "records", "index" and "scrubbed"."""
 
     NOUN = "capture"
     SHELF = "captures"
     FILE = "capture.json"
+    STORED_APART = ("created_at",)
 
     importer: str
     importer_sha256: str
     query: dict[str, Any]  # A path in it starts from the project's root.
     window: Window
     sample: Sample | None
+    design: SampleDesign | None = None  # how its records were drawn; format 1 has only `sample`
     read: int  # records in the window, before sampling
     kept: int
     newest: str | None = None  # the latest time among those read

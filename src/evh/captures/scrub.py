@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from evh.captures import shards
-from evh.captures.manifest import Capture, Scrub
+from evh.captures.manifest import Capture, Scrub, ScrubbedRecord
 from evh.captures.verify import check_capture
 from evh.importers import Record
 from evh.importers.contract import validate_record
@@ -49,8 +49,10 @@ def scrub_capture(name: str, command: str, *, project: ProjectLike = None) -> Ca
         shutil.rmtree(copy.parent)
         held.enter_context(project.lock())
         _require_unchanged(project, old)
-        scrubs = (*old.scrubs, Scrub(command, changed))
-        return draft.commit(msgspec.structs.replace(old, files=shards.files(pairs), scrubs=scrubs))
+        scrubbed = chain(old.lines("scrubbed", ScrubbedRecord), (ScrubbedRecord(id, old.hash) for id in changed))
+        files = old.files | shards.files(pairs) | {"scrubbed": draft.write("scrubbed", scrubbed)}
+        scrubs = (*old.scrubs, Scrub(command, len(changed)))
+        return draft.commit(msgspec.structs.replace(old, files=files, scrubs=scrubs))
 
 
 def _require_unchanged(project: Project, old: Capture) -> None:
@@ -82,11 +84,12 @@ def _run(words: list[str]) -> None:
         raise Refused(f"The scrubber {ending}.", _UNCHANGED)
 
 
-def _store(old: Capture, copy: Path, folder: Path) -> tuple[list[shards.FilePair], int]:
-    changed = 0
+def _store(old: Capture, copy: Path, folder: Path) -> tuple[list[shards.FilePair], list[str]]:
+    """Write the scrubbed records. Returns their files, and the ids of those that changed."""
+    changed = []
     with shards.PairWriter(folder) as writer, closing(_compared(old, copy)) as compared:
         while batch := list(islice(compared, _BATCH_RECORDS)):
-            changed += sum(hash_value(before) != hash_value(after) for before, after in batch)
+            changed += [after.id for before, after in batch if hash_value(before) != hash_value(after)]
             writer.write(shards.encode([after for _, after in batch]))
         return writer.finish(), changed
 

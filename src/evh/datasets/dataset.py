@@ -94,6 +94,7 @@ class Dataset(Manifest, kw_only=True):
     NOUN: ClassVar[str] = "dataset"
     SHELF: ClassVar[str] = "datasets"
     FILE: ClassVar[str] = "dataset.json"
+    STORED_APART: ClassVar[tuple[str, ...]] = ("created_at",)
 
     items: int = 0
     picked: int = 0

@@ -1,4 +1,4 @@
-"""Picks: items set aside for a later version of a dataset, in a file that only grows."""
+"""Picks: items set aside for a later version of a dataset."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,14 +9,15 @@ import msgspec
 from evh.datasets.dataset import Dataset, find_dataset, origin_captures
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import command, listed
-from evh.project.files import Appender, read_appended
+from evh.project.files import decode_block, read_appended, read_blocks
 from evh.project.login import login_name
 from evh.project.manifests import now
 from evh.project.values import as_list
+from evh.project.versions import new_stamp
 
 
 class Pick(msgspec.Struct, frozen=True, kw_only=True):
-    """One line of the file. The last line for an item of a dataset says all that holds for it."""
+    """One stored line. The last line for an item of a dataset says all that holds for it."""
 
     action: Literal["pick", "drop", "used"] = "pick"
     dataset: str
@@ -35,13 +36,22 @@ class Pick(msgspec.Struct, frozen=True, kw_only=True):
         return self.action == "pick" or bool(self.targets)
 
 
-def picks_file(project: Project) -> Path:
-    return project.data / "picks.jsonl"
+def picks_folder(project: Project) -> Path:
+    """Each command writes a file of its own here, so that two git branches never edit the same one."""
+    return project.data / "picks"
 
 
 def read_picks(project: Project) -> list[Pick]:
-    """Every line, oldest first."""
-    return read_appended(picks_file(project), Pick)
+    """Every line, oldest first. Format 1 kept them all in one file, which is read first."""
+    lines = read_appended(project.data / "picks.jsonl", Pick)
+    for path in _pick_files(project):
+        for block in read_blocks(path):
+            lines += decode_block(path, block, Pick)
+    return lines
+
+
+def _pick_files(project: Project) -> list[Path]:
+    return sorted(picks_folder(project).glob("[0-9]*.jsonl"))
 
 
 def pending_picks(lines: Iterable[Pick]) -> list[Pick]:
@@ -50,8 +60,11 @@ def pending_picks(lines: Iterable[Pick]) -> list[Pick]:
 
 
 def append_picks(project: Project, lines: Sequence[Pick]) -> None:
-    with project.lock(), Appender(picks_file(project)) as file:
-        file.add(lines)
+    """Store lines after all the others, whole or not at all."""
+    with project.lock():
+        earlier = _pick_files(project)
+        stamp = new_stamp(after=earlier[-1].stem if earlier else "")
+        project.write_file(picks_folder(project) / f"{stamp}.jsonl", msgspec.json.Encoder().encode_lines(lines))
 
 
 def pick(

@@ -197,16 +197,21 @@ def write_atomic(path: Path, data: bytes | Iterable[bytes], scratch: Path | None
     temporary = (scratch or path.parent) / f".{path.name[:100]}.{os.urandom(6).hex()}"
     try:
         with writing_to(path, temporary):
-            with temporary.open("xb") as file:
-                file.writelines([data] if isinstance(data, bytes) else data)
-                file.flush()
-                os.fsync(file.fileno())
+            write_new(temporary, data)
             temporary.replace(path)
     finally:
         with suppress(OSError):
             temporary.unlink()
     mark_changed(path)
     sync_folder(path.parent)
+
+
+def write_new(path: Path, data: bytes | Iterable[bytes]) -> None:
+    """Write and sync a file that no one reads yet."""
+    with path.open("xb") as file:
+        file.writelines([data] if isinstance(data, bytes) else data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def pretty_json(value: Any) -> bytes:

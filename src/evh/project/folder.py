@@ -6,38 +6,29 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, TypeVar
-
-import msgspec
+from typing import TypeVar
 
 from evh.project.errors import Refused, Taken, command, unknown
 from evh.project.files import (
-    UNDECODABLE,
     Part,
     PartWriter,
     StrPath,
     lock_folder,
     make_folder,
     mark_changed,
-    pretty_json,
     sync_folder,
     write_atomic,
+    write_new,
     writing_to,
 )
-from evh.project.manifests import FORMAT, Manifest, check_name, is_name, read_manifest
+from evh.project.manifests import FORMAT, Manifest, check_name, is_name, manifest_files, read_manifest
+from evh.project.root_files import MARKER as MARKER
+from evh.project.root_files import Settings, read_settings, write_root_files
 
 M = TypeVar("M", bound=Manifest)
 
-MARKER = "evh.toml"
 EXPORT = "evh-export"  # the folder in an export that holds the copy
 SCRATCH_PREFIX = ".evh-draft-"
-
-
-class Settings(msgspec.Struct, forbid_unknown_fields=True):
-    """The keys of evh.toml."""
-
-    format: Annotated[int, msgspec.Meta(le=FORMAT)] = FORMAT
-    store: str | None = None
 
 
 class _ThreadState(threading.local):
@@ -71,15 +62,8 @@ class Project:
         return project
 
     def settings(self) -> Settings:
-        from evh.project.text import read_text
-
-        path = self.root / MARKER
-        if not path.is_file():
-            return Settings()
-        try:
-            return msgspec.toml.decode(read_text(path), type=Settings)
-        except UNDECODABLE as error:
-            raise Refused(f"{path}: {error}.") from None
+        """What evh.toml says."""
+        return read_settings(self.root)
 
     def relative(self, path: StrPath) -> str:
         """A path as manifests store it: from the root if it lies inside, so that the project can move."""
@@ -208,12 +192,18 @@ class Draft:
 
     def commit(self, manifest: M) -> M:
         """Finish the thing. When replacing, the manifest may also list files that the old one had."""
+        if self._replace:
+            manifest.format = FORMAT
         manifest.hash = manifest.content_hash()
         if self._replace and (self._target / self.kind.FILE).is_file():
             with suppress(Refused):  # A damaged manifest may be replaced too.
                 old = read_manifest(self.kind, self._target)
                 manifest.supersedes = [each for each in (*old.supersedes, old.hash) if each != manifest.hash]
-        write_atomic(self.folder / self.kind.FILE, pretty_json(manifest))
+        documents = manifest_files(manifest)
+        for file, document in documents.items():
+            write_new(self.folder / file, document)
+        sync_folder(self.folder)
+        self._listed = {*documents, *(part.file for parts in manifest.files.values() for part in parts)}
         self._manifest: Manifest = manifest
         self._batch.drafts.append(self)
         return manifest.place(self.folder)
@@ -235,7 +225,7 @@ class Draft:
 
     def _move_into_target(self) -> None:
         """A folder cannot be renamed over another, so the data goes first and the manifest's rename commits."""
-        listed = {part.file for parts in self._manifest.files.values() for part in parts}
+        listed = self._listed - {self.kind.FILE}
         mark_changed(self._target)
         for path in self.folder.iterdir():
             if path.name in listed:
@@ -278,8 +268,7 @@ class _Batch:
         with self.project.lock():
             for draft in self.drafts:
                 draft._check()
-            if not (marker := self.project.root / MARKER).is_file():
-                write_atomic(marker, f"format = {FORMAT}\n".encode(), self.scratch())
+            write_root_files(self.project.root, self.scratch())
             for path, data in self.files.items():
                 make_folder(path.parent)
                 if not path.is_file() or path.read_bytes() != data:

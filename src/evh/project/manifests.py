@@ -1,15 +1,17 @@
 """What every stored thing has in common: a safe name, a manifest and the data files that it lists."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from hashlib import sha256
 from itertools import chain, count
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
 from evh.project.errors import Refused
-from evh.project.files import REPAIR_HINT, UNDECODABLE, LineFinder, Part, read_parts
+from evh.project.files import REPAIR_HINT, UNDECODABLE, LineFinder, Part, pretty_json, read_parts
 from evh.project.hashing import hash_value
 
 T = TypeVar("T")
@@ -67,6 +69,9 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=Tr
     FILE: ClassVar[str]
     DEPTH: ClassVar[int] = 1  # label sets are named DATASET/SET
     UNHASHED: ClassVar[tuple[str, ...]] = ("created_at", "hash", "supersedes")
+    # Unhashed keys that are stored apart, in made-HASH.json. Two branches that make the same thing under one name
+    # then write the same manifest, and merge.
+    STORED_APART: ClassVar[tuple[str, ...]] = ()
 
     format: int = FORMAT
     name: str
@@ -134,15 +139,51 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
+def manifest_files(manifest: Manifest) -> dict[str, bytes]:
+    """The files that store a manifest, by name."""
+    if manifest.format == 1 or not manifest.STORED_APART:
+        return {manifest.FILE: pretty_json(manifest)}
+    keys = msgspec.json.decode(msgspec.json.encode(manifest))
+    apart = {key: keys.pop(key) for key in manifest.STORED_APART}
+    made = pretty_json({"name": manifest.name, "hash": manifest.hash, **apart})
+    return {_made_file_name(made): made, manifest.FILE: pretty_json(keys)}
+
+
 def read_manifest(kind: type[M], folder: Path) -> M:
+    """Read the manifest in a folder. One that does not match its hash, or is of a later format, is refused."""
     path = folder / kind.FILE
     data = path.read_bytes()
     try:
-        if (found := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
+        found = msgspec.json.decode(data, type=_Versioned).format
+        if found > FORMAT:
             raise Refused(f"{path} has format {found}, and this evh reads format {FORMAT}.", "Upgrade evh.")
         manifest = msgspec.json.decode(data, type=kind)
         if manifest.content_hash(data) != manifest.hash:
             raise Refused(f"{path} is damaged: it does not match its hash.", REPAIR_HINT)
+        if found > 1 and kind.STORED_APART:
+            made = _read_made(folder, manifest.hash)
+            if made is None and path.read_bytes() != data:  # A writer has just replaced it.
+                return read_manifest(kind, folder)
+            if made is None:
+                raise Refused(f"{path} is damaged: its file made-*.json is missing.", REPAIR_HINT)
+            manifest = msgspec.json.decode(msgspec.json.encode(msgspec.json.decode(data) | made), type=kind)
         return manifest.place(folder)
     except UNDECODABLE as error:
         raise Refused(f"{path} is damaged: {error}.", REPAIR_HINT) from None
+
+
+def _made_file_name(data: bytes) -> str:
+    return f"made-{sha256(data).hexdigest()[:16]}.json"
+
+
+def _read_made(folder: Path, digest: str) -> dict[str, Any] | None:
+    """The keys that are stored apart. If the thing was made on two branches, the first making counts."""
+    makings = []
+    for path in folder.glob("made-*.json"):
+        with suppress(FileNotFoundError):
+            data = path.read_bytes()
+            if path.name != _made_file_name(data):
+                raise Refused(f"{path} is damaged: it does not match its hash.", REPAIR_HINT)
+            makings.append(msgspec.json.decode(data, type=dict[str, Any]))
+    own = [made for made in makings if made.get("hash") == digest]
+    return min(own, key=lambda made: made["created_at"], default=None)

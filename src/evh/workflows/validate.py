@@ -42,7 +42,7 @@ def validate(*, project: ProjectLike = None) -> Report:
         raise Refused(f"There is no project at {project.root}.", "Give --project a folder that has evh.toml.")
     checks = _Checks(project)
     names = {kind: project.names(kind) for kind in checks.by_kind}
-    faults = _collect("project", MARKER, checks.folder) + _collect("picks", "picks.jsonl", checks.picks)
+    faults = _collect("project", MARKER, checks.folder) + _collect("picks", "data/picks", checks.picks)
     with progress("Validating", sum(map(len, names.values()))) as task:
         for kind in names:
             for name in names[kind]:
@@ -88,7 +88,8 @@ class _Checks:
         found = self._project.load(kind, name)
         if found.name != name:
             yield f"its folder was renamed: {kind.FILE} calls it {found.name!r}"
-        for part in () if kind is Capture else (part for parts in found.files.values() for part in parts):
+        checked_by_line = ("records", "index") if kind is Capture else ()
+        for part in (part for role, parts in found.files.items() if role not in checked_by_line for part in parts):
             if not (found.folder / part.file).is_file():
                 yield f"{part.file} is missing"
                 return
