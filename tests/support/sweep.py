@@ -45,7 +45,9 @@ FILES = {
     "cases/one.yaml": "about: A long silence.\ntotals: {issues: {day: 1}}\ndocuments: [{text: Hi, date: 2025-01-01}]\n"
     "steps: [{call: silence, arguments: {service: login, hours: 9}, expect: blocked, times: 2}]\n",
 }
-_VARYING = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z|\b[0-9a-f]{8,}\b|:\d{4,5}\b|\"\w*(seconds|latency)\w*\": [^\n]*")
+_VARYING = re.compile(
+    r"\d{8}T\d{6}-\d{6}-\w{4}|\d{4}-\d\d-\d\dT[\d:.]+Z|\b[0-9a-f]{8,}\b|:\d{4,5}\b|\"\w*(seconds|latency)\w*\": [^\n]*"
+)
 
 
 def make_project(folder):
