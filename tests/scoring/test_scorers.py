@@ -186,7 +186,7 @@ def test_an_item_of_an_unknown_kind_hides_no_call():
     assert score({"type": "tool_calls", "forbidden": ["a"]}, [{"type": "web_search_call"}, REPLY]).score == 0
 
 
-@pytest.mark.parametrize("label", [{"action": "a"}, {"name": "a", "params": {"x": 1}}, [None]])
+@pytest.mark.parametrize("label", [{"action": "a"}, {"name": "a", "with": {"x": 1}}, [None]])
 def test_a_label_that_is_no_call_is_unscored(label):
     found = score("tool_calls", [call("a", x=2)], label)
     assert (found.score, found.fault) == (None, "unreadable")

@@ -1,29 +1,35 @@
-"""Splitting a recorded conversation into what production was given and what it answered."""
+"""Splitting a recorded conversation into a record's body and the fields of its answer."""
 
 from typing import Any
 
-from evh.importers.traces.messages import tool_call
-from evh.messages.turns import Turn, placed_turns, text_of
-from evh.project.values import is_blank, parsed
+from evh.messages import split_last_reply, unwrap_json
+from evh.messages.json_text import python_literal
+from evh.project.values import is_blank
 
 
 def split_conversation(value: Any) -> tuple[Any, dict[str, Any]]:
-    """The turns before the last assistant turn, as written, and that turn as the fields `output` and `tool_calls`."""
-    if is_blank(whole := parsed(value)) or whole == []:
+    """Split the conversation in a cell.
+
+    Args:
+        value: A conversation in any known shape, or a list of texts, which are the user's turns. It may be JSON text.
+
+    Returns:
+        The turns before the assistant's last one, as written, and that one as the fields `output` and `tool_calls`.
+
+    Raises:
+        ValueError: It is no conversation. The message goes after the column's name.
+    """
+    whole = unwrap_json(value)
+    if isinstance(whole, str):
+        whole = python_literal(whole.strip()) or whole
+    if is_blank(whole) or whole == []:
         raise ValueError("is empty, so there is no conversation to read")
-    turns: Any = whole.get("messages") if isinstance(whole, dict) else whole
-    if not (placed := placed_turns(turns)):
-        raise ValueError("is not a list of turns, each with a role and content")
-    replies = [(at, turn) for at, turn in placed if turn["role"] == "assistant"]
-    asked = next((at for at, turn in placed if turn["role"] == "user"), 0)
-    end, answer = len(turns), {}
-    if replies and replies[-1][0] >= asked:  # A greeting before the user's first turn answers nothing.
-        end, answer = replies[-1][0], _fields(replies[-1][1])
-    if end == 0:
-        raise ValueError("has only the assistant's turn, and nothing that it answers")
-    return whole | {"messages": turns[:end]} if isinstance(whole, dict) and len(whole) > 1 else turns[:end], answer
-
-
-def _fields(reply: Turn) -> dict[str, Any]:
-    calls = [tool_call(call["name"], call["arguments"] or None) for call in reply.get("tool_calls", ())]
-    return {"output": text_of(reply["content"])} | ({"tool_calls": calls} if calls else {})
+    if isinstance(whole, list) and all(isinstance(each, str) for each in whole):
+        return [{"role": "user", "content": text} for text in whole], {}
+    body, answer = split_last_reply(whole)
+    if answer is None:
+        return body, {}
+    fields: dict[str, Any] = {"output": answer.text}
+    if answer.calls:
+        fields["tool_calls"] = [call.as_json() for call in answer.calls]
+    return body, fields

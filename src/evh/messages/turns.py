@@ -1,194 +1,277 @@
-"""Conversations as SDKs, frameworks and tracers write them, brought to one shape of JSON."""
+"""Reading a list of messages as turns."""
 
 from typing import Any
 
-from evh.project.values import MISSING, as_text, first, members
+from msgspec.structs import replace
 
-Turn = dict[str, Any]  # "role" and "content", with "tool_calls", "tool_call_id" and its own keys where it has any
+from evh.messages.flattened import unflatten
+from evh.messages.json_text import unwrap_json
+from evh.messages.parts import call_fields, content_part, kind_of, read_call, read_hosted_call, reasoning_text
+from evh.messages.shapes import CALL_LIST_KEYS, ID_KEYS, NOTE_KEYS, REASONING_KEYS, ROLES, TYPED_PARTS
+from evh.messages.tags import calls_in_json, split_calls, tagged_results
+from evh.messages.types import Call, Part, Turn
+from evh.project.values import as_text, first, members
 
-SYSTEM_KEYS = ("system", "system_instructions", "instructions")
-REQUEST_KEYS = frozenset(
-    {"messages", "model", "tools", "tool_choice", "functions", "response_format", "stream", *SYSTEM_KEYS}
-    | {"temperature", "top_p", "max_tokens", "max_completion_tokens", "stop", "seed", "n"}
-)
+Message = dict[str, Any]  # as its source wrote it, but with a `role`
 
-_ROLES = {"human": "user", "developer": "system", "function": "tool"}
-_ROLES |= dict.fromkeys(("ai", "model", "gpt"), "assistant")
-_CONTENT_KEYS = ("content", "parts", "tool_calls", "tool_call_id", "function_call", "refusal")
-_LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
-_TEXTS = ("text", "input_text", "output_text", "refusal")
-_CALLS = ("tool_call", "tool-call", "tool_use", "function_call")
-_RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
-_THOUGHTS = ("reasoning", "thinking", "redacted_thinking")
-_ITEMS = (*_CALLS, *_RESULTS, *_THOUGHTS)  # The Responses API lists these beside the turns.
-# Gemini and Bedrock give a part no type, and put it under a key that tells its kind.
-_KEYED = dict.fromkeys(("functionCall", "function_call", "toolUse"), _CALLS[0])
-_KEYED |= dict.fromkeys(("functionResponse", "function_response", "toolResult"), _RESULTS[0])
-_KEYED |= dict.fromkeys(("thought", "reasoningContent"), _THOUGHTS[0])
-_SIGNATURES = ("thoughtSignature", "thought_signature")
-_NAME_KEYS = ("name", "toolName", "tool_name", "tool")
-_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "tool_input")
-_ID_KEYS = ("call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
-# What is read from a turn, and what SDKs note about one. Any other key is the application's own.
-_KNOWN_KEYS = frozenset(
-    {"role", *_CONTENT_KEYS, "contents", "type", "id", "index", "status", "finish_reason", "cache_control"}
-    | {"model", "usage", "stop_reason", "stop_sequence", "reasoning", "reasoning_content", "thinking_blocks"}
-    | {"additional_kwargs", "response_metadata", "usage_metadata", "example", "invalid_tool_calls"}
-)
+_CONTENT_KEYS = frozenset(("content", "contents", "parts", "tool_call_id", "refusal", *CALL_LIST_KEYS))
+_KNOWN_KEYS = frozenset(("role", "is_error", *_CONTENT_KEYS, *REASONING_KEYS, *NOTE_KEYS))
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
+_LANGCHAIN_ROLES = ("human", "ai", "system", "tool", "function")
+_SHAREGPT_CALLERS = ("function_call", "function-call")
+_ITEM_KINDS = ("call", "hosted_call", "result", "reasoning")  # The Responses API lists these beside the turns.
 
 
-def read_turns(value: Any) -> list[Turn] | None:
-    """None if the value is no list of turns. Content is a text, or a list where it has images, files or data."""
-    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], list) and not _with_role(value[0]):
-        value = value[0]  # LangChain sends a batch of one.
-    return [turn for _, turn in placed_turns(value)] or None
-
-
-def placed_turns(value: Any) -> list[tuple[int, Turn]]:
-    """Each turn, after the place in the list where it begins. A reply written as several items is one turn."""
+def read_turns(value: Any) -> list[tuple[int, Turn]]:
+    """Each turn, after the place in the list where it begins. Empty unless every member is a message."""
     placed: list[tuple[int, Turn]] = []
-    after_item = False
-    for at, each in enumerate(value if isinstance(value, list) else ()):
-        if (written := _with_role(each)) is None:
+    follows_item = False
+    for place, written in enumerate(value if isinstance(value, list) else ()):
+        message = as_message(written)
+        is_item = message is None and _is_item(written)
+        if is_item:
+            message = {"role": "assistant", "content": [written]}
+        if message is None:
             return []
-        is_item = written is not each and isinstance(each, dict) and each.get("type") in _ITEMS
-        for turn in _read(written):
-            if (is_item or after_item) and placed and placed[-1][1]["role"] == turn["role"] == "assistant":
-                _extend(placed[-1][1], turn)
+        for turn in read_message(message):
+            # A reply that was written as several items is one turn.
+            if (is_item or follows_item) and placed and placed[-1][1].role == turn.role == "assistant":
+                start, earlier = placed.pop()
+                placed.append((start, _merged(earlier, turn)))
             else:
-                placed.append((at, turn))
-        after_item = is_item
+                placed.append((place, turn))
+        follows_item = is_item
     return placed
 
 
-def with_system(turns: list[Turn], *instructions: Any) -> list[Turn]:
-    """The turns after the instructions that were given apart from them, less any that they repeat."""
-    for given in instructions[::-1]:
-        if given:
-            held = [turn["content"] for turn in turns if turn["role"] == "system"]
-            turns = [new for new in _read({"role": "system", "content": given}) if new["content"] not in held] + turns
-    return turns
-
-
-def reply_turns(value: Any) -> list[Turn] | None:
-    """The turns in an answer: a turn, a list of turns or of parts, or an API's whole response."""
-    if isinstance(value, list):
-        has_parts = any(_part(each)[0] in _CALLS for each in value)
-        return read_turns(value) or (_read({"role": "assistant", "content": value}) if has_parts else None)
-    if not isinstance(value, dict):
+def as_message(written: Any) -> Message | None:
+    """A message of any shape with its role under `role`, or None if it is no message."""
+    if isinstance(written, list):  # LangChain's pairs
+        is_pair = len(written) == 2 and written[0] in (*_LANGCHAIN_ROLES, "user", "assistant")
+        return {"role": written[0], "content": written[1]} if is_pair else None
+    if not isinstance(written, dict):
         return None
-    if choices := first(value, "choices", "candidates"):
-        return reply_turns(members(choices)[0])
-    return read_turns([value]) or reply_turns(first(value, "messages", "message", "output", "content", "parts"))
+    if isinstance(written.get("role"), str):
+        return written if len(written) == 1 or not _CONTENT_KEYS.isdisjoint(written) else None
+    if "from" in written:
+        return _from_sharegpt(written)
+    if "message.role" in written:  # OpenInference
+        return as_message(unflatten(written))
+    if written.keys() == {"message"} and isinstance(written["message"], dict):
+        return as_message(written["message"])
+    if written.keys() - {"role"} == {"parts"} and isinstance(written["parts"], list):  # Gemini's default role
+        is_content = all(kind_of(part)[0] for part in written["parts"])
+        return written | {"role": "user"} if is_content else None
+    return _from_langchain(written)
 
 
-def read_call(part: dict[str, Any]) -> tuple[str, Any]:
-    """A call's name, and its arguments or MISSING."""
-    function = part["function"] if isinstance(part.get("function"), dict) else part
-    arguments = first(function, *_ARGUMENT_KEYS)
-    return as_text(first(function, *_NAME_KEYS)), MISSING if arguments is None else arguments
+def read_message(message: Message) -> list[Turn]:
+    """A message's turn, with a turn for each tool's result that it holds."""
+    role = message["role"].lower()
+    role = ROLES.get(role, role)
+    content = message.get("content")
+    if len(message) == 2 and type(content) is str and "<tool_" not in content:  # Most are, so it pays to ask.
+        return [Turn(role, content)]
+    reader = _MessageReader(role)
+    reader.read_content(message.get("parts") or message.get("contents") or content)
+    reader.read_keys(message)
+    return reader.turns(message)
 
 
-def text_of(content: str | list[Any]) -> str:
-    """A turn's content as text. Data, and a part such as an image, is kept as its JSON."""
-    if isinstance(content, str) or all(_text_in(part) is None for part in content):
-        return as_text(content)
-    return "\n".join(as_text(part) if (text := _text_in(part)) is None else text for part in content)
+def _is_item(written: Any) -> bool:
+    if not isinstance(written, dict) or not isinstance(written.get("type"), str):
+        return False
+    return TYPED_PARTS.get(written["type"]) in _ITEM_KINDS or written["type"] == "mcp_list_tools"
 
 
-def _with_role(turn: Any) -> Turn | None:
-    if isinstance(turn, list) and len(turn) == 2 and turn[0] in (*_LANGCHAIN_TYPES, "user", "assistant"):
-        return {"role": turn[0], "content": turn[1]}
-    if not isinstance(turn, dict):
+def _from_sharegpt(written: dict[str, Any]) -> Message | None:
+    speaker = as_text(written["from"]).lower()
+    if speaker not in ROLES or "value" not in written:
         return None
-    if isinstance(turn.get("role"), str):
-        return turn if len(turn) == 1 or not turn.keys().isdisjoint(_CONTENT_KEYS) else None
-    kind = turn.get("type")
-    # LangChain wraps a message in two ways.
-    if isinstance(inner := turn.get("kwargs" if kind == "constructor" else "data"), dict):
-        turn, kind = inner, inner.get("type", kind)
-    if kind in _LANGCHAIN_TYPES and "content" in turn:
-        return {**turn, "role": kind}
-    return {"role": "assistant", "content": [turn]} if kind in _ITEMS else None
+    message = {key: value for key, value in written.items() if key not in ("from", "value")} | {"role": speaker}
+    return message | {"tool_calls" if speaker in _SHAREGPT_CALLERS else "content": written["value"]}
 
 
-def _extend(reply: Turn, more: Turn) -> None:
-    said = [each["content"] for each in (reply, more) if each["content"]]
-    calls = [*reply.get("tool_calls", ()), *more.get("tool_calls", ())]
-    reply |= more | ({"tool_calls": calls} if calls else {})
-    reply["content"] = said[0] if len(said) == 1 else "\n".join(map(text_of, said))
+def _from_langchain(written: dict[str, Any]) -> Message | None:
+    kind, fields = written.get("type"), written
+    if kind == "constructor" and isinstance(written.get("kwargs"), dict):
+        fields = written["kwargs"]
+        path = members(written.get("id")) or [None]
+        kind = fields.get("type") or path[-1]  # In JS, only the class's name tells.
+    elif isinstance(written.get("data"), dict):
+        fields = written["data"]
+    if isinstance(fields.get("role"), str) and "content" in fields:
+        return fields
+    role = as_text(kind).lower().removesuffix("chunk").removesuffix("message")
+    return fields | {"role": role} if role in _LANGCHAIN_ROLES and "content" in fields else None
 
 
-def _read(written: Turn) -> list[Turn]:
-    """Each tool's result in it is a turn of its own."""
-    role = _ROLES.get(role := written["role"].lower(), role)
-    if len(written) == 2 and type(content := written.get("content")) is str:  # Most turns are, so it pays to ask.
-        return [{"role": role, "content": content}]
-    content = first(written, "content", "parts")
-    requested = written.get("tool_calls") or written.get("function_call")
-    calls = [_call(each) for each in members(requested) if isinstance(each, dict)] if requested else []
-    results: list[Turn] = []
-    if isinstance(content, list) and (content or role != "tool"):
-        said = []
-        for each in content:
-            kind, part = _part(each)
-            if kind in _CALLS:
-                calls.append(_call(part))
-            elif kind in _RESULTS:
-                results.append(_result(part))
-            elif kind not in _THOUGHTS:
-                said.append(part)
-        content = _joined(said, role)
-    if not (content and isinstance(content, list)):
-        content = as_text(content) or as_text(written.get("refusal"))
-    turn = {"role": role, "content": content}
-    if calls:
-        turn["tool_calls"] = list({(call["id"] or at): call for at, call in enumerate(calls)}.values())
-    if written.get("tool_call_id"):
-        turn["tool_call_id"] = written["tool_call_id"]
-    if not _KNOWN_KEYS.issuperset(written):
-        turn |= {key: own for key, own in written.items() if key not in _KNOWN_KEYS and own not in (None, "", [], {})}
-    return results if results and not content and not calls else [*results, turn]
+def _merged(earlier: Turn, later: Turn) -> Turn:
+    parts: tuple[Part, ...] = ()
+    if earlier.parts or later.parts:
+        parts = _all_parts(earlier) + _all_parts(later)
+    return replace(
+        later,
+        text="\n".join(filter(None, (earlier.text, later.text))),
+        parts=parts,
+        reasoning="\n\n".join(filter(None, (earlier.reasoning, later.reasoning))),
+        calls=earlier.calls + later.calls,
+        is_refusal=earlier.is_refusal or later.is_refusal,
+        details=(earlier.details or {}) | (later.details or {}) or None,
+    )
 
 
-def _part(part: Any) -> tuple[Any, Any]:
-    """Its kind, and what it holds."""
-    if not isinstance(part, dict):
-        return None, part
-    if "type" not in part:
-        for key, inner in part.items():
-            if key in _KEYED and (isinstance(inner, dict) or (key == "thought" and inner is True)):
-                return _KEYED[key], inner
-    return part.get("type"), part
+def _all_parts(turn: Turn) -> tuple[Part, ...]:
+    if turn.parts or not turn.text:
+        return turn.parts
+    return (Part("text", {"type": "text", "text": turn.text}, turn.text),)
 
 
-def _joined(parts: list[Any], role: str) -> str | list[Any]:
-    """The text of some parts. With anything else among them they stay as they are, so that nothing is lost."""
-    # A tool's list of texts is data. A model's parts may break in the middle of a sentence, as around a citation.
-    texts = [part if type(part) is str and role != "tool" else _text_in(part) for part in parts]
-    return parts if None in texts else ("" if role == "assistant" else "\n").join(map(str, texts))
+class _MessageReader:
+    """Sorts the pieces of one message into content, reasoning, calls and results."""
 
+    def __init__(self, role: str) -> None:
+        self.role = role
+        self.text = ""
+        self.parts: list[Part] = []
+        self.reasoning: list[str] = []
+        self.calls: list[Call] = []
+        self.results: list[Turn] = []
+        self.is_refusal = False
 
-def _text_in(part: Any) -> str | None:
-    if not isinstance(part, dict):
-        return None
-    if "type" in part:
-        is_text = part["type"] in _TEXTS
-    else:  # Gemini may sign a text, and its SDK writes the keys of every other kind as null.
-        is_text = sum(value not in (None, False) and key not in _SIGNATURES for key, value in part.items()) == 1
-    return text if is_text and isinstance(text := first(part, "text", "content", "refusal"), str) else None
+    def read_content(self, content: Any) -> None:
+        if not isinstance(content, list) or (not content and self.role == "tool"):
+            self.text = as_text(content)
+            return
+        for written in content:
+            self._read_part(written)
+        worded = [part for part in self.parts if part.kind in ("text", "data")]
+        if all(part.kind == "text" for part in worded):
+            # A model's parts may break in the middle of a sentence, as around a citation.
+            self.text = ("" if self.role == "assistant" else "\n").join(part.value for part in worded)
+        elif all(part.kind == "data" for part in worded):
+            self.text = as_text([part.written for part in worded])
+        else:
+            self.text = "\n".join(part.value if part.kind == "text" else as_text(part.written) for part in worded)
+        if all(part.kind == "text" for part in self.parts):
+            self.parts = []
 
+    def _read_part(self, written: Any) -> None:
+        if isinstance(written, str) and self.role != "tool":  # A tool's list of texts is data.
+            self.parts.append(Part("text", written, written))
+            return
+        if isinstance(written, dict) and written.keys() == {"message_content"}:  # OpenInference
+            written = written["message_content"]
+        kind, inner = kind_of(written)
+        if kind == "reasoning":
+            self.reasoning.append(reasoning_text(inner))
+        elif kind == "result":
+            self.results.append(_result(inner))
+        elif kind in ("call", "call_and_result"):
+            self._read_call(inner)
+        elif kind != "marker":
+            if kind == "hosted_call":
+                self.calls.append(read_hosted_call(inner))
+            self.is_refusal |= kind == "refusal"
+            self.parts.append(content_part(kind, inner, written))
 
-def _call(part: dict[str, Any]) -> dict[str, str]:
-    name, arguments = read_call(part)
-    return {"id": as_text(first(part, *_ID_KEYS)), "name": name, "arguments": as_text(arguments)}
+    def _read_call(self, written: Any) -> None:
+        call = read_call(written)
+        if call is None:
+            self.parts.append(Part("data", written))
+            return
+        self.calls.append(call)
+        fields = call_fields(written)
+        if fields.get("state") in ("result", "output-available", "output-error"):  # Vercel AI's UI keeps both in one.
+            self.results.append(_result(fields))
+
+    def read_keys(self, message: Message) -> None:
+        extra = message.get("additional_kwargs")
+        sources = [message, extra] if isinstance(extra, dict) else [message]
+        # A source may list the same calls and reasoning in the content, under a key, and in the vendor's own form.
+        for source in sources:
+            listed = [source[key] for key in CALL_LIST_KEYS if source.get(key)]
+            if listed:
+                self._read_listed_calls(listed)
+                break
+        if not any(self.reasoning):
+            texts = (reasoning_text(source[key]) for source in sources for key in REASONING_KEYS if key in source)
+            self.reasoning = [next(filter(None, texts), "")]
+        refusal = message.get("refusal") or sources[-1].get("refusal")
+        if refusal and not self.text:
+            self.text, self.is_refusal = as_text(refusal), True
+
+    def _read_listed_calls(self, lists: list[Any]) -> None:
+        in_content = {(call.id, call.name) for call in self.calls}
+        for listed in lists:
+            for written in members(unwrap_json(listed)):
+                if isinstance(written, str):
+                    self._read_call_text(written)
+                    continue
+                call = read_call(written)
+                if call is None or (call.id, call.name) not in in_content:
+                    self._read_call(written)
+        if self.parts and self.text and all(part.kind == "data" for part in self.parts):
+            self.parts.insert(0, Part("text", self.text, self.text))
+
+    def _read_call_text(self, text: str) -> None:
+        calls = calls_in_json(text)
+        self.calls += calls
+        if not calls:
+            self.parts.append(Part("data", {"tool_call": text}))
+
+    def turns(self, message: Message) -> list[Turn]:
+        if "<tool_" in self.text and not self.parts:
+            self._read_tags()
+        details = None
+        if not _KNOWN_KEYS.issuperset(message):
+            details = {key: own for key, own in message.items() if key not in _KNOWN_KEYS and own not in _EMPTY}
+        turn = Turn(
+            self.role,
+            self.text,
+            tuple(self.parts),
+            "\n\n".join(filter(None, self.reasoning)),
+            tuple(self.calls),
+            as_text(message.get("tool_call_id")),
+            self.role == "tool" and _is_error(message),
+            self.is_refusal,
+            details or None,
+        )
+        if not self.results:
+            return [turn]
+        if self.calls:
+            return self._with_own_results(turn)
+        return [*self.results, turn] if self.text or self.parts else self.results
+
+    def _with_own_results(self, turn: Turn) -> list[Turn]:
+        """A message that holds both calls and their results is a whole exchange, whose text is the answer."""
+        calling = Turn(self.role, reasoning=turn.reasoning, calls=turn.calls)
+        answer = [replace(turn, reasoning="", calls=())] if turn.text or turn.parts else []
+        return [calling, *self.results, *answer]
+
+    def _read_tags(self) -> None:
+        if self.role == "assistant" and not self.calls:
+            self.calls, reasoning, self.text = split_calls(self.text)
+            self.reasoning.append(reasoning)
+        elif self.role in ("user", "tool") and (results := tagged_results(self.text)):
+            self.results += [Turn("tool", result) for result in results]
+            self.text = ""
 
 
 def _result(part: dict[str, Any]) -> Turn:
-    result = first(part, "response", "result", "output", "content")
-    failed = first(part, "is_error", "isError") or part.get("status") == "error"
-    return {
-        "role": "tool",
-        "content": as_text(_joined(result, "tool") if isinstance(result, list) and result else result),
-        "tool_call_id": as_text(first(part, *_ID_KEYS)),
-    } | ({"is_error": True} if failed else {})
+    value = first(part, "response", "result", "output", "content", "errorText")
+    is_error = _is_error(part)
+    if isinstance(value, dict) and value.keys() == {"type", "value"}:  # Vercel AI
+        is_error |= as_text(value["type"]).startswith("error")
+        value = value["value"]
+    reader = _MessageReader("tool")
+    reader.read_content(value)
+    if reader.calls or reader.results or reader.reasoning:  # Data that only looks like parts stays whole.
+        reader.text, reader.parts = as_text(value), []
+    has_media = any(each.kind in ("image", "attachment") for each in reader.parts)
+    parts = tuple(reader.parts) if has_media else ()
+    return Turn("tool", reader.text, parts, call_id=as_text(first(part, *ID_KEYS)), is_error=is_error)
+
+
+def _is_error(result: dict[str, Any]) -> bool:
+    return bool(first(result, "is_error", "isError", "error", "errorText")) or result.get("status") == "error"

@@ -1,43 +1,61 @@
 """A stored conversation as the messages to send to a model."""
 
-from typing import Any
+from typing import Any, Literal, cast
 
-from evh.messages.turns import SYSTEM_KEYS, read_turns, text_of, with_system
+from evh.messages import Turn, read_conversation
+from evh.messages.shapes import STANDARD_ROLES
 from evh.models.interface import Message, ToolCall, ToolSpec
-from evh.project.values import as_text, first, members
+from evh.project.values import as_text
 
-_ROLES = ("system", "user", "assistant", "tool")
-_ANY = {"type": "object"}
+Role = Literal["system", "user", "assistant", "tool"]
 
 
 def to_messages(body: Any) -> list[Message] | None:
-    """The messages in a list of turns, or in a request body with `messages`. None if the value is no conversation."""
-    turns = read_turns(body.get("messages") if isinstance(body, dict) else body)
-    if not turns or any(turn["role"] not in _ROLES for turn in turns):
+    """Turn a conversation into messages for a `Request`.
+
+    Args:
+        body: A list of turns or a whole request, in any shape that `evh.messages` reads.
+
+    Returns:
+        The messages, or None if the value is no conversation or has a role that models do not take.
+    """
+    conversation = read_conversation(body)
+    if conversation is None or any(turn.role not in STANDARD_ROLES for turn in conversation.turns):
         return None
-    if isinstance(body, dict):
-        turns = with_system(turns, *map(body.get, SYSTEM_KEYS))
-    messages, unanswered = [], list[str]()
-    for position, turn in enumerate(turns):
-        calls = tuple(
-            ToolCall(call["id"] or f"call_{position}_{number}", call["name"], call["arguments"] or "{}")
-            for number, call in enumerate(turn.get("tool_calls", ()))
-        )
-        answers, name, failed = None, as_text(turn.get("name")) or None, False
-        if turn["role"] == "tool":  # One that names no call answers the first still open: both APIs insist on the link.
-            answers = as_text(turn.get("tool_call_id")) or next(iter(unanswered), None)
-            name, failed = None, bool(turn.get("is_error"))
-        unanswered = [call.id for call in calls] or [each for each in unanswered if each != answers]
-        messages.append(Message(turn["role"], text_of(turn["content"]), calls, answers, name, failed))
+    messages: list[Message] = []
+    unanswered: list[str] = []
+    for position, turn in enumerate(conversation.turns):
+        calls = _calls(turn, position)
+        if turn.role == "tool":
+            # One that names no call answers the first still open, since the APIs insist on the link.
+            answered = turn.call_id or next(iter(unanswered), None)
+            unanswered = [each for each in unanswered if each != answered]
+            messages.append(Message("tool", _text(turn), tool_call_id=answered, is_error=turn.is_error))
+        else:
+            unanswered = [call.id for call in calls] or unanswered
+            speaker = as_text((turn.details or {}).get("name")) or None
+            messages.append(Message(cast(Role, turn.role), _text(turn), calls, name=speaker))
     return messages
 
 
 def to_tools(body: Any) -> tuple[ToolSpec, ...]:
-    """The functions that a request body offers."""
-    offered = members(first(body, "tools", "functions")) if isinstance(body, dict) else ()
-    functions = [each.get("function", each) for each in offered if isinstance(each, dict)]
+    """The functions that a request offers."""
+    conversation = read_conversation(body) if isinstance(body, dict) else None
+    tools = conversation.tools if conversation else ()
+    return tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in tools)
+
+
+def _calls(turn: Turn, position: int) -> tuple[ToolCall, ...]:
     return tuple(
-        ToolSpec(each["name"], as_text(each.get("description")), first(each, "parameters", "input_schema") or _ANY)
-        for each in functions
-        if isinstance(each, dict) and "name" in each
+        ToolCall(call.id or f"call_{position}_{number}", call.name, as_text(call.written_arguments) or "{}")
+        for number, call in enumerate(turn.calls)
+        if not call.hosted
     )
+
+
+def _text(turn: Turn) -> str:
+    """The turn's text, with the JSON of each part that a message has no place for."""
+    others = [as_text(part.written) for part in turn.parts if part.kind in ("image", "attachment")]
+    if not others or turn.role == "assistant":
+        return turn.text
+    return "\n".join(filter(None, (turn.text, *others)))

@@ -7,6 +7,7 @@ from evh.captures import Capture
 from evh.datasets.filters import record_reader, require_path
 from evh.datasets.source_records import match_records, named, records_in
 from evh.importers.record import Record
+from evh.messages import Reply, read_reply
 from evh.project import Refused
 from evh.project.errors import listed
 from evh.project.values import MISSING, as_number, folded_key, is_blank, lookup
@@ -87,6 +88,8 @@ class _Reader:
             output.status = "ok" if self._recording.score_field else "empty"
         if not self._recording.shares_records and not _CONVENTIONAL.isdisjoint(record.fields):
             _add_conventional(output, record.fields)
+        if reply := _failed_batch_line(record) if is_blank(answer) else read_reply(answer):
+            _take_reply(output, reply)
         for name, path, read in self._figures:
             if not is_blank(value := read(record)):
                 try:
@@ -119,3 +122,18 @@ def _add_conventional(output: Output, fields: dict[str, Any]) -> None:
         output.tool_calls = [call if isinstance(call, dict) else {"name": call} for call in calls]
         if output.status == "empty":
             output.output, output.status = output.tool_calls, "ok"
+
+
+def _failed_batch_line(record: Record) -> Reply | None:
+    """A path into a batch's result finds nothing in a line that failed, which must not pass for an empty answer."""
+    reply = read_reply({"custom_id": record.id} | record.fields)
+    return reply if reply and reply.status == "failed" else None
+
+
+def _take_reply(output: Output, reply: Reply) -> None:
+    """Put a reply's text and calls in place of its envelope."""
+    calls = [call.as_json() for call in reply.calls]
+    output.model, output.error = output.model or reply.model, reply.error
+    output.tool_calls = calls or output.tool_calls
+    output.output = None if reply.status == "failed" else reply.text or calls or ""
+    output.status = "empty" if reply.status == "ok" and is_blank(output.output) else reply.status

@@ -295,6 +295,7 @@ def test_a_conversation_keeps_its_tool_turns_and_its_images(read):
         {
             "role": "assistant",
             "content": "",
+            "reasoning": "Hm",
             "tool_calls": [{"id": "c", "name": "lookup", "arguments": '{"order":"007"}'}],
         },
         {"role": "tool", "content": "Shipped", "tool_call_id": "c"},

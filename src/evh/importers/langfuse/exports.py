@@ -10,9 +10,9 @@ import msgspec
 
 from evh.importers.langfuse.rows import Observation, OldTrace, Score, assemble, latest
 from evh.importers.langfuse.selection import TraceQuery
-from evh.importers.traces.messages import unpacked
 from evh.importers.traces.spool import Row
 from evh.importers.traces.tree import Trace, nanoseconds
+from evh.messages import unwrap_json
 from evh.project.errors import Refused, listed
 from evh.project.files import UNDECODABLE
 from evh.project.progress import note, progress
@@ -144,7 +144,7 @@ class _Columns:
             if key in _TIMES:
                 columns[at] = _times(batch, columns[at])
             elif key in _NESTED and any(columns[at]):
-                columns[at] = list(map(unpacked, columns[at]))
+                columns[at] = list(map(unwrap_json, columns[at]))
         return columns
 
     def _column(self, key: str) -> str:

@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 
 from evh.importers.traces import tree
-from evh.importers.traces.messages import body_of, unpacked
+from evh.importers.traces.messages import body_of
 from evh.importers.traces.tree import from_nanoseconds, nanoseconds
+from evh.messages import unwrap_json
 
 _KINDS: dict[str, tree.Kind] = {
     "GENERATION": "model",
@@ -193,7 +194,7 @@ def _age(row: Observation | Score | OldTrace) -> tuple[int, int, bytes]:
 
 
 def _content(value: Any) -> Any:
-    return None if value in ("", "null") else unpacked(value)
+    return None if value in ("", "null") else unwrap_json(value)
 
 
 def _tokens(usage: dict[str, float | None] | None, side: str) -> int | None:

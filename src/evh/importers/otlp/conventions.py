@@ -4,8 +4,9 @@ from math import isfinite
 from typing import Any
 
 from evh.importers.otlp.wire import Entry, as_dict, hex_id
-from evh.importers.traces.messages import Message, body_of, unpacked
+from evh.importers.traces.messages import Message, body_of
 from evh.importers.traces.tree import Incomplete, Kind, Score, Span, from_nanoseconds
+from evh.messages import unwrap_json
 from evh.project.values import as_text, first
 
 Attributes = dict[str, Any]
@@ -77,22 +78,24 @@ class OtlpSpan(Span, kw_only=True):
         if name in _CONTENT_EVENTS:
             self.attributes = attributes | self.attributes
             return
-        carried = unpacked(body or attributes.get("gen_ai.event.content"))
+        carried = unwrap_json(body or attributes.get("gen_ai.event.content"))
         content = carried if isinstance(carried, dict) else attributes
         if role := _MESSAGE_EVENTS.get(name):
             call = {"tool_call_id": content.get("id")} if role == "tool" else {}
             self.sent.append({"content": "", **content, **call, "role": role})
-        elif name == "gen_ai.choice" and (message := unpacked(content.get("message"))):
+        elif name == "gen_ai.choice" and (message := unwrap_json(content.get("message"))):
             reply = message if isinstance(message, dict) else {"content": message}
             self.choices.append({**reply, "role": "assistant"})
 
     def input(self) -> Any:
         attributes = self.attributes
-        system = unpacked(attributes.get("gen_ai.system_instructions"))
-        whole = unpacked(first(attributes, "gen_ai.input.messages", "ai.prompt.messages", "gen_ai.prompt")) or self.sent
+        system = unwrap_json(attributes.get("gen_ai.system_instructions"))
+        whole = (
+            unwrap_json(first(attributes, "gen_ai.input.messages", "ai.prompt.messages", "gen_ai.prompt")) or self.sent
+        )
         if whole:
             return body_of(whole, system)
-        if (prompt := unpacked(attributes.get("ai.prompt"))) and isinstance(prompt, dict):
+        if (prompt := unwrap_json(attributes.get("ai.prompt"))) and isinstance(prompt, dict):
             return body_of(first(prompt, "messages", "prompt"), prompt.get("system"))
         stated = self._value("input")
         listed = _listed(attributes, "llm.input_messages.", "gen_ai.prompt.")
@@ -105,11 +108,11 @@ class OtlpSpan(Span, kw_only=True):
         attributes = self.attributes
         whole = first(attributes, "gen_ai.output.messages", "gen_ai.completion", "gen_ai.output")
         if whole is not None:
-            return unpacked(whole)
+            return unwrap_json(whole)
         if (made := first(attributes, "ai.response.object", "ai.result.object")) is not None:
-            return unpacked(made)
+            return unwrap_json(made)
         text = first(attributes, "ai.response.text", "ai.result.text")
-        if calls := unpacked(first(attributes, "ai.response.toolCalls", "ai.result.toolCalls")):
+        if calls := unwrap_json(first(attributes, "ai.response.toolCalls", "ai.result.toolCalls")):
             return [{"role": "assistant", "content": text, "tool_calls": calls}]
         if text is not None:
             return text
@@ -122,7 +125,7 @@ class OtlpSpan(Span, kw_only=True):
 
     def _value(self, side: str) -> Any:
         value = first(self.attributes, f"{side}.value", f"traceloop.entity.{side}")
-        return value if self.attributes.get(f"{side}.mime_type") == "text/plain" else unpacked(value)
+        return value if self.attributes.get(f"{side}.mime_type") == "text/plain" else unwrap_json(value)
 
 
 def score_of(attributes: Attributes, time: int, span: str | None) -> Score:

@@ -2,9 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import msgspec
-
-from evh.messages.turns import REQUEST_KEYS, SYSTEM_KEYS, read_turns, with_system
+from evh.messages import Call, Turn, read_conversation, read_reply, read_tools, unwrap_json
 from evh.project.values import parts
 
 Message = dict[str, Any]
@@ -18,73 +16,60 @@ class Answer(NamedTuple):
     details: Message | None = None  # the reply's own keys, such as a confidence
 
 
-def unpacked(value: Any) -> Any:
-    """The object or list in a text that is JSON. Any other text stays a text, so that 1.10 keeps its digits."""
-    if type(value) is str and value.lstrip()[:1] in ("{", "["):
-        try:
-            return msgspec.json.decode(value)
-        except (msgspec.DecodeError, RecursionError):
-            pass
-    return value
-
-
 def body_of(value: Any, system: Any = None) -> Any:
     """An input as a record's body, or None if it holds nothing."""
-    if _is_blank(value):
+    if _is_blank(value) or (isinstance(value, dict) and value.get("messages") == [] and "model" in value):
         return None
-    turns, instructions = value, [system]
-    # A model's request is its conversation. An object with other keys too is the application's own input.
-    if isinstance(value, dict) and "messages" in value and value.keys() <= REQUEST_KEYS:
-        turns, instructions = value["messages"], [system, *map(value.get, SYSTEM_KEYS)]
-    elif system and isinstance(value, str):
-        turns = [{"role": "user", "content": value}]
-    messages = read_turns(turns)
-    if messages is None:
-        return None if _is_blank(turns) else value
-    if any(_is_redacted(message["content"]) for message in messages):
+    is_prompt = system and isinstance(value, str)
+    conversation = read_conversation([{"role": "user", "content": value}] if is_prompt else value, system)
+    # An object with keys that no request has is the application's own input.
+    if conversation is None or conversation.details:
+        return value
+    turns = [turn for turn in conversation.turns if not _is_definition(turn)]
+    if any(_is_redacted(turn) for turn in turns if turn.role != "system"):
         return None
-    if not any(message["content"] for message in messages if message["role"] != "system"):
+    if not any(turn.content for turn in turns if turn.role != "system"):
         return None
-    return with_system(messages, *instructions)
+    return None if any(map(_is_redacted, turns)) else [turn.as_json() for turn in turns]
 
 
 def answer_of(value: Any, from_model: bool) -> Answer:
     """What an output says, and the tools that it asks for."""
     if value is None or value == REDACTED:
         return Answer(None, [])
-    turns = value
-    if isinstance(value, dict):
-        choices = value.get("choices")
-        if from_model and isinstance(choices, list) and choices and isinstance(choices[0], dict):
-            turns = [choices[0].get("message")]
-        elif value.keys() == {"messages"}:
-            turns = value["messages"]
-        elif "role" in value or from_model:
-            turns = [value]
-    replies = [message for message in read_turns(turns) or () if message["role"] == "assistant"]
-    if not replies:
+    reply = read_reply(value) if not isinstance(value, str) or not from_model else None
+    if reply is None:
         return Answer(value, [])
-    reply = replies[0 if from_model else -1]  # A model lists its choices, and an agent its turns.
-    calls = [tool_call(call["name"], call["arguments"]) for call in reply.get("tool_calls", ())]
-    details = {key: own for key, own in reply.items() if key not in ("role", "content", "tool_calls")}
-    return Answer(None if _is_redacted(reply["content"]) else reply["content"] or calls or "", calls, details or None)
+    if reply.status == "failed":
+        return Answer(None, [])
+    turn = reply.turns[0] if from_model and reply.turns else reply.last  # A model lists choices, an agent turns.
+    calls = [tool_call(call.name, call.written_arguments) for call in turn.calls]
+    return Answer(None if _is_redacted(turn) else turn.text or calls or turn.content, calls, turn.details)
 
 
 def tool_call(name: str, arguments: Any) -> Message:
-    if arguments is None or arguments == REDACTED:
-        return {"name": name}
-    return {"name": name, "arguments": unpacked(arguments)}
+    return Call(name, None if arguments == REDACTED else arguments).as_json()
 
 
-def _is_redacted(content: str | list[Any]) -> bool:
+def _is_definition(turn: Turn) -> bool:
+    """Langfuse's handler for LangChain lists the tools on offer as turns."""
+    return (
+        turn.role == "tool"
+        and not turn.call_id
+        and '"function"' in turn.text
+        and bool(read_tools(unwrap_json(turn.text)))
+    )
+
+
+def _is_redacted(turn: Turn) -> bool:
     """Whether any part of a turn was."""
-    if isinstance(content, list):
-        return REDACTED in parts(content)
-    return REDACTED in content and REDACTED in content.split("\n")
+    if turn.parts:
+        return REDACTED in parts(turn.content)
+    return REDACTED in turn.text and REDACTED in turn.text.split("\n")
 
 
 def _is_blank(value: Any) -> bool:
     if isinstance(value, str):
         return value == REDACTED or not value.strip()
     # Langfuse's decorator writes the last for a function without arguments.
-    return value is None or value in ([], {}, {"args": [], "kwargs": {}})
+    return value is None or value in ([], {}, {"messages": []}, {"args": [], "kwargs": {}})

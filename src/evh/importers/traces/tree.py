@@ -8,7 +8,8 @@ from typing import Any, Literal
 import msgspec
 
 from evh.importers.record import Record, safe_id
-from evh.importers.traces.messages import Answer, Message, answer_of, tool_call, unpacked
+from evh.importers.traces.messages import Answer, Message, answer_of, tool_call
+from evh.messages import unwrap_json
 from evh.tables.times import EPOCH, format_time
 
 # "support" is work done for the answer that is not the answer: retrieval, embeddings, guardrails and evaluators.
@@ -161,7 +162,7 @@ def _without_own_turns(body: Any, output: Any, spans: list[Span]) -> Any:
     calls = _innermost(spans, "model")
     reply = answer_of(calls[0].output(), from_model=True).said if calls else output
     for at in [at for at, role in enumerate(roles) if role == "assistant"][-max(len(calls), 1) :]:
-        if at and unpacked(answer_of([body[at]], from_model=True).said) == unpacked(reply):
+        if at and unwrap_json(answer_of([body[at]], from_model=True).said) == unwrap_json(reply):
             return body[:at]
     return body
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from evh.datasets import Dataset, Item
-from evh.messages.turns import REQUEST_KEYS
+from evh.messages import read_conversation
 from evh.models import (
     Message,
     ModelError,
@@ -40,7 +40,7 @@ class ModelArm(Arm):
             raise Refused("The prompt has no slot, so every item would get the same one.", "Put {{ input }} in it.")
         self.fields = [*config.fields, *self._prompt.fields, *(self._system.fields if self._system else ())]
         self._wraps = bool(config.prompt)
-        self._placed = REQUEST_KEYS | self._prompt.keys | (self._system.keys if self._system else set())
+        self._placed = self._prompt.keys | (self._system.keys if self._system else set())
         # JSON text is a conversation only if every item is one. Else it is what a user typed, and stays text.
         self._parses = dataset is not None and _holds_conversations_as_text(dataset)
         model, self.max_tokens = config.model.behaviour, self._model.max_tokens
@@ -71,7 +71,9 @@ class ModelArm(Arm):
             return None
         turn = messages[asked[-1]]
         text = turn.content
-        if isinstance(body, dict) and (rest := {key: each for key, each in body.items() if key not in self._placed}):
+        conversation = read_conversation(body) if isinstance(body, dict) else None
+        own_keys = conversation.details if conversation else {}
+        if rest := {key: each for key, each in own_keys.items() if key not in self._placed}:
             text = f"{as_text(rest, sort_keys=False)}\n\n{text}"
         messages[asked[-1]] = msgspec.structs.replace(turn, content=self._prompt.fill(item, text))
         return messages

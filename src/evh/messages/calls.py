@@ -1,0 +1,208 @@
+"""Finding every tool call in an output or a label, and saying so when a part of it cannot be read."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from evh.messages.conversations import read_conversation
+from evh.messages.json_text import python_literal, unwrap_json
+from evh.messages.parts import call_fields, kind_of, read_call
+from evh.messages.replies import read_reply
+from evh.messages.shapes import ARGUMENT_KEYS, CALL_LIST_KEYS, ID_KEYS, NAME_KEYS
+from evh.messages.tags import split_calls, split_reasoning
+from evh.messages.turns import read_message, read_turns
+from evh.messages.types import Call, Turn
+from evh.project.values import MISSING, as_text, parse_json
+
+_EXAMPLE_LENGTH = 120
+_TOOL_NAME = re.compile(r"[\w.:/-]+(?: [\w.:/-]+){0,5}")
+# What may stand beside a call's name without being its arguments.
+_CALL_NOTES = frozenset((*NAME_KEYS, *ARGUMENT_KEYS, *ID_KEYS, "type", "index", "verdict", "rule", "result", "output"))
+_KEY_OF_CALLS = re.compile(r"tool|function|call|action|invo[kc]", re.IGNORECASE)
+# How models and programs write calls in text, other than as JSON or in `<tool_call>` tags.
+_SIGNS_OF_A_CALL = re.compile(
+    r"""
+      <[|｜]?(?:\w+:)?(?:tool[_▁-]?(?:calls?|use|code)|function(?:_?calls?)?|invoke|python_tag)(?![a-z])
+    | \[TOOL_(?:CALLS|REQUEST)\] | \bto=functions\. | ```tool_(?:code|call) | ^Action\ Input:
+    | (?:ToolCall|ToolUseBlock|FunctionCall)\w{0,20}\( | \btool_calls=\[[^\]]
+    | ["'](?:arguments|tool_calls|tool_input|action_input|function_call)\\?["']\s*:
+    | ["'](?:name|tool|tool_name)["']\s*:\s*["'][^"'\n]{1,100}["']\s*,\s*["'](?:args|parameters|input)["']\s*:
+    | \A\[?\s*[\w.]{1,100}\((?:\s*\w+\s*=|\s*["'{]|\))
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+_BROKEN_JSON = re.compile(r"""\[?\s*\{\s*["']""")
+
+
+class Unreadable(Exception):
+    """A part of a value may be a tool call, and is in no known shape.
+
+    Attributes:
+        example: The start of that part.
+        calls: The calls that could be read.
+    """
+
+    def __init__(self, part: Any, calls: list[Call]) -> None:
+        text = " ".join(as_text(part, sort_keys=False)[: 4 * _EXAMPLE_LENGTH].split()) or "null"
+        self.example = text if len(text) <= _EXAMPLE_LENGTH else f"{text[:_EXAMPLE_LENGTH]}…"
+        self.calls = calls
+        super().__init__(f"tool calls cannot be read from {self.example}")
+
+
+def read_calls(value: Any, names: Collection[str] = ()) -> list[Call]:
+    """Find the tool calls in a call, a list of them, a text, a message, a conversation or a whole response.
+
+    Args:
+        value: A JSON value, or a text that holds one. A text in a list is a tool's name.
+        names: Tools that are known to exist. Outside a list, `"search"` and `{"search": {...}}` could be any answer,
+            so they are calls only of these.
+
+    Returns:
+        The calls, in order. Empty only if the value plainly makes none, as prose does.
+
+    Raises:
+        Unreadable: A part of the value is in no known shape, so it may hide a call.
+
+    Example:
+        >>> read_calls('<tool_call>{"name": "search", "arguments": {"q": "x"}}</tool_call>')[0].arguments
+        {'q': 'x'}
+    """
+    finder = _CallFinder(names)
+    finder.read(value)
+    if finder.unread:
+        raise Unreadable(finder.unread[0], finder.calls)
+    return finder.calls
+
+
+class _CallFinder:
+    def __init__(self, names: Collection[str]) -> None:
+        self.names = names
+        self.calls: list[Call] = []
+        self.unread: list[Any] = []
+
+    def read(self, value: Any, *, in_list: bool = False) -> None:
+        if isinstance(value, str):
+            self._read_text(value, in_list)
+        elif isinstance(value, list):
+            # Each member is read alone, so that one of an unknown kind hides no other.
+            for member in value:
+                self.read(member, in_list=True)
+        elif isinstance(value, dict) and value:
+            self._read_object(value, in_list)
+        elif in_list:
+            self.unread.append(value)
+
+    def _read_text(self, text: str, in_list: bool) -> None:
+        data = _data_in(text)
+        if data is not MISSING:
+            self.read(data, in_list=in_list)
+        elif text.strip() in self.names or (in_list and _TOOL_NAME.fullmatch(text)):
+            self.calls.append(Call(text.strip()))
+        elif "<tool_call>" in text:
+            calls, _, rest = split_calls(text)
+            self.calls += calls
+            self._check_prose(rest)
+        else:
+            answer = split_reasoning(text)[1]
+            if answer != text:
+                self._read_text(answer, in_list)
+            elif in_list or _BROKEN_JSON.match(text.lstrip()):
+                self.unread.append(text)
+            else:
+                self._check_prose(text)
+
+    def _check_prose(self, text: str) -> None:
+        answer = split_reasoning(text)[1].strip()
+        sign = _SIGNS_OF_A_CALL.search(answer)
+        if sign:
+            line_start = answer.rfind("\n", 0, sign.start()) + 1
+            self.unread.append(answer[max(line_start, sign.start() - 40) :])
+
+    def _read_object(self, value: dict[str, Any], in_list: bool) -> None:
+        if value.keys() == {"name", "arguments"} and isinstance(value["name"], str):  # as outputs store them
+            self.calls.append(Call(value["name"], value["arguments"]))
+        elif len(value) == 1 and next(iter(value)) in self.names and (keyed := _keyed_call(value)):
+            self.calls.append(keyed)
+        elif turns := read_turns([value]):
+            self._read_turns(turn for _, turn in turns)
+        elif reply := read_reply(value):
+            self._read_turns(reply.turns)
+            if reply.status == "failed":
+                self.unread.append(value)
+        elif conversation := read_conversation(value):
+            self._read_turns(conversation.turns)
+        elif lists := [value[key] for key in CALL_LIST_KEYS if key in value and "name" not in value]:
+            for calls in filter(None, lists):
+                self.read(calls, in_list=True)
+        elif kind_of(value)[0] and (in_list or "type" in value or _plain_call(value)):
+            self._read_turns(read_message({"role": "assistant", "content": [value]}))
+        elif call := _plain_call(value) or _wrapped_call(value, in_list):
+            self.calls.append(call)
+        else:
+            self.unread.append(value)
+
+    def _read_turns(self, turns: Iterable[Turn]) -> None:
+        for turn in turns:
+            if turn.role in ("system", "user", "tool"):
+                continue
+            self.calls += turn.calls
+            for part in turn.parts:
+                if part.kind == "data":
+                    self._read_data_part(part.written)
+            own_keys = turn.details or {}
+            self.unread += [{key: own} for key, own in own_keys.items() if _may_hold_calls(key, own) and not turn.calls]
+            if not turn.calls and not any(part.kind == "data" for part in turn.parts):
+                self._read_message_text(turn.text)
+
+    def _read_data_part(self, written: Any) -> None:
+        call = _plain_call(written) or _wrapped_call(written, in_list=True) if isinstance(written, dict) else None
+        if call:
+            self.calls.append(call)
+        else:
+            self.unread.append(written)
+
+    def _read_message_text(self, text: str) -> None:
+        """A message says which calls it makes, so JSON in its text is an answer, unless it is plainly a call."""
+        if "<tool_call>" in text or _SIGNS_OF_A_CALL.search(text):
+            self._read_text(text, in_list=False)
+
+
+def _data_in(text: str) -> Any:
+    """The object or list that a whole text spells, as JSON or as Python prints it, or MISSING."""
+    text = text.strip()
+    if not text.startswith(("{", "[", '"', "```")):
+        return MISSING
+    data = unwrap_json(parse_json(text))
+    if data is MISSING:
+        data = python_literal(text)
+    return data if isinstance(data, dict | list) else MISSING
+
+
+def _plain_call(value: dict[str, Any]) -> Call | None:
+    """None also for a name beside unknown keys, which may be the arguments or may show that it is no call."""
+    call = read_call(value)
+    if call is None or call.written_arguments is not None:
+        return call
+    unknown = [key for key, each in call_fields(value).items() if key not in _CALL_NOTES and each not in (None, "")]
+    return None if unknown else call
+
+
+def _wrapped_call(value: dict[str, Any], in_list: bool) -> Call | None:
+    """An object with one key, which is the tool's name or else wraps a whole call."""
+    if len(value) != 1:
+        return None
+    (inner,) = value.values()
+    call = read_call(inner)
+    if call and call.written_arguments is not None:
+        return call
+    return _keyed_call(value) if in_list or isinstance(inner, str) else None
+
+
+def _keyed_call(value: dict[str, Any]) -> Call | None:
+    ((name, written),) = value.items()
+    is_call = isinstance(unwrap_json(written), dict) and _TOOL_NAME.fullmatch(name)
+    return Call(name, written) if is_call else None
+
+
+def _may_hold_calls(key: str, value: Any) -> bool:
+    return isinstance(value, dict | list) and bool(_KEY_OF_CALLS.search(key))
