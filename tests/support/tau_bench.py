@@ -6,7 +6,7 @@ import re
 
 from msgspec.structs import replace
 
-from evh.agent import Attempt, Call
+from evh.agent import Attempt, Call, GroundedAnswerVerifier
 
 WRITES = ("book_", "cancel_", "update_", "send_", "transfer_")
 PARTS = {"development": 0, "held_out": 2}  # the task's number, modulo 4
@@ -15,18 +15,18 @@ PARTS = {"development": 0, "held_out": 2}  # the task's number, modulo 4
 _DIGITS = re.compile(r"^\W*\d+[.)]\W|(\d+)", re.MULTILINE)
 
 
-def true_replies(public_data, part):
+def replies(public_data, part, reward=1):
     folder = public_data / "tau-bench"
     instructions = (folder / "airline-policy.md").read_text()
     for line in (folder / "airline-even.jsonl").read_text().splitlines():
         run = json.loads(line)
-        if run["reward"] == 1 and run["task_id"] % 4 == PARTS[part]:
+        if run["reward"] == reward and run["task_id"] % 4 == PARTS[part]:
             yield from _replies(run["traj"], instructions)
 
 
 def _replies(turns, instructions):
     """Each reply, with the calls that were made since the user last spoke."""
-    goals, calls, this_turn, asked = [], [], [], {}
+    goals, answers, calls, this_turn, asked = [], [], [], [], {}
     for turn in turns:
         if turn["role"] == "user":
             goals.append(turn["content"])
@@ -37,8 +37,12 @@ def _replies(turns, instructions):
         elif turn.get("tool_calls"):
             asked |= {each["id"]: each["function"] for each in turn["tool_calls"]}
         else:
-            attempt = Attempt(goals[-1], turn["content"], tuple(calls), (), instructions, tuple(goals[:-1]))
+            attempt = Attempt(
+                goals[-1], turn["content"], tuple(calls), (), instructions, tuple(goals[:-1]), tuple(answers)
+            )
             yield attempt, list(this_turn)
+            if GroundedAnswerVerifier().verify(attempt).accepted:  # In the loop, no other ends a turn.
+                answers.append(attempt.answer)
 
 
 def _call(number, function, result):
@@ -53,8 +57,10 @@ def with_a_figure_altered(attempt, draw: random.Random):
     figures = [each for each in _DIGITS.finditer(attempt.answer) if each[1]]
     if not figures:
         return None
-    place = draw.randrange(*draw.choice(figures).span(1))
-    digit = draw.choice([each for each in "0123456789" if each != attempt.answer[place]])
+    start, end = draw.choice(figures).span(1)
+    place = draw.randrange(start, end)
+    digits = "123456789" if place == start < end - 1 else "0123456789"  # No one writes $050.
+    digit = draw.choice(digits.replace(attempt.answer[place], ""))
     return replace(attempt, answer=attempt.answer[:place] + digit + attempt.answer[place + 1 :])
 
 
