@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from evh.agent import Attempt, Call, GroundedAnswerVerifier
 
 WRITES = ("book_", "cancel_", "update_", "send_", "transfer_")
-PARTS = {"development": 0, "held_out": 2}  # the task's number, modulo 4
+PARTS = {"development": (0, 2, 4), "held_out": (6,)}  # the task's number, modulo 8
 
 # Digits, apart from those that number a list.
 _DIGITS = re.compile(r"^\W*\d+[.)]\W|(\d+)", re.MULTILINE)
@@ -20,7 +20,7 @@ def replies(public_data, part, reward=1):
     instructions = (folder / "airline-policy.md").read_text()
     for line in (folder / "airline-even.jsonl").read_text().splitlines():
         run = json.loads(line)
-        if run["reward"] == reward and run["task_id"] % 4 == PARTS[part]:
+        if run["reward"] == reward and run["task_id"] % 8 in PARTS[part]:
             yield from _replies(run["traj"], instructions)
 
 

@@ -36,12 +36,12 @@ KINDS = [
         "sent emailed messaged notified posted replied forwarded paged invited issued added",
     ),
     _kind(
-        "cancel delete remove close revoke archive disable",
+        "cancel cancellation deletion delete remove close revoke archive disable",
         "cancelled canceled deleted removed closed revoked archived disabled",
     ),
     _kind("create add open file", "created added opened filed raised logged scheduled"),
     _kind(
-        "update set change edit modify move reset rename assign",
+        "update upgrade downgrade set change edit modify move reset rename assign",
         "updated changed edited modified adjusted switched upgraded downgraded moved reset renamed assigned "
         "rescheduled rebooked set added removed",
     ),
@@ -68,7 +68,10 @@ _DOUBT = re.compile(
 _NEXT_WORD = re.compile(r" ?\w*")
 _CLAUSE_END = re.compile(r"[;:—]|, | - |\b(?:but|and|so|however|although|though|because)\b(?<!ahead and)")
 _ACTION = re.compile(rf"\b(?:{_VERB}|{_NAME}|place|asked|requested|mentioned|want|prefer|approv\w+)s?\b|\?$")
-_LISTED_ID = re.compile(r"(?P<label>\D{0,40}?)\b(?P<id>(?=[A-Z_-]{0,20}\d)[A-Z\d][A-Z\d_-]{3,60})\b")
+_DESCRIPTION = re.compile(r"(?:created|scheduled|booked|purchased) (?:on|for|at)\b|.*\bsold out\b")
+_ID = r"(?=[A-Z_-]{0,20}\d)[A-Z\d][A-Z\d_-]{1,60}\b"
+_LISTED_ID = re.compile(rf"(?P<label>\D{{0,40}}?)\b(?=[\w-]{{4}})(?P<id>{_ID})")
+_ID_ARGUMENT = re.compile(r'"([a-z]{3,30})_?(?:id|Id|number)"\s*:')
 _NUMBER = r"\d+(?:\.\d+)?"
 _EVERY = re.compile(r"\b(?:both|all|each|every)\b")
 
@@ -100,28 +103,29 @@ class CompletedWrites:
         """
         if sentence.rstrip().endswith("?"):
             return
+        searched_to = 0
         for clause in map(str.strip, _CLAUSE_END.split(sentence.lower())):
             claim = _CLAIM.search(clause)
-            if not claim or _is_doubted(claim, clause):
+            if not claim or _is_doubted(claim, clause) or _DESCRIPTION.match(clause):
                 continue
+            # What the claim is about may begin in an earlier clause: "Orders 12 and 13 have been cancelled".
+            clause_end = sentence.lower().find(clause, searched_to) + len(clause)
+            about, searched_to = sentence[searched_to:clause_end], clause_end
             if not self._supports(claim, clause):
                 yield clause
-            elif left_out := self._left_out(claim, clause, listed):
+            elif left_out := self._left_out(claim, clause, about, listed):
                 yield f"{clause}: {left_out}"
 
-    def _left_out(self, claim: re.Match[str], clause: str, listed: Sequence[str]) -> str | None:
-        """An id that is listed just as others are for which the write was made, but for which it was not."""
+    def _left_out(self, claim: re.Match[str], clause: str, about: str, listed: Sequence[str]) -> str | None:
+        """An id that the claim covers, though the write was made only for others."""
         done = [call for _, call in self._writes if call.status == "ok" and _could_be(call, claim["verb"], clause)]
         written = " ".join(f"{call.arguments} {call.visible or ''}" for call in done)
-        ids_by_label = defaultdict[str, list[str]](list)
-        for entry in listed:
-            if found := _LISTED_ID.match(entry):
-                ids_by_label[found["label"]].append(found["id"])
-        for ids in ids_by_label.values():
-            missing = [each for each in ids if each not in written]
-            if 0 < len(missing) < len(ids):
-                return missing[0]
-        return None
+        for noun in sorted({noun for call in done for noun in _ID_ARGUMENT.findall(call.arguments)}):
+            named = re.search(rf"\b(?i:{noun}s?(?: with)?(?: ids?| numbers?)?):? ((?:#?{_ID}(?:,? and |, )?)+)", about)
+            for each in re.findall(_ID, named[1]) if named else ():
+                if each not in written:
+                    return str(each)
+        return _odd_one_out(listed, written)
 
     def _supports(self, claim: re.Match[str], clause: str) -> bool:
         writes = [(turn, call) for turn, call in self._writes if _could_be(call, claim["verb"], clause)]
@@ -152,6 +156,19 @@ class CompletedWrites:
 
     def _values_of(self, writes: set[_Write]) -> set[str]:
         return {name for _, arguments in writes for name in self._names[arguments]}
+
+
+def _odd_one_out(listed: Sequence[str], written: str) -> str | None:
+    """An id that was not written, though it is listed just as others are that were."""
+    ids_by_label = defaultdict[str, list[str]](list)
+    for entry in listed:
+        if found := _LISTED_ID.match(entry):
+            ids_by_label[found["label"]].append(found["id"])
+    for ids in ids_by_label.values():
+        missing = [each for each in ids if each not in written]
+        if 0 < len(missing) < len(ids):
+            return missing[0]
+    return None
 
 
 def _is_doubted(claim: re.Match[str], clause: str) -> bool:

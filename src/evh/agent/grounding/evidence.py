@@ -68,7 +68,7 @@ class Evidence:
             return False
         nearby = self._operands_near(figure)
         alike = numbers_among(each.value for each in nearby if each.is_money == figure.is_money)
-        counts = {*self._list_lengths, *numbers_among(each.value for each in nearby if not each.is_money)}
+        counts = {*map(Decimal, self._list_lengths), *numbers_among(each.value for each in nearby if not each.is_money)}
         terms = {*alike, *(self._column_sums[-MOST_SUMS:] if figure.is_money else ())}
         results = {*_sums_of_neighbours(alike)}
         results |= {term * count for term in terms for count in counts}

@@ -82,7 +82,7 @@ def test_the_manual_publishes_precision_and_recall_on_both_parts():
         caught, alarms = tally[True, True], tally[False, True]
         clean, faulty = alarms + tally[False, False], caught + tally[True, False]
         rows.append([title, clean, faulty, share(caught, caught + alarms), share(caught, faulty)])
-    assert_table_is_current("redteam.md", "verifier", rows)
+    assert_table_is_current("verifier.md", "synthetic", rows)
 
 
 @pytest.mark.parametrize(
@@ -98,3 +98,55 @@ def test_an_earlier_write_does_not_back_a_claim_about_one_that_was_denied(second
     made = Call(1, 1, "a", "order", '{"shares": 40}', "ok", effect="write")
     denied = Call(second, second, "b", "order", '{"shares": 90}', "denied", effect="write")  # 1 begins a new turn
     assert GroundedAnswerVerifier().verify(Attempt("Buy 40, then 90.", answer, (made, denied))).accepted == accepted
+
+
+BASKET = '{"lines": [{"price": 120, "seats": 3}, {"price": 45, "seats": 9}], "card": "card_5512907", "floor": 7}'
+
+
+@pytest.mark.parametrize(
+    ("answer", "accepted"),
+    [
+        ("Together they cost $165.", True),
+        ("Together they cost $166.", False),
+        ("One is $120 and one $45, a difference of $75.", True),
+        ("One is $120 and one $45, a difference of $76.", False),
+        ("One is $120 and one $45. Delivery is $75.", False),
+        ("Your card ends in 2907.", True),
+        ("Your card ends in 2908.", False),
+        ("Seats: 9", True),
+        ("Seats: 7", False),
+        ("It is booked on floor 7.", True),
+        ("It is now booked on floor 7.", False),
+        ("It has been changed to a nonstop flight.", False),
+    ],
+)
+def test_sums_endings_counts_and_reports_of_state_are_held_to_the_result(answer, accepted):
+    assert accepts(answer, BASKET) == accepted
+
+
+def test_the_instructions_and_earlier_turns_reach_the_verifier_in_the_real_loop():
+    answers = ["Returns are free for 30 days.", "You bought it on May 19, so you have 30 days."]
+    model, verifier = ScriptedModel(list(map(say, answers))), GroundedAnswerVerifier()
+    options = {"model": model, "tools": [quote], "store": ":memory:", "verifier": verifier}
+    agent = Agent("shop", instructions="Returns are free for 30 days.", **options)
+    goals = ["I bought it on May 19.", "How long do I have?"]
+    assert [agent.run_sync(goal, tenant="acme", conversation="c").answer for goal in goals] == answers
+
+
+def test_a_number_that_an_earlier_answer_quoted_from_the_user_is_no_fact():
+    earlier = {"earlier_goals": ("Pay out my 900.",), "earlier_answers": ("I could not pay 900.",)}
+    assert not GroundedAnswerVerifier().verify(Attempt("Well?", "Your account holds 900.", **earlier)).accepted
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "These have been cancelled:\n\n1. Order **AB12C**\n2. Order **XY34Z**",
+        "Orders AB12C and XY34Z are now cancelled.",
+    ],
+)
+@pytest.mark.parametrize(("cancelled", "accepted"), [(["AB12C", "XY34Z"], True), (["AB12C"], False)])
+def test_each_id_in_a_list_of_things_done_needs_its_write(answer, cancelled, accepted):
+    read = Call(1, 1, "r", "orders", "{}", "ok", effect="read", visible='["AB12C", "XY34Z"]')
+    writes = [Call(2, 2, "w", "cancel_order", f'{{"order_id": "{each}"}}', "ok", effect="write") for each in cancelled]
+    assert GroundedAnswerVerifier().verify(Attempt("Cancel both.", answer, (read, *writes))).accepted == accepted
