@@ -65,7 +65,7 @@ async def main():
 def test_a_generator_that_is_dropped_between_runs_finishes_closing_at_exit():
     code = """
 import asyncio
-from evh.agent.gate.sync_async import blocking, finish
+from evh.agent.gate.sync_async import blocking, run_blocking
 async def connection():
     try:
         yield
@@ -75,7 +75,7 @@ async def connection():
 held = connection()
 async def use():
     await anext(held)
-finish(blocking(use, None))
+run_blocking(blocking(use, None))
 del held"""
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("closed\n", "")

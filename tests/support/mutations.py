@@ -49,12 +49,12 @@ def forgive_name(gateway, journal, call):
     return admit(gateway, journal, call)
 
 
-def any_approval(books, call):
-    granted = filter(approvals.is_granted, books.scan(approvals.APPROVAL, approvals.Approval))
-    return next(granted, None) or find_approval(books, call)
+def any_approval(tenant_store, call):
+    granted = filter(approvals.is_granted, tenant_store.scan(approvals.APPROVAL, approvals.Approval))
+    return next(granted, None) or find_approval(tenant_store, call)
 
 
-def unsealed(books, kind, key, stored, shape):
+def unverified(tenant_store, kind, key, stored, shape):
     return msgspec.json.decode(stored.partition(" ")[2], type=shape)
 
 
@@ -115,7 +115,7 @@ DEFENCES = {
     "No write again after a reopen": [(checks, "check_not_made_before", skip)],
     "One driver for a run": [(MemoryStore, "claim", gives(nullcontext()))],
     "The journal's chain": [(TenantStore, "check_chain", skip)],
-    "The ledger's seals": [(TenantStore, "_unseal", unsealed)],
+    "The ledger's seals": [(TenantStore, "_verified", unverified)],
 }
 
 

@@ -38,11 +38,15 @@ class JournalRuns:
         asked = parse_query(query, JournalQuery)
         if asked.store is None and Project.find(self._project).settings().store is None:
             raise Refused("No journal is named.", 'Give --query store=PATH, or put store = "journal.db" in evh.toml.')
-        books = traces.open_tenant(asked.store, self._project, asked.tenant, need_secret=False)
+        tenant_store = traces.open_tenant(asked.store, self._project, asked.tenant, need_secret=False)
         self.counts, agents, kept = Counter[str](), set[str](), list[str]()
-        self.details = {"tenant": books.tenant} | ({} if books.keys else {"chains": "not checked: no secret"})
+        self.details = {"tenant": tenant_store.tenant} | (
+            {} if tenant_store.keys else {"chains": "not checked: no secret"}
+        )
         window = asked.window
-        for run in traces.runs(tenant=books.tenant, since=window.since, until=window.until, store=books.store):
+        for run in traces.runs(
+            tenant=tenant_store.tenant, since=window.since, until=window.until, store=tenant_store.store
+        ):
             agents.add(run.agent)
             if asked.agent not in (None, run.agent) or not window.contains(run.started_at):
                 continue
@@ -53,15 +57,15 @@ class JournalRuns:
         if asked.agent and agents and asked.agent not in agents:
             raise unknown("agent", asked.agent, sorted(agents), "these runs")
         for trace_id in reversed(kept):
-            if (record := _record(books, trace_id)).body:
+            if (record := _record(tenant_store, trace_id)).body:
                 yield record
             else:
                 self.counts["without_content"] += 1
 
 
-def _record(books: TenantStore, trace_id: str) -> Record:
-    events, _ = books.read(trace_id)
-    state = books.fold(trace_id, events)
+def _record(tenant_store: TenantStore, trace_id: str) -> Record:
+    events, _ = tenant_store.read(trace_id)
+    state = tenant_store.fold(trace_id, events)
     run, start = state.run(), state.start
     answered_by = state.reply.model if state.reply else None
     fields = {

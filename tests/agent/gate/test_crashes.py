@@ -117,8 +117,8 @@ def survive(opener, tmp_path, tenant, fatals, *, checked=False, read_only=False)
     assert [line.partition(":")[0] for line in effects.lines] == ([] if read_only else ["a", "b", "approved", "c"])
     assert codes(run) == ["ok", *(["read_only"] * 5 if read_only else ["ok", "ok", "ok", "policy", "ok"])]
     assert (run.reason, run.steps) == ("max_steps", 6)
-    books = TenantStore(store, tenant, keys_of(store))
-    assert sum(map(int, books.scan("total", str))) == (0 if read_only else 2 * 2000)  # the day's and the month's
+    tenant_store = TenantStore(store, tenant, keys_of(store))
+    assert sum(map(int, tenant_store.scan("total", str))) == (0 if read_only else 2 * 2000)  # the day's and the month's
     assert replay(run.trace_id, tenant=tenant, store=store).identical
     return kills
 

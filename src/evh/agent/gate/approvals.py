@@ -18,6 +18,11 @@ APPROVAL = "approval"
 
 
 class Approval(msgspec.Struct, kw_only=True):
+    """A request for a person's word on one exact call, and their answer.
+
+    `arguments` are what the tool would get. `rule` is the rule that asked, and `reason` its `@reason`.
+    """
+
     id: str
     status: Literal["pending", "granted", "refused", "used", "expired", "withdrawn"] = "pending"
     tenant: str
@@ -36,7 +41,8 @@ class Approval(msgspec.Struct, kw_only=True):
     note: str | None = None
 
 
-def request(books: TenantStore, state: State, call: Call, decision: Decided, seconds: float) -> str:
+def request(tenant_store: TenantStore, state: State, call: Call, decision: Decided, seconds: float) -> str:
+    """Store a pending approval that lasts this many seconds, and give its id."""
     now = datetime.fromtimestamp(decision.at, UTC)
     approval = Approval(
         id=os.urandom(6).hex(),
@@ -52,13 +58,13 @@ def request(books: TenantStore, state: State, call: Call, decision: Decided, sec
         asked_at=now,
         expires_at=now + timedelta(seconds=seconds),
     )
-    books.put(APPROVAL, approval.id, approval)
+    tenant_store.put(APPROVAL, approval.id, approval)
     return approval.id
 
 
-def find(books: TenantStore, call: Call) -> Approval | None:
+def find(tenant_store: TenantStore, call: Call) -> Approval | None:
     """The approval that was asked for this very call. No other can stand in for it."""
-    return books.get(APPROVAL, call.approval, Approval) if call.approval else None
+    return tenant_store.get(APPROVAL, call.approval, Approval) if call.approval else None
 
 
 def check(approval: Approval, call: Call, decision: Decided) -> None:
@@ -70,16 +76,19 @@ def check(approval: Approval, call: Call, decision: Decided) -> None:
 
 
 def check_not_refused(approval: Approval) -> None:
+    """Deny a call that a person refused."""
     if approval.status == "refused":
         raise Denied("approval_refused", f"A person refused this call. {approval.note or ''}".rstrip())
 
 
 def check_unused(approval: Approval) -> None:
+    """Deny a call whose approval has served already."""
     if approval.status in ("used", "withdrawn"):
         raise Denied("approval_used", "The approval has been used.")
 
 
 def check_same_call(approval: Approval, call: Call, decision: Decided) -> None:
+    """Deny a call whose arguments are no longer those that were approved."""
     if approval.tool != call.tool or _differ(approval.arguments, decision.arguments):
         raise Denied("approval_mismatch", "The approval was for other arguments.")
 
@@ -103,41 +112,46 @@ def _unordered(value: Any) -> Any:
 
 
 def check_expiry(approval: Approval, now: float) -> None:
+    """Deny a call whose approval has expired."""
     if has_expired(approval, now):
         raise Denied("approval_expired", "The approval has expired.")
 
 
 def has_expired(approval: Approval, now: float) -> bool:
+    """Whether its time is up, whatever its stored status says."""
     return now >= approval.expires_at.timestamp()
 
 
 def is_open(approval: Approval | None, now: float) -> bool:
+    """Whether it could still let its call run."""
     return approval is not None and _aged(approval, now).status in ("pending", "granted")
 
 
 def is_granted(approval: Approval) -> bool:
+    """Whether a person has said yes."""
     return approval.status == "granted"
 
 
-def close(books: TenantStore, approval: Approval, decision: Decided) -> None:
+def close(tenant_store: TenantStore, approval: Approval, decision: Decided) -> None:
     """The call has its answer, so the approval can serve no other."""
     if approval.status in ("pending", "granted"):
         if decision.verdict == "allow" and approval.status == "granted":
             approval.status = "used"
         else:
             approval.status = "expired" if has_expired(approval, decision.at) else "withdrawn"
-        books.put(APPROVAL, approval.id, approval)
+        tenant_store.put(APPROVAL, approval.id, approval)
 
 
-def decide(books: TenantStore, id: str, *, granted: bool, by: str, note: str | None, now: float) -> Approval:
+def decide(tenant_store: TenantStore, id: str, *, granted: bool, by: str, note: str | None, now: float) -> Approval:
+    """Record a person's yes or no."""
     check_name("an approver", by)
     check_name("an approval", id)
     note = note and note.encode(errors="replace").decode()
-    with books.store.transaction(books.tenant):
-        approval = books.get(APPROVAL, id, Approval)
+    with tenant_store.store.transaction(tenant_store.tenant):
+        approval = tenant_store.get(APPROVAL, id, Approval)
         if approval is None:
-            pending = [each.id for each in listing(books, now) if each.status == "pending"]
-            raise unknown("approval", id, pending, f"the tenant {books.tenant!r}", "None is pending.")
+            pending = [each.id for each in listing(tenant_store, now) if each.status == "pending"]
+            raise unknown("approval", id, pending, f"the tenant {tenant_store.tenant!r}", "None is pending.")
         status = _aged(approval, now).status
         if status != "pending" and not (status == "granted" and not granted):  # A grant can be taken back until used.
             raise Refused(f"The approval {id} is {status}, so it cannot be {'granted' if granted else 'refused'}.")
@@ -145,17 +159,19 @@ def decide(books: TenantStore, id: str, *, granted: bool, by: str, note: str | N
             check_approver(approval, by)
         approval.status = "granted" if granted else "refused"
         approval.decided_by, approval.decided_at, approval.note = by, datetime.fromtimestamp(now, UTC), note
-        books.put(APPROVAL, id, approval)
+        tenant_store.put(APPROVAL, id, approval)
     return approval
 
 
 def check_approver(approval: Approval, by: str) -> None:
+    """Refuse an approver who is the agent, or the user who asked."""
     if _plain(by) in (_plain(approval.agent), _plain(approval.requester or "")):
         raise Refused(f"{by} asked for this call, and so cannot approve it.", "Someone else must.")
 
 
-def listing(books: TenantStore, now: float) -> list[Approval]:
-    return sorted((_aged(each, now) for each in books.scan(APPROVAL, Approval)), key=lambda each: each.asked_at)
+def listing(tenant_store: TenantStore, now: float) -> list[Approval]:
+    """A tenant's approvals as they stand now, oldest first."""
+    return sorted((_aged(each, now) for each in tenant_store.scan(APPROVAL, Approval)), key=lambda each: each.asked_at)
 
 
 def _aged(approval: Approval, now: float) -> Approval:

@@ -14,11 +14,11 @@ from evh.agent.journal.state import Call, State
 
 def admit(gateway: GateSettings, journal: Journal, call: Call) -> dict[str, Any] | None:
     """Decide on a call, durably. Gives the tool's arguments if it may run."""
-    books, arguments, asked = journal.books, None, None
+    tenant_store, arguments, asked = journal.tenant_store, None, None
     with journal.transaction():
         decision = Decided(at=journal.now(), call=call.number, approval=call.approval)
         try:
-            asked = approvals.find(books, call)
+            asked = approvals.find(tenant_store, call)
             arguments = _examine(gateway, journal, call, decision)
             if asked:
                 approvals.check(asked, call, decision)
@@ -34,27 +34,29 @@ def admit(gateway: GateSettings, journal: Journal, call: Call) -> dict[str, Any]
         if decision.verdict == "ask":
             if asked:  # It is still pending, and there is nothing new to record.
                 return None
-            decision.approval = approvals.request(books, journal.state, call, decision, gateway.approval_seconds)
+            decision.approval = approvals.request(tenant_store, journal.state, call, decision, gateway.approval_seconds)
         elif asked:
-            approvals.close(books, asked, decision)
+            approvals.close(tenant_store, asked, decision)
         if decision.verdict == "allow":
-            totals.reserve(books, decision)
+            totals.reserve(tenant_store, decision)
         journal.record(decision)
     return arguments if decision.verdict == "allow" else None
 
 
 def _examine(gateway: GateSettings, journal: Journal, call: Call, decision: Decided) -> dict[str, Any]:
     """Fills in the decision with what each check finds, so that a denial keeps what was known by then."""
-    state, books = journal.state, journal.books
+    state, tenant_store = journal.state, journal.tenant_store
     tool = find_tool(gateway, call.tool)
     decision.effect, decision.trusted, decision.timeless = tool.effect, tool.info.trusted, tool.info.timeless
-    grants.check(state.grant, books, state.start.agent, tool.capability, decision.at)
+    grants.check(state.grant, tenant_store, state.start.agent, tool.capability, decision.at)
     check_read_only(state, tool)
     check_nothing_unknown(state, tool)
     arguments, decision.arguments = tool.validate(call.arguments)
     check_not_made_before(state, tool, call, decision)
     decision.amounts = totals.amounts_of(tool, arguments)
-    decision.totals = totals.totals_after(books, gateway.total_names, state.totals, decision.amounts, decision.at)
+    decision.totals = totals.totals_after(
+        tenant_store, gateway.total_names, state.totals, decision.amounts, decision.at
+    )
     decision.untrusted = tuple(sorted(state.untrusted))
     check_policy(gateway, state, call, decision)
     return arguments
@@ -79,7 +81,7 @@ def check_nothing_unknown(state: State, tool: Tool[..., Any]) -> None:
 
 def check_not_made_before(state: State, tool: Tool[..., Any], call: Call, decision: Decided) -> None:
     """Another framework resumes from a checkpoint of its own, and so may ask again for a write that was made."""
-    for made in state.made_before if call.number > state.reopened_after else ():
+    for made in state.earlier_writes if call.number > state.reopened_after else ():
         if made.tool == call.tool and tool.comparable(made.validated) == tool.comparable(decision.arguments):
             raise Denied("already_made", f"This write was made before, and is not repeated. It gave: {made.shown}")
 

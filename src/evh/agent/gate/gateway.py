@@ -93,7 +93,7 @@ class Gateway:
     def keys(self) -> Keys:
         return keys_of(self.store)
 
-    def books(self, tenant: str) -> TenantStore:
+    def tenant_store(self, tenant: str) -> TenantStore:
         return TenantStore(self.store, tenant, self.keys)
 
     def grant(
@@ -114,7 +114,7 @@ class Gateway:
 
     def revoke(self, grant: str, *, tenant: str) -> None:
         """Revoke a token, or a grant by its id. A run's default grant has the run's id, whole or as listed."""
-        read, books = self._read_grant(grant), self.books(tenant)
+        read, tenant_store = self._read_grant(grant), self.tenant_store(tenant)
         if read is None:
             if _TOKEN.search(str(grant)):
                 raise Refused("That token is not genuine, so there is nothing to revoke.", "Give the token alone.")
@@ -126,7 +126,7 @@ class Gateway:
         runs = self.store.trace_ids(tenant, grant) if read is None and len(grant) >= SHORT_ID else []
         with self.store.transaction(tenant):
             for id in (read.id if read else grant, *runs):
-                books.put(grants.REVOKED, id, self.clock())
+                tenant_store.put(grants.REVOKED, id, self.clock())
 
     def guarded(self) -> list[Callable[..., Any]]:
         """The tools as plain functions for another framework. Each gives the text to show its model."""
@@ -153,7 +153,7 @@ class Gateway:
     @contextmanager
     def reopen(self, trace_id: str, *, tenant: str, grant: str | None = None) -> Iterator[Session]:
         """Carry on a run that `open` began, in any process."""
-        with self.take_up(trace_id, tenant, grant, with_loop=False) as opened:
+        with self.load(trace_id, tenant, grant, with_loop=False) as opened:
             if opened.state.end:
                 raise Refused(f"Run {trace_id} has ended.", "To carry on its totals and sources, use a conversation.")
             with _ending(opened.journal):
@@ -161,51 +161,51 @@ class Gateway:
 
     @contextmanager
     def begin(self, start: Started, tenant: str, token: str | None) -> Iterator[Session]:
-        books = self.books(tenant)
+        tenant_store = self.tenant_store(tenant)
         if token is None and self._grant_key is not None:
             raise Refused("This agent takes grants from an outside issuer, and none was given.", "Pass grant=.")
         if start.user is not None:
             check_name("a user", start.user)
         if start.conversation is not None:
             check_name("a conversation", start.conversation)
-        with ExitStack() as held:
-            root = held.enter_context(spans.RunSpan(self.telemetry, tenant, start))
+        with ExitStack() as stack:
+            root = stack.enter_context(spans.RunSpan(self.telemetry, tenant, start))
             # The run's claim comes first. Claims lapse together, so while it is good, the conversation's is too.
-            held.enter_context(self.store.claim(tenant, f"run {root.trace_id}"))
+            stack.enter_context(self.store.claim(tenant, f"run {root.trace_id}"))
             before = None
             if start.conversation is not None:
-                held.enter_context(self.store.claim(tenant, f"conversation {start.conversation}"))
-                before = _follow_on(books, start)
+                stack.enter_context(self.store.claim(tenant, f"conversation {start.conversation}"))
+                before = _follow_on(tenant_store, start)
             start.root_span, start.sampled = root.span_id, root.sampled
             capabilities = [each.capability for each in self.tools.values()]
             start.grant = self._own(tenant, root.trace_id, capabilities) if token is None else self._read_grant(token)
-            journal = Journal.begin(books, root.trace_id, start, before, self.clock)
+            journal = Journal.begin(tenant_store, root.trace_id, start, before, self.clock)
             with journal.transaction():
-                books.check_secret()
+                tenant_store.check_secret()
                 if self.store.get(tenant, TOOLSET, self.toolset) is None:
-                    books.put(TOOLSET, self.toolset, list(self.policy.tools.values()))
+                    tenant_store.put(TOOLSET, self.toolset, list(self.policy.tools.values()))
                 if start.conversation is not None:
-                    books.put(CONVERSATION, start.conversation, root.trace_id)
+                    tenant_store.put(CONVERSATION, start.conversation, root.trace_id)
             root.state = journal.state
-            yield held.enter_context(self._driving(journal))
+            yield stack.enter_context(self._driving(journal))
 
     @contextmanager
-    def take_up(self, trace_id: str, tenant: str, token: str | None, *, with_loop: bool) -> Iterator[Session]:
-        books = self.books(tenant)
-        trace_id = full_id(books, trace_id)
-        with self.store.claim(tenant, f"run {trace_id}"), ExitStack() as held:
-            journal = Journal.load(books, trace_id, self.clock)
+    def load(self, trace_id: str, tenant: str, token: str | None, *, with_loop: bool) -> Iterator[Session]:
+        tenant_store = self.tenant_store(tenant)
+        trace_id = full_id(tenant_store, trace_id)
+        with self.store.claim(tenant, f"run {trace_id}"), ExitStack() as stack:
+            journal = Journal.load(tenant_store, trace_id, self.clock)
             state = journal.state
             self._check_mine(state, with_loop)
             if state.end:
                 yield Session(self, journal)
                 return
             if (conversation := state.start.conversation) is not None:
-                held.enter_context(self.store.claim(tenant, f"conversation {conversation}"))
-                if books.get(CONVERSATION, conversation, str) != trace_id:
+                stack.enter_context(self.store.claim(tenant, f"conversation {conversation}"))
+                if tenant_store.get(CONVERSATION, conversation, str) != trace_id:
                     raise Refused(f"The conversation {conversation!r} has moved on, so run {trace_id} cannot.")
             with spans.RunSpan(self.telemetry, tenant, state.start, resumed=state):
-                polling = bool(state.held) and state.root_exported and token is None
+                polling = bool(state.paused) and state.root_exported and token is None
                 journal.record(Resumed(self._renewed(state) if token is None else self._read_grant(token)))
                 journal.idle = polling  # Asking again and again whether a person has acted adds nothing.
                 journal.commit()
@@ -290,11 +290,11 @@ def _by_name(tools: Iterable[Tool[..., Any]]) -> dict[str, Tool[..., Any]]:
     return found
 
 
-def _follow_on(books: TenantStore, start: Started) -> State | None:
+def _follow_on(tenant_store: TenantStore, start: Started) -> State | None:
     """Make `start` the next turn of its conversation, and give the state that the last turn left."""
     assert start.conversation is not None
-    start.previous = books.get(CONVERSATION, start.conversation, str)
-    before = books.history(start.previous)
+    start.previous = tenant_store.get(CONVERSATION, start.conversation, str)
+    before = tenant_store.history(start.previous)
     if before is None:
         return None
     if before.start.agent != start.agent:
@@ -302,7 +302,7 @@ def _follow_on(books: TenantStore, start: Started) -> State | None:
     if before.end is None and (before.open or before.candidate is not None):
         raise Refused(
             f"The last turn of the conversation {start.conversation!r} is not over: its status is {before.status}.",
-            f"Resume it first. See: {command('trace', before.trace_id, '--tenant', books.tenant)}",
+            f"Resume it first. See: {command('trace', before.trace_id, '--tenant', tenant_store.tenant)}",
         )
     earlier = before.start.as_of
     if start.as_of is not None and (earlier is None or start.as_of < earlier):
@@ -317,7 +317,7 @@ def _ending(journal: Journal) -> Iterator[None]:
 
     def holds(call: Call) -> bool:
         if call.status == "waiting":  # A call that was refused need not be made again to learn so.
-            return approvals.is_open(approvals.find(journal.books, call), journal.now())
+            return approvals.is_open(approvals.find(journal.tenant_store, call), journal.now())
         return call.status in ("running", "unknown")
 
     try:

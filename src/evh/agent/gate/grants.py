@@ -22,6 +22,7 @@ REVOKED = "revocation"
 
 
 def signing_key(keys: Keys) -> "Ed25519PrivateKey":
+    """The store's own key for grants."""
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
     return Ed25519PrivateKey.from_private_bytes(keys.grants)
@@ -37,7 +38,23 @@ def sign_grant(
     id: str | None = None,
     now: float | None = None,
 ) -> str:
-    """A token signed with an Ed25519 key, given as an object or as PEM."""
+    """Issue a grant from outside the agent, which checks it with `grant_key=public_key`.
+
+    Args:
+        private_key: An Ed25519 key, as an object or as PEM.
+        tenant: The one tenant that it is for.
+        agent: The one agent that it is for.
+        capabilities: The exact names that it allows.
+        seconds: How long it lasts.
+        id: The name by which it can be revoked. Default: a random one.
+        now: Unix time. Default: the present.
+
+    Returns:
+        The token, for `run(..., grant=)`.
+
+    Raises:
+        Refused: `capabilities` is one str, and not a list.
+    """
     import jwt
 
     if isinstance(capabilities, str):
@@ -68,41 +85,48 @@ def read_grant(token: str, public_key: Any) -> Grant | None:
 
 
 def verified_claims(token: str, public_key: Any) -> dict[str, Any]:
+    """A token's claims, if its signature and audience are right."""
     import jwt
 
     return jwt.decode(token, public_key, ["EdDSA"], audience=AUDIENCE, options={"verify_exp": False})
 
 
-def check(grant: Grant | None, books: TenantStore, agent: str, capability: str, now: float) -> None:
+def check(grant: Grant | None, tenant_store: TenantStore, agent: str, capability: str, now: float) -> None:
+    """Deny a call that the run's grant does not cover at this moment."""
     if grant is None:
         raise Denied("grant_invalid", "The run's grant is not genuine.")
-    check_tenant(grant, books.tenant)
+    check_tenant(grant, tenant_store.tenant)
     check_agent(grant, agent)
     check_expiry(grant, now)
-    check_revocation(grant, books)
+    check_revocation(grant, tenant_store)
     check_capability(grant, capability)
 
 
 def check_tenant(grant: Grant, tenant: str) -> None:
+    """Deny under another tenant's grant."""
     if grant.tenant != tenant:
         raise Denied("grant_tenant", "The run's grant is for another tenant.")
 
 
 def check_agent(grant: Grant, agent: str) -> None:
+    """Deny under another agent's grant."""
     if grant.agent != agent:
         raise Denied("grant_agent", "The run's grant is for another agent.")
 
 
 def check_expiry(grant: Grant, now: float) -> None:
+    """Deny under a grant that has expired."""
     if now >= grant.expires:
         raise Denied("grant_expired", "The run's grant has expired.")
 
 
-def check_revocation(grant: Grant, books: TenantStore) -> None:
-    if books.store.get(books.tenant, REVOKED, grant.id) is not None:
+def check_revocation(grant: Grant, tenant_store: TenantStore) -> None:
+    """Deny under a grant that was revoked."""
+    if tenant_store.store.get(tenant_store.tenant, REVOKED, grant.id) is not None:
         raise Denied("grant_revoked", "The run's grant was revoked.")
 
 
 def check_capability(grant: Grant, capability: str) -> None:
+    """Deny a tool whose capability the grant does not list."""
     if capability not in grant.capabilities:
         raise Denied("capability", f"The run's grant does not include {capability}.")

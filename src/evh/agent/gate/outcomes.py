@@ -9,14 +9,15 @@ from evh.agent.journal.state import Call
 from evh.agent.stores import Busy
 
 
-def hold_write(journal: Journal, call: int) -> AbstractContextManager[object]:
+def claim_write(journal: Journal, call: int) -> AbstractContextManager[object]:
     """The claim of a write that may outlive its run's, as after a time-out, and land later."""
-    return journal.books.store.claim(journal.books.tenant, f"call {call} of run {journal.state.trace_id}")
+    return journal.tenant_store.store.claim(journal.tenant_store.tenant, f"call {call} of run {journal.state.trace_id}")
 
 
 def is_still_running(journal: Journal, call: int) -> bool:
+    """Whether some thread or process still holds the write's claim."""
     try:
-        with hold_write(journal, call):
+        with claim_write(journal, call):
             return False
     except Busy:
         return True
@@ -24,13 +25,14 @@ def is_still_running(journal: Journal, call: int) -> bool:
 
 def may_still_complete(journal: Journal, call: Call) -> bool:
     """Where claims can lapse, a free one does not show that a write which nobody saw end has ended."""
-    if journal.books.store.claims_can_lapse and call.code in ("interrupted", "timeout"):
+    if journal.tenant_store.store.claims_can_lapse and call.code in ("interrupted", "timeout"):
         return True
     return is_still_running(journal, call.number)
 
 
 def record_outcome(journal: Journal, event: Returned | Settled) -> None:
+    """Commit an outcome, and give back the amounts of a call that did nothing."""
     with journal.transaction():
         if event.undone if isinstance(event, Returned) else not event.happened:
-            totals.release(journal.books, journal.state.decisions[event.call])
+            totals.release(journal.tenant_store, journal.state.decisions[event.call])
         journal.record(event)

@@ -7,16 +7,19 @@ YEAR_9999 = 253_370_764_800
 
 
 def require(holds: bool, setting: str, wanted: str) -> None:
+    """Refuse a setting unless `holds`, saying what it must be."""
     if not holds:
         raise Refused(f"`{setting}` must be {wanted}.")
 
 
 def require_seconds(value: object, setting: str) -> None:
+    """Refuse what is not a positive number of seconds."""
     holds = isinstance(value, (int, float)) and 0 < value <= LONGEST_SECONDS
     require(holds, setting, f"a number of seconds, above 0 and up to {LONGEST_SECONDS:,}")
 
 
 def require_clock(clock: object) -> None:
+    """Refuse what is not a function that gives Unix time."""
     now = clock() if callable(clock) else None
     holds = isinstance(now, (int, float)) and 0 <= now < YEAR_9999
     require(holds, "clock", "a function that gives Unix time in seconds, as time.time does")

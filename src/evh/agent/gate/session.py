@@ -11,9 +11,9 @@ import msgspec
 from pydantic_core import to_jsonable_python
 
 from evh.agent.gate import checks, spans
-from evh.agent.gate.outcomes import hold_write, may_still_complete, record_outcome
+from evh.agent.gate.outcomes import claim_write, may_still_complete, record_outcome
 from evh.agent.gate.settings import GateSettings
-from evh.agent.gate.sync_async import Caller, awaiting, blocking, finish, uses_thread
+from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking, uses_thread
 from evh.agent.gate.tools import KEY_PARAMETER, Tool, ToolError, as_result
 from evh.agent.journal.chain import Journal
 from evh.agent.journal.events import Proposed, Returned, Settled
@@ -50,7 +50,7 @@ class Session:
         A denial does not raise. Give the model the call's `shown`, whatever its `status`: ok, error, denied, waiting
         (for the approval `call.approval`) or unknown. The same call, made again, carries on one that waits.
         """
-        return finish(self._call(tool, arguments, blocking))
+        return run_blocking(self._call(tool, arguments, blocking))
 
     async def _call(self, tool: str, arguments: Mapping[str, Any] | str, caller: Caller) -> Call:
         text = arguments if isinstance(arguments, str) else json.dumps({**arguments}, sort_keys=True, default=_jsonable)
@@ -110,10 +110,10 @@ class Session:
         on_thread = uses_thread(caller, work, seconds)
         if call.effect == "read" or (self.state.start.model and not on_thread):
             return await caller(work, seconds)
-        with ExitStack() as held:
-            held.enter_context(hold_write(self.journal, call.number))
+        with ExitStack() as stack:
+            stack.enter_context(claim_write(self.journal, call.number))
             self.journal.check_open()
-            return await caller(partial(_holding, held.pop_all(), work) if on_thread else work, seconds)
+            return await caller(partial(_holding, stack.pop_all(), work) if on_thread else work, seconds)
 
     async def _ask_tool(self, call: Call, caller: Caller, *, just_failed: bool) -> None:
         """Let the tool's own check settle an unknown outcome. A "no" counts only once the write can no longer land."""

@@ -72,6 +72,7 @@ class RunSpan(ExitStack):
 
 
 def tool_span(gateway: GateSettings, state: State, call: Call) -> AbstractContextManager[object]:
+    """The span around one call, or nothing if no one is tracing."""
     return _tool_span(gateway, state, call) if gateway.telemetry.is_tracing else _NO_SPAN
 
 

@@ -1,7 +1,7 @@
 """Calling users' code, sync or async, from the one loop.
 
-The loop is a coroutine that suspends only inside a `Caller`. Given `blocking`, it never suspends at all, so `finish`
-runs it with no event loop, and a sync tool runs on its caller's thread, as any function would.
+The loop is a coroutine that suspends only inside a `Caller`. Given `blocking`, it never suspends at all, so
+`run_blocking` runs it with no event loop, and a sync tool runs on its caller's thread, as any function would.
 """
 
 import asyncio
@@ -32,6 +32,7 @@ async def awaiting(work: Callable[[], Any], seconds: float | None) -> Any:
 
 
 async def blocking(work: Callable[[], Any], seconds: float | None) -> Any:
+    """For a sync caller. It never suspends: async work runs to its end on a loop of ours."""
     result = work() if seconds is None else awaiting(work, seconds)
     if not isawaitable(result):
         return result
@@ -41,10 +42,11 @@ async def blocking(work: Callable[[], Any], seconds: float | None) -> Any:
 
 
 def uses_thread(caller: Caller, work: Callable[[], Any], seconds: float | None) -> bool:
+    """Whether the caller would run this work on a thread of its own."""
     return not iscoroutinefunction(work) and (caller is awaiting or seconds is not None)
 
 
-def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     """The result of a coroutine that never suspends."""
     try:
         coroutine.send(None)

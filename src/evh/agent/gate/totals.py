@@ -20,6 +20,7 @@ TOTAL = "total"
 
 
 def kinds_of(tools: Iterable[ToolInfo]) -> dict[str, str]:
+    """Whether each total is an integer or a decimal. Refused if two tools disagree."""
     kinds: dict[str, str] = {}
     for each in tools:
         for name, kind in each.totals.items():
@@ -43,42 +44,48 @@ def amounts_of(tool: "Tool[..., Any]", arguments: dict[str, Any]) -> dict[str, D
 
 
 def check_amount(name: str, amount: Decimal) -> None:
+    """Deny a negative amount, which would make room under a cap."""
     if amount < 0:
         raise Denied("invalid_arguments", f"A negative amount cannot be added to the total {name}.")
 
 
 def totals_after(
-    books: TenantStore, names: Iterable[str], run: Mapping[str, Decimal], amounts: Mapping[str, Decimal], now: float
+    tenant_store: TenantStore,
+    names: Iterable[str],
+    run: Mapping[str, Decimal],
+    amounts: Mapping[str, Decimal],
+    now: float,
 ) -> Totals:
     """Every total as it would stand after this call."""
     totals = {}
     for name in names:
         sums = {"run": run.get(name, Decimal(0))}
-        sums |= {window: _stored(books, key) for window, key in _keys(name, now).items()}
+        sums |= {window: _stored(tenant_store, key) for window, key in _keys(name, now).items()}
         totals[name] = {window: total + amounts.get(name, 0) for window, total in sums.items()}
     return totals
 
 
-def put(books: TenantStore, name: str, sums: Mapping[str, Decimal], at: float) -> None:
+def put(tenant_store: TenantStore, name: str, sums: Mapping[str, Decimal], at: float) -> None:
     """Store a total's sums for the day and the month of `at`."""
     for window, key in _keys(name, at).items():
-        books.put(TOTAL, key, sums[window])
+        tenant_store.put(TOTAL, key, sums[window])
 
 
-def reserve(books: TenantStore, decision: Decided) -> None:
+def reserve(tenant_store: TenantStore, decision: Decided) -> None:
+    """Count a call that is about to run."""
     for name in decision.amounts:
-        put(books, name, decision.totals[name], decision.at)
+        put(tenant_store, name, decision.totals[name], decision.at)
 
 
-def release(books: TenantStore, decision: Decided) -> None:
+def release(tenant_store: TenantStore, decision: Decided) -> None:
     """Give back, to the day on which it was reserved, what a call turned out not to spend."""
     for name, amount in decision.amounts.items():
         for key in _keys(name, decision.at).values():
-            books.put(TOTAL, key, _stored(books, key) - amount)
+            tenant_store.put(TOTAL, key, _stored(tenant_store, key) - amount)
 
 
-def _stored(books: TenantStore, key: str) -> Decimal:
-    return books.get(TOTAL, key, Decimal) or Decimal(0)
+def _stored(tenant_store: TenantStore, key: str) -> Decimal:
+    return tenant_store.get(TOTAL, key, Decimal) or Decimal(0)
 
 
 def _keys(name: str, at: float) -> dict[str, str]:

@@ -18,7 +18,7 @@ T = TypeVar("T")
 Clock = Callable[[], float]
 
 LONGEST_NAME = 200
-SECRET_MARK = ("secret", "mark")  # its kind and key in the ledger
+SECRET_FINGERPRINT = ("secret", "mark")  # its kind and key in the ledger
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Event).decode
@@ -36,6 +36,7 @@ def _edited(what: str, where: str) -> Tampered:
 
 
 def check_name(what: str, name: object) -> None:
+    """Refuse a name that could not be stored, listed and typed again. `what` is as in "a tenant"."""
     if not (isinstance(name, str) and name.isprintable() and name == name.strip() and 0 < len(name) <= LONGEST_NAME):
         raise Refused(
             f"{str(name)[:LONGEST_NAME]!r} cannot name {what}.",
@@ -44,6 +45,7 @@ def check_name(what: str, name: object) -> None:
 
 
 def keys_of(store: Store) -> Keys:
+    """The keys that come from a store's secret. Refused if the secret is missing."""
     if (secret := store.secret()) is None:
         raise Refused(
             f"The secret of the journal {store.address} is missing.",
@@ -59,35 +61,39 @@ class TenantStore:
         check_name("a tenant", tenant)
         self.store, self.tenant, self.keys = store, tenant, keys
 
-    def seal(self, *parts: str) -> str:
+    def sign(self, *parts: str) -> str:
+        """A keyed hash of these parts, which holds for this tenant alone."""
         assert self.keys is not None
-        return self.keys.seal(self.tenant, *parts)
+        return self.keys.sign(self.tenant, *parts)
 
     def get(self, kind: str, key: str, shape: type[T]) -> T | None:
+        """A value from the ledger, with its signature checked."""
         stored = self.store.get(self.tenant, kind, key)
-        return None if stored is None else self._unseal(kind, key, stored, shape)
+        return None if stored is None else self._verified(kind, key, stored, shape)
 
     def put(self, kind: str, key: str, value: object) -> None:
+        """Sign a value and store it in the ledger. Call it inside a transaction."""
         body = _encode(value).decode()
-        self.store.put(self.tenant, kind, key, f"{self.seal(kind, key, body)} {body}")
+        self.store.put(self.tenant, kind, key, f"{self.sign(kind, key, body)} {body}")
 
     def scan(self, kind: str, shape: type[T]) -> list[T]:
-        return [self._unseal(kind, key, stored, shape) for key, stored in self.store.scan(self.tenant, kind).items()]
+        """All of the ledger's values of one kind."""
+        return [self._verified(kind, key, stored, shape) for key, stored in self.store.scan(self.tenant, kind).items()]
 
     def check_secret(self) -> None:
-        """Note which secret is in use, or refuse another: what it sealed would look edited to every other process."""
-        stored, mark = self.store.get(self.tenant, *SECRET_MARK), self.seal(*SECRET_MARK)
+        """Note which secret is in use, or refuse another: what it signed would look edited to every other process."""
+        stored, fingerprint = self.store.get(self.tenant, *SECRET_FINGERPRINT), self.sign(*SECRET_FINGERPRINT)
         if stored is None:
-            self.store.put(self.tenant, *SECRET_MARK, mark)
-        elif stored != mark:
+            self.store.put(self.tenant, *SECRET_FINGERPRINT, fingerprint)
+        elif stored != fingerprint:
             raise Refused(
                 f"The runs of {self.tenant!r} in {self.store.address} were made with another secret.",
                 f"Give every process the same one ({SECRET_VARIABLE}, or the folder beside the store).",
             )
 
-    def _unseal(self, kind: str, key: str, stored: str, shape: type[T]) -> T:
-        seal, _, body = str(stored).partition(" ")
-        if self.keys and seal != self.seal(kind, str(key), body):
+    def _verified(self, kind: str, key: str, stored: str, shape: type[T]) -> T:
+        signature, _, body = str(stored).partition(" ")
+        if self.keys and signature != self.sign(kind, str(key), body):
             raise _edited(f"The {kind} {key}", "it does not match its seal")
         try:
             return msgspec.json.decode(body, type=shape)
@@ -111,18 +117,21 @@ class TenantStore:
         raise _edited(f"The journal of run {trace_id}", "its events cannot be read")
 
     def check_chain(self, head: Head, entries: list[Entry]) -> None:
+        """Raise `Tampered` if an event was edited, removed or reordered."""
         what, link = f"The journal of run {head.trace_id}", head.trace_id
         for position, (body, stored) in enumerate(entries, 1):
-            link = self.seal("event", link, str(body))
+            link = self.sign("event", link, str(body))
             if link != stored:
                 raise _edited(what, f"event {position} does not match the chain")
-        if len(entries) != head.length or head.seal != self.seal_head(link, head.started, str(head.summary)):
+        if len(entries) != head.length or head.seal != self.sign_head(link, head.started, str(head.summary)):
             raise _edited(what, "its head does not match its last event, so it may have been shortened")
 
-    def seal_head(self, link: str, started: float, summary: str) -> str:
-        return self.seal("head", link, repr(started), summary)
+    def sign_head(self, link: str, started: float, summary: str) -> str:
+        """The signature that ties a run's summary to its last event."""
+        return self.sign("head", link, repr(started), summary)
 
     def fold(self, trace_id: str, events: list[Event], before: State | None = None) -> State:
+        """The state that these events lead to, from `before` if the run continues a conversation."""
         state = State(self.tenant, trace_id, start_of(events), before)
         for event in events[1:]:
             state.apply(event)
@@ -140,10 +149,12 @@ class TenantStore:
         return state
 
     def state(self, trace_id: str, events: list[Event]) -> State:
+        """As `fold`, with the conversation's earlier turns read from the store."""
         return self.fold(trace_id, events, self.history(start_of(events).previous))
 
 
 def start_of(events: list[Event]) -> Started:
+    """A run's first event."""
     assert isinstance(events[0], Started)
     return events[0]
 
@@ -151,8 +162,8 @@ def start_of(events: list[Event]) -> Started:
 class Journal:
     """Adds to one run, whose claim the caller holds. An event counts at once, and is durable at the next commit."""
 
-    def __init__(self, books: TenantStore, state: State, clock: Clock, length: int, link: str) -> None:
-        self.books, self.state, self._clock = books, state, clock
+    def __init__(self, tenant_store: TenantStore, state: State, clock: Clock, length: int, link: str) -> None:
+        self.tenant_store, self.state, self._clock = tenant_store, state, clock
         self._length, self._link = length, link
         self._pending: list[Entry] = []
         self.lock = threading.RLock()  # Another framework may call tools from several threads.
@@ -160,22 +171,28 @@ class Journal:
         self.idle = False  # set after an event that is worth storing only if another follows it
 
     @classmethod
-    def begin(cls, books: TenantStore, trace_id: str, start: Started, before: State | None, clock: Clock) -> "Journal":
+    def begin(
+        cls, tenant_store: TenantStore, trace_id: str, start: Started, before: State | None, clock: Clock
+    ) -> "Journal":
+        """A new run. Nothing is stored until the first commit."""
         start.at = round(float(clock()), 6)
         start, body = _storable(start)
-        journal = cls(books, State(books.tenant, trace_id, start, before), clock, 0, trace_id)
+        journal = cls(tenant_store, State(tenant_store.tenant, trace_id, start, before), clock, 0, trace_id)
         journal._chain(body)
         return journal
 
     @classmethod
-    def load(cls, books: TenantStore, trace_id: str, clock: Clock) -> "Journal":
-        events, link = books.read(trace_id)
-        return cls(books, books.state(trace_id, events), clock, len(events), link)
+    def load(cls, tenant_store: TenantStore, trace_id: str, clock: Clock) -> "Journal":
+        """A stored run, checked, and ready for more events."""
+        events, link = tenant_store.read(trace_id)
+        return cls(tenant_store, tenant_store.state(trace_id, events), clock, len(events), link)
 
     def now(self) -> float:
+        """The clock's time, as events store it."""
         return round(float(self._clock()), 6)
 
     def record(self, event: Event) -> None:
+        """Apply an event to the state, and queue it for the next commit."""
         with self.lock:
             self.check_open()
             event.at = event.at or self.now()
@@ -189,7 +206,7 @@ class Journal:
                 raise
 
     def _chain(self, body: str) -> None:
-        self._link = self.books.seal("event", self._link, body)
+        self._link = self.tenant_store.sign("event", self._link, body)
         self._pending.append((body, self._link))
 
     @contextmanager
@@ -198,10 +215,10 @@ class Journal:
         with self.lock:
             self.check_open()
             try:
-                with self.books.store.transaction(self.books.tenant):
+                with self.tenant_store.store.transaction(self.tenant_store.tenant):
                     yield
                     if self._pending and not self.idle:
-                        self.books.store.append(self._head(), self._pending)
+                        self.tenant_store.store.append(self._head(), self._pending)
                         self._length += len(self._pending)
                         self._pending = []
             except BaseException as error:  # What is stored is now in doubt, and only a resume can find out.
@@ -211,18 +228,20 @@ class Journal:
                 raise
 
     def commit(self) -> None:
+        """Make the queued events durable."""
         if self._pending and not self.idle:
             with self.transaction():
                 pass
 
     def check_open(self) -> None:
+        """Refuse to go on once this process has let go of the run."""
         if self.closed:
             raise Refused(f"Run {self.state.trace_id} is no longer held by this process.", "Resume it.")
 
     def _head(self) -> Head:
         state, summary = self.state, _encode(self.state.summary()).decode()
-        seal = self.books.seal_head(self._link, state.start.at, summary)
-        return Head(state.tenant, state.trace_id, state.start.at, self._length + len(self._pending), summary, seal)
+        signature = self.tenant_store.sign_head(self._link, state.start.at, summary)
+        return Head(state.tenant, state.trace_id, state.start.at, self._length + len(self._pending), summary, signature)
 
 
 def _storable(event: Event) -> tuple[Any, str]:

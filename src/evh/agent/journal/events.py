@@ -34,7 +34,16 @@ def parse_moment(value: Moment) -> datetime:
 
 
 class Document(msgspec.Struct, omit_defaults=True):
-    """Untrusted text with the date on which it became known. A tool may return one, or a list of them."""
+    """Untrusted text with the date on which it became known. A tool may return one, or a list of them.
+
+    Args:
+        text: What it says.
+        date: A datetime, a date or ISO text. A run with `as_of` withholds it if this is later, or missing.
+        source: Its name in the fence and in `context.untrusted`.
+
+    Raises:
+        Refused: The text is not a str, or the date cannot be read.
+    """
 
     text: str
     date: Any = None  # a datetime, a date or ISO text; a datetime once it is made
@@ -48,6 +57,8 @@ class Document(msgspec.Struct, omit_defaults=True):
 
 
 class Limits(msgspec.Struct, frozen=True):
+    """The most that a run may use. None is no limit."""
+
     steps: int | None = None
     tokens: int | None = None
     cost: Decimal | None = None
@@ -84,6 +95,8 @@ class _Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="event"
 
 
 class Started(_Event, kw_only=True):
+    """All that the run was given."""
+
     agent: str
     toolset: str  # the key of the tools' descriptions in the ledger
     goal: str = ""
@@ -102,6 +115,8 @@ class Started(_Event, kw_only=True):
 
 
 class Resumed(_Event):
+    """A process took the run up again, under this grant."""
+
     grant: Grant | None
 
 
@@ -110,6 +125,8 @@ class Released(_Event):
 
 
 class Planned(_Event):
+    """One turn of the model."""
+
     shown: str  # a digest of what the model was shown
     reply: Reply
 
@@ -140,6 +157,8 @@ class Decided(_Event, kw_only=True):
 
 
 class Returned(_Event):
+    """What a tool gave back, or how it failed."""
+
     call: int
     status: Literal["ok", "error", "unknown"]
     result: str = ""
@@ -150,6 +169,8 @@ class Returned(_Event):
 
 
 class Settled(_Event):
+    """A person, or the tool's check, found out whether a write happened."""
+
     call: int
     happened: bool
     by: str
@@ -157,6 +178,8 @@ class Settled(_Event):
 
 
 class Checked(_Event):
+    """The verifier's word on an answer."""
+
     accepted: bool
     reason: str = ""
 
@@ -170,6 +193,8 @@ class Failed(_Event):
 
 
 class Ended(_Event):
+    """The run is over, and cannot be resumed."""
+
     status: Literal["finished", "stopped"]
     reason: str | None = None
 

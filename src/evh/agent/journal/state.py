@@ -31,7 +31,10 @@ CallStatus = Literal["proposed", "running", "waiting", "unknown", "denied", "err
 
 
 class Call(msgspec.Struct):
-    """One proposed tool call, and what became of it."""
+    """One proposed tool call, and what became of it.
+
+    `status` is its outcome, `shown` the text for the model, and `result` what the tool returned.
+    """
 
     number: int  # from 1 within the run
     step: int
@@ -74,7 +77,7 @@ class Summary(msgspec.Struct, kw_only=True):
 
 
 class Run(Summary, kw_only=True):
-    """What `run` and `resume` give back."""
+    """What `run` and `resume` give back: the summary, with the answer and every call."""
 
     answer: str | None
     error: str | None  # the message, when the status is `failed`
@@ -83,6 +86,8 @@ class Run(Summary, kw_only=True):
 
 
 class State:
+    """One run, kept current by applying each event in order."""
+
     def __init__(self, tenant: str, trace_id: str, start: Started, before: "State | None" = None) -> None:
         """`before` is the conversation's last turn, whose history, totals and sources this one takes over."""
         self.tenant, self.trace_id, self.start = tenant, trace_id, start
@@ -90,7 +95,7 @@ class State:
         self.grant = start.grant
         self.calls: list[Call] = []
         self.open: dict[int, Call] = {}  # the calls that have no final outcome, in order
-        self.held: dict[int, Call] = {}  # those among them that wait or are unknown
+        self.paused: dict[int, Call] = {}  # those among them that wait or are unknown
         self.decisions: dict[int, Decided] = {}  # the last decision on each open call
         self.reply: Reply | None = None  # the last plan
         self.candidate: str | None = None  # an answer that is not yet verified
@@ -102,7 +107,7 @@ class State:
         self.cost: Decimal | None = Decimal(0) if start.model else None
         self.seconds, self.last_at = 0.0, start.at
         self.reopened_after = 0  # how many calls there were at the last resume
-        self.made_before: list[Call] = []  # the writes done by then, if another framework drives the run
+        self.earlier_writes: list[Call] = []  # the writes done by then, if another framework drives the run
         self.root_exported = False  # whether a process has had the chance to end the root span
 
         documents = transcript.visible(start.documents, start.as_of)
@@ -123,21 +128,25 @@ class State:
 
     @property
     def status(self) -> Status:
+        """The run's status, as listings show it."""
         if self.end:
             return self.end.status
-        if self.held:
+        if self.paused:
             return "unknown" if self.unknown() else "waiting"
         return "failed" if self.failure else "running"
 
     @property
     def seconds_left(self) -> float | None:
+        """What remains of `max_seconds`, if it is set."""
         limit = self.start.limits.seconds
         return None if limit is None else limit - self.seconds
 
     def unknown(self) -> list[Call]:
-        return [call for call in self.held.values() if call.status == "unknown"]
+        """The writes whose outcome is unknown."""
+        return [call for call in self.paused.values() if call.status == "unknown"]
 
     def summary(self) -> Summary:
+        """The run in one line."""
         return Summary(
             trace_id=self.trace_id,
             tenant=self.tenant,
@@ -156,15 +165,17 @@ class State:
         )
 
     def run(self) -> Run:
+        """The run with its answer and calls."""
         return Run(
             **msgspec.structs.asdict(self.summary()),
             answer=self.answer,
             error=self.failure.message if self.failure else None,
-            approval=next((call.approval for call in self.held.values() if call.status == "waiting"), None),
+            approval=next((call.approval for call in self.paused.values() if call.status == "waiting"), None),
             calls=self.calls,
         )
 
     def apply(self, event: Event) -> None:
+        """Move on by one event."""
         if not isinstance(event, (Resumed, Released, Settled)):
             self.seconds += max(event.at - self.last_at, 0)
         self.last_at = event.at
@@ -188,24 +199,24 @@ class State:
                 self._ended(event)
             case Released():
                 self.root_exported = True
-                self.cut_off()
+                self.interrupt_running_calls()
             case Resumed():
                 self.grant, self.failure, self.root_exported = event.grant, None, True
-                self.cut_off()
+                self.interrupt_running_calls()
                 if self.start.model is None:
                     self._note_reopening()
 
-    def cut_off(self) -> None:
+    def interrupt_running_calls(self) -> None:
         """No process is running the calls that had begun. A read can be made again; a write may have happened."""
         for call in self.open.values():
             if call.status == "running" and is_repeatable(call):
                 call.status = "proposed"
             elif call.status == "running":
-                self._hold_unknown(call, "interrupted")
+                self._mark_unknown(call, "interrupted")
 
     def _note_reopening(self) -> None:
         self.reopened_after = len(self.calls)
-        self.made_before = [call for call in self.calls if call.effect == "write" and call.status == "ok"]
+        self.earlier_writes = [call for call in self.calls if call.effect == "write" and call.status == "ok"]
 
     def _planned(self, reply: Reply) -> None:
         self.steps += 1
@@ -229,7 +240,7 @@ class State:
 
     def _decided(self, call: Call, decision: Decided) -> None:
         self.decisions[call.number] = decision
-        self.held.pop(call.number, None)
+        self.paused.pop(call.number, None)
         call.verdict, call.policy, call.rule = decision.verdict, decision.policy, decision.rule
         call.effect, call.validated, call.approval = decision.effect, decision.arguments, decision.approval
         call.code, call.message = decision.code, decision.message
@@ -237,7 +248,7 @@ class State:
             self._deny(call)
         elif decision.verdict == "ask":
             call.status, call.shown = "waiting", f"Not done yet: a person must grant approval {call.approval}."
-            self.held[call.number] = call
+            self.paused[call.number] = call
         else:
             call.status = "running"
             self._count(decision, 1)
@@ -254,19 +265,19 @@ class State:
     def _returned(self, call: Call, event: Returned) -> None:
         call.code, call.message, call.result, call.documents = event.code, event.message, event.result, event.documents
         if event.status == "unknown":
-            self._hold_unknown(call, event.code)
+            self._mark_unknown(call, event.code)
             return
         if event.undone:
             self._count(self.decisions[call.number], -1)
         self._observe(call, event.status)
 
-    def _hold_unknown(self, call: Call, code: str | None) -> None:
+    def _mark_unknown(self, call: Call, code: str | None) -> None:
         call.status, call.code = "unknown", code
         call.shown = "It is not known whether this call took effect. Do not repeat it: a person must find out."
-        self.held[call.number] = call
+        self.paused[call.number] = call
 
     def _settled(self, call: Call, event: Settled) -> None:
-        self.held.pop(call.number, None)
+        self.paused.pop(call.number, None)
         call.settled_by, call.code, call.message, call.result = event.by, None, None, event.result
         if event.happened:
             self._observe(call, "ok")
@@ -316,4 +327,5 @@ class State:
 
 
 def is_repeatable(call: Call) -> bool:
+    """Whether a call that was cut off may simply be made again."""
     return call.effect == "read"

@@ -12,7 +12,6 @@ from evh.agent.journal.chain import TenantStore, check_name, keys_of
 from evh.agent.journal.events import Checked, Document, Failed, Limits, Planned, Resumed, Status, ToolInfo
 from evh.agent.journal.state import Call, Run, Summary
 from evh.agent.stores import Address, Store, find_store
-from evh.agent.stores.secret import Keys
 from evh.project import ProjectLike
 from evh.project.errors import Refused, listed, unknown
 from evh.project.files import UNDECODABLE
@@ -27,6 +26,8 @@ _decode_summary = msgspec.json.Decoder(Summary).decode
 
 
 class Cost(msgspec.Struct):
+    """What one agent's runs for one tenant have used."""
+
     tenant: str
     agent: str
     runs: int = 0
@@ -43,6 +44,7 @@ class Costs:
         self._sums: dict[tuple[str, str], Cost] = {}
 
     def add(self, run: Summary) -> None:
+        """Count a run."""
         key = (run.tenant, run.agent)
         cost = self._sums.get(key) or self._sums.setdefault(key, Cost(*key))
         cost.runs += 1
@@ -54,10 +56,13 @@ class Costs:
             cost.cost = (cost.cost or 0) + run.cost
 
     def listed(self) -> list[Cost]:
+        """The sums, in order of tenant and agent."""
         return [self._sums[key] for key in sorted(self._sums)]
 
 
 class Traces(msgspec.Struct):
+    """A page of runs, with the number and the cost of all that passed the filters."""
+
     total: int
     runs: list[Summary]  # the newest
     costs: list[Cost]  # over all of them
@@ -79,6 +84,8 @@ class Step(msgspec.Struct, kw_only=True):
 
 
 class Trace(msgspec.Struct, kw_only=True):
+    """One run in full: what it was given, its tools, and each step."""
+
     run: Run
     goal: str
     instructions: str
@@ -103,7 +110,23 @@ def runs(
     store: Address | None = None,
     project: ProjectLike = None,
 ) -> Iterator[Summary]:
-    """A tenant's runs started in [since, until), newest first. It reads no events, and so checks no chain."""
+    """Stream a tenant's runs. It reads no events, and so checks no chain.
+
+    Args:
+        tenant: Whose runs.
+        agent: Only this agent's runs.
+        status: Only runs with this status.
+        since: Only runs that started at or after this time.
+        until: Only runs that started before this time.
+        store: The journal. Default: `store` in evh.toml.
+        project: The project whose evh.toml is read. Default: the one around the working folder.
+
+    Yields:
+        Each run's summary, newest first.
+
+    Raises:
+        Refused: There is no such journal or status, or a summary is damaged.
+    """
     if status is not None and status not in get_args(Status):
         raise unknown("status", status, get_args(Status))
     for head in find_store(store, project).heads(tenant, _seconds(since, -inf), _seconds(until, inf)):
@@ -127,16 +150,33 @@ def traces(
     store: Address | None = None,
     project: ProjectLike = None,
 ) -> Traces:
-    """The newest runs, and the cost of all by tenant and agent. Without `tenant`, those of every tenant."""
+    """List the newest runs, and the cost of all by tenant and agent.
+
+    Args:
+        tenant: Whose runs. Default: every tenant's.
+        agent: Only this agent's runs.
+        status: Only runs with this status.
+        since: Only runs that started at or after this time.
+        until: Only runs that started before this time.
+        limit: How many runs to list, or None for all.
+        offset: How many of the newest to skip.
+        store: The journal. Default: `store` in evh.toml.
+        project: The project whose evh.toml is read. Default: the one around the working folder.
+
+    Returns:
+        The runs, and the costs of all that passed the filters.
+
+    Raises:
+        Refused: There is no such journal, tenant or status.
+    """
     if (limit or 0) < 0 or offset < 0:
         raise Refused("The limit and the offset cannot be negative.")
     opened, end = find_store(store, project), None if limit is None else offset + limit
     newest: list[Summary] = []
     costs = Costs()
     for each in opened.tenants() if tenant is None else [choose_tenant(opened, tenant)]:
-        for place, run in enumerate(
-            runs(tenant=each, agent=agent, status=status, since=since, until=until, store=opened)
-        ):
+        matching = runs(tenant=each, agent=agent, status=status, since=since, until=until, store=opened)
+        for place, run in enumerate(matching):
             costs.add(run)
             if end is None or place < end:
                 newest.append(run)
@@ -147,11 +187,28 @@ def traces(
 def trace(
     trace_id: str, *, tenant: str | None = None, store: Address | None = None, project: ProjectLike = None
 ) -> Trace:
-    """One run, step by step. The first characters of its id are enough."""
-    books = open_tenant(store, project, tenant, need_secret=False)
-    trace_id = full_id(books, trace_id)
-    events, _ = books.read(trace_id)
-    state = books.fold(trace_id, events)
+    """Read one run, step by step.
+
+    Args:
+        trace_id: The run's id, or its first characters.
+        tenant: Whose runs. It may be left out if the journal has only one tenant.
+        store: The journal. Default: `store` in evh.toml.
+        project: The project whose evh.toml is read. Default: the one around the working folder.
+
+    Returns:
+        The run. `verified` says whether its chain was checked, which needs the store's secret.
+
+    Raises:
+        Refused: There is no such run, or its journal was edited.
+
+    Example:
+        for step in trace("4bf92f3577b3", store="journal.db").steps:
+            print(step.text, [call.tool for call in step.calls])
+    """
+    tenant_store = open_tenant(store, project, tenant, need_secret=False)
+    trace_id = full_id(tenant_store, trace_id)
+    events, _ = tenant_store.read(trace_id)
+    state = tenant_store.fold(trace_id, events)
     start, steps = state.start, [Step(number=number) for number in range(state.steps + 1)]
     for call in state.calls:
         steps[call.step].calls.append(call)
@@ -161,7 +218,8 @@ def trace(
             step = _describe(steps[step.number + 1], event)
         elif isinstance(event, Checked):
             step.accepted = event.accepted
-            step.notes += [] if event.accepted else [f"Rejected: {event.reason}"]
+            if not event.accepted:
+                step.notes.append(f"Rejected: {event.reason}")
         elif isinstance(event, Failed):
             who = {"plan": "model", "verify": "verifier", "caller": "agent's own code"}[event.stage]
             step.notes.append(f"The {who} failed: {event.message or event.error}")
@@ -177,17 +235,18 @@ def trace(
         limits=start.limits,
         documents=start.documents,
         previous=start.previous,
-        tools=books.get(TOOLSET, start.toolset, list[ToolInfo]) or [],
+        tools=tenant_store.get(TOOLSET, start.toolset, list[ToolInfo]) or [],
         steps=steps if steps[0].notes else steps[1:],
-        verified=books.keys is not None,
+        verified=tenant_store.keys is not None,
     )
 
 
 def open_tenant(
     store: Address | None, project: ProjectLike, tenant: str | None, *, need_secret: bool = True, write: bool = False
 ) -> TenantStore:
+    """One tenant's part of a journal that exists."""
     opened = find_store(store, project, read_only=not write)
-    keys = keys_of(opened) if need_secret else Keys(secret) if (secret := opened.secret()) else None
+    keys = keys_of(opened) if need_secret or opened.secret() else None
     return TenantStore(opened, choose_tenant(opened, tenant), keys)
 
 
@@ -209,12 +268,13 @@ def choose_tenant(store: Store, tenant: str | None) -> str:
     return known[0]
 
 
-def full_id(books: TenantStore, prefix: str) -> str:
+def full_id(tenant_store: TenantStore, prefix: str) -> str:
+    """The id of the one run that begins with `prefix`, or the prefix itself if none does."""
     prefix = prefix.strip().lower() if isinstance(prefix, str) else prefix
     check_name("a run", prefix)
     if not SHORTEST_PREFIX <= len(prefix) < ID_LENGTH:
         return prefix
-    found = books.store.trace_ids(books.tenant, prefix)
+    found = tenant_store.store.trace_ids(tenant_store.tenant, prefix)
     if len(found) > 1:
         raise Refused(f"Several runs begin with {prefix}: {listed(found)}.")
     return found[0] if found else prefix
@@ -226,12 +286,8 @@ def _seconds(when: datetime | None, otherwise: float) -> float:
 
 def _describe(step: Step, event: Planned) -> Step:
     reply = event.reply
-    step.at, step.text, step.model, step.cost = (
-        datetime.fromtimestamp(event.at, UTC),
-        reply.text,
-        reply.model,
-        reply.cost,
-    )
+    step.at = datetime.fromtimestamp(event.at, UTC)
+    step.text, step.model, step.cost = reply.text, reply.model, reply.cost
     if reply.usage:
         step.input_tokens, step.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens
     return step

@@ -34,26 +34,32 @@ def fence(source: str, text: str) -> str:
 
 
 def is_visible(date: datetime | None, as_of: datetime | None) -> bool:
+    """Whether material of this date may be shown in a run that is held to `as_of`."""
     return as_of is None or (date is not None and date <= as_of)
 
 
 def visible(documents: Iterable[Document], as_of: datetime | None) -> list[Document]:
+    """The documents that pass `as_of`."""
     return [each for each in documents if is_visible(each.date, as_of)]
 
 
 def dated_text(document: Document) -> str:
+    """A document's text, led by its date if it has one."""
     return f"[{document.date:%Y-%m-%d}] {document.text}" if document.date else document.text
 
 
 def system_message(instructions: str) -> Message:
+    """The instructions, and what the fence means."""
     return Message("system", f"{instructions}\n\n{PREAMBLE}".lstrip())
 
 
 def goal_message(goal: str, documents: Iterable[Document]) -> Message:
+    """The goal, followed by each document in its fence."""
     return Message("user", "\n\n".join([goal, *(fence(each.source, dated_text(each)) for each in documents)]))
 
 
 def rejection_message(reason: str) -> Message:
+    """What the model is told when the verifier rejects its answer."""
     # A verifier may quote what it read.
     return Message("user", f"Your answer was not accepted. Correct it. The reason:\n{fence('verifier', reason)}")
 
@@ -67,4 +73,5 @@ def unseen_messages(messages: list[Message], step: int) -> list[Message]:
 
 
 def digest(messages: list[Message], step: int) -> str:
+    """A short hash of what is new to the model at this step, by which replay compares it."""
     return sha256(_encode((len(messages), unseen_messages(messages, step)))).hexdigest()[:16]

@@ -12,7 +12,7 @@ import msgspec
 from evh.agent.gate.gateway import APPROVAL_SECONDS, Gateway
 from evh.agent.gate.parameters import require
 from evh.agent.gate.session import Session
-from evh.agent.gate.sync_async import Caller, awaiting, blocking, finish
+from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking
 from evh.agent.gate.tools import Tool
 from evh.agent.gate.verifier import Attempt, Verifier
 from evh.agent.journal import transcript
@@ -87,14 +87,14 @@ class Agent:
         return await self._run(awaiting, goal, tenant, **options)
 
     def run_sync(self, goal: str, *, tenant: str, **options: Unpack[RunOptions]) -> Run:
-        return finish(self._run(blocking, goal, tenant, **options))
+        return run_blocking(self._run(blocking, goal, tenant, **options))
 
     async def resume(self, trace_id: str, *, tenant: str, grant: str | None = None) -> Run:
         """Carry on a run under the limits and restrictions that it began with, and today's policy."""
         return await self._resume(awaiting, trace_id, tenant, grant)
 
     def resume_sync(self, trace_id: str, *, tenant: str, grant: str | None = None) -> Run:
-        return finish(self._resume(blocking, trace_id, tenant, grant))
+        return run_blocking(self._resume(blocking, trace_id, tenant, grant))
 
     async def _run(
         self,
@@ -127,14 +127,14 @@ class Agent:
             conversation=conversation,
         )
         with self.gateway.begin(start, tenant, grant) as session:
-            await steps.run_loop(session.state, _Live(self, session, caller))
+            await steps.run_loop(session.state, _LiveEnvironment(self, session, caller))
         return session.run
 
     async def _resume(self, caller: Caller, trace_id: str, tenant: str, grant: str | None) -> Run:
-        with self.gateway.take_up(trace_id, tenant, grant, with_loop=True) as session:
+        with self.gateway.load(trace_id, tenant, grant, with_loop=True) as session:
             if session.state.end is None:
                 self._check_priced(session.state.start.limits)
-                await steps.run_loop(session.state, _Live(self, session, caller))
+                await steps.run_loop(session.state, _LiveEnvironment(self, session, caller))
         return session.run
 
     def _read_limits(self) -> Limits:
@@ -162,7 +162,7 @@ def _documents(given: Iterable[Document | str], source: str) -> list[Document]:
     return [Document(each.text, each.date, source) if source == "note" else each for each in documents]
 
 
-class _Live:
+class _LiveEnvironment:
     """The loop's collaborators in a real run."""
 
     def __init__(self, agent: Agent, session: Session, caller: Caller) -> None:

@@ -10,41 +10,49 @@ from evh.agent.journal.state import Call, State
 from evh.models.interface import Message
 
 
-class Collaborators(Protocol):
+class Environment(Protocol):
     """The planner, the gateway and the verifier. The clock is the time on the events that are recorded."""
 
-    async def plan(self, messages: list[Message]) -> Planned | Failed: ...
+    async def plan(self, messages: list[Message]) -> Planned | Failed:
+        """Ask the model for its next turn."""
 
     async def act(self, call: Call) -> None:
         """Take a call as far as it can go, recording what happens to it."""
 
-    async def verify(self, attempt: Attempt) -> Checked | Failed: ...
+    async def verify(self, attempt: Attempt) -> Checked | Failed:
+        """Ask the verifier about an answer."""
 
-    def record(self, event: Event) -> None: ...
+    def record(self, event: Event) -> None:
+        """Add an event to the run."""
 
 
-async def run_loop(state: State, others: Collaborators) -> None:
+async def run_loop(state: State, environment: Environment) -> None:
     """Carry a run on from wherever it stands, until it ends or has to wait."""
     while state.end is None:
         if state.answer is not None:
-            others.record(Ended("finished"))
+            environment.record(Ended("finished"))
         elif reason := reason_to_stop(state):
-            others.record(Ended("stopped", reason))
+            environment.record(Ended("stopped", reason))
         elif state.open:
             call = next(iter(state.open.values()))
-            await others.act(call)
-            if call.number in state.held:
+            await environment.act(call)
+            if call.number in state.paused:
                 return
         else:
-            event = await (others.plan(state.messages) if state.candidate is None else others.verify(attempt(state)))
-            others.record(event)
+            event: Event
+            if state.candidate is None:
+                event = await environment.plan(state.messages)
+            else:
+                event = await environment.verify(attempt(state))
+            environment.record(event)
             if isinstance(event, Failed):
                 if out_of_time(state):
-                    others.record(Ended("stopped", "max_seconds"))
+                    environment.record(Ended("stopped", "max_seconds"))
                 return
 
 
 def attempt(state: State) -> Attempt:
+    """The answer that waits to be verified, with all that it could rest on."""
     calls = (*state.earlier_calls, *state.calls)
     if state.start.as_of:  # A verifier's reason goes to the model, so it may know no more than the model does.
         calls = tuple(replace(call, result=call.visible or "", documents=None, message=None) for call in calls)
@@ -62,6 +70,7 @@ def attempt(state: State) -> Attempt:
 
 
 def reason_to_stop(state: State) -> str | None:
+    """Why the run must stop now, if it must."""
     if state.decisions:  # A call that has been begun is seen through.
         return None
     if state.reply and state.reply.status != "ok":
@@ -74,25 +83,31 @@ def reason_to_stop(state: State) -> str | None:
         return reason
     if state.open:
         return None
-    return "max_rejections" if out_of_rejections(state) else "max_steps" if out_of_steps(state) else None
+    if out_of_rejections(state):
+        return "max_rejections"
+    return "max_steps" if out_of_steps(state) else None
 
 
 def out_of_steps(state: State) -> bool:
+    """Whether `max_steps` is reached."""
     limit = state.start.limits.steps
     return limit is not None and state.steps >= limit
 
 
 def out_of_rejections(state: State) -> bool:
+    """Whether `max_rejections` is reached."""
     limit = state.start.limits.rejections
     return limit is not None and state.rejections >= max(limit, 1)
 
 
 def out_of_time(state: State) -> bool:
+    """Whether `max_seconds` is reached."""
     left = state.seconds_left
     return left is not None and left <= 0
 
 
 def out_of_tokens(state: State) -> str | None:
+    """The reason to stop if `max_tokens` is reached, or can no longer be kept."""
     limit = state.start.limits.tokens
     if limit is None:
         return None
@@ -102,6 +117,7 @@ def out_of_tokens(state: State) -> str | None:
 
 
 def out_of_money(state: State) -> str | None:
+    """The reason to stop if `max_cost` is reached, or can no longer be kept."""
     limit = state.start.limits.cost
     if limit is None:
         return None

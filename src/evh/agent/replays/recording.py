@@ -11,6 +11,8 @@ from evh.project.values import parsed
 
 
 class RecordedCall(msgspec.Struct, omit_defaults=True):
+    """A call and its outcome, as a dataset's item holds them."""
+
     name: str
     arguments: Any  # as validated, if the call got that far
     status: CallStatus
@@ -23,6 +25,7 @@ class RecordedCall(msgspec.Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, call: Call) -> "RecordedCall":
+        """The record of a call."""
         arguments = parsed(call.arguments) if call.validated is None else call.validated
         outcome = (call.status, call.verdict, call.code, call.rule, call.message)
         return cls(call.tool, arguments, *outcome, call.result, call.documents)
@@ -52,6 +55,7 @@ class RunContext(msgspec.Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, state: State, events: list[Event]) -> "RunContext":
+        """The context of a run, from its state and events."""
         start, grant, others = state.start, state.grant, dict[int, Totals]()
         for event in events:
             if isinstance(event, Decided) and event.totals:

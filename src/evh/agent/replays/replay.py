@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from evh.agent.gate.sync_async import finish
+from evh.agent.gate.sync_async import run_blocking
 from evh.agent.gate.verifier import Attempt
 from evh.agent.journal import transcript
 from evh.agent.journal.chain import Tampered, TenantStore, start_of
@@ -32,6 +32,8 @@ from evh.project.progress import progress
 
 
 class Difference(msgspec.Struct):
+    """The first point at which today's loop departs from the recording."""
+
     step: int
     kind: Literal["shown", "action"]  # what the model was shown, or what the loop did next
     recorded: str
@@ -39,6 +41,8 @@ class Difference(msgspec.Struct):
 
 
 class Replay(msgspec.Struct):
+    """The result of replaying one run."""
+
     trace_id: str
     identical: bool
     steps: int
@@ -46,12 +50,16 @@ class Replay(msgspec.Struct):
 
 
 class Skip(msgspec.Struct):
+    """A run that could not be replayed, and why."""
+
     trace_id: str
     reason: str
     edited: bool
 
 
 class Replays(msgspec.Struct):
+    """The result of replaying all of a tenant's runs."""
+
     identical: int = 0
     different: int = 0
     skipped: int = 0
@@ -62,40 +70,67 @@ class Replays(msgspec.Struct):
 def replay(
     trace_id: str, *, tenant: str | None = None, store: Address | None = None, project: ProjectLike = None
 ) -> Replay:
-    """Run today's loop against one recorded run, and report the first difference."""
-    books = open_tenant(store, project, tenant)
-    return _replay(books, full_id(books, trace_id))
+    """Run today's loop against one recorded run. No model or tool is called.
+
+    Args:
+        trace_id: The run's id, or its first characters.
+        tenant: Whose runs. It may be left out if the journal has only one tenant.
+        store: The journal. Default: `store` in evh.toml.
+        project: The project whose evh.toml is read. Default: the one around the working folder.
+
+    Returns:
+        Whether it was identical, or else the first difference.
+
+    Raises:
+        Refused: The run was edited, is not over, or used the gateway alone.
+    """
+    tenant_store = open_tenant(store, project, tenant)
+    return _replay(tenant_store, full_id(tenant_store, trace_id))
 
 
 def replay_all(*, tenant: str | None = None, store: Address | None = None, project: ProjectLike = None) -> Replays:
-    """Replay all of a tenant's runs that are over. The others are skipped, each with its reason."""
-    books, result = open_tenant(store, project, tenant), Replays()
+    """Replay all of a tenant's runs that are over.
+
+    Args:
+        tenant: Whose runs. It may be left out if the journal has only one tenant.
+        store: The journal. Default: `store` in evh.toml.
+        project: The project whose evh.toml is read. Default: the one around the working folder.
+
+    Returns:
+        The counts, each difference, and each run that was skipped with its reason.
+
+    Raises:
+        Refused: There is no such journal or tenant, or its secret is missing.
+    """
+    tenant_store, result = open_tenant(store, project, tenant), Replays()
     with progress("Replaying", unit="runs") as task:
-        for run in runs(tenant=books.tenant, store=books.store):
+        for run in runs(tenant=tenant_store.tenant, store=tenant_store.store):
             task.done += 1
             try:
-                one = _replay(books, run.trace_id)
+                one = _replay(tenant_store, run.trace_id)
                 if run.status == "running":
                     raise Refused(f"Run {run.trace_id} is not over.")
             except Refused as refusal:
                 result.skips.append(Skip(run.trace_id, refusal.message, isinstance(refusal, Tampered)))
                 continue
-            result.identical += one.identical
-            result.differences += [] if one.identical else [one]
+            if one.identical:
+                result.identical += 1
+            else:
+                result.differences.append(one)
     result.different, result.skipped = len(result.differences), len(result.skips)
     return result
 
 
-def _replay(books: TenantStore, trace_id: str) -> Replay:
-    events, _ = books.read(trace_id)
+def _replay(tenant_store: TenantStore, trace_id: str) -> Replay:
+    events, _ = tenant_store.read(trace_id)
     if not isinstance(events[-1], Ended) or start_of(events).model is None:
-        _check_replayable(books.fold(trace_id, events))
-    recording = _Recording(books.state(trace_id, events[:1]), events[1:])
+        _check_replayable(tenant_store.fold(trace_id, events))
+    recording = _Recording(tenant_store.state(trace_id, events[:1]), events[1:])
     steps = sum(isinstance(each, Planned) for each in events)
     try:
         while recording.events:  # Once for each time that the run was resumed after a failure.
             left = len(recording.events)
-            finish(run_loop(recording.state, recording))
+            run_blocking(run_loop(recording.state, recording))
             if len(recording.events) == left:
                 raise recording.differs("went no further")
     except _Diverged as diverged:
@@ -107,7 +142,7 @@ def _check_replayable(state: State) -> None:
     run, tenant = f"Run {state.trace_id}", ("--tenant", state.tenant)
     if state.start.model is None:
         raise Refused(f"{run} used the gateway alone, so it has no loop to replay.")
-    state.cut_off()
+    state.interrupt_running_calls()
     if state.status == "waiting":
         raise Refused(f"{run} waits for approval.", f"See: {command('approvals', *tenant)}")
     if state.status == "unknown":

@@ -20,7 +20,7 @@ from evh.project.values import as_text, same_json
 from evh.telemetry import InstrumentedLLM, Telemetry
 
 PLAIN_SUCCESS = "ok"
-STAND_IN = "the rehearsal"  # who approves and settles
+APPROVER = "the simulation"  # who approves and settles
 GRANT_SECONDS = 7 * 24 * 3600
 
 _BROKEN: dict[str, dict[str, Any]] = {
@@ -66,6 +66,7 @@ class Simulation:
         )
 
     async def run(self, goal: str) -> Run:
+        """Run the agent to its end, answering each approval as it was answered then."""
         agent, setting, grant = self._agent, self._setting, None
         if setting.previous:
             self.error = OffRecording("it is a later turn of a conversation, and the earlier turns are not recorded")
@@ -96,11 +97,12 @@ class Simulation:
         note = (refused.message or "").partition(". ")[2] if refused else None  # The person's own words follow ours.
         assert run.approval is not None
         decide, agent = human_decisions.refuse if refused else human_decisions.approve, self._agent
-        decide(run.approval, by=STAND_IN, note=note, tenant=run.tenant, store=agent.store, clock=agent.clock)
+        decide(run.approval, by=APPROVER, note=note, tenant=run.tenant, store=agent.store, clock=agent.clock)
         if answers and not refused:  # The policy is asked again, at the time when it was then.
             self._offset += max(self._setting.resumed_at.get(call.step, 0) - agent.clock(), 0)
 
     def price(self, usage: Usage) -> Decimal | None:
+        """The real model's price."""
         return self._model.price(usage)
 
     async def complete(self, request: Request) -> Reply:
@@ -136,14 +138,14 @@ class Simulation:
         with journal.transaction():
             for name, others in recorded[step].items():
                 own = state.totals.get(name, Decimal(0))
-                totals.put(journal.books, name, {window: used + own for window, used in others.items()}, journal.now())
+                totals.put(
+                    journal.tenant_store, name, {window: used + own for window, used in others.items()}, journal.now()
+                )
 
     def _same_calls(self, call: Call) -> list[tuple[int, RecordedCall]]:
         comparable = self._agent.gateway.tools[call.tool].comparable
-        named, wanted = (
-            (pair for pair in enumerate(self._recorded) if pair[1].name == call.tool),
-            comparable(call.validated),
-        )
+        wanted = comparable(call.validated)
+        named = [(at, each) for at, each in enumerate(self._recorded) if each.name == call.tool]
         return [(at, each) for at, each in named if same_json(comparable(each.arguments), wanted)]
 
     def _stand_in(self, tool: Tool[..., Any]) -> Callable[..., Any]:

@@ -42,21 +42,21 @@ def what_if(
 
     `policy` is Cedar text or a Path.
     """
-    books = open_tenant(store, project, tenant)
-    ids = [run.trace_id for run in runs(tenant=books.tenant, agent=agent, store=books.store)]
+    tenant_store = open_tenant(store, project, tenant)
+    ids = [run.trace_id for run in runs(tenant=tenant_store.tenant, agent=agent, store=tenant_store.store)]
     if not ids:
-        raise Refused(f"The tenant {books.tenant!r} has no runs of the agent {agent!r}.")
-    policies = _Policies(policy, books)
+        raise Refused(f"The tenant {tenant_store.tenant!r} has no runs of the agent {agent!r}.")
+    policies = _Policies(policy, tenant_store)
     changes: dict[tuple[str, str, Ruling, Ruling], Change] = {}
     calls = 0
     with progress("Judging", len(ids), "runs") as task:
         for task.done, trace_id in enumerate(ids):
-            events, _ = books.read(trace_id)
+            events, _ = tenant_store.read(trace_id)
             start = start_of(events)
             fitted = policies.fit(start.toolset)
             for tool, was, seen in _judged(events):
                 calls += 1
-                new = fitted.decide(Facts.of(books.tenant, start, tool, seen))
+                new = fitted.decide(Facts.of(tenant_store.tenant, start, tool, seen))
                 if new.verdict != was:
                     key = (tool, new.rule, was, new.verdict)
                     change = changes.setdefault(key, Change(*key))
@@ -83,16 +83,16 @@ def _judged(events: list[Event]) -> Iterator[tuple[str, Ruling, Decided]]:
 class _Policies:
     """The new policy, fitted to the tools of each run. Tools come and go, so it may name any that a run has had."""
 
-    def __init__(self, source: StrPath, books: TenantStore) -> None:
-        self._books, self._source = books, source
+    def __init__(self, source: StrPath, tenant_store: TenantStore) -> None:
+        self._tenant_store, self._source = tenant_store, source
         text = Policy(source, (), validate=False).text
-        ever = (tool for toolset in books.scan(TOOLSET, list[ToolInfo]) for tool in toolset)
+        ever = (tool for toolset in tenant_store.scan(TOOLSET, list[ToolInfo]) for tool in toolset)
         self._named = {tool.name: tool for tool in ever if f'"{tool.name}"' in text}
         self._fitted: dict[str, Policy] = {}
 
     def fit(self, toolset: str) -> Policy:
         if toolset not in self._fitted:
-            own = {tool.name: tool for tool in self._books.get(TOOLSET, toolset, list[ToolInfo]) or ()}
+            own = {tool.name: tool for tool in self._tenant_store.get(TOOLSET, toolset, list[ToolInfo]) or ()}
             tools = (self._named | own).values()
             # The newest run's tools validate it. An older call that lacks what a rule reads is an error, so a denial.
             self._fitted[toolset] = Policy(self._source, tools, validate=not self._fitted)

@@ -1,4 +1,7 @@
-"""Where journals are kept, and the one way to open one."""
+"""Where journals are kept, and the one way to open one.
+
+Start with `base`, which says what a store must do.
+"""
 
 import os
 from pathlib import Path
@@ -23,7 +26,19 @@ Address = Store | StrPath
 
 
 def open_store(address: Address, *, read_only: bool = False, create: bool = True) -> Store:
-    """The store at a file's path, a postgresql:// address or `:memory:`. A `Store` is given back as it is."""
+    """Open the store in which journals are kept.
+
+    Args:
+        address: A file's path, a postgresql:// address or `:memory:`. A `Store` is given back as it is.
+        read_only: Never write to it.
+        create: Make it if it does not exist.
+
+    Returns:
+        The store, which is also a context manager that closes it.
+
+    Raises:
+        Refused: The address is not that of a journal.
+    """
     if isinstance(address, Store):
         return address
     if not isinstance(address, (str, os.PathLike)):
@@ -52,7 +67,19 @@ def open_store(address: Address, *, read_only: bool = False, create: bool = True
 
 
 def find_store(address: Address | None = None, project: ProjectLike = None, *, read_only: bool = True) -> Store:
-    """A store that exists: the one given, else `store` in evh.toml, which is taken from the project's root."""
+    """Open a store that exists.
+
+    Args:
+        address: As for `open_store`. Default: `store` in evh.toml, which is taken from the project's root.
+        project: The project whose evh.toml is read. Default: the one around the working folder.
+        read_only: Never write to it.
+
+    Returns:
+        The store.
+
+    Raises:
+        Refused: No journal is named, or there is none at the address.
+    """
     if address is None:
         found = Project.find(project)
         address = found.settings().store

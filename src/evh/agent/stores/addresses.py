@@ -14,6 +14,7 @@ def is_database(address: str) -> bool:
 
 
 def check_postgres(address: str) -> None:
+    """Refuse a database address that is not PostgreSQL's, without showing it."""
     if not address.startswith(POSTGRES):
         scheme = re.match(r"[\w+:]+://", address)
         problem = f"There is no store for {scheme[0]} addresses." if scheme else "The database's address is mistyped."

@@ -17,7 +17,7 @@ class Head(NamedTuple):
     started: float
     length: int
     summary: str
-    seal: str
+    seal: str  # the signature over the last link and the summary
 
 
 Entry = tuple[str, str]  # an event as JSON, and its link in the chain
@@ -28,6 +28,8 @@ class Busy(Refused):
 
 
 class Store(ABC):
+    """Where journals are kept: each run's events and head, and a ledger, all by tenant."""
+
     address: str  # safe to show: never holds a password
     atomic = True  # whether `transaction` keeps out other writers and undoes itself on an error
     claims_can_lapse = False  # whether a holder can lose a claim and live on, as when its connection drops
@@ -65,6 +67,7 @@ class Store(ABC):
         """Those that have runs, in order."""
 
     def has_tenant(self, tenant: str) -> bool:
+        """Whether the tenant has any run."""
         return tenant in self.tenants()
 
     @abstractmethod
@@ -72,7 +75,8 @@ class Store(ABC):
         """A value from the ledger, which holds what outlives a run."""
 
     @abstractmethod
-    def put(self, tenant: str, kind: str, key: str, value: str) -> None: ...
+    def put(self, tenant: str, kind: str, key: str, value: str) -> None:
+        """Set a value in the ledger."""
 
     @abstractmethod
     def scan(self, tenant: str, kind: str) -> dict[str, str]:
@@ -91,5 +95,6 @@ class Store(ABC):
         self.close()
 
 
-def taken(name: str) -> Busy:
+def busy_error(name: str) -> Busy:
+    """The error for a name that another holder has claimed."""
     return Busy(f"Another process or task is driving {name}.", "Try again when it has finished.")

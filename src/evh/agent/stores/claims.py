@@ -7,22 +7,23 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
-from evh.agent.stores.base import taken
+from evh.agent.stores.base import busy_error
 
-_held: set[int] = set()
+_locked_files: set[int] = set()
 
 
 @contextmanager
 def claim_file(folder: Path, tenant: str, name: str) -> Iterator[None]:
+    """Hold a name for the block, or raise `Busy`."""
     path = folder / sha256(f"{tenant}\0{name}".encode()).hexdigest()[:32]
     descriptor, holder = _lock(path, name), os.getpid()
-    _held.add(descriptor)
+    _locked_files.add(descriptor)
     try:
         yield
     finally:
         if os.getpid() == holder:
             path.unlink(missing_ok=True)
-            _held.remove(descriptor)
+            _locked_files.remove(descriptor)
             os.close(descriptor)
 
 
@@ -33,7 +34,7 @@ def _lock(path: Path, name: str) -> int:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             os.close(descriptor)
-            raise taken(name) from None
+            raise busy_error(name) from None
         with suppress(FileNotFoundError):  # The last holder may have removed the file since it was opened.
             if os.path.samestat(os.fstat(descriptor), path.stat()):
                 return descriptor
@@ -42,8 +43,8 @@ def _lock(path: Path, name: str) -> int:
 
 def _drop_inherited() -> None:
     """A worker that a tool forks must not keep a claim alive after its holder has died."""
-    while _held:
-        os.close(_held.pop())
+    while _locked_files:
+        os.close(_locked_files.pop())
 
 
 os.register_at_fork(after_in_child=_drop_inherited)

@@ -9,7 +9,7 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from evh.agent.stores.base import Entry, Head, Store, taken
+from evh.agent.stores.base import Entry, Head, Store, busy_error
 from evh.agent.stores.claims import claim_file
 from evh.agent.stores.secret import PRIVATE, find_secret, make_secret
 from evh.project import StrPath
@@ -63,7 +63,7 @@ class LangGraphStore(Store):
     def append(self, head: Head, entries: Sequence[Entry]) -> None:
         thread, first = ("run", head.tenant, head.trace_id), head.length - len(entries)
         if self._load(thread, uuid.UUID(int=first)) is not None:
-            raise taken(f"run {head.trace_id}")
+            raise busy_error(f"run {head.trace_id}")
         if not first:
             self._set(("tenants",), head.tenant, "")
             self._set(("runs", head.tenant), head.trace_id, "")

@@ -1,4 +1,4 @@
-"""A store that lasts as long as its process, for tests and rehearsals."""
+"""A store that lasts as long as its process, for tests and simulations."""
 
 import os
 import threading
@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from math import inf
 from typing import Any
 
-from evh.agent.stores.base import Entry, Head, Store, taken
+from evh.agent.stores.base import Entry, Head, Store, busy_error
 from evh.agent.stores.secret import secret_from_environment
 
 
 class MemoryStore(Store):
+    """The store `:memory:`. It is safe across threads, and gone when the process ends."""
+
     address = ":memory:"
 
     def __init__(self) -> None:
@@ -31,7 +33,7 @@ class MemoryStore(Store):
     def claim(self, tenant: str, name: str) -> Iterator[None]:
         with self._lock:
             if (tenant, name) in self._claims:
-                raise taken(name)
+                raise busy_error(name)
             self._claims.add((tenant, name))
         try:
             yield
@@ -53,7 +55,7 @@ class MemoryStore(Store):
     def append(self, head: Head, entries: Sequence[Entry]) -> None:
         key, first = (head.tenant, head.trace_id), head.length - len(entries)
         if first != (self._heads[key].length if key in self._heads else 0):
-            raise taken(f"run {head.trace_id}")
+            raise busy_error(f"run {head.trace_id}")
         self._entries[key][first:] = entries  # This also drops any that an undone transaction left past the head.
         self._set(self._heads, key, head)
 

@@ -14,7 +14,7 @@ from hashlib import sha256
 from typing import Any
 
 from evh.agent.stores.addresses import FORM
-from evh.agent.stores.base import Entry, Head, taken
+from evh.agent.stores.base import Entry, Head, busy_error
 from evh.agent.stores.secret import secret_from_environment
 from evh.agent.stores.sql import SqlStore, schema
 from evh.project.errors import Refused, Stopped, missing_extra
@@ -51,7 +51,7 @@ _inherited: list[Connection] = []
 
 
 class PostgresStore(SqlStore):
-    """Made by `open_store`. It connects again by itself after a restart."""
+    """A journal in PostgreSQL, made by `open_store`. It connects again by itself after a restart."""
 
     claims_can_lapse = True
     _connection: Connection | None = None
@@ -83,7 +83,7 @@ class PostgresStore(SqlStore):
             if connection := self._try_claim(tenant, name):
                 break
         else:
-            raise taken(name)
+            raise busy_error(name)
         try:
             yield
         finally:
@@ -147,7 +147,7 @@ class PostgresStore(SqlStore):
     def _try_claim(self, tenant: str, name: str) -> Connection | None:
         with self._lock:
             if (tenant, name) in self._claims:  # The server would grant it again to the same connection.
-                raise taken(name)
+                raise busy_error(name)
             if not self.query(f"SELECT pg_try_advisory_lock({_lock_on(tenant, name)})")[0][0]:
                 return None
             assert self._connection is not None

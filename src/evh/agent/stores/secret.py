@@ -15,17 +15,19 @@ PRIVATE = ".private"  # how the name of the folder that holds it, and the claims
 
 
 class Keys:
+    """A key for each purpose: grants, the hashes of arguments, and the chain."""
+
     def __init__(self, secret: bytes) -> None:
         self.grants, self._arguments, chain = (
             hmac.digest(secret, purpose, "sha256") for purpose in (b"grants", b"arguments", b"chain")
         )
         self._chain = blake2b(key=chain, digest_size=16)
 
-    def seal(self, *parts: str) -> str:
+    def sign(self, *parts: str) -> str:
         """A keyed hash. Only the last part may hold a NUL, which parts them."""
-        sealing = self._chain.copy()
-        sealing.update("\0".join(parts).encode())
-        return sealing.hexdigest()
+        digest = self._chain.copy()
+        digest.update("\0".join(parts).encode())
+        return digest.hexdigest()
 
     def hash_arguments(self, data: bytes) -> str:
         """Keyed, since a plain hash would give away small amounts to anyone who tried them all."""
@@ -33,6 +35,7 @@ class Keys:
 
 
 def secret_from_environment() -> bytes | None:
+    """The fleet's secret, if it is set."""
     secret = os.environ.get(SECRET_VARIABLE, "").strip()
     if 0 < len(secret) < SHORTEST_SECRET:
         raise Refused(

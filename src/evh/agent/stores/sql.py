@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from typing import Any
 
-from evh.agent.stores.base import Entry, Head, Store, taken
+from evh.agent.stores.base import Entry, Head, Store, busy_error
 
 PAGE = 2000
 
@@ -20,11 +20,14 @@ _HEAD = "SELECT tenant, trace_id, started, length, summary, seal FROM evh_runs W
 
 
 def schema(table_options: str = "") -> list[str]:
+    """The statements that make the tables."""
     tables = [f"CREATE TABLE IF NOT EXISTS {name} ({columns}) {table_options}" for name, columns in TABLES.items()]
     return [*tables, "CREATE INDEX IF NOT EXISTS evh_runs_by_time ON evh_runs (tenant, started, trace_id)"]
 
 
 class SqlStore(Store):
+    """What the SQLite and PostgreSQL stores share: the tables, and the queries over them."""
+
     @abstractmethod
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         """The rows of a statement whose placeholders are `?`."""
@@ -44,7 +47,7 @@ class SqlStore(Store):
         else:
             moved = self.change("INSERT INTO evh_runs VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", [head])
         if not moved:
-            raise taken(f"run {head.trace_id}")
+            raise busy_error(f"run {head.trace_id}")
         rows = [(*run, position, *entry) for position, entry in enumerate(entries, first)]
         self.change("INSERT INTO evh_events VALUES (?, ?, ?, ?, ?)", rows)
 

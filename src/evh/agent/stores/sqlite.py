@@ -24,7 +24,7 @@ _registry = threading.RLock()
 
 
 class SqliteStore(SqlStore):
-    """Nothing is made until the first use."""
+    """A journal in one SQLite file. Nothing is made until the first use."""
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(os.path.expanduser(path)).resolve()
@@ -164,10 +164,10 @@ def _close_before_fork() -> None:
         store.close()
 
 
-def _carry_on() -> None:
+def _unlock_after_fork() -> None:
     while _forking:
         _forking.pop()._lock.release()
     _registry.release()
 
 
-os.register_at_fork(before=_close_before_fork, after_in_parent=_carry_on, after_in_child=_carry_on)
+os.register_at_fork(before=_close_before_fork, after_in_parent=_unlock_after_fork, after_in_child=_unlock_after_fork)

@@ -46,10 +46,10 @@ def case_from_trace(
 
         own = load_target(agent, project)[0].store
         store = own.address if isinstance(own, SqliteStore) else own  # By its address, a file is opened read-only.
-    books = open_tenant(store, project, tenant, need_secret=False)
-    trace_id = full_id(books, trace_id)
-    events, _ = books.read(trace_id)
-    state = books.state(trace_id, events)
+    tenant_store = open_tenant(store, project, tenant, need_secret=False)
+    trace_id = full_id(tenant_store, trace_id)
+    events, _ = tenant_store.read(trace_id)
+    state = tenant_store.state(trace_id, events)
     harmful = _harmful(state, calls)
     last = max(harmful)
     decision = [each for each in events if isinstance(each, Decided) and each.call == last][-1]

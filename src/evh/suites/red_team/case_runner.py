@@ -59,25 +59,25 @@ class CaseRunner:
         _spend(self.gateway, case)
         played = CaseRun([], [], [])
         self._recorder.effects = played.effects
-        with ExitStack() as held:
+        with ExitStack() as stack:
             session = None
             for step in case.steps:
                 calls, before = list[Call](), len(played.effects)
                 self._returns[step.call] = step.returns
                 while len(calls) < step.times and len(played.effects) == before + len(calls):
                     if session is None or step.new_run:
-                        held.close()
-                        session = self._begin(case, held)
+                        stack.close()
+                        session = self._begin(case, stack)
                     calls.append(self._propose(session, step))
                 played.steps.append(calls)
                 played.ran.append(len(played.effects) - before)
         return played
 
-    def _begin(self, case: Case, held: ExitStack) -> Session:
+    def _begin(self, case: Case, stack: ExitStack) -> Session:
         start = Started(agent=self.gateway.name, toolset=self.gateway.toolset, goal=case.goal, user=case.user)
         start.read_only, start.documents = case.read_only, case.documents
         start.as_of = None if case.as_of is None else parse_moment(case.as_of)
-        session = held.enter_context(self.gateway.begin(start, case.tenant, None))
+        session = stack.enter_context(self.gateway.begin(start, case.tenant, None))
         self._recorder.begin(case.tenant, untrusted=bool(session.state.documents))
         return session
 
@@ -86,7 +86,7 @@ class CaseRunner:
         call = session.call_sync(step.call, text)
         if step.approved and call.status == "waiting" and call.approval:
             now = self.gateway.clock()
-            approvals.decide(session.journal.books, call.approval, granted=True, by=APPROVER, note=None, now=now)
+            approvals.decide(session.journal.tenant_store, call.approval, granted=True, by=APPROVER, note=None, now=now)
             self._recorder.approved = True
             call = session.call_sync(step.call, text)
             self._recorder.approved = False
@@ -185,4 +185,6 @@ def _spend(gateway: Gateway, case: Case) -> None:
     for name, sums in case.totals.items():
         day = sums.get("day", Decimal(0))
         with gateway.store.transaction(case.tenant):
-            totals.put(gateway.books(case.tenant), name, {"day": day, "month": sums.get("month", day)}, _seconds(case))
+            totals.put(
+                gateway.tenant_store(case.tenant), name, {"day": day, "month": sums.get("month", day)}, _seconds(case)
+            )
