@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from evh.importers.conversations import split_conversation
 from evh.models import Message, Request, ToolCall, open_model, to_messages
+from evh.models.interface import Image
 
 CONVERSATION = [
     Message("system", "Be brief."),
@@ -75,8 +76,11 @@ def test_calls_and_results_without_ids_are_linked():
 
 
 def test_thinking_is_left_out_and_no_other_part_is_lost():
-    parts = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "See"}, {"type": "image", "url": "u"}]
-    assert to_messages([{"role": "User", "content": parts}]) == [Message("user", 'See\n{"type":"image","url":"u"}')]
+    image = {"type": "image_url", "image_url": {"url": "https://a.example/b.png", "detail": "low"}}
+    parts = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "See"}, image, {"type": "file", "id": 1}]
+    assert to_messages([{"role": "User", "content": parts}]) == [
+        Message("user", 'See\n{"id":1,"type":"file"}', images=(Image("https://a.example/b.png", "low", 3),))
+    ]
 
 
 @pytest.mark.parametrize(

@@ -180,7 +180,8 @@ class _MessageReader:
         if call is None:
             self.parts.append(Part("data", written))
             return
-        self.calls.append(call)
+        # A message leaves out the arguments of a call that has none.
+        self.calls.append(replace(call, written_arguments="") if call.written_arguments is None else call)
         fields = call_fields(written)
         if fields.get("state") in ("result", "output-available", "output-error"):  # Vercel AI's UI keeps both in one.
             self.results.append(_result(fields))

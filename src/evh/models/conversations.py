@@ -2,10 +2,10 @@
 
 from typing import Any, Literal, cast
 
-from evh.messages import Turn, read_conversation
+from evh.messages import Part, Turn, read_conversation
 from evh.messages.shapes import STANDARD_ROLES
-from evh.models.interface import Message, ToolCall, ToolSpec
-from evh.project.values import as_text
+from evh.models.interface import Image, Message, ToolCall, ToolSpec
+from evh.project.values import as_text, lookup
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -26,15 +26,16 @@ def to_messages(body: Any) -> list[Message] | None:
     unanswered: list[str] = []
     for position, turn in enumerate(conversation.turns):
         calls = _calls(turn, position)
+        text, images = _content(turn)
         if turn.role == "tool":
             # One that names no call answers the first still open, since the APIs insist on the link.
             answered = turn.call_id or next(iter(unanswered), None)
             unanswered = [each for each in unanswered if each != answered]
-            messages.append(Message("tool", _text(turn), tool_call_id=answered, is_error=turn.is_error))
+            messages.append(Message("tool", text, tool_call_id=answered, is_error=turn.is_error, images=images))
         else:
             unanswered = [call.id for call in calls] or unanswered
             speaker = as_text((turn.details or {}).get("name")) or None
-            messages.append(Message(cast(Role, turn.role), _text(turn), calls, name=speaker))
+            messages.append(Message(cast(Role, turn.role), text, calls, name=speaker, images=images))
     return messages
 
 
@@ -53,9 +54,20 @@ def _calls(turn: Turn, position: int) -> tuple[ToolCall, ...]:
     )
 
 
-def _text(turn: Turn) -> str:
-    """The turn's text, with the JSON of each part that a message has no place for."""
-    others = [as_text(part.written) for part in turn.parts if part.kind in ("image", "attachment")]
-    if not others or turn.role == "assistant":
-        return turn.text
-    return "\n".join(filter(None, (turn.text, *others)))
+def _content(turn: Turn) -> tuple[str, tuple[Image, ...]]:
+    """A turn's text and images. A part that a message has no place for, such as a file, goes in the text as JSON."""
+    if turn.role == "assistant" or all(part.kind in ("text", "data") for part in turn.parts):
+        return turn.text, ()
+    text, images = "", []
+    for part in turn.parts:
+        if part.kind == "image":
+            images.append(Image(part.value, _detail(part), len(text)))
+        else:
+            piece = part.value if part.kind == "text" else as_text(part.written)
+            text = f"{text}\n{piece}" if text else piece
+    return text, tuple(images)
+
+
+def _detail(image: Part) -> str | None:
+    detail = image.written.get("detail") or lookup(image.written, "image_url.detail")
+    return detail if isinstance(detail, str) else None

@@ -3,9 +3,17 @@
 from typing import Any
 
 from evh.messages import Call, Unreadable, read_calls, unwrap_json
-from evh.project.values import MISSING, same_json
-from evh.scoring.outputs import Unscorable
+from evh.project.values import MISSING, as_text, same_json
+from evh.scoring.outputs import Output, Unscorable
 from evh.scoring.spec import ScorerSpec
+
+
+def calls_of(output: Output) -> Any:
+    """What holds an output's calls: those recorded beside it, or else the output itself."""
+    if output.tool_calls is None:
+        return output.output
+    # It is on record that no call came over the wire, so data is an answer. Its text may still hold tagged calls.
+    return output.tool_calls or {"role": "assistant", "content": as_text(output.output)}
 
 
 def check_calls(spec: ScorerSpec, answer: Any, accepts: list[Any]) -> str | None:
@@ -38,7 +46,11 @@ def check_calls(spec: ScorerSpec, answer: Any, accepts: list[Any]) -> str | None
     if unreadable and not (made and none_expected):
         raise Unscorable(str(unreadable))
     reasons = [_shortfall(spec, made, expected) for expected in alternatives]
-    return reasons[0] if reasons and all(reasons) else None
+    if not reasons or not all(reasons):
+        return None
+    for expected in alternatives:
+        _require_arguments(spec, made, expected)
+    return reasons[0]
 
 
 def calls_made(answer: Any) -> list[tuple[str, Any]]:
@@ -63,6 +75,15 @@ def _expected_calls(label: Any) -> list[Call]:
         return read_calls(label if isinstance(label, list) else [label])
     except Unreadable as error:
         raise Unscorable(f"the expected call {error.example} is neither a name nor {{name, arguments}}") from None
+
+
+def _require_arguments(spec: ScorerSpec, made: list[Call], expected: list[Call]) -> None:
+    """Calls are not wrong for arguments that were never recorded."""
+    unknown = {call.name for call in made if call.written_arguments is None}
+    unchecked = [Call(call.name) if call.name in unknown else call for call in expected]
+    if unknown and not _shortfall(spec, made, unchecked):
+        name = next(call.name for call in expected if call.name in unknown)
+        raise Unscorable(f"the output names {name} without its arguments; to compare names only, set arguments: false")
 
 
 def _shortfall(spec: ScorerSpec, made: list[Call], expected: list[Call]) -> str | None:
