@@ -148,7 +148,9 @@ def test_another_encoding_can_be_named(read):
         ("t.csv", b"PK\x03\x04\x14\x00", "workbook"),
         ("t.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-9], "damaged gzip"),
         ("t.parquet", b"not parquet", "cannot be read as Parquet"),
-        ("t.xlsx", b"", "does not say what kind of table"),
+        ("t.docx", b"", "does not say what kind of table"),
+        ("t.xlsx", b"PK", "cannot be read as a workbook"),
+        ("t.arrow", b"not arrow", "cannot be read as Arrow"),
     ],
     ids=lambda value: str(value)[:30],
 )

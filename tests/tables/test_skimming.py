@@ -59,23 +59,25 @@ def test_a_skimmed_csv_has_the_same_rows_numbers_and_refusals(tmp_path, rows, da
 def test_a_large_csv_is_sampled_without_parsing_the_rows_that_are_left_out(project, monkeypatch):
     write_table("log.csv", [row | {"body": 'a "b",\nc'} for row in ledger(3000)])
     expected = capture("csv", {"path": "log.csv"}, sample_rate=0.1)
-    parsed, tidy = [], delimited.Delimited._tidy
+    parsed, tidy = [], delimited.Header.tidy
     monkeypatch.setattr(delimited, "SCANNED_BYTES", 0)
     monkeypatch.setattr(text, "BLOCK_BYTES", 2000)
     monkeypatch.setattr(
-        delimited.Delimited, "_tidy", lambda self, batch: parsed.append(len(batch)) or tidy(self, batch)
+        delimited.Header, "tidy", lambda self, batch, hint: parsed.append(len(batch)) or tidy(self, batch, hint)
     )
     assert capture("csv", {"path": "log.csv"}, sample_rate=0.1).files == expected.files
     assert sum(parsed) < 1000
 
 
-@pytest.mark.parametrize(("name", "line"), [("log.jsonl", 3000), ("log.json", 14999), ("log.csv", 3001)])
-def test_a_damaged_byte_is_refused_in_a_row_that_the_sample_leaves_out(project, monkeypatch, name, line):
+@pytest.mark.parametrize(
+    ("name", "place"), [("log.jsonl", "line 3000"), ("log.json", "row 3000"), ("log.csv", "line 3001")]
+)
+def test_a_damaged_byte_is_refused_in_a_row_that_the_sample_leaves_out(project, monkeypatch, name, place):
     monkeypatch.setattr(delimited, "SCANNED_BYTES", 0)
     monkeypatch.setattr(text, "BLOCK_BYTES", 2000)
     path = write_table(name, ledger(3000))
     path.write_bytes(path.read_bytes().replace(b"text 2999", b"\xff").replace(b"text 1", "é".encode()))
-    with pytest.raises(Refused, match=f"line {line}: it is not UTF-8"):
+    with pytest.raises(Refused, match=f"{place}: it is not UTF-8"):
         capture(None, {"path": name}, sample_rate=0)
 
 

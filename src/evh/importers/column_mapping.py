@@ -28,6 +28,8 @@ _object, _list = msgspec.json.Decoder(dict).decode, msgspec.json.Decoder(list).d
 
 
 class Column(NamedTuple):
+    """A column, or a part of its cells."""
+
     key: str  # as the table spells it
     rest: str = ""  # a path into its value
 
@@ -35,9 +37,11 @@ class Column(NamedTuple):
         return f"{self.key}.{self.rest}" if self.rest else self.key
 
     def within(self, cells: list[Any]) -> list[Any]:
+        """That part of each of the column's cells."""
         return [lookup(cell, self.rest) for cell in cells] if self.rest else cells
 
     def of(self, rows: list[Row]) -> list[Any]:
+        """Its value in each row, or MISSING."""
         key = self.key
         return self.within([row.get(key, MISSING) for row in rows])
 
@@ -49,6 +53,7 @@ class Group(NamedTuple):
     spread: bool = False  # It is one column, and an object there gives its own keys.
 
     def of(self, rows: list[Row]) -> list[Row]:
+        """The object that the columns make, for each row."""
         made: list[Row] = [{} for _ in rows]
         for name, column in self.columns.items():
             values = column.of(rows)
@@ -92,7 +97,8 @@ class Mapper:
         """Whether a row's id or time can rule it out."""
         return self.window.bounded or bool(self.sample and self.sample.rate < 1 and self.id)
 
-    def harvest(self, batch: Batch) -> RecordBatch:
+    def to_records(self, batch: Batch) -> RecordBatch:
+        """The records of those rows that lie in the window and the sample."""
         found = RecordBatch(read=len(batch))
         if self.narrows:
             batch = self._narrow(batch, found)
@@ -159,6 +165,7 @@ class Mapper:
         return list(map(Record, ids, bodies, fields, stamps, sources, labels, outcomes)), times
 
     def columns(self) -> Iterator[Column]:
+        """Every column that the mapping names."""
         yield from filter(None, (self.id, self.messages, self.created_at, self.source))
         yield from chain(self.body.values(), self.labels, self.outcome.columns.values(), self.fields.columns.values())
 
@@ -170,7 +177,10 @@ class Mapper:
         for key in {column.key for column in self.columns() if not column.rest}:
             for row in rows:
                 row.pop(key, None)
-        return [each | row | each if row else each for each, row in zip(named, rows, strict=True)] if named else rows
+        if not named:
+            return rows
+        # The named fields come first, and win over a column of the same name.
+        return [each | row | each if row else each for each, row in zip(named, rows, strict=True)]
 
     def _bodies(self, batch: Batch, rows: list[Row]) -> list[Any]:
         lacking = (MISSING, None) if batch.shard.table.typed else (MISSING, "")
@@ -241,7 +251,9 @@ def _decoded(values: list[Any], decode: Callable[[str], Any]) -> list[Any]:
 
 def _spread(name: str, value: Any) -> Row:
     inner = parse_json(value) if type(value) is str and value.lstrip().startswith("{") else None
-    return inner if type(inner) is dict else {} if value in (MISSING, None, "") else {name: value}
+    if type(inner) is dict:
+        return inner
+    return {} if value in (MISSING, None, "") else {name: value}
 
 
 def _labels(columns: list[list[Any]]) -> list[list[str]]:
@@ -256,4 +268,6 @@ def _labels(columns: list[list[Any]]) -> list[list[str]]:
 
 def _list_in(value: Any) -> list[Any]:
     several = parse_json(value) if type(value) is str and value.lstrip().startswith("[") else value
-    return several if type(several) is list else [] if value is MISSING else [value]
+    if type(several) is list:
+        return several
+    return [] if value is MISSING else [value]

@@ -31,6 +31,8 @@ BUILT_IN = {
     "csv": "evh.importers.rows:CsvRows",
     "tsv": "evh.importers.rows:TsvRows",
     "parquet": "evh.importers.rows:ParquetRows",
+    "xlsx": "evh.importers.rows:XlsxRows",
+    "arrow": "evh.importers.rows:ArrowRows",
     "long": "evh.importers.long:LongRows",
     "github": "evh.importers.github:GitHubIssues",
     "langfuse": "evh.importers.langfuse:LangfuseTraces",

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import Any, ClassVar
 
 from msgspec import UNSET, UnsetType
@@ -14,12 +13,13 @@ from evh.importers.column_mapping import Column, Group, Mapper
 from evh.importers.query import Query, parse_query
 from evh.importers.record import Record, RecordBatch
 from evh.importers.sample import Sample
-from evh.project.errors import Refused, listed, unknown
+from evh.importers.table_columns import TableColumns
+from evh.project.errors import Refused
 from evh.project.urls import is_url
-from evh.project.values import MISSING, as_list
-from evh.tables import SUFFIXES, find_files, open_table
-from evh.tables.table import Names, Row, Shard, Table, split_column
-from evh.tables.times import DateOrder, date_order_of, is_short_date
+from evh.project.values import as_list
+from evh.tables import find_tables, open_table, table_format
+from evh.tables.table import Names, Shard, Table
+from evh.tables.times import DateOrder
 
 Columns = str | list[str] | dict[str, str] | None
 
@@ -40,6 +40,7 @@ class RowQuery(Query, frozen=True, kw_only=True):
     labels: str | list[str] | UnsetType | None = UNSET
     created_at: str | UnsetType | None = UNSET
     source: str | UnsetType | None = UNSET
+    rows: str | None = None  # a list in JSON, a sheet or a split
     encoding: str | None = None
     date_order: DateOrder | None = None
 
@@ -52,8 +53,10 @@ class MappedShard:
     mapper: Mapper
 
     def harvests(self) -> Iterator[RecordBatch]:
+        """The shard's records, a batch at a time."""
         table = self.shard.table
-        return map(self.mapper.harvest, (table.skim if self.mapper.narrows else table.read)(self.shard))
+        read = table.skim if self.mapper.narrows else table.read
+        return map(self.mapper.to_records, read(self.shard))
 
 
 @dataclass(frozen=True)
@@ -64,33 +67,38 @@ class ReadPlan:
 
     @property
     def derives_ids(self) -> bool:
+        """Whether no column holds the ids, so that they are hashes."""
         return self.files[0][1].id is None
 
     @property
     def size(self) -> int | None:
+        """How many bytes will be read, if that is known."""
         sizes = [table.size for table, _ in self.files]
         return None if None in sizes else sum(filter(None, sizes))
 
     def pieces(self, size: int, executor: Executor) -> Iterator[MappedShard]:
         """The same pieces on any executor. A cluster does the cutting too, where that takes downloads."""
         cut = partial(_cut, size, WHOLE_FILE_SHARDS * size if len(self.files) > 1 else 0)
-        large = [table for table, _ in self.files if not executor.shares_files and _is_far_and_large(table, size)]
-        cuts, elsewhere = executor.map(partial(_listed, cut), large), set(large)
+        large = [table for table, _ in self.files if not executor.shares_files and _is_large_url(table, size)]
+        cuts = executor.map(partial(_listed, cut), large)
+        cut_by_workers = set(large)
         for table, mapper in self.files:
-            for shard in next(cuts) if table in elsewhere else cut(table):
+            for shard in next(cuts) if table in cut_by_workers else cut(table):
                 yield MappedShard(shard, mapper)
 
 
 def _cut(size: int, whole: int, table: Table) -> Iterable[Shard]:
     """A file that takes a pass to cut stays in one piece up to `whole` bytes, so that only its worker reads it."""
-    return [Shard(table, size=table.weight)] if table.weight and table.weight <= whole else table.shards(size)
+    if table.size_to_cut and table.size_to_cut <= whole:
+        return [Shard(table, size=table.size_to_cut)]
+    return table.shards(size)
 
 
 def _listed(cut: Callable[[Table], Iterable[Shard]], table: Table) -> list[Shard]:
     return list(cut(table))
 
 
-def _is_far_and_large(table: Table, size: int) -> bool:
+def _is_large_url(table: Table, size: int) -> bool:
     return is_url(table.path) and not table.carried and (table.size or 0) > size
 
 
@@ -110,7 +118,9 @@ class Rows:
         self.sample = sample
 
     def records(self, query: Mapping[str, Any]) -> Iterator[Record]:
-        plan, repeats = self.plan(query), dict[str, int]()
+        """The records that a `RowQuery` asks for, in the files' order."""
+        plan = self.plan(query)
+        repeats: dict[str, int] = {}
         self.counts = {"read": 0}
         for table, mapper in plan.files:
             for found in MappedShard(Shard(table), mapper).harvests():
@@ -122,102 +132,88 @@ class Rows:
                     yield record
 
     def plan(self, query: Mapping[str, Any], executor: Executor | None = None) -> ReadPlan:
-        """The executor looks into files at URLs, since each look is a download."""
+        """How to read what a `RowQuery` asks for. The executor looks into files at URLs."""
         asked = parse_query(query, RowQuery)
         if asked.body and asked.messages:
             raise Refused("The query has both body and messages, and each of them makes the body.", "Give one.")
-        patterns = as_list(asked.path)
-        paths = dict.fromkeys(path for each in patterns for path in find_files(each, SUFFIXES[self.format]))
-        named = (asked.body or asked.messages or "body", asked.id)
-        expect = [name for columns in named for name in _named(columns).values() if "," not in name]
-        survey = partial(_survey, format=self.format, encoding=asked.encoding, expect=expect)
-        spread = executor.map if executor and any(map(is_url, paths)) else map
-        files = _Files(spread(survey, paths), ", ".join(patterns))
+        files = self._find_columns(asked, executor)
         mapping = _complete(asked, files)
         order = asked.date_order or files.date_order(mapping["created_at"]) or self.usual_order
         if order and not asked.date_order:
             self.details = {**self.details, "date_order": order}
-        return ReadPlan([(table, _mapper(asked, mapping, files, table, order, self.sample)) for table in files.columns])
+        return ReadPlan(
+            [(table, _mapper(asked, mapping, files, table, order, self.sample)) for table in files.by_table]
+        )
+
+    def _find_columns(self, asked: RowQuery, executor: Executor | None) -> TableColumns:
+        patterns = as_list(asked.path)
+        files: dict[str, str | None] = {}
+        for pattern in patterns:
+            files |= find_tables(pattern, self.format, asked.rows)
+        named = (asked.body or asked.messages or "body", asked.id)
+        expect = [name for columns in named for name in _named(columns).values() if "," not in name]
+        look = partial(_first_columns, format=self.format, encoding=asked.encoding, expect=expect)
+        map_files = executor.map if executor and any(map(is_url, files)) else map
+        return TableColumns(map_files(look, files.items()), ", ".join(patterns))
 
 
 class JsonlRows(Rows):
+    """The importer `jsonl`."""
+
     format = "jsonl"
 
 
 class JsonRows(Rows):
+    """The importer `json`."""
+
     format = "json"
 
 
 class CsvRows(Rows):
+    """The importer `csv`."""
+
     format = "csv"
 
 
 class TsvRows(Rows):
+    """The importer `tsv`."""
+
     format = "tsv"
 
 
 class ParquetRows(Rows):
+    """The importer `parquet`."""
+
     format = "parquet"
 
 
-class _Files:
-    """The columns that a query's files have. Only one that their first rows lack makes it read further."""
+class XlsxRows(Rows):
+    """The importer `xlsx`."""
 
-    def __init__(self, surveys: Iterable[tuple[Table, Names | None]], name: str) -> None:
-        self.name = name
-        self.columns: dict[Table, Names] = {}
-        self.known: Names = {}
-        for table, names in surveys:
-            if names is not None:
-                self._learn(table, names)
-        if not self.columns:
-            raise Refused(f"{name} is empty: it has no rows.")
-
-    def _learn(self, table: Table, names: Names) -> None:
-        self.columns.setdefault(table, {}).update(names)
-        self.known.update(names)
-
-    def has(self, name: str) -> bool:
-        return split_column(name, self.known) is not None
-
-    def listing(self) -> str:
-        return f"The columns are: {listed(list(self.known))}."
-
-    def column(self, name: str, table: Table) -> Column:
-        return Column(*(split_column(name, self.columns[table]) or split_column(name, self.known) or [name]))
-
-    def require(self, name: str) -> None:
-        if (found := split_column(name, self.known)) and not found[1]:
-            return
-        for table, rows in ((each, rows) for each in self.columns for rows in _batches(each)):
-            self._learn(table, dict.fromkeys(chain(*rows)))
-            if any(value is not MISSING for value in self.column(name, table).of(rows)):
-                return
-        first = next(_batches(next(iter(self.columns))))[0]
-        inner = [f"{key}.{step}" for key, value in first.items() if type(value) is dict for step in value]
-        raise unknown("column", name, [*self.known, *(inner if "." in name else ())], self.name)
-
-    def date_order(self, name: str | None) -> DateOrder | None:
-        """The order that the first file's dates show, if they are written as 25/03/2026 is."""
-        table = next(iter(self.columns))
-        if not name:
-            return None
-        column = self.column(name, table)
-        cells = map(column.within, table.column(column.key))
-        first = next(cells, [])
-        return date_order_of(chain(first, chain.from_iterable(cells))) if any(map(is_short_date, first)) else None
+    format = "xlsx"
 
 
-def _survey(path: str, *, format: str, encoding: str | None, expect: list[str]) -> tuple[Table, Names | None]:
-    table = open_table(path, format=format, encoding=encoding, expect=expect)
+class ArrowRows(Rows):
+    """The importer `arrow`."""
+
+    format = "arrow"
+
+
+def rows_importer(path: str) -> Rows:
+    """The importer for the format that a file's name stands for."""
+    format = table_format(path)
+    return next(kind for kind in Rows.__subclasses__() if getattr(kind, "format", None) == format)()
+
+
+def _first_columns(
+    file: tuple[str, str | None], *, format: str, encoding: str | None, expect: list[str]
+) -> tuple[Table, Names | None]:
+    path, rows = file
+    table = open_table(path, format=format, encoding=encoding, expect=expect, rows=rows)
     return table, table.first_columns()
 
 
-def _batches(table: Table) -> Iterator[list[Row]]:
-    return (batch.rows() for batch in table.batches() if len(batch))
-
-
-def _complete(asked: RowQuery, files: _Files) -> dict[str, Any]:
+def _complete(asked: RowQuery, files: TableColumns) -> dict[str, Any]:
     """The mapping with its defaults filled in, once every column that it names has been found."""
     shaped = not asked.body and not asked.messages
     if shaped and not files.has("body"):
@@ -245,7 +241,7 @@ def _complete(asked: RowQuery, files: _Files) -> dict[str, Any]:
 def _mapper(
     asked: RowQuery,
     mapping: dict[str, Any],
-    files: _Files,
+    files: TableColumns,
     table: Table,
     order: DateOrder | None,
     sample: Sample | None,

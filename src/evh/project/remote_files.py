@@ -9,7 +9,8 @@ from typing import IO, Any
 from evh.project.errors import Refused, missing_extra
 from evh.project.urls import without_secrets
 
-_LEAST_BYTES, _MOST_BYTES = 320 << 10, 20 << 20  # of one request
+_MOST_BYTES = 20 << 20  # of one request
+_SPARE_BYTES = 320 << 10  # for the rest of the last line
 
 # fsspec forgets its file systems in a forked child, which would then close connections that its parent still uses.
 _in_use: set[object] = set()
@@ -23,27 +24,28 @@ def find(url: str) -> tuple[list[str], bool]:
             return [url], False
         folder = not glob.has_magic(path)
         listing = system.find(path, detail=True) if folder else system.glob(path, detail=True)
-    site, known = url.rstrip("/").removesuffix(path.rstrip("/")), path.partition("*")[0].rstrip("/")
+    site = url.rstrip("/").removesuffix(path.rstrip("/"))
+    known = path.partition("*")[0].rstrip("/")
     # As on a disk, hidden files are passed over.
     files = [name for name, about in listing.items() if about["type"] == "file" and "/." not in name[len(known) :]]
     return [site + name for name in files], folder and bool(listing)
 
 
 def open_url(url: str, expected: int = 0) -> IO[bytes]:
-    return io.BufferedReader(_Ranges(url, expected))
+    """A remote file. Requests are slow to start, so each one asks for all the bytes that are `expected`."""
+    system, path = _locate(url)
+    request_bytes = min(expected, _MOST_BYTES) + _SPARE_BYTES
+    with _explained(url):
+        file = system.open(path, "rb", block_size=request_bytes, cache_type="readahead")
+    return io.BufferedReader(_ExplainedFile(url, file))
 
 
-class _Ranges(io.RawIOBase):
-    """A remote file, whose failures are refusals that name it.
+class _ExplainedFile(io.RawIOBase):
+    """An fsspec file, whose failures are refusals that name it."""
 
-    Requests are slow to start, so each asks for all that is `expected`, or else for more the longer the reading lasts.
-    """
-
-    def __init__(self, url: str, expected: int) -> None:
-        self._expected, self._held, self._start, self._at, self._run = expected, memoryview(b""), 0, 0, 0
-        system, path = _locate(url)
-        with _explained(url):
-            self._url, self._file = url, system.open(path, "rb", cache_type="none")
+    def __init__(self, url: str, file: Any) -> None:
+        self._url = url
+        self._file = file
 
     def readable(self) -> bool:
         return True
@@ -51,25 +53,12 @@ class _Ranges(io.RawIOBase):
     def seekable(self) -> bool:
         return True
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = offset + (self._file.size if whence == io.SEEK_END else self._at if whence == io.SEEK_CUR else 0)
-        return self._at
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return int(self._file.seek(offset, whence))
 
     def readinto(self, buffer: Any) -> int:
-        if not 0 <= self._at - self._start < len(self._held):
-            self._fetch(len(buffer))
-        data = self._held[self._at - self._start :][: len(buffer)]
-        buffer[: len(data)] = data
-        self._at += len(data)
-        return len(data)
-
-    def _fetch(self, needed: int) -> None:
-        self._run = self._run + len(self._held) if self._at == self._start + len(self._held) else 0
-        ahead = self._expected - self._run + _LEAST_BYTES if self._expected else 3 * self._run
         with _explained(self._url):
-            self._file.seek(self._at)
-            data = self._file.read(max(needed, _LEAST_BYTES, min(ahead, _MOST_BYTES)))
-        self._start, self._held = self._at, memoryview(data)
+            return int(self._file.readinto(buffer))
 
 
 def _locate(url: str) -> tuple[Any, str]:

@@ -6,7 +6,7 @@ import io
 import os
 import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -20,9 +20,11 @@ from evh.project.urls import is_url
 from evh.project.values import MAX_RECORD_BYTES
 
 ENCODING_HINT = "Save the file as UTF-8, or name its encoding, as in encoding=shift_jis."
+PEEK_BYTES = 1 << 18  # what a look at the start of a file expects to read
 _ROTATION = re.compile(r"(\.[a-z]+)[._-]\d[\dt_.:-]*$")
 _GZIP_MARK = b"\x1f\x8b"
 _ENCODING_BLOCKS = 64  # How far to look for the first byte that is not ASCII.
+_LINE_END_BYTES = 1 << 15  # A sample goes on to the end of its line, so as not to end within a character.
 
 
 def suffix_of(path: StrPath) -> str:
@@ -33,14 +35,26 @@ def suffix_of(path: StrPath) -> str:
 def find_files(pattern: StrPath, suffixes: Collection[str]) -> list[str]:
     """A file, the files that match a glob, or those under a folder that have one of the suffixes, in order."""
     path = os.path.expanduser(pattern)
-    found, folder = remote_files.find(path) if is_url(path) else _find(path)
-    if wanted := [each for each in found if not folder or suffix_of(each) in suffixes]:
-        if others := sorted(map(os.path.basename, set(found).difference(wanted))):
-            note(f"Left out of {path}, being of another kind: {listed(others)}.")
-        return sorted(wanted)
-    if folder:
-        raise Refused(f"The folder {path} has no {' or '.join(suffixes)} file.")
-    raise Refused(f"No file matches {path}." if glob.has_magic(path) else f"There is no file {path}.")
+    found, is_folder = list_files(path)
+    return files_of_kind(path, found, suffixes) if is_folder else found
+
+
+def list_files(path: str) -> tuple[list[str], bool]:
+    """Every file that a path, a glob or a URL stands for, in order, and whether it is a folder."""
+    found, is_folder = remote_files.find(path) if is_url(path) else _find(path)
+    if not found and not is_folder:
+        raise Refused(f"No file matches {path}." if glob.has_magic(path) else f"There is no file {path}.")
+    return sorted(found), is_folder
+
+
+def files_of_kind(folder: str, files: list[str], suffixes: Collection[str]) -> list[str]:
+    """Those of a folder's files that have one of the suffixes. The others are named in a note."""
+    wanted = [each for each in files if suffix_of(each) in suffixes]
+    if not wanted:
+        raise Refused(f"The folder {folder} has no {' or '.join(suffixes)} file.")
+    if others := sorted(map(os.path.basename, set(files).difference(wanted))):
+        note(f"Left out of {folder}, being of another kind: {listed(others)}.")
+    return wanted
 
 
 def _find(path: str) -> tuple[list[str], bool]:
@@ -52,12 +66,13 @@ def _find(path: str) -> tuple[list[str], bool]:
 
 
 def stored_size(path: StrPath) -> int:
+    """A file's size in bytes, before any unpacking."""
     with open_file(path) as file:
         return file.seek(0, os.SEEK_END)
 
 
 def open_file(path: StrPath, expected: int = 0) -> IO[bytes]:
-    """A file's bytes as they are stored. `expected` says how many will be read in one run, if that is known."""
+    """A file's bytes as they are stored. For a URL, `expected` says how many to fetch in one request."""
     if is_url(path):
         return remote_files.open_url(os.fspath(path), expected)
     if not os.path.exists(path):
@@ -68,9 +83,9 @@ def open_file(path: StrPath, expected: int = 0) -> IO[bytes]:
 
 
 @contextmanager
-def open_unpacked(path: StrPath) -> Iterator[IO[bytes]]:
+def open_unpacked(path: StrPath, expected: int = 0) -> Iterator[IO[bytes]]:
     """A file's bytes, unpacked if it is gzip."""
-    with open_file(path) as file:
+    with open_file(path, expected) as file:
         packed = file.read(2) == _GZIP_MARK
         file.seek(0)
         if not packed:
@@ -96,20 +111,23 @@ class Text(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, path: StrPath, encoding: str | None = None) -> "Text":
+        """Look at a file's start, to see how it was saved."""
         with open_unpacked(path) as file:
-            head = file.read(BLOCK_BYTES)
-            encoding = _named(encoding) if encoding else _encoding(path, head, file)
+            head = file.read(BLOCK_BYTES) + file.readline(_LINE_END_BYTES)
+            encoding = _codec_name(encoding) if encoding else _detect_encoding(path, head)
             old_mac = bool(re.match(rb"[^\r\n]*+\r[\r\0]*+[^\n]", head))
             plain = isinstance(file, io.BufferedReader) and encoding == "utf-8" and not old_mac
             size = file.seek(0, os.SEEK_END) if plain else None
         return cls(os.fspath(path), encoding, old_mac, size, size or stored_size(path))
 
-    def blocks(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-        """Blocks of whole lines, with any byte-order mark. A line past the limit is cut just beyond it."""
-        expected = end - start if end else 0
-        with open_unpacked(self.path) if self.size is None else open_file(self.path, expected) as file:
-            if self.encoding != "utf-8" or self.old_mac:
-                yield from self._converted(file)
+    def blocks(self, start: int = 0, end: int | None = None, expected: int = 0) -> Iterator[bytes]:
+        """Blocks of whole lines, with any byte-order mark. A line past the limit is cut just beyond it.
+
+        `expected` says how many bytes will be read, for a caller that stops early.
+        """
+        with self._open(expected or (end or self.stored_size) - start) as file:
+            if self._needs_converting:
+                yield from self._converted(file, whole_lines=True)
                 return
             file.seek(start)
             while block := file.read(BLOCK_BYTES if end is None else max(0, min(BLOCK_BYTES, end - start))):
@@ -118,18 +136,34 @@ class Text(msgspec.Struct, frozen=True):
                 start += len(block)
                 yield block
 
-    def _converted(self, file: IO[bytes]) -> Iterator[bytes]:
+    def chunks(self, expected: int = 0) -> Iterator[bytes]:
+        """The whole text in pieces that may end anywhere, for a file that may be one long line."""
+        with self._open(expected or self.stored_size) as file:
+            if self._needs_converting:
+                yield from self._converted(file, whole_lines=False)
+                return
+            while chunk := file.read(BLOCK_BYTES):
+                yield chunk
+
+    @property
+    def _needs_converting(self) -> bool:
+        return self.encoding != "utf-8" or self.old_mac
+
+    def _open(self, expected: int) -> AbstractContextManager[IO[bytes]]:
+        return open_unpacked(self.path, expected) if self.size is None else open_file(self.path, expected)
+
+    def _converted(self, file: IO[bytes], *, whole_lines: bool) -> Iterator[bytes]:
         text = io.TextIOWrapper(file, self.encoding, newline=None if self.old_mac else "\n")
         try:
             while block := text.read(BLOCK_BYTES):
-                yield (block + text.readline(MAX_RECORD_BYTES + 1)).encode()
+                if whole_lines:
+                    block += text.readline(MAX_RECORD_BYTES + 1)
+                yield block.encode()
         except UnicodeError as error:
             raise Refused(f"{self.path} is not {self.encoding} text: {error}.", ENCODING_HINT) from None
 
-    def read(self) -> bytes:
-        return b"".join(self.blocks()).removeprefix(codecs.BOM_UTF8)
-
     def lines_before(self, offset: int) -> int:
+        """How many line breaks precede an offset in `blocks`."""
         lines = 0
         for block in self.blocks():
             if offset <= 0:
@@ -154,13 +188,14 @@ def read_text(path: StrPath, encoding: str | None = None, *, limit: float = MAX_
 
 
 def is_utf8(data: bytes) -> bool:
+    """Whether these bytes are valid UTF-8."""
     try:
         return data.isascii() or bool(data.decode())
     except UnicodeDecodeError:
         return False
 
 
-def _named(encoding: str) -> str:
+def _codec_name(encoding: str) -> str:
     try:
         "".encode(encoding)
     except (LookupError, ValueError):
@@ -168,15 +203,14 @@ def _named(encoding: str) -> str:
     return codecs.lookup(encoding).name.removesuffix("-sig")
 
 
-def _encoding(path: StrPath, sample: bytes, rest: IO[bytes]) -> str:
+def _detect_encoding(path: StrPath, sample: bytes) -> str:
     if sample.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1\x15")):
-        raise Refused(f"{path} is a workbook, an archive or Parquet, and not text.", "Save its table as CSV.")
+        hint = "Give it the suffix of its kind, such as .xlsx."
+        raise Refused(f"{path} is a workbook, an archive or Parquet, and not text.", hint)
     wide = b"\0" in sample[:4] or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if not wide:
-        for _ in range(_ENCODING_BLOCKS):
-            if sample.isascii():
-                sample = rest.read(BLOCK_BYTES)
-        sample += rest.readline(BLOCK_BYTES)
+        if sample.isascii() and len(sample) >= BLOCK_BYTES:
+            sample = _first_block_beyond_ascii(path)
         # UTF-8 with a damaged byte is still UTF-8: read as Windows text, its every accent would silently change.
         if sample.isascii() or not sample.decode(errors="ignore").isascii():
             return "utf-8"
@@ -186,3 +220,12 @@ def _encoding(path: StrPath, sample: bytes, rest: IO[bytes]) -> str:
     with suppress(IndexError):
         return from_bytes(sample, cp_isolation=known, threshold=1, preemptive_behaviour=False)[0].encoding
     raise Refused(f"{path} is not UTF-8, UTF-16 or Windows text.", ENCODING_HINT)
+
+
+def _first_block_beyond_ascii(path: StrPath) -> bytes:
+    with open_unpacked(path, _ENCODING_BLOCKS * BLOCK_BYTES) as file:
+        for _ in range(_ENCODING_BLOCKS):
+            block = file.read(BLOCK_BYTES)
+            if not block.isascii():
+                return block + file.readline(BLOCK_BYTES)
+    return b""

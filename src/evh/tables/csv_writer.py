@@ -21,10 +21,12 @@ def cell(value: Any) -> str:
     if type(value) is int:
         return str(value)
     text = value if type(value) is str else as_text(value)
-    return f"'{text}" if text[:1] in _RISKY_FIRST and _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    looks_like_formula = text[:1] in _RISKY_FIRST and _FORMULA.match(text)
+    return f"'{text}" if looks_like_formula and not _NUMBER.fullmatch(text) else text
 
 
 def uncell(text: str) -> str:
+    """A cell's text without the apostrophe that `cell` put before it."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
@@ -49,6 +51,7 @@ def _lines(columns: Iterable[list[str]]) -> bytes:
 
 
 def write_csv(path: Path, pieces: Iterable[bytes]) -> None:
+    """Write the pieces from `csv_bytes` to a file, whole or not at all."""
     if path.is_dir() or not path.parent.is_dir():
         raise Refused(f"{path} is a folder." if path.is_dir() else f"There is no folder {path.parent}.")
     write_atomic(path, pieces)

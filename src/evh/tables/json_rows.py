@@ -1,8 +1,7 @@
-"""Tables of JSON objects: one a line, or all in one array."""
+"""Rows that are JSON objects, and the file that has one on each line."""
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
@@ -12,24 +11,19 @@ from typing import Any
 
 import msgspec
 
-from evh.project.errors import Refused
 from evh.project.files import UNDECODABLE
-from evh.project.text import ENCODING_HINT, Text, is_utf8, open_file
+from evh.project.text import ENCODING_HINT, is_utf8, open_file
 from evh.project.values import MAX_RECORD_BYTES, TOO_DEEP, TOO_LARGE, too_deep
-from evh.tables.table import Batch, Row, Shard, Table, TextTable, narrow_shape
+from evh.tables.table import Batch, Row, Shard, TextTable, narrow_shape
 
-_ARRAY_BATCH = 256
-
-
-def open_json(text: Text) -> Table:
-    """Whatever the file is called, its first character says which of the two it is."""
-    head = next(text.blocks(), b"").removeprefix(BOM_UTF8).lstrip()
-    return JsonArray(text) if head.startswith(b"[") else JsonLines(text)
+JSON_HINT = "The file must be one object a line, an array of objects, or an object that holds such an array."
 
 
 class JsonLines(TextTable):
+    """A JSONL file."""
+
     @property
-    def weight(self) -> int | None:
+    def size_to_cut(self) -> int | None:
         return self.text.stored_size if self.carried else None
 
     def shards(self, size: int) -> Iterator[Shard]:
@@ -63,49 +57,10 @@ class JsonLines(TextTable):
             yield batch
 
 
-class JsonArray(Table):
-    unit = "row"
-    carried = True
-
-    def __init__(self, text: Text) -> None:
-        self.text, self.path, self.size = text, text.path, text.size
-
-    @property
-    def weight(self) -> int | None:
-        return self.text.stored_size
-
-    def shards(self, size: int) -> Iterator[Shard]:
-        rows = self._elements()
-        step = max(1, len(rows) * size // (4 * sum(map(len, rows)) + 1))
-        for start in range(0, len(rows), step):
-            data = list(map(bytes, rows[start : start + step]))
-            yield Shard(self, start, start + len(data), sum(map(len, data)), data)
-
-    def read(self, shard: Shard) -> Iterator[Batch]:
-        rows = self._elements() if shard.data is None else shard.data
-        for at in range(0, len(rows), _ARRAY_BATCH):
-            some = rows[at : at + _ARRAY_BATCH]
-            batch = JsonBatch(shard, some, range(shard.start + at + 1, shard.start + at + 1 + len(some)))
-            if len(longest := max(some, key=len)) > MAX_RECORD_BYTES:
-                raise batch.refuse(some.index(longest), TOO_LARGE)
-            yield batch
-
-    def _elements(self) -> list[Any]:
-        data = self.text.read()
-        with suppress(*UNDECODABLE):
-            if is_utf8(data):
-                return msgspec.json.decode(data, type=list[msgspec.Raw])
-        try:
-            return [msgspec.json.encode(row) for row in _as_python_writes(data)]
-        except (ValueError, RecursionError) as error:
-            line = data.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else None
-            where = f", line {line}" if (line := getattr(error, "lineno", line)) else ""
-            cause, hint = _explain(error)
-            raise Refused(f"{self.path}{where}: {cause}.", hint) from None
-
-
 @dataclass
 class JsonBatch(Batch):
+    """Rows as their JSON texts."""
+
     shard: Shard
     lines: Sequence[bytes]
     _numbers: Sequence[int]
@@ -145,10 +100,10 @@ class JsonBatch(Batch):
         except UNDECODABLE:
             pass
         try:
-            row = _as_python_writes(bytes(self.lines[place]))
+            row = decode_leniently(bytes(self.lines[place]))
             msgspec.json.encode(row)
         except (ValueError, RecursionError) as error:
-            raise self.refuse(place, *_explain(error)) from None
+            raise self.refuse(place, *explain_json_error(error)) from None
         if not isinstance(row, dict):
             raise self.refuse(place, "it is not a JSON object", 'A row looks like {"id": "a", "text": "…"}.')
         return row
@@ -159,7 +114,7 @@ def _decoder(shape: type) -> Callable[[bytes], Any]:
     return msgspec.json.Decoder(shape).decode
 
 
-def _as_python_writes(data: bytes) -> Any:
+def decode_leniently(data: bytes) -> Any:
     """JSON with NaN, which pandas and Python write for a missing number, or with raw control characters."""
     import json
 
@@ -172,7 +127,8 @@ def _finite(text: str) -> float:
     return number
 
 
-def _explain(error: Exception) -> tuple[str, str | None]:
+def explain_json_error(error: Exception) -> tuple[str, str | None]:
+    """The cause and the hint for an error from decoding JSON."""
     if isinstance(error, RecursionError):
         return TOO_DEEP, None
     if isinstance(error, UnicodeDecodeError):
@@ -180,4 +136,4 @@ def _explain(error: Exception) -> tuple[str, str | None]:
     if isinstance(error, UnicodeEncodeError):
         return f"it has half of a character, {error.object[error.start]!a}", "Remove it, or write the whole one."
     detail = f"{error.msg.removesuffix(' at')} at column {error.colno}" if hasattr(error, "msg") else error  # type: ignore[attr-defined]
-    return f"it is not valid JSON ({detail})", "The file must be one object a line, or one array of objects."
+    return f"it is not valid JSON ({detail})", JSON_HINT

@@ -1,8 +1,10 @@
 """What every format of table offers: it is cut into shards, and a shard is read in batches of rows."""
 
 import re
+import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -10,8 +12,9 @@ from typing import Any
 
 import msgspec
 
-from evh.project.errors import Refused
-from evh.project.text import Text
+from evh.project.errors import Refused, listed
+from evh.project.text import PEEK_BYTES, Text
+from evh.project.values import MAX_RECORD_BYTES
 
 Row = dict[str, Any]
 Names = dict[str, None]  # an ordered set
@@ -27,29 +30,33 @@ class Table(ABC):
     unit = "line"  # what its rows are numbered by
     carried = False  # True where a shard holds its own data, since it cannot be read from the middle
     typed = True  # False where every cell is text
+    class_names: Mapping[str, list[str]] = {}  # of the columns whose integers stand for names
 
     @abstractmethod
     def shards(self, size: int) -> Iterator["Shard"]:
         """Pieces of about `size` bytes, which between them hold each row once, in order."""
 
     @abstractmethod
-    def read(self, shard: "Shard") -> Iterator["Batch"]: ...
+    def read(self, shard: "Shard") -> Iterator["Batch"]:
+        """A shard's rows, in order."""
 
     def skim(self, shard: "Shard") -> Iterator["Batch"]:
         """The same rows and refusals as `read`, for a caller that looks at a few columns and takes few rows."""
         return self.read(shard)
 
     @property
-    def weight(self) -> int | None:
+    def size_to_cut(self) -> int | None:
         """Its stored size, if only a pass over the whole file can cut it into shards."""
         return None
 
     def batches(self) -> Iterator["Batch"]:
+        """All its rows, in order."""
         return self.read(Shard(self))
 
     def first_columns(self) -> Names | None:
         """The columns that its first rows have, or None if it has no rows."""
-        first = next(filter(len, self.batches()), None)
+        batches = self.read(Shard(self, size=PEEK_BYTES))
+        first = next(filter(len, batches), None)
         return None if first is None else dict.fromkeys(chain(*first.rows()))
 
     def column(self, name: str) -> Iterator[list[Any]]:
@@ -68,10 +75,11 @@ class Shard:
     table: Table
     start: int = 0
     end: int | None = None
-    size: int = 0
+    size: int = 0  # about how many bytes will be read
     data: list[bytes] | None = None
 
     def refuse(self, number: int, cause: str, hint: str | None = None) -> Refused:
+        """The refusal of the row that has this number within the shard."""
         number += self.table.rows_before(self)
         return Refused(f"{self.table.path}, {self.table.unit} {number}: {cause}.", hint)
 
@@ -89,20 +97,23 @@ class Batch(ABC):
         """Each row's number within its shard."""
 
     @abstractmethod
-    def rows(self) -> list[Row]: ...
+    def rows(self) -> list[Row]:
+        """The rows, whole."""
 
     @abstractmethod
     def cells(self, columns: tuple[str, ...]) -> list[list[Any]]:
         """The values of each of these columns, with None where a row has none."""
 
     @abstractmethod
-    def take(self, places: Sequence[int]) -> "Batch": ...
+    def take(self, places: Sequence[int]) -> "Batch":
+        """A batch of the rows at these places."""
 
     def shaped(self, shape: type) -> list[Any] | None:
         """The rows as structs, where the format has a quick way to them and every row fits."""
         return None
 
     def refuse(self, place: int, cause: str, hint: str | None = None) -> Refused:
+        """The refusal of the row at this place, which names its file and line."""
         return self.shard.refuse(self.numbers()[place], cause, hint)
 
 
@@ -114,27 +125,37 @@ class TextTable(Table):
         self.carried = text.size is None
 
     @property
-    def weight(self) -> int | None:
+    def size_to_cut(self) -> int | None:
         return self.text.stored_size
 
     def rows_before(self, shard: Shard) -> int:
         return self.text.lines_before(shard.start)
 
     def blocks(self, shard: Shard) -> Iterable[bytes]:
-        return self.text.blocks(shard.start, shard.end) if shard.data is None else shard.data
+        """A shard's text, in blocks of whole lines."""
+        return self.text.blocks(shard.start, shard.end, shard.size) if shard.data is None else shard.data
 
     def gather(self, blocks: Iterable[bytes], size: int) -> Iterator[Shard]:
         """Shards made of the file's blocks, each of which ends where a row does."""
-        carry, start, end = self.carried, 0, 0
-        held: list[bytes] = []
+        shard_bytes = size / CARRIED_SHARE if self.carried else size
+        start = end = 0
+        data: list[bytes] = []
         for block in filter(None, blocks):
-            if end - start >= (size / CARRIED_SHARE if carry else size):
-                yield Shard(self, start, end, end - start, held if carry else None)
-                start, held = end, []
+            if end - start >= shard_bytes:
+                yield Shard(self, start, end, end - start, data if self.carried else None)
+                start, data = end, []
             end += len(block)
-            if carry:
-                held.append(block)
-        yield Shard(self, start, end, end - start, held if carry else None)
+            if self.carried:
+                data.append(block)
+            if len(block) > MAX_RECORD_BYTES:  # Reading it now refuses it before any more is unpacked.
+                last = Shard(self, start, end, end - start, data if self.carried else None)
+                deque(self.read(last), maxlen=0)
+        yield Shard(self, start, end, end - start, data if self.carried else None)
+
+
+def several(what: str, path: str, names: list[str], example: str) -> Refused:
+    """The refusal of a file or folder that holds several tables, when none was chosen."""
+    return Refused(f"{path} has several {what}: {listed(names)}.", f"Choose one, as in --rows {shlex.quote(example)}")
 
 
 @cache
@@ -164,4 +185,7 @@ def split_column(name: str, known: Iterable[str]) -> tuple[str, str] | None:
 def match_column(name: str, known: Iterable[str]) -> str | None:
     """A column or dotted path as the table spells it: exactly, else the one match ignoring case and outer space."""
     found = split_column(name, known)
-    return found and (".".join(found) if found[1] else found[0])
+    if found is None:
+        return None
+    column, rest = found
+    return f"{column}.{rest}" if rest else column

@@ -57,6 +57,7 @@ def format_times(times: list[datetime | None]) -> list[str | None]:
 
 
 def is_short_date(value: object) -> bool:
+    """Whether a value is a date with the year last, such as 25/03/2026."""
     return isinstance(value, str) and bool(_SHORT_DATE.fullmatch(value.strip()))
 
 
