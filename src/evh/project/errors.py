@@ -8,7 +8,12 @@ WHOLE_LIST = 48  # enough for the keys of any file, and for the columns of most 
 
 
 class EvhError(Exception):
-    """A fault that the user can mend. The message says what and where; `hint` says what to do next."""
+    """A fault that the user can mend. The message says what and where; `hint` says what to do next.
+
+    Args:
+        message: What is wrong, and where.
+        hint: What to type or change next.
+    """
 
     exit_code = 2
 
@@ -55,6 +60,7 @@ def listed(names: list[str]) -> str:
 
 
 def missing_extra(extra: str, purpose: str) -> Refused:
+    """The refusal for work that needs an optional dependency."""
     return Refused(f"{purpose} needs the extra {extra!r}.", f"In a clone of evh, run: pip install '.[{extra}]'")
 
 

@@ -17,11 +17,13 @@ def hash_value(value: Any) -> str:
 
 
 def hash_file(path: Path) -> str:
+    """The sha256 of a file's bytes."""
     with path.open("rb") as file:
         return hash_stream(file)
 
 
 def hash_stream(file: Any) -> str:
+    """The sha256 of what is left to read in a binary file."""
     return file_digest(file, "sha256").hexdigest()
 
 
