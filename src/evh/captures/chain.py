@@ -25,6 +25,7 @@ def load_chain(project: Project, name: str) -> list[Capture]:
 
 
 def start_of_next(chain: list[Capture]) -> datetime | None:
+    """The time that a chain has read up to, from which its next capture reads."""
     last = chain[-1]
     if last.window.until:
         return last.window.until
@@ -33,6 +34,7 @@ def start_of_next(chain: list[Capture]) -> datetime | None:
 
 
 def inherited_query(project: Project, chain: list[Capture], *, late: bool) -> dict[str, Any]:
+    """The last capture's query, with the window of the next. With `late`, that is the whole chain's."""
     query = {key: value for key, value in chain[-1].query.items() if key not in ("since", "until")}
     if since := chain[0].window.since if late else start_of_next(chain):
         query["since"] = format_time(since)

@@ -51,8 +51,27 @@ def capture(
 ) -> Capture:
     """Read the records that a query asks of an importer into a new capture.
 
-    With `since_capture` it continues that one, and inherits whatever is not given. The seed is 0 by default.
-    `scheduler` is the address of a Dask scheduler, whose workers then read the files in place of an `executor`.
+    Args:
+        importer: A built-in's name, a project's own, or `path.py:Class`. By default, the one for the query's `path`.
+        query: What to read, in the importer's own keys. Every importer takes `since` and `until`.
+        name: The capture's name. By default, one after its source.
+        sample_rate: The share of records to keep, from 0 to 1, drawn by id.
+        seed: The sample's seed, 0 by default.
+        since_capture: A capture to continue. Whatever is not given is inherited from it.
+        late: With `since_capture`, also keep older records that the chain never saw.
+        force: Replace a capture of the same name.
+        executor: What reads a large file's pieces. By default, a process for each core.
+        scheduler: The address of a Dask scheduler, whose workers then read in place of an `executor`.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        The stored capture.
+
+    Raises:
+        Refused: The query, a record or the name cannot be used. Nothing is written.
+
+    Example:
+        >>> capture("csv", {"path": "log.csv", "body": "question"}, "october", sample_rate=0.1).kept
     """
     project, query = Project.find(project), plain_query(query or {})
     if late and since_capture is None:
@@ -62,24 +81,24 @@ def capture(
         query = inherited_query(project, chain, late=late) | query
     plugin = _plugin(project, importer, query, chain)
     sample, window = _sample(sample_rate, seed, chain), Window.of(query)
-    name = _name(project, name, plugin, without_secrets(query), chain, force)
-    repeats, start = DuplicateIds(chain), start_of_next(chain) if chain else None
-    with ExitStack() as held:
-        executor = executor or LocalPool() if scheduler is None else held.enter_context(_cluster(scheduler, plugin))
+    name = _capture_name(project, name, plugin, without_secrets(query), chain, force)
+    duplicates, start = DuplicateIds(chain), start_of_next(chain) if chain else None
+    with ExitStack() as stack:
+        executor = executor or LocalPool() if scheduler is None else stack.enter_context(_cluster(scheduler, plugin))
         source = plugin.build(sample, executor)
         if chain and isinstance(source, Rows):
             source.usual_order = cast(DateOrder | None, chain[-1].details.get("date_order"))
         plan = _plan(source, query, executor)
-        draft = held.enter_context(project.draft(Capture, name, replace=force))
-        writer = held.enter_context(PairWriter(draft.folder))
+        draft = stack.enter_context(project.draft(Capture, name, replace=force))
+        writer = stack.enter_context(PairWriter(draft.folder))
         if plan:
-            tally = _read_shards(plan, executor, writer, repeats)
+            seen = _read_shards(plan, executor, writer, duplicates)
         else:
-            tally = _read_stream(plugin, _harvests(plugin, source, query, sample), writer, repeats)
-        pairs = repeats.settle(draft.folder, writer.finish(), number=bool(plan and plan.derives_ids))
-        counts, details = _account(plugin, source)
-        counts |= {"without_time": tally.without_time} | repeats.left_out
-        read, kept = max(counts.pop("read", 0), tally.read), sum(pair.index.lines for pair in pairs)
+            seen = _read_stream(plugin, _record_batches(plugin, source, query, sample), writer, duplicates)
+        pairs = duplicates.resolve(draft.folder, writer.finish(), number=bool(plan and plan.derives_ids))
+        counts, details = _importer_report(plugin, source)
+        counts |= {"without_time": seen.without_time} | duplicates.left_out
+        read, kept = max(counts.pop("read", 0), seen.read), sum(pair.index.lines for pair in pairs)
         made = Capture(
             name=name,
             files=shards.files(pairs),
@@ -91,12 +110,12 @@ def capture(
             design=_design(sample, read, kept),
             read=read,
             kept=kept,
-            newest=format_time(tally.newest) if tally.newest else None,
+            newest=format_time(seen.newest) if seen.newest else None,
             counts={reason: number for reason, number in counts.items() if number},
             details=without_secrets(details),
             continues=chain[-1].link() if chain else None,
             starts_at=format_time(start) if start else None,
-            late=list(_older(draft.folder, pairs, start)) if late and start else [],
+            late=list(_ids_before(draft.folder, pairs, start)) if late and start else [],
         )
         return draft.commit(made)
 
@@ -138,7 +157,7 @@ def _design(sample: Sample | None, read: int, kept: int) -> SampleDesign:
     return SampleDesign(method="independent", strata=(everything,), seed=sample.seed if sample else 0)
 
 
-def _name(
+def _capture_name(
     project: Project, name: str | None, plugin: Plugin, query: dict[str, Any], chain: list[Capture], force: bool
 ) -> str:
     if name is None:
@@ -153,32 +172,34 @@ def _name(
     return name
 
 
-def _read_shards(plan: ReadPlan, executor: Executor, writer: PairWriter, repeats: DuplicateIds) -> ReadCounts:
-    tally = ReadCounts()
+def _read_shards(plan: ReadPlan, executor: Executor, writer: PairWriter, duplicates: DuplicateIds) -> ReadCounts:
+    seen = ReadCounts()
     jobs = shards.jobs(plan.pieces(shards.SHARD_BYTES, executor), writer.folder if executor.shares_files else None)
     with progress("Capturing", plan.size, "bytes") as task, closing(executor.map(shards.read_shard, jobs)) as results:
         for result in results:
             result.store(writer)
-            repeats.add(result.ids)
-            tally.add(result.tally)
+            duplicates.add(result.ids)
+            seen.add(result.counts)
             task.done += result.size
-    return tally
+    return seen
 
 
 def _read_stream(
-    plugin: Plugin, harvests: Iterator[RecordBatch], writer: PairWriter, repeats: DuplicateIds
+    plugin: Plugin, batches: Iterator[RecordBatch], writer: PairWriter, duplicates: DuplicateIds
 ) -> ReadCounts:
-    tally = ReadCounts()
+    seen = ReadCounts()
     with progress(f"Capturing from {plugin.name}") as task:
-        for found in harvests:
+        for found in batches:
             writer.write(shards.encode(found.records))
-            repeats.add(record.id for record in found.records)
-            tally.add(found)
-            task.done = tally.read
-    return tally
+            duplicates.add(record.id for record in found.records)
+            seen.add(found)
+            task.done = seen.read
+    return seen
 
 
-def _harvests(plugin: Plugin, source: Importer, query: dict[str, Any], sample: Sample | None) -> Iterator[RecordBatch]:
+def _record_batches(
+    plugin: Plugin, source: Importer, query: dict[str, Any], sample: Sample | None
+) -> Iterator[RecordBatch]:
     """An importer's records, checked and sampled whether or not it did so itself."""
     window, hint = Window.of(query), f"Test it with: {command('importer-check', plugin.name)} --query …"
     offered = plugin.records(source, query)
@@ -198,12 +219,12 @@ def _harvests(plugin: Plugin, source: Importer, query: dict[str, Any], sample: S
         )
 
 
-def _account(plugin: Plugin, source: Importer) -> tuple[dict[str, int], dict[str, str]]:
+def _importer_report(plugin: Plugin, source: Importer) -> tuple[dict[str, int], dict[str, str]]:
     with plugin.blamed():
         counts = msgspec.convert(dict(getattr(source, "counts", {})), dict[str, int])
         return counts, msgspec.convert(dict(getattr(source, "details", {})), dict[str, str])
 
 
-def _older(folder: Path, pairs: list[FilePair], start: datetime) -> Iterator[str]:
+def _ids_before(folder: Path, pairs: list[FilePair], start: datetime) -> Iterator[str]:
     for batch in read_parts(folder, [pair.index for pair in pairs], IndexEntry):
         yield from (entry.id for entry in batch if entry.created_at and parse_time(entry.created_at) < start)

@@ -1,4 +1,4 @@
-"""Settling ids that come twice, or that an earlier capture holds. Most captures have none, and pay little."""
+"""Resolving ids that come twice, or that an earlier capture holds. Most captures have none, and pay little."""
 
 from array import array
 from collections import Counter
@@ -30,55 +30,60 @@ class DuplicateIds:
     def __init__(self, chain: list[Capture]) -> None:
         self._chain = chain
         self._hashes = array("q")
-        self._suspects: set[int] = set()
-        self._held: set[str] = set()
+        self._repeated_hashes: set[int] = set()
+        self._in_chain: set[str] = set()
         self._contents: dict[str, str] = {}
         self._times_seen: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
 
     def add(self, ids: Iterable[str]) -> None:
+        """Note the ids of records that were kept."""
         self._hashes.fromlist(list(map(hash, ids)))
 
-    def settle(self, folder: Path, pairs: list[FilePair], *, number: bool) -> list[FilePair]:
+    def resolve(self, folder: Path, pairs: list[FilePair], *, number: bool) -> list[FilePair]:
         """Rewrite the files that hold a repeat. With `number`, repeats get new ids, and none is dropped."""
         self.add(self._chain_ids())
-        self._suspects = _repeated(self._hashes)
-        if not self._suspects:
+        self._repeated_hashes = _repeated(self._hashes)
+        if not self._repeated_hashes:
             return pairs
-        self._held = {id for id in self._chain_ids() if hash(id.partition("-")[0] if number else id) in self._suspects}
+        self._in_chain = {id for id in self._chain_ids() if self._may_repeat(id, number)}
         with PairWriter(folder) as writer:
             for pair in pairs:
                 ids = (each.id for batch in read_parts(folder, [pair.index], Identified) for each in batch)
-                if self._suspects.isdisjoint(map(hash, ids)):
+                if self._repeated_hashes.isdisjoint(map(hash, ids)):
                     writer.finish().append(pair)
                     continue
                 for lines in self._rewritten(folder, pair, number):
                     writer.write(lines)
-            settled = writer.finish()
-        for file in {part.file for pair in pairs for part in pair} - {part.file for pair in settled for part in pair}:
+            resolved = writer.finish()
+        for file in {part.file for pair in pairs for part in pair} - {part.file for pair in resolved for part in pair}:
             (folder / file).unlink()
-        return settled
+        return resolved
+
+    def _may_repeat(self, id: str, number: bool) -> bool:
+        unnumbered = id.partition("-")[0] if number else id
+        return hash(unnumbered) in self._repeated_hashes
 
     def _chain_ids(self) -> Iterator[str]:
         return (each.id for capture in self._chain for batch in capture.batches("index", Identified) for each in batch)
 
     def _rewritten(self, folder: Path, pair: FilePair, number: bool) -> Iterator[EncodedRecords]:
-        """A file's lines, of which only the suspects are decoded."""
+        """A file's lines, of which only the possible repeats are decoded."""
         with (folder / pair.records.file).open("rb", BLOCK_BYTES) as file:
             for block in read_blocks(folder / pair.index.file):
                 entries = BytesIO(block).readlines()
                 records = list(islice(file, len(entries)))
                 for at, each in enumerate(_ids(block)):
-                    if hash(each.id) in self._suspects:
-                        lines = encode(self._survivor(_record(records[at]), number))
+                    if hash(each.id) in self._repeated_hashes:
+                        lines = encode(self._kept(_record(records[at]), number))
                         records[at], entries[at] = lines.records, lines.index
                 yield EncodedRecords(b"".join(records), b"".join(entries), len(entries) - entries.count(b""))
 
-    def _survivor(self, record: Record, number: bool) -> list[Record]:
+    def _kept(self, record: Record, number: bool) -> list[Record]:
         if number:
             self._times_seen[record.id] += 1
             record = msgspec.structs.replace(record, id=numbered(record.id, self._times_seen[record.id]))
-        if record.id in self._held:
+        if record.id in self._in_chain:
             self.left_out["already_held"] += 1
         elif not number and self._seen(record):
             self.left_out["repeated"] += 1

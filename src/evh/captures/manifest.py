@@ -20,6 +20,8 @@ class IndexEntry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Scrub(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One run of a scrubber: its command, and how many records it changed."""
+
     command: str
     changed: int
 
@@ -32,7 +34,16 @@ class ScrubbedRecord(msgspec.Struct, gc=False):
 
 
 class Capture(Manifest, kw_only=True):
-    """Records as they were read, with exactly how. Its data files have the roles "records", "index" and "scrubbed"."""
+    """Records as they were read, with exactly how. Its data files have the roles "records", "index" and "scrubbed".
+
+    Attributes:
+        importer: The importer's name. `importer_sha256` is the hash of its code.
+        query: What it was asked, without secrets.
+        window: The times that were asked for.
+        sample: The sample's rate and seed, if it is one.
+        read: How many records lay in the window. `kept` of them are stored.
+        continues: The capture that it carries on from.
+    """
 
     NOUN = "capture"
     SHELF = "captures"
@@ -57,5 +68,12 @@ class Capture(Manifest, kw_only=True):
 
 
 def list_captures(*, project: ProjectLike = None) -> list[Capture]:
-    """The project's captures, oldest first."""
+    """List a project's captures.
+
+    Args:
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        Their manifests, oldest first.
+    """
     return Project.find(project).load_all(Capture)

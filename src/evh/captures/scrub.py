@@ -28,16 +28,26 @@ _UNCHANGED = "The capture is unchanged."
 
 
 def scrub_capture(name: str, command: str, *, project: ProjectLike = None) -> Capture:
-    """Let a program edit a copy of the records, as one JSONL file, and swap the result in.
+    """Let a program edit a copy of a capture's records, as one JSONL file, and swap the result in.
 
-    `command` is split into words as a shell would, and run without one. `{records}` stands for the file.
+    Args:
+        name: The capture.
+        command: The program, in which `{records}` stands for the file. It is split into words as a shell would, and
+            run without one.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        The capture as it now is.
+
+    Raises:
+        Refused: The program failed, or lost, moved or renamed a record. The capture is then unchanged.
     """
     project, words = Project.find(project), _words(command)
     old = project.load(Capture, name)
     if fault := next(check_capture(old), None):
         raise Refused(f"The capture {name!r} is damaged: {fault}.", REPAIR_HINT)
     # The lock is taken late, and held until the draft is published, so that no other change is lost.
-    with ExitStack() as held, project.draft(Capture, name, replace=True) as draft:
+    with ExitStack() as locks, project.draft(Capture, name, replace=True) as draft:
         copy = draft.folder / "scrub" / "records.jsonl"
         copy.parent.mkdir()
         with copy.open("wb") as file:
@@ -47,7 +57,7 @@ def scrub_capture(name: str, command: str, *, project: ProjectLike = None) -> Ca
         _require_unchanged(project, old)
         pairs, changed = _store(old, copy, draft.folder)
         shutil.rmtree(copy.parent)
-        held.enter_context(project.lock())
+        locks.enter_context(project.lock())
         _require_unchanged(project, old)
         scrubbed = chain(old.lines("scrubbed", ScrubbedRecord), (ScrubbedRecord(id, old.hash) for id in changed))
         files = old.files | shards.files(pairs) | {"scrubbed": draft.write("scrubbed", scrubbed)}

@@ -23,7 +23,7 @@ from evh.project.values import MAX_RECORD_BYTES, TOO_LARGE
 SHARD_BYTES = 16 << 20
 OWN_FILE_BYTES = 1 << 20  # A shard that keeps less shares a file with its neighbours.
 
-_MARK_BYTES = 1 << 16
+_START_BYTES = 1 << 16
 
 _encoder = msgspec.json.Encoder()
 
@@ -39,6 +39,8 @@ class EncodedRecords:
 
 @dataclass(frozen=True)
 class FilePair:
+    """A records file and its index file."""
+
     records: Part
     index: Part
 
@@ -52,6 +54,7 @@ def files(pairs: list[FilePair]) -> dict[str, list[Part]]:
 
 
 def encode(records: list[Record]) -> EncodedRecords:
+    """The lines to store for these records. One that is too large is refused."""
     lines = list(map(_encoder.encode, records))
     entries = [
         IndexEntry(record.id, sha256(line).hexdigest(), record.created_at, record.source)
@@ -78,6 +81,7 @@ class PairWriter(ExitStack):
         self._open: tuple[BinaryIO, PartWriter] | None = None
 
     def write(self, lines: EncodedRecords) -> None:
+        """Add records, and start a new pair of files once one is large."""
         if not lines.length:
             return
         if not self._open:
@@ -112,15 +116,18 @@ class ReadCounts:
     newest: datetime | None = None
 
     def add(self, other: "ReadCounts | RecordBatch") -> None:
+        """Count in what another stretch of the source held."""
         self.read += other.read
         self.without_time += other.without_time
         self.newest = max(filter(None, (self.newest, other.newest)), default=None)
 
 
 class ShardJob(NamedTuple):
+    """What one worker reads."""
+
     pieces: list[MappedShard]
     folder: Path | None  # None for a worker that cannot reach the project, and sends everything back
-    marks: dict[str, bytes]  # for such a worker, how each file on a disk starts, where the caller is
+    file_starts: dict[str, bytes]  # for such a worker, how each file on a disk starts, where the caller is
 
 
 @dataclass
@@ -128,13 +135,14 @@ class ShardResult:
     """What a job kept: as files that it wrote, or as lines for the caller to write."""
 
     size: int
-    tally: ReadCounts = field(default_factory=ReadCounts)
+    counts: ReadCounts = field(default_factory=ReadCounts)
     ids: list[str] = field(default_factory=list)
     lines: list[EncodedRecords] = field(default_factory=list)
     pairs: list[FilePair] = field(default_factory=list)
     own_files: bool = False
 
     def store(self, writer: PairWriter) -> None:
+        """Add what was kept to the capture, in the source's order."""
         if self.own_files:
             writer.finish().extend(self.pairs)
         for lines in self.lines:
@@ -145,7 +153,7 @@ class ShardResult:
 
 def jobs(pieces: Iterable[MappedShard], folder: Path | None) -> Iterator[ShardJob]:
     """Small pieces, such as a folder's many files, go together."""
-    return (ShardJob(group, folder, {} if folder else _marks(group)) for group in _groups(pieces))
+    return (ShardJob(group, folder, {} if folder else _file_starts(group)) for group in _groups(pieces))
 
 
 def _groups(pieces: Iterable[MappedShard]) -> Iterator[list[MappedShard]]:
@@ -161,9 +169,9 @@ def _groups(pieces: Iterable[MappedShard]) -> Iterator[list[MappedShard]]:
         yield group
 
 
-def _marks(pieces: list[MappedShard]) -> dict[str, bytes]:
+def _file_starts(pieces: list[MappedShard]) -> dict[str, bytes]:
     paths = {piece.shard.table.path for piece in pieces}
-    return {path: _start_of(path, _MARK_BYTES) for path in paths if not is_url(path)}
+    return {path: _start_of(path, _START_BYTES) for path in paths if not is_url(path)}
 
 
 def _start_of(path: str, length: int) -> bytes:
@@ -173,13 +181,14 @@ def _start_of(path: str, length: int) -> bytes:
 
 def _require_same_files(job: ShardJob) -> None:
     """Each machine may have its own /var/log/app.jsonl."""
-    for path, mark in job.marks.items():
-        if not os.path.isfile(path) or _start_of(path, len(mark)) != mark:
+    for path, start in job.file_starts.items():
+        if not os.path.isfile(path) or _start_of(path, len(start)) != start:
             hint = "Put it in object storage or on a disk that they all share, or leave out --scheduler."
             raise Refused(f"A worker does not have this machine's {path}.", hint)
 
 
 def read_shard(job: ShardJob) -> ShardResult:
+    """Read, sample and encode one job's records. It runs in a worker."""
     _require_same_files(job)
     result = ShardResult(sum(piece.shard.size for piece in job.pieces))
     kept_bytes = 0
@@ -187,7 +196,7 @@ def read_shard(job: ShardJob) -> ShardResult:
     with PairWriter(job.folder or Path()) as writer:
         for piece in job.pieces:
             for found in piece.harvests():
-                result.tally.add(found)
+                result.counts.add(found)
                 if not found.records:
                     continue
                 result.ids += [record.id for record in found.records]

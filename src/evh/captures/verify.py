@@ -20,7 +20,14 @@ _entries = msgspec.json.Decoder(IndexEntry).decode_lines
 
 
 def check_capture(capture: Capture) -> Iterator[str]:
-    """The faults in a capture's files, each naming its record where it has one."""
+    """Check every record of a capture against its hash.
+
+    Args:
+        capture: The capture, as `capture` or `list_captures` gives it.
+
+    Returns:
+        A sentence for each fault, which names its record where it has one. A whole capture gives none.
+    """
     records, index = capture.files.get("records", []), capture.files.get("index", [])
     listed = [part.lines for part in records]
     if listed != [part.lines for part in index] or sum(listed) != capture.kept:

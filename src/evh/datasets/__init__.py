@@ -1,4 +1,8 @@
-"""Datasets: frozen lists of items, in versions."""
+"""Datasets: frozen lists of items, in versions.
+
+Start with `dataset`, which says what one stores. `create`, `from_capture`, `split` and `extend` each make one, through
+`write`. `picks` sets items aside for the next version, and `hiding` hides a dataset's text.
+"""
 
 import lazy_loader
 

@@ -47,9 +47,33 @@ def create_dataset(
     aside: SideColumns | None = None,
     project: ProjectLike = None,
 ) -> Dataset:
-    """Freeze a table, a folder of tables or a folder of text files. Columns are named as in a capture's query.
+    """Freeze a table, a folder of tables or a folder of text files as a dataset.
 
-    A table may lie at a URL. A text file is one item, whose id is its path in the folder without the suffix.
+    Args:
+        source: A path, or a table's URL. A text file is one item, whose id is its path in the folder, less the suffix.
+        name: The new dataset's name.
+        id: The column of ids. By default `id`, else a hash of the row.
+        body: The columns that an arm is given. By default, `body`.
+        messages: Or a column that holds a conversation.
+        fields: The columns to keep as fields. By default, all the others.
+        created_at: The column of times.
+        date_order: "dmy" or "mdy", for a date such as 03/04/2026.
+        encoding: The files' encoding, if it is not UTF-8.
+        tags: Your own labels for the dataset.
+        parent: A dataset of which this is a new version.
+        fieldset: A YAML file that declares the fields' types.
+        hide_text: Keep its text off the pages, MCP and exports.
+        aside: Columns to hand to a function, and keep out of the items.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        The stored dataset.
+
+    Raises:
+        Refused: The source cannot be read, two different items share an id, or the name is taken.
+
+    Example:
+        >>> create_dataset("questions.csv", "questions_v1", body=["question"]).items
     """
     project, path = Project.find(project), os.fspath(source)
     project.check_free(Dataset, name)
@@ -101,7 +125,8 @@ def _texts(folder: Path, files: list[Path], encoding: str | None) -> Iterator[Re
         if file.stat().st_size > MAX_RECORD_BYTES:
             raise Refused(f"{file} is larger than 64 MB, which is the limit for one item.")
         # A file saved on Windows is the same item as one saved elsewhere.
-        if not (text := read_text(file, encoding).replace("\r\n", "\n")).strip():
+        text = read_text(file, encoding).replace("\r\n", "\n")
+        if not text.strip():
             raise Refused(f"{file} is empty.", "Remove it, or write the item in it.")
         yield Record(safe_id(file.relative_to(folder).with_suffix("").as_posix()), text)
 
@@ -125,7 +150,8 @@ def _items(records: Iterator[Record], source: str, aside: SideColumns | None) ->
             for record in batch:
                 item = item_of(record)
                 content = (item.sha256, hash(repr((item.fields, aside and record.outcome))))
-                if (first := seen.setdefault(record.id, content)) is content:
+                first = seen.setdefault(record.id, content)
+                if first is content:
                     items.append(item)
                     if aside:
                         aside.take(record)

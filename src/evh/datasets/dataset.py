@@ -19,16 +19,30 @@ _HASH_ID = re.compile(r"(?=\d*[a-f])([0-9a-f]{8})[0-9a-f]{8,}(-\d+)?")
 
 
 class Item(msgspec.Struct, omit_defaults=True, gc=False):
+    """One thing to ask an arm.
+
+    Attributes:
+        id: Its name, unique in its dataset.
+        sha256: The hash of its body, by which labels follow it into other datasets.
+        body: What an arm is given: a text, or any JSON value.
+        fields: What else is known of it, to filter, group and cluster by.
+        created_at: When production saw it.
+        source: A link to where it came from.
+        picked: Whether someone chose it for what a run did with it, which keeps it out of the means.
+    """
+
     id: str
     sha256: str
     body: Any = None
     fields: dict[str, Any] = {}
     created_at: str | None = None
     source: str | None = None
-    picked: bool = False  # chosen by a person for what a run did with it, so no part of a fair sample
+    picked: bool = False
 
 
 class Body(msgspec.Struct, gc=False):
+    """A line of the file "bodies"."""
+
     id: str
     body: Any
 
@@ -51,12 +65,15 @@ class Keys(msgspec.Struct):
     picked: list[bool] = []
 
     def extend(self, items: Sequence[Item] | Sequence[_Key]) -> None:
+        """Add the keys of further items."""
         self.ids += [item.id for item in items]
         self.hashes += [item.sha256 for item in items]
         self.picked += [item.picked for item in items]
 
 
 class MadeFrom(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """Where a dataset's items came from, and how they were selected."""
+
     capture: Link | None = None
     source: str | None = None  # a file or folder
     dataset: Link | None = None  # the one that was split
@@ -65,6 +82,8 @@ class MadeFrom(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class Addition(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A pick that an extension added."""
+
     id: str
     dataset: str
     capture: str | None = None
@@ -72,6 +91,8 @@ class Addition(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class ExtendedFrom(msgspec.Struct, forbid_unknown_fields=True):
+    """The dataset that was extended, and the picks that were added to it."""
+
     dataset: Link
     additions: list[Addition]
 
@@ -86,11 +107,24 @@ class Lineage(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Change(msgspec.Struct, gc=False):
+    """A line of the file "changes": an id that differs from the parent's."""
+
     id: str
     change: Literal["added", "removed", "changed"]
 
 
 class Dataset(Manifest, kw_only=True):
+    """A frozen list of items. Iterating over it gives each `Item`, with its body.
+
+    Attributes:
+        items: How many items it has. `picked` of them were picked.
+        text: Whether its text may be shown on the pages, by MCP and in exports.
+        fields: The type of each field.
+        tags: The owner's own labels for it.
+        made_from: Its capture, file or split. An extension has `extended_from` instead.
+        lineage: The version before it, and how much changed since.
+    """
+
     NOUN: ClassVar[str] = "dataset"
     SHELF: ClassVar[str] = "datasets"
     FILE: ClassVar[str] = "dataset.json"
@@ -132,6 +166,7 @@ class Dataset(Manifest, kw_only=True):
 
     @cached_property
     def keys(self) -> Keys:
+        """Each item's id, hash and whether it was picked."""
         keys = Keys()
         for batch in self.batches("items", _Key):
             keys.extend(batch)
@@ -139,6 +174,7 @@ class Dataset(Manifest, kw_only=True):
 
     @cached_property
     def positions(self) -> dict[str, int]:
+        """Each id's place, from 0."""
         return dict(zip(self.keys.ids, range(self.items), strict=True))
 
     def position(self, item_id: str) -> int:
@@ -147,7 +183,8 @@ class Dataset(Manifest, kw_only=True):
         Where the pages withhold an id, they write row/17 for the seventeenth item.
         """
         found = matching_ids(item_id, self.positions)
-        if not found and (row := re.fullmatch(r"row/([1-9]\d{0,9})", item_id)) and int(row[1]) <= self.items:
+        row = re.fullmatch(r"row/([1-9]\d{0,9})", item_id)
+        if not found and row and int(row[1]) <= self.items:
             return int(row[1]) - 1
         if len(found) != 1:
             raise unknown("item", item_id, found or self.keys.ids[:2000], f"the dataset {self.name!r}")
@@ -155,7 +192,8 @@ class Dataset(Manifest, kw_only=True):
 
     def hash_of(self, item_id: str) -> str | None:
         """The hash of the item with exactly this id, if there is one."""
-        return None if (at := self.positions.get(item_id)) is None else self.keys.hashes[at]
+        position = self.positions.get(item_id)
+        return None if position is None else self.keys.hashes[position]
 
     def item_batches(self) -> Iterator[list[Item]]:
         """A batch ends where a block of either file does, so neither long bodies nor long fields pile up."""
@@ -170,9 +208,11 @@ class Dataset(Manifest, kw_only=True):
         return (item for batch in self.item_batches() for item in batch)
 
     def items_at(self, positions: Sequence[int]) -> list[Item]:
+        """The items at these places, with their bodies."""
         return list(map(_with_body, self.take("items", positions, Item), self.take("bodies", positions, Body)))
 
     def field_batches(self) -> Iterator[list[dict[str, Any]]]:
+        """Each item's fields, a batch at a time."""
         return ([line.fields for line in batch] for batch in self.batches("items", _Fields))
 
     def changes(self) -> dict[str, list[str]]:
@@ -206,7 +246,18 @@ def _with_body(item: Item, body: Body) -> Item:
 
 
 def find_dataset(project: Project, dataset: Dataset | str | None) -> Dataset:
-    """A dataset by name. With no name, the project's only one."""
+    """Find a dataset.
+
+    Args:
+        project: The project.
+        dataset: Its name, or the dataset itself. None means the project's only one.
+
+    Returns:
+        The dataset.
+
+    Raises:
+        Refused: There is none of that name, or no name was given and there is not exactly one.
+    """
     if dataset is not None:
         return dataset if isinstance(dataset, Dataset) else project.load(Dataset, dataset)
     names = project.names(Dataset)
@@ -219,7 +270,15 @@ def find_dataset(project: Project, dataset: Dataset | str | None) -> Dataset:
 
 
 def versions(project: Project, dataset: Dataset) -> list[Dataset]:
-    """A dataset and its earlier versions, newest first."""
+    """List a dataset and its earlier versions.
+
+    Args:
+        project: The project.
+        dataset: The latest version to list.
+
+    Returns:
+        The versions, newest first.
+    """
     chain = {dataset.name: dataset}
     while dataset.lineage and dataset.lineage.parent.name not in chain:
         dataset = project.load(Dataset, dataset.lineage.parent.name)
@@ -239,7 +298,8 @@ def next_version(project: Project, name: str) -> str:
     """A free name to suggest: alerts_v2 after alerts or alerts_v1."""
     stem = re.sub(r"(?<![a-z])v\d+$", "v", name, count=1)
     prefix = f"{name}_v" if stem == name else stem
-    return next(free for number in count(2) if not project.has(Dataset, free := f"{prefix}{number}"))
+    candidates = (f"{prefix}{number}" for number in count(2))
+    return next(candidate for candidate in candidates if not project.has(Dataset, candidate))
 
 
 def origin_captures(project: Project, dataset: Dataset) -> list[str | None]:
@@ -258,7 +318,15 @@ def origin_captures(project: Project, dataset: Dataset) -> list[str | None]:
 
 
 def made_from_capture(project: Project, capture: str) -> list[str]:
-    """The datasets that hold items from a capture, directly or through other datasets."""
+    """Find the datasets that hold items from a capture, directly or through other datasets.
+
+    Args:
+        project: The project.
+        capture: The capture's name.
+
+    Returns:
+        Their names, oldest first.
+    """
     found: list[str] = []
     for dataset in project.load_all(Dataset):
         own = dataset.made_from.capture if dataset.made_from else None

@@ -26,9 +26,23 @@ def extend_dataset(
     fieldset: StrPath | None = None,
     project: ProjectLike = None,
 ) -> Dataset:
-    """Make a version of `parent` with the picks that wait for it, or with those named as ID or DATASET:ID.
+    """Make a dataset's next version: its items, and the picks that wait for it.
 
     The dataset is made before its picks are marked as used, so after a kill the same call finishes the marking.
+
+    Args:
+        parent: The dataset to extend.
+        name: The new version's name.
+        picks: Add these instead, whatever their target, each as ID or DATASET:ID.
+        fieldset: A YAML file of field types, in place of the parent's.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        The stored dataset.
+
+    Raises:
+        Refused: No pick waits, a pick has another item's id, or the name is taken.
+        Stopped: The dataset is made, but its picks could not be marked as used.
     """
     project = Project.find(project)
     parent = find_dataset(project, parent)
@@ -86,13 +100,14 @@ def _named(picks: list[Pick], words: Sequence[str]) -> list[Pick]:
 
 def _unfinished(project: Project, made: Dataset, parent: Dataset, chosen: list[Pick]) -> list[Pick]:
     """The picks that an earlier call put into `made`, and did not live to mark."""
-    held = [each for each in chosen if made.hash_of(each.id) == each.sha256]
-    if not made.extended_from or made.extended_from.dataset.name != parent.name or (chosen and not held):
+    included = [each for each in chosen if made.hash_of(each.id) == each.sha256]
+    if not made.extended_from or made.extended_from.dataset.name != parent.name or (chosen and not included):
         project.check_free(Dataset, made.name)
-    note(f"{made.name} was made already." + " Its picks are now marked as used." * bool(held))
-    if len(held) < len(chosen):
-        note(f"Picked since, and still waiting: {listed([each.id for each in chosen if each not in held])}.")
-    return held
+    marked = " Its picks are now marked as used." if included else ""
+    note(f"{made.name} was made already.{marked}")
+    if len(included) < len(chosen):
+        note(f"Picked since, and still waiting: {listed([each.id for each in chosen if each not in included])}.")
+    return included
 
 
 def _freeze(project: Project, parent: Dataset, name: str, chosen: list[Pick], fieldset: StrPath | None) -> Dataset:
@@ -107,11 +122,11 @@ def _freeze(project: Project, parent: Dataset, name: str, chosen: list[Pick], fi
     added: dict[str, Item] = {}
     additions = []
     for each in chosen:
-        held = added[each.id].sha256 if each.id in added else parent.hash_of(each.id)
-        if held is None:
+        existing_hash = added[each.id].sha256 if each.id in added else parent.hash_of(each.id)
+        if existing_hash is None:
             added[each.id] = msgspec.structs.replace(items[each.dataset, each.id], picked=True)
             additions.append(Addition(each.id, each.dataset, each.capture, each.note))
-        elif held != each.sha256:
+        elif existing_hash != each.sha256:
             raise Refused(
                 f"The pick {each.dataset}:{each.id} has the id of "
                 f"{'another pick' if each.id in added else f'an item of {parent.name!r}'}, but not its body.",
@@ -125,7 +140,7 @@ def _freeze(project: Project, parent: Dataset, name: str, chosen: list[Pick], fi
 
 
 def _mark_used(project: Project, chosen: list[Pick], parent: Dataset, made: Dataset) -> None:
-    """The file is read again under the lock, so that a pick retargeted meanwhile keeps its new targets."""
+    """The picks are read again under the lock, so that a pick retargeted meanwhile keeps its new targets."""
     keys, time = {(each.dataset, each.id) for each in chosen}, now()
     with project.lock():
         lines = [

@@ -15,6 +15,8 @@ OUTCOME = "outcome."  # A field set may also declare a record's outcomes, to say
 
 
 class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A field's type, which a field set declared or its values suggest."""
+
     type: FieldType
     values: tuple[str, ...] = ()  # of a choice; none means any
     declared: bool = False
@@ -48,7 +50,8 @@ def read_fieldset(path: Path) -> dict[str, Field]:
     for name, given in document.items():
         entry = {"type": "choice", "values": given} if isinstance(given, list) else given
         entry = entry if isinstance(entry, dict) else {"type": entry}
-        if (kind := as_text(entry.get("type")).lower()) not in (types := ("text", "choice", *_INFERRED)):
+        kind, types = as_text(entry.get("type")).lower(), ("text", "choice", *_INFERRED)
+        if kind not in types:
             raise unknown("field type", kind, types, f"{path}, field {name!r}")
         fields[name] = check_shape({**entry, "type": kind, "declared": True}, Field, f"{path}, field {name!r}")
     return fields
@@ -62,6 +65,7 @@ class FieldTypes:
         self._possible: dict[str, list[FieldType] | None] = {}  # None until a value is seen
 
     def see(self, ids: list[str], rows: list[dict[str, Any]]) -> None:
+        """Take in a batch of items' fields. A value that does not fit its declared type is refused."""
         for name in set().union(*rows):
             possible = self._possible.setdefault(name, None)
             if name in self._declared:
@@ -70,18 +74,22 @@ class FieldTypes:
                 self._possible[name] = _narrowed(possible, [row.get(name) for row in rows])
 
     def require(self, names: list[str]) -> None:
+        """Refuse a declared field that no item has."""
         for name in names:
             if name not in self._possible and not name.startswith(OUTCOME):
                 raise unknown("field", name, sorted(self._possible), "these items, yet the field set declares it")
 
     def result(self) -> dict[str, Field]:
+        """Every field's type, by name."""
         inferred = {name: Field(possible[0] if possible else "text") for name, possible in self._possible.items()}
         return dict(sorted({**inferred, **self._declared}.items()))
 
     def _check(self, name: str, ids: list[str], rows: list[dict[str, Any]]) -> None:
         field, fitting = self._declared[name], set[str]()
         for item_id, row in zip(ids, rows, strict=True):
-            if (text := as_text(value := row.get(name))) in fitting:
+            value = row.get(name)
+            text = as_text(value)
+            if text in fitting:
                 continue
             fitting.add(text)
             if not is_blank(value) and not _fits(field, value):

@@ -19,6 +19,8 @@ def holds(value: Any, wanted: frozenset[str]) -> bool:
 
 
 class Where:
+    """One filter, from its text FIELD:VALUE or FIELD!=VALUE."""
+
     def __init__(self, text: str) -> None:
         if not (found := _FILTER.fullmatch(text)):
             raise Refused(f"--where takes FIELD:VALUE or FIELD!=VALUE, not {text!r}.")
@@ -26,6 +28,7 @@ class Where:
         self._equal, self._wanted = found[2] == ":", frozenset([folded_key(found[3])])
 
     def passes(self, value: Any) -> bool:
+        """Whether a row with this value of the field is kept."""
         return holds(value, self._wanted) == self._equal
 
 
@@ -41,13 +44,15 @@ def record_reader(path: str) -> Callable[[Record], Any]:
         if rest:
             value = part(value) if type(value) is dict else lookup(value, rest)
         if value is MISSING or not (rest or value):  # A table may have a column called `source` or `outcome`.
-            return own if (own := field(record.fields)) is not MISSING or rest else value
+            column = field(record.fields)
+            return column if column is not MISSING or rest else value
         return value
 
     return read
 
 
 def known_paths(records: Iterable[Record]) -> list[str]:
+    """The paths that any of these records has, to suggest in place of a misspelt one."""
     fields, outcomes, parts = set[str](), set[str](), set[str]()
     for record in records:
         fields.update(record.fields)

@@ -1,6 +1,6 @@
 """Making a dataset from a capture."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Literal
 
@@ -20,7 +20,7 @@ from evh.project.values import as_key, as_text, getter, is_blank
 from evh.tables.times import parse_time
 
 
-class _Choice(msgspec.Struct, frozen=True, omit_defaults=True):
+class _Selection(msgspec.Struct, frozen=True, omit_defaults=True):
     where: tuple[str, ...] = ()
     one_per: str | None = None
     dedup: Literal["exact", "text"] | None = None
@@ -42,10 +42,30 @@ def dataset_from_capture(
     hide_text: bool = False,
     project: ProjectLike = None,
 ) -> Dataset:
-    """Freeze the records that pass `where`, then the newest for each `one_per`, then the first of equal bodies.
+    """Freeze a capture's records as a dataset. `where`, `one_per` and `dedup` apply in that order.
 
-    All their fields go along, unless `fields` names some. With `parent`, it is a new version of that dataset.
-    With `add` too, it keeps the parent's items, but for those whose ids the selection brings again.
+    Args:
+        capture: The capture. None means the only one.
+        name: The new dataset's name.
+        where: Filters, each FIELD:VALUE or FIELD!=VALUE, which a record must all pass.
+        one_per: Keep the newest record for each value of this field.
+        dedup: Keep the first of equal bodies. "text" ignores case and spacing.
+        fields: The fields to keep. By default, all.
+        tags: Your own labels for the dataset.
+        parent: A dataset of which this is a new version.
+        add: Keep the parent's items too, but for those whose ids the capture brings again.
+        fieldset: A YAML file that declares the fields' types.
+        hide_text: Keep its text off the pages, MCP and exports.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        The stored dataset.
+
+    Raises:
+        Refused: No record has a named field, nothing is selected, or the name is taken.
+
+    Example:
+        >>> dataset_from_capture("october", "alerts_v1", where=["env:prod"], dedup="text").items
     """
     project = Project.find(project)
     project.check_free(Dataset, name)
@@ -54,36 +74,45 @@ def dataset_from_capture(
     if add and parent is None:
         raise Refused("--add keeps the items of an earlier version, so it needs --from.")
     (source,) = find_captures(project, capture)
-    selection = _Choice(tuple(where), one_per, dedup, None if fields is None else tuple(fields))
+    selection = _Selection(tuple(where), one_per, dedup, None if fields is None else tuple(fields))
     origin = MadeFrom(capture=source.link(), selection=msgspec.json.decode(msgspec.json.encode(selection)))
     dataset = Dataset(name=name, text="hidden" if hide_text else "open", tags=dict(tags or {}), made_from=origin)
     earlier = None if parent is None else find_dataset(project, parent)
     batches: Iterable[list[Item]] = _select(source, selection)
     if add and earlier:
-        brought = {item.id for items in _select(source, selection, earlier) for item in items}
-        origin.carried = earlier.items - len(brought.intersection(earlier.keys.ids))
-        carried = ([item for item in items if item.id not in brought] for items in earlier.item_batches())
+        added_ids = {item.id for items in _select(source, selection, earlier) for item in items}
+        origin.carried = earlier.items - len(added_ids.intersection(earlier.keys.ids))
+        carried = ([item for item in items if item.id not in added_ids] for items in earlier.item_batches())
         batches = chain(carried, _select(source, selection, earlier))
     return freeze(project, dataset, batches, parent=earlier, fieldset=fieldset)
 
 
-def _select(capture: Capture, selection: _Choice, held: Iterable[Item] = ()) -> Iterator[list[Item]]:
+def _select(capture: Capture, selection: _Selection, existing: Iterable[Item] = ()) -> Iterator[list[Item]]:
     filters = [Where(text) for text in selection.where]
     for path in filter(None, [*(each.field for each in filters), selection.one_per, *(selection.fields or ())]):
         require_path(path, lambda: capture.lines("records", Record), f"the capture {capture.name!r}")
     newest = _newest_per(_passing(capture, filters), selection.one_per) if selection.one_per else None
     kept = [(path, getter(path)) for path in selection.fields or ()]
-    seen = {_likeness(item, selection.dedup) for item in held} if selection.dedup else set()
+    seen = {_duplicate_key(item, selection.dedup) for item in existing} if selection.dedup else set()
     for records in _passing(capture, filters):
         if newest is not None:
             records = [record for record in records if record.id in newest]
         items = list(map(item_of, records))
         if selection.fields is not None:
             for item in items:
-                item.fields = {path: value for path, get in kept if not is_blank(value := get(item.fields))}
+                item.fields = _chosen_fields(item.fields, kept)
         if selection.dedup:
             items = [item for item in items if _is_first(item, selection.dedup, seen)]
         yield items
+
+
+def _chosen_fields(fields: dict[str, Any], readers: list[tuple[str, Callable[[Any], Any]]]) -> dict[str, Any]:
+    chosen = {}
+    for path, read in readers:
+        value = read(fields)
+        if not is_blank(value):
+            chosen[path] = value
+    return chosen
 
 
 def _passing(capture: Capture, filters: list[Where]) -> Iterator[list[Record]]:
@@ -102,29 +131,33 @@ def _newest_per(batches: Iterator[list[Record]], path: str) -> set[str]:
     alone: set[str] = set()
     newest: dict[str, tuple[float, str]] = {}
     for record in (record for records in batches for record in records):
-        if not (key := as_key(read(record))):
+        key = as_key(read(record))
+        if not key:
             alone.add(record.id)
-        elif (time := timestamp(record.created_at)) >= newest.get(key, (time,))[0]:
+            continue
+        time = timestamp(record.created_at)
+        if key not in newest or time >= newest[key][0]:
             newest[key] = (time, record.id)
     return alone | {record_id for _, record_id in newest.values()}
 
 
 def timestamp(created_at: str | None) -> float:
+    """A record's time in seconds, to compare by. One with no time is the oldest."""
     return parse_time(created_at).timestamp() if created_at else float("-inf")
 
 
-def _likeness(item: Item, dedup: str) -> str:
-    return item.sha256 if dedup == "exact" else hash_value(_squeezed(item.body))
+def _duplicate_key(item: Item, dedup: str) -> str:
+    return item.sha256 if dedup == "exact" else hash_value(_normalized(item.body))
 
 
 def _is_first(item: Item, dedup: str, seen: set[str]) -> bool:
-    key = _likeness(item, dedup)
+    key = _duplicate_key(item, dedup)
     first = key not in seen
     seen.add(key)
     return first
 
 
-def _squeezed(body: Any) -> Any:
+def _normalized(body: Any) -> Any:
     if isinstance(body, dict):
-        return {key: _squeezed(value) for key, value in body.items()}
-    return list(map(_squeezed, body)) if isinstance(body, list) else " ".join(as_text(body).casefold().split())
+        return {key: _normalized(value) for key, value in body.items()}
+    return list(map(_normalized, body)) if isinstance(body, list) else " ".join(as_text(body).casefold().split())

@@ -33,6 +33,7 @@ class Pick(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def waits(self) -> bool:
+        """Whether the item is still to go into some version."""
         return self.action == "pick" or bool(self.targets)
 
 
@@ -78,9 +79,26 @@ def pick(
     drop: bool = False,
     project: ProjectLike = None,
 ) -> list[Pick]:
-    """Set items aside for the next version of each target, or with `drop` end their wait.
+    """Set items aside for a later version of a dataset. Picking one again replaces its targets, tags and note.
 
-    Picking an item again replaces its targets, tags and note.
+    Args:
+        dataset: The dataset that holds the items. None means the only one.
+        items: Their ids.
+        targets: The datasets whose next version they are meant for.
+        tags: Your own labels, to find them by.
+        note: Why they were picked.
+        by: Who picked them. By default, the login name.
+        drop: End their wait instead.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        The lines that were stored, one for each item.
+
+    Raises:
+        Refused: An item or target is unknown, or an item to drop does not wait.
+
+    Example:
+        >>> pick("october", ["412", "415"], targets=["alerts_v1"], note="A new kind of outage")
     """
     project = Project.find(project)
     source = find_dataset(project, dataset)
@@ -109,8 +127,8 @@ def pick(
     ]
     with project.lock():
         if drop:
-            held = {each.id for each in pending_picks(read_picks(project)) if each.dataset == source.name}
-            if absent := [each for each in ids if each not in held]:
+            waiting = {each.id for each in pending_picks(read_picks(project)) if each.dataset == source.name}
+            if absent := [each for each in ids if each not in waiting]:
                 raise Refused(f"No pick from {source.name!r} waits as {listed(absent)}.", f"See: {command('picks')}")
         append_picks(project, lines)
     return lines

@@ -1,4 +1,4 @@
-"""Meeting a dataset's items with their records again, in one capture or in each that they came from."""
+"""Matching a dataset's items with their records, in one capture or in each that they came from."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -30,17 +30,26 @@ def find_captures(project: Project, capture: Capture | str | None, dataset: Data
     if capture is not None:
         return [capture if isinstance(capture, Capture) else project.load(Capture, capture)]
     names = list(filter(None, dict.fromkeys(origin_captures(project, dataset)))) if dataset else []
-    if not names and len(names := project.names(Capture)) != 1:
-        raise Refused("Say which capture to read.", f"Captures: {listed(names) or 'none yet; see `evh capture`'}.")
-    note(f"Using the capture{'s' * (len(names) > 1)} {listed(names)}.")
+    if not names:
+        names = project.names(Capture)
+        if len(names) != 1:
+            raise Refused("Say which capture to read.", f"Captures: {listed(names) or 'none yet; see `evh capture`'}.")
+    note(f"Using {_the_captures(names)}.")
     return [project.load(Capture, name) for name in names]
 
 
 def named(captures: Sequence[Capture]) -> str:
-    return f"the capture{'s' * (len(captures) > 1)} {listed([repr(each.name) for each in captures])}"
+    """These captures, as a message names them."""
+    return _the_captures([repr(each.name) for each in captures])
+
+
+def _the_captures(names: list[str]) -> str:
+    noun = "captures" if len(names) > 1 else "capture"
+    return f"the {noun} {listed(names)}"
 
 
 def records_in(captures: Sequence[Capture]) -> Iterator[Record]:
+    """Every record of these captures, in order."""
     return (record for capture in captures for record in capture.lines("records", Record))
 
 
@@ -49,7 +58,7 @@ def match_records(
 ) -> Iterator[MatchedRecords]:
     """The records whose ids a dataset holds.
 
-    Sources may share ids. So among several captures, or with `own`, an item meets only the one that it came from.
+    Sources may share ids. So among several captures, or with `own`, an item matches only the one that it came from.
     """
     origins = origin_captures(project, dataset) if own or len(captures) > 1 else []
     if len(captures) == 1 and len(set(origins)) == 1:
@@ -59,13 +68,19 @@ def match_records(
         with progress(f"Reading {capture.name}", capture.kept) as task:
             for records in capture.batches("records", Record if bodies else _RecordWithoutBody):
                 end = start + len(records)
-                if not origins and [record.id for record in records] == ids[start:end]:
-                    yield MatchedRecords(
-                        capture, range(start, end), records
-                    )  # A whole capture needs no table of positions.
+                in_step = not origins and [record.id for record in records] == ids[start:end]
+                if in_step:  # A dataset of a whole capture needs no table of positions.
+                    yield MatchedRecords(capture, range(start, end), records)
                 else:
-                    places = dataset.positions
-                    held = [r for r in records if r.id in places]
-                    held = [r for r in held if origins[places[r.id]] == capture.name] if origins else held
-                    yield MatchedRecords(capture, [places[record.id] for record in held], held)
+                    yield _matched_by_id(dataset, capture, records, origins)
                 task.done = start = end
+
+
+def _matched_by_id(
+    dataset: Dataset, capture: Capture, records: list[Record], origins: list[str | None]
+) -> MatchedRecords:
+    positions = dataset.positions
+    matched = [record for record in records if record.id in positions]
+    if origins:
+        matched = [record for record in matched if origins[positions[record.id]] == capture.name]
+    return MatchedRecords(capture, [positions[record.id] for record in matched], matched)

@@ -18,6 +18,8 @@ SIDES = ("validation", "test")
 
 
 class Split(msgspec.Struct):
+    """The two sides of a split, the bodies that are on both, and the items that changed sides."""
+
     validation: Dataset
     test: Dataset
     on_both_sides: list[list[str]]  # for each body that is, the ids that have it
@@ -33,10 +35,21 @@ def split_dataset(
     key: str | None = None,
     project: ProjectLike = None,
 ) -> Split:
-    """Write D_validation and D_test. Items with the same value of the field `key` stay together.
+    """Split a dataset D into D_validation and D_test.
 
-    By hash, the seed and key default to those of an earlier version's split, so that items keep their sides.
-    By time, the newest items are the test.
+    Args:
+        dataset: The dataset. None means the only one.
+        test: The share of items for the test side, between 0 and 1.
+        by: By "hash", an item stays on its side in every version. By "time", the newest items are the test.
+        seed: The hash's seed. By default, that of an earlier version's split, else 0.
+        key: Items with the same value of this field stay together. By hash, it too defaults to the earlier split's.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        Both datasets, the bodies that are on both sides, and the ids that changed sides.
+
+    Raises:
+        Refused: One side would be empty, an item lacks a time, or a name is taken.
     """
     project = Project.find(project)
     whole = find_dataset(project, dataset)
@@ -53,21 +66,34 @@ def split_dataset(
     if len(set(in_test)) == 1:
         raise Refused(f"Every item of {whole.name!r} would be in {SIDES[in_test[0]]}.", "Change --test or --key.")
     origin = MadeFrom(dataset=whole.link(), selection=rule)
-    made = []
+    sides = _write_sides(project, whole, in_test, origin, earlier)
+    changed_sides = []
+    for old_side, other_side in zip(earlier or (), reversed(sides), strict=False):
+        changed_sides += [item_id for item_id in other_side.keys.ids if item_id in old_side.positions]
+    return Split(sides[0], sides[1], _on_both_sides(*sides), changed_sides)
+
+
+def _write_sides(
+    project: Project, whole: Dataset, in_test: list[bool], origin: MadeFrom, earlier: list[Dataset] | None
+) -> list[Dataset]:
+    sides = []
     with project.batch():
-        for side, name in enumerate(f"{whole.name}_{each}" for each in SIDES):
+        for number, side in enumerate(SIDES):
+            name, is_test = f"{whole.name}_{side}", side == "test"
             # A kill between the two commits leaves the first side alone, and the same call then adds the second.
-            if not side and project.has(Dataset, name) and (left := project.load(Dataset, name)).made_from == origin:
-                made.append(left)
+            existing = project.load(Dataset, name) if not is_test and project.has(Dataset, name) else None
+            if existing and existing.made_from == origin:
+                sides.append(existing)
                 continue
-            items, parent = _side(whole, in_test, bool(side)), earlier[side] if earlier else None
-            made.append(freeze(project, Dataset(name=name, made_from=origin), items, parent=parent, like=whole))
-    crossed = [i for side, old in enumerate(earlier or ()) for i in made[1 - side].keys.ids if i in old.positions]
-    return Split(made[0], made[1], _on_both_sides(*made), crossed)
+            items = _side(whole, in_test, is_test)
+            parent = earlier[number] if earlier else None
+            sides.append(freeze(project, Dataset(name=name, made_from=origin), items, parent=parent, like=whole))
+    return sides
 
 
 def _sides_of(project: Project, dataset: Dataset) -> list[Dataset] | None:
-    sides = [project.load(Dataset, name) for side in SIDES if project.has(Dataset, name := f"{dataset.name}_{side}")]
+    names = [f"{dataset.name}_{side}" for side in SIDES]
+    sides = [project.load(Dataset, name) for name in names if project.has(Dataset, name)]
     origins = [each.made_from.dataset.name for each in sides if each.made_from and each.made_from.dataset]
     return sides if origins == [dataset.name] * 2 else None
 

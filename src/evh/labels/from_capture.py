@@ -24,7 +24,7 @@ from evh.project.values import MISSING, as_key
 from evh.project.yaml_files import read_yaml
 from evh.tables.times import parse_time
 
-Meeting = Callable[[], Iterator[MatchedRecords]]
+Matches = Callable[[], Iterator[MatchedRecords]]
 
 
 def label_from_capture(
@@ -37,10 +37,25 @@ def label_from_capture(
     join: str | None = None,
     project: ProjectLike = None,
 ) -> LabelSet:
-    """Make a `rule` set. `rules` is a YAML file or its content; the first rule that matches a record decides.
+    """Label a dataset's items by rules over their records. The first rule that matches a record decides.
 
-    With no `capture`, each item meets its record in the capture that it came from.
-    With `outcomes` and `join="F=G"`, a record's outcome comes from the record of that capture whose G equals its F.
+    Args:
+        dataset: The dataset. None means the only one.
+        capture: The capture that holds the records. None means, for each item, the one that it came from.
+        rules: A YAML file of rules, or its content.
+        name: The new set's name.
+        outcomes: Another capture to read the outcomes from.
+        join: "F=G": a record's outcome is that of the record in `outcomes` whose G equals its F.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        The stored set, whose source is "rule".
+
+    Raises:
+        Refused: A rule is not valid, no item has a record, or the name is taken.
+
+    Example:
+        >>> label_from_capture("alerts_v1", None, [{"label_from": "outcome.verdict"}], "outcomes").labelled
     """
     project = Project.find(project)
     dataset = find_dataset(project, dataset)
@@ -60,14 +75,14 @@ def label_from_capture(
     bodies = not same_bodies or any(path.startswith("body") for path in [*paths, join or ""])
     attach = _joiner(sources, joined, join) if joined and join else None
 
-    def meeting() -> Iterator[MatchedRecords]:
-        for met in match_records(project, dataset, sources, bodies=bodies, own=capture is None):
-            yield met._replace(records=list(map(attach, met.records))) if attach else met
+    def matches() -> Iterator[MatchedRecords]:
+        for batch in match_records(project, dataset, sources, bodies=bodies, own=capture is None):
+            yield batch._replace(records=list(map(attach, batch.records))) if attach else batch
 
-    column, label_set.counts, decided = _apply(compiled, meeting, dataset, compare_bodies=not same_bodies)
+    column, label_set.counts, decided = _apply(compiled, matches, dataset, compare_bodies=not same_bodies)
     if label_set.counts["missing"] == dataset.items:
         raise Refused(f"No item of {dataset.name!r} has a record in {named(sources)}.")
-    _check_spelling(paths, lambda: (record for met in meeting() for record in met.records), origin.name)
+    _check_spelling(paths, lambda: (record for batch in matches() for record in batch.records), origin.name)
     captures = {role: each.link() for role, each in zip(numbered_names("capture"), sources, strict=False)}
     label_set.made_from = {**captures, "rules": origin, **({"outcomes": joined.link()} if joined else {})}
     label_set.how = {"rules": written, "decided": decided, **({"join": join} if join else {})}
@@ -81,14 +96,14 @@ def _read_rules(project: Project, rules: StrPath | list[dict[str, Any]]) -> tupl
 
 
 def _apply(
-    rules: dict[str, list[Rule]], meeting: Meeting, dataset: Dataset, *, compare_bodies: bool
+    rules: dict[str, list[Rule]], matches: Matches, dataset: Dataset, *, compare_bodies: bool
 ) -> tuple[list[Accepts | None], dict[str, int], list[int]]:
     """The labels, their counts, and how many records each rule decided. Ages differ by capture, so rules do too."""
     column: list[Accepts | None] = [None] * dataset.items
     hashes, counts, decided = dataset.keys.hashes, Counter[str](), [0] * max(map(len, rules.values()))
-    for capture, positions, records in meeting():
+    for capture, positions, records in matches():
         deciders = list(enumerate(rule.decide for rule in rules[capture.name]))
-        counts["met"] += len(records)
+        counts["found"] += len(records)
         for at, record in zip(positions, records, strict=True):
             for number, decide in deciders:
                 try:
@@ -105,9 +120,9 @@ def _apply(
     totals = {
         "matched": matched,
         "skipped": sum(decided) - matched,
-        "unmatched": counts["met"] - sum(decided),
+        "unmatched": counts["found"] - sum(decided),
         "changed": counts["changed"],
-        "missing": dataset.items - counts["met"],
+        "missing": dataset.items - counts["found"],
     }
     return column, totals, decided
 

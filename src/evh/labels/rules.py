@@ -36,6 +36,8 @@ class _Written(msgspec.Struct, forbid_unknown_fields=True):
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """A compiled rule, and the paths in a record that it reads."""
+
     decide: Callable[[Record], Accepts | None]  # None when it does not match; no answers when it skips
     paths: list[str]
 
@@ -57,20 +59,20 @@ def compile_rules(document: Any, where: str, read_at: datetime) -> list[Rule]:
 def _compile(rule: _Written, where: str, read_at: datetime) -> Rule:
     if [rule.label, rule.label_from, rule.skip].count(None) != 2:
         raise ValueError("it needs exactly one of label, label_from and skip")
-    when = [*rule.when.items(), *([("created_at", {"min_age": rule.min_age})] if rule.min_age else [])]
-    wanted, barred = (
-        [(record_reader(path), _condition(condition, where, read_at)) for path, condition in conditions]
-        for conditions in (when, rule.unless.items())
-    )
+    when = list(rule.when.items())
+    if rule.min_age:
+        when.append(("created_at", {"min_age": rule.min_age}))
+    wanted = [(record_reader(path), _condition(test, where, read_at)) for path, test in when]
+    excluded = [(record_reader(path), _condition(test, where, read_at)) for path, test in rule.unless.items()]
     answer = _answer(rule)
 
     def decide(record: Record) -> Accepts | None:
         if not all(test(read(record)) for read, test in wanted):
             return None
-        return None if barred and all(test(read(record)) for read, test in barred) else answer(record)
+        return None if excluded and all(test(read(record)) for read, test in excluded) else answer(record)
 
     paths = [*rule.when, *rule.unless, *filter(None, [rule.label_from])]
-    return Rule(decide if wanted or barred else answer, paths)
+    return Rule(decide if wanted or excluded else answer, paths)
 
 
 def _answer(rule: _Written) -> Callable[[Record], Accepts | None]:
@@ -119,8 +121,8 @@ def _operator(name: str, argument: Any, where: str, read_at: datetime) -> Test:
             latest = read_at - timedelta(**{_UNITS[age[2][0]]: float(age[1])})
             return lambda value: not is_blank(value) and parse_time(value) <= latest
         case "unless":
-            barred = _condition(argument, where, read_at)
-            return lambda value: not barred(value)
+            excluded = _condition(argument, where, read_at)
+            return lambda value: not excluded(value)
     raise unknown("condition", name, ["matches", "exists", "min", "max", "min_age", "unless"], where)
 
 

@@ -70,11 +70,13 @@ class PartWriter:
             self._at_once = min(2 * self._at_once, 1 + len(batch) * BLOCK_BYTES // len(data))
 
     def write_bytes(self, data: bytes, lines: int) -> None:
+        """Add lines that are encoded already."""
         self._file.write(data)
         self._hash.update(data)
         self.lines += lines
 
     def finish(self) -> Part:
+        """Sync the file, and give it its name."""
         with self._file:
             self._file.flush()
             os.fsync(self._file.fileno())
@@ -111,6 +113,7 @@ def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
 
 
 def decode_block(path: Path, block: bytes, shape: type[T]) -> list[T]:
+    """A block's lines, each as `shape`. `path` is for the message if it is damaged."""
     try:
         return _decoder(shape).decode_lines(block)  # type: ignore[arg-type]
     except UNDECODABLE as error:
@@ -141,6 +144,7 @@ class LineFinder:
         self._scanning = threading.Lock()
 
     def take(self, lines: Sequence[int], shape: type[T]) -> list[T]:
+        """The lines with these numbers, from 0, in the order given."""
         self._scan_past(max(lines, default=-1))
         found: dict[int, T] = {}
         for at, wanted in groupby(sorted(lines), key=lambda line: bisect_right(self._first_lines, line) - 1):
@@ -177,6 +181,7 @@ class LineFinder:
 
 
 def mark_changed(path: Path) -> None:
+    """Tell the listening door that something on disk has changed."""
     if (seen := changes.get()) is not None:
         seen.add(path.absolute())
 
@@ -215,6 +220,7 @@ def write_new(path: Path, data: bytes | Iterable[bytes]) -> None:
 
 
 def pretty_json(value: Any) -> bytes:
+    """JSON with a key on each line, which diffs well."""
     return msgspec.json.format(_encoder.encode(value)) + b"\n"
 
 
@@ -230,6 +236,7 @@ def make_folder(path: Path) -> None:
 
 
 def sync_folder(path: Path) -> None:
+    """Make the creation, renaming and removal of a folder's files durable."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         with writing_to(path):
@@ -280,6 +287,7 @@ class Appender:
                 self._file.write(b"\n" if whole == size else b"")
 
     def add(self, values: Sequence[Any]) -> None:
+        """Add a line for each value."""
         self._file.write(_encoder.encode_lines(values))
         self._file.flush()
         if time.monotonic() - self._synced > self.SYNC_SECONDS:

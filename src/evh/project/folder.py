@@ -37,7 +37,17 @@ class _ThreadState(threading.local):
 
 
 class Project:
-    """A folder with `evh.toml`. Making this object writes nothing; the first write makes the folder."""
+    """A folder with `evh.toml`. Making this object writes nothing; the first write makes the folder.
+
+    Args:
+        root: The folder. `Project.find()` looks for the nearest one instead.
+
+    Raises:
+        Refused: `root` is a file.
+
+    Example:
+        >>> evaluate("answers.csv", input="question", output="answer", project=Project("evals"))
+    """
 
     def __init__(self, root: StrPath) -> None:
         self.root = Path(root).absolute()
@@ -51,10 +61,21 @@ class Project:
 
     @classmethod
     def find(cls, root: "ProjectLike" = None) -> "Project":
-        """The project at `root`, else the nearest one at or above the working directory, else a new one here."""
+        """The project at `root`, else the nearest one at or above the working directory, else a new one here.
+
+        Args:
+            root: A folder or a project, or None to look upward from the working directory.
+
+        Returns:
+            The project, which may not exist on disk yet.
+
+        Raises:
+            Refused: The folder is an export.
+        """
         project = root if isinstance(root, Project) else cls(find_root(root))
         inside = project is not root and project.root.name == EXPORT  # The pages pass their own, which may read it.
-        if is_export(folder := project.root) or (inside and is_export(folder := folder.parent)):
+        folder = project.root.parent if inside and is_export(project.root.parent) else project.root
+        if is_export(folder):
             raise Refused(
                 f"{folder} is an export, which only catalog-serve, catalog and mcp can read.",
                 f"Use the project that it came from, or see its pages: {command('catalog-serve', '--project', folder)}",
@@ -71,21 +92,26 @@ class Project:
         return str(absolute.relative_to(self.root) if absolute.is_relative_to(self.root) else absolute)
 
     def folder(self, kind: type[Manifest], name: str) -> Path:
+        """Where the thing of this kind and name is stored, or would be."""
         steps = name.split("/", kind.DEPTH - 1)
         return self.data.joinpath(kind.SHELF, *(check_name(step, kind.NOUN) for step in steps))
 
     def has(self, kind: type[Manifest], name: str) -> bool:
-        return name in self._held(kind) or (self.folder(kind, name) / kind.FILE).is_file()
+        """Whether a thing of this kind and name is stored."""
+        return name in self._unpublished(kind) or (self.folder(kind, name) / kind.FILE).is_file()
 
     def names(self, kind: type[Manifest], prefix: str = "") -> list[str]:
-        shelf = self.data / kind.SHELF
-        pattern = f"{prefix}*/" + "*/" * (kind.DEPTH - 1 - prefix.count("/")) + kind.FILE
-        found = {str(path.parent.relative_to(shelf)) for path in shelf.glob(pattern)}
-        found.update(name for name in self._held(kind) if name.startswith(prefix))
+        """The names of the stored things of one kind, sorted."""
+        parent = self.data / kind.SHELF
+        further_steps = ["*"] * (kind.DEPTH - 1 - prefix.count("/"))
+        pattern = "/".join([f"{prefix}*", *further_steps, kind.FILE])
+        found = {str(path.parent.relative_to(parent)) for path in parent.glob(pattern)}
+        found.update(name for name in self._unpublished(kind) if name.startswith(prefix))
         return sorted(name for name in found if all(map(is_name, name.split("/"))))
 
     def load(self, kind: type[M], name: str) -> M:
-        if draft := self._held(kind).get(name):
+        """A stored thing's manifest. An unknown name or a damaged manifest is refused."""
+        if draft := self._unpublished(kind).get(name):
             return read_manifest(kind, draft.folder)
         if not self.has(kind, name):
             raise unknown(kind.NOUN, name, self.names(kind), if_none=f"The project {self.root} has none yet.")
@@ -104,6 +130,7 @@ class Project:
         return sorted(found, key=lambda each: each.created_at)
 
     def check_free(self, kind: type[Manifest], name: str) -> None:
+        """Refuse a name that is in use."""
         if self.has(kind, name):
             raise _taken(kind, name)
 
@@ -152,7 +179,7 @@ class Project:
             assert self._state.batch is not None
             self._state.batch.files[path] = data
 
-    def _held(self, kind: type[Manifest]) -> dict[str, "Draft"]:
+    def _unpublished(self, kind: type[Manifest]) -> dict[str, "Draft"]:
         drafts = self._state.batch.drafts if self._state.batch else []
         return {draft.name: draft for draft in drafts if draft.kind is kind}
 
@@ -169,6 +196,7 @@ def find_root(root: ProjectLike) -> Path:
 
 
 def is_export(root: Path) -> bool:
+    """Whether `evh export` wrote this folder."""
     return os.path.isdir(root / EXPORT / "data" / "listings")
 
 
@@ -182,6 +210,7 @@ class Draft:
         self.folder.mkdir()
 
     def part(self, role: str, suffix: str = "jsonl") -> PartWriter:
+        """A data file to write a batch at a time."""
         return self._batch.cleanup.enter_context(PartWriter(self.folder, role, suffix))
 
     def write(self, role: str, values: Iterable[object]) -> list[Part]:

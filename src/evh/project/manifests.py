@@ -28,6 +28,7 @@ def _fits(character: str) -> bool:
 
 
 def is_name(name: str) -> bool:
+    """Whether a name is safe as one step of a path."""
     return (
         len(name) <= NAME_BYTES
         and name[:1] not in _SIGNS
@@ -58,6 +59,7 @@ def numbered_names(stem: str, joint: str = "_") -> Iterator[str]:
 
 
 def now() -> str:
+    """The time in UTC, as stored files write it."""
     return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
@@ -82,10 +84,12 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=Tr
 
     @property
     def folder(self) -> Path:
+        """Where its files are."""
         folder: Path = self.__dict__["_folder"]
         return folder
 
     def place(self: M, folder: Path) -> M:
+        """Set the folder that holds its files, and return it."""
         self.__dict__["_folder"] = folder
         return self
 
@@ -107,12 +111,15 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=Tr
         return digest == self.hash or digest in self.supersedes
 
     def link(self) -> "Link":
+        """What another thing stores to refer to this one."""
         return Link(self.name, self.hash)
 
     def batches(self, role: str, shape: type[T]) -> Iterator[list[T]]:
+        """The lines of a data file, a batch at a time, each as `shape`."""
         return read_parts(self.folder, self.files.get(role, ()), shape)
 
     def lines(self, role: str, shape: type[T]) -> Iterator[T]:
+        """The lines of a data file, each as `shape`."""
         return chain.from_iterable(self.batches(role, shape))
 
     def take(self, role: str, lines: Sequence[int], shape: type[T]) -> list[T]:

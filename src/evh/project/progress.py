@@ -19,6 +19,8 @@ class Task:
 
 
 class Listener(Protocol):
+    """What a door implements to show notes, and tasks from when they begin until they end."""
+
     def note(self, text: str) -> None: ...
     def begin(self, task: Task) -> None: ...
     def end(self, task: Task) -> None: ...
@@ -35,6 +37,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def progress(title: str, total: float | None = None, unit: str = "items") -> Iterator[Task]:
+    """Report long work: set the task's `done` as it goes."""
     task, current = Task(title, total, unit), listener.get()
     if current:
         current.begin(task)

@@ -20,6 +20,7 @@ _DATABASE_PARAMETERS = re.compile(r"^(.*?)[?&](?=[\w%]+=)(.*)", re.DOTALL)
 
 
 def is_url(path: object) -> bool:
+    """Whether a value is a text that starts with a scheme, such as s3://."""
     return isinstance(path, str) and bool(_SCHEME.match(path))
 
 

@@ -121,6 +121,7 @@ def folded_key(value: Any) -> str:
 
 
 def is_blank(value: Any) -> bool:
+    """Whether a value is null, missing, or a text of nothing but spaces."""
     return value is None or value is MISSING or (type(value) is str and not value.strip())
 
 

@@ -83,6 +83,7 @@ _resolve(_ValueLoader, "float", r"-?(0|[1-9]\d*)?\.\d+([eE][-+]?\d+)?|-?[1-9]\d*
 
 
 def read_yaml(path: Path, *, all_text: bool = False) -> Any:
+    """A file's one document. With `all_text`, numbers and booleans stay text too."""
     if not path.is_file():
         raise Refused(f"There is no file {path}.")
     try:
@@ -103,6 +104,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def dump_yaml(value: Any, *, escaped: bool = False) -> bytes:
+    """YAML that `read_yaml` gives back unchanged. With `escaped`, it is all ASCII."""
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=not escaped).encode()
 
 

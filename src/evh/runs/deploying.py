@@ -59,6 +59,8 @@ class Mismatch(msgspec.Struct):
 
 
 class DeploySheet(msgspec.Struct, kw_only=True):
+    """What the promoted run used, and how many of a capture's records ran the same."""
+
     run: str
     arm: str
     dataset: str
@@ -82,7 +84,20 @@ def promotions(project: Project) -> list[Promotion]:
 
 
 def promote_run(run: str, *, reason: str, dataset: str | None = None, project: ProjectLike = None) -> Promotion:
-    """Mark a run, by id or arm, as the one that was chosen."""
+    """Mark a run as the one that was chosen.
+
+    Args:
+        run: Its id, or an arm for that arm's latest run.
+        reason: Why it was chosen.
+        dataset: The dataset that it ran on, if the arm has runs on several.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        The promotion.
+
+    Raises:
+        Refused: There is no such run, or the reason is blank.
+    """
     project = Project.find(project)
     if not reason.strip():
         raise Refused("A promotion needs a reason.", 'Say why this run was chosen: --reason "..."')
@@ -102,7 +117,22 @@ def promote_run(run: str, *, reason: str, dataset: str | None = None, project: P
 
 
 def deploy_sheet(config: str | None = None, capture: str | None = None, *, project: ProjectLike = None) -> DeploySheet:
-    """The latest promotion, of the arm `config` if given, against a capture's records (by default the newest's)."""
+    """Check that production's records ran what was promoted.
+
+    Args:
+        config: The arm whose latest promotion to check. By default, the latest promotion of all.
+        capture: Production's records. By default, the newest capture.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        What the run used, and the records that ran something else or did not say.
+
+    Raises:
+        Refused: Nothing has been promoted, or the run names nothing to look for.
+
+    Example:
+        >>> deploy_sheet(capture="march").passed
+    """
     project = Project.find(project)
     promotion = _promotion(project, config)
     run = project.load(Run, promotion.run.name)
@@ -145,7 +175,8 @@ def _promotion(project: Project, config: str | None) -> Promotion:
     if config is None:
         return every[-1]
     arm = Path(config).stem if config.endswith((".yaml", ".yml")) else config
-    if arm not in (latest := {each.arm: each for each in every}):
+    latest = {each.arm: each for each in every}
+    if arm not in latest:
         raise unknown("promoted arm", arm, latest)
     return latest[arm]
 
@@ -196,7 +227,8 @@ class _Checker:
 
     def _fits(self, key: str, value: Any) -> bool:
         text, wanted = as_key(value), self._wanted[key]
-        if key == "prompt_hash" and len(short := text.lower().removeprefix("sha256:")) >= SHORTEST_HASH:
+        short = text.lower().removeprefix("sha256:")
+        if key == "prompt_hash" and len(short) >= SHORTEST_HASH:
             return bool(wanted[0].lower().removeprefix("sha256:").startswith(short))
         return text in map(as_key, wanted)
 
@@ -210,10 +242,9 @@ def _count(sheet: DeploySheet, capture: Capture, check: Callable[[Record], tuple
             task.done += 1
             if not ran:
                 differences[difference] += 1
-                if counts[ran] <= LISTED_RECORDS:
-                    (sheet.silent if ran is None else sheet.others).append(
-                        Mismatch(record.id, record.source, difference)
-                    )
+                listing = sheet.silent if ran is None else sheet.others
+                if len(listing) < LISTED_RECORDS:
+                    listing.append(Mismatch(record.id, record.source, difference))
     sheet.capture, sheet.records = capture.name, counts.total()
     sheet.ran_it, sheet.ran_other, sheet.did_not_say = counts[True], counts[False], counts[None]
     sheet.differences = dict(differences.most_common(LISTED_RECORDS))
