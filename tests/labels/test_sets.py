@@ -131,9 +131,8 @@ def test_a_few_labels_of_its_own_do_not_stand_for_a_version_that_another_set_lab
     owner.dataset("v2", ["a", "b", *truths(c="y")], "--from", "v1")
     owner.label("v2", name="extra")
     done = evh("run", "--config", owner.python_arm("arm", "def call(item, params): return 'y'"), "--dataset-id", "v2")
-    assert "v2/extra, v1/truth" in " ".join(done.err.split())
-    assert "100.0%" not in done.out
-    assert "no labels" in done.out
+    assert "match: 33.3%" in done.out
+    assert evh("inspect", "--json").json["labels"] == "v2/extra,v1/truth"
 
 
 def test_neither_a_models_set_nor_an_empty_one_unseats_the_only_other(evh, owner):

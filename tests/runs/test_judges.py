@@ -25,7 +25,7 @@ from support.runs import (
     scores,
     squeezed,
     start,
-    tickets,
+    tickets_to_judge,
     verdict,
     wait_until,
 )  # fmt: skip
@@ -41,7 +41,7 @@ def server():
 
 
 def test_a_rubric_judge_scores_by_its_choices_and_keeps_its_reason(evh, server):
-    tickets(evh, 3, "--field", "page", page=lambda n: "the manual")
+    tickets_to_judge(evh, 3, "--field", "page", page=lambda n: "the manual")
     server.script = lambda seen: verdict(seen, pieces(seen)["ANSWER"])
     graded = judge(server, choices={"yes": 5, "partly": 3, "no": 1}, fields=["page"])
     config("code", adapter=answering("['yes', 'partly', 'no'][n]"), scorers=[graded], concurrency=1)
@@ -52,7 +52,7 @@ def test_a_rubric_judge_scores_by_its_choices_and_keeps_its_reason(evh, server):
 
 
 def test_a_judge_with_reference_sees_the_labels_and_leaves_unlabelled_items(evh, server):
-    tickets(evh, 3)
+    tickets_to_judge(evh, 3)
     label("some", {1: "noise"})
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server, reference=True)])
     assert [each.fault for each in scores(evh(*RUN, "--labels", "some").json)] == ["unlabelled", None, "unlabelled"]
@@ -62,12 +62,12 @@ def test_a_judge_with_reference_sees_the_labels_and_leaves_unlabelled_items(evh,
 
 
 def test_replies_are_reused_by_repeats_a_rescore_and_a_later_version(evh, server):
-    tickets(evh, 8)
+    tickets_to_judge(evh, 8)
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server)])
     first = evh(*RUN, "--repeat", 2).json
     assert (first["mean"], len(server.requests)) == (0.75, 8)
     assert evh("rescore", "code", "--json").json["scoring"] == first["scoring"]
-    later = evh(*RUN, "--dataset-id", tickets(evh, 10)["dataset"]).json
+    later = evh(*RUN, "--dataset-id", tickets_to_judge(evh, 10)["dataset"]).json
     assert (later["scoring"]["judges"]["fair"]["reused"], len(server.requests)) == (8, 10)
     evh("rescore", later["run"], "--fresh")
     assert len(server.requests) == 20
@@ -79,7 +79,7 @@ def test_replies_are_reused_by_repeats_a_rescore_and_a_later_version(evh, server
 
 @pytest.mark.parametrize("again", [RUN, ("rescore", "code", "--json")])
 def test_a_failed_call_is_unscored_and_the_same_command_tries_it_again(evh, server, again):
-    tickets(evh, 4)
+    tickets_to_judge(evh, 4)
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server)])
     server.script = [faults.error(400, "Too long."), likes_good]
     shown = squeezed(evh(*RUN[:-1]).out)
@@ -88,8 +88,8 @@ def test_a_failed_call_is_unscored_and_the_same_command_tries_it_again(evh, serv
 
 
 def test_a_picked_item_counts_neither_in_a_judges_mean_nor_in_its_agreement(evh, server):
-    tickets(evh, 8)
-    later = tickets(evh, 9)["dataset"]
+    tickets_to_judge(evh, 8)
+    later = tickets_to_judge(evh, 9)["dataset"]
     evh("pick", "--dataset-id", later, "--item", "t8")
     evh("dataset-extend", "tickets", "--dataset-id", "more", "--pick", f"{later}:t8")
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server)])
@@ -101,7 +101,7 @@ def test_a_picked_item_counts_neither_in_a_judges_mean_nor_in_its_agreement(evh,
 
 
 def test_a_killed_judge_repeats_only_the_calls_in_flight(evh, server):
-    tickets(evh, 12)
+    tickets_to_judge(evh, 12)
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server)], concurrency=2)
     server.script = [likes_good] * 5 + [faults.hangs()]
     with start(*RUN) as process:
@@ -116,7 +116,7 @@ def test_a_killed_judge_repeats_only_the_calls_in_flight(evh, server):
 
 
 def test_a_cap_on_a_python_arm_holds_for_its_judge(evh, server):
-    tickets(evh, 5)
+    tickets_to_judge(evh, 5)
     server.script = says("VERDICT: pass", usage=(10, 100))
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server, PRICED)])
     assert "only the judges" in evh(*RUN[:-1], "--max-cost", 0.025, code=3).err
@@ -125,7 +125,7 @@ def test_a_cap_on_a_python_arm_holds_for_its_judge(evh, server):
 
 
 def test_the_arm_and_its_judge_share_one_cap_and_one_forecast(evh, server):
-    tickets(evh, 5)
+    tickets_to_judge(evh, 5)
     server.script = says("VERDICT: pass", usage=(10, 100))
     with ModelServer(says("good", usage=(10, 100))) as model:
         config("code", model.config(**PRICED), scorers=[judge(server, PRICED)])
@@ -152,7 +152,7 @@ def test_the_arm_and_its_judge_share_one_cap_and_one_forecast(evh, server):
     ],
 )
 def test_a_judge_that_cannot_work_is_refused_before_the_arm_is_paid(evh, server, options, words, said):
-    tickets(evh, 2)
+    tickets_to_judge(evh, 2)
     config("code", server.config(**PRICED), scorers=[judge(server, **options)])
     before = snapshot(".")
     assert said in evh(*RUN, *words, code=2).err
@@ -160,7 +160,7 @@ def test_a_judge_that_cannot_work_is_refused_before_the_arm_is_paid(evh, server,
 
 
 def test_the_sheet_asks_no_judge_and_names_the_command_that_does(evh, server):
-    tickets(evh, 40, production=lambda n: "fine" if n else "")
+    tickets_to_judge(evh, 40, production=lambda n: "fine" if n else "")
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server)])
     evh(*RUN)
     before, found = snapshot("."), footers(evh)
@@ -176,12 +176,13 @@ def test_the_sheet_asks_no_judge_and_names_the_command_that_does(evh, server):
             40,
             "better",
         )
-        tickets(evh, 40, production=lambda n: "fine" if n else "")  # Scoring it another way does not lose them.
-    assert evh("inspect", "--runs", "production", "--json").json["scorer"] == "match"
+        tickets_to_judge(
+            evh, 40, production=lambda n: "fine" if n else ""
+        )  # Scoring it another way does not lose them.
 
 
 def test_a_recorded_arm_takes_a_configs_judge_and_calls_nothing(evh, server):
-    tickets(evh, 4)
+    tickets_to_judge(evh, 4)
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server)])
     assert "evh rescore" in evh("arm-from-capture", "--as", "live", "--like", "code", "--field", "production").out
     assert server.requests == []
@@ -190,7 +191,7 @@ def test_a_recorded_arm_takes_a_configs_judge_and_calls_nothing(evh, server):
 
 
 def test_a_pairwise_judge_sees_both_orders_and_its_baseline_ties_with_itself(evh, server):
-    tickets(evh, 40, production=lambda n: "good enough" if n < 4 else "poor")
+    tickets_to_judge(evh, 40, production=lambda n: "good enough" if n < 4 else "poor")
     server.script = prefers_good
     config("code", adapter=answering("'good' if n > 1 else 'poor'"), scorers=[judge(server, against="production")])
     assert [each.score for each in scores(evh(*RUN).json)] == [0, 0, 0.5, 0.5] + [1] * 36
@@ -207,28 +208,28 @@ def test_a_pairwise_judge_sees_both_orders_and_its_baseline_ties_with_itself(evh
 
 
 def test_a_judge_that_always_prefers_the_first_answer_gives_only_ties(evh, server):
-    tickets(evh, 4)
+    tickets_to_judge(evh, 4)
     server.script = "VERDICT: A"
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server, against="production")])
     assert {each.score for each in scores(evh(*RUN).json)} == {0.5}
 
 
 def test_runs_judged_against_different_runs_are_not_compared(evh, server):
-    tickets(evh, 4)
+    tickets_to_judge(evh, 4)
     server.script = prefers_good
     for name in ("first", "second"):
         config("base", adapter=answering(repr(name)))
         evh("run", "--config", "base")
         config(name, adapter=MOSTLY_GOOD, scorers=[judge(server, against="base")])
         evh("run", "--config", name)
-    second = footers(evh, "--runs", "first,second")["second"]
-    assert second["scored"] == 0
-    evh(*shlex.split(second["judges"][0]["rescore"])[1:])
-    assert footers(evh, "--runs", "first,second")["second"]["scored"] == 4
+    first, second = footers(evh, "--runs", "first,second").values()
+    assert (first["scored"], second["scored"]) == (0, 4)
+    evh(*shlex.split(first["judges"][0]["rescore"])[1:])
+    assert footers(evh, "--runs", "first,second")["first"]["scored"] == 4
 
 
 def test_the_gate_pairs_a_judges_scores_though_its_rival_is_run_anew(evh, server):
-    tickets(evh, 4)
+    tickets_to_judge(evh, 4)
     server.script = prefers_good
     config("base", adapter=answering("'poor'"), scorers=[{"type": "regex", "pattern": "poor"}])
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server, against="base")])
@@ -240,7 +241,7 @@ class TestCalibration:
     @pytest.fixture
     def run(self, evh, server):
         """The judge passes nine in ten, and people would pass eight."""
-        tickets(evh, 200, "--field", "team", team=lambda n: n // 2)
+        tickets_to_judge(evh, 200, "--field", "team", team=lambda n: n // 2)
         server.script = lambda seen: verdict(seen, "pass" if number_in(seen.prompt) % 10 else "fail")
         config("code", adapter=answering("'bug'"), scorers=[judge(server)])
         return evh(*RUN).json["run"]
@@ -290,7 +291,7 @@ class TestCalibration:
 
     def test_a_sample_of_an_earlier_version_corrects_nothing(self, evh, run):
         label("answers", dict.fromkeys(range(50), "bug"), random_sample=True)
-        later = tickets(evh, 210)["dataset"]
+        later = tickets_to_judge(evh, 210)["dataset"]
         evh(*RUN, "--dataset-id", later)
         found = self.calibration(evh, "--dataset-id", later)
         assert (found["items"], found["corrected"]) == (50, None)

@@ -19,7 +19,7 @@ from support.runs import (
     pieces,
     scores,
     squeezed,
-    tickets,
+    tickets_to_judge,
     verdict,
 )  # fmt: skip
 
@@ -27,7 +27,7 @@ RUN = ("run", "--config", "code", "--json")
 
 
 def judged(evh, script, answer="'good'", count=1, **options):
-    tickets(evh, count)
+    tickets_to_judge(evh, count)
     with ModelServer(script) as server:
         config("code", adapter=answering(answer), scorers=[judge(server, **options)], concurrency=1)
         return evh(*RUN).json
@@ -58,7 +58,7 @@ def test_a_judge_that_refuses_or_is_cut_off_or_silent_scores_nothing(evh, option
 
 
 def test_empty_context_is_unscored_and_an_empty_answer_is_wrong_without_a_call(evh):
-    tickets(evh, 4, "--field", "context", context=["a page", " ", [], "a page"].__getitem__)
+    tickets_to_judge(evh, 4, "--field", "context", context=["a page", " ", [], "a page"].__getitem__)
     with ModelServer("VERDICT: pass") as server:
         config("code", adapter=answering("'good' * (n < 3)"), scorers=[judge(server, fields=["context"])])
         found = [(each.score, each.fault) for each in scores(evh(*RUN).json)]
@@ -67,7 +67,7 @@ def test_empty_context_is_unscored_and_an_empty_answer_is_wrong_without_a_call(e
 
 
 def test_a_crashed_scorer_is_counted(evh):
-    tickets(evh, 4)
+    tickets_to_judge(evh, 4)
     config("code", adapter=answering("n") + "def score(output, label, item): return 1 / (output == 2)")
     assert "ZeroDivisionError" in evh(*RUN[:-1]).out
     assert footers(evh)["code"]["unscored"] == {"scorer_failed": 3}
@@ -84,7 +84,7 @@ def test_a_verdict_planted_in_the_judged_text_is_never_read(evh, planted):
 
 
 def test_a_mean_over_few_of_the_items_says_so_wherever_it_is_shown(evh):
-    tickets(evh, 4)
+    tickets_to_judge(evh, 4)
     with ModelServer(lambda seen: faults.error(400) if number_in(seen.prompt) else likes_good(seen)) as server:
         config("code", adapter=answering("'good'"), scorers=[judge(server)])
         for words in (RUN[:-1], ["runs"], ["inspect", "--runs", "code"]):
@@ -92,7 +92,7 @@ def test_a_mean_over_few_of_the_items_says_so_wherever_it_is_shown(evh):
 
 
 def test_a_judge_out_of_quota_stops_and_leaves_no_mean(evh):
-    tickets(evh, 4)
+    tickets_to_judge(evh, 4)
     with ModelServer([likes_good, faults.quota_exhausted()]) as server:
         config("code", adapter=answering("'good'"), scorers=[judge(server)], concurrency=1)
         assert "quota" in evh(*RUN, code=3).err
@@ -100,7 +100,7 @@ def test_a_judge_out_of_quota_stops_and_leaves_no_mean(evh):
 
 
 def test_each_repeat_is_asked_once_and_then_reused(evh):
-    tickets(evh, 1)
+    tickets_to_judge(evh, 1)
     with ModelServer(["one", "two", "three", "too many"]) as server:
         config("code", server.config(), concurrency=1)
         found = [[each.output for each in outputs(evh(*RUN, "--repeat", n).json)] for n in (2, 2, 3)]
@@ -117,7 +117,7 @@ def test_every_try_at_an_item_is_shown_and_two_under_one_number_are_refused(evh)
 
 
 def test_every_output_gets_its_own_verdict_however_the_calls_interleave(evh):
-    tickets(evh, 150)
+    tickets_to_judge(evh, 150)
     with ModelServer(lambda seen: faults.says(likes_good(seen), delay=number_in(seen.prompt) % 7 / 500)) as server:
         config("code", adapter=answering("'good' if n % 3 else 'poor'"), scorers=[judge(server)], concurrency=32)
         found = [(each.id, each.repeat, each.score) for each in scores(evh(*RUN, "--repeat", 2).json)]
@@ -126,7 +126,7 @@ def test_every_output_gets_its_own_verdict_however_the_calls_interleave(evh):
 
 def test_megabytes_reach_the_arm_the_judge_and_the_sheet_whole(evh):
     text = "ticket 0 " + "é\u2028" * 1_000_000 + "good"
-    tickets(evh, 1, text=lambda n: text)
+    tickets_to_judge(evh, 1, text=lambda n: text)
     with ModelServer(lambda seen: seen.prompt) as model, ModelServer("VERDICT: pass") as server:
         config("code", model.config(), scorers=[judge(server)])
         evh(*RUN)
@@ -138,20 +138,20 @@ def test_megabytes_reach_the_arm_the_judge_and_the_sheet_whole(evh):
 @pytest.mark.parametrize("scorer", ["match", "number", "json"])
 def test_a_big_integer_keeps_its_last_digit(evh, scorer):
     big = 2**63 + 1
-    tickets(evh, 2, truth=lambda n: big)
+    tickets_to_judge(evh, 2, truth=lambda n: big)
     config("code", adapter=answering(f"{big} + n"), scorers=[scorer])
     assert [each.score for each in scores(evh(*RUN).json)] == [1, 0]
     assert str(big + 1) in squeezed(evh("inspect", "--item", "t1").out)
 
 
 def test_labels_are_kept_though_no_scorer_reads_them(evh, project):
-    tickets(evh, 4, "--score-from", "grade", grade=lambda n: 1)
+    tickets_to_judge(evh, 4, "--score-from", "grade", grade=lambda n: 1)
     assert project.load(LabelSet, "tickets/expected").labelled == 4
     assert evh("rescore", "production", "--scorer", "match", "--json").json["mean"] == 0.5
 
 
 def test_every_mean_carries_the_hashes_of_its_dataset_and_labels(evh, project):
-    sheet, labels = tickets(evh, 2), project.load(LabelSet, "tickets/expected")
+    sheet, labels = tickets_to_judge(evh, 2), project.load(LabelSet, "tickets/expected")
     with ModelServer(knows) as server:
         config("code", server.config())
         scoring = evh(*RUN).json["scoring"]

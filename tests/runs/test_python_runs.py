@@ -138,7 +138,7 @@ def test_rescoring_calls_no_arm_and_keeps_the_earlier_scores(evh):
     label("all_bugs", dict.fromkeys(range(4), "bug"))
     steps = [("--scorer", "contains"), ("--labels", "all_bugs"), ("--scorer", "exact", "--extract", r"a (\w+)"), ()]
     found = [evh("rescore", "code", *words, "--json").json for words in steps]
-    assert [each["mean"] for each in (first, *found)] == [0, 0.5, 1, 1, 1]
+    assert [each["mean"] for each in (first, *found)] == [0, 0.5, 1, 0.5, 0.5]
     assert found[-1]["scoring"] == found[-2]["scoring"]
     assert (Path("calls").read_text(), len(scores(first))) == ("xxxx", 4)
 
@@ -148,18 +148,18 @@ def test_an_old_run_keeps_its_adapter_until_it_is_rescored(evh):
     config("code", adapter=RIGHT + "def score(output, label, item): return 0.25")
     evh(*RUN)
     config("code", adapter="def score(output, label, item): return 0.75, 'because'")
-    assert [run["mean"] for run in footers(evh).values()] == [0.25, 0.25]
-    assert scores(evh("rescore", "code", "--json").json)[0].reason == "because"
-    assert [run["mean"] for run in footers(evh).values()] == [0.75, 0.75]
+    assert [run["other_scores"]["adapter"]["mean"] for run in footers(evh).values()] == [0.25, 0.25]
+    assert scores(evh("rescore", "code", "--json").json, "adapter")[0].reason == "because"
+    assert [run["other_scores"]["adapter"]["mean"] for run in footers(evh).values()] == [0.75, 0.75]
 
 
-def test_several_scorers_each_read_their_own_part_and_the_first_is_primary(evh):
+def test_several_scorers_each_read_their_own_part(evh):
     tickets(evh, 4)
     scorers = {"kind": {"path": "kind"}, "polite": {"type": "regex", "path": "note", "pattern": "please"}}
     config("code", adapter=answering("{'kind': 'bug', 'note': 'please' if n else 'now'}"), scorers=scorers)
     evh(*RUN)
     found = footers(evh)
-    assert [found["production"]["mean"], found["code"]["mean"]] == [0.5, 0.5]
+    assert [run["other_scores"]["kind"]["mean"] for run in found.values()] == [0.5, 0.5]
     assert found["code"]["other_scores"]["polite"]["mean"] == 0.75
     assert evh("rescore", "code", "--scorer", "polite", "--json").json["mean"] == 0.75
 

@@ -75,7 +75,7 @@ def secret_project(root):
         )
         label(root, name, name, "outcomes")
         for arm in ("answer", "other"):
-            run(root, "arm-from-capture", "--dataset-id", name, "--as", arm, "--field", arm, "--labels", "outcomes")
+            run(root, "arm-from-capture", "--dataset-id", name, "--as", arm, "--field", arm, "--scorer", "match")
     label(root, "private", "private", "second", "outcome.second")
     capture(root, "edited", [secrets[0] | {"body": f"{SECRET}-edited"}, opens[0]])
     (path := root / f"{SECRET}-path.jsonl").write_text(json.dumps(secrets[1]) + "\n")

@@ -7,11 +7,14 @@ import sys
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from evh.datasets import find_dataset
 from evh.labels import LabelSet
 from evh.labels.sets import write_labels
 from evh.project import Project
 from evh.runs import Run, Scoring
+from evh.runs.scorecard import update_scorecard
 from evh.scoring import Output, Score
 
 from support.commands import write_jsonl
@@ -29,6 +32,17 @@ def tickets(evh, count=10, *words, **columns):
     write_jsonl("tickets.jsonl", rows)
     flags = ("--id", "id", "--input", "text", "--expected", "truth", "--output", "production")
     return evh("eval", "tickets.jsonl", *flags, *words, "--json").json
+
+
+def tickets_to_judge(evh, count=10, *words, **columns):
+    """The same with no scorer named, so that the first that a config names becomes the primary one."""
+    sheet, project = tickets(evh, count, *words, **columns), Project.find()
+
+    def without_match(scorecard):
+        return replace(scorecard, named_scorers=[spec for spec in scorecard.named_scorers if spec.model])
+
+    update_scorecard(project, find_dataset(project, sheet["dataset"]), without_match, "test")
+    return sheet
 
 
 def truth(number):

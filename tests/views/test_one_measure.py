@@ -29,7 +29,7 @@ def means(evh, *runs):
 @pytest.mark.parametrize("code", [STRUCTURED, "def call(item, params): return 'bug'\n"])
 def test_an_arm_that_names_no_scorer_has_the_same_mean_everywhere(evh, candidate, code):
     done = candidate(code)
-    assert (done.json["mean"], "names no scorer" in done.err) == (1, True)
+    assert done.json["mean"] == 1
     assert [means(evh, "cand"), means(evh, "prod", "cand"), means(evh, "cand", "prod")] == [[1], [1, 1], [1, 1]]
     assert evh("rescore", "cand", "--labels", "expected", "--json").json["mean"] == 1
     assert [run["score"]["mean"] for run in evh("runs", "--json").json] == [1, 1]
@@ -52,7 +52,6 @@ def test_labels_from_another_file_are_not_taken_for_this_ones(evh, project):
     evh("eval", "tone.csv", "--input", "q", "--expected", "tone", "--output", "old")
     done = evh("eval", "language.csv", "--input", "q", "--output", "a", "b", "--json")
     assert (done.json["labels"], done.json["signals"]["wrong"], done.json["signals"]["disagree"]) == (None, 0, 1)
-    assert "tone/expected" in done.err
     assert evh("inspect", "--runs", "a", "--labels", "tone/expected", "--json").json["runs"][0]["scored"] == 2
 
 

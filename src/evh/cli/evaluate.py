@@ -101,10 +101,8 @@ def evaluate(
         project=options.project,
     )
     options.show(sheet, _show_sheet)
-    given = {"--margin": margin, "--cluster-by": cluster_by}
-    judging = [word for flag, value in given.items() if value is not None for word in (flag, value)]
     runs = ",".join(run.name for run in sheet.runs)
-    options.suggest("inspect", "--dataset-id", sheet.dataset, "--runs", runs, *_worth_a_look(sheet), *judging)
+    options.suggest("inspect", "--dataset-id", sheet.dataset, "--runs", runs, *_worth_a_look(sheet))
 
 
 def _worth_a_look(sheet: "Sheet") -> list[str]:

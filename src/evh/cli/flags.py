@@ -11,9 +11,7 @@ from evh.cli.options import Several
 DatasetName = Annotated[str | None, Parameter(help="The dataset. Default: the only one.")]
 DatasetOfRun = Annotated[str | None, Parameter(help="The dataset. Default: the only one that has this run.")]
 RunName = Annotated[str, Parameter(help="A run's id, or an arm for its latest whole run.")]
-LabelsName = Annotated[
-    str | None, Parameter(help="The set to score against. Default: the reference set, or the only set.")
-]
+LabelsName = Annotated[str | None, Parameter(help="Another set to score against, this once. Default: the scorecard's.")]
 
 # Reading a source
 QueryWords = Annotated[Several, Parameter(help="A JSON object, @FILE, or KEY=VALUE words.")]

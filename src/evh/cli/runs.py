@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from evh.cli.flags import DatasetName, DatasetOfRun, Decision, Extract, LabelsName, MaxCost, RunName
-from evh.cli.options import Options
+from evh.cli.options import Options, Several
 from evh.cli.runs_text import show_cost_estimate, show_result, show_runs
 
 
@@ -103,7 +103,7 @@ def arm_from_capture(
     field
         The field that holds the answer.
     scorer
-        The primary scorer.
+        The new primary scorer, for every arm.
     """
     from evh import runs
 
@@ -129,6 +129,7 @@ def rescore(
     labels: str | None = None,
     config: str | None = None,
     like: str | None = None,
+    judge: Several = None,
     scorer: str | None = None,
     extract: Extract = None,
     decision: Decision = None,
@@ -145,13 +146,15 @@ def rescore(
     Parameters
     ----------
     labels
-        The set to score against. Default: the one that it was last scored with.
+        Another set to score against, this once. Default: the scorecard's.
     config
-        Take the scorers and the adapter of this config, as it is today.
+        Take the adapter of this config as it is today, and add its scorers to the scorecard.
     like
-        Add the judges of this run, so that the two can be compared.
+        Ask the judges of this run, so that the two can be compared.
+    judge
+        Ask these judges of the scorecard.
     scorer
-        The new primary scorer: a type, or the name of one of the run's scorers.
+        The new primary scorer, for every arm: a type, or the name of one on the scorecard.
     concurrency
         Calls to a judge at once. Default: 16.
     fresh
@@ -169,6 +172,7 @@ def rescore(
         labels=labels,
         config=config,
         like=like,
+        judge=judge,
         scorer=scorer,
         extract=extract,
         decision=decision,

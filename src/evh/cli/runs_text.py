@@ -93,7 +93,7 @@ def _describe(result: "Result", metrics: list["MetricResult"], judges: list["Jud
     say(f"{'Partial run' if run.partial else 'Run'} {run.name} on {run.dataset.name}: {', '.join(facts)}.", wrap=True)
     lines = [each for spec in scoring.scorers for each in _score_lines(scoring, spec, judges)]
     if scoring.labels is None and any(spec.needs_labels and spec.type != "adapter" for spec in scoring.scorers):
-        lines.append("It has no labels to be scored against; `evh rescore --labels SET` scores it later.")
+        lines.append("It has no labels to be scored against; `evh scorecard --labels SET` scores it later.")
     if (picked := run.items - scoring.means[scoring.scorers[0].name].total) > 0:
         lines.append(f"{count(picked, 'picked item')} left out of these figures")
     for each in (*lines, *map(metric_line, metrics)):

@@ -16,6 +16,7 @@ def inspect(
     sheet: bool = False,
     dataset_id: str | None = None,
     runs: Several = None,
+    baseline: str | None = None,
     labels: str | None = None,
     wrong: bool = False,
     wrong_against: str | None = None,
@@ -46,8 +47,10 @@ def inspect(
         The dataset. Default: the only one that has these runs.
     runs
         Run ids, or arms for their latest whole run. The first is the baseline. Default: every arm.
+    baseline
+        The arm that the others are compared with. Default: the scorecard's.
     labels
-        The set to score against. Default: --wrong-against, the reference set, or the first run's.
+        The set to score against. Default: --wrong-against, else the scorecard's.
     wrong
         Only rows where the first run is wrong.
     wrong_against
@@ -80,6 +83,7 @@ def inspect(
     inspector = open_sheet(
         dataset_id,
         runs or (),
+        baseline=baseline,
         labels=labels,
         wrong_against=wrong_against,
         new_vs=new_vs,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from evh.datasets.dataset import Body, Change, Dataset, Item, Keys, Lineage
 from evh.datasets.fields import FieldTypes, read_fieldset
+from evh.datasets.scorecard_versions import inherit_scorecard
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.folder import Draft
 from evh.project.hashing import hash_value
@@ -32,8 +33,8 @@ def freeze(
 ) -> Dataset:
     """Fill in `dataset` from items with distinct ids, and commit it.
 
-    It becomes a version of `parent`, and takes the field set, tags and hidden text of `like`, which defaults to that.
-    An item that was picked in `parent` stays picked.
+    It becomes a version of `parent`, and takes the field set, tags, hidden text and scorecard of `like`,
+    which defaults to that. An item that was picked in `parent` stays picked.
     """
     declared = read_fieldset(Path(fieldset)) if fieldset else {}
     newly_declared = list(declared)
@@ -61,7 +62,10 @@ def freeze(
         dataset.keys = keys
         if parent:
             _record_lineage(draft, dataset, parent)
-        return draft.commit(dataset)
+        draft.commit(dataset)
+        if like:
+            inherit_scorecard(project, dataset, like)
+        return dataset
 
 
 def _record_lineage(draft: Draft, dataset: Dataset, parent: Dataset) -> None:

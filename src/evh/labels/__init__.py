@@ -1,6 +1,6 @@
 """Labels: unchangeable passes over a dataset that say what is right, and who said so."""
 
-from evh.labels.references import Reference, current_reference, promote_reference, reference_labels
+from evh.labels.references import Reference, current_reference, promote_reference
 from evh.labels.sets import Accepts, Labels, LabelSet, align_labels, answer_sets, find_labels, sets_on
 
 __all__ = [
@@ -13,6 +13,5 @@ __all__ = [
     "current_reference",
     "find_labels",
     "promote_reference",
-    "reference_labels",
     "sets_on",
 ]

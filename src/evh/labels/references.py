@@ -4,7 +4,8 @@ from itertools import compress
 from typing import ClassVar, Literal
 
 from evh.datasets import Dataset, find_dataset
-from evh.labels.sets import Labels, LabelSet, align_labels, answer_sets, find_labels
+from evh.datasets.scorecard_versions import write_scorecard_version
+from evh.labels.sets import LabelSet, align_labels, answer_sets, find_labels
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.manifests import Link
@@ -60,18 +61,17 @@ def promote_reference(
             reason=reason,
         )
         with project.draft(Reference, name) as draft:
-            return draft.commit(made)
+            draft.commit(made)
+            in_force = current_reference(project, dataset.name)
+            if in_force and in_force.name == name:  # A silver one does not displace a gold one.
+                write_scorecard_version(project, dataset, "reference-promote", labels=[each.name for each in links])
+    return made
 
 
 def current_reference(project: Project, dataset: str) -> Reference | None:
     """The latest gold promotion, else the latest silver one."""
     promotions = load_versions(project, Reference, f"{dataset}/")
     return max(reversed(promotions), key=lambda each: each.tier == "gold", default=None)
-
-
-def reference_labels(project: Project, dataset: Dataset) -> Labels | None:
-    reference = current_reference(project, dataset.name)
-    return find_labels(project, dataset, ",".join(each.name for each in reference.labels)) if reference else None
 
 
 def carried_sets(project: Project, dataset: Dataset, earlier: str) -> list[str]:

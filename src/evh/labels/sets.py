@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from evh.datasets import Dataset
+from evh.datasets.scorecard_versions import latest_scorecard, write_scorecard_version
 from evh.labels.agreement import agree
 from evh.project import Project, Refused
 from evh.project.errors import listed, unknown
@@ -17,6 +18,8 @@ from evh.stats import Agreement
 
 Accepts = list[Any]  # the answers that are right for one item
 Source = Literal["person", "model", "rule"]
+
+EXPECTED = "expected"  # The set that a file's own column of answers becomes.
 
 
 class Label(msgspec.Struct, omit_defaults=True, gc=False):
@@ -91,8 +94,26 @@ def write_labels(
         lines = (Label(ids[at], hashes[at], column[at] or [], note_on(at)) for at in kept)
         label_set.files = {"labels": draft.write("labels", lines)}
         draft.commit(label_set)
-    dataset.remember(label_set.hash, lambda: column)
+        dataset.remember(label_set.hash, lambda: column)
+        _score_against_first_set(project, label_set, dataset, column)
     return label_set
+
+
+def _score_against_first_set(
+    project: Project, label_set: LabelSet, dataset: Dataset, column: Sequence[Accepts | None]
+) -> None:
+    """A dataset's first set of answers goes on its scorecard. Inherited labels stay on for the items that it lacks."""
+    if label_set.verdicts_on or label_set.links("run") or not label_set.labelled:
+        return
+    scorecard = latest_scorecard(project, dataset)
+    if scorecard and scorecard.labels and not scorecard.labels_inherited:
+        return
+    names = [label_set.name]
+    for name in scorecard.labels if scorecard and label_set.labelled < dataset.items else ():
+        inherited = align_labels(project.load(LabelSet, name), dataset)
+        if any(theirs and not ours for theirs, ours in zip(inherited, column, strict=True)):
+            names.append(name)
+    write_scorecard_version(project, dataset, "first label set", labels=names)
 
 
 def _agreements(

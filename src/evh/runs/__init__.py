@@ -4,16 +4,19 @@ from evh.runs.config import Config, load_config
 from evh.runs.rescoring import rescore
 from evh.runs.run import Result, Run, Scoring, find_runs, scorings
 from evh.runs.runner import arm_from_capture, dry_run, run_arm
+from evh.runs.scorecard import Scorecard, read_scorecard
 
 __all__ = [
     "Config",
     "Result",
     "Run",
+    "Scorecard",
     "Scoring",
     "arm_from_capture",
     "dry_run",
     "find_runs",
     "load_config",
+    "read_scorecard",
     "rescore",
     "run_arm",
     "scorings",

@@ -26,6 +26,17 @@ class AdapterRef(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     functions: list[str]
 
 
+class AdapterSource(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An adapter's file as a scorecard keeps it, so that editing the file changes no figure."""
+
+    path: str
+    source: bytes
+
+    @property
+    def sha256(self) -> str:
+        return sha256(self.source).hexdigest()
+
+
 class Adapter:
     def __init__(self, project: Project, path: str, source: bytes, functions: list[str] | None = None) -> None:
         self._project, self._source = project, source
@@ -48,6 +59,10 @@ class Adapter:
         if ref is None:
             return None
         return cls(project, ref.path, (holder.folder / holder.files["adapter"][0].file).read_bytes(), ref.functions)
+
+    @property
+    def source(self) -> AdapterSource:
+        return AdapterSource(self.ref.path, self._source)
 
     def keep(self, draft: Draft) -> dict[str, list[Part]]:
         part = draft.part("adapter", "py.txt")  # Not .py, or the user's linters and formatters would rewrite it.

@@ -179,13 +179,13 @@ def as_written(project: Project, config: Config) -> dict[str, Any]:
 
 
 def with_scorer(
-    scorers: list[ScorerSpec], kind: str | None, extract: str | None, decision: str | None, default: str = "match"
+    scorers: list[ScorerSpec], kind: str | None, extract: str | None, decision: str | None
 ) -> list[ScorerSpec]:
     """The scorers after the flags --scorer, --extract and --decision, which change the primary one."""
     if not (kind or extract or decision):
         return scorers
     named = next((each for each in scorers if each.name == kind), None)
-    base = named or (scorers[0] if scorers else parse_scorer(default, "--scorer"))
+    base = named or (scorers[0] if scorers else parse_scorer("match", "--scorer"))
     entry = msgspec.to_builtins(base) if named or not kind else {"type": kind}
     whole = not (decision or extract) and base.or_whole
     part = {"path": decision or base.path, "extract": extract or base.extract, "or_whole": whole or None}

@@ -7,20 +7,18 @@ from functools import cached_property
 from pathlib import Path
 
 from evh.datasets import Dataset
-from evh.labels import Labels, LabelSet
+from evh.labels import Labels
 from evh.project import Project
 from evh.project.hashing import draw_positions, hash_value
 from evh.project.manifests import NAME_BYTES
-from evh.project.progress import note
 from evh.runs.adapters import Adapter
-from evh.runs.answer_cache import Budget, total_cost
+from evh.runs.answer_cache import total_cost
 from evh.runs.arm_dependencies import unchanged
 from evh.runs.config import Config
-from evh.runs.default_labels import DatasetFamily
-from evh.runs.run import Run, Scoring, current_scoring
-from evh.runs.scores import borrowed_scorer, default_scorer, make_scorer, score_run
-from evh.scoring import Output, ScorerSpec
-from evh.scoring.built_in import MEASURES
+from evh.runs.run import Run
+from evh.runs.run_scores import make_scorer
+from evh.runs.scorecard import Scorecard
+from evh.scoring import Output
 
 
 @dataclass
@@ -30,7 +28,7 @@ class Plan:
     config: Config
     adapter: Adapter | None
     dataset: Dataset
-    labels: Labels | None
+    scorecard: Scorecard  # what the run is to be scored by
     answers_hash: str
     repeats: int = 1
     limit: int | None = None
@@ -42,6 +40,10 @@ class Plan:
             self.limit = None
         for spec in self.config.scorers:
             make_scorer(spec, self.adapter)  # A scorer that cannot work is refused before anything is paid for.
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        return self.scorecard.load_labels(self.project, self.dataset)
 
     @cached_property
     def positions(self) -> Sequence[int]:
@@ -68,18 +70,6 @@ class Plan:
     def previous(self) -> Run | None:
         same = (self.arm, self.dataset.name, self.limit)
         return next((run for run in reversed(self.runs) if (run.arm, run.dataset.name, run.limit) == same), None)
-
-    @cached_property
-    def last_scoring(self) -> Scoring | None:
-        return current_scoring(self.project, self.previous) if self.previous else None
-
-    @property
-    def last_labels(self) -> str | None:
-        """A set that counts only when named stays with the run that it was named for."""
-        if not self.last_scoring or not (link := self.last_scoring.labels):
-            return None
-        sets = (self.project.load(LabelSet, each) for each in link.name.split(",") if self.project.has(LabelSet, each))
-        return link.name if self.finished or all(map(DatasetFamily(self.project, self.dataset).fits, sets)) else None
 
     @property
     def standing(self) -> Run | None:
@@ -132,28 +122,6 @@ class Plan:
                 **(self.adapter.keep(draft) if self.adapter else {}),
             }
             return draft.commit(run)
-
-    def score(self, run: Run, allowed: Budget | None = None, *, borrow: bool = True) -> Scoring:
-        project, dataset, adapter, scorers = self.project, self.dataset, self.adapter, self.config.scorers
-        chosen = bool(scorers) or default_scorer(adapter).type == "adapter"
-        if not scorers and borrow and (kept := self._rescored_with()):
-            note(f"Scoring {self.arm} as it was last rescored, since its config names no scorer.")
-            scorers, chosen = [kept], True
-        if not scorers:
-            scorers = [borrowed_scorer(project, dataset, self.arm, adapter) if borrow else default_scorer(adapter)]
-        return score_run(project, run, dataset, scorers, self.labels, adapter, allowed=allowed, chosen=chosen)
-
-    def _rescored_with(self) -> ScorerSpec | None:
-        """From the arm's latest scoring, on this dataset or one that it came from."""
-        if not (own := [run for run in self.runs if run.arm == self.arm]):
-            return None
-        kin = DatasetFamily(self.project, self.dataset).names
-        latest = {(run.dataset.name, run.limit): run for run in own if run.dataset.name in kin}
-        scored = [(run, scoring) for run in latest.values() if (scoring := current_scoring(self.project, run))]
-        if not scored:
-            return None
-        run, last = max(scored, key=lambda each: each[1].created_at)
-        return last.scorers[0] if last.chosen and not run.config.scorers and last.scorers[0].type in MEASURES else None
 
 
 def _commit(root: Path) -> str | None:

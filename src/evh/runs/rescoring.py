@@ -1,13 +1,20 @@
 """Scoring a run again. Its arm is never called."""
 
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
 from evh.project import Project, ProjectLike, Refused, StrPath
+from evh.project.errors import unknown
+from evh.project.values import as_list
 from evh.runs.adapters import Adapter
 from evh.runs.answer_cache import Budget
 from evh.runs.config import load_config, with_scorer
 from evh.runs.cost_estimate import CostEstimate, estimate_judges
-from evh.runs.default_labels import labels_to_score_by
 from evh.runs.run import Result, Run, current_scoring, find_run
-from evh.runs.scores import borrowed_scorer, default_scorer, open_judges, score_run
+from evh.runs.run_scores import RunScores, make_scorer
+from evh.runs.scorecard import Scorecard, read_scorecard, update_scorecard
+from evh.runs.scores import open_judges, rescore_free, score_run
 from evh.scoring import Output, ScorerSpec
 
 
@@ -22,6 +29,7 @@ class Rescoring:
         labels: str | None = None,
         config: StrPath | None = None,
         like: str | None = None,
+        judge: str | Sequence[str] | None = None,
         scorer: str | None = None,
         extract: str | None = None,
         decision: str | None = None,
@@ -30,35 +38,65 @@ class Rescoring:
     ) -> None:
         self._project = project = Project.find(project)
         self._dataset, self._run = find_run(project, run, dataset)
-        self._allowed, current = allowed, current_scoring(project, self._run)
-        source = load_config(project, config)[1] if config else self._run.config
-        scorers, adapter_path, chosen = source.scorers, source.adapter, bool(source.scorers)
-        if current and not config:
-            scorers, chosen = current.scorers[not current.chosen :], current.chosen
-            adapter_path = current.adapter.path if current.adapter else None
-        self._adapter = Adapter.today(project, adapter_path)
-        default = default_scorer(self._adapter)
-        if not chosen:
-            default = borrowed_scorer(project, self._dataset, self._run.arm, self._adapter)
-        scorers = scorers if chosen else [default, *scorers]
-        if like:
-            scorers = _with_judges(scorers, _judges_of(project, find_run(project, like, self._dataset)[1]))
-        self._scorers = with_scorer(scorers, scorer, extract, decision)
-        if not chosen and self._scorers[0].name != default.name:
-            self._scorers.remove(default)
-        self._chosen = chosen or bool(scorer or extract or decision) or default.type == "adapter"
-        labels = labels or (current.labels.name if current and current.labels else None)
-        self._labels = labels_to_score_by(project, self._dataset, labels)
+        self._budget, self._primary_flags = allowed, (scorer, extract, decision)
+        self._config = load_config(project, config)[1] if config else None
+        self._adapter = Adapter.today(project, self._adapter_path())
+        self._borrowed = _judges_of(find_run(project, like, self._dataset)[1], project) if like else []
+        self._scorecard = self._change(read_scorecard(self._dataset, labels=labels, project=project))
+        for spec in self._scorecard.scorers:
+            if spec.name not in self._scorecard.code:
+                make_scorer(spec, None)
+        named = [*(self._config or self._run.config).scorers, *self._borrowed]
+        self._judges = {scorer or "", *(spec.name for spec in named if spec.model), *self._known_judges(as_list(judge))}
+
+    def _adapter_path(self) -> str | None:
+        if self._config:
+            return self._config.adapter
+        holder = current_scoring(self._project, self._run) or self._run
+        return holder.adapter.path if holder.adapter else None
+
+    def _known_judges(self, names: list[str]) -> list[str]:
+        known = [spec.name for spec in self._scorecard.scorers if spec.model]
+        for name in names:
+            if name not in known:
+                where = f"the scorecard of {self._dataset.name!r}"
+                raise unknown("judge", name, known, where, "It has none. Add one with: evh scorecard --file FILE")
+        return names
+
+    def _change(self, scorecard: Scorecard) -> Scorecard:
+        """What this rescore makes of the dataset's scorecard."""
+        if self._config:
+            scorecard = scorecard.joined_by(self._config.scorers, self._adapter)
+        missing = [spec for spec in self._borrowed if scorecard.scorer(spec.name) is None]
+        scorecard = scorecard.joined_by(missing, None)
+        if adapter := self._adapter:  # An adapter that scores for every arm is taken as it is today.
+            edited = [name for name, source in scorecard.code.items() if source.path == adapter.ref.path]
+            scorecard = replace(scorecard, code=scorecard.code | dict.fromkeys(edited, adapter.source))
+        if any(self._primary_flags):
+            scorecard = scorecard.with_primary(with_scorer(scorecard.scorers, *self._primary_flags)[0], self._adapter)
+        return scorecard
 
     def forecast(self) -> CostEstimate:
-        run = self._run
-        judges = open_judges(self._project, self._scorers, self._dataset, self._labels, run.arm, self._allowed)
+        """What the judges would be asked, and what that could cost."""
+        project, run, dataset = self._project, self._run, self._dataset
+        named = [
+            spec for spec in RunScores(project, run, dataset, self._scorecard).scorers if spec.name in self._judges
+        ]
+        labels = self._scorecard.load_labels(project, dataset)
+        judges = open_judges(project, named, dataset, labels, run.arm, self._budget)
         outputs = list(run.lines("outputs", Output)) if judges else []
         return estimate_judges(CostEstimate(run.arm, run.dataset.name, run.items), judges.values(), outputs)
 
     def score(self) -> Result:
-        given = (self._project, self._run, self._dataset, self._scorers, self._labels, self._adapter)
-        return Result(self._run, score_run(*given, allowed=self._allowed, chosen=self._chosen))
+        """Score the run. Only then does the scorecard change, so that a refusal leaves it as it was."""
+        project, run, dataset = self._project, self._run, self._dataset
+        scoring = score_run(
+            project, run, dataset, self._scorecard, self._adapter, judges=self._judges, budget=self._budget
+        )
+        in_force = update_scorecard(project, dataset, self._change, f"rescore of {run.arm}")
+        if in_force.version != self._scorecard.version:
+            rescore_free(project, dataset, in_force)
+        return Result(run, scoring)
 
 
 def rescore(
@@ -68,6 +106,7 @@ def rescore(
     labels: str | None = None,
     config: StrPath | None = None,
     like: str | None = None,
+    judge: str | Sequence[str] | None = None,
     scorer: str | None = None,
     extract: str | None = None,
     decision: str | None = None,
@@ -76,9 +115,35 @@ def rescore(
     fresh: bool = False,
     project: ProjectLike = None,
 ) -> Result:
-    """Score a run again: on other labels, with a config's scorers, the judges of the run `like`, or today's adapter.
+    """Score a run again by its dataset's scorecard, without calling its arm.
 
-    Only judges are called, and only for replies that the project does not have.
+    A judge is asked only if the run's config or this call names it, and only for replies that the project lacks.
+
+    Args:
+        run: A run's id, or an arm for its latest whole run.
+        dataset: The dataset. Default: the only one that has this run.
+        labels: Another label set to score against, this once.
+        config: A config, as it is today. Its scorers join the scorecard, and its adapter becomes the run's.
+        like: A run whose judges are to be asked about this one too.
+        judge: The scorecard's judges to ask, by name.
+        scorer: The new primary scorer for every arm: a type, or the name of one on the scorecard.
+        extract: A regular expression for the primary scorer. The first group of its last match is the answer.
+        decision: The path to the part of a structured output that the primary scorer reads.
+        concurrency: Calls to a judge at once.
+        max_cost: The most that the judges may spend, in US dollars.
+        fresh: Ask the judges again instead of reusing their replies.
+        project: The project, or its folder. Default: the nearest.
+
+    Returns:
+        The run, and its scoring.
+
+    Raises:
+        Refused: A name is unknown, or a scorer cannot work. Nothing is written.
+        Stopped: The judges reached `max_cost` or could not go on. The same call resumes.
+
+    Example:
+        >>> rescore("candidate", scorer="number").scoring.means["number"].mean  # doctest: +SKIP
+        0.9
     """
     return Rescoring(
         run,
@@ -86,6 +151,7 @@ def rescore(
         labels=labels,
         config=config,
         like=like,
+        judge=judge,
         scorer=scorer,
         extract=extract,
         decision=decision,
@@ -94,13 +160,12 @@ def rescore(
     ).score()
 
 
-def _judges_of(project: Project, run: Run) -> list[ScorerSpec]:
-    if judges := [each for each in (current_scoring(project, run) or run.config).scorers if each.model]:
-        return judges
-    raise Refused(f"The run {run.name} has no judge for --like to take.", "To take a config's scorers, give --config.")
-
-
-def _with_judges(scorers: list[ScorerSpec], judges: list[ScorerSpec]) -> list[ScorerSpec]:
-    """Where this arm puts its answer stays its own affair: a judge that reads a part reads this run's."""
-    taken = [each.reading_as(scorers[0]) if each.reads_a_part else each for each in judges]
-    return list({each.name: each for each in (*scorers, *taken)}.values())
+def _judges_of(run: Run, project: Project) -> list[ScorerSpec]:
+    """Those that its config names, and those that its last scoring asked."""
+    scoring = current_scoring(project, run)
+    asked = [spec for spec in scoring.scorers if spec.name in scoring.judges] if scoring else []
+    judges = {spec.name: spec for spec in (*asked, *run.config.scorers) if spec.model}
+    if not judges:
+        hint = "To take a config's scorers, give --config."
+        raise Refused(f"The run {run.name} has no judge for --like to take.", hint)
+    return list(judges.values())

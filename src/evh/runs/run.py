@@ -81,22 +81,16 @@ class Scoring(Version, kw_only=True):
     dataset: Link
     labels: Link | None
     scorers: list[ScorerSpec]
-    chosen: bool  # false when no one named a scorer, so that another run's may stand in for the default
-    adapter: AdapterRef | None = None
+    chosen: bool = True  # Format 1 only: false where no one had named a scorer.
+    adapter: AdapterRef | None = None  # the run's own, as it was then
+    code: dict[str, str] = msgspec.field(default_factory=dict)  # by scorer, the hash of the adapter that scored
+    cluster_by: str | None = None  # what the intervals of `means` took for one item
     means: dict[str, Estimate] = msgspec.field(default_factory=dict)  # by scorer, without picked items
     judges: dict[str, Judged] = msgspec.field(default_factory=dict)  # those that were asked, by scorer
 
-    def follows(self, config: Config) -> bool:
-        """Whether its scorers are the config's, whichever run a judge's `against` stood for."""
-
-        def loose(scorers: list[ScorerSpec]) -> list[ScorerSpec]:
-            return [msgspec.structs.replace(each, against=None) for each in scorers]
-
-        if config.scorers:
-            return loose(self.scorers) == loose(config.scorers)
-        return len(self.scorers) == 1 and (
-            not self.chosen or self.scorers == [ScorerSpec(name="adapter", type="adapter")]
-        )
+    def code_hash(self, scorer: str) -> str | None:
+        """The hash of the adapter whose `score` gave this scorer's scores. In format 1 it is the run's own."""
+        return self.code.get(scorer, self.adapter.sha256 if self.adapter else None)
 
 
 class Result(msgspec.Struct):
@@ -105,12 +99,17 @@ class Result(msgspec.Struct):
 
 
 def scorings(project: Project, run: Run) -> list[Scoring]:
-    """Oldest first. The last is the one in force."""
+    """Every scoring of a run, oldest first."""
     return load_versions(project, Scoring, f"{run.name}/scores-")
 
 
 def current_scoring(project: Project, run: Run) -> Scoring | None:
     return latest_version(project, Scoring, f"{run.name}/scores-")
+
+
+def latest_runs(runs: Iterable[Run], dataset: Dataset) -> dict[str, Run]:
+    """By arm, its latest whole run on a dataset. `runs` are oldest first, and so are the arms."""
+    return {run.arm: run for run in runs if run.dataset.name == dataset.name and not run.partial}
 
 
 def unfinished_runs(project: Project) -> list[Run]:
@@ -139,7 +138,7 @@ def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | N
     if dataset is None:
         dataset = _only_dataset(project, every, wanted)
     dataset = find_dataset(project, dataset)
-    latest = {run.arm: run for run in every if run.dataset.name == dataset.name and not run.partial}
+    latest = latest_runs(every, dataset)
     found = []
     for name in wanted or latest:
         run = project.load(Run, name) if is_name(name) and project.has(Run, name) else latest.get(name)

@@ -1,7 +1,9 @@
 """Running an arm on a dataset."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -12,8 +14,8 @@ from evh.datasets import Dataset, find_dataset
 from evh.datasets.dataset import origin_captures
 from evh.datasets.source_records import find_captures
 from evh.execution.plugins import entry_points
-from evh.labels import Labels
 from evh.project import Project, ProjectLike, Refused, StrPath
+from evh.project.errors import command
 from evh.project.hashing import hash_value
 from evh.project.progress import note
 from evh.project.yaml_files import dump_yaml
@@ -22,14 +24,14 @@ from evh.runs.answer_cache import Budget
 from evh.runs.arms.base import Arm
 from evh.runs.arms.python import PythonArm
 from evh.runs.call_arm import ask_all, clear_leftovers
+from evh.runs.clusters import item_clusters
 from evh.runs.config import Config, Recording, as_written, config_path, load_config, with_scorer
 from evh.runs.cost_estimate import CostEstimate, estimate_arm, estimate_judges
-from evh.runs.default_labels import labels_to_score_by
 from evh.runs.plan import Plan
 from evh.runs.recorded_outputs import read_outputs
-from evh.runs.rescoring import Rescoring
 from evh.runs.run import Result, Run
-from evh.runs.scores import default_scorer, open_judges
+from evh.runs.scorecard import Scorecard, read_scorecard, scorers_named, update_scorecard
+from evh.runs.scores import open_judges, rescore_free, score_run
 from evh.scoring import Output
 
 if TYPE_CHECKING:
@@ -50,14 +52,16 @@ def run_arm(
     limit: int | None = None,
     fresh: bool = False,
     scheduler: str | None = None,
+    scorecard: Scorecard | None = None,
     project: ProjectLike = None,
 ) -> Result:
     """Run a config, by name or file, and score it. The same call again resumes, and reuses the answers it has.
 
-    `scheduler` is the address of a Dask scheduler, whose workers then make the arm's calls.
+    `scheduler` is the address of a Dask scheduler, whose workers then make the arm's calls. The config's scorers join
+    the dataset's scorecard, unless another `scorecard` is given: the run is then scored by that, just as it is.
     """
     allowed = Budget(concurrency, max_cost, fresh)
-    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, limit, allowed)
+    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, limit, allowed, scorecard)
     judges = _judges(plan, allowed)
     if run := plan.finished:
         note(f"The run {run.name} is finished already{'; --fresh asks again' * bool(arm)}.")
@@ -67,10 +71,27 @@ def run_arm(
         run = _ask(plan, arm, _for_arm(allowed, arm, judges), scheduler) if arm else _replay([plan])[0]
     clear_leftovers(plan.project, run)
     allowed.spent = run.charged
-    if run is plan.finished and plan.last_scoring and not plan.last_scoring.follows(run.config):
-        truth = plan.labels.name if plan.labels else None  # What `rescore` chose stays in force.
-        return Rescoring(run.name, labels=truth, allowed=allowed, project=plan.project).score()
-    return Result(run, plan.score(run, allowed))
+    with _joining(plan) if scorecard is None else nullcontext():
+        named = [judge.spec.name for judge in judges]
+        scoring = score_run(plan.project, run, plan.dataset, plan.scorecard, plan.adapter, judges=named, budget=allowed)
+    return Result(run, scoring)
+
+
+@contextmanager
+def _joining(plan: Plan) -> Iterator[None]:
+    """Add an arm's scorers to the scorecard before its run is scored, and afterwards score the other arms by them."""
+    project, dataset = plan.project, plan.dataset
+    before = read_scorecard(dataset, project=project)
+    join = partial(Scorecard.joined_by, scorers=plan.config.scorers, adapter=plan.adapter)
+    after = update_scorecard(project, dataset, join, f"config of {plan.arm}")
+    yield
+    if after.version == before.version:
+        return
+    rescore_free(project, dataset, after)
+    first = scorers_named(plan.config.scorers, plan.adapter)[0].name
+    if first != after.primary.name and before.scorer(first) is None:
+        promote = command("scorecard", "--dataset-id", dataset.name, "--primary", first)
+        note(f"The scorer {first} joins the scorecard, whose primary stays {after.primary.name}. To change: {promote}")
 
 
 def _for_arm(allowed: Budget, arm: Arm, judges: list["JudgeCalls"]) -> Budget:
@@ -97,17 +118,19 @@ def dry_run(
     repeat: int = 1,
     limit: int | None = None,
     fresh: bool = False,
+    scorecard: Scorecard | None = None,
     project: ProjectLike = None,
 ) -> CostEstimate:
     """What `run_arm` would ask and could cost. Nothing is called or written."""
     allowed = Budget(fresh=fresh)
-    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, limit, allowed)
+    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, limit, allowed, scorecard)
     result, judges = CostEstimate(plan.arm, plan.dataset.name, len(plan.positions)), _judges(plan, allowed)
     return estimate_judges(result, judges, estimate_arm(result, plan, arm) if arm else _recorded([plan])[0])
 
 
 def _judges(plan: Plan, allowed: Budget) -> list["JudgeCalls"]:
-    return list(open_judges(plan.project, plan.config.scorers, plan.dataset, plan.labels, plan.arm, allowed).values())
+    named = [spec for spec in plan.config.scorers if plan.scorecard.scorer(spec.name)]
+    return list(open_judges(plan.project, named, plan.dataset, plan.labels, plan.arm, allowed).values())
 
 
 def _plan(
@@ -118,6 +141,7 @@ def _plan(
     repeat: int,
     limit: int | None,
     allowed: Budget,
+    scorecard: Scorecard | None,
 ) -> tuple[Plan, Arm | None]:
     for flag, value in (("repeat", repeat), ("limit", limit)):
         if value is not None and value < 1:
@@ -127,16 +151,19 @@ def _plan(
     name, config = load_config(project, config_name)
     allowed.concurrency = allowed.concurrency or config.concurrency
     dataset = find_dataset(project, dataset)
+    card = scorecard or read_scorecard(dataset, labels=labels, project=project)
     if config.recording:
         if repeat > 1:
             raise Refused("A recorded arm has only the answers that were recorded, so it cannot be repeated.")
-        plan, arm = _recorded_plan(project, name, config, dataset, None, limit), None
+        plan, arm = _recorded_plan(project, name, config, dataset, card, limit), None
     else:
         adapter = Adapter.today(project, config.adapter)
         arm = _open_arm(project, config, adapter, allowed.concurrency, dataset)
         config = arm.as_run(config)
-        plan = Plan(project, name, config, adapter, dataset, None, arm.answers_hash, repeat, limit, allowed.fresh)
-    plan.labels = labels_to_score_by(project, dataset, labels, plan.last_labels)
+        plan = Plan(project, name, config, adapter, dataset, card, arm.answers_hash, repeat, limit, allowed.fresh)
+    if scorecard is None:
+        plan.scorecard = card.joined_by(config.scorers, plan.adapter)
+    item_clusters(dataset, card.cluster_by)  # A field that is missing is refused before anything is paid for.
     return plan, arm
 
 
@@ -173,25 +200,37 @@ def arm_from_capture(
         raise Refused(f"Some items of {dataset.name!r} came from no capture.", "Give a --capture that holds them all.")
     source, *others = find_captures(project, capture, dataset)
     model = load_config(project, like)[1] if like else Config(provider="recorded")
-    default = default_scorer(Adapter.today(project, model.adapter)).type
-    config = Config(
-        provider="recorded",
-        adapter=model.adapter,
-        scorers=with_scorer(model.scorers, scorer, extract, decision, default),
-        recording=Recording(source.name, source.hash, field, other_captures={each.name: each.hash for each in others}),
-    )
-    truth = labels_to_score_by(project, dataset, labels)
-    return record_arms(project, dataset, {name: config}, truth)[0]
+    adapter, card = Adapter.today(project, model.adapter), read_scorecard(dataset, labels=labels, project=project)
+    scorers, has_flags = model.scorers, bool(scorer or extract or decision)
+    if has_flags:
+        flagged = with_scorer(card.joined_by(scorers, adapter).scorers, scorer, extract, decision)[0]
+        scorers = [
+            msgspec.structs.replace(flagged, or_whole=None),
+            *(each for each in scorers if each.name != flagged.name),
+        ]
+
+    def change(scorecard: Scorecard) -> Scorecard:
+        if has_flags:
+            scorecard = scorecard.with_primary(scorers[0].lent(), adapter)
+        return scorecard.joined_by(scorers, adapter)
+
+    hashes: dict[str, str | None] = {each.name: each.hash for each in others}
+    recording = Recording(source.name, source.hash, field, other_captures=hashes)
+    config = Config(provider="recorded", adapter=model.adapter, scorers=scorers, recording=recording)
+    with project.batch():
+        in_force = update_scorecard(project, dataset, change, f"config of {name}")
+        (result,) = record_arms(project, dataset, {name: config}, change(card))
+    if in_force.version != card.version:
+        rescore_free(project, dataset, in_force)
+    return result
 
 
 def record_arms(
     project: Project,
     dataset: Dataset,
     configs: Mapping[str, Config],
-    labels: Labels | None,
+    scorecard: Scorecard,
     may_replace: Callable[[Run], bool] = lambda _: True,
-    *,
-    borrow: bool = True,
 ) -> list[Result]:
     """Write recorded configs over the same captures, and run them. No judge is asked, and a refusal writes nothing.
 
@@ -202,7 +241,7 @@ def record_arms(
         return dump_yaml(as_written(project, config))
 
     with project.batch():
-        plans = [_recorded_plan(project, name, config, dataset, labels) for name, config in configs.items()]
+        plans = [_recorded_plan(project, name, config, dataset, scorecard) for name, config in configs.items()]
         for plan in plans:
             path, new = config_path(project, plan.arm), written(plan.config)
             earlier = (run for run in plan.runs if run.arm == plan.arm and run.config.recording and may_replace(run))
@@ -213,11 +252,11 @@ def record_arms(
                     raise Refused(f"The name {plan.arm!r} is taken by {project.relative(taken)}.", hint)
             project.write_file(path, new)
         runs = zip(plans, _replay(plans), strict=True)
-        return [Result(run, plan.score(run, borrow=borrow)) for plan, run in runs]
+        return [Result(run, score_run(project, run, dataset, scorecard, plan.adapter)) for plan, run in runs]
 
 
 def _recorded_plan(
-    project: Project, name: str, config: Config, dataset: Dataset, labels: Labels | None, limit: int | None = None
+    project: Project, name: str, config: Config, dataset: Dataset, scorecard: Scorecard, limit: int | None = None
 ) -> Plan:
     assert config.recording is not None
     capture, *others = (project.load(Capture, each) for each in config.recording.captures)
@@ -226,7 +265,7 @@ def _recorded_plan(
     adapter = Adapter.today(project, config.adapter)
     answers = hash_value([recording, adapter and adapter.code_hash()])
     config = msgspec.structs.replace(config, recording=recording)
-    return Plan(project, name, config, adapter, dataset, labels, answers, limit=limit)
+    return Plan(project, name, config, adapter, dataset, scorecard, answers, limit=limit)
 
 
 def _recorded(plans: list[Plan]) -> list[list[Output]]:

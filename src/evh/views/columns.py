@@ -11,11 +11,12 @@ from evh.datasets import Dataset
 from evh.labels import Labels
 from evh.project import Project
 from evh.project.values import MISSING, as_text
-from evh.runs import Run, Scoring, scorings
-from evh.runs.adapters import Adapter
+from evh.runs import Run, Scorecard
 from evh.runs.item_index import ItemIndex
-from evh.runs.scores import default_scorer, make_scorer, score_batches
-from evh.scoring import OUR_FAILURES, Output, Score, Scorer, ScorerSpec, decision_reader
+from evh.runs.run_scores import RunScores
+from evh.runs.scores import kept_adapter
+from evh.runs.stored_scores import StoredScores
+from evh.scoring import OUR_FAILURES, Output, Score, ScorerSpec, decision_reader
 from evh.scoring.tool_calls import calls_made
 
 SHORT_TEXT = 80  # Longer decisions are compared by their hash, so that they need not be held.
@@ -49,61 +50,20 @@ class OutputColumns(msgspec.Struct):
 
 
 class Column:
-    def __init__(self, project: Project, run: Run, dataset: Dataset, name: str) -> None:
+    def __init__(self, project: Project, run: Run, dataset: Dataset, name: str, scorecard: Scorecard) -> None:
         self.run, self.dataset, self.name = run, dataset, name
         self.layout = ItemIndex.of(run, dataset)
-        self._scorings = scorings(project, run)
-        current = self._scorings[-1] if self._scorings else None
-        self.scored_with = current.labels.name if current and current.labels else None
-        self.adapter = Adapter.kept(project, current or run, (current or run).adapter)
-        self.scorers = current.scorers if current else run.config.scorers or [default_scorer(self.adapter)]
-        self.chosen = current.chosen if current else bool(run.config.scorers)
-        self._lender: Column | None = None  # whose scorer stands in for this run's own
-        self.judge_from: Run | None = None  # whose judge stands in for this run's own scorer
+        self.reader = RunScores(project, run, dataset, scorecard)
+        self.scorers = self.reader.scorers
+        self.adapter = kept_adapter(project, self.reader)
         self._marks: dict[tuple[str, str | None], ScoreColumns] = {}
 
     @property
     def primary(self) -> ScorerSpec:
         return self.scorers[0]
 
-    def measure_like(self, lead: "Column") -> None:
-        """Means can be compared only under one measure. Where this arm puts its answer stays its own affair."""
-        wanted = lead.primary
-        if wanted.model:
-            self._judge_like(lead)
-            return
-        own = next((each for each in self.scorers if each.measure == wanted.measure), None)
-        if wanted.type == "adapter" and not _same_code(self.adapter, lead.adapter):
-            own, self._lender = None, lead
-        if not self.chosen:
-            own, self.scorers = wanted.lent(), self.scorers[1:]
-        primary = own or (wanted.reading_as(self.primary) if self.primary.reads_a_part else wanted.lent())
-        self.scorers = [primary, *(each for each in self.scorers if each.name != primary.name)]
-
-    def _judge_like(self, lead: "Column") -> None:
-        """A reader asks no judge, so its scores come from any scoring that has them, or there are none."""
-        judged = [spec for each in reversed(self._scorings) for spec in each.scorers if spec.name in each.judges]
-        own = next((each for each in (*judged, *self.scorers) if each.measure == lead.primary.measure), None)
-        primary = own or lead.primary.reading_as(self.primary)
-        self.judge_from = None if own in self.scorers else lead.run
-        self.scorers = [primary, *(each for each in self.scorers[not self.chosen :] if each.name != primary.name)]
-
-    def stored(self, spec: ScorerSpec, labels: Labels | None) -> Scoring | None:
-        if self._lender and spec is self.primary:
-            return None
-        for scoring in reversed(self._scorings):
-            same_labels = (scoring.labels and scoring.labels.hash) == (labels and labels.hash) or not spec.needs_labels
-            current = spec.type != "adapter" or scoring is self._scorings[-1]
-            if same_labels and current and spec in scoring.scorers and (not spec.model or spec.name in scoring.judges):
-                return scoring
-        return None
-
-    def _scorer(self, spec: ScorerSpec) -> Scorer:
-        owner = self._lender if self._lender and spec is self.primary else self
-        return make_scorer(spec, owner.adapter, run=self.run)
-
-    def scored_anew(self, spec: ScorerSpec, labels: Labels | None) -> Iterator[list[Score]]:
-        return score_batches(self.run, self.dataset, self._scorer(spec), labels)
+    def stored(self, spec: ScorerSpec, labels: Labels | None) -> StoredScores | None:
+        return self.reader.stored(spec, labels)
 
     def marks(self, spec: ScorerSpec, labels: Labels | None) -> ScoreColumns:
         """From the stored scores if there are any; else they are worked out here, and not kept."""
@@ -111,7 +71,7 @@ class Column:
         if key not in self._marks:
             stored, marks = self.stored(spec, labels), ScoreColumns()
             batches: Iterator[Sequence[Score | _Mark]] = (
-                stored.batches(f"scores-{spec.name}", _Mark) if stored else self.scored_anew(spec, labels)
+                stored.batches(_Mark) if stored else self.reader.score_anew(spec, labels)
             )
             for batch in batches:
                 marks.scores += [each.score for each in batch]
@@ -131,10 +91,9 @@ class Column:
         self, spec: ScorerSpec, labels: Labels | None, lines: list[int], outputs: list[Output]
     ) -> list[Score]:
         if stored := self.stored(spec, labels):
-            return stored.take(f"scores-{spec.name}", lines, Score)
+            return stored.take(lines)
         positions = [self.layout.positions[line] for line in lines]
-        items = self.dataset.items_at(positions) if spec.type == "adapter" else None
-        scores = self._scorer(spec).score(outputs, [labels.column[at] for at in positions] if labels else None, items)
+        scores = self.reader.score_some(spec, labels, outputs, positions)
         rights = self.marks(spec, labels).rights  # What is right may depend on the run's other scores.
         return [msgspec.structs.replace(each, right=rights[line]) for line, each in zip(lines, scores, strict=True)]
 
@@ -213,7 +172,3 @@ def _rulings(calls: list[dict[str, Any]]) -> dict[int, list[Any]]:
     for call in calls:
         found.setdefault(hash(as_text([call.get("name"), call.get("arguments")])), []).append(call.get("verdict"))
     return found
-
-
-def _same_code(a: Adapter | None, b: Adapter | None) -> bool:
-    return bool(a and b and a.ref.sha256 == b.ref.sha256)

@@ -6,16 +6,15 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from evh.datasets import Dataset, find_dataset
-from evh.labels import Labels, LabelSet, find_labels, reference_labels, sets_on
+from evh.labels import LabelSet, find_labels, sets_on
 from evh.project import Project, ProjectLike
 from evh.project.errors import unknown
-from evh.project.values import MISSING, as_key, getter
-from evh.runs import Run, find_runs
-from evh.runs.default_labels import labels_to_score_by
+from evh.project.values import MISSING, getter
+from evh.runs import Run, find_runs, read_scorecard
+from evh.runs.clusters import item_clusters
 from evh.runs.metrics import installed_metrics
-from evh.runs.scores import default_scorer
+from evh.runs.run import find_run
 from evh.scoring import ScorerSpec
-from evh.stats import decide
 from evh.views.columns import Column
 from evh.views.sheet_data import Subject
 
@@ -24,43 +23,51 @@ READ_AT_ONCE = 1_000_000  # bytes of stored text
 _NO_FIELDS = "It has none. `evh eval` keeps a column as a field with --field COLUMN."
 
 
-def can_lead(column: Column) -> bool:
-    """Whether its scorer may measure the other runs: one that was chosen for it, or that it took from such a run."""
-    return column.chosen or column.primary != default_scorer(column.adapter)
+def compared_runs(project: Project, subject: Subject) -> tuple[Dataset, list[Run]]:
+    """A subject's dataset and runs. The baseline is first: its own, else the first run named, else the scorecard's."""
+    dataset, runs = find_runs(project, subject.runs, subject.dataset)
+    if subject.baseline:
+        named = [run for run in runs if subject.baseline in (run.name, run.arm)]
+        first = named[0] if named else find_run(project, subject.baseline, dataset)[1]
+        return dataset, [first, *(run for run in runs if run.name != first.name)]
+    if not subject.runs:
+        baseline = read_scorecard(dataset, project=project).baseline
+        runs.sort(key=lambda run: run.arm != baseline)
+    return dataset, runs
 
 
 class Grid:
+    """Runs as columns beside a dataset's items, measured by its scorecard. The first column is the baseline."""
+
     column_type: ClassVar[type[Column]] = Column
 
-    def __init__(
-        self, project: Project, dataset: Dataset, runs: Sequence[Run], subject: Subject, labels: Labels | None = None
-    ) -> None:
-        decide([], margin=subject.margin)
+    def __init__(self, project: Project, dataset: Dataset, runs: Sequence[Run], subject: Subject) -> None:
         self.project, self.dataset, self.subject = project, dataset, subject
+        self.scorecard = read_scorecard(
+            dataset,
+            labels=subject.labels or subject.wrong_against,
+            margin=subject.margin,
+            cluster_by=subject.cluster_by,
+            project=project,
+        )
         arms = Counter(run.arm for run in runs)
-        self.columns = [self.column_type(project, e, dataset, e.arm if arms[e.arm] == 1 else e.name) for e in runs]
-        lead = min(filter(can_lead, self.columns), key=lambda column: not column.chosen, default=None)
-        for column in self.columns:
-            if lead and column is not lead:
-                column.measure_like(lead)
-        self.labels = labels or self._labels()
+        self.columns = [
+            self.column_type(project, run, dataset, run.arm if arms[run.arm] == 1 else run.name, self.scorecard)
+            for run in runs
+        ]
+        self.labels = self.scorecard.load_labels(project, dataset)
         self.wrong_labels = find_labels(project, dataset, name) if (name := subject.wrong_against) else self.labels
         self.new_vs = find_dataset(project, subject.new_vs) if subject.new_vs else None
         self.metrics = installed_metrics()
-        self.clusters = self._clusters(subject.cluster_by) if subject.cluster_by else None
+        self.clusters = self._clusters()
 
     @classmethod
     def open(cls, subject: Subject, project: ProjectLike = None) -> "Grid":
         project = Project.find(project)
-        return cls(project, *find_runs(project, subject.runs, subject.dataset), subject)
+        return cls(project, *compared_runs(project, subject), subject)
 
-    def _labels(self) -> Labels | None:
-        if name := self.subject.labels or self.subject.wrong_against:
-            return find_labels(self.project, self.dataset, name)
-        if reference := reference_labels(self.project, self.dataset):
-            return reference
-        scored_with = next(filter(None, (column.scored_with for column in self.columns)), None)
-        return labels_to_score_by(self.project, self.dataset, scored_with)
+    def _clusters(self) -> list[int] | None:
+        return item_clusters(self.dataset, self.scorecard.cluster_by)
 
     @property
     def scorer(self) -> ScorerSpec | None:
@@ -104,7 +111,3 @@ class Grid:
 
     def _field_path(self, name: str) -> str:
         return name if name in self.dataset.fields else name.removeprefix("fields.")
-
-    def _clusters(self, field: str) -> list[str | int]:
-        """An item with no value is a group of its own."""
-        return [as_key(value) or at for at, value in enumerate(self.fields([field])[0])]

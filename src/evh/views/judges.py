@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from evh.datasets import find_dataset
-from evh.labels import Accepts, LabelSet, align_labels, find_labels
+from evh.labels import Accepts, LabelSet, align_labels
 from evh.project import Project
 from evh.project.errors import command
 from evh.project.values import MISSING
@@ -29,9 +29,8 @@ def judge_notes(grid: Grid, column: Column, positions: Sequence[int]) -> list[Ju
         if column.stored(spec, grid.labels):
             note.calibration = _calibration(grid, column, spec, positions)
         elif not note.is_rival:
-            like = ("--like", column.judge_from.name) if column.judge_from and spec is column.primary else ()
             labels = ("--labels", grid.labels.name) if grid.labels and spec.needs_labels else ()
-            note.rescore = command("rescore", "--run", column.run.name, *like, *labels)
+            note.rescore = command("rescore", "--run", column.run.name, "--judge", spec.name, *labels)
         notes.append(note)
     return notes
 
@@ -39,7 +38,7 @@ def judge_notes(grid: Grid, column: Column, positions: Sequence[int]) -> list[Ju
 def notes_on(project: Project, result: Result) -> list[JudgeNote]:
     """For a run alone, as it was just scored."""
     dataset, link = find_dataset(project, result.run.dataset.name), result.scoring.labels
-    grid = Grid(project, dataset, [result.run], Subject(), find_labels(project, dataset, link.name) if link else None)
+    grid = Grid(project, dataset, [result.run], Subject(labels=link.name if link else None))
     held = dict.fromkeys(grid.columns[0].layout.positions)
     return judge_notes(grid, grid.columns[0], [at for at in held if not dataset.keys.picked[at]])
 

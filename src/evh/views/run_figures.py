@@ -11,7 +11,7 @@ from evh.labels import Accepts
 from evh.project.values import as_text
 from evh.runs.item_index import mean_of_known
 from evh.runs.metrics import MetricResult, measure_all, run_results
-from evh.runs.scores import mean_score
+from evh.runs.run_scores import mean_score
 from evh.scoring import BAD_ANSWERS, decision_reader
 from evh.scoring.built_in import normalized_text
 from evh.stats import MOST_CLASSES, ClassReport, Paired, class_report, decide, pair, pass_k
@@ -40,7 +40,9 @@ def run_figures(grid: Grid, positions: Sequence[int], *, classes: bool = True) -
         picked, fair = [each for each in positions if flags[each]], [each for each in positions if not flags[each]]
     found = [_footer(grid, number, fair, picked, classes) for number in range(len(grid.columns))]
     pairs = [_pair(grid, number, fair) for number in range(1, len(found))]
-    for footer, comparison in zip(found[1:], decide(pairs, margin=grid.subject.margin), strict=True):
+    for footer, comparison in zip(
+        found[1:], decide(pairs, margin=grid.scorecard.margins.get(grid.scorecard.primary.name)), strict=True
+    ):
         for name in ("verdict", "reason", "pairs", "difference", "detectable", "win_rate", "better", "worse", "p"):
             setattr(footer, name, getattr(comparison, name))
         footer.difference_low, footer.difference_high = comparison.low, comparison.high

@@ -1,12 +1,17 @@
-"""The project's runs as plain data, from their manifests alone."""
+"""The project's runs as plain data, each with its mean by its dataset's scorecard."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 
 import msgspec
 
-from evh.datasets import find_dataset
-from evh.project import Project, ProjectLike
-from evh.runs import Run
+from evh.datasets import Dataset, find_dataset
+from evh.project import Project, ProjectLike, Refused
+from evh.runs import Run, Scorecard, read_scorecard
 from evh.runs.deploying import Promotion, promotions
-from evh.runs.run import current_scoring, unfinished_runs
+from evh.runs.run import unfinished_runs
+from evh.runs.run_scores import RunScores
 from evh.stats import Estimate
 
 
@@ -52,10 +57,16 @@ def list_runs(dataset: str | None = None, *, project: ProjectLike = None) -> lis
     finished, chosen = project.load_all(Run), promotions(project)
     latest = {(run.arm, run.dataset.name): run.name for run in finished if not run.partial}
     promoted = {each.run.name: _promoted(each, chosen[-1]) for each in chosen}
+
+    @cache
+    def scorecard_of(dataset_name: str) -> tuple[Dataset, Scorecard]:
+        loaded = find_dataset(project, dataset_name)
+        return loaded, read_scorecard(loaded, project=project)
+
     found = []
     for run in sorted([*finished, *unfinished_runs(project)], key=lambda run: run.created_at):
         if name in (None, run.dataset.name):
-            summary = _summary(project, run)
+            summary = _summary(project, run, scorecard_of)
             summary.latest = latest.get((run.arm, run.dataset.name)) == run.name
             summary.promoted = promoted.get(run.name)
             found.append(summary)
@@ -66,7 +77,7 @@ def _promoted(promotion: Promotion, latest: Promotion) -> Promoted:
     return Promoted(promotion.created_at, promotion.reason, promotion is latest)
 
 
-def _summary(project: Project, run: Run) -> RunSummary:
+def _summary(project: Project, run: Run, scorecard_of: Callable[[str], tuple[Dataset, Scorecard]]) -> RunSummary:
     summary = RunSummary(
         run=run.name,
         arm=run.arm,
@@ -85,10 +96,16 @@ def _summary(project: Project, run: Run) -> RunSummary:
         spent=run.spent if run.hash else None,
         cost=run.cost,
     )
-    if scoring := current_scoring(project, run):
-        primary = scoring.scorers[0]
-        summary.scorer, summary.score = primary.name, scoring.means[primary.name]
-        summary.lower_is_better, summary.is_share = primary.lower_wins, primary.is_share
-        if scoring.labels:
-            summary.labels, summary.labels_hash = scoring.labels.name, scoring.labels.hash
+    if summary.finished:
+        with suppress(Refused):  # One run that cannot be scored does not hide the rest.
+            _add_score(summary, project, run, *scorecard_of(run.dataset.name))
     return summary
+
+
+def _add_score(summary: RunSummary, project: Project, run: Run, dataset: Dataset, scorecard: Scorecard) -> None:
+    reader, labels = RunScores(project, run, dataset, scorecard), scorecard.load_labels(project, dataset)
+    primary = reader.scorers[0]
+    summary.scorer, summary.score = primary.name, reader.mean(primary, labels)
+    summary.lower_is_better, summary.is_share = primary.lower_wins, primary.is_share
+    if labels:
+        summary.labels, summary.labels_hash = labels.name, labels.hash

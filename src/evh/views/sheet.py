@@ -46,8 +46,8 @@ class Inspector:
             scorer=scorer.name if scorer else None,
             lower_is_better=bool(scorer and scorer.lower_wins),
             is_share=self._is_share(),
-            margin=grid.subject.margin,
-            cluster_by=grid.subject.cluster_by,
+            margin=grid.scorecard.margins.get(grid.scorecard.primary.name),
+            cluster_by=grid.scorecard.cluster_by,
             items=grid.dataset.items,
             in_slice=len(sliced),
             matched=len(matched),
@@ -125,7 +125,7 @@ class Inspector:
         ]
 
     def _check_margin(self) -> None:
-        margin, scorer = self.grid.subject.margin, self.grid.scorer
+        margin, scorer = self.grid.scorecard.margins.get(self.grid.scorecard.primary.name), self.grid.scorer
         if margin and scorer:
             check_margin(margin, scorer.bounds or ((0, 1) if self._is_share() else None))
 
@@ -156,6 +156,7 @@ def open_sheet(
     dataset: str | None = None,
     runs: Sequence[str] = (),
     *,
+    baseline: str | None = None,
     labels: str | None = None,
     wrong_against: str | None = None,
     new_vs: str | None = None,
@@ -167,6 +168,7 @@ def open_sheet(
     subject = Subject(
         dataset=dataset,
         runs=tuple(as_list(runs)),
+        baseline=baseline,
         labels=labels,
         wrong_against=wrong_against,
         new_vs=new_vs,

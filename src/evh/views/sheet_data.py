@@ -16,6 +16,7 @@ class Subject(msgspec.Struct, frozen=True, kw_only=True):
 
     dataset: str | None = None
     runs: tuple[str, ...] = ()  # ids or arms; the first is the baseline
+    baseline: str | None = None
     labels: str | None = None
     wrong_against: str | None = None
     new_vs: str | None = None

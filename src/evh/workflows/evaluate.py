@@ -1,6 +1,7 @@
 """`evh eval`: from one file to a scored sheet, by the ordinary steps."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from evh import captures
 from evh.captures import Capture
@@ -17,6 +19,7 @@ from evh.importers.long import ARMS, ONLY_ARM
 from evh.importers.record import Record
 from evh.labels import Labels, LabelSet
 from evh.labels.from_capture import label_from_capture
+from evh.labels.sets import EXPECTED
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import Taken, command, unknown
 from evh.project.hashing import hash_stream, hash_value
@@ -27,12 +30,15 @@ from evh.project.urls import is_url
 from evh.project.values import MISSING, as_list, lookup
 from evh.runs import Run
 from evh.runs.config import Config, Recording, with_scorer
-from evh.runs.default_labels import EVAL_TAG, EXPECTED
 from evh.runs.runner import record_arms
+from evh.runs.scorecard import DEFAULT_SCORER, Scorecard, read_scorecard, update_scorecard
+from evh.runs.scores import rescore_free
 from evh.scoring import ScorerSpec
 from evh.tables import match_column, open_table, table_format
 from evh.views import Inspector, Selection, Sheet, Subject
 from evh.views.grid import Grid
+
+EVAL_TAG = "eval"  # It ties a dataset's versions to their file.
 
 Columns = str | Sequence[str] | None
 
@@ -54,6 +60,49 @@ class _File:
     @property
     def long(self) -> bool:
         return bool(self.arm_by or self.repeat_by)
+
+
+@dataclass(frozen=True)
+class _ScorecardFlags:
+    """What the flags say of the scorecard. What they leave out stays as it is."""
+
+    scorers: list[ScorerSpec]  # none, or the one that they name
+    has_expected: bool
+    margin: float | None
+    cluster_by: str | None
+
+    def primary(self, scorecard: Scorecard) -> ScorerSpec:
+        if not self.scorers:
+            return DEFAULT_SCORER if scorecard.primary.type == "recorded" else scorecard.primary
+        (named,) = self.scorers
+        known = scorecard.scorer(named.name)
+        return known if known and known.type == named.type == "recorded" else named.lent()  # Its range stays.
+
+    def apply(self, scorecard: Scorecard, dataset: Dataset, labels: Labels | None, baseline: str | None) -> Scorecard:
+        primary, earlier = self.primary(scorecard), scorecard.primary
+        if self.scorers or self.has_expected or primary != earlier:
+            kept = scorecard.named_scorers if earlier.model else scorecard.named_scorers[1:]
+            others = [spec for spec in kept if spec.name != primary.name]
+            scorecard = replace(scorecard, named_scorers=[primary, *others])
+        scorecard = replace(scorecard, labels=labels.name if labels else _without_old_answers(scorecard, dataset))
+        return scorecard.with_flags(margin=self.margin, cluster_by=self.cluster_by, baseline=baseline)
+
+
+def _without_old_answers(scorecard: Scorecard, dataset: Dataset) -> str | None:
+    """The scorecard's labels, less the column of answers that an earlier version of the file had."""
+    kept = []
+    for name in (scorecard.labels or "").split(","):
+        owner, _, short_name = name.partition("/")
+        if owner == dataset.name or not re.fullmatch(rf"{EXPECTED}(_\d+)?", short_name):
+            kept.append(name)
+    return ",".join(kept) or None
+
+
+def _as_configs_name_it(primary: ScorerSpec) -> list[ScorerSpec]:
+    """The scorers of the arms' configs when no flag names one: the same as when a flag did."""
+    if primary == DEFAULT_SCORER or primary.type in ("judge", "adapter"):
+        return []
+    return [replace(primary, or_whole=None)]
 
 
 def evaluate(
@@ -97,12 +146,19 @@ def evaluate(
     def steps() -> Sheet:
         capture = _capture(project, source, [*filter(None, outputs.values()), *chain(*figures.values())])
         items = _dataset(project, source, capture, dataset)
-        labels = _labels(project, items, capture, scorers) if expected else None
+        flags = _ScorecardFlags(scorers, expected is not None, margin, cluster_by)
+        primary = flags.primary(read_scorecard(items, project=project))
+        labels = _labels(project, items, capture, [primary]) if expected else None
         arms = _baseline_first(_recordings(source, capture, outputs, figures), baseline)
-        configs = {name: Config(provider="recorded", scorers=scorers, recording=each) for name, each in arms.items()}
-        recorded = record_arms(project, items, configs, labels, partial(_is_ours, project), borrow=False)
+        first = next(iter(arms)) if baseline or len(arms) > 1 else None
+        change = partial(flags.apply, dataset=items, labels=labels, baseline=first)
+        scorecard = update_scorecard(project, items, change, "eval")
+        own = scorers or _as_configs_name_it(primary)
+        configs = {name: Config(provider="recorded", scorers=own, recording=each) for name, each in arms.items()}
+        recorded = record_arms(project, items, configs, scorecard, partial(_is_ours, project))
+        rescore_free(project, items, scorecard)
         runs = [result.run for result in recorded]
-        grid = Grid(project, items, runs, Subject(margin=margin, cluster_by=cluster_by), labels)
+        grid = Grid(project, items, runs, Subject())
         return Inspector(grid).sheet(Selection(limit=limit))
 
     try:

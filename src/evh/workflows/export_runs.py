@@ -7,19 +7,24 @@ from functools import cached_property
 from itertools import chain, permutations
 from typing import Any, TypeVar
 
-from evh.labels import Labels, find_labels, reference_labels, sets_on
+import msgspec
+
+from evh.datasets import Dataset
+from evh.labels import Labels, sets_on
 from evh.models import ModelSpec
 from evh.project import Project, Refused
 from evh.project.folder import Draft
 from evh.project.manifests import Link
 from evh.project.progress import progress
-from evh.runs import Config, Run
-from evh.runs.metrics import MetricResult
+from evh.runs import Config, Run, read_scorecard
+from evh.runs.clusters import item_clusters
+from evh.runs.metrics import MetricResult, installed_metrics
+from evh.runs.scorecard import update_scorecard
 from evh.scoring import Output, Score, ScorerSpec
 from evh.views.columns import Column, OutputColumns
-from evh.views.grid import Grid, can_lead
+from evh.views.grid import Grid
 from evh.views.public.allowlist import KEPT
-from evh.views.public.exported_sheet import NO_LABELS, OWN, ExportedRun, Measured, Scored
+from evh.views.public.exported_sheet import NO_LABELS, ExportedRun, Scored
 from evh.views.public.hidden_text import MaskedDataset, MaskedProject
 from evh.views.run_figures import run_figures
 from evh.views.sheet_data import JudgeNote, Subject
@@ -37,10 +42,16 @@ class RunExporter:
     ) -> None:
         self._veil, self._copy, self._dataset, self._link, self._ids = veil, target, dataset, link, ids
         runs = [run for run in veil.load_all(Run) if run.dataset.name == dataset.name]
-        self._columns = [Column(veil, run, dataset, run.name) for run in runs]
-        self._leads = _firsts(filter(can_lead, self._columns), _measure)
+        self._scorecard = read_scorecard(dataset, project=veil)
+        self._columns = [Column(veil, run, dataset, run.name, self._scorecard) for run in runs]
         self._sames = _firsts(filter(_same, self._columns), _same)
         self._decisions: dict[tuple[int, str | int], int] = {}
+
+    def write_scorecard(self, dataset: Dataset) -> None:
+        """Put the scorecard on the dataset's copy, without rubrics, patterns or code."""
+        scorers = list(map(self._spec, self._scorecard.named_scorers))
+        shown = msgspec.structs.replace(self._scorecard, named_scorers=scorers, code={}, version=None)
+        update_scorecard(self._copy, dataset, lambda _: shown, "export")
 
     def write(self) -> None:
         with progress(f"Exporting the runs on {self._dataset.name}", len(self._columns)) as task:
@@ -68,47 +79,37 @@ class RunExporter:
     def _seal(self, own: Column) -> None:
         sealed = ExportedRun(
             name=own.run.name,
-            scored_with=own.scored_with,
-            chosen=own.chosen,
-            leads_as=self._leads[_measure(own)].run.name if can_lead(own) else None,
             same_in=self._sames[_same(own)].run.name if _same(own) else None,
-            measured={},
+            scorers=list(map(self._spec, own.scorers)),
+            against={},
         )
         with self._copy.draft(ExportedRun, sealed.name) as draft:
-            done: dict[Hashable, Measured] = {}
-            for lead in (None, *self._leads.values()):
-                column = Column(self._veil, own.run, self._dataset, own.name)
-                if lead:
-                    column.measure_like(lead)
-                borrows = lead and lead.primary.type in ("adapter", "judge") and _measure(lead) != _measure(own)
-                key = (repr(column.scorers), borrows and lead)
-                if key not in done:
-                    done[key] = self._measured(draft, sealed, column)
-                sealed.measured[lead.run.name if lead else OWN] = done[key]
+            self._add_scores(draft, sealed, own)
+            sealed.files["facts"] = draft.write("facts", [self._facts(own)])
+            if clusters := item_clusters(self._dataset, self._scorecard.cluster_by):
+                sealed.files["clusters"] = draft.write("clusters", clusters)
             if self._sames:
                 sealed.files["tokens"] = draft.write("tokens", self._outputs[0][own.run.name])
             if own.adapter and sealed.same_in == sealed.name:
                 sealed.files["differ"] = draft.write("differ", self._differences(own.adapter.function("same")))
             draft.commit(sealed)
 
-    def _measured(self, draft: Draft, sealed: ExportedRun, column: Column) -> Measured:
+    def _add_scores(self, draft: Draft, sealed: ExportedRun, column: Column) -> None:
         def keep(lines: Iterable[Any]) -> str:
             role = f"part{len(sealed.files)}"
             sealed.files[role] = draft.write(role, lines)
             return role
 
-        wrong, against = wrong_scorer(column.primary), {}
+        wrong = wrong_scorer(column.primary)
         specs = column.scorers if wrong is column.primary else [*column.scorers, wrong]
         for labels in self._labels:
             scored = Scored([keep(self._scores(column, spec, labels)) for spec in specs], *self._notes(column, labels))
-            against[labels.name if labels else NO_LABELS] = scored
-        return Measured(list(map(self._spec, column.scorers)), keep([self._facts(column)]), against)
+            sealed.against[labels.name if labels else NO_LABELS] = scored
 
     def _notes(self, column: Column, labels: Labels | None) -> tuple[list[MetricResult], list[JudgeNote]]:
-        grid = self._grid
-        if not grid.metrics and not any(each.model for each in column.scorers):
+        if not installed_metrics() and not any(each.model for each in column.scorers):
             return [], []
-        grid = copy(grid)
+        grid = copy(self._grid)
         grid.columns, grid.labels = [column], labels
         (footer,) = run_figures(grid, range(self._dataset.items), classes=False)
         return footer.metrics, footer.judges
@@ -116,12 +117,11 @@ class RunExporter:
     @cached_property
     def _grid(self) -> Grid:
         """With no runs, so that it has worked out no scores for its copies to inherit."""
-        return Grid(self._veil, self._dataset, [], Subject(), next(filter(None, self._labels), None))
+        return Grid(self._veil, self._dataset, [], Subject())
 
     def _scores(self, column: Column, spec: ScorerSpec, labels: Labels | None) -> Iterator[Score]:
         hidden = bool(labels and any(self._veil.hides(each.dataset.name) for each in labels.sets))
-        stored = column.stored(spec, labels)
-        batches = stored.batches(f"scores-{spec.name}", Score) if stored else column.scored_anew(spec, labels)
+        batches = column.reader.batches(spec, labels)
         pairs = zip(column.layout.positions, chain.from_iterable(batches), strict=True)
         return (self._line(at, score, hidden) for at, score in pairs)
 
@@ -158,14 +158,13 @@ class RunExporter:
 
     @cached_property
     def _labels(self) -> list[Labels | None]:
-        """Each set alone, and the joins of sets that a sheet takes by default."""
+        """The scorecard's labels, and each set alone."""
         veil, dataset = self._veil, self._dataset
-        found = [Labels([each], dataset) for each in sets_on(veil, dataset) if not each.verdicts_on]
+        in_force = None
         with suppress(Refused):  # The sheet is refused then too.
-            found += filter(None, [reference_labels(veil, dataset)])
-            found += [find_labels(veil, dataset, each.scored_with) for each in self._columns if each.scored_with]
-        unchosen = not all(each.scored_with for each in self._columns)
-        return [*{each.name: each for each in found}.values(), *[None] * unchosen]
+            in_force = self._scorecard.load_labels(veil, dataset)
+        alone = [Labels([each], dataset) for each in sets_on(veil, dataset) if not each.verdicts_on]
+        return [in_force, *(each for each in alone if in_force is None or each.name != in_force.name)]
 
     @cached_property
     def _outputs(self) -> tuple[dict[str, list[int]], list[list[Any]]]:
@@ -182,12 +181,6 @@ class RunExporter:
     def _differences(self, same: Callable[[Any, Any], Any]) -> Iterator[list[tuple[int, int]]]:
         for outputs in self._outputs[1]:
             yield [(i, j) for (i, a), (j, b) in permutations(enumerate(outputs), 2) if differ(same, a, b, set())]
-
-
-def _measure(column: Column) -> Hashable:
-    return repr(
-        column.primary
-    ), column.adapter.ref.sha256 if column.adapter and column.primary.type == "adapter" else ""
 
 
 def _same(column: Column) -> Hashable:

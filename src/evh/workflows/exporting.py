@@ -50,12 +50,15 @@ class _Exporter:
         datasets = [self._veil.dataset(name) for name in self._veil.names(Dataset)]
         for dataset in datasets:
             ids = list(map(self._id, dataset.keys.ids, dataset.keys.hashes))
-            link = self._dataset(dataset, ids).link()
+            copied = self._dataset(dataset, ids)
+            link = copied.link()
             for name in self._veil.names(LabelSet, f"{dataset.name}/"):
                 self._labels(self._veil.load(LabelSet, name), link, hidden=dataset.hidden)
             for name in self._veil.names(Reference, f"{dataset.name}/"):
                 self._reference(self._veil.load(Reference, name), link)
-            RunExporter(self._veil, self._copy, dataset, link, ids).write()
+            runs = RunExporter(self._veil, self._copy, dataset, link, ids)
+            runs.write_scorecard(copied)
+            runs.write()
         self._listings(datasets)
 
     def _number(self, key: Hashable) -> int:

@@ -18,6 +18,7 @@ from evh.project.hashing import hash_file
 from evh.project.manifests import Link
 from evh.project.progress import note
 from evh.project.values import as_key, as_text, is_blank, lookup, members, parse_json
+from evh.runs import read_scorecard
 from evh.runs.run import Run, find_run
 from evh.scoring.built_in import normalized_text
 from evh.tables import match_column, read_rows
@@ -195,7 +196,8 @@ def _judged_run(project: Project, dataset: Dataset, name: str | None, shown: set
 
 def _scales(project: Project, dataset: Dataset, run: Run) -> list[list[str]]:
     """The words of verdicts on a run: its judges', and the usual ones unless the run itself answers in them."""
-    said = {normalized_text(each) for each in set(Column(project, run, dataset, run.arm).facts.decisions)}
+    column = Column(project, run, dataset, run.arm, read_scorecard(dataset, project=project))
+    said = {normalized_text(each) for each in set(column.facts.decisions)}
     return judges_words(project, run) + [words for words in USUAL_VERDICTS if said.isdisjoint(words)]
 
 

@@ -8,6 +8,7 @@ from evh.labels import Accepts, LabelSet
 from evh.labels.sets import set_name, write_labels
 from evh.project import Project, ProjectLike, Refused
 from evh.project.values import folded_key, is_blank
+from evh.runs import read_scorecard
 from evh.runs.run import find_run
 from evh.scoring import Output
 from evh.views.columns import Column
@@ -17,7 +18,8 @@ def label_from_run(run: str, name: str, *, dataset: str | None = None, project: 
     """Make a `model` set of a run's decisions. Only a whole answer labels its item; of repeats, the commonest does."""
     project = Project.find(project)
     items, found = find_run(project, run, dataset)
-    full_name, column = set_name(project, items, name), Column(project, found, items, found.arm)
+    full_name = set_name(project, items, name)
+    column = Column(project, found, items, found.arm, read_scorecard(items, project=project))
     answers: list[Accepts | None] = []
     for outputs in found.batches("outputs", Output):
         decided = zip(outputs, column.decisions_of(outputs), strict=True)

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from evh.datasets import find_dataset
-from evh.labels import Labels, sheet_keys
+from evh.labels import sheet_keys
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.values import as_list, is_blank
@@ -88,7 +88,7 @@ def _grid(project: Project, dataset: str | None, runs: Sequence[str], items: Whi
     found, shown = find_runs(project, runs, dataset) if wanted else (find_dataset(project, dataset), [])
     if items == "disagree" and len(shown) < 2:
         raise Refused("It takes two runs to disagree.", "Name them with --runs A,B. See: evh runs")
-    return Grid(project, found, shown, Subject(), Labels([], found))
+    return Grid(project, found, shown, Subject())
 
 
 def _check_target(path: Path, force: bool) -> None:

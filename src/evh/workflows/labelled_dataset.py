@@ -8,10 +8,9 @@ from evh.datasets.create import SideColumns
 from evh.importers.record import Record
 from evh.labels import Accepts, LabelSet
 from evh.labels.rules import compile_rules
-from evh.labels.sets import set_name, write_labels
+from evh.labels.sets import EXPECTED, set_name, write_labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.values import as_list
-from evh.runs.default_labels import EXPECTED
 from evh.tables import match_column
 
 

@@ -8,6 +8,7 @@ import msgspec
 from evh.captures import Capture, check_capture
 from evh.datasets import Dataset
 from evh.datasets.picks import read_picks
+from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.labels import LabelSet, Reference
 from evh.labels.sets import Label
 from evh.project import EvhError, Project, ProjectLike, Refused
@@ -71,6 +72,7 @@ class _Checks:
             Dataset: self._dataset,
             LabelSet: self._label_set,
             Reference: self._reference,
+            ScorecardVersion: self._scorecard,
             Run: self._run,
             Scoring: self._scoring,
             Promotion: lambda promotion: self._link(Run, promotion.run),
@@ -147,6 +149,12 @@ class _Checks:
         yield from self._link(Dataset, reference.dataset)
         for link in reference.labels:
             yield from self._link(LabelSet, link)
+
+    def _scorecard(self, scorecard: ScorecardVersion) -> Iterator[str]:
+        yield from self._link(Dataset, scorecard.dataset)
+        for name in scorecard.labels:
+            if not self._project.has(LabelSet, name):
+                yield f"its label set {name!r} is missing"
 
     def _run(self, run: Run) -> Iterator[str]:
         yield from self._link(Dataset, run.dataset)

@@ -228,6 +228,7 @@ def test_the_baseline_holds_no_text_and_no_picked_item_and_does_not_churn(gate, 
 
 def test_a_run_with_nothing_scored_cannot_be_the_baseline(gate):
     shutil.rmtree("data/labels")
+    shutil.rmtree("data/scorecards")
     assert "No item was scored." in gate(code=1).out
     assert not BASELINE.exists()
 

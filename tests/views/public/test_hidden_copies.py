@@ -202,7 +202,7 @@ def test_pairwise_judges_verdicts_notes_stopped_runs_and_files_read_are_hidden(r
         reader = {"provider": "python", "adapter": "reader.py"}
         arms = {
             "judged": (reader | {"scorers": [judge(server)]}, (), 0),
-            "paired": (reader | {"scorers": [judge(server, against="old")]}, (), None),
+            "paired": (reader | {"scorers": [judge(server, name="wins", against="old")]}, (), None),
             "stopped": (server.config(**PRICED) | {"prompt": "{{ input }}"}, ("--max-cost", 0.0102), 3),
         }
         for name, (config, flags, code) in arms.items():

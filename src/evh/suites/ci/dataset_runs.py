@@ -8,14 +8,12 @@ from evh.datasets import find_dataset
 from evh.labels import find_labels
 from evh.project import Project
 from evh.project.hashing import hash_value
-from evh.project.progress import note
-from evh.runs import load_config, rescore, run_arm
-from evh.runs.default_labels import labels_to_score_by
+from evh.runs import load_config, read_scorecard, run_arm
 from evh.runs.item_index import ItemIndex
 from evh.runs.metrics import outcome_metrics
 from evh.runs.run import Result
-from evh.runs.scores import default_scorer, score_batches
-from evh.scoring import Score, Scorer
+from evh.runs.run_scores import RunScores
+from evh.scoring import Score
 from evh.scoring.built_in import MEASURES
 from evh.scoring.spec import check_margin
 from evh.suites.ci.baseline import Metric, Scores, Settings
@@ -38,13 +36,7 @@ def _scored(project: Project, name: str, settings: Settings, before: Scores | No
     file = project.root / config if config.endswith((".yaml", ".yml")) else config
     if fresh is None:  # Code may rest on what evh cannot see: a package, a variable, a file outside the project.
         fresh = load_config(project, file)[1].provider in ("python", "agent")
-    found = labels_to_score_by(project, dataset, settings.labels, before.labels if before else None)
-    labels = found.name if found else None
-    result = run_arm(file, dataset, labels=labels, repeat=settings.repeat, fresh=fresh, project=project)
-    if not result.run.config.scorers or result.scoring.follows(result.run.config):
-        return result
-    note(f"The check scores {result.run.arm} as its config says, in place of the last rescore.")
-    return rescore(result.run.name, config=file, project=project)
+    return run_arm(file, dataset, labels=settings.labels, repeat=settings.repeat, fresh=fresh, project=project)
 
 
 class DatasetRun:
@@ -63,12 +55,12 @@ class DatasetRun:
         self._dataset = dataset = find_dataset(project, run.dataset.name)
         self._labels = find_labels(project, dataset, scoring.labels.name) if scoring.labels else None
         # As the config has it: a judge's rival is an arm there, and in the scoring a run that is new at each check.
-        self.scorer = (run.config.scorers or scoring.scorers)[0]
-        is_named = run.config.scorers or self.scorer.type == "adapter"
-        is_new = update and (scoring.chosen or self.scorer != default_scorer(None))
-        if before and before.scorer.type in MEASURES and not is_named and not is_new:
+        scorecard = read_scorecard(dataset, project=project)
+        reader = RunScores(project, run, dataset, scorecard)
+        self.scorer = (run.config.scorers or scorecard.scorers)[0]
+        if before and before.scorer.type in MEASURES and not run.config.scorers and not update:
             self.scorer = before.scorer  # Runs and rescores that came since are no part of the gate.
-            marks = list(chain.from_iterable(score_batches(run, dataset, Scorer(self.scorer), self._labels)))
+            marks = list(chain.from_iterable(reader.score_anew(self.scorer, self._labels)))
         else:
             marks = list(scoring.lines(f"scores-{self.scorer.name}", Score))
         lines = [each.score for each in marks]

@@ -18,8 +18,8 @@ from evh.datasets import Dataset
 from evh.importers import Record
 from evh.project import EvhError, Refused
 from evh.project.folder import MARKER
-from evh.runs import Run, find_runs
-from evh.views.grid import Grid
+from evh.runs import Run
+from evh.views.grid import Grid, compared_runs
 from evh.views.public import listings
 from evh.views.public.allowlist import Json
 from evh.views.public.hidden_derived_items import open_masked_project
@@ -56,6 +56,7 @@ _PLAIN_SPEAKERS = (
     "evh.datasets.dataset",
     "evh.labels.sets",
     "evh.runs.run",
+    "evh.runs.clusters",
     "evh.project.folder",
     "evh.project.manifests",
     "evh.stats.",
@@ -186,9 +187,9 @@ class Catalog:
         return self._veil
 
     def _inspector(self, veil: MaskedProject, subject: Subject) -> PublicInspector:
-        dataset, runs = find_runs(veil, subject.runs, subject.dataset)
+        dataset, runs = compared_runs(veil, subject)
         subject = msgspec.structs.replace(subject, dataset=dataset.name, runs=tuple(run.name for run in runs))
-        manifests = [path for shelf in ("labels", "references") for path in veil.data.glob(f"{shelf}/*/*/*.json")]
+        manifests = [path for shelf in ("labels", "scorecards") for path in veil.data.glob(f"{shelf}/*/*/*.json")]
         manifests += [path for run in runs for path in (run.folder / Run.FILE, *run.folder.glob("*/*.json"))]
         key = (subject, stamp(manifests))
         if key not in self._inspectors:  # A new context has no listener: the sheet itself says what was chosen.

@@ -12,9 +12,10 @@ from evh.project import Project, Refused
 from evh.project.errors import listed
 from evh.project.manifests import Manifest
 from evh.project.values import MISSING
-from evh.runs import Run, Scoring
+from evh.runs import Run, Scorecard, Scoring
 from evh.runs.adapters import Adapter
 from evh.runs.metrics import MetricResult
+from evh.runs.stored_scores import StoredScores
 from evh.scoring import ScorerSpec
 from evh.views.columns import Column, OutputColumns
 from evh.views.grid import Grid
@@ -22,26 +23,17 @@ from evh.views.public.sheets import PublicInspector
 from evh.views.sheet import EVERY_ROW
 from evh.views.sheet_data import JudgeNote, Selection, Sheet, Subject
 
-OWN = "own"
 NO_LABELS = ""
 
 Token = tuple[int, int]  # an item's position, and which of the different outputs on it
 
 
 class Scored(msgspec.Struct):
-    """One run under one measure, against one choice of labels."""
+    """One run against one choice of labels."""
 
     files: list[str]  # the role of each scorer's file, then of the plain match that `wrong` may need
     metrics: list[MetricResult]
     judges: list[JudgeNote]
-
-
-class Measured(msgspec.Struct):
-    """One run under its own scorers, or under those of a run that leads the sheet."""
-
-    scorers: list[ScorerSpec]
-    facts: str  # the role of the file
-    against: dict[str, Scored]  # by the name of the labels
 
 
 class ExportedRun(Manifest, kw_only=True):
@@ -51,11 +43,9 @@ class ExportedRun(Manifest, kw_only=True):
     SHELF: ClassVar[str] = "sealed"
     FILE: ClassVar[str] = "sealed.json"
 
-    scored_with: str | None
-    chosen: bool
-    leads_as: str | None  # the measure that the other runs take from it, if it can lead
     same_in: str | None  # the run whose file "differ" stands for this one's `same`
-    measured: dict[str, Measured]
+    scorers: list[ScorerSpec]
+    against: dict[str, Scored]  # by the name of the labels
 
 
 class _Same:
@@ -73,35 +63,27 @@ class _Same:
 
 
 class ExportedColumn(Column):
-    def __init__(self, project: Project, run: Run, dataset: Dataset, name: str) -> None:
-        super().__init__(project, run, dataset, name)
+    def __init__(self, project: Project, run: Run, dataset: Dataset, name: str, scorecard: Scorecard) -> None:
+        super().__init__(project, run, dataset, name, scorecard)
         self.sealed = project.load(ExportedRun, run.name)
-        self.scored_with, self.chosen = self.sealed.scored_with, self.sealed.chosen
         self.adapter = cast(Adapter, _Same(project.load(ExportedRun, same))) if (same := self.sealed.same_in) else None
-        self._take(OWN)
-
-    def measure_like(self, lead: Column) -> None:
-        self._take(cast(ExportedColumn, lead).sealed.leads_as or OWN)
-
-    def _take(self, measure: str) -> None:
-        self._measured = self.sealed.measured[measure]
-        self.scorers = self._measured.scorers
+        self.scorers = self.sealed.scorers
 
     def scored(self, labels: Labels | None) -> Scored:
-        if (found := self._measured.against.get(labels.name if labels else NO_LABELS)) is None:
-            known = listed(list(filter(None, self._measured.against)))
+        if (found := self.sealed.against.get(labels.name if labels else NO_LABELS)) is None:
+            known = listed(list(filter(None, self.sealed.against)))
             raise Refused(f"This export holds no scores of {self.name} against those labels.", f"It has: {known}.")
         return found
 
-    def stored(self, spec: ScorerSpec, labels: Labels | None) -> Scoring:
+    def stored(self, spec: ScorerSpec, labels: Labels | None) -> StoredScores:
         role = self.scored(labels).files[self.scorers.index(spec) if spec in self.scorers else -1]
         files = {f"scores-{spec.name}": self.sealed.files[role]}
         holder = self.sealed.remember((role, spec.name), lambda: Manifest(name=role, files=files))
-        return cast(Scoring, holder.place(self.sealed.folder))
+        return StoredScores(cast(Scoring, holder.place(self.sealed.folder)), spec.name)
 
     @cached_property
     def facts(self) -> OutputColumns:
-        return next(self.sealed.lines(self._measured.facts, OutputColumns))
+        return next(self.sealed.lines("facts", OutputColumns))
 
     def whole_outputs(self) -> list[Any]:
         tokens = list(self.sealed.lines("tokens", int))
@@ -115,12 +97,18 @@ class ExportedGrid(Grid):
         super().__init__(project, dataset, runs, subject)
         self.metrics = []
 
+    def _clusters(self) -> list[int] | None:
+        """The scorecard's field may be hidden, so its clusters were numbered beforehand."""
+        if self.subject.cluster_by or not self.scorecard.cluster_by or not self.columns:
+            return super()._clusters() if self.subject.cluster_by else None
+        return list(cast(ExportedColumn, self.columns[0]).sealed.lines("clusters", int))
+
 
 class ExportedInspector(PublicInspector):
     def sheet(self, selection: Selection = EVERY_ROW, *, classes: bool = True, brief: bool = False) -> Sheet:
         """Plugins' metrics and judges' calibrations read the text, so an export has them for whole datasets only."""
         sheet, grid = super().sheet(selection, classes=classes, brief=brief), self.grid
-        is_whole = sheet.in_slice == sheet.items and not grid.clusters and not brief
+        is_whole = sheet.in_slice == sheet.items and not grid.subject.cluster_by and not brief
         for footer, column in zip(sheet.runs, grid.columns, strict=True):
             scored = cast(ExportedColumn, column).scored(grid.labels)
             footer.metrics, footer.judges = (scored.metrics, scored.judges) if is_whole else ([], [])

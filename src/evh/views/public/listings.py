@@ -2,6 +2,7 @@
 
 from evh.captures import Capture
 from evh.datasets.dataset import next_version
+from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.labels import LabelSet, Reference
 from evh.runs import Run, Scoring
 from evh.runs.deploying import Promotion
@@ -53,7 +54,7 @@ def picks(veil: MaskedProject) -> list[Json]:
 def faults(veil: MaskedProject) -> list[str]:
     """What is left out because it cannot be read."""
     found = [f"The dataset {name} cannot be read, so it counts as hidden." for name in veil.damaged]
-    kinds = (Capture, LabelSet, Reference, Run, Scoring, Promotion)
+    kinds = (Capture, LabelSet, Reference, ScorecardVersion, Run, Scoring, Promotion)
     found += [f"The {kind.NOUN} {name} cannot be read." for kind in kinds for name in veil.unreadable(kind)]
     return found + ["Which items are hidden cannot be told, so all text is."] * veil.hides_everything
 
