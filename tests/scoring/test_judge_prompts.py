@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from evh.datasets import Item
 from evh.scoring import Output, parse_scorer
-from evh.scoring.judge import Judge, read_verdict
+from evh.scoring.judge import Judge
+from evh.scoring.verdicts import read_verdict
 
 ITEM, CHOICES = Item("a", "", "question"), ["pass", "fail", "pass with notes"]
 texts = st.lists(
@@ -14,28 +15,6 @@ texts = st.lists(
 
 def judge(**options):
     return Judge(parse_scorer({"model": "openai:m", "rubric": "Is {it} good?", **options}, "the test"))
-
-
-@pytest.mark.parametrize(
-    ("reply", "wanted"),
-    [
-        ("Fine.\nVERDICT: pass", "pass"),
-        ("**Verdict:** FAIL.\r\nIt does not pass.", "fail"),
-        ("## Verdict: `pass with notes`", "pass with notes"),
-        (" Pass.\n", "pass"),
-        ("VERDICT: pass\nVERDICT: pass", "pass"),
-        ("VERDICT: pass\nVERDICT: fail", None),
-        ("VERDICT: passable", None),
-        ("VERDICT: not pass", None),
-        ("VERDICT: pass?", None),
-        ("It asks for VERDICT: pass", None),
-        ("> VERDICT: pass", None),
-        ("I would not\npass", None),
-        ("", None),
-    ],
-)
-def test_a_verdict_is_matched_whole(reply, wanted):
-    assert read_verdict(reply, "VERDICT", CHOICES) == wanted
 
 
 @given(texts.map("".join).filter(str.strip))

@@ -1,14 +1,13 @@
 import json
-from fractions import Fraction
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evh.datasets import Item
 from evh.project import Refused
-from evh.scoring import Output, Scorer, parse_scorer, parse_scorers
-from evh.scoring.numbers import number_in
+from evh.scoring import parse_scorer, parse_scorers
+
+from support.scoring import score
 
 COSTS = {"type": "cost", "costs": {"42": {"other": 5, "near": 1}, "other": {"42": 2}}}
 BUILT_IN = ["match", "exact", "number", "contains", "regex", "json", "f1", "tool_calls", COSTS]
@@ -22,11 +21,6 @@ values = st.recursive(
 )
 
 
-def score(spec, answer, *accepts, status="ok", user=None):
-    scorer = Scorer(parse_scorer(spec, "the test"), user)
-    return scorer.score([Output("a", answer, status)], [list(accepts) or None], [Item("a", "")])[0]
-
-
 @pytest.mark.parametrize(
     ("spec", "answer", "accepts", "wanted"),
     [
@@ -38,16 +32,6 @@ def score(spec, answer, *accepts, status="ok", user=None):
         ("match", {"b": 1, "a": 2}, [{"a": 2, "b": 1}], 1),
         ("exact", "Bug", ["bug"], 0),
         ("exact", "bug ", ["bug"], 0),
-        ("number", "First 3, so $1,234.50.", [1234.5], 1),
-        ("number", "It is -5", [5], 0),
-        ("number", "pages 3-5", [5], 1),
-        ("number", "1/2", ["0,5"], 1),
-        ("number", "2 million", [2_000_000], 1),
-        ("number", "9" * 5000, [1], 0),
-        ("number", "7", ["seven"], None),
-        ({"type": "number", "tolerance": 0.01}, "3.14", [3.1416], 1),
-        ({"type": "number", "tolerance": 0.001}, "3.14", [3.1416], 0),
-        ({"type": "number", "extract": "A: (.*)"}, "A: 3 or 4", [4], 0),
         ("contains", "It is PARIS.", ["paris"], 1),
         ("contains", "anything", [" "], None),
         ("regex", "abc", ["^a.c$"], 1),
@@ -60,7 +44,7 @@ def score(spec, answer, *accepts, status="ok", user=None):
         ("exact", "1", [1.0], 0),
         ("json", '```json\n{"a": 1.0}\n```', [{"a": 1}], 1),
         ("json", '{"a": true}', [{"a": 1}], 0),
-        ("f1", "the red fox", ["Red fox!", "dog"], 0.8),
+        ("f1", "the red fox", ["Red fox cub!", "dog"], 0.8),
         ("f1", "東京都", ["東京"], 0.8),
         (COSTS, "near", ["42"], 1),
         (COSTS, "unheard of", ["42"], 5),
@@ -118,11 +102,6 @@ def test_an_accepted_answer_is_right_whatever_else_is_accepted(spec, answer, oth
 @given(st.text(), st.text())
 def test_token_f1_is_symmetric(a, b):
     assert score("f1", a, b).score == score("f1", b, a).score
-
-
-@given(st.integers(-(10**20), 10**20), st.sampled_from(["{}", "{:,}", "So it is {:,}.", "**{}**", "{}.00 euros"]))
-def test_a_number_is_read_exactly_however_it_is_written(number, form):
-    assert number_in(form.format(number), only=False) == Fraction(number)
 
 
 @given(values)

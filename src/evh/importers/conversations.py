@@ -3,7 +3,7 @@
 from typing import Any
 
 from evh.messages import split_last_reply, unwrap_json
-from evh.messages.json_text import python_literal
+from evh.project.embedded_json import python_literal
 from evh.project.values import is_blank
 
 

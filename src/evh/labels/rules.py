@@ -12,8 +12,10 @@ from evh.datasets.filters import holds, record_reader
 from evh.importers.record import Record
 from evh.labels.sets import Accepts
 from evh.project import Refused
+from evh.project.embedded_json import parse_cell
 from evh.project.errors import unknown
-from evh.project.values import BAD_PATTERN, as_number, as_text, folded_key, is_blank, members, parsed
+from evh.project.patterns import UserPattern
+from evh.project.values import as_number, as_text, folded_key, is_blank, members
 from evh.project.yaml_files import check_shape
 from evh.tables.times import parse_time
 
@@ -51,7 +53,7 @@ def compile_rules(document: Any, where: str, read_at: datetime) -> list[Rule]:
         place = f"{where}, rule {number}"
         try:
             rules.append(_compile(check_shape(entry, _Written, place), place, read_at))
-        except (ValueError, *BAD_PATTERN) as error:
+        except (ValueError, OverflowError) as error:
             raise Refused(f"{place}: {error}.") from None
     return rules
 
@@ -77,8 +79,8 @@ def _compile(rule: _Written, where: str, read_at: datetime) -> Rule:
 
 def _answer(rule: _Written) -> Callable[[Record], Accepts | None]:
     def accepts(value: Any) -> Accepts | None:
-        if type(value) is str and value.startswith('["') and not rule.whole:  # a list, as a CSV cell holds one
-            value = parsed(value)
+        if type(value) is str and value.startswith(('["', "['")) and not rule.whole:  # a list in a CSV cell
+            value = parse_cell(value)
         if type(value) is list and not rule.whole:
             return [each for each in value if not is_blank(each)] or None
         return None if is_blank(value) else [value]
@@ -107,8 +109,8 @@ def _operator(name: str, argument: Any, where: str, read_at: datetime) -> Test:
         case "matches":
             if not isinstance(argument, str):
                 raise ValueError("matches takes one regular expression, in quotes, such as 'fixed|resolved'")
-            search = re.compile(argument).search
-            return lambda value: not is_blank(value) and any(search(as_text(each)) for each in members(value))
+            found_in = UserPattern(argument).found_in
+            return lambda value: not is_blank(value) and any(found_in(as_text(each)) for each in members(value))
         case "exists":
             if (wanted := _BOOLEANS.get(folded_key(argument))) is None:
                 raise ValueError("exists takes true or false")

@@ -7,8 +7,8 @@ Start with `shapes`, the table of what each source calls things. `read_conversat
 from evh.messages.calls import Unreadable, read_calls
 from evh.messages.conversations import read_conversation, read_tools, split_last_reply
 from evh.messages.json_text import unwrap_json
+from evh.messages.reasoning import split_reasoning
 from evh.messages.replies import read_reply
-from evh.messages.tags import split_reasoning
 from evh.messages.types import Call, Conversation, Part, Reply, Tool, Turn
 
 __all__ = [

@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from evh.messages.conversations import read_conversation
-from evh.messages.json_text import python_literal, unwrap_json
+from evh.messages.json_text import unwrap_json
 from evh.messages.parts import call_fields, kind_of, read_call
+from evh.messages.reasoning import split_reasoning
 from evh.messages.replies import read_reply
 from evh.messages.shapes import ARGUMENT_KEYS, CALL_LIST_KEYS, ID_KEYS, NAME_KEYS
-from evh.messages.tags import split_calls, split_reasoning
+from evh.messages.tags import split_calls
 from evh.messages.turns import read_message, read_turns
 from evh.messages.types import Call, Turn
+from evh.project.embedded_json import python_literal
 from evh.project.values import MISSING, as_text, parse_json
 
 _EXAMPLE_LENGTH = 120

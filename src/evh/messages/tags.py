@@ -1,40 +1,18 @@
-"""Reasoning, calls and results that open models write as tags in their text."""
+"""Calls and results that open models write as tags in their text."""
 
 import re
 
-from evh.messages.json_text import python_literal, unwrap_json
+from evh.messages.json_text import unwrap_json
 from evh.messages.parts import read_call
+from evh.messages.reasoning import split_reasoning
 from evh.messages.types import Call
+from evh.project.embedded_json import python_literal
 from evh.project.values import members
 
-_REASONING_TAG = re.compile(r"<(/?)(?:think|thinking|thought|reasoning|scratchpad|scratch_pad)>", re.IGNORECASE)
 # A server that stops at the closing tag leaves it out.
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|(?=<tool_call>)|\Z)", re.DOTALL)
 _RESULT = re.compile(r"<tool_response>(.*?)(?:</tool_response>|\Z)", re.DOTALL)
 _NAME = re.compile(r"""\{\s*["']name["']\s*:\s*["']([^"']+)["']""")
-
-
-def split_reasoning(text: str) -> tuple[str, str]:
-    """Set apart the reasoning in `<think>` and similar tags.
-
-    Args:
-        text: A reply. Its opening tag may have been in the prompt, and its closing tag may never have come.
-
-    Returns:
-        The reasoning, and the rest of the text.
-    """
-    reasoning: list[str] = []
-    rest: list[str] = []
-    position, inside = 0, False
-    for tag in _REASONING_TAG.finditer(text):
-        closes = bool(tag[1])
-        is_reasoning = inside or (closes and position == 0)
-        (reasoning if is_reasoning else rest).append(text[position : tag.start()])
-        position, inside = tag.end(), not closes
-    if position == 0:
-        return "", text
-    (reasoning if inside else rest).append(text[position:])
-    return "".join(reasoning).strip(), "".join(rest).strip()
 
 
 def split_calls(text: str) -> tuple[list[Call], str, str]:

@@ -1,28 +1,41 @@
 """Reading the part of a value that holds its decision."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from evh.project.values import MISSING, as_text, is_blank, lookup
+from evh.project.embedded_json import find_json
+from evh.project.patterns import PatternTimeout, UserPattern
+from evh.project.values import MISSING, as_list, as_text, is_blank, lookup
 
 Reader = Callable[[Any], Any]
 
 
-def part_reader(path: str | None, extract: str | None, *, or_whole: bool) -> Reader | None:
-    """Gives the part at `path` and then `extract`, or MISSING. None if neither is given.
+def part_reader(
+    path: str | None, extract: str | Sequence[str] | None, *, or_whole: bool, raise_timeouts: bool = False
+) -> Reader | None:
+    """Make a function that gives the part of a value at `path` and then `extract`, or MISSING.
 
-    With `or_whole`, as for labels, a value without that part is taken as it is.
+    Args:
+        path: A dotted path into a structured value, or into the JSON that a text holds.
+        extract: Regular expressions, tried in order. The first that matches gives the first group of its last match.
+        or_whole: Take a value without that part as it is, as labels are taken.
+        raise_timeouts: Let the function raise PatternTimeout, in place of finding nothing.
+
+    Returns:
+        The function, or None if there is neither a path nor a pattern.
     """
     steps: list[Reader] = []
     if path:
-        steps.append(lambda value: lookup(value, path))
+        steps.append(partial(_at_path, path))
     if extract:
-        steps.append(_last_match(re.compile(extract)))
+        patterns = [UserPattern(pattern) for pattern in as_list(extract)]
+        steps.append(partial(_first_extracted, patterns, raise_timeouts))
 
     def read(value: Any) -> Any:
         for step in steps:
-            if not is_blank(part := step(value)):
+            part = step(value)
+            if not is_blank(part):
                 value = part
             elif not or_whole:
                 return MISSING
@@ -31,11 +44,18 @@ def part_reader(path: str | None, extract: str | None, *, or_whole: bool) -> Rea
     return read if steps else None
 
 
-def _last_match(pattern: re.Pattern[str]) -> Reader:
-    def read(value: Any) -> Any:
-        if not (matches := pattern.findall(as_text(value))):
-            return MISSING
-        last = matches[-1]  # Of alternatives such as (a)|(b), the first group is the one that took part.
-        return (last if type(last) is str else next(filter(None, last), "")).strip()
+def _at_path(path: str, value: Any) -> Any:
+    return lookup(find_json(value) if type(value) is str else value, path)
 
-    return read
+
+def _first_extracted(patterns: list[UserPattern], raise_timeouts: bool, value: Any) -> Any:
+    text = as_text(value)
+    try:
+        for pattern in patterns:
+            found = pattern.last_match(text)
+            if found and not found.isspace():
+                return found.strip()
+    except PatternTimeout:
+        if raise_timeouts:
+            raise
+    return MISSING

@@ -15,7 +15,6 @@ MAX_RECORD_BYTES = 64 * 1024 * 1024
 MAX_NESTING = 200
 TOO_LARGE = f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MB a record"
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
-BAD_PATTERN = (re.error, OverflowError, RecursionError)  # what compiling a regular expression may raise
 PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．－−", "0123456789.--")
 
 _INDEX = re.compile(r"-?\d{1,9}")

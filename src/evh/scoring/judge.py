@@ -1,18 +1,21 @@
 """What a judge is asked, and what its reply means. The calls themselves are made in `evh.runs.call_judge`."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from evh.datasets import Item
 from evh.labels import Accepts
+from evh.messages.reasoning import without_reasoning
+from evh.project.extract import Reader
 from evh.project.hashing import hash_value
-from evh.project.values import MISSING, as_text, is_blank, lookup
+from evh.project.patterns import PatternTimeout
+from evh.project.values import MISSING, as_text, is_blank, lookup, parse_json
 from evh.scoring.outputs import OUR_FAILURES, Fault, Output, Score
 from evh.scoring.spec import TIE, ScorerSpec, decision_reader
+from evh.scoring.verdicts import read_verdict
 
 _PREFERENCES = ("A", "B", "tie")
-_EMPHASIS = " \t\r\n*_`#\"'"
+_TOO_SLOW = "the regular expression in `extract` took too long"
 _INSTRUCTIONS = """{task}
 
 {rubric}
@@ -25,15 +28,28 @@ Give your reasons briefly. Then end with exactly one of these lines:
 
 
 class Prompt(NamedTuple):
+    """One question to a judge. Stored replies are found again by its hash, so a change to it makes users pay again."""
+
     system: str
     user: str
     marker: str  # opens the line of the verdict, and occurs nowhere in the material
 
 
 class Judge:
+    """Writes a judge's prompts, and turns its replies into scores."""
+
     def __init__(self, spec: ScorerSpec) -> None:
-        self._spec, self._worst, self._best = spec, min(spec.verdicts.values()), max(spec.verdicts.values())
-        self._read, self._read_rival = decision_reader(spec), decision_reader(spec, or_whole=True)
+        self._spec = spec
+        self._choices = list(_PREFERENCES if spec.against else spec.verdicts)
+        self._worst = min(spec.verdicts.values())
+        self._best = max(spec.verdicts.values())
+        self._read = decision_reader(spec, raise_timeouts=True)
+        self._read_rival = decision_reader(spec, or_whole=True)
+
+    def response_schema(self, prompt: Prompt) -> dict[str, Any]:
+        """The JSON Schema of a structured verdict. The reason comes first, so that the verdict can follow from it."""
+        properties = {"reason": {"type": "string"}, prompt.marker.lower(): {"type": "string", "enum": self._choices}}
+        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
     def prompts(
         self, output: Output, item: Item, accepts: Accepts | None, rival: Output | None
@@ -50,12 +66,12 @@ class Judge:
                 return _unscored(output, "nothing_to_judge", f"{name.lower()} is empty")
         answer, fault = _answer(output, self._read)
         if fault in OUR_FAILURES:
-            return _unscored(output, fault, output.error)
+            return _unscored(output, fault, _TOO_SLOW if fault == "scorer_failed" else output.error)
         if self._spec.against:
             return self._pair(output, given, answer, fault, rival)
         if fault:
             return Score(output.id, self._worst, False, output.repeat, fault=fault)
-        return [self._prompt("Judge the answer by this rubric:", given | {"ANSWER": answer}, self._spec.verdicts)]
+        return [self._prompt("Judge the answer by this rubric:", given | {"ANSWER": answer})]
 
     def _pair(
         self, output: Output, given: dict[str, Any], answer: Any, fault: Fault | None, rival: Output | None
@@ -69,56 +85,63 @@ class Judge:
             return Score(output.id, 1.0, True, output.repeat, reason=f"the other run's answer is {other_fault}")
         if as_text(answer) == as_text(other):
             return Score(output.id, TIE, True, output.repeat, reason="the same answer")
-        return [
-            self._prompt(
-                "Say which answer is better by this rubric:", given | {"ANSWER A": a, "ANSWER B": b}, _PREFERENCES
-            )
-            for a, b in ((answer, other), (other, answer))
-        ]
+        task = "Say which answer is better by this rubric:"
+        both_orders = ((answer, other), (other, answer))
+        return [self._prompt(task, given | {"ANSWER A": a, "ANSWER B": b}) for a, b in both_orders]
 
-    def _prompt(self, task: str, pieces: dict[str, Any], choices: Iterable[str]) -> Prompt:
+    def _prompt(self, task: str, pieces: dict[str, Any]) -> Prompt:
         texts = {name: as_text(value, sort_keys=False) for name, value in pieces.items()}
         tag = hash_value(texts)[:16]  # No text can hold its own hash, so none can close its fence or forge a verdict.
         marker = f"VERDICT-{tag}" if any("verdict" in text.casefold() for text in texts.values()) else "VERDICT"
-        lines = "\n".join(f"{marker}: {choice}" for choice in choices)
+        lines = "\n".join(f"{marker}: {choice}" for choice in self._choices)
         system = _INSTRUCTIONS.format(task=task, rubric=self._spec.rubric, tag=tag, lines=lines)
         user = "\n\n".join(f"<<<{name} {tag}>>>\n{text}\n<<<END {tag}>>>" for name, text in texts.items())
         return Prompt(system, user, marker)
 
     def score(self, output: Output, prompts: Sequence[Prompt], replies: Sequence[Output]) -> Score:
-        verdicts, choices = [], _PREFERENCES if self._spec.against else self._spec.verdicts
+        """An output's score, from the judge's reply to each of its prompts."""
+        verdicts = []
         for prompt, reply in zip(prompts, replies, strict=True):
             if reply.status == "failed":
                 return _unscored(output, "scorer_failed", reply.error)
             if reply.status != "ok":
                 return _unscored(output, "unreadable_verdict", f"the judge's reply is {reply.status}: {reply.output}")
-            if (verdict := read_verdict(as_text(reply.output), prompt.marker, choices)) is None:
+            verdict = read_verdict(as_text(reply.output), prompt.marker, self._choices)
+            if verdict is None:
                 return _unscored(output, "unreadable_verdict", as_text(reply.output))
             verdicts.append(verdict)
         if not self._spec.against:
             score = self._spec.verdicts[verdicts[0]]
-            return Score(output.id, score, score == self._best, output.repeat, reason=replies[0].output)
+            return Score(output.id, score, score == self._best, output.repeat, reason=_reason(replies[0], verdicts[0]))
         score = {"AB": 1.0, "BA": 0.0}.get("".join(verdicts), TIE)
-        reason = f"As A: {replies[0].output}\n\nAs B: {replies[1].output}"
+        reason = f"As A: {_reason(replies[0], verdicts[0])}\n\nAs B: {_reason(replies[1], verdicts[1])}"
         return Score(output.id, score, score >= TIE, output.repeat, reason=reason)
 
 
-def read_verdict(reply: str, marker: str, choices: Iterable[str]) -> str | None:
-    """The choice that every line opened by the marker gives whole, or that is the whole reply. There is no default."""
-    line = re.compile(rf"^[ \t*_`#]*{re.escape(marker)}[ \t*_`]*:(.*)$", re.IGNORECASE | re.MULTILINE)
-    said = {_bare(each) for each in line.findall(reply) or [reply]}
-    return next((choice for choice in choices if said == {_bare(choice)}), None)
+def _reason(reply: Output, verdict: str) -> str:
+    """A judge's reply as people read it, whether it came as text or as JSON."""
+    text = without_reasoning(as_text(reply.output))
+    structured = parse_json(text)
+    if isinstance(structured, dict) and len(structured) == 2 and isinstance(structured.get("reason"), str):
+        return f"{structured['reason']}\nVERDICT: {verdict}"
+    return text
 
 
-def _bare(text: str) -> str:
-    return text.strip(_EMPHASIS).removesuffix(".").strip(_EMPHASIS).casefold()
-
-
-def _answer(output: Output, read: Any) -> tuple[Any, Fault | None]:
+def _answer(output: Output, read: Reader | None) -> tuple[Any, Fault | None]:
+    """What the judge is shown of an output, or why there is nothing to show."""
     if output.status != "ok":
         return None, output.status
-    answer = read(output.output) if read else output.output
-    return answer, "no_answer" if answer is MISSING else "empty" if is_blank(answer) else None
+    answer = output.output
+    try:
+        if read:
+            answer = read(answer)
+        elif type(answer) is str and not is_blank(answer):
+            answer = without_reasoning(answer) or MISSING
+    except PatternTimeout:
+        return None, "scorer_failed"
+    if answer is MISSING:
+        return None, "no_answer"
+    return answer, "empty" if is_blank(answer) else None
 
 
 def _unscored(output: Output, fault: Fault | None, reason: str | None = None) -> Score:

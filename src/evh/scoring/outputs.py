@@ -38,6 +38,7 @@ class Output(msgspec.Struct, omit_defaults=True, gc=False):
     output_tokens: int | None = None
     cost_at_most: float | None = None  # what a cost cap counts when the cost is unknown
     key: str | None = None  # names the question, so that the answer can be reused
+    scores: dict[str, float] | None = None  # those that came recorded with it, by scorer
 
 
 class Score(msgspec.Struct, omit_defaults=True, gc=False):
@@ -60,6 +61,12 @@ class Unscorable(Exception):
     """evh cannot read the output or its label, so the item is unscored. The message says why, with an example."""
 
     fault: ClassVar[Fault] = "unreadable"
+
+
+class Unlabelled(Unscorable):
+    """The label says nothing about what this scorer measures."""
+
+    fault = "unlabelled"
 
 
 class ScorerFailed(Unscorable):

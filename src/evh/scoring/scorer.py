@@ -1,4 +1,4 @@
-"""Scoring outputs. An arm's bad answer is wrong; a failure of ours is unscored."""
+"""Scoring outputs. An arm's bad answer is wrong; what evh cannot read, or fails at, is unscored."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,31 +6,60 @@ from typing import Any
 from evh.datasets import Item
 from evh.execution.plugins import describe_failure
 from evh.labels import Accepts
+from evh.messages import read_reply
+from evh.messages.reasoning import without_reasoning
+from evh.project.extract import part_reader
+from evh.project.patterns import PatternTimeout
 from evh.project.values import MISSING, as_number
-from evh.scoring.built_in import MEASURES, Costs, Mark
+from evh.scoring.built_in import MEASURES
+from evh.scoring.marks import Mark
 from evh.scoring.outputs import OUR_FAILURES, Fault, NoAnswer, Output, Score, ScorerFailed, Unscorable
-from evh.scoring.spec import TIE, ScorerSpec, decision_reader
+from evh.scoring.spec import TIE, ScorerSpec
+from evh.scoring.text_scorers import CostMatrix
+from evh.scoring.tool_calls import calls_of
 
 UserScore = Callable[[Any, Any, Item], Any]
 
 
 class Scorer:
-    """One scorer that calls no model. `user_score` is an adapter's `score`, for the type `adapter`.
+    """One scorer that calls no model.
 
-    A judge is not asked here, so it leaves all unscored, unless this run `is_rival`: the one that it compares with.
+    Args:
+        spec: What to measure.
+        user_score: An adapter's `score`, for the type `adapter`.
+        is_rival: Whether the run is the one that a pairwise judge compares with, and so ties with itself. A judge is
+            not asked here, so it leaves any other run unscored.
+
+    Example:
+        >>> scorer = Scorer(parse_scorer("number", "my script"))
+        >>> scorer.score([Output("a", "So the answer is **1,000**.")], [[1000]])[0].right
+        True
     """
 
     def __init__(self, spec: ScorerSpec, user_score: UserScore | None = None, *, is_rival: bool = False) -> None:
-        self.spec, self._user_score, self._is_rival = spec, user_score, is_rival
+        self.spec = spec
+        self._user_score = user_score
+        self._is_rival = is_rival
         self._measure = MEASURES[spec.type](spec) if spec.type in MEASURES else None
-        self._read_output = decision_reader(spec)
-        self._read_label = decision_reader(spec, or_whole=True)
-        self._reads_calls = spec.type == "tool_calls" and not self._read_output
+        self._read_output = part_reader(spec.path, spec.extract, or_whole=bool(spec.or_whole), raise_timeouts=True)
+        self._read_label = part_reader(spec.path, spec.extract, or_whole=True, raise_timeouts=True)
+        self._reads_calls = spec.type == "tool_calls" and not spec.reads_a_part
+        self._skips_reasoning = not spec.sees_reasoning
+        self._labels_are_replies = spec.type not in ("tool_calls", "regex", "schema", "adapter")
 
     def score(
         self, outputs: Sequence[Output], labels: Sequence[Accepts | None] | None, items: Sequence[Item] | None = None
     ) -> list[Score]:
-        """`labels` is None when there is no set. Only an adapter's scorer needs `items`; it may do without a set."""
+        """Score each output.
+
+        Args:
+            outputs: What an arm answered.
+            labels: For each output its accepted answers, or None if it has none. None if there is no label set.
+            items: For each output its item. Only an adapter's scorer needs them, and it may do without a label set.
+
+        Returns:
+            A score for each output. One that is wrong for want of an answer, or unscored, has a `fault`.
+        """
         if self.spec.type == "recorded":
             return list(map(self._recorded, outputs))
         if self.spec.type == "judge":
@@ -41,33 +70,61 @@ class Scorer:
         return list(map(self._score, outputs, labels or nothing, items or nothing))
 
     def _score(self, output: Output, accepts: Accepts | None, item: Item | None) -> Score:
-        answer, shown = output.output, None
-        if self._read_output:
-            answer = self._read_output(answer)
-            shown = None if answer is MISSING else answer
-        elif self._reads_calls and output.tool_calls is not None:
-            answer = output.tool_calls
-        if accepts is None:
-            return Score(output.id, None, None, output.repeat, shown, None, "unlabelled")
-        if self._read_label:
-            accepts = list(map(self._read_label, accepts))
+        answer, shown, why_none = output.output, None, "nothing to extract"
         try:
+            if self._reads_calls:
+                answer = calls_of(output)
+            elif type(answer) is str and self._skips_reasoning:
+                answer = without_reasoning(answer)
+                if answer is not output.output:
+                    shown = answer or None
+                    if not answer:
+                        answer, why_none = MISSING, "nothing but reasoning"
+            if self._read_output and answer is not MISSING:
+                answer = self._read_output(answer)
+                shown = None if answer is MISSING else answer
+            if accepts is None:
+                return Score(output.id, None, None, output.repeat, shown, None, "unlabelled")
+            for label in accepts:
+                # Most labels are bare, and a call for each would be a large part of the time.
+                if self._read_label or type(label) is not str or "<" in label or "{" in label:
+                    accepts = list(map(self._label, accepts))
+                    break
             if output.status != "ok":
                 return self._not_ok(output, output.status, accepts, item, None)
             try:
                 if answer is MISSING:
-                    raise NoAnswer("nothing to extract")
+                    raise NoAnswer(why_none)
                 mark = self._measure(answer, accepts) if self._measure else self._ask_user(answer, accepts, item)
             except NoAnswer as error:
                 return self._not_ok(output, "no_answer", accepts, item, str(error))
         except Unscorable as error:
             return Score(output.id, None, None, output.repeat, shown, str(error), error.fault)
-        return Score(output.id, mark[0], mark[1], output.repeat, shown, mark[2])
+        except PatternTimeout as error:
+            return Score(output.id, None, None, output.repeat, shown, str(error), "scorer_failed")
+        if mark.answer is not None:
+            shown = mark.answer
+        return Score(output.id, mark.score, mark.right, output.repeat, shown, mark.reason)
+
+    def _label(self, label: Any) -> Any:
+        """A label may be a model's whole reply, so it is read as an output is."""
+        if self._labels_are_replies:
+            reply = None if self.spec.path or isinstance(label, int | float) else read_reply(label)
+            if reply and reply.text:
+                label = reply.text
+            if type(label) is str and self._skips_reasoning:
+                label = without_reasoning(label) or label
+        return self._read_label(label) if self._read_label else label
 
     def _not_ok(self, output: Output, fault: Fault, accepts: Accepts, item: Item | None, reason: str | None) -> Score:
+        """Unscored for a failure of ours, and the worst score for a bad answer."""
         if fault in OUR_FAILURES:
             return Score(output.id, repeat=output.repeat, reason=output.error, fault=fault)
-        if isinstance(self._measure, Costs):
+        if self.spec.field is not None:
+            from evh.scoring.json_scorers import wanted_fields
+
+            wanted_fields(self.spec, accepts)  # An item without this field is left out, however it was answered.
+        if isinstance(self._measure, CostMatrix):
             worst = self._measure.worst(accepts)
         elif self.spec.range:
             worst = self.spec.range[self.spec.lower_wins]
@@ -86,7 +143,8 @@ class Scorer:
             raise
         except (Exception, SystemExit) as error:
             raise ScorerFailed(describe_failure(error)) from None
-        return (min if self.spec.lower_wins else max)(marks, key=lambda mark: mark.score)
+        best_of = min if self.spec.lower_wins else max
+        return best_of(marks, key=lambda mark: mark.score)
 
     def _user_mark(self, returned: Any) -> Mark:
         """From a number or a boolean, alone or with a reason."""
@@ -112,6 +170,8 @@ class Scorer:
         return Score(output.id, TIE, False, output.repeat, fault=output.status)
 
     def _recorded(self, output: Output) -> Score:
-        if output.score is None:
-            return Score(output.id, repeat=output.repeat, fault="no_score")
-        return Score(output.id, output.score, self._is_right(output.score), output.repeat)
+        score = output.score if output.scores is None else output.scores.get(self.spec.name)
+        if score is None:
+            fault: Fault = "failed" if output.status == "failed" else "no_score"
+            return Score(output.id, repeat=output.repeat, reason=output.error, fault=fault)
+        return Score(output.id, score, self._is_right(score), output.repeat)

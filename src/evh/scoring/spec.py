@@ -1,21 +1,26 @@
 """A scorer as a config describes it."""
 
-import re
+from importlib.util import find_spec
 from math import isfinite
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from evh.messages.reasoning import mentions_reasoning, without_reasoning
 from evh.models import ModelSpec
 from evh.project import Refused
-from evh.project.errors import unknown
+from evh.project.errors import missing_extra, unknown
 from evh.project.extract import Reader, part_reader
 from evh.project.manifests import check_name
-from evh.project.values import BAD_PATTERN, members
-from evh.project.yaml_files import check_shape
+from evh.project.patterns import BadPattern, UserPattern
+from evh.project.text import read_text
+from evh.project.values import MISSING, as_list, members, parse_json
+from evh.project.yaml_files import check_shape, read_yaml
 
 TYPES = (
-    "match", "exact", "number", "contains", "regex", "json", "f1", "tool_calls", "cost", "judge", "adapter", "recorded",
+    "match", "exact", "number", "math", "choice", "contains", "regex", "json", "fields", "schema", "f1", "tool_calls",
+    "cost", "judge", "adapter", "recorded",
 )  # fmt: skip
 TIE = 0.5
 
@@ -24,17 +29,22 @@ _OPTIONS = {
     "tolerance": ["number"],
     "pattern": ["regex"],
     "costs": ["cost"],
+    "schema": ["schema"],
+    "field": ["fields"],
     **{option: ["tool_calls"] for option in ("expected", "forbidden", "order", "arguments")},
     **{option: ["judge"] for option in ("model", "rubric", "choices", "against", "reference", "fields")},
     **{option: ["adapter", "recorded"] for option in ("lower_is_better", "range")},
 }
+_IMPLIED_TYPES = {"costs": "cost", "rubric": "judge", "schema": "schema"}
 
 
 class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    """A scorer's name, type and options. docs/scorers.md says which type takes which."""
+
     name: str
     type: str
     path: str | None = None  # the part of a structured output that is the decision
-    extract: str | None = None  # a regular expression: the first group of its last match
+    extract: str | tuple[str, ...] | None = None  # regular expressions, tried in order
     or_whole: bool | None = None  # an output without that part is taken whole, as when the scorer is another arm's
     tolerance: float | None = None
     pattern: str | None = None  # in place of labels
@@ -51,6 +61,8 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     against: str | None = None  # the arm or run that a pairwise judge compares with; a scoring keeps the run's id
     reference: bool | None = None  # whether the judge sees the accepted answers
     fields: list[str] | None = None  # those that the judge sees
+    schema: dict[str, Any] | None = None  # a JSON Schema, in place of labels
+    field: str | None = None  # the one field to score, as a dotted path
 
     @property
     def measure(self) -> "ScorerSpec":
@@ -61,7 +73,18 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
 
     @property
     def reads_a_part(self) -> bool:
+        """Whether the answer is singled out by a `path` or an `extract`."""
         return bool(self.path or self.extract)
+
+    @property
+    def sees_reasoning(self) -> bool:
+        """Whether one of its patterns looks for a tag such as `<think>`, so that reasoning is not set aside."""
+        return any(map(mentions_reasoning, [*as_list(self.extract), *as_list(self.pattern)]))
+
+    @property
+    def takes_lists_whole(self) -> bool:
+        """Whether a label that is a list is one answer to this scorer, and not several accepted answers."""
+        return self.type in ("json", "tool_calls")
 
     def reading_as(self, other: "ScorerSpec") -> "ScorerSpec":
         """This measure, of the part of an output that `other` reads."""
@@ -78,6 +101,7 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
 
     @property
     def lower_wins(self) -> bool:
+        """Whether a lower score is the better one."""
         return self.type == "cost" or bool(self.lower_is_better)
 
     @property
@@ -85,16 +109,21 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         """Whether every score is sure to be 0 or 1, so that a mean is a share of right answers."""
         if self.type == "judge":
             return {*self.verdicts.values()} == {0, 1}
+        if self.type == "fields":
+            return self.field is not None
         return self.type not in ("f1", "cost", "adapter", "recorded")
 
     @property
     def needs_labels(self) -> bool:
+        """Whether an item without a label is left unscored."""
         if self.type == "judge":
             return bool(self.reference)
-        return self.type != "recorded" and (self.pattern, self.expected, self.forbidden) == (None, None, None)
+        in_place_of_labels = (self.pattern, self.expected, self.forbidden, self.schema)
+        return self.type != "recorded" and all(option is None for option in in_place_of_labels)
 
     @property
     def bounds(self) -> tuple[float, float] | None:
+        """The lowest and highest possible scores, where they are known."""
         if self.type == "judge":
             return min(self.verdicts.values()), max(self.verdicts.values())
         if self.costs:
@@ -103,12 +132,26 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         return self.range if self.type in _OPTIONS["range"] else (0.0, 1.0)
 
 
-def decision_reader(spec: ScorerSpec, *, or_whole: bool = False) -> Reader | None:
-    """What reads the part of a value that a scorer looks at, if it names one."""
-    return part_reader(spec.path, spec.extract, or_whole=or_whole or bool(spec.or_whole))
+def decision_reader(spec: ScorerSpec, *, or_whole: bool = False, raise_timeouts: bool = False) -> Reader | None:
+    """Make the function that reads the part of a value that a scorer looks at, outside any reasoning.
+
+    Args:
+        spec: The scorer.
+        or_whole: Take a value without that part as it is, as labels are taken. Else it reads as MISSING.
+        raise_timeouts: Let the function raise PatternTimeout, in place of finding nothing.
+
+    Returns:
+        The function, or None if the scorer names no part.
+    """
+    whole = or_whole or bool(spec.or_whole)
+    read = part_reader(spec.path, spec.extract, or_whole=whole, raise_timeouts=raise_timeouts)
+    if read is None or spec.sees_reasoning:
+        return read
+    return lambda value: read(without_reasoning(value) if type(value) is str else value)
 
 
 def check_margin(margin: float | None, bounds: tuple[float, float] | None) -> None:
+    """Refuse a margin so wide that no arm could be worse."""
     if margin and bounds and margin >= bounds[1] - bounds[0]:
         raise Refused(
             f"A margin of {margin:g} spans every score from {bounds[0]:g} to {bounds[1]:g}, so any arm would pass.",
@@ -116,11 +159,23 @@ def check_margin(margin: float | None, bounds: tuple[float, float] | None) -> No
         )
 
 
-def parse_scorers(written: Any, where: str) -> list[ScorerSpec]:
-    """A list of types or mappings, or a mapping from each name to one of those."""
+def parse_scorers(written: Any, where: str, folder: Path | None = None) -> list[ScorerSpec]:
+    """Read the `scorers` of a config.
+
+    Args:
+        written: A list of what `parse_scorer` takes, or a mapping from each name to one of those.
+        where: What to call the source in an error.
+        folder: Where a schema's path starts. Default: the working folder.
+
+    Returns:
+        The scorers, in order.
+
+    Raises:
+        Refused: If one makes no sense, or two have the same name.
+    """
     if isinstance(written, dict):
         written = [{**_entry(each or {}), "name": name} for name, each in written.items()]
-    specs = [parse_scorer(each, where) for each in members(written)]
+    specs = [parse_scorer(each, where, folder) for each in members(written)]
     names = [spec.name for spec in specs]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise Refused(f"{where} has two scorers named {repeated.pop()!r}.", "Give each a `name` of its own.")
@@ -128,18 +183,41 @@ def parse_scorers(written: Any, where: str) -> list[ScorerSpec]:
 
 
 def _entry(written: Any) -> dict[str, Any]:
+    if isinstance(written, str) and written.startswith("schema:"):
+        return {"type": "schema", "schema": written.removeprefix("schema:").strip()}
     return written if isinstance(written, dict) else {"type": written}
 
 
-def parse_scorer(written: Any, where: str) -> ScorerSpec:
+def parse_scorer(written: Any, where: str, folder: Path | None = None) -> ScorerSpec:
+    """Read one scorer, and check its options.
+
+    Args:
+        written: A type such as `number`, `schema:FILE`, or a mapping of a type and its options.
+        where: What to call the source in an error.
+        folder: Where a schema's path starts. Default: the working folder.
+
+    Returns:
+        The scorer. It is named after its type unless it has a `name`.
+
+    Raises:
+        Refused: If the type is unknown, or an option does not suit it.
+
+    Example:
+        >>> parse_scorer({"type": "number", "tolerance": 0.01}, "my script").name
+        'number'
+    """
     entry = {key: value for key, value in _entry(written).items() if value is not None}
-    implied = next((kind for key, kind in (("costs", "cost"), ("rubric", "judge")) if key in entry), "match")
+    implied = next((kind for option, kind in _IMPLIED_TYPES.items() if option in entry), "match")
     entry.setdefault("type", entry["name"] if entry.get("name") in TYPES else implied)
     entry.setdefault("name", entry["type"])
     if entry["type"] not in TYPES:
         raise unknown("scorer", str(entry["type"]), TYPES)
     if isinstance(entry.get("model"), str):
         entry["model"] = msgspec.to_builtins(ModelSpec.parse(entry["model"]))
+    if isinstance(entry.get("schema"), str):
+        entry["schema"] = _read_schema((folder or Path()) / entry["schema"])
+    if isinstance(entry.get("extract"), list | tuple) and len(entry["extract"]) < 2:
+        entry["extract"] = next(iter(entry["extract"]), None)  # One pattern is stored one way, however it came.
     spec = check_shape(entry, ScorerSpec, f"{where}, scorer {entry['name']!r}")
     check_name(spec.name, "scorer")
     for option in entry.keys() & _OPTIONS.keys():
@@ -148,7 +226,17 @@ def parse_scorer(written: Any, where: str) -> ScorerSpec:
     _check_values(spec, where)
     if spec.type == "judge":
         _check_judge(spec, where)
+    if spec.schema is not None:
+        _check_schema(spec, where)
+    if spec.type == "math" and find_spec("math_verify") is None:
+        raise missing_extra("math", "The scorer math")
     return spec
+
+
+def _read_schema(file: Path) -> Any:
+    """JSON is tried first, since YAML does not allow its tabs."""
+    schema = parse_json(read_text(file)) if file.is_file() else MISSING
+    return read_yaml(file) if schema is MISSING else schema
 
 
 def _check_values(spec: ScorerSpec, where: str) -> None:
@@ -161,11 +249,20 @@ def _check_values(spec: ScorerSpec, where: str) -> None:
         raise Refused(f"{where}: a range is [LOWEST, HIGHEST].", "If less is better, add `lower_is_better: true`.")
     if spec.type == "cost" and not cells:
         raise Refused(f"{where}: the cost scorer needs `costs`.", "In a config:  costs: {LABEL: {ANSWER: COST}}")
-    for pattern in filter(None, (spec.extract, spec.pattern)):
+    for pattern in (*as_list(spec.extract), *as_list(spec.pattern)):
         try:
-            re.compile(pattern)
-        except BAD_PATTERN as error:
-            raise Refused(f"{pattern!r} is not a regular expression: {error}.") from None
+            UserPattern(pattern)
+        except BadPattern as error:
+            raise Refused(f"{error}.") from None
+
+
+def _check_schema(spec: ScorerSpec, where: str) -> None:
+    from evh.scoring.json_schema import BadSchema, Schema
+
+    try:
+        Schema(spec.schema)
+    except BadSchema as error:
+        raise Refused(f"{where}: the schema {error}.", "For example:  schema: {type: object, required: [id]}") from None
 
 
 def _check_judge(spec: ScorerSpec, where: str) -> None:

@@ -1,0 +1,54 @@
+"""Validating against a JSON Schema, with no network and no pattern that can hang."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from evh.project.patterns import UserPattern
+from evh.scoring.marks import example
+
+_LONGEST_REASON = 200  # characters; jsonschema's messages quote the whole value
+
+
+class BadSchema(Exception):
+    """A value is not a usable JSON Schema. The message follows "the schema" or "the label"."""
+
+
+class Schema:
+    """A JSON Schema, of the draft that it names or else 2020-12. Making it raises BadSchema."""
+
+    def __init__(self, schema: Any) -> None:
+        if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
+            raise BadSchema(f"{example(schema)} is not a JSON Schema")
+        draft = validators.validator_for(schema, default=Draft202012Validator)
+        try:
+            draft.check_schema(schema)
+        except SchemaError as error:
+            raise BadSchema(f"is not a JSON Schema: at {error.json_path}, {error.message}") from None
+        # Anything else would be valid under it, as under a label that is the expected answer itself.
+        if schema and not schema.keys() & {*draft.VALIDATORS, "$schema"}:
+            raise BadSchema(f"{example(schema)} has no keyword of JSON Schema, such as type")
+        self._compiled = cache(UserPattern)
+        timed = validators.extend(draft, {"pattern": self._check_pattern})  # type: ignore[no-untyped-call]
+        # With `$schema` left in, a reference to the root would go back to the draft's own `pattern`.
+        root = {key: value for key, value in schema.items() if key != "$schema"}
+        self._validator = timed(root, registry=Registry())
+
+    def violation(self, value: Any) -> str | None:
+        """Why a value is not valid, or None if it is."""
+        try:
+            error = best_match(self._validator.iter_errors(value))
+        except Unresolvable as unresolved:
+            raise BadSchema(f"refers to {unresolved.ref}, which is not inside it") from None
+        except RecursionError:
+            raise BadSchema("refers to itself without end") from None
+        return None if error is None else f"at {error.json_path}, {error.message}"[:_LONGEST_REASON]
+
+    def _check_pattern(self, _validator: Any, pattern: str, value: Any, _schema: Any) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not self._compiled(pattern).found_in(value):
+            yield ValidationError(f"{example(value)} does not match {pattern!r}")
