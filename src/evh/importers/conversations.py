@@ -32,4 +32,6 @@ def split_conversation(value: Any) -> tuple[Any, dict[str, Any]]:
     fields: dict[str, Any] = {"output": answer.text}
     if answer.calls:
         fields["tool_calls"] = [call.as_json() for call in answer.calls]
+    if answer.reasoning:
+        fields["output_details"] = {"reasoning": answer.reasoning}
     return body, fields

@@ -44,6 +44,18 @@ def read_turns(value: Any) -> list[tuple[int, Turn]]:
     return placed
 
 
+def join_split_replies(turns: list[Turn]) -> list[Turn]:
+    """Undo what some tracers do to a response: a turn for its reasoning, one for its text, and one for each call."""
+    joined: list[Turn] = []
+    for turn in turns:
+        earlier = joined[-1] if joined and joined[-1].role == turn.role == "assistant" else None
+        if earlier and not (earlier.text and turn.text):
+            joined[-1] = _merged(earlier, turn)
+        else:
+            joined.append(turn)
+    return joined
+
+
 def as_message(written: Any) -> Message | None:
     """A message of any shape with its role under `role`, or None if it is no message."""
     if isinstance(written, list):  # LangChain's pairs

@@ -28,7 +28,9 @@ class Call(msgspec.Struct, frozen=True):
     @property
     def arguments(self) -> Any:
         """The arguments as a JSON value, or MISSING. A text that is not JSON stays a text."""
-        return MISSING if self.written_arguments in (None, "") else unwrap_json(self.written_arguments)
+        if self.written_arguments is None:
+            return MISSING
+        return {} if self.written_arguments == "" else unwrap_json(self.written_arguments)
 
     def as_json(self) -> dict[str, Any]:
         """The call as records and outputs store it: `name`, and `arguments` if they are known."""

@@ -127,7 +127,7 @@ def _fits(call: Call, wanted: Call, spec: ScorerSpec) -> bool:
     expected = wanted.arguments
     if spec.arguments is False or expected is MISSING:
         return True
-    given = {} if call.written_arguments in (None, "") else call.arguments
+    given = {} if call.written_arguments is None else call.arguments
     if isinstance(given, dict) and isinstance(expected, dict):
         return all(same_json(given.get(key, MISSING), value) for key, value in expected.items())
     return same_json(given, expected)

@@ -233,11 +233,16 @@ def used(tokens):
     [
         ([span(AGENT | used(20)), span(chat(), 2, 1), span(chat(), 3, 1)], 20),
         ([span(AGENT | used(10)), span(chat(), 2, 1), span(chat(), 3, 1)], 20),
-        ([span(AGENT | used(30)), span(chat(), 2, 1)], 30),
+        ([span(AGENT | used(30)), span(chat(), 2, 1)], 10),
+        ([span(AGENT | used(30)), span(chat(), 2, 1), span({"gen_ai.operation.name": "chat"}, 3, 1)], 30),
+        ([span(chat(tokens=(99, 9))), span(chat(), 2, 1)], 10),
         ([span(chat()), span({}, 2, 1), span(chat(), 3, 2)], 10),
         ([span(chat()), span(TOOL, 2, 1), span(chat(tokens=(3, 1)), 3, 2)], 13),
     ],
-    ids=["a total", "the last step's", "a step is missing", "two instrumentations", "a tool's own call"],
+    ids=[
+        *("a total", "the last step's", "an agent's whole life", "a step has none", "an estimate around a count"),
+        *("two instrumentations", "a tool's own call"),
+    ],
 )
 def test_usage_repeated_on_nested_spans_counts_once(read, spans, tokens):
     assert read(*spans).only["fields"]["input_tokens"] == tokens

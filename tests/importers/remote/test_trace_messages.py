@@ -1,5 +1,6 @@
-from evh.importers.traces.messages import body_of
-from evh.importers.traces.tree import Trace, trace_record
+from evh.importers.traces.content import body_of
+from evh.importers.traces.spans import Trace
+from evh.importers.traces.to_record import trace_record
 
 ASKED = {"role": "user", "content": "Hi"}
 

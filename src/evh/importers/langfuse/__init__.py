@@ -1,4 +1,7 @@
-"""Traces from a Langfuse server, or from one of its exports."""
+"""Traces from a Langfuse server, or from its exports and downloads.
+
+Start here. `api`, `exports` and `downloads` each fetch rows, and `rows` makes a trace of them.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -13,26 +16,47 @@ __all__ = ["LangfuseTraces"]
 
 
 class LangfuseTraces(TraceImporter):
-    """A record for each trace, with its scores as the outcome."""
+    """The importer `langfuse`: a record for each trace, with its scores as the outcome.
+
+    Args:
+        sample: Which traces to keep. By default, all.
+        executor: Where traces from files are converted. By default, in processes on this machine.
+    """
 
     def records(self, query: Mapping[str, Any]) -> Iterator[Record]:
-        asked = parse_query(query, TraceQuery)
-        if asked.path is None:
-            return self._from_server(asked)
+        """Read the traces that began in the query's window.
+
+        Args:
+            query: `path` names files to read, and otherwise `base_url` is the server. `name`, `environment` and
+                `tags` choose traces. `since` and `until` are the window.
+
+        Returns:
+            The records, oldest first.
+
+        Raises:
+            Refused: The query is wrong, a file is not Langfuse's, or the server cannot be read.
+        """
+        trace_query = parse_query(query, TraceQuery)
+        if trace_query.path is None:
+            return self._from_server(trace_query)
         from evh.importers.langfuse.exports import export_rows, exported_trace
 
-        build = partial(exported_trace, _site(asked) if asked.base_url else None)
-        return self._counted(self._from_rows(export_rows(asked.path, asked, self._keeps), asked.window, build))
+        build = partial(exported_trace, _site(trace_query) if trace_query.base_url else None)
+        rows = export_rows(trace_query.path, trace_query, self._keeps)
+        return self._counted(self._from_rows(rows, trace_query.window, build))
 
-    def _from_server(self, asked: TraceQuery) -> Iterator[Record]:
+    def _from_server(self, trace_query: TraceQuery) -> Iterator[Record]:
         from evh.importers.langfuse.api import Server, connect
 
-        with connect(_site(asked)) as service:
+        with connect(_site(trace_query)) as service:
             self.details["base_url"] = service.url
-            yield from self._counted(map(result_of, Server(service, asked, self._keeps, self.details).traces()))
+            server = Server(service, trace_query, self._keeps, self.details)
+            yield from self._counted(map(result_of, server.traces()))
 
 
-def _site(asked: TraceQuery) -> str:
+def _site(trace_query: TraceQuery) -> str:
     from evh.importers.http import base_url
 
-    return base_url("base_url", asked.base_url, ["LANGFUSE_BASE_URL", "LANGFUSE_HOST"], "https://cloud.langfuse.com")
+    return base_url(
+        "base_url", trace_query.base_url, ["LANGFUSE_BASE_URL", "LANGFUSE_HOST"], "https://cloud.langfuse.com"
+    )

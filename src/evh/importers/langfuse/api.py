@@ -12,19 +12,19 @@ from urllib.parse import quote
 import msgspec
 
 from evh.importers.http import PageSize, Rejected, Service, secret
-from evh.importers.langfuse.rows import Observation, OldTrace, Score, assemble, latest
+from evh.importers.langfuse.rows import Observation, OldTrace, Score, TraceRows, build_trace, latest
 from evh.importers.langfuse.selection import TraceQuery
-from evh.importers.traces.tree import Trace, nanoseconds
+from evh.importers.traces.spans import Trace, nanoseconds
 from evh.project.errors import Refused
 from evh.project.progress import note, progress
 from evh.tables.times import EPOCH, format_time
 
 T = TypeVar("T")
 
-LAG = timedelta(minutes=10)  # how long Langfuse may take to show what it was sent
-REACH = timedelta(days=7)  # how far outside the window a trace's observations are looked for
-BATCH = 100  # the traces that one request names: more would pass the usual limit on an address's length
-OLD_PAGE = 100
+INGESTION_DELAY = timedelta(minutes=10)  # how long Langfuse may take to show what it was sent
+MARGIN = timedelta(days=7)  # how far outside the window a trace's observations are looked for
+TRACES_A_REQUEST = 100  # the traces that one request names: more would pass the usual limit on an address's length
+OLD_PAGE_SIZE = 100
 
 _OBSERVATIONS = "api/public/v2/observations"
 _KEYS = "Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to a project's keys."
@@ -47,6 +47,7 @@ class _Page(msgspec.Struct, Generic[T]):
 
 
 def connect(url: str) -> Service:
+    """The server at an address, with the keys from the environment."""
     public, private = secret("LANGFUSE_PUBLIC_KEY"), secret("LANGFUSE_SECRET_KEY")
     if not (public and private):
         raise Refused("Langfuse's keys are not in the environment.", f"{_KEYS} Or read an export: --query path=FOLDER")
@@ -59,23 +60,25 @@ class Server:
     """The traces that one query finds. None stands for one that the sample left out."""
 
     service: Service
-    asked: TraceQuery
+    query: TraceQuery
     keeps: Callable[[str], bool]
     details: dict[str, str]
 
     def __post_init__(self) -> None:
-        window, now = self.asked.window, datetime.now(UTC)
-        self.since, self.until = max(window.since or EPOCH, EPOCH), min(window.until or now - LAG, now + REACH)
+        window, now = self.query.window, datetime.now(UTC)
+        self.since = max(window.since or EPOCH, EPOCH)
+        self.until = min(window.until or now - INGESTION_DELAY, now + MARGIN)
         self.full_page = PageSize(250)
         if window.until is None:
             note("Langfuse may still be taking in the last 10 minutes, so they are left out. To read them, give until.")
 
     def traces(self) -> Iterator[Trace | None]:
+        """The traces in the window, oldest first, from the old API if the server has no other."""
         self.details["api"] = "v2/observations"
         if self.since >= self.until:
             return
         try:
-            rooted = self._list()
+            has_root_by_id = self._list_traces()
         except Rejected as error:
             if error.status != 404:
                 raise
@@ -83,43 +86,43 @@ class Server:
             yield from self._old_traces()
             return
         batch: list[str] = []
-        for trace_id, has_root in reversed(rooted.items()):
+        for trace_id, has_root in reversed(has_root_by_id.items()):
             # A trace whose root is not in the window may have begun before it, which only its other rows can tell.
             if has_root and not self.keeps(trace_id):
                 yield None
                 continue
             batch.append(trace_id)
-            if len(batch) == BATCH:
-                yield from self._read(batch)
+            if len(batch) == TRACES_A_REQUEST:
+                yield from self._read_traces(batch)
                 batch = []
         if batch:
-            yield from self._read(batch)
+            yield from self._read_traces(batch)
 
-    def _list(self) -> dict[str, bool]:
+    def _list_traces(self) -> dict[str, bool]:
         """The traces with an observation in the window, newest first, and whether a root is among those."""
-        asked = self.asked
-        conditions = [_condition("string", "traceName", "=", asked.name)] if asked.name else []
-        conditions += [_condition("arrayOptions", "tags", "all of", asked.tags)] if asked.tags else []
+        query = self.query
+        conditions = [_condition("string", "traceName", "=", query.name)] if query.name else []
+        conditions += [_condition("arrayOptions", "tags", "all of", query.tags)] if query.tags else []
         params = {
             "fields": "core,basic",
             "fromStartTime": format_time(self.since),
             "toStartTime": format_time(self.until),
-            "environment": asked.environment or None,
+            "environment": query.environment or None,
             "filter": msgspec.json.encode(conditions).decode() if conditions else None,
         }
-        rooted: dict[str, bool] = {}
+        has_root_by_id: dict[str, bool] = {}
         with progress("Listing traces", unit="traces") as task:
             for row in self._by_cursor(_OBSERVATIONS, _Page[Observation], params, PageSize(1000)):
                 if row.trace_id:
-                    rooted[row.trace_id] = rooted.pop(row.trace_id, False) or row.is_root
-                    task.done = len(rooted)
-        return rooted
+                    has_root_by_id[row.trace_id] = has_root_by_id.pop(row.trace_id, False) or row.is_root
+                    task.done = len(has_root_by_id)
+        return has_root_by_id
 
-    def _read(self, trace_ids: list[str]) -> Iterator[Trace | None]:
+    def _read_traces(self, trace_ids: list[str]) -> Iterator[Trace | None]:
         params = {
             "fields": "core,basic,time,io,model,usage,trace_context",
-            "fromStartTime": format_time(max(self.since - REACH, EPOCH)),
-            "toStartTime": format_time(self.until + REACH),
+            "fromStartTime": format_time(max(self.since - MARGIN, EPOCH)),
+            "toStartTime": format_time(self.until + MARGIN),
             "filter": msgspec.json.encode([_condition("stringOptions", "traceId", "any of", trace_ids)]).decode(),
         }
         observations = _by_trace(self._by_cursor(_OBSERVATIONS, _Page[Observation], params, self.full_page))
@@ -134,7 +137,7 @@ class Server:
         params = {"fields": "subject,details", "traceId": ",".join(kept)}
         scores = _by_trace(self._by_cursor("api/public/v3/scores", _Page[Score], params, PageSize(100)))
         for each in kept:
-            yield assemble(each, observations[each], scores[each], None, self.service.url)
+            yield build_trace(each, TraceRows(observations[each], scores[each]), self.service.url)
 
     def _by_cursor(self, path: str, shape: type[_Page[T]], params: dict[str, Any], size: PageSize) -> Iterator[T]:
         """A page may be short or empty. Only a missing cursor ends the list."""
@@ -153,9 +156,9 @@ class Server:
             "fromTimestamp": format_time(self.since),
             "toTimestamp": format_time(self.until),
             "orderBy": "timestamp.asc",
-            "name": self.asked.name,
-            "tags": self.asked.tags or None,
-            "environment": self.asked.environment or None,
+            "name": self.query.name,
+            "tags": self.query.tags or None,
+            "environment": self.query.environment or None,
         }
         seen: set[str] = set()
         for page in self._by_number("api/public/traces", _Page[OldTrace], params):
@@ -166,9 +169,10 @@ class Server:
             observations, scores = self._old_observations(kept), self._old_scores(kept)
             for trace in kept:
                 rows = observations[trace.id]
-                if {each for each in trace.observations or () if isinstance(each, str)} - {row.id for row in rows}:
+                listed_ids = {each for each in trace.observations or () if isinstance(each, str)}
+                if not listed_ids <= {row.id for row in rows}:
                     trace, _ = self.service.get(f"api/public/traces/{quote(trace.id, safe='')}", OldTrace)
-                yield assemble(trace.id, rows, scores[trace.id], trace, self.service.url)
+                yield build_trace(trace.id, TraceRows(rows, scores[trace.id], [trace]), self.service.url)
 
     def _old_observations(self, traces: list[OldTrace]) -> dict[str | None, list[Observation]]:
         """All that started while these traces ran, unless asking for each trace would take fewer requests."""
@@ -185,18 +189,16 @@ class Server:
 
     def _old_scores(self, traces: list[OldTrace]) -> dict[str | None, list[Score]]:
         ids = [each for trace in traces for each in trace.scores or () if isinstance(each, str)]
-        return _by_trace(
-            row
-            for at in range(0, len(ids), BATCH)
-            for page in self._by_number(
-                "api/public/v2/scores", _Page[Score], {"scoreIds": ",".join(ids[at : at + BATCH])}
-            )
-            for row in page.data
-        )
+        rows: list[Score] = []
+        for start in range(0, len(ids), TRACES_A_REQUEST):
+            params = {"scoreIds": ",".join(ids[start : start + TRACES_A_REQUEST])}
+            for page in self._by_number("api/public/v2/scores", _Page[Score], params):
+                rows += page.data
+        return _by_trace(rows)
 
     def _by_number(self, path: str, shape: type[_Page[T]], params: dict[str, Any]) -> Iterator[_Page[T]]:
         for number in count(1):
-            page, _ = self.service.get(path, shape, params | {"page": number, "limit": OLD_PAGE})
+            page, _ = self.service.get(path, shape, params | {"page": number, "limit": OLD_PAGE_SIZE})
             yield page
             if number >= page.meta.total_pages:
                 return

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from evh.importers.traces import tree
-from evh.importers.traces.messages import body_of
-from evh.importers.traces.tree import from_nanoseconds, nanoseconds
+from evh.importers.traces import spans
+from evh.importers.traces.content import body_of
+from evh.importers.traces.spans import from_nanoseconds, nanoseconds
 from evh.messages import unwrap_json
 
-_KINDS: dict[str, tree.Kind] = {
+_KINDS: dict[str, spans.Kind] = {
     "GENERATION": "model",
     "TOOL": "tool",
     **dict.fromkeys(("RETRIEVER", "EMBEDDING", "GUARDRAIL", "EVALUATOR"), "support"),
@@ -18,6 +18,8 @@ _KINDS: dict[str, tree.Kind] = {
 
 
 class Row(msgspec.Struct, rename="camel", kw_only=True):
+    """What every row has."""
+
     id: str
     project_id: str | None = None
     name: str | None = None
@@ -38,6 +40,8 @@ class Step(Row, kw_only=True):
 
 
 class Observation(Step, kw_only=True):
+    """Langfuse's word for a span."""
+
     start_time: datetime
     end_time: datetime | None = None
     trace_id: str | None = None
@@ -54,19 +58,25 @@ class Observation(Step, kw_only=True):
 
     @property
     def is_root(self) -> bool:
+        """Whether it has no parent, or its SDK marked it as the application's root."""
         return bool(self.is_root_observation or not self.parent_observation_id)
 
 
 class Subject(msgspec.Struct, rename="camel"):
+    """What a score is about, in the newest API."""
+
     kind: str
     id: str
     trace_id: str | None = None
 
 
 class Score(Row, kw_only=True):
+    """A score of a trace, of an observation or of a session."""
+
     timestamp: datetime
     value: Any = None
     string_value: str | None = None
+    long_string_value: str | None = None  # a correction's
     data_type: str = "NUMERIC"
     source: str | None = None
     comment: str | None = None
@@ -85,8 +95,15 @@ class Score(Row, kw_only=True):
             self.value = None if self.value is None else float(self.value)
         elif self.data_type == "BOOLEAN":
             self.value = bool(float(self.value or 0))
-        elif self.string_value:
-            self.value = self.string_value
+        elif self.string_value or self.long_string_value:
+            self.value = self.string_value or self.long_string_value
+
+    def as_trace_score(self) -> spans.Score:
+        """The score as a record's outcome lists it."""
+        created_at = from_nanoseconds(nanoseconds(self.timestamp))
+        return spans.Score(
+            self.name or "", self.value, created_at, self.source, self.comment or None, self.observation_id or None
+        )
 
 
 class OldTrace(Step, kw_only=True):
@@ -95,16 +112,20 @@ class OldTrace(Step, kw_only=True):
     timestamp: datetime
     latency: float | None = None
     html_path: str | None = None
+    usage: dict[str, float | None] | None = None  # in a download of the table of traces
     observations: list[Observation | str] | None = None
     scores: list[Score | str] | None = None
     updated_at: datetime | None = None
 
 
-class ObservedSpan(tree.Span, kw_only=True):
+class ObservationSpan(spans.Span, kw_only=True):
+    """An observation as a span."""
+
     row: Observation
 
     @classmethod
-    def of(cls, row: Observation) -> "ObservedSpan":
+    def of(cls, row: Observation) -> "ObservationSpan":
+        """The span of a row."""
         return cls(
             id=row.id,
             parent=row.parent_observation_id,
@@ -131,52 +152,57 @@ class ObservedSpan(tree.Span, kw_only=True):
         return _content(self.row.input)
 
 
-def assemble(
-    trace_id: str, observations: list[Observation], scores: list[Score], old: OldTrace | None, site: str | None
-) -> tree.Trace:
-    """One trace from its rows, of which any may be there more than once."""
-    if old:
-        observations = observations + [each for each in old.observations or () if not isinstance(each, str)]
-        scores = scores + [each for each in old.scores or () if not isinstance(each, str)]
-    rows = sorted(latest(observations), key=lambda row: (not row.is_root, nanoseconds(row.start_time), row.id))
-    steps: list[Step] = [old, *rows] if old else [*rows]
-    facts: dict[str, Any] = {
-        "name": old.name if old else next((row.trace_name for row in rows if row.trace_name), None)
-    }
-    for step in reversed(steps):
+class TraceRows(msgspec.Struct, array_like=True):
+    """One trace's rows, of which any may be there more than once."""
+
+    observations: list[Observation] = []
+    scores: list[Score] = []
+    traces: list[OldTrace] = []
+
+
+def build_trace(trace_id: str, rows: TraceRows, site: str | None) -> spans.Trace:
+    """One trace from its rows. `site` is the address that its link starts with."""
+    old: OldTrace | None = next(iter(latest(rows.traces)), None)
+    observations: list[Observation] = latest(rows.observations + _whole_rows(old.observations if old else None))
+    observations.sort(key=lambda row: (not row.is_root, nanoseconds(row.start_time), row.id))
+    steps: list[Step] = [old, *observations] if old else [*observations]
+    trace_spans: list[spans.Span] = [ObservationSpan.of(row) for row in observations]
+    trace = spans.Trace(
+        id=trace_id,
+        start=nanoseconds(old.timestamp) if old else min(span.start for span in trace_spans),
+        spans=trace_spans,
+        scores=[row.as_trace_score() for row in latest(rows.scores + _whole_rows(old.scores if old else None))],
+        fields={"name": old.name if old else next((row.trace_name for row in observations if row.trace_name), None)},
+        tags=[tag for step in steps for tag in step.tags or ()],
+    )
+    for step in reversed(steps):  # The trace, and then its root, has the last word.
         stated = {"session_id": step.session_id, "user_id": step.user_id, "environment": step.environment}
         stated |= {"release": step.release, "version": step.version}
-        facts |= {key: value for key, value in stated.items() if value}
-    spans: list[tree.Span] = [ObservedSpan.of(row) for row in rows]
+        trace.fields |= {key: value for key, value in stated.items() if value}
     project = next((step.project_id for step in steps if step.project_id), None)
-    page = old.html_path if old and old.html_path else project and f"/project/{project}/traces/{trace_id}"
-    trace = tree.Trace(
-        id=trace_id,
-        start=nanoseconds(old.timestamp) if old else min(span.start for span in spans),
-        spans=spans,
-        scores=[
-            tree.Score(
-                row.name or "",
-                row.value,
-                from_nanoseconds(nanoseconds(row.timestamp)),
-                row.source,
-                row.comment or None,
-                row.observation_id or None,
-            )
-            for row in latest(scores)
-        ],
-        facts=facts,
-        tags=[tag for step in steps for tag in step.tags or ()],
-        link=f"{site}{page}" if site and page else None,
-    )
+    page = (old and old.html_path) or (project and f"/project/{project}/traces/{trace_id}")
+    if site and page:
+        trace.link = f"{site}{page}"
     if old:
-        trace.body, trace.output = body_of(_content(old.input)), _content(old.output)
-        # Here -1 and 0 stand for unknown.
-        if (old.latency or 0) > 0:
-            facts["latency"] = old.latency
-        if (old.total_cost or 0) > 0 and all(span.cost is None for span in spans):
-            facts["cost"] = old.total_cost
+        _take_own_content(trace, old)
     return trace
+
+
+def _whole_rows(rows_or_ids: list[Any] | None) -> list[Any]:
+    return [each for each in rows_or_ids or () if not isinstance(each, str)]
+
+
+def _take_own_content(trace: spans.Trace, old: OldTrace) -> None:
+    trace.body = body_of(_content(old.input))
+    trace.output = _content(old.output)
+    # Here -1 and 0 stand for unknown.
+    if (old.latency or 0) > 0:
+        trace.fields["latency"] = old.latency
+    if (old.total_cost or 0) > 0 and all(span.cost is None for span in trace.spans):
+        trace.fields["cost"] = old.total_cost
+    if old.usage and not trace.spans:
+        trace.fields["input_tokens"] = int(old.usage.get("promptTokens") or 0) or None
+        trace.fields["output_tokens"] = int(old.usage.get("completionTokens") or 0) or None
 
 
 def latest(rows: list[Any]) -> list[Any]:

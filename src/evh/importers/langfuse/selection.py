@@ -4,6 +4,8 @@ from evh.importers.query import Query
 
 
 class TraceQuery(Query, frozen=True, kw_only=True):
+    """The query of the importer `langfuse`."""
+
     name: str | None = None
     environment: list[str] = []  # any of these  # noqa: RUF012
     tags: list[str] = []  # all of these  # noqa: RUF012
@@ -11,10 +13,12 @@ class TraceQuery(Query, frozen=True, kw_only=True):
     path: str | None = None
 
     @property
-    def filters(self) -> bool:
+    def has_filters(self) -> bool:
+        """Whether it asks for less than every trace in the window."""
         return bool(self.name or self.environment or self.tags)
 
-    def takes(self, name: str | None, environment: str | None, tags: list[str] | None) -> bool:
+    def matches(self, name: str | None, environment: str | None, tags: list[str] | None) -> bool:
+        """Whether a trace passes the filters."""
         return (
             (not self.name or name == self.name)
             and (not self.environment or environment in self.environment)

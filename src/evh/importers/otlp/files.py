@@ -17,12 +17,12 @@ _HINT = "It must be OTLP/JSON, as a collector's file exporter writes with format
 _decoder: msgspec.json.Decoder[Export | list[Export]] = msgspec.json.Decoder(Export | list[Export])
 
 
-def exports(path: str) -> Iterator[tuple[str, Export | None]]:
+def read_exports(path: str) -> Iterator[tuple[str, Export | None]]:
     """Each document with its place. None stands for a last line that a collector was still writing."""
     for place, found in _documents(Text.of(path)):
         for export in found if isinstance(found, list) else [found]:
             if export and not export.is_otlp():
-                raise Refused(f"{place}: it has no resourceSpans or batches.", _HINT)
+                raise Refused(f"{place}: it has no resourceSpans or batches, nor Jaeger's data.", _HINT)
             yield place, export
 
 
@@ -36,7 +36,8 @@ def _documents(text: Text) -> Iterator[tuple[str, Export | list[Export] | None]]
             found = _decoder.decode(line)
         except UNDECODABLE as error:
             if not in_lines:
-                yield from ((text.path, each) for each in _whole(text))
+                for document in _whole(text):
+                    yield text.path, document
                 return
             if len(line) > MAX_RECORD_BYTES:
                 raise Refused(f"{place}: {TOO_LARGE}.", "Have the collector send smaller batches.") from None
@@ -61,9 +62,11 @@ def _whole(text: Text) -> list[Export | list[Export]]:
     try:
         return _decoder.decode_lines(data)
     except UNDECODABLE as error:
-        _, found, offset = str(error).rpartition("(byte ")
-        line = data.count(b"\n", 0, int(offset[:-1])) + 1 if found else None
-        raise _refusal(f"{text.path}, line {line}" if line else text.path, error) from None
+        _, has_offset, offset = str(error).rpartition("(byte ")
+        if not has_offset:
+            raise _refusal(text.path, error) from None
+        line = data.count(b"\n", 0, int(offset.removesuffix(")"))) + 1
+        raise _refusal(f"{text.path}, line {line}", error) from None
 
 
 def _refusal(place: str, error: Exception) -> Refused:

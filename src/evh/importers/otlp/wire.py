@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import msgspec
 
+from evh.importers.otlp.jaeger import JaegerSpan, JaegerTrace
+
 Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 _HEX = re.compile(r"[0-9a-fA-F]+")
@@ -19,6 +21,8 @@ class Message(msgspec.Struct, rename="camel", gc=False):
 
 
 class Value(Message):
+    """An attribute's value, under the key for its type."""
+
     string_value: str | None = None
     int_value: int | None = None
     double_value: float | None = None
@@ -28,6 +32,7 @@ class Value(Message):
     kvlist_value: "PairList | None" = None
 
     def plain(self) -> Any:
+        """The value as plain JSON."""
         if self.array_value is not None:
             return [each.plain() for each in self.array_value.values or ()]
         if self.kvlist_value is not None:
@@ -39,19 +44,27 @@ class Value(Message):
 
 
 class Pair(Message):
+    """An attribute."""
+
     key: str = ""
     value: Value | None = None
 
 
 class ValueList(Message):
+    """A list as a value."""
+
     values: list[Value] | None = None
 
 
 class PairList(Message):
+    """An object as a value."""
+
     values: list[Pair] | None = None
 
 
 class Status(Message):
+    """How a span ended."""
+
     code: int | str = 0
 
 
@@ -74,10 +87,11 @@ class Entry(Message):
 
     @property
     def time(self) -> int:
+        """When an event or a log record happened."""
         return self.time_unix_nano or self.observed_time_unix_nano
 
 
-class Head(Message):
+class EntryHead(Message):
     """The little of an entry that says which trace it belongs to."""
 
     trace_id: str | int = ""
@@ -85,11 +99,15 @@ class Head(Message):
 
 
 class Scope(Message):
+    """What one instrumentation recorded, still undecoded."""
+
     spans: list[msgspec.Raw] | None = None
     log_records: list[msgspec.Raw] | None = None
 
 
 class Resource(Message):
+    """What one process recorded."""
+
     scope_spans: list[Scope] | None = None
     instrumentation_library_spans: list[Scope] | None = None
     scope_logs: list[Scope] | None = None
@@ -104,21 +122,28 @@ class Export(Message):
     resource_metrics: msgspec.Raw = _EMPTY
     trace: "Export | None" = None
     result: "Export | None" = None
+    data: list[JaegerTrace] | None = None  # Jaeger's download
+    spans: list[JaegerSpan] | None = None  # one trace of it
 
     def is_otlp(self) -> bool:
+        """Whether it has any key that such a document has."""
         if inner := self.trace or self.result:
             return inner.is_otlp()
-        lists = (self.resource_spans, self.batches, self.resource_logs)
-        return lists != (None, None, None) or self.resource_metrics is not _EMPTY
+        lists = (self.resource_spans, self.batches, self.resource_logs, self.data, self.spans)
+        return any(each is not None for each in lists) or self.resource_metrics is not _EMPTY
 
     def scopes(self) -> Iterator[Scope]:
+        """Each list of spans or log records in it."""
         export = self.trace or self.result or self
+        for trace in export.data or ([JaegerTrace(export.spans)] if export.spans else ()):
+            yield Scope(spans=[span.as_otlp() for span in trace.spans])
         for resource in (*(export.resource_spans or export.batches or ()), *(export.resource_logs or ())):
             yield from resource.scope_spans or resource.instrumentation_library_spans or resource.scope_logs or ()
 
 
 def as_dict(pairs: list[Pair] | None) -> dict[str, Any]:
-    return {pair.key: value.string_value or value.plain() for pair in pairs or () if (value := pair.value)}
+    """Attributes as plain JSON."""
+    return {pair.key: pair.value.string_value or pair.value.plain() for pair in pairs or () if pair.value}
 
 
 @lru_cache(maxsize=4096)

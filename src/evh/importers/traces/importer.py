@@ -11,24 +11,32 @@ from evh.execution.executor import Executor, LocalPool
 from evh.importers.query import Window
 from evh.importers.record import Record, safe_id
 from evh.importers.sample import Sample
-from evh.importers.traces.spool import Gathered, Row, group_by_trace
-from evh.importers.traces.tree import Incomplete, Trace, trace_record
+from evh.importers.traces.spans import InputCutShort, Trace
+from evh.importers.traces.spool import SpooledRow, SpooledTrace, group_by_trace
+from evh.importers.traces.to_record import trace_record
 
-Build = Callable[[str, int, list[bytes]], Trace]
+# Makes a trace from its id, its start and its rows' data, perhaps in another process.
+BuildTrace = Callable[[str, int, list[bytes]], Trace]
 # A trace's record, or the reason that it has none, or None if the sample left it out.
 Result = Record | str | None
 
 JOB_BYTES = 1 << 20
 JOB_TRACES = 20_000
 
-_decode = msgspec.json.Decoder(list[Result]).decode
+_decode_results = msgspec.json.Decoder(list[Result]).decode
 
 
 class TraceImporter:
-    """Samples and counts traces. Those from files become records on the executor."""
+    """Samples and counts traces. Those from files become records on the executor.
+
+    Args:
+        sample: Which traces to keep. By default, all.
+        executor: Where traces from files are converted. By default, in processes on this machine.
+    """
 
     def __init__(self, sample: Sample | None = None, executor: Executor | None = None) -> None:
-        self.sample, self.executor = sample, executor or LocalPool()
+        self.sample = sample
+        self.executor = executor or LocalPool()
         self.counts: dict[str, int] = Counter()
         self.details: dict[str, str] = {}
 
@@ -44,32 +52,37 @@ class TraceImporter:
             elif result is not None:
                 yield result
 
-    def _from_rows(self, rows: Iterable[Row], window: Window, build: Build) -> Iterator[Result]:
-        """`build` makes a trace from its id, its start and its rows' data, perhaps in another process."""
-        with closing(self.executor.map(partial(_convert, build), _jobs(group_by_trace(rows, window)))) as converted:
+    def _from_rows(self, rows: Iterable[SpooledRow], window: Window, build: BuildTrace) -> Iterator[Result]:
+        jobs = _jobs(group_by_trace(rows, window))
+        with closing(self.executor.map(partial(_convert, build), jobs)) as converted:
             for results in converted:
-                yield from _decode(results)
+                yield from _decode_results(results)
 
 
 def result_of(trace: Trace | None) -> Result:
+    """A trace's record, or the name of the count that says why it has none."""
+    if trace is None:
+        return None
     try:
-        return None if trace is None else trace_record(trace) or "without_content"
-    except Incomplete:
+        return trace_record(trace) or "without_content"
+    except InputCutShort:
         return "input_cut_short"
     except RecursionError:
         return "nested_too_deep"
 
 
-def _jobs(traces: Iterable[Gathered]) -> Iterator[list[Gathered]]:
+def _jobs(traces: Iterable[SpooledTrace]) -> Iterator[list[SpooledTrace]]:
     job, size = [], 0
     for trace in traces:
         job.append(trace)
-        size += sum(map(len, trace[2]))
+        _, _, data = trace
+        size += sum(map(len, data))
         if size >= JOB_BYTES or len(job) == JOB_TRACES:
             yield job
             job, size = [], 0
     yield job
 
 
-def _convert(build: Build, job: list[Gathered]) -> bytes:
-    return msgspec.json.encode([result_of(build(id, began, parts)) if parts else None for id, began, parts in job])
+def _convert(build: BuildTrace, job: list[SpooledTrace]) -> bytes:
+    results = [result_of(build(trace_id, start, data)) if data else None for trace_id, start, data in job]
+    return msgspec.json.encode(results)

@@ -4,12 +4,13 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 
 from evh.importers.query import Window
-from evh.importers.traces.tree import nanoseconds
+from evh.importers.traces.spans import nanoseconds
 from evh.project.errors import Refused
 
 # A trace's id, when the row started if it is a span, whether it meets the query, and its data if the trace is sampled.
-Row = tuple[str, int | None, bool, bytes | None]
-Gathered = tuple[str, int, list[bytes]]
+SpooledRow = tuple[str, int | None, bool, bytes | None]
+# A trace's id, its start, and the data of its rows.
+SpooledTrace = tuple[str, int, list[bytes]]
 
 _LATEST = 2**63 - 1
 _TRACES = """
@@ -18,12 +19,10 @@ _TRACES = """
 """
 
 
-def group_by_trace(rows: Iterable[Row], window: Window) -> Iterator[Gathered]:
+def group_by_trace(rows: Iterable[SpooledRow], window: Window) -> Iterator[SpooledTrace]:
     """The id, start and data of each trace that began in the window, oldest first. A trace not sampled has no data."""
-    since, until = (
-        max(-_LATEST, min(nanoseconds(end), _LATEST)) if end else default
-        for end, default in ((window.since, -_LATEST), (window.until, _LATEST))
-    )
+    since = _clamped(nanoseconds(window.since)) if window.since else -_LATEST
+    until = _clamped(nanoseconds(window.until)) if window.until else _LATEST
     # A database without a name is deleted as soon as it is opened, so even a kill leaves no copy of the traces.
     spool = sqlite3.connect("")
     try:
@@ -39,3 +38,8 @@ def group_by_trace(rows: Iterable[Row], window: Window) -> Iterator[Gathered]:
         raise Refused(f"Could not gather the traces in a temporary file: {error}.", hint) from None
     finally:
         spool.close()
+
+
+def _clamped(time: int) -> int:
+    """Within what SQLite's integers hold."""
+    return max(-_LATEST, min(time, _LATEST))
