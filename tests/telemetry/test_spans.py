@@ -18,7 +18,7 @@ from opentelemetry import trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
-from opentelemetry.sdk.trace import TracerProvider, sampling
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider, sampling
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
@@ -265,6 +265,21 @@ def test_the_processor_passes_on_a_masked_copy_and_leaves_the_live_span(exporter
     for part in ("context", "parent", "start_time", "end_time", "kind", "resource", "instrumentation_scope"):
         assert getattr(copy, part) == getattr(live, part)
     assert (copy.status.status_code, copy.events[0].name) == (trace.StatusCode.ERROR, "exception")
+
+
+def test_the_processor_keeps_the_counts_of_what_a_span_dropped(exporter):
+    limits = SpanLimits(max_attributes=1, max_events=1, max_links=1)
+    provider = TracerProvider(span_limits=limits, shutdown_on_exit=False)
+    provider.add_span_processor(RedactingSpanProcessor(SimpleSpanProcessor(exporter)))
+    tracer, three = provider.get_tracer("app"), dict.fromkeys("abc", KEY)
+    links = [trace.Link(tracer.start_span("other").context, three) for _ in range(4)]
+    with tracer.start_as_current_span("long chat", attributes=three, links=links) as span:
+        span.add_event("first", three)
+        span.add_event("second", three)
+    (copy,) = exporter.get_finished_spans()
+    assert (copy.dropped_attributes, copy.dropped_events, copy.dropped_links) == (2, 1, 3)
+    assert (copy.events[0].dropped_attributes, copy.links[0].dropped_attributes) == (2, 2)
+    assert KEY not in copy.to_json()
 
 
 def test_usage_is_booked_to_the_tenant_and_agent_of_each_of_many_runs():
