@@ -158,3 +158,24 @@ def test_https_is_spoken_only_to_a_server_whose_certificate_is_trusted(tmp_path,
             ask(spec)
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         assert (ask(spec).text, len(secure.requests)) == ("bug", 1)
+
+
+@pytest.mark.parametrize(
+    "host", ["mine.openai.azure.com", "mine.services.ai.azure.com", "a.cognitiveservices.azure.com"]
+)
+def test_azure_gets_its_own_key_in_its_own_header(credentials, monkeypatch, host):
+    endpoint = open_model(f"openai:m@https://{host}/").endpoint
+    assert endpoint.url_of("/chat/completions") == f"https://{host}/openai/v1/chat/completions"
+    assert endpoint.key_header() == {}
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key")
+    assert endpoint.key_header() == {"api-key": "azure-key"}
+    assert open_model(f"openai:m@https://{host}.example.org").endpoint.key_header() == {}
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "eyJhbGc.entra.token")
+    assert endpoint.key_header() == {"authorization": "Bearer eyJhbGc.entra.token"}
+
+
+def test_a_gateway_can_be_sent_the_key_in_azures_header(server, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "mine")
+    ask(server.spec(api_key_env="MY_KEY", api_key_header="api-key"))
+    headers = server.requests[0].headers
+    assert (headers["api-key"], "authorization" in headers) == ("mine", False)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evh.models import Message, ModelSpec, Price, Reply, Request, ToolSpec, Usage, estimate_tokens, open_model
+from evh.models import Image, Message, ModelSpec, Price, Reply, Request, ToolSpec, Usage, estimate_tokens, open_model
 from evh.project import Refused
 
 from support import model_servers as answers
@@ -105,3 +105,70 @@ def test_a_bound_needs_a_price_and_an_output_cap():
 
 def test_the_estimate_is_about_a_token_a_short_word():
     assert 900 < estimate_tokens(Request([Message("user", "the cat sat on a warm mat " * 150)])) < 1200
+
+
+def test_writes_to_the_one_hour_cache_cost_more_and_are_in_the_bound():
+    usage = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 3000}
+    usage["cache_creation"] = {"ephemeral_1h_input_tokens": 1000, "ephemeral_5m_input_tokens": 2000}
+    with ModelServer(answers.raw({"content": [], "usage": usage}), "anthropic") as server:
+        reply = ask(server.spec(price={"input": 1, "output": 1, "cache_write": 2, "cache_write_1h": 5}))
+    assert reply.cost == Decimal("0.009")
+    listed = open_model("anthropic:claude-sonnet-4-5")
+    assert listed.price(reply.usage) == Decimal("0.0075") + Decimal("0.006")
+    for_an_hour = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    model = open_model(ModelSpec(provider="anthropic", model="claude-sonnet-4-5", max_tokens=1, params=for_an_hour))
+    assert model.max_cost(Request([Message("user", "x" * 10_000)])) > listed.price(Usage(10_000, 1, 0, 10_000, 10_000))
+
+
+def test_a_reply_is_priced_at_the_tier_that_served_it_and_bounded_at_the_dearer():
+    def model(tier):
+        return open_model(ModelSpec(provider="openai", model="gpt-5", max_tokens=100, params={"service_tier": tier}))
+
+    standard = model("default").price(USAGE)
+    assert model("priority").wire.priced(Reply(usage=USAGE, service_tier="default")).cost == standard
+    assert model("auto").wire.priced(Reply(usage=USAGE, service_tier="flex")).cost == standard / 2
+    assert model("flex").max_cost(QUESTION) >= model("default").price(Usage(100, 100))
+
+
+@pytest.mark.parametrize(
+    ("reported", "dollars", "source"),
+    [
+        ({"cost": 0.25}, "0.25", "server"),
+        ({"cost": 0}, "0", "server"),
+        ({"cost": {"total_cost": 0.25}}, "0.25", "server"),
+        ({"cost_in_usd_ticks": 25 * 10**8}, "0.25", "server"),
+        ({"cost": 0.05, "is_byok": True, "cost_details": {"upstream_inference_cost": 1}}, "1.05", "server"),
+        ({"cost": 0.05, "is_byok": True}, "0.74", "config"),
+        ({"cost": -1}, "0.74", "config"),
+        ({"cost": 1e300}, "0.74", "config"),
+        ({"cost": "free"}, "0.74", "config"),
+    ],
+)
+def test_a_cost_that_the_server_reports_comes_first(reported, dollars, source):
+    usage = {"prompt_tokens": 35, "completion_tokens": 12, "total_tokens": 109, **reported}
+    with ModelServer(answers.raw({"choices": [{"message": {"content": "bug"}}], "usage": usage})) as server:
+        reply = ask(server.spec(price={"input": 0, "output": 10_000}))
+    assert (reply.cost, reply.priced_as) == (Decimal(dollars), source)
+
+
+def test_an_image_counts_as_an_image_whatever_the_length_of_its_url():
+    model = open_model(ModelSpec(provider="openai", model="gpt-4o-mini", max_tokens=100))
+    urls = ("https://example.org/a.png", "data:image/png;base64," + "A" * 4_000_000)
+    linked, inline = (Request([Message("user", "What is it?", images=(Image(url),))]) for url in urls)
+    assert model.max_cost(linked) == model.max_cost(inline) > model.price(Usage(48_169, 100))
+    assert estimate_tokens(linked) == estimate_tokens(inline) < 2000
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "google:gemini-2.5-flash",
+        "google-cloud:gemini-2.5-flash",
+        "bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        "bedrock:us.amazon.nova-pro-v1:0",
+        "pydantic-ai:groq:llama-3.3-70b-versatile",
+        "openai:gpt-4o@https://mine.openai.azure.com",
+    ],
+)
+def test_other_vendors_models_are_priced_from_the_list(name):
+    assert open_model(name).price(USAGE) > 0

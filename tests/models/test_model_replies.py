@@ -1,19 +1,32 @@
 # ruff: noqa: F811
+import base64
 import gzip
 import json
 
 import pytest
 from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
+from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
-from evh.models import Message, ModelError, ModelSpec, Request, ToolCall, ToolSpec, Usage, open_model
+from evh.models import Image, Message, ModelError, ModelSpec, Request, ToolCall, ToolSpec, Usage, open_model
+from evh.project import Refused
+from evh.project.values import parts
 
 from support import model_servers as answers
-from support.model_calls import QUESTION, ask, no_vendor_variables, server  # noqa: F401
+from support.model_calls import QUESTION, any_wire, ask, no_vendor_variables, sent_to, server  # noqa: F401
 from support.model_servers import ModelServer
 
 LOOKUP = ToolSpec("lookup", "Finds an order.", {"type": "object", "properties": {"id": {"type": "integer"}}})
+VERDICT = {
+    "type": "object",
+    "properties": {"bug": {"type": "boolean"}},
+    "required": ["bug"],
+    "additionalProperties": False,
+}
 TOOL_TURNS = [
     Message("system", "Be brief."),
     Message("user", "Where are 1 and 2?"),
@@ -26,12 +39,6 @@ TOOL_TURNS = [
 def read_as(provider, body):
     with ModelServer(answers.raw(body), provider) as running:
         return ask(running.spec())
-
-
-def sent_to(provider, request=QUESTION, **settings):
-    with ModelServer(provider=provider) as running:
-        ask(running.spec(**settings), request)
-    return running.requests[0]
 
 
 def completion(message, finish="stop", **rest):
@@ -64,11 +71,11 @@ def test_a_reply_has_its_text_usage_and_the_model_that_answered(server):
         (answers.calls("lookup", {"id": 1}, ending="cut_off"), "cut_off", ""),
     ],
 )
-def test_a_bad_answer_gets_its_status_keeps_its_usage_and_is_not_retried(server, answer, status, text):
-    server.script = answer
-    reply = ask(server.spec())
+def test_a_bad_answer_gets_its_status_keeps_its_usage_and_is_not_retried(any_wire, answer, status, text):
+    any_wire.script = answer
+    reply = ask(any_wire.spec())
     assert (reply.status, reply.text, reply.tool_calls, reply.usage) == (status, text, (), Usage(10, 2))
-    assert len(server.requests) == 1
+    assert len(any_wire.requests) == 1
 
 
 @pytest.mark.parametrize("usage", [None, (0, 0)])
@@ -78,9 +85,9 @@ def test_missing_or_zero_usage_is_unknown_and_so_is_its_cost(server, usage):
     assert (reply.status, reply.usage, reply.cost) == ("ok", None, None)
 
 
-def test_a_tool_call_arrives_with_every_digit(server):
-    server.script = answers.calls("lookup", {"id": 2**70 + 1})
-    reply = ask(server.spec())
+def test_a_tool_call_arrives_with_every_digit(any_wire):
+    any_wire.script = answers.calls("lookup", {"id": 2**70 + 1})
+    reply = ask(any_wire.spec())
     assert (reply.status, reply.tool_calls) == ("ok", (ToolCall("call_0", "lookup", f'{{"id": {2**70 + 1}}}'),))
 
 
@@ -200,6 +207,136 @@ def test_a_tool_conversation_is_what_the_anthropic_sdk_describes():
     assert body["system"] == "Be brief."
     assert [block["input"] for block in asked["content"]] == [{"id": 1}, {"arguments": "{oops"}]
     assert [block["tool_use_id"] for block in results["content"]] == ["a", "b"]
+
+
+def test_a_tool_conversation_is_what_the_openai_sdk_describes_for_responses():
+    body = sent_to("openai", Request(TOOL_TURNS, (LOOKUP,)), api="responses", max_tokens=50).body
+    adapter = TypeAdapter(ResponseCreateParamsNonStreaming)
+    assert walked(adapter.validate_python(body)) == body
+    assert (body["instructions"], body["store"], body["max_output_tokens"]) == ("Be brief.", False, 50)
+    assert [item.get("call_id") for item in body["input"]] == [None, "a", "b", "a", "b"]
+
+
+PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(range(40))).decode()
+WITH_IMAGES = [
+    Message(
+        "user",
+        "Before: After: Which?",
+        images=(Image(f"data:image/png;base64,{PNG}", position=7), Image("https://example.org/b.png", "low", 14)),
+    ),
+    TOOL_TURNS[2],
+    Message("tool", "A chart.", tool_call_id="a", images=(Image(f"data:image/png;base64,{PNG}"),)),
+    TOOL_TURNS[4],
+]
+
+
+@pytest.mark.parametrize(
+    ("provider", "settings", "shape", "kinds"),
+    [
+        ("openai", {}, CompletionCreateParamsNonStreaming, ("text", "image_url")),
+        ("openai", {"api": "responses"}, ResponseCreateParamsNonStreaming, ("input_text", "input_image")),
+        ("anthropic", {}, MessageCreateParamsNonStreaming, ("text", "image")),
+    ],
+)
+def test_images_are_sent_as_images_in_their_places(provider, settings, shape, kinds):
+    body = sent_to(provider, Request(WITH_IMAGES, response_schema=VERDICT), **settings).body
+    adapter = TypeAdapter(shape)
+    assert walked(adapter.validate_python(body)) == body
+    first = (body.get("messages") or body["input"])[0]["content"]
+    assert [part["type"] for part in first] == [*kinds, *kinds, kinds[0]]
+    assert [part["text"] for part in first[::2]] == ["Before:", " After:", " Which?"]
+    assert sum(part.get("type") == kinds[1] for part in parts(body) if isinstance(part, dict)) == 3
+
+
+def test_a_tools_image_follows_all_the_results_on_the_chat_wire():
+    roles = [turn["role"] for turn in sent_to("openai", Request(WITH_IMAGES)).body["messages"]]
+    assert roles == ["user", "assistant", "tool", "tool", "user"]
+
+
+def test_a_response_schema_is_asked_for_on_each_wire():
+    named = {"name": "result", "schema": VERDICT, "strict": True}
+    assert sent_to("openai", response_schema=VERDICT).body["response_format"]["json_schema"] == named
+    body = sent_to("openai", api="responses", response_schema=VERDICT, params={"verbosity": "low"}).body
+    assert body["text"] == {"verbosity": "low", "format": {"type": "json_schema", **named}}
+    body = sent_to("anthropic", response_schema=VERDICT, params={"output_config": {"effort": "low"}}).body
+    assert body["output_config"] == {"effort": "low", "format": {"type": "json_schema", "schema": VERDICT}}
+
+
+def test_a_loose_schema_is_sent_in_a_form_that_each_vendor_takes():
+    loose = {"type": "object", "properties": {"score": {"type": "integer", "minimum": 1}}}
+    request = Request(QUESTION.messages, response_schema=loose)
+    to_openai = sent_to("openai", request, response_schema=VERDICT).body["response_format"]["json_schema"]
+    assert (to_openai["schema"], to_openai["strict"]) == (loose, False)
+    to_anthropic = sent_to("anthropic", request).body["output_config"]["format"]["schema"]
+    assert (to_anthropic["additionalProperties"], "minimum" in to_anthropic["properties"]["score"]) == (False, False)
+
+
+@given(st.text() | st.sampled_from(["", "[1]", '{"a": ', "```json\n{}\n```", '{"a":' * 5000]))
+def test_whatever_a_model_wrote_as_arguments_goes_back_as_an_object(arguments):
+    request = Request([Message("assistant", tool_calls=(ToolCall("a", "f", arguments),))])
+    chat, responses = (
+        json.loads(open_model(ModelSpec(provider="openai", model="m", api=api)).wire.encode(request).body)
+        for api in ("chat", "responses")
+    )
+    assert type(json.loads(chat["messages"][0]["tool_calls"][0]["function"]["arguments"])) is dict
+    assert type(json.loads(responses["input"][0]["arguments"])) is dict
+
+
+@pytest.mark.parametrize(
+    ("settings", "api"),
+    [
+        ({}, "responses"),
+        ({"base_url": "https://eu.api.openai.com/v1"}, "responses"),
+        ({"max_tokens": 16, "params": {"reasoning_effort": "low"}}, "responses"),
+        ({"base_url": "https://example.org/v1/responses"}, "responses"),
+        ({"api": "chat"}, "chat"),
+        ({"seed": 0}, "chat"),
+        ({"max_tokens": 15}, "chat"),
+        ({"params": {"response_format": {"type": "json_object"}}}, "chat"),
+        ({"params": {"tool_choice": {"type": "function", "function": {"name": "f"}}}}, "chat"),
+        ({"base_url": "https://api.openai.com/v1/chat/completions"}, "chat"),
+        ({"base_url": "https://example.org/v1"}, "chat"),
+    ],
+)
+def test_responses_is_the_default_at_openai_for_the_settings_that_it_takes(settings, api):
+    assert open_model(ModelSpec(provider="openai", model="gpt-5", **settings)).wire.api.name == api
+
+
+def test_a_setting_that_responses_does_not_take_is_refused_and_one_that_it_renames_is_renamed():
+    with pytest.raises(Refused, match="does not take stop"):
+        open_model(ModelSpec(provider="openai", model="gpt-5", api="responses", stop="END"))
+    body = sent_to("openai", api="responses", params={"reasoning_effort": "low", "reasoning": {"summary": "auto"}}).body
+    assert (body["reasoning"], "reasoning_effort" in body) == ({"effort": "low", "summary": "auto"}, False)
+
+
+def test_a_responses_commentary_is_not_part_of_its_answer():
+    def said(text, phase):
+        return {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]}
+
+    with ModelServer(
+        answers.raw({"output": [said("Let me see. ", "commentary"), said("bug", "final_answer")]})
+    ) as made:
+        assert ask(made.spec(api="responses")).text == "bug"
+
+
+def test_only_a_reply_that_may_be_long_is_streamed_from_anthropic():
+    assert "stream" not in sent_to("anthropic", max_tokens=8192).body
+    assert sent_to("anthropic", max_tokens=8193).body["stream"] is True
+
+
+def test_a_streamed_reply_is_the_same_as_a_whole_one():
+    answer = answers.Answer("très\u2028bien\n", (("lookup", {"id": 1}),), thought="Look it up.", usage=(12, 30))
+    with ModelServer(answer, "anthropic") as running:
+        whole, streamed = ask(running.spec()), ask(running.spec(max_tokens=32_000))
+    assert json.loads(streamed.state.data) == json.loads(whole.state.data)
+    assert replace(streamed, state=None) == replace(whole, state=None)
+
+
+@pytest.mark.parametrize("count", [10**400, -1])
+def test_a_count_that_cannot_be_true_is_unknown(any_wire, count):
+    any_wire.script = answers.says("bug", usage=(10, count))
+    reply = ask(any_wire.spec(price={"input": 1, "output": 1}))
+    assert (reply.text, reply.usage, reply.cost) == ("bug", None, None)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@
         server.requests[0].body, server.requests[0].headers, server.most_at_once
 
 An answer is a text, `says(...)`, `calls(...)` or one of the faults below, each of which works under either API
-(`provider="anthropic"`). Well-formed answers are checked against the SDK's own models before they are sent.
+(`provider="anthropic"`). A request to `/responses` is answered in that API's shape, and one to Anthropic that asks for
+a stream gets one. Well-formed answers are checked against the SDK's own models before they are sent.
 """
 
 import contextlib
@@ -29,7 +30,8 @@ class Seen:
     @property
     def prompt(self):
         """The text of the last turn."""
-        content = self.body["messages"][-1]["content"]
+        last = (self.body.get("messages") or self.body["input"])[-1]
+        content = last.get("content", last.get("output"))
         return content if isinstance(content, str) else "".join(p.get("text", p.get("content", "")) for p in content)
 
 
@@ -38,6 +40,7 @@ class Answer:
     text: str | None = None
     tool_calls: tuple = ()  # (name, arguments) pairs
     ending: str = "stop"  # or cut_off, refused
+    thought: str | None = None  # reasoning that the next request must return; its signature is `signed(thought)`
     usage: tuple | None = (10, 2)  # input and output tokens
     model: str | None = None  # by default the one asked for
     status: int = 200
@@ -54,6 +57,10 @@ def says(text, **options):
 
 def calls(name, arguments, **options):
     return Answer(tool_calls=((name, arguments),), **options)
+
+
+def signed(thought):
+    return thought.encode().hex()
 
 
 def null_content():
@@ -143,12 +150,44 @@ def _openai_body(answer, model):
     for index, (name, arguments) in enumerate(answer.tool_calls):
         function = {"name": name, "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)}
         message.setdefault("tool_calls", []).append({"id": f"call_{index}", "type": "function", "function": function})
+    if answer.thought:
+        message["reasoning_content"] = answer.thought
     finish = "length" if answer.ending == "cut_off" else "tool_calls" if answer.tool_calls else "stop"
     body = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": model}
     body["choices"] = [{"index": 0, "finish_reason": finish, "message": message}]
     if usage := answer.usage:
         body["usage"] = {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
     ChatCompletion.model_validate(body, strict=True)
+    return body
+
+
+def _responses_body(answer, model):
+    from openai.types.responses import Response
+
+    if answer.errors:
+        return _openai_body(answer, model)
+    output = []
+    if answer.thought:
+        summary = [{"type": "summary_text", "text": answer.thought}]
+        output.append(
+            {"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": signed(answer.thought)}
+        )
+    if answer.text is not None:
+        said = {"type": "output_text", "text": answer.text, "annotations": []}
+        part = {"type": "refusal", "refusal": answer.text} if answer.ending == "refused" else said
+        output.append({"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": [part]})
+    for index, (name, arguments) in enumerate(answer.tool_calls):
+        written = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        output.append({"type": "function_call", "call_id": f"call_{index}", "name": name, "arguments": written})
+    body = {"id": "resp_1", "object": "response", "created_at": 1.0, "model": model, "output": output}
+    body |= {"status": "completed", "parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    if answer.ending == "cut_off":
+        body |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    if usage := answer.usage:
+        body["usage"] = {"input_tokens": usage[0], "output_tokens": usage[1], "total_tokens": sum(usage)}
+        body["usage"]["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
+        body["usage"]["output_tokens_details"] = {"reasoning_tokens": 0}
+    Response.model_validate(body, strict=True)
     return body
 
 
@@ -160,6 +199,8 @@ def _anthropic_body(answer, model):
         ErrorResponse.model_validate(body, strict=True)
         return body
     content = [] if answer.text is None else [{"type": "text", "text": answer.text}]
+    if answer.thought:
+        content.insert(0, {"type": "thinking", "thinking": answer.thought, "signature": signed(answer.thought)})
     for index, (name, arguments) in enumerate(answer.tool_calls):
         content.append({"type": "tool_use", "id": f"call_{index}", "name": name, "input": arguments})
     endings = {"cut_off": "max_tokens", "refused": "refusal", "stop": "tool_use" if answer.tool_calls else "end_turn"}
@@ -168,6 +209,38 @@ def _anthropic_body(answer, model):
     usage = dict(zip(("input_tokens", "output_tokens"), answer.usage or (0, 0), strict=True))
     Message.model_validate(body | {"usage": usage}, strict=True)
     return body | {"usage": usage} if answer.usage else body
+
+
+def anthropic_events(message):
+    """The events in which Anthropic would stream a message."""
+    from anthropic.types import RawMessageStreamEvent
+    from pydantic import TypeAdapter
+
+    usage = message["usage"]
+    opening = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    events = [{"type": "message_start", "message": opening}]
+    for index, block in enumerate(message["content"]):
+        texts = {key: block[key] for key in ("text", "thinking", "signature") if key in block}
+        blank = dict.fromkeys(texts, "") | ({"input": {}} if "input" in block else {})
+        events.append({"type": "content_block_start", "index": index, "content_block": block | blank})
+        if "input" in block:
+            texts["partial_json"] = json.dumps(block["input"])
+        for key, text in texts.items():
+            kind = "input_json_delta" if key == "partial_json" else f"{key}_delta"
+            for piece in [text] if key == "signature" else [text[:3], text[3:]]:
+                events.append({"type": "content_block_delta", "index": index, "delta": {"type": kind, key: piece}})
+        events.append({"type": "content_block_stop", "index": index})
+    counts = {"input_tokens": None, "output_tokens": usage["output_tokens"]}
+    events.append({"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": counts})
+    events.append({"type": "message_stop"})
+    TypeAdapter(list[RawMessageStreamEvent]).validate_python(events, strict=True)
+    return [events[0], {"type": "ping"}, *events[1:]]
+
+
+def event_stream(events):
+    return "".join(
+        f"event: {each['type']}\ndata: {json.dumps(each, ensure_ascii=False)}\n\n" for each in events
+    ).encode()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -227,7 +300,7 @@ class ModelServer(ThreadingHTTPServer):
             answer = self._scripted(seen, index)
             self._stopping.wait(answer.delay)
             with self._lock:  # pydantic builds the SDKs' models on first use, which is not safe across threads.
-                body = self._render(answer, answer.model or seen.body["model"]) if answer.raw is None else answer.raw
+                body = self._body(answer, seen) if answer.raw is None else answer.raw
             return answer, body if isinstance(body, bytes) else json.dumps(body).encode()
         except Exception as fault:
             self._faults.append(fault)
@@ -235,6 +308,11 @@ class ModelServer(ThreadingHTTPServer):
         finally:
             with self._lock:
                 self._at_once -= 1
+
+    def _body(self, answer, seen):
+        render = _responses_body if seen.path.partition("?")[0].endswith("/responses") else self._render
+        body = render(answer, answer.model or seen.body["model"])
+        return event_stream(anthropic_events(body)) if seen.body.get("stream") and "content" in body else body
 
     def _scripted(self, seen, index):
         answer = self.script

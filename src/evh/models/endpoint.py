@@ -3,12 +3,14 @@
 import ipaddress
 import os
 import re
+from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from evh.models.spec import ModelSpec, check_url
 from evh.project.errors import Refused
 
-VENDOR_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+CONNECT_TIMEOUT = 10.0
+SHORT_SECRET = 8  # Shorter ones are hidden only as whole words, or a placeholder key such as "x" would garble messages.
 AZURE_DOMAINS = (
     ".openai.azure.com",
     ".cognitiveservices.azure.com",
@@ -19,28 +21,70 @@ AZURE_DOMAINS = (
 )
 _API_PATHS = re.compile(r"/(chat/completions|responses|v1/messages)$")
 _ENTRA_TOKEN = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]+")
-SHORT_SECRET = 8  # Shorter ones are hidden only as whole words, or a placeholder key such as "x" would garble messages.
+
+
+class _Vendor(NamedTuple):
+    url: str = ""  # empty if only pydantic-ai knows it
+    hosts: str = "(?!)"  # a pattern for those that are the vendor's own
+    url_variable: str = ""
+    key_variables: tuple[str, ...] = ()
+    needs_key: bool = False  # If not, its SDK can find other credentials.
+
+
+_VENDORS = {
+    "openai": _Vendor("https://api.openai.com/v1", r"api\.openai\.com", "OPENAI_BASE_URL", ("OPENAI_API_KEY",), True),
+    "anthropic": _Vendor(
+        "https://api.anthropic.com", r"api\.anthropic\.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), True
+    ),
+    "google": _Vendor(
+        "https://generativelanguage.googleapis.com",
+        r"generativelanguage\.googleapis\.com",
+        "GOOGLE_GEMINI_BASE_URL",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        True,
+    ),
+    "google-cloud": _Vendor(
+        "https://aiplatform.googleapis.com",
+        r"([a-z\d-]+-)?aiplatform(\.[a-z]+\.rep)?\.googleapis\.com",
+        "GOOGLE_VERTEX_BASE_URL",
+    ),
+    "bedrock": _Vendor(
+        "https://bedrock-runtime.{region}.amazonaws.com",
+        r"(vpce-[a-z\d-]+\.)?bedrock-runtime(-fips)?\.[a-z]{2}(-[a-z]+)+-\d(\.vpce)?\.amazonaws\.com",
+        "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+        ("AWS_BEARER_TOKEN_BEDROCK",),
+    ),
+}
 
 
 class Endpoint:
-    """An address is the vendor's if it is on the vendor's host, or if the vendor's own *_BASE_URL variable chose it."""
+    """An address is the vendor's if it is on the vendor's host, or if the vendor's own variable chose it."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        prefix, vendor_url = spec.provider.upper(), VENDOR_URLS[spec.provider]
-        self.url = spec.base_url or os.environ.get(f"{prefix}_BASE_URL", "").strip() or vendor_url
-        check_url(self.url, "base_url" if spec.base_url else f"{prefix}_BASE_URL")
+        vendor_name, _ = spec.vendor_and_model
+        vendor = _VENDORS.get(vendor_name, _Vendor())
+        self.aws_region = _aws_region(spec.base_url) if vendor_name == "bedrock" else None
+        usual_url = vendor.url.format(region=self.aws_region or "us-east-1")
+        self.url = spec.base_url or _variable(vendor.url_variable) or usual_url
+        if self.url:
+            check_url(self.url, "base_url" if spec.base_url else vendor.url_variable)
         self._parts = parts = urlsplit(self.url)
-        self.host = parts.hostname or ""
-        self.shown = f"{parts.scheme}://{parts.netloc}{parts.path}"
+        self.host = parts.hostname or vendor_name
+        self.shown = f"{parts.scheme}://{parts.netloc}{parts.path}" if self.url else vendor_name
         self.is_loopback = _is_loopback(self.host)
-        on_vendor_host = (parts.scheme, self.host, parts.port or 443) == ("https", urlsplit(vendor_url).hostname, 443)
+        is_https = parts.scheme == "https" and parts.port in (None, 443)
+        on_vendor_host = is_https and re.fullmatch(vendor.hosts, self.host) is not None
         self.is_vendor = on_vendor_host or spec.base_url is None
         self.is_openai = self.host == "api.openai.com" or self.host.endswith(".api.openai.com")
-        self.is_azure = spec.provider == "openai" and parts.scheme == "https" and self.host.endswith(AZURE_DOMAINS)
-        own_variable = f"{prefix}_API_KEY" if self.is_vendor else "AZURE_OPENAI_API_KEY" if self.is_azure else None
-        self.key_variable = spec.api_key_env or own_variable
+        self.is_azure = spec.provider == "openai" and is_https and self.host.endswith(AZURE_DOMAINS)
+        self.key_variable = spec.api_key_env or self._usual_key_variable(vendor)
         self._key_header = spec.api_key_header
-        self._needs_key = on_vendor_host or spec.api_key_env is not None
+        self._needs_key = (on_vendor_host and vendor.needs_key) or spec.api_key_env is not None
+
+    def _usual_key_variable(self, vendor: _Vendor) -> str | None:
+        azure = ("AZURE_OPENAI_API_KEY",) if self.is_azure else ()
+        names = azure + (vendor.key_variables if self.is_vendor else ())
+        return next(filter(_variable, names), names[0] if names else None)
 
     def url_of(self, path: str) -> str:
         """The address of an API path. What the base URL already has of that path is not repeated."""
@@ -73,6 +117,8 @@ class Endpoint:
 
     def key_advice(self) -> str:
         """What to tell a user whose key the server rejected."""
+        if self.is_vendor and not self._needs_key and not self._stored_key() and not self.is_loopback:
+            return "Check the credentials that the vendor's SDK finds, or name a key's variable with api_key_env."
         if not self.key_variable:
             return "No key was sent: name the variable that holds one with api_key_env."
         return f"Check the key in {self.key_variable}." if self._stored_key() else f"{self.key_variable} is not set."
@@ -86,7 +132,16 @@ class Endpoint:
         return re.sub(r"(?<=://)[^/\s]*@|\bsk-[\w*-]{8,}", "[hidden]", text)
 
     def _stored_key(self) -> str:
-        return os.environ.get(self.key_variable, "").strip() if self.key_variable else ""
+        return _variable(self.key_variable)
+
+
+def _variable(name: str | None) -> str:
+    return os.environ.get(name, "").strip() if name else ""
+
+
+def _aws_region(base_url: str | None) -> str | None:
+    in_host = re.search(r"bedrock-runtime(?:-fips)?\.([a-z\d-]+)\.", base_url or "")
+    return in_host[1] if in_host else _variable("AWS_REGION") or _variable("AWS_DEFAULT_REGION") or None
 
 
 def _is_loopback(host: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from evh.models.interface import Reply, ToolCall
 from evh.project.retry_after import retry_after
-from evh.project.values import as_text, first, members, parse_json
+from evh.project.values import TOO_LARGE, as_text, first, members, parse_json
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 8.0
 LONGEST_RETRY_AFTER = 120.0
@@ -53,7 +53,7 @@ _STATUS_BY_CODE = {
 _STATUSES_AFTER_WORK = {408, 500, 502, 504, 520, 524}  # The model may have answered a gateway that had given up.
 _NAMES_SCHEMA = re.compile(
     r"response[_ ]?(format|(json)?_?schema|mime)|json[_ ](schema|mode)|output_?config|output[_ ]format|text\.format"
-    r"|structured[_ ]output",
+    r"|(structured|native)[_ ]?output",
     re.IGNORECASE,
 )
 
@@ -86,6 +86,19 @@ class Failure(NamedTuple):
         if self.retry_after is not None:
             return self.retry_after * random.uniform(1, 1.1)  # Calls refused together should not return together.
         return min(FIRST_PAUSE * 2.0 ** min(retries_made, 16), LONGEST_PAUSE) * random.uniform(0.75, 1)
+
+
+REPLY_TOO_LARGE = Failure("failed", f"a reply that cannot be kept: {TOO_LARGE}", billed=True)
+
+
+def timed_out(seconds: float) -> Failure:
+    """A try that was sent and not answered in time."""
+    return Failure("temporary", f"timed out ({seconds:g} s allowed)", billed=True)
+
+
+def names_schema(message: str) -> bool:
+    """Whether an error's message is about structured output."""
+    return _NAMES_SCHEMA.search(message) is not None
 
 
 class ErrorInReply(ValueError):
@@ -134,7 +147,7 @@ def read_failure(status: int, headers: Mapping[str, str], body: str) -> Failure:
     rate_limited = status == 429 or budget_in_flight
     text = f"HTTP {status}: {message}" if message.strip() else f"HTTP {status}"
     billed = began_answering or status < 300 or status in _STATUSES_AFTER_WORK
-    about_schema = status in (400, 404, 422, 501) and bool(_NAMES_SCHEMA.search(f"{error.get('param')} {message}"))
+    about_schema = status in (400, 404, 422, 501) and names_schema(f"{error.get('param')} {message}")
     if kind or not _is_temporary(status, headers, rate_limited):
         return Failure(kind or "failed", text, billed=billed, about_schema=about_schema)
     if wait is not None and wait > LONGEST_RETRY_AFTER:

@@ -11,7 +11,12 @@ import msgspec
 from evh.models.interface import Usage
 from evh.models.spec import Price
 
-_RELEASE = re.compile(r"[-@](latest|20\d{6}|20\d\d-\d\d-\d\d)$")
+# What a name may have beyond its entry in the list: a release, and on Bedrock a version or a region.
+_OPTIONAL_PARTS = (
+    re.compile(r"[-@](latest|20\d{6}|20\d\d-\d\d-\d\d)$"),
+    re.compile(r"-v\d+(:\d+)?$"),
+    re.compile(r"^(us|eu|au|jp|apac|us-gov|global)\."),
+)
 
 
 class Pricing(NamedTuple):
@@ -48,15 +53,24 @@ def configured_pricing(price: Price) -> Pricing:
 
 
 @lru_cache(maxsize=256)
-def listed_pricing(url: str, model: str, choices: tuple[tuple[str, str], ...] = ()) -> Pricing | None:
-    """`choices` are the settings of a request that can change its price, such as a service tier."""
+def listed_pricing(vendor: str, model: str, settings: tuple[tuple[str, str], ...] = ()) -> Pricing | None:
+    """The list's pricing for a model, if it names it in full.
+
+    Args:
+        vendor: The API's address or, if only pydantic-ai knows that, the vendor's name.
+        model: The model's name there.
+        settings: Those of the call that can change its price, such as a service tier.
+    """
     import genai_prices
 
     try:
-        found = genai_prices.calc_price(genai_prices.Usage(), model, provider_api_url=url)
+        if "://" in vendor:
+            found = genai_prices.calc_price(genai_prices.Usage(), model, provider_api_url=vendor)
+        else:
+            found = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=vendor)
     except LookupError:
         return None
-    names = {model.lower(), _RELEASE.sub("", model.lower())}
+    names = {model.lower(), *(part.sub("", model.lower()) for part in _OPTIONAL_PARTS)}
     if found.model.id.lower() not in names and not any(_names_whole(found.model.match, name) for name in names):
         return None
 
@@ -68,7 +82,7 @@ def listed_pricing(url: str, model: str, choices: tuple[tuple[str, str], ...] = 
             cache_write_tokens=usage.cache_write_tokens,
             cache_write_1h_tokens=usage.cache_write_1h_tokens,
         )
-        return found.model.calc_price(counts, found.provider, price_context=dict(choices)).total_price  # as of now
+        return found.model.calc_price(counts, found.provider, price_context=dict(settings)).total_price  # as of now
 
     if not charge(Usage(1, 1)) and "free" not in found.model.id:  # The list also has models with no rate for tokens.
         return None

@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 
 import msgspec
@@ -10,15 +10,15 @@ from msgspec import Meta
 
 from evh.project.errors import Refused
 
-Provider = Literal["openai", "anthropic"]
+Provider = Literal["openai", "anthropic", "google", "google-cloud", "bedrock", "pydantic-ai"]
+PROVIDERS: tuple[str, ...] = get_args(Provider)
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 TIMEOUT, RETRIES = 600.0, 4
 
-_SHORT_FORM = re.compile(r"(?P<provider>openai|anthropic):(?P<model>.+?)(?:@(?P<base_url>\w+://.*))?")
-_ADDRESS_IN_NAME = re.compile(
-    r"://|@(localhost|[\d.]{7,}(/|$)|[\w.-]+:\d)"
-)  # It would be sent to the vendor as a name.
+_SHORT_FORM = re.compile(rf"(?P<provider>{'|'.join(PROVIDERS)}):(?P<model>.+?)(?:@(?P<base_url>\w+://.*))?")
+# An address that was written without its scheme would be sent to the vendor as part of a name.
+_ADDRESS_IN_NAME = re.compile(r"://|@(localhost|[\d.]{7,}(/|$)|[\w.-]+:\d)")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_]\w{,23}")  # A long name in mixed case is likelier a pasted key.
 _OWN_KEYS = {
     "model", "messages", "input", "system", "instructions", "stream", "n",
@@ -27,7 +27,15 @@ _OWN_KEYS = {
 
 
 class Price(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """US dollars per million tokens. Cached tokens cost the same as other input unless given."""
+    """A model's rates, in US dollars per million tokens.
+
+    Args:
+        input: For input that is not cached.
+        output: For output, reasoning included.
+        cache_read: For input read from the cache. By default, as `input`.
+        cache_write: For input written to the cache. By default, as `input`.
+        cache_write_1h: For input written to the cache for an hour. By default, as `cache_write`.
+    """
 
     input: Dollars
     output: Dollars
@@ -37,7 +45,34 @@ class Price(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
 
 class ModelSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
-    """A model, where it is served, and the settings of each request. It never holds a secret."""
+    """A model, where it is served, and the settings of each request. It never holds a secret.
+
+    Args:
+        provider: `openai` (also for any compatible server), `anthropic`, `google` (Gemini), `google-cloud` (Vertex AI),
+            `bedrock`, or `pydantic-ai` for any other vendor that it knows.
+        model: The model's name. Under `pydantic-ai`, `VENDOR:MODEL`.
+        api: Which of OpenAI's APIs to speak. By default Responses at OpenAI itself, and chat completions elsewhere.
+        base_url: Where requests go, if not to the vendor.
+        api_key_env: The name of the variable that holds the key.
+        api_key_header: The header that carries the key. By default `api-key` at Azure, else `authorization`.
+        max_tokens: The cap on output tokens, reasoning included.
+        max_tokens_field: The cap's name in a chat completions request.
+        temperature: Sent only if given.
+        top_p: Sent only if given.
+        seed: Sent only if given.
+        stop: Text that ends a reply.
+        response_schema: A JSON Schema that each reply's text is to follow.
+        params: Anything else for the request's body, or for pydantic-ai's model settings.
+        timeout: Seconds for each try.
+        retries: Further tries after a temporary error.
+        price: The rates, in place of the listed ones.
+
+    Raises:
+        Refused: If a setting holds a secret, or is not one that the provider takes.
+
+    Example:
+        >>> ModelSpec(provider="openai", model="llama3", base_url="http://127.0.0.1:11434/v1", max_tokens=200)
+    """
 
     provider: Provider
     model: Annotated[str, Meta(min_length=1)]
@@ -72,6 +107,16 @@ class ModelSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         for name in ("api", "max_tokens_field"):
             if self.provider != "openai" and getattr(self, name):
                 raise Refused(f"{name} is for the provider openai only.", "Remove it.")
+        if self.provider == "pydantic-ai" and ":" not in self.model:
+            raise Refused("The provider pydantic-ai takes a model as VENDOR:MODEL.", "For example: cohere:command-a")
+
+    @property
+    def vendor_and_model(self) -> tuple[str, str]:
+        """The provider and the model, or under `pydantic-ai` the two halves of the model's name."""
+        if self.provider != "pydantic-ai":
+            return self.provider, self.model
+        vendor, _, model = self.model.partition(":")
+        return vendor, model
 
     @property
     def behaviour(self) -> "ModelSpec":
@@ -82,10 +127,20 @@ class ModelSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
 
     @classmethod
     def parse(cls, text: str) -> "ModelSpec":
-        """Read `PROVIDER:MODEL` or `PROVIDER:MODEL@BASE_URL`."""
+        """Read a model as a flag names it.
+
+        Args:
+            text: `PROVIDER:MODEL` or `PROVIDER:MODEL@BASE_URL`.
+
+        Returns:
+            Its spec, with no other settings.
+
+        Raises:
+            Refused: If the text has neither form.
+        """
         if not (match := _SHORT_FORM.fullmatch(text.strip())) or _ADDRESS_IN_NAME.search(match["model"]):
             raise Refused(
-                "A model is written as PROVIDER:MODEL, where the provider is openai or anthropic.",
+                f"A model is written as PROVIDER:MODEL, where the provider is one of {', '.join(PROVIDERS)}.",
                 "For example: anthropic:claude-sonnet-4-5, or openai:NAME@http://127.0.0.1:8000/v1",
             )
         return msgspec.convert(match.groupdict(), cls)

@@ -134,7 +134,8 @@ class Wire:
         if self._configured_pricing or self.endpoint.is_loopback:
             return self._configured_pricing
         settings = self._price_settings | ({"service_tier": service_tier} if service_tier else {})
-        return listed_pricing(self.endpoint.shown, model, tuple(settings.items()))
+        vendor, _ = self.spec.vendor_and_model
+        return listed_pricing(self.endpoint.shown, model.removeprefix(f"{vendor}:"), tuple(settings.items()))
 
     async def _connect(self, loop: asyncio.AbstractEventLoop) -> _OpenConnection:
         connection = self.api.connect()
@@ -178,6 +179,15 @@ def _choose_api(spec: ModelSpec, endpoint: Endpoint) -> Api:
         from evh.models.apis.anthropic_messages import AnthropicMessages
 
         return AnthropicMessages(spec, endpoint)
+    if spec.provider != "openai":
+        from evh.models.apis.other_vendors import OtherVendors
+
+        return OtherVendors(spec, endpoint)
+    return _choose_openai_api(spec, endpoint)
+
+
+def _choose_openai_api(spec: ModelSpec, endpoint: Endpoint) -> Api:
+    """The one that the config names. Else Responses at OpenAI itself, if it takes the config's settings."""
     from evh.models.apis.chat_completions import ChatCompletions
     from evh.models.apis.responses import FEWEST_OUTPUT_TOKENS, Responses, chat_only_setting
 

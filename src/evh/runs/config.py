@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from evh.models.interface import ToolSpec
-from evh.models.spec import ModelSpec
+from evh.models.spec import PROVIDERS, ModelSpec
 from evh.project import Project, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.manifests import check_name
@@ -15,7 +15,7 @@ from evh.project.text import read_text
 from evh.project.yaml_files import check_shape, read_yaml
 from evh.scoring import ScorerSpec, parse_scorer, parse_scorers
 
-MODEL_PROVIDERS = ("openai", "anthropic")
+MODEL_PROVIDERS = PROVIDERS
 MOST_AT_ONCE = 4096
 PROMPT_SUFFIXES = (
     ".md",

@@ -76,7 +76,7 @@ class ScriptedModel:
         )
         usage = reply.usage or self._usage
         cost = self.price(usage) if reply.cost is None and usage else reply.cost
-        return Reply(reply.text, calls, reply.status, reply.model or self.name, usage, cost)
+        return msgspec.structs.replace(reply, tool_calls=calls, model=reply.model or self.name, usage=usage, cost=cost)
 
     def assert_used_up(self) -> None:
         if self._turns_used < len(self.script):

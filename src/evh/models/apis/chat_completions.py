@@ -109,7 +109,8 @@ class ChatCompletions(OpenAiApi):
                 tool_images += _parts(f"From the call {message.tool_call_id}:", _after_text(message.images))
         if tool_images:
             turns.append({"role": "user", "content": tool_images})
-        if self.endpoint.host == "api.deepseek.com":  # It wants the key even in a turn that it did not write.
+        if self.endpoint.host == "api.deepseek.com" or any("reasoning_content" in turn for turn in turns):
+            # DeepSeek wants the key even beside a call that it did not write.
             for turn in turns:
                 if "tool_calls" in turn:
                     turn.setdefault("reasoning_content", "")

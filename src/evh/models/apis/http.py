@@ -8,12 +8,10 @@ import aiohttp
 import yarl
 
 from evh.models.apis.base import EncodedRequest
-from evh.models.endpoint import Endpoint
-from evh.models.failures import Failure, read_response
+from evh.models.endpoint import CONNECT_TIMEOUT, Endpoint
+from evh.models.failures import REPLY_TOO_LARGE, Failure, read_response, timed_out
 from evh.models.interface import Reply
-from evh.project.values import MAX_RECORD_BYTES, TOO_LARGE
-
-CONNECT_TIMEOUT = 10.0
+from evh.project.values import MAX_RECORD_BYTES
 
 
 class HttpConnection:
@@ -45,13 +43,13 @@ class HttpConnection:
         except aiohttp.ConnectionTimeoutError:
             return Failure("temporary", f"timed out connecting ({CONNECT_TIMEOUT:g} s allowed)", unreached=True)
         except TimeoutError:
-            return Failure("temporary", f"timed out ({self._timeout:g} s allowed)", billed=True)
+            return timed_out(self._timeout)
         except (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError) as error:
             return Failure("temporary", str(error), unreached=True)
         except aiohttp.ClientError as error:
             return Failure("temporary", str(error), unreached=True, billed=True)
         if content is None:
-            return Failure("failed", f"a reply that cannot be kept: {TOO_LARGE}", billed=True)
+            return REPLY_TOO_LARGE
         return read_response(response.status, response.headers, content, self._read)
 
     async def close(self) -> None:

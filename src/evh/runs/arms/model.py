@@ -4,8 +4,6 @@ import time
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from evh.datasets import Dataset, Item
 from evh.messages import read_conversation
 from evh.models import (
@@ -23,6 +21,7 @@ from evh.project import Refused, Stopped
 from evh.project.hashing import hash_value
 from evh.project.values import as_text, parse_json, parsed
 from evh.runs.arms.base import CARRY_ON, Arm, ConnectionFailed, Question, failed
+from evh.runs.arms.images import user_turn, wrapped_turn
 from evh.runs.arms.prompts import Template
 from evh.runs.config import Config
 from evh.scoring import Output
@@ -54,7 +53,7 @@ class ModelArm(Arm):
         if messages := self._conversation(item, body):
             tools = self._tools or to_tools(body)
         else:
-            messages, tools = [Message("user", self._prompt.fill(item, item.body))], self._tools
+            messages, tools = [user_turn(item, self._prompt.fill(item, item.body))], self._tools
         if self._system:
             turns = [each for each in messages if each.role != "system"]
             messages = [Message("system", self._system.fill(item, item.body)), *turns]
@@ -75,7 +74,7 @@ class ModelArm(Arm):
         own_keys = conversation.details if conversation else {}
         if rest := {key: each for key, each in own_keys.items() if key not in self._placed}:
             text = f"{as_text(rest, sort_keys=False)}\n\n{text}"
-        messages[asked[-1]] = msgspec.structs.replace(turn, content=self._prompt.fill(item, text))
+        messages[asked[-1]] = wrapped_turn(turn, self._prompt.fill(item, text))
         return messages
 
     def check(self, item: Item) -> None:
@@ -94,33 +93,34 @@ class ModelArm(Arm):
         return estimate_tokens(self._request(question.item)), most
 
     def turns(self, item: Item) -> list[tuple[str, str]]:
-        return [(each.role, as_text(each.content)) for each in self._request(item).messages]
+        return [(each.role, each.content + " [image]" * len(each.images)) for each in self._request(item).messages]
 
     async def _ask(self, question: Question) -> Output:
         start = time.perf_counter()
+        request = self._request(question.item)
         try:
-            reply = await self._model.complete(self._request(question.item))
+            reply = await self._model.complete(request)
         except ModelUnusable as error:
             raise Stopped(str(error), CARRY_ON) from None
         except ModelError as error:
             return failed(question, str(error), ConnectionFailed if error.unreached else Output)
-        return _output(question, reply, round(time.perf_counter() - start, 6))
+        return _output(question, request, reply, round(time.perf_counter() - start, 6))
 
 
 def _holds_conversations_as_text(dataset: Dataset) -> bool:
     return all(isinstance(item.body, str) and to_messages(parse_json(item.body)) for item in dataset)
 
 
-def _output(question: Question, reply: Reply, latency: float) -> Output:
+def _output(question: Question, request: Request, reply: Reply, latency: float) -> Output:
     calls = [{"name": call.name, "arguments": parsed(call.arguments)} for call in reply.tool_calls]
     return Output(
         question.item.id,
         reply.text or calls or "",
-        reply.status,
+        "empty" if reply.malformed else reply.status,  # A call that the vendor rejected is no answer, and so wrong.
         question.repeat,
         cost=None if reply.cost is None else float(reply.cost),
         latency=latency,
-        tool_calls=calls or None,
+        tool_calls=calls if calls or request.tools else None,
         model=reply.model,
         input_tokens=reply.usage.input_tokens if reply.usage else None,
         output_tokens=reply.usage.output_tokens if reply.usage else None,
