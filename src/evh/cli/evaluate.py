@@ -58,7 +58,7 @@ def evaluate(
     dataset_id
         The dataset's name. Default: the file's.
     scorer
-        match (the default), exact, number, contains, regex, json, f1 or tool_calls.
+        match (the default), exact, number, math, choice, contains, regex, json, fields, schema:FILE, f1 or tool_calls.
     messages
         A column of conversations: the last assistant turn is the output, and those before it are the input.
     arm_by

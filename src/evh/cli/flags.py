@@ -26,8 +26,11 @@ SetName = Annotated[str, Parameter(name="--set", help="The new label set's name.
 
 # Scoring and comparing
 Extract = Annotated[
-    str | None,
-    Parameter(help="A regular expression. The first group of its last match is the answer, in outputs and labels."),
+    list[str] | None,
+    Parameter(
+        consume_multiple=True,
+        help="Regular expressions, tried in order. The first group of the last match is the answer, in labels too.",
+    ),
 ]
 Decision = Annotated[str | None, Parameter(help="The path to the part of a structured output that is the decision.")]
 Margin = Annotated[

@@ -52,7 +52,7 @@ class UserPattern:
 
     def _run(self, search: Callable[..., Any], text: str) -> Any:
         try:
-            return search(text, timeout=self._limit)
+            return search(text, timeout=self._limit, concurrent=False)
         except TimeoutError:
             self._limit = max(self._limit / 2, _LEAST_TIME_LIMIT)
             raise PatternTimeout(

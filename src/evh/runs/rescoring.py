@@ -31,7 +31,7 @@ class Rescoring:
         like: str | None = None,
         judge: str | Sequence[str] | None = None,
         scorer: str | None = None,
-        extract: str | None = None,
+        extract: str | Sequence[str] | None = None,
         decision: str | None = None,
         allowed: Budget,
         project: ProjectLike = None,
@@ -73,7 +73,7 @@ class Rescoring:
             edited = [name for name, source in scorecard.code.items() if source.path == adapter.ref.path]
             scorecard = replace(scorecard, code=scorecard.code | dict.fromkeys(edited, adapter.source))
         if any(self._primary_flags):
-            scorecard = scorecard.with_primary(with_scorer(scorecard.scorers, *self._primary_flags)[0], self._adapter)
+            scorecard = scorecard.with_primary(with_scorer(scorecard.scorers, *self._primary_flags)[0], self._adapter)  # type: ignore[arg-type]
         return scorecard
 
     def forecast(self) -> CostEstimate:
@@ -108,7 +108,7 @@ def rescore(
     like: str | None = None,
     judge: str | Sequence[str] | None = None,
     scorer: str | None = None,
-    extract: str | None = None,
+    extract: str | Sequence[str] | None = None,
     decision: str | None = None,
     concurrency: int | None = None,
     max_cost: float | None = None,
@@ -127,7 +127,7 @@ def rescore(
         like: A run whose judges are to be asked about this one too.
         judge: The scorecard's judges to ask, by name.
         scorer: The new primary scorer for every arm: a type, or the name of one on the scorecard.
-        extract: A regular expression for the primary scorer. The first group of its last match is the answer.
+        extract: Regular expressions that single out the answer for the primary scorer, tried in order.
         decision: The path to the part of a structured output that the primary scorer reads.
         concurrency: Calls to a judge at once.
         max_cost: The most that the judges may spend, in US dollars.

@@ -1,6 +1,6 @@
 """Running an arm on a dataset."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -189,7 +189,7 @@ def arm_from_capture(
     field: str | None = None,
     labels: str | None = None,
     scorer: str | None = None,
-    extract: str | None = None,
+    extract: str | Sequence[str] | None = None,
     decision: str | None = None,
     project: ProjectLike = None,
 ) -> Result:
@@ -203,7 +203,7 @@ def arm_from_capture(
     adapter, card = Adapter.today(project, model.adapter), read_scorecard(dataset, labels=labels, project=project)
     scorers, has_flags = model.scorers, bool(scorer or extract or decision)
     if has_flags:
-        flagged = with_scorer(card.joined_by(scorers, adapter).scorers, scorer, extract, decision)[0]
+        flagged = with_scorer(card.joined_by(scorers, adapter).scorers, scorer, extract, decision)[0]  # type: ignore[arg-type]
         scorers = [
             msgspec.structs.replace(flagged, or_whole=None),
             *(each for each in scorers if each.name != flagged.name),

@@ -44,6 +44,7 @@ class Scorer:
         self._read_output = part_reader(spec.path, spec.extract, or_whole=bool(spec.or_whole), raise_timeouts=True)
         self._read_label = part_reader(spec.path, spec.extract, or_whole=True, raise_timeouts=True)
         self._reads_calls = spec.type == "tool_calls" and not spec.reads_a_part
+        self._equal_is_right = spec.type in ("match", "exact") and not spec.reads_a_part
         self._skips_reasoning = not spec.sees_reasoning
         self._labels_are_replies = spec.type not in ("tool_calls", "regex", "schema", "adapter")
 
@@ -67,7 +68,15 @@ class Scorer:
         if not self.spec.needs_labels or (labels is None and self._measure is None):
             labels = [[]] * len(outputs)
         nothing = [None] * len(outputs)
-        return list(map(self._score, outputs, labels or nothing, items or nothing))
+        score = self._score_unless_equal if self._equal_is_right else self._score
+        return list(map(score, outputs, labels or nothing, items or nothing))
+
+    def _score_unless_equal(self, output: Output, accepts: Accepts | None, item: Item | None) -> Score:
+        """The commonest case needs no reading."""
+        answer = output.output
+        if accepts and answer == accepts[0] and type(answer) is str and output.status == "ok":
+            return Score(output.id, 1.0, True, output.repeat)
+        return self._score(output, accepts, item)
 
     def _score(self, output: Output, accepts: Accepts | None, item: Item | None) -> Score:
         answer, shown, why_none = output.output, None, "nothing to extract"
@@ -85,11 +94,7 @@ class Scorer:
                 shown = None if answer is MISSING else answer
             if accepts is None:
                 return Score(output.id, None, None, output.repeat, shown, None, "unlabelled")
-            for label in accepts:
-                # Most labels are bare, and a call for each would be a large part of the time.
-                if self._read_label or type(label) is not str or "<" in label or "{" in label:
-                    accepts = list(map(self._label, accepts))
-                    break
+            accepts = list(map(self._label, accepts))
             if output.status != "ok":
                 return self._not_ok(output, output.status, accepts, item, None)
             try:
@@ -108,8 +113,9 @@ class Scorer:
 
     def _label(self, label: Any) -> Any:
         """A label may be a model's whole reply, so it is read as an output is."""
-        if self._labels_are_replies:
-            reply = None if self.spec.path or isinstance(label, int | float) else read_reply(label)
+        is_bare = "<" not in label and "{" not in label if type(label) is str else type(label) not in (dict, list)
+        if self._labels_are_replies and not is_bare:
+            reply = None if self.spec.path else read_reply(label)
             if reply and reply.text:
                 label = reply.text
             if type(label) is str and self._skips_reasoning:

@@ -183,9 +183,9 @@ def parse_scorers(written: Any, where: str, folder: Path | None = None) -> list[
 
 
 def _entry(written: Any) -> dict[str, Any]:
-    if isinstance(written, str) and written.startswith("schema:"):
-        return {"type": "schema", "schema": written.removeprefix("schema:").strip()}
-    return written if isinstance(written, dict) else {"type": written}
+    entry = written if isinstance(written, dict) else {"type": written}
+    kind, colon, file = str(entry.get("type")).partition(":")
+    return entry | {"type": kind, "schema": file.strip()} if kind == "schema" and colon else entry
 
 
 def parse_scorer(written: Any, where: str, folder: Path | None = None) -> ScorerSpec:

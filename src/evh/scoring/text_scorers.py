@@ -4,6 +4,7 @@ import re
 import string
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +17,7 @@ from evh.scoring.outputs import Unscorable
 from evh.scoring.spec import ScorerSpec
 
 _ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ARTICLE = re.compile(r"\b(?:a|an|the)\b")
+_ARTICLES = frozenset(("a", "an", "the"))
 _HAN_OR_KANA = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
 _MOST_PATTERNS = 1024  # kept compiled, where labels are patterns
 
@@ -35,22 +36,17 @@ def final_texts(answer: Any) -> list[str]:
         return []
     statements = stated_answers(answer)
     if not statements:
-        plain = without_emphasis(answer)
-        return [] if plain == answer else [plain]
+        line = answer.strip()
+        plain = line if "\n" in line else without_emphasis(line)
+        return [] if plain == line else [plain]
     line, clause = statements[0].text, statements[0].clause
     return [line, line.removesuffix("."), clause, without_latex_text(clause).strip("\"'“”$ ")]
 
 
 def match_measure(answer: Any, accepts: list[Any]) -> Mark:
     """Right if the texts are equal, apart from case, outer space and what surrounds a stated answer."""
-    if type(answer) is str and answer == accepts[0]:
-        return RIGHT
     labels = list(map(normalized_text, accepts))
-    if normalized_text(answer) in labels:
-        return RIGHT
-    if (type(answer) is not str or answer.startswith("[")) and normalized_text(accepts) == _list_text(
-        answer
-    ).casefold():
+    if normalized_text(answer) in labels or _is_the_whole_list(answer, accepts, normalized_text):
         return RIGHT
     for label in accepts:
         # A data frame turns 1 into 1.0 when its column has a gap. Two texts, such as versions, stay apart.
@@ -65,13 +61,15 @@ def match_measure(answer: Any, accepts: list[Any]) -> Mark:
 
 def exact_measure(answer: Any, accepts: list[Any]) -> Mark:
     """Right if the texts are equal, character for character."""
-    return RIGHT if as_text(answer) in map(as_text, accepts) or _list_text(answer) == as_text(accepts) else WRONG
+    if as_text(answer) in map(as_text, accepts):
+        return RIGHT
+    return RIGHT if _is_the_whole_list(answer, accepts, as_text) else WRONG
 
 
-def _list_text(answer: Any) -> str:
+def _is_the_whole_list(answer: Any, accepts: list[Any], form: Callable[[Any], str]) -> bool:
     """A list in a file reads as several accepted answers, but an arm may be meant to give that very list."""
     whole = parse_cell(answer) if type(answer) is str and answer.startswith("[") else answer
-    return unicodedata.normalize("NFC", as_text(whole)) if type(whole) is list else ""
+    return type(whole) is list and form(whole) == form(accepts)
 
 
 def contains_measure(answer: Any, accepts: list[Any]) -> Mark:
@@ -105,9 +103,12 @@ def regex_measure(spec: ScorerSpec) -> Measure:
 
 def f1_measure(answer: Any, accepts: list[Any]) -> Mark:
     """The F1 of the words shared with the closest label, for the whole answer or the one that it states."""
-    best, best_reading = 0.0, answer
+    whole = as_text(answer)
+    if whole in accepts:
+        return RIGHT
+    best, best_reading = 0.0, whole
     labels = [(label, _words(label)) for label in accepts]
-    for reading in dict.fromkeys([as_text(answer), *final_texts(answer)]):
+    for reading in dict.fromkeys([whole, *final_texts(answer)]):
         given = _words(reading)
         for label, wanted in labels:
             size = given.total() + wanted.total()
@@ -117,7 +118,7 @@ def f1_measure(answer: Any, accepts: list[Any]) -> Mark:
                 score = float(normalized_text(label) == normalized_text(reading))
             if score > best:
                 best, best_reading = score, reading
-    return Mark(best, best == 1, None, None if as_text(best_reading) == as_text(answer) else best_reading)
+    return Mark(best, best == 1, None, None if best_reading == whole else best_reading)
 
 
 def _words(value: Any) -> Counter[str]:
@@ -126,7 +127,7 @@ def _words(value: Any) -> Counter[str]:
     if not text.isascii():
         text = "".join(each for each in text if not unicodedata.category(each).startswith("P"))
         text = _HAN_OR_KANA.sub(r" \g<0> ", text)  # They have no spaces, so each character is a word.
-    return Counter(_ARTICLE.sub(" ", text).split())
+    return Counter([word for word in text.split() if word not in _ARTICLES])
 
 
 class CostMatrix:

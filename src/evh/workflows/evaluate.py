@@ -115,7 +115,7 @@ def evaluate(
     fields: Columns = None,
     dataset: str | None = None,
     scorer: str | None = None,
-    extract: str | None = None,
+    extract: str | Sequence[str] | None = None,
     decision: str | None = None,
     messages: str | None = None,
     margin: float | None = None,
@@ -192,12 +192,17 @@ def _outputs(source: _File, given: Columns | Mapping[str, str], score_from: list
     return {"output": "output"} if source.messages else dict.fromkeys(map(name_from, score_from))
 
 
-def _scorers(scorer: str | None, extract: str | None, decision: str | None, score_from: list[str]) -> list[ScorerSpec]:
+def _scorers(
+    scorer: str | None,
+    extract: str | Sequence[str] | None,
+    decision: str | None,
+    score_from: list[str],
+) -> list[ScorerSpec]:
     if score_from and scorer:
         raise Refused("--score-from takes scores that are recorded already, so there is nothing for --scorer to do.")
     if scorer == "recorded":
         raise Refused("Say which column holds the recorded scores, with --score-from.")
-    return with_scorer([], "recorded" if score_from else scorer, extract, decision)
+    return with_scorer([], "recorded" if score_from else scorer, extract, decision)  # type: ignore[arg-type]
 
 
 def _check(source: _File, outputs: dict[str, Any], figures: dict[str, list[str]], dataset: str | None) -> None:
@@ -287,7 +292,7 @@ def _dataset(project: Project, source: _File, capture: Capture, chosen: str | No
 
 def _labels(project: Project, dataset: Dataset, capture: Capture, scorers: list[ScorerSpec]) -> Labels:
     """To some scorers a list is one answer, and to the others several, so a change between them needs a new set."""
-    whole = {"whole": True} if scorers and scorers[0].type in ("json", "tool_calls") else {}
+    whole = {"whole": True} if scorers and scorers[0].takes_lists_whole else {}
     rules = [{"label_from": f"outcome.{EXPECTED}", **whole}]
     for name in numbered_names(EXPECTED):
         if not project.has(LabelSet, f"{dataset.name}/{name}"):

@@ -1,0 +1,58 @@
+"""The scorers, through the commands that users type."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from evh.project import patterns
+
+from support.commands import write_jsonl
+
+EVAL = ("eval", "d.jsonl", "--input", "q", "--expected", "truth", "--output", "said")
+
+
+def write(*pairs):
+    write_jsonl("d.jsonl", [{"q": at, "truth": truth, "said": said} for at, (truth, said) in enumerate(pairs)])
+
+
+def figures(evh, *words):
+    (run,) = evh(*words, "--json").json["runs"]
+    return run
+
+
+@pytest.mark.parametrize("between", [(), ("--extract",)])
+def test_extract_takes_several_patterns(evh, between):
+    write(("a", "Draft: b. Final: a"), ("b", "Draft: b"), ("c", "c"), ("d", "[d]"))
+    run = figures(evh, *EVAL, "--extract", r"Final: (\w)", *between, r"Draft: (\w)", *between, r"[\[](\w)]")
+    assert (run["mean"], run["bad_answers"]) == (0.75, {"no_answer": 1})
+
+
+def test_what_cannot_be_read_is_left_out_of_the_mean_with_an_example(evh):
+    write(("1", "1"), ("2", "I cannot say."), ("(1, 5)", "(4, 5)"))
+    run = figures(evh, *EVAL, "--scorer", "number")
+    assert (run["mean"], run["unscored"]) == (0.5, {"unreadable": 1})
+    assert "'(1, 5)' is not a number" in " ".join(evh("rescore", "said").out.split())
+
+
+@pytest.mark.parametrize("cell", ["['bug', 'crash']", "['bug' 'crash']", '["bug", "crash"]'])
+def test_a_list_in_a_cell_is_several_accepted_answers(evh, cell):
+    write((cell, "crash"), (cell, cell), (cell, "bugcrash"), (cell, "noise"))
+    assert figures(evh, *EVAL)["mean"] == 0.5
+
+
+def test_a_schema_in_a_file_needs_no_labels(evh):
+    write((None, '{"age": 3}'), (None, 'Here: {"name": "Al"}'))
+    Path("person.json").write_text(json.dumps({"required": ["age"]}))
+    words = ("eval", "d.jsonl", "--input", "q", "--output", "said", "--scorer", "schema:person.json")
+    assert figures(evh, *words)["mean"] == 0.5
+
+
+def test_a_label_rule_that_runs_out_of_time_is_refused_by_its_number(evh, monkeypatch):
+    monkeypatch.setattr(patterns, "TIME_LIMIT", 0.01)
+    write(("a" * 60 + "!", "a"))
+    evh(*EVAL)
+    Path("rules.yaml").write_text("- {when: {outcome.expected: {matches: '^(a|aa)+$'}}, label: a}")
+    refused = evh("label-from-capture", "--map", "rules.yaml", "--set", "slow", code=2)
+    assert "Rule 1" in refused.err
+    assert "took too long" in " ".join(refused.err.split())
