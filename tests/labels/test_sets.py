@@ -1,8 +1,11 @@
 import json
 from pathlib import Path
 
+import msgspec
 import pytest
 from sklearn.metrics import cohen_kappa_score
+
+from evh.labels import LabelSet
 
 from support.model_servers import ModelServer, cut_off
 from support.owner import record
@@ -57,8 +60,8 @@ def test_agreement_is_cohens_kappa_on_the_items_that_both_label(evh, owner, proj
     assert "3 × 'b' in the first, 'a' in the second" in evh("labels").out
     assert "first \\ second" in evh("labels", "--confusion").out
 
-    manifest = project.data / "labels" / "e" / "q" / "labels.json"  # As if the two were made on different branches.
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"agreement": {}}))
+    with project.draft(LabelSet, "e/q", replace=True) as draft:  # As if the two were made on different branches.
+        draft.commit(msgspec.structs.replace(project.load(LabelSet, "e/q"), agreement={}))
     assert evh("labels", "--json").json["agreement"] == [pair]
     evh("validate")
 

@@ -85,7 +85,7 @@ def test_a_split_is_scored_by_the_corrected_answers(evh, evaluate):
 def test_a_runs_decisions_agree_with_labels_that_hold_them(evh, evaluate, whole, other, part):
     evaluate([{**row, "g": whole, "o": other} for row in ROWS], ("--expected", "g", *part))
     evh("label-from-run", "--run", "prod", "--set", "m")
-    (agreement,) = json.loads(Path("data/labels/d/m/labels.json").read_text())["agreement"].values()
+    (agreement,) = json.loads(next(Path("data/labels/d/m").glob("made-*")).read_text())["agreement"].values()
     assert (agreement["items"], agreement["agreed"]) == (40, 1)
 
 

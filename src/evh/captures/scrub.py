@@ -19,6 +19,7 @@ from evh.importers.contract import validate_record
 from evh.project import Project, ProjectLike, Refused
 from evh.project.files import REPAIR_HINT, read_blocks
 from evh.project.hashing import hash_value
+from evh.project.manifests import FORMAT
 from evh.project.progress import progress
 from evh.tables import read_rows
 
@@ -62,7 +63,7 @@ def scrub_capture(name: str, command: str, *, project: ProjectLike = None) -> Ca
         scrubbed = chain(old.lines("scrubbed", ScrubbedRecord), (ScrubbedRecord(id, old.hash) for id in changed))
         files = old.files | shards.files(pairs) | {"scrubbed": draft.write("scrubbed", scrubbed)}
         scrubs = (*old.scrubs, Scrub(command, len(changed)))
-        return draft.commit(msgspec.structs.replace(old, files=files, scrubs=scrubs))
+        return draft.commit(msgspec.structs.replace(old, format=FORMAT, files=files, scrubs=scrubs))
 
 
 def _require_unchanged(project: Project, old: Capture) -> None:

@@ -9,6 +9,8 @@ from evh.views.formatting import count
 if TYPE_CHECKING:
     from evh.workflows.validate import Report
 
+_IN_FORCE = {"reference set": "the last is in force, but silver never displaces gold"}
+
 
 def validate(*, options: Options = Options()) -> int | None:
     """Check every record, item, label set and run against its hash, and every link between them.
@@ -25,5 +27,9 @@ def validate(*, options: Options = Options()) -> int | None:
 def _show(report: "Report") -> None:
     for fault in report.faults:
         say(f"✗ {fault.kind} {fault.name}: {fault.problem}")
+    for fork in report.forks:
+        say(f"Two branches each made a {fork.kind}; {_IN_FORCE.get(fork.kind, 'the last is in force')}:", wrap=True)
+        for name in fork.versions:
+            say(f"  {name}")
     checked = ", ".join(count(number, noun) for noun, number in report.checked.items()) or "an empty project"
     say(f"{count(len(report.faults), 'fault') if report.faults else 'No fault'} in {checked}.", wrap=True)

@@ -6,6 +6,6 @@ from .dataset import made_from_capture as made_from_capture
 from .dataset import versions as versions
 from .extend import extend_dataset as extend_dataset
 from .from_capture import dataset_from_capture as dataset_from_capture
+from .hiding import hide_dataset as hide_dataset
 from .picks import pick as pick
 from .split import split_dataset as split_dataset
-from .write import hide_dataset as hide_dataset

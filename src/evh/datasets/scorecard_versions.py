@@ -30,7 +30,13 @@ class ScorecardVersion(Version, kw_only=True):
 
 def latest_scorecard(project: Project, dataset: Dataset) -> ScorecardVersion | None:
     """The version in force, if the dataset has a scorecard."""
-    return latest_version(project, ScorecardVersion, f"{dataset.name}/")
+    stored = latest_version(project, ScorecardVersion, f"{dataset.name}/")
+    if stored is None and dataset.format == 1:
+        from evh.project.migration.upgrade import format_1_scorecard
+
+        document = dataset.remember("format 1 scorecard", lambda: format_1_scorecard(project.data, dataset.name))
+        return msgspec.convert(document, ScorecardVersion) if document else None
+    return stored
 
 
 def write_scorecard_version(

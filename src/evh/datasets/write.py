@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from evh.datasets.dataset import Body, Change, Dataset, Item, Keys, Lineage
 from evh.datasets.fields import FieldTypes, read_fieldset
+from evh.datasets.hiding import record_hiding
 from evh.datasets.scorecard_versions import inherit_scorecard
-from evh.project import Project, ProjectLike, Refused, StrPath
+from evh.project import Project, Refused, StrPath
 from evh.project.folder import Draft
 from evh.project.hashing import hash_value
 
@@ -41,6 +42,7 @@ def freeze(
     if like := like or parent:
         declared = declared or {name: field for name, field in like.fields.items() if field.declared}
         dataset.tags = {**like.tags, **dataset.tags}
+    hidden_by_name = dataset.text == "hidden" and not dataset.extended_from
     if any(each and each.text == "hidden" for each in (like, parent)):
         dataset.text = "hidden"
     types, keys = FieldTypes(declared), Keys()
@@ -63,6 +65,8 @@ def freeze(
         if parent:
             _record_lineage(draft, dataset, parent)
         draft.commit(dataset)
+        if hidden_by_name:
+            record_hiding(project, dataset.name)
         if like:
             inherit_scorecard(project, dataset, like)
         return dataset
@@ -79,16 +83,3 @@ def _record_lineage(draft: Draft, dataset: Dataset, parent: Dataset) -> None:
     removed = [Change(item_id, "removed") for item_id in before]
     dataset.files["changes"] = draft.write("changes", [*added, *removed, *changed])
     dataset.lineage = Lineage(parent.link(), len(added), len(before), len(changed))
-
-
-def hide_dataset(dataset: str, *, project: ProjectLike = None) -> Dataset:
-    """Keep every text that comes from a dataset off the pages, MCP and exports."""
-    project = Project.find(project)
-    project.load(Dataset, dataset)  # Refuse an unknown name before the lock makes a folder.
-    with project.lock():
-        current = project.load(Dataset, dataset)
-        if current.text == "hidden":
-            return current
-        current.text = "hidden"
-        with project.draft(Dataset, dataset, replace=True) as draft:
-            return draft.commit(current)

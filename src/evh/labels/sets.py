@@ -14,6 +14,7 @@ from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
 from evh.project.manifests import Link, Manifest, check_name, numbered_names
 from evh.project.progress import note
+from evh.project.sampling import DRAWN, DrawnRow, SampleDesign
 from evh.stats import Agreement
 
 Accepts = list[Any]  # the answers that are right for one item
@@ -41,6 +42,7 @@ class LabelSet(Manifest, kw_only=True):
     FILE: ClassVar[str] = "labels.json"
     DEPTH: ClassVar[int] = 2
     UNHASHED: ClassVar[tuple[str, ...]] = (*Manifest.UNHASHED, "agreement")
+    STORED_APART: ClassVar[tuple[str, ...]] = ("created_at", "agreement")
 
     dataset: Link
     source: Source
@@ -49,6 +51,7 @@ class LabelSet(Manifest, kw_only=True):
     counts: dict[str, int] = msgspec.field(default_factory=dict)
     made_from: dict[str, Link] = msgspec.field(default_factory=dict)  # by role; see `links`
     how: dict[str, Any] = msgspec.field(default_factory=dict)  # such as the rules themselves
+    design: SampleDesign | None = None  # how the rows in its file "drawn" were chosen; None is unknown
     random_sample: bool = False  # only such a set can correct a judge's bias
     verdicts_on: str | None = None  # the run whose outputs it judges; then it holds no answers to score against
     agreement: dict[str, Agreement] = msgspec.field(default_factory=dict)  # with each earlier set, by its hash
@@ -80,8 +83,9 @@ def write_labels(
     dataset: Dataset,
     column: Sequence[Accepts | None],
     notes: dict[int, str] | None = None,
+    drawn: Sequence[DrawnRow] = (),
 ) -> LabelSet:
-    """Commit a set from one entry for each of the dataset's items."""
+    """Commit a set from one entry for each of the dataset's items. `drawn` goes with the set's `design`."""
     ids, hashes = dataset.keys.ids, dataset.keys.hashes
     label_set.labelled = sum(map(bool, column))
     kept: Sequence[int] = range(dataset.items)
@@ -93,6 +97,8 @@ def write_labels(
     with project.draft(LabelSet, label_set.name) as draft:
         lines = (Label(ids[at], hashes[at], column[at] or [], note_on(at)) for at in kept)
         label_set.files = {"labels": draft.write("labels", lines)}
+        if drawn:
+            label_set.files[DRAWN] = draft.write(DRAWN, drawn)
         draft.commit(label_set)
         dataset.remember(label_set.hash, lambda: column)
         _score_against_first_set(project, label_set, dataset, column)

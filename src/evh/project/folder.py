@@ -21,7 +21,7 @@ from evh.project.files import (
     write_new,
     writing_to,
 )
-from evh.project.manifests import FORMAT, Manifest, check_name, is_name, manifest_files, read_manifest
+from evh.project.manifests import Manifest, check_name, is_name, manifest_files, read_manifest
 from evh.project.root_files import MARKER as MARKER
 from evh.project.root_files import Settings, read_settings, write_root_files
 
@@ -221,8 +221,6 @@ class Draft:
 
     def commit(self, manifest: M) -> M:
         """Finish the thing. When replacing, the manifest may also list files that the old one had."""
-        if self._replace:
-            manifest.format = FORMAT
         manifest.hash = manifest.content_hash()
         if self._replace and (self._target / self.kind.FILE).is_file():
             with suppress(Refused):  # A damaged manifest may be replaced too.

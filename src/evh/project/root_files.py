@@ -53,6 +53,10 @@ def write_root_files(root: Path, scratch: Path) -> None:
     settings = read_settings(root)
     if settings.format == FORMAT:
         return
+    if (root / "data").is_dir():
+        from evh.project.migration.upgrade import upgrade
+
+        upgrade(root / "data", scratch)
     _add_lines(root / ".gitattributes", _ATTRIBUTES, scratch)
     _add_lines(root / ".gitignore", (*_IGNORED, *_journal_patterns(settings.store)), scratch)
     text, replaced = _FORMAT_LINE.subn(format_line, text)

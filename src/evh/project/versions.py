@@ -78,7 +78,7 @@ def heads(versions: Sequence[V]) -> list[V]:
     Two that say the same count as one.
     """
     followed = {digest for version in versions for digest in version.parents}
-    numbered = [version for version in versions if version.format == 1]
-    followed.update(version.hash for version in numbered[:-1])
+    # Versions from format 1, or from its migration, end in a number. Whatever comes after one follows it.
+    followed.update(version.hash for version in versions[:-1] if re.search(r"(^|/|scores-)\d+$", version.name))
     last_by_hash = {version.hash: version for version in versions if version.hash not in followed}
     return [version for version in versions if last_by_hash.get(version.hash) is version]

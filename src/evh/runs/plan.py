@@ -4,18 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 from evh.datasets import Dataset
 from evh.labels import Labels
 from evh.project import Project
 from evh.project.hashing import draw_positions, hash_value
-from evh.project.manifests import NAME_BYTES
 from evh.runs.adapters import Adapter
 from evh.runs.answer_cache import total_cost
 from evh.runs.arm_dependencies import unchanged
 from evh.runs.config import Config
 from evh.runs.run import Run
+from evh.runs.run_ids import GitHead, git_head, run_id
 from evh.runs.run_scores import make_scorer
 from evh.runs.scorecard import Scorecard
 from evh.scoring import Output
@@ -85,8 +84,12 @@ class Plan:
     @cached_property
     def run_id(self) -> str:
         """The same until the run is finished, which is how a stopped one is found again."""
-        digest = hash_value([self.request_hash, self.previous and self.previous.name, self.fresh])
-        return f"{self.arm.encode()[: NAME_BYTES - 9].decode(errors='ignore')}-{digest[:8]}"
+        attempt = [self.previous and self.previous.name, self.fresh]
+        return run_id(self.project, self.arm, self.request_hash, attempt, self._head)
+
+    @cached_property
+    def _head(self) -> GitHead | None:
+        return git_head(self.project.root)
 
     def describe(self) -> Run:
         """The run's manifest, without its results."""
@@ -101,7 +104,7 @@ class Plan:
             adapter=self.adapter.ref if self.adapter else None,
             answers_hash=self.answers_hash,
             request_hash=self.request_hash,
-            commit=_commit(self.project.root),
+            commit=self._head.commit if self._head else None,
             read=self.read,
             repeats=self.repeats,
             limit=self.limit,
@@ -122,15 +125,3 @@ class Plan:
                 **(self.adapter.keep(draft) if self.adapter else {}),
             }
             return draft.commit(run)
-
-
-def _commit(root: Path) -> str | None:
-    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
-        return None
-    import subprocess
-
-    try:
-        asked = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], cwd=root, capture_output=True, text=True)
-    except OSError:
-        return None
-    return asked.stdout.strip() or None

@@ -39,6 +39,9 @@ class RunScores:
         promised = [(own.path, own.extract) for own in self.run.config.scorers if not own.or_whole]
         if (spec.path, spec.extract) in promised:
             spec = replace(spec, or_whole=None)
+        format_1_part = self.scorecard.run_parts.get(spec.name, {}).get(self.run.name)
+        if format_1_part is not None:
+            spec = replace(spec, **{"path": None, "extract": None, "or_whole": None, **format_1_part})
         if spec.against is None:
             return spec
         if spec.against == self.run.arm and self.run.partial:

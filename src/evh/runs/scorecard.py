@@ -32,6 +32,8 @@ class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         code: For each scorer of the type `adapter`, the module whose `score` measures every arm.
         cluster_by: The field whose equal values make items count as one.
         baseline: The arm that the others are compared with.
+        run_parts: By scorer and run, the `path`, `extract` and `or_whole` that a format 1 run was read by, where
+            they are not the scorer's. They hold until that scorer changes.
         version: The stored version that this was read from, if there is one.
     """
 
@@ -41,6 +43,7 @@ class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     code: dict[str, AdapterSource] = {}
     cluster_by: str | None = None
     baseline: str | None = None
+    run_parts: dict[str, dict[str, dict[str, str | bool]]] = {}
     version: str | None = None
 
     @property
@@ -176,7 +179,7 @@ def update_scorecard(
     """Apply a change to the scorecard in force, store the result if it differs, and say what changed for every arm."""
     with project.lock():
         before = read_scorecard(dataset, project=project)
-        after = _without_leftovers(change(before))
+        after = _without_leftovers(change(before), before)
         if after == before:
             return before
         labels = None
@@ -190,7 +193,7 @@ def update_scorecard(
     return replace(after, version=stored.name)
 
 
-def _without_leftovers(scorecard: Scorecard) -> Scorecard:
+def _without_leftovers(scorecard: Scorecard, before: Scorecard) -> Scorecard:
     """A margin or a module goes when its scorer does."""
     names = {scorecard.cost_name, scorecard.latency_name, *(spec.name for spec in scorecard.scorers)}
     coded = {spec.name for spec in scorecard.scorers if spec.type == "adapter"}
@@ -198,6 +201,9 @@ def _without_leftovers(scorecard: Scorecard) -> Scorecard:
         scorecard,
         margins={name: margin for name, margin in scorecard.margins.items() if name in names},
         code={name: source for name, source in scorecard.code.items() if name in coded},
+        run_parts={
+            name: parts for name, parts in before.run_parts.items() if scorecard.scorer(name) == before.scorer(name)
+        },
     )
 
 

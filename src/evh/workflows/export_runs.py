@@ -50,7 +50,7 @@ class RunExporter:
     def write_scorecard(self, dataset: Dataset) -> None:
         """Put the scorecard on the dataset's copy, without rubrics, patterns or code."""
         scorers = list(map(self._spec, self._scorecard.named_scorers))
-        shown = msgspec.structs.replace(self._scorecard, named_scorers=scorers, code={}, version=None)
+        shown = msgspec.structs.replace(self._scorecard, named_scorers=scorers, code={}, run_parts={}, version=None)
         update_scorecard(self._copy, dataset, lambda _: shown, "export")
 
     def write(self) -> None:

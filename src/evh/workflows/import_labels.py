@@ -17,6 +17,7 @@ from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_file
 from evh.project.manifests import Link
 from evh.project.progress import note
+from evh.project.sampling import DrawnRow, SampleDesign, Stratum
 from evh.project.values import as_key, as_text, is_blank, lookup, members, parse_json
 from evh.runs import read_scorecard
 from evh.runs.run import Run, find_run
@@ -71,10 +72,10 @@ def import_labels(
         made.made_from["run"] = judged.link()
         if _are_verdicts(path, [row for row in rows if row.accepts], _scales(project, dataset, judged)):
             made.verdicts_on = judged.name
-    if len(draws := {(each.size, each.seed) for each in items.origins}) == 1 and (drawn := draws.pop())[0]:
-        made.how = {"sample": drawn[0], "seed": drawn[1]}
-        made.random_sample = _is_the_sample(dataset, labelled, drawn[0], drawn[1])
-    return write_labels(project, made, dataset, column, notes)
+    draws = {(origin.size, origin.seed) for origin in items.origins}
+    size, seed = draws.pop() if len(draws) == 1 else (None, 0)
+    drawn = _record_design(made, dataset, labelled, size, seed) if size else []
+    return write_labels(project, made, dataset, column, notes, drawn)
 
 
 class _Row:
@@ -220,12 +221,19 @@ def _are_verdicts(path: Path, rows: list[_Row], scales: list[list[str]]) -> bool
     return not others
 
 
-def _is_the_sample(dataset: Dataset, labelled: set[int], size: int, seed: int) -> bool:
-    """Draws the sample again, so that neither rows deleted nor rows added can pass for it."""
-    fair = sheet_keys.unpicked(dataset)
-    drawn = set(fair if size >= len(fair) else sheet_keys.sample(dataset, fair, size, seed))
-    done = labelled.intersection(fair)
-    random = bool(done) and done <= drawn and len(done) >= NEARLY_ALL * len(drawn)
-    if not random:
-        note(f"{len(done & drawn):,} of the {len(drawn):,} rows drawn are labelled, so this is not a random sample.")
-    return random
+def _record_design(made: LabelSet, dataset: Dataset, labelled: set[int], size: int, seed: int) -> list[DrawnRow]:
+    """Draws the sheet's sample again, so that neither rows deleted nor rows added can pass for it."""
+    population = sheet_keys.unpicked(dataset)
+    drawn = population if size >= len(population) else sheet_keys.sample(dataset, population, size, seed)
+    done = labelled.intersection(population)
+    is_that_sample = bool(done) and done.issubset(drawn)
+    made.how = {"sample": size, "seed": seed}
+    made.random_sample = is_that_sample and len(done) >= NEARLY_ALL * len(drawn)
+    if not made.random_sample:
+        share = f"{len(done.intersection(drawn)):,} of the {len(drawn):,}"
+        note(f"{share} rows drawn are labelled, so this is not a random sample.")
+    if not is_that_sample:
+        return []
+    stratum = Stratum(population=len(population), drawn=len(drawn), chance=len(drawn) / len(population))
+    made.design = SampleDesign(method="fixed_size", strata=(stratum,), seed=seed)
+    return [DrawnRow(dataset.keys.ids[at]) for at in drawn]

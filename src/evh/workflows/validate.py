@@ -1,12 +1,14 @@
 """Checking everything in a project against its hash, and every link between its parts."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from evh.captures import Capture, check_capture
 from evh.datasets import Dataset
+from evh.datasets.hiding import Hiding
 from evh.datasets.picks import read_picks
 from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.labels import LabelSet, Reference
@@ -16,28 +18,52 @@ from evh.project.folder import MARKER
 from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import Link, Manifest
 from evh.project.progress import progress
+from evh.project.sampling import DRAWN, DrawnRow
+from evh.project.versions import heads, load_versions
 from evh.runs import Run, Scoring
 from evh.runs.deploying import Promotion
 from evh.runs.run import STARTED
 from evh.scoring import Output
 
-NAMED_FAULTS = 50  # in one thing
+NAMED_FAULTS = 50  # in one stored
 
 
 class Fault(msgspec.Struct):
+    """One thing that is wrong, and the stored thing that has it."""
+
     kind: str
     name: str
     problem: str
 
 
+class Fork(msgspec.Struct):
+    """Versions that two git branches each added. It is no fault, and the next version ends it."""
+
+    kind: str
+    versions: list[str]  # oldest first
+
+
 class Report(msgspec.Struct):
+    """What `validate` found. `checked` counts the stored things of each kind."""
+
     ok: bool
     checked: dict[str, int]
     faults: list[Fault]
+    forks: list[Fork]
 
 
 def validate(*, project: ProjectLike = None) -> Report:
-    """Name every fault in a project. Nothing is written."""
+    """Check everything in a project against its hash, and every link between its parts. Nothing is written.
+
+    Args:
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        Every fault, and every fork that a git merge left.
+
+    Raises:
+        Refused: The folder is not a project.
+    """
     project = Project.find(project)
     if not (project.root / MARKER).is_file():
         raise Refused(f"There is no project at {project.root}.", "Give --project a folder that has evh.toml.")
@@ -47,9 +73,24 @@ def validate(*, project: ProjectLike = None) -> Report:
     with progress("Validating", sum(map(len, names.values()))) as task:
         for kind in names:
             for name in names[kind]:
-                faults += _collect(kind.NOUN, name, checks.thing, kind, name)
+                faults += _collect(kind.NOUN, name, checks.stored, kind, name)
                 task.done += 1
-    return Report(not faults, {kind.NOUN: len(found) for kind, found in names.items() if found}, faults)
+    return Report(
+        not faults, {kind.NOUN: len(found) for kind, found in names.items() if found}, faults, _forks(project, names)
+    )
+
+
+def _forks(project: Project, names: dict[type[Manifest], list[str]]) -> list[Fork]:
+    """Scorings are left out: the scorecard chooses among them, not their order."""
+    forks = []
+    for kind in (ScorecardVersion, Reference, Promotion):
+        prefixes = {name[: name.rfind("/") + 1] for name in names[kind]}
+        for prefix in sorted(prefixes):
+            with suppress(EvhError, OSError):  # A damaged version is named as a fault.
+                versions = [head.name for head in heads(load_versions(project, kind, prefix))]
+                if len(versions) > 1:
+                    forks.append(Fork(kind.NOUN, versions))
+    return forks
 
 
 def _collect(kind: str, name: str, check: Callable[..., Iterator[str]], *arguments: Any) -> list[Fault]:
@@ -70,6 +111,7 @@ class _Checks:
         self.by_kind: dict[type[Manifest], Callable[[Any], Iterator[str]]] = {
             Capture: self._capture,
             Dataset: self._dataset,
+            Hiding: self._hiding,
             LabelSet: self._label_set,
             Reference: self._reference,
             ScorecardVersion: self._scorecard,
@@ -86,7 +128,7 @@ class _Checks:
                 if not stopped and not (folder / kind.FILE).exists() and any(folder.glob("*.jsonl")):
                     yield f"{self._project.relative(folder)} has data but no {kind.FILE}"
 
-    def thing(self, kind: type[Manifest], name: str) -> Iterator[str]:
+    def stored(self, kind: type[Manifest], name: str) -> Iterator[str]:
         found = self._project.load(kind, name)
         if found.name != name:
             yield f"its folder was renamed: {kind.FILE} calls it {found.name!r}"
@@ -135,12 +177,19 @@ class _Checks:
             if hash_value(item.body) != item.sha256:
                 yield f"the item {item.id!r} does not match its hash"
 
+    def _hiding(self, hiding: Hiding) -> Iterator[str]:
+        if not self._project.has(Dataset, hiding.dataset):
+            yield f"its dataset {hiding.dataset!r} is missing"
+
     def _label_set(self, labels: LabelSet) -> Iterator[str]:
         yield from self._link(Dataset, labels.dataset)
         for role, kind in (("capture", Capture), ("outcomes", Capture), ("run", Run)):
             for link in labels.links(role):
                 yield from self._link(kind, link)
         if dataset := self._load_dataset(labels.dataset.name):
+            for row in labels.lines(DRAWN, DrawnRow):
+                if row.id not in dataset.positions:
+                    yield f"it drew {row.id!r}, which is not in its dataset"
             for label in labels.lines("labels", Label):
                 if dataset.hash_of(label.id) != label.sha256:
                     yield f"it labels {label.id!r}, which is not in its dataset or has changed"
