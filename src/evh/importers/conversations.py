@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evh.messages import split_last_reply, unwrap_json
+from evh.messages import split_last_reply, stored_calls, unwrap_json
 from evh.project.embedded_json import python_literal
 from evh.project.values import is_blank
 
@@ -30,8 +30,8 @@ def split_conversation(value: Any) -> tuple[Any, dict[str, Any]]:
     if answer is None:
         return body, {}
     fields: dict[str, Any] = {"output": answer.text}
-    if answer.calls:
-        fields["tool_calls"] = [call.as_json() for call in answer.calls]
+    if calls := stored_calls([answer]):
+        fields["tool_calls"] = calls
     if answer.reasoning:
         fields["output_details"] = {"reasoning": answer.reasoning}
     return body, fields

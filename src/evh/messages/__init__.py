@@ -4,7 +4,7 @@ Start with `shapes`, the table of what each source calls things. `read_conversat
 `read_reply` what it answered, and `read_calls` the tools that an output calls. All give the types in `types`.
 """
 
-from evh.messages.calls import Unreadable, read_calls
+from evh.messages.calls import Unreadable, read_calls, stored_calls
 from evh.messages.conversations import read_conversation, read_tools, split_last_reply
 from evh.messages.json_text import unwrap_json
 from evh.messages.reasoning import split_reasoning
@@ -25,5 +25,6 @@ __all__ = [
     "read_tools",
     "split_last_reply",
     "split_reasoning",
+    "stored_calls",
     "unwrap_json",
 ]

@@ -16,6 +16,8 @@ from evh.messages.types import Call, Turn
 from evh.project.embedded_json import python_literal
 from evh.project.values import MISSING, as_text, parse_json
 
+UNREADABLE = "(unreadable)"
+
 _EXAMPLE_LENGTH = 120
 _TOOL_NAME = re.compile(r"[\w.:/-]+(?: [\w.:/-]+){0,5}")
 # What may stand beside a call's name without being its arguments.
@@ -45,8 +47,7 @@ class Unreadable(Exception):
     """
 
     def __init__(self, part: Any, calls: list[Call]) -> None:
-        text = " ".join(as_text(part, sort_keys=False)[: 4 * _EXAMPLE_LENGTH].split()) or "null"
-        self.example = text if len(text) <= _EXAMPLE_LENGTH else f"{text[:_EXAMPLE_LENGTH]}…"
+        self.example = _example(part)
         self.calls = calls
         super().__init__(f"tool calls cannot be read from {self.example}")
 
@@ -76,13 +77,33 @@ def read_calls(value: Any, names: Collection[str] = ()) -> list[Call]:
     return finder.calls
 
 
+def stored_calls(turns: Iterable[Turn]) -> list[dict[str, Any]]:
+    """List the calls of some turns as records and outputs store them.
+
+    Args:
+        turns: The assistant's turns.
+
+    Returns:
+        `{"name", "arguments"}` for each call. A part in no known shape is listed too, under the name `(unreadable)`,
+        so that `read_calls` still finds the list unreadable once the turns are gone.
+    """
+    finder = _CallFinder(())
+    for turn in turns:
+        finder.read_structure(turn)
+    unread = [{"name": UNREADABLE, "example": _example(part)} for part in finder.unread]
+    return [call.as_json() for call in finder.calls] + unread
+
+
 class _CallFinder:
+    """Gathers the calls in a value, and the parts of it that could not be read."""
+
     def __init__(self, names: Collection[str]) -> None:
         self.names = names
         self.calls: list[Call] = []
         self.unread: list[Any] = []
 
     def read(self, value: Any, *, in_list: bool = False) -> None:
+        """Take in any value."""
         if isinstance(value, str):
             self._read_text(value, in_list)
         elif isinstance(value, list):
@@ -123,6 +144,8 @@ class _CallFinder:
     def _read_object(self, value: dict[str, Any], in_list: bool) -> None:
         if value.keys() == {"name", "arguments"} and isinstance(value["name"], str):  # as outputs store them
             self.calls.append(Call(value["name"], value["arguments"]))
+        elif value.get("name") == UNREADABLE:
+            self.unread.append(value.get("example"))
         elif len(value) == 1 and next(iter(value)) in self.names and (keyed := _keyed_call(value)):
             self.calls.append(keyed)
         elif turns := read_turns([value]):
@@ -147,14 +170,20 @@ class _CallFinder:
         for turn in turns:
             if turn.role in ("system", "user", "tool"):
                 continue
-            self.calls += turn.calls
-            for part in turn.parts:
-                if part.kind == "data":
-                    self._read_data_part(part.written)
-            own_keys = turn.details or {}
-            self.unread += [{key: own} for key, own in own_keys.items() if _may_hold_calls(key, own) and not turn.calls]
+            self.read_structure(turn)
             if not turn.calls and not any(part.kind == "data" for part in turn.parts):
                 self._read_message_text(turn.text)
+
+    def read_structure(self, turn: Turn) -> None:
+        """Take in all of a turn but its text."""
+        self.calls += turn.calls
+        for part in turn.parts:
+            if part.kind == "data":
+                self._read_data_part(part.written)
+        if turn.details and not turn.calls:
+            self.unread += [{key: value} for key, value in turn.details.items() if _may_hold_calls(key, value)]
+        if turn.calls and "<tool_call>" in turn.text:  # one that was left beside those that could be read
+            self._check_prose(turn.text)
 
     def _read_data_part(self, written: Any) -> None:
         call = _plain_call(written) or _wrapped_call(written, in_list=True) if isinstance(written, dict) else None
@@ -167,6 +196,11 @@ class _CallFinder:
         """A message says which calls it makes, so JSON in its text is an answer, unless it is plainly a call."""
         if "<tool_call>" in text or _SIGNS_OF_A_CALL.search(text):
             self._read_text(text, in_list=False)
+
+
+def _example(part: Any) -> str:
+    text = " ".join(as_text(part, sort_keys=False)[: 4 * _EXAMPLE_LENGTH].split()) or "null"
+    return text if len(text) <= _EXAMPLE_LENGTH else f"{text[:_EXAMPLE_LENGTH]}…"
 
 
 def _data_in(text: str) -> Any:

@@ -231,9 +231,9 @@ def _batch_line(value: Envelope) -> Reply | None:
         reply = read_reply(result) if isinstance(result, dict) else None
         if reply:
             return reply
-    is_line = "custom_id" in value or "recordId" in value
     error = value.get("error")
-    if not result and error and (is_line or ("key" in value and isinstance(error, dict))):
+    is_line = not value.keys().isdisjoint(("custom_id", "recordId", "key"))
+    if is_line and not result and error and isinstance(error, dict):
         return _failure(error)
     if not result and "request" in value and "processed_time" in value and value.get("status"):
         return _failure(unwrap_json(value["status"]))

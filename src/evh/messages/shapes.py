@@ -52,7 +52,7 @@ SHAPES = (
             Request(
                 "messages",
                 "functions response_format max_tokens max_completion_tokens stop seed n stream_options "
-                "reasoning_effort frequency_penalty presence_penalty logprobs top_logprobs",
+                "reasoning_effort frequency_penalty presence_penalty logprobs top_logprobs usage",
             ),
         ),
     ),

@@ -7,7 +7,7 @@ from evh.captures import Capture
 from evh.datasets.filters import record_reader, require_path
 from evh.datasets.source_records import match_records, named, records_in
 from evh.importers.record import Record
-from evh.messages import Reply, read_reply
+from evh.messages import Reply, read_reply, stored_calls
 from evh.project import Refused
 from evh.project.errors import listed
 from evh.project.values import MISSING, as_number, folded_key, is_blank, lookup
@@ -118,9 +118,9 @@ def _add_conventional(output: Output, fields: dict[str, Any]) -> None:
         output.model = model or None
     if output.status == "empty" and fields.get("status") == "stopped":  # an agent's run that reached a limit
         output.status = "cut_off"
-    if isinstance(calls := fields.get("tool_calls"), list) and calls:
+    if isinstance(calls := fields.get("tool_calls"), list):
         output.tool_calls = [call if isinstance(call, dict) else {"name": call} for call in calls]
-        if output.status == "empty":
+        if calls and output.status == "empty":
             output.output, output.status = output.tool_calls, "ok"
 
 
@@ -132,8 +132,8 @@ def _failed_batch_line(record: Record) -> Reply | None:
 
 def _take_reply(output: Output, reply: Reply) -> None:
     """Put a reply's text and calls in place of its envelope."""
-    calls = [call.as_json() for call in reply.calls]
+    calls = stored_calls(reply.turns)
     output.model, output.error = output.model or reply.model, reply.error
-    output.tool_calls = calls or output.tool_calls
+    output.tool_calls = calls or output.tool_calls or []
     output.output = None if reply.status == "failed" else reply.text or calls or ""
     output.status = "empty" if reply.status == "ok" and is_blank(output.output) else reply.status

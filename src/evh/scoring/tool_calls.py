@@ -3,6 +3,7 @@
 from typing import Any
 
 from evh.messages import Call, Unreadable, read_calls, unwrap_json
+from evh.messages.calls import UNREADABLE
 from evh.project.values import MISSING, as_text, same_json
 from evh.scoring.outputs import Output, Unscorable
 from evh.scoring.spec import ScorerSpec
@@ -58,7 +59,7 @@ def calls_made(answer: Any) -> list[tuple[str, Any]]:
     try:
         calls = read_calls(answer)
     except Unreadable as error:
-        calls = [*error.calls, Call("(unreadable)")]
+        calls = [*error.calls, Call(UNREADABLE)]
     return [(call.name, call.arguments) for call in calls]
 
 

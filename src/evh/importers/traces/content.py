@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from evh.messages import Call, Turn, read_conversation, read_reply, read_tools
+from evh.messages import Turn, read_conversation, read_reply, read_tools, stored_calls
 from evh.messages.turns import join_split_replies
 from evh.project.values import parts
 
@@ -51,11 +51,11 @@ def answer_of(value: Any, from_model: bool) -> Answer:
         return Answer()
     # A model lists its choices, and an agent its turns.
     turn = join_split_replies(list(reply.turns))[0] if from_model and reply.turns else reply.last
-    calls = [(Call(call.name) if call.written_arguments == REDACTED else call).as_json() for call in turn.calls]
+    calls = [{"name": call["name"]} if call.get("arguments") == REDACTED else call for call in stored_calls([turn])]
     if _is_redacted(turn):
         return Answer(None, calls, turn.details)
     output = turn.content if turn.parts and all(part.kind == "data" for part in turn.parts) else turn.text
-    return Answer(output or calls or turn.content, calls, _details_of(turn))
+    return Answer(output or (calls if turn.calls else turn.content), calls, _details_of(turn))
 
 
 def _details_of(turn: Turn) -> dict[str, Any] | None:
