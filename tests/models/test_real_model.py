@@ -34,5 +34,9 @@ def test_a_real_server_answers_without_a_key_and_within_the_cost_bound(model):
     clock = ToolSpec("clock", "Tells the time.", {"type": "object", "properties": {}})
     assert asyncio.run(model(max_tokens=4).complete(Request(turns, (clock,)))).text
 
+    responses = model(api="responses", max_tokens=40)
+    assert "Paris" in asyncio.run(responses.complete(question)).text
+    assert asyncio.run(responses.complete(Request(turns, (clock,)))).usage.input_tokens > 0
+
     with pytest.raises(ModelUnusable, match="Check the model's name"):
         asyncio.run(model(model="no-such-model").complete(question))

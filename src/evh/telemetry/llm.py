@@ -1,4 +1,4 @@
-"""A model whose calls are traced, and booked to the run that makes them."""
+"""A model whose calls are traced, and charged to the run that makes them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +20,7 @@ _payer: ContextVar[tuple[str | None, str | None]] = ContextVar("payer", default=
 
 @contextmanager
 def charged_to(tenant: str, agent: str) -> Iterator[None]:
+    """Count the model calls made within the block as this tenant's and this agent's."""
     outer = _payer.set((tenant, agent))
     try:
         yield
@@ -28,16 +29,30 @@ def charged_to(tenant: str, agent: str) -> Iterator[None]:
 
 
 class InstrumentedLLM:
-    """An agent wraps its own model in this. Wrap others, such as one that a tool calls, yourself."""
+    """A model whose calls each get a span, and count towards the usage of the run that makes them.
+
+    An agent wraps its own model in this. Wrap others, such as one that a tool calls, yourself.
+
+    Args:
+        model: The model to call.
+        telemetry: Where the spans and the usage go. By default, to the application's providers.
+
+    Example:
+        >>> summariser = InstrumentedLLM(open_model("openai:gpt-5-mini"), telemetry)
+    """
 
     def __init__(self, model: Model, telemetry: Telemetry | None = None) -> None:
-        self.model, self.telemetry = model, telemetry or Telemetry()
-        self.name, self.provider = model.name, model.provider
+        self.model = model
+        self.telemetry = telemetry or Telemetry()
+        self.name = model.name
+        self.provider = model.provider
 
     def price(self, usage: Usage) -> Decimal | None:
+        """The wrapped model's price for that usage."""
         return self.model.price(usage)
 
     async def complete(self, request: Request) -> Reply:
+        """The wrapped model's reply, priced. Raises what that model raises."""
         if not self.telemetry.is_tracing:
             return await self._complete(request)
         tenant, agent = _payer.get()
@@ -56,9 +71,9 @@ class InstrumentedLLM:
 
     async def _complete(self, request: Request) -> Reply:
         reply = await self.model.complete(request)
-        if reply.cost is None and reply.usage and (cost := self.model.price(reply.usage)) is not None:
-            reply = msgspec.structs.replace(reply, cost=cost)
-        self.telemetry.book(*_payer.get(), self.provider, self.name, reply)
+        if reply.cost is None and reply.usage:
+            reply = msgspec.structs.replace(reply, cost=self.model.price(reply.usage))
+        self.telemetry.record_usage(*_payer.get(), self.provider, self.name, reply)
         return reply
 
 
@@ -77,11 +92,12 @@ def _facts(reply: Reply) -> dict[str, Any]:
 def _content(request: Request, reply: Reply) -> dict[str, Any]:
     return {
         names.INPUT_MESSAGES: [_message(each) for each in request.messages],
-        names.OUTPUT_MESSAGES: [_message(Message("assistant", reply.text, reply.tool_calls))],
+        names.OUTPUT_MESSAGES: [_message(reply.as_message())],
     }
 
 
 def _message(message: Message) -> dict[str, Any]:
+    """Its text and calls alone: images and a model's opaque state never reach a span."""
     if message.role == "tool":
         parts = [{"type": "tool_call_response", "id": message.tool_call_id, "response": message.content}]
     else:

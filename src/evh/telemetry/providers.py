@@ -29,7 +29,7 @@ class _SystemIds(RandomIdGenerator):
         return secrets.randbits(128) or 1
 
 
-def unseeded(tracer: Any) -> Any:
+def with_system_ids(tracer: Any) -> Any:
     """The SDK draws ids from `random`, so they would repeat in an application that seeds it."""
     if type(tracer.id_generator) is RandomIdGenerator:
         tracer = copy.copy(tracer)
@@ -38,16 +38,18 @@ def unseeded(tracer: Any) -> Any:
 
 
 def direct_provider(exporter: SpanExporter) -> TracerProvider:
+    """A provider that exports each span as it ends."""
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     return provider
 
 
 def otlp_provider(endpoint: str | None, protocol: str | None) -> TracerProvider:
+    """A provider that exports in batches over OTLP/HTTP, and flushes as the process ends."""
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
-    variables = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
-    protocol = protocol or next(filter(None, map(os.environ.get, variables)), PROTOCOL)
+    configured = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
+    protocol = protocol or configured or PROTOCOL
     if protocol.strip().lower() != PROTOCOL:
         raise Refused(
             f"evh exports OTLP only as {PROTOCOL}, and {protocol!r} was asked for.",
@@ -66,7 +68,7 @@ def otlp_provider(endpoint: str | None, protocol: str | None) -> TracerProvider:
     return provider
 
 
-def within(seconds: float, work: Callable[[], object]) -> bool:
+def finishes_within(seconds: float, work: Callable[[], object]) -> bool:
     """The SDK's flush takes no notice of its time-out, and would wait out every retry against a dead collector."""
     thread = threading.Thread(target=work, daemon=True)
     thread.start()

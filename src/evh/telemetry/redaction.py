@@ -16,7 +16,7 @@ _SECRET_WORD = (
 )
 _SECRET_NAME = re.compile(rf"{_SECRET_WORD}$", re.IGNORECASE)
 # Each pattern starts at a fixed word or the start of a run, and never backs up, so hostile text costs linear time.
-_WHOLE = re.compile(
+_SECRET_FORMS = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,30}-----|\Z)"
     r"|(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:"
     r"(?:sk|pk|rk)[-_][\w-]{16,}+|(?:gh[pousr]|github_pat|hf|npm)_\w{20,}+|(?:xox[a-z]|glpat)-[\w-]{10,}+"
@@ -25,7 +25,7 @@ _WHOLE = re.compile(
     r"|(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])",
     re.DOTALL,
 )
-_AFTER_A_LEAD = re.compile(
+_LABELLED_SECRET = re.compile(
     r"(\b(?:Bearer|Basic) (?=[\w.~+/=-]{12}))[\w.~+/=-]++"
     r"|(://[^\s/:@]{0,100}+:)[^\s/@]{1,200}+(?=@)"
     rf"""|({_SECRET_WORD}\\{{0,8}}["']?(?: {{0,4}}[:=] {{0,4}}| is )(?:(?:Bearer|Basic) )?)"""
@@ -38,6 +38,8 @@ _CARD = re.compile(r"(?<![\w.-])(?:\d{13,19}|\d{4}(?:[ -]\d{4}){3}|\d{4}[ -]\d{6
 
 
 class Redactor:
+    """Masks secrets in text and in nested values."""
+
     def __init__(self, patterns: Iterable[str | re.Pattern[str]] = ()) -> None:
         """`patterns` are regular expressions to mask as well as the built-in ones."""
         try:
@@ -47,11 +49,12 @@ class Redactor:
             raise Refused(f"A pattern to mask is not a regular expression: {error}.") from None
 
     def text(self, text: str, depth: int = 0) -> str:
+        """A masked copy of a text, which lies inside `depth` JSON strings."""
         if "\\" in text and depth < DEEPEST_QUOTING:
             text = _QUOTED.sub(lambda found: self._unescaped(found[0], depth + 1), text)
-        for pattern in (*self._patterns, _WHOLE):
+        for pattern in (*self._patterns, _SECRET_FORMS):
             text = pattern.sub(MASK, text)
-        text = _AFTER_A_LEAD.sub(_mask_value, text)
+        text = _LABELLED_SECRET.sub(_mask_value, text)
         if "@" in text:
             text = _EMAIL.sub(MASK, text)
         return _CARD.sub(lambda found: MASK if _passes_luhn(found[0]) else found[0], text)
@@ -62,7 +65,8 @@ class Redactor:
             plain = json.loads(quoted)
         except ValueError:
             return quoted
-        return quoted if "\\" not in quoted or (masked := self.text(plain, depth)) == plain else json.dumps(masked)
+        masked = self.text(plain, depth) if "\\" in quoted else plain
+        return quoted if masked == plain else json.dumps(masked)
 
     def value(self, value: Any) -> Any:
         """A masked copy of nested values. Whatever is under a name such as `password` goes whole."""
@@ -78,10 +82,10 @@ class Redactor:
 
 
 def _mask_value(found: re.Match[str]) -> str:
-    lead = found[1] or found[2] or found[3]
-    quote = re.match(r"""\\*["']|""", found[0][len(lead) :])
+    label = found[1] or found[2] or found[3]
+    quote = re.match(r"""\\*["']|""", found[0][len(label) :])
     assert quote is not None
-    return f"{lead}{quote[0]}{MASK}{quote[0]}"
+    return f"{label}{quote[0]}{MASK}{quote[0]}"
 
 
 def _passes_luhn(number: str) -> bool:

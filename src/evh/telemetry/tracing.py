@@ -1,4 +1,4 @@
-"""The handle through which evh makes spans and books usage."""
+"""The handle through which evh makes spans and records usage."""
 
 import copy
 import re
@@ -28,23 +28,39 @@ FLUSH_SECONDS = 5.0
 
 
 class Spend(msgspec.Struct):
+    """What one tenant's agent has used.
+
+    Args:
+        calls: How many model calls were answered.
+        input_tokens: Their input, cached or not.
+        output_tokens: Their output.
+        cost: In US dollars, or None once any call's cost is unknown.
+    """
+
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    cost: Decimal | None = Decimal(0)  # US dollars; None once any call's cost is unknown
+    cost: Decimal | None = Decimal(0)
 
 
 class Telemetry:
-    """By default it uses the application's providers, and does next to nothing if there are none.
+    """Where an agent's spans and metrics go. By default to the application's providers, if it has any.
 
-    Parameters
-    ----------
-    exporter
-        Send each span here as it ends, as a test wants. For a collector, use `Telemetry.otlp()`.
-    capture_content
-        Also export prompts, replies, arguments and results, masked by pattern.
-    redact
-        Regular expressions to mask as well as the built-in ones.
+    Args:
+        exporter: Send each span here as it ends, as a test wants. For a collector, use `Telemetry.otlp()`.
+        tracer_provider: Make spans with this, in place of the application's.
+        meter_provider: Record tokens and cost with this, in place of the application's.
+        capture_content: Also export prompts, replies, arguments and results, masked by pattern.
+        redact: Regular expressions to mask as well as the built-in ones.
+
+    Attributes:
+        spend: The usage so far, by tenant and agent.
+
+    Raises:
+        Refused: If a pattern is faulty, or both an exporter and a tracer provider are given.
+
+    Example:
+        >>> agent = Agent("desk", model=model, telemetry=Telemetry.otlp("http://127.0.0.1:4318"))
     """
 
     def __init__(
@@ -62,9 +78,11 @@ class Telemetry:
             from evh.telemetry.providers import direct_provider
 
             tracer_provider = direct_provider(exporter)
-        self.tracer_provider, self.capture_content = tracer_provider, capture_content
-        self.spend: dict[tuple[str | None, str | None], Spend] = {}  # by tenant and agent
-        self._meter_provider, self._patterns = meter_provider, redact
+        self.tracer_provider = tracer_provider
+        self.capture_content = capture_content
+        self.spend: dict[tuple[str | None, str | None], Spend] = {}
+        self._meter_provider = meter_provider
+        self._patterns = redact
         self._tracer: trace.Tracer | None = None
         self._lock = threading.Lock()
         if redact:
@@ -72,7 +90,7 @@ class Telemetry:
 
     @classmethod
     def silent(cls) -> "Telemetry":
-        """For rehearsals, which must not reach the application's own traces or metrics."""
+        """For simulated runs, which must not reach the application's own traces or metrics."""
         return cls(tracer_provider=trace.NoOpTracerProvider(), meter_provider=metrics.NoOpMeterProvider())
 
     @classmethod
@@ -86,7 +104,22 @@ class Telemetry:
         capture_content: bool = False,
         redact: Iterable[str | re.Pattern[str]] = (),
     ) -> "Telemetry":
-        """Export spans over OTLP/HTTP in the background. What is not given comes from the `OTEL_*` variables."""
+        """Export spans over OTLP/HTTP in the background. What is not given comes from the `OTEL_*` variables.
+
+        Args:
+            endpoint: The collector's address.
+            protocol: Only `http/protobuf` is taken.
+            set_global: Also make this the application's tracer provider, so that its own spans go the same way.
+            meter_provider: As for `Telemetry`.
+            capture_content: As for `Telemetry`.
+            redact: As for `Telemetry`.
+
+        Returns:
+            Telemetry whose queued spans are sent when the process ends.
+
+        Raises:
+            Refused: If the protocol or the endpoint is one for gRPC.
+        """
         from evh.telemetry.providers import otlp_provider
 
         provider = otlp_provider(endpoint, protocol)
@@ -98,15 +131,16 @@ class Telemetry:
 
     @property
     def is_tracing(self) -> bool:
+        """Whether there is a provider for spans to go to."""
         if self._tracer is None:  # The application may set its provider later, so look each time until it has.
             provider = self.tracer_provider or trace.get_tracer_provider()
             if isinstance(provider, (trace.ProxyTracerProvider, trace.NoOpTracerProvider)):
                 return False
             tracer = provider.get_tracer(SCOPE)
             if hasattr(tracer, "id_generator"):
-                from evh.telemetry.providers import unseeded
+                from evh.telemetry.providers import with_system_ids
 
-                tracer = unseeded(tracer)
+                tracer = with_system_ids(tracer)
             self._tracer = tracer
         return True
 
@@ -134,9 +168,11 @@ class Telemetry:
                 span.set_attribute(key, masked if isinstance(masked, str) else msgspec.json.encode(masked).decode())
 
     def may_export_content(self) -> bool:
+        """Whether prompts, replies, arguments and results may reach a span."""
         return self.capture_content
 
     def mask(self, value: Any) -> Any:
+        """A copy of a value, with what looks like a secret masked."""
         return self._redactor.value(value)
 
     def restore_root(
@@ -154,7 +190,8 @@ class Telemetry:
             mark_failed(span, "interrupted")
             span.end(int(end * 1e9))
 
-    def book(self, tenant: str | None, agent: str | None, provider: str, model: str, reply: Reply) -> None:
+    def record_usage(self, tenant: str | None, agent: str | None, provider: str, model: str, reply: Reply) -> None:
+        """Add a reply's tokens and cost to `spend` and to the metrics."""
         with self._lock:
             spend = self.spend.get((tenant, agent)) or self.spend.setdefault((tenant, agent), Spend())
             spend.calls += 1
@@ -173,11 +210,18 @@ class Telemetry:
             cost.add(float(reply.cost), labels)
 
     def flush(self, seconds: float = FLUSH_SECONDS) -> bool:
-        """Send the spans that are queued, waiting no longer than this. False if that was too short."""
-        from evh.telemetry.providers import within
+        """Send the spans that are queued, as before a process is frozen or killed.
+
+        Args:
+            seconds: The longest to wait.
+
+        Returns:
+            False if that was too short.
+        """
+        from evh.telemetry.providers import finishes_within
 
         provider = self.tracer_provider or trace.get_tracer_provider()
-        return within(seconds, getattr(provider, "force_flush", lambda: None))
+        return finishes_within(seconds, getattr(provider, "force_flush", lambda: None))
 
     @cached_property
     def _redactor(self) -> "Redactor":
@@ -187,10 +231,12 @@ class Telemetry:
 
 
 def error_type(error: BaseException) -> str:
+    """All that a span says of an exception, whose message may hold users' text."""
     return type(error).__name__
 
 
 def mark_failed(span: trace.Span, code: str) -> None:
+    """Give a span the error status, with this as its `error.type`."""
     span.set_attribute(names.ERROR_TYPE, code)
     span.set_status(trace.StatusCode.ERROR)
 

@@ -1,5 +1,6 @@
-"""Helpers for testing agents without a real model."""
+"""Helpers for testing agents without a real model. `scripted` has the model, and `clock` the clock."""
 
-from evh.testing.scripted import ManualClock, ScriptedModel, call, raw_call, say
+from evh.testing.clock import ManualClock
+from evh.testing.scripted import ScriptedModel, call, raw_call, say
 
 __all__ = ["ManualClock", "ScriptedModel", "call", "raw_call", "say"]

@@ -1,4 +1,4 @@
-"""A model that follows a script, and a clock that moves when it is told to."""
+"""A model that follows a script."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -17,25 +17,58 @@ USAGE = Usage(10, 5)
 
 
 def call(tool: str, /, **arguments: Any) -> Reply:
-    """A turn that proposes one call. A list of these is one turn that proposes them all."""
+    """A turn that proposes one call. A list of these is one turn that proposes them all.
+
+    Args:
+        tool: The tool's name.
+        **arguments: Its arguments, which are written as JSON.
+
+    Returns:
+        The turn, for a `ScriptedModel`'s script.
+    """
     return raw_call(tool, json.dumps(arguments, default=partial(to_jsonable_python, fallback=msgspec.to_builtins)))
 
 
 def raw_call(tool: str, arguments: str, id: str = "") -> Reply:
-    """A call whose arguments are any text, JSON or not."""
+    """A call whose arguments are any text, JSON or not.
+
+    Args:
+        tool: The tool's name.
+        arguments: The text that the model is to have written.
+        id: The call's id. By default, one made from its place in the script.
+
+    Returns:
+        The turn, for a `ScriptedModel`'s script.
+    """
     return Reply(tool_calls=(ToolCall(id, tool, arguments),))
 
 
 def say(text: str) -> Reply:
-    """A turn that answers."""
+    """A turn that answers.
+
+    Args:
+        text: The answer.
+
+    Returns:
+        The turn, for a `ScriptedModel`'s script.
+    """
     return Reply(text)
 
 
 class ScriptedModel:
     """Answers by the turn that it is asked for, so a script carries on in a resumed run, and serves many runs at once.
 
-    A turn is a reply, a list of calls, an exception to raise, or a function from the request to a reply. In a
-    conversation, the turns count on from one run to the next.
+    In a conversation, the turns count on from one run to the next.
+
+    Args:
+        script: Its turns. Each is a reply, a list of calls, an exception to raise, or a function from the request to a
+            reply.
+        name: The model's name in journals and spans.
+        usage: The tokens of each reply that states none.
+        price_per_token: US dollars for each token in or out. By default the cost is unknown.
+
+    Example:
+        >>> model = ScriptedModel([call("lookup", order="A1"), say("It has shipped.")])
     """
 
     provider = "scripted"
@@ -48,24 +81,28 @@ class ScriptedModel:
         usage: Usage | None = USAGE,
         price_per_token: Decimal | str | None = None,
     ) -> None:
-        self.script, self.name, self._usage = list(script), name, usage
+        self.script = list(script)
+        self.name = name
+        self._usage = usage
         self._price = None if price_per_token is None else Decimal(price_per_token)
         self._turns_used = 0
-        self._last: tuple[list[Message], int] = ([], 0)
+        self._last_request: tuple[list[Message], int] = ([], 0)
 
     @property
     def shown(self) -> list[Message]:
         """The messages of the last request."""
-        messages, length = self._last
+        messages, length = self._last_request
         return messages[:length]
 
     def price(self, usage: Usage) -> Decimal | None:
+        """What that usage costs at `price_per_token`, or None without one."""
         return None if self._price is None else self._price * (usage.input_tokens + usage.output_tokens)
 
     async def complete(self, request: Request) -> Reply:
+        """The turn that follows those in the request. Raises `ModelError` past the end of the script."""
         messages = request.messages
         turn = getattr(messages, "turns", None) or sum(each.role == "assistant" for each in messages)
-        self._last = (messages, len(messages))
+        self._last_request = (messages, len(messages))
         if turn >= len(self.script):
             raise ModelError(f"The script has {len(self.script)} turns, and turn {turn + 1} was asked for.")
         self._turns_used = max(self._turns_used, turn + 1)
@@ -79,22 +116,13 @@ class ScriptedModel:
         return msgspec.structs.replace(reply, tool_calls=calls, model=reply.model or self.name, usage=usage, cost=cost)
 
     def assert_used_up(self) -> None:
+        """Check that every turn was asked for.
+
+        Raises:
+            AssertionError: If the run ended before the script did.
+        """
         if self._turns_used < len(self.script):
             raise AssertionError(f"Only {self._turns_used} of the script's {len(self.script)} turns were asked for.")
-
-
-class ManualClock:
-    """For `Agent(clock=...)`, to test expiry, daily totals and time limits."""
-
-    def __init__(self, now: float = 1_767_268_800) -> None:
-        """It starts at noon UTC on 1 January 2026."""
-        self.now = now
-
-    def __call__(self) -> float:
-        return self.now
-
-    def advance(self, seconds: float) -> None:
-        self.now += seconds
 
 
 def _reply(turn: Turn, request: Request) -> Reply:
