@@ -117,7 +117,7 @@ def test_an_item_that_kills_its_workers_fails_after_three_tries(evh, dask):
     tickets(evh, 3)
     dask.restore(4)
     config("arm", adapter="import os\n" + answering("os._exit(1) if n == 1 else 'bug'"), concurrency=1)
-    done = outputs(run(evh, "--scheduler", dask.address).json)
+    done = outputs(run(evh, "--scheduler", dask.address, code=3).json)
     assert [(each.output, each.error) for each in done] == [("bug", None), (None, "its worker died"), ("bug", None)]
     wait_until(lambda: sum(worker.poll() is None for worker in dask.workers) == 1, "three workers to end")
 

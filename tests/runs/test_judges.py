@@ -82,7 +82,7 @@ def test_a_failed_call_is_unscored_and_the_same_command_tries_it_again(evh, serv
     tickets_to_judge(evh, 4)
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server)])
     server.script = [faults.error(400, "Too long."), likes_good]
-    shown = squeezed(evh(*RUN[:-1]).out)
+    shown = squeezed(evh(*RUN[:-1], code=3).out)
     assert all(part in shown for part in ("3/4 scored", "1 failed", "Too long"))
     assert (evh(*again).json["scored"], len(server.requests)) == (4, 5)
 

@@ -73,7 +73,7 @@ def test_each_kind_of_reply_ends_in_its_own_status(evh, provider):
     tickets(evh, len(cases))
     with ModelServer(lambda seen: scripts[number_in(seen.prompt)].pop(0), provider) as server:
         config("model", server.config(retries=1, timeout=1.5, **PRICED))
-        result = evh(*RUN).json
+        result = evh(*RUN, code=3).json
     found = zip(outputs(result), scores(result), strict=True)
     assert [(output.status, score.score) for output, score in found] == [case[1:] for case in cases]
     assert (result["scored"], result["total"], result["cost"]) == (8, 12, None)
@@ -108,17 +108,17 @@ def test_items_that_always_drop_the_connection_do_not_keep_a_run_from_finishing(
     with ModelServer(lambda seen: faults.dropped() if number_in(seen.prompt) < 6 else knows(seen)) as server:
         config("model", server.config(retries=0), concurrency=1)
         evh(*RUN, code=3)
-        assert evh(*RUN).json["statuses"] == {"failed": 6, "ok": 2}
+        assert evh(*RUN, code=3).json["statuses"] == {"failed": 6, "ok": 2}
 
 
 def test_failed_calls_have_no_cost_and_only_they_are_tried_again(evh):
     tickets(evh, 4)
     with ModelServer(faults.error(400)) as server:
         config("model", server.config(**PRICED))
-        assert "$0.00" not in evh(*RUN[:-1]).out + evh("inspect").out
+        assert "$0.00" not in evh(*RUN[:-1], code=3).out + evh("inspect").out
         assert footers(evh)["model"]["cost"] is None
         server.script = lambda seen: knows(seen) if number_in(seen.prompt) else faults.error(400)
-        assert evh(*RUN).json["cost"] == pytest.approx(0.0006)
+        assert evh(*RUN, code=3).json["cost"] == pytest.approx(0.0006)
         server.script = knows
         assert (evh(*RUN).json["reused"], len(server.requests)) == (3, 9)
 
@@ -127,8 +127,8 @@ def test_calls_that_only_fail_again_make_no_new_run(evh):
     tickets(evh, 4)
     with ModelServer(lambda seen: knows(seen) if number_in(seen.prompt) else faults.error(400)) as server:
         config("model", server.config())
-        first, before = evh(*RUN).json, snapshot(".")
-        assert (evh(*RUN).json, snapshot("."), len(server.requests)) == (first, before, 5)
+        first, before = evh(*RUN, code=3).json, snapshot(".")
+        assert (evh(*RUN, code=3).json, snapshot("."), len(server.requests)) == (first, before, 5)
 
 
 @both_apis

@@ -69,7 +69,7 @@ def test_empty_context_is_unscored_and_an_empty_answer_is_wrong_without_a_call(e
 def test_a_crashed_scorer_is_counted(evh):
     tickets_to_judge(evh, 4)
     config("code", adapter=answering("n") + "def score(output, label, item): return 1 / (output == 2)")
-    assert "ZeroDivisionError" in evh(*RUN[:-1]).out
+    assert "ZeroDivisionError" in evh(*RUN[:-1], code=3).out
     assert footers(evh)["code"]["unscored"] == {"scorer_failed": 3}
 
 
@@ -87,8 +87,8 @@ def test_a_mean_over_few_of_the_items_says_so_wherever_it_is_shown(evh):
     tickets_to_judge(evh, 4)
     with ModelServer(lambda seen: faults.error(400) if number_in(seen.prompt) else likes_good(seen)) as server:
         config("code", adapter=answering("'good'"), scorers=[judge(server)])
-        for words in (RUN[:-1], ["runs"], ["inspect", "--runs", "code"]):
-            assert any("100.0%" in line and "1/4" in line for line in evh(*words).out.split("\n"))
+        for words, code in ((RUN[:-1], 3), (["runs"], 0), (["inspect", "--runs", "code"], 0)):
+            assert any("100.0%" in line and "1/4" in line for line in evh(*words, code=code).out.split("\n"))
 
 
 def test_a_judge_out_of_quota_stops_and_leaves_no_mean(evh):

@@ -60,7 +60,7 @@ def test_what_a_call_prints_stays_out_of_the_json(evh, evh_process, kind):
 def test_a_crash_is_unscored_and_names_its_line_while_no_answer_is_wrong(evh):
     tickets(evh, 5)
     config("code", adapter=answering("[lambda: 1 / 0, object, exit, lambda: None, lambda: 'bug'][n]()"))
-    result = evh(*RUN).json
+    result = evh(*RUN, code=3).json
     assert [each.score for each in scores(result)] == [None, None, None, 0, 1]
     assert outputs(result)[0].error == "ZeroDivisionError: division by zero (code_adapter.py, line 3)"
 
@@ -69,7 +69,7 @@ def test_a_run_whose_first_calls_all_fail_stops_and_a_second_try_goes_through(ev
     tickets(evh, 70)
     config("code", adapter=answering("1 / (n >= 60)"), concurrency=1)
     assert "first 50 calls all failed" in evh(*RUN, code=3).err
-    assert evh(*RUN).json["statuses"] == {"failed": 60, "ok": 10}
+    assert evh(*RUN, code=3).json["statuses"] == {"failed": 60, "ok": 10}
 
 
 def test_answers_lapse_when_a_module_that_the_adapter_imports_changes(evh, evh_process):
@@ -116,7 +116,7 @@ def test_a_journal_left_beside_a_finished_run_is_harmless_and_cleared(evh, evh_p
     for path, data in left.items():
         path.write_bytes(data)
     assert [run["finished"] for run in evh("runs", "--json").json] == [True, True]
-    assert (evh(*RUN).json, snapshot("data/runs")) == (first, finished)
+    assert (evh(*RUN, "--reuse").json, snapshot("data/runs")) == (first, finished)
 
 
 @pytest.mark.parametrize(("change", "unfinished"), [({"scorers": ["exact"]}, 0), ({"params": {"k": 1}}, 1)])
@@ -222,7 +222,7 @@ def test_too_few_groups_give_no_verdict(evh):
 def test_unscored_items_that_could_overturn_a_verdict_leave_it_undecided(evh):
     tickets(evh, 60)
     config("code", adapter=answering("'noise' if n % 2 else 1 / 0"))
-    evh(*RUN)
+    evh(*RUN, code=3)
     assert "its unscored items could overturn" in squeezed(evh("inspect").out)
 
 

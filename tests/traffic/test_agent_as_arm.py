@@ -18,7 +18,7 @@ from evh.traffic.journal_importer import JournalRuns
 
 from support.agents import DONE, Desk
 from support.commands import snapshot
-from support.model_servers import ModelServer
+from support.model_servers import ModelServer, calls
 
 # The model does what its goal says: "read x; pay 5" makes those calls, and then reports all that it was shown.
 DESK = """
@@ -212,12 +212,17 @@ def test_another_model_is_asked_over_the_wire_and_its_cost_is_capped(desk, evh, 
         sheet = rehearse(model=model | {"price": {"input": 1, "output": 1}})
         assert [each["output"] for each in attempts(sheet)] == ["Done."] * 2
         assert sheet["runs"][1]["cost"] > 0
-        assert "max_cost of its own" in evh("run", "--config", "next.yaml", "--fresh", "--max-cost", 1, code=2).err
-        Path("desk.py").write_text(
-            DESK + "agent = agent.copy(max_cost='0.6', model=ScriptedModel([], price_per_token='1'))"
-        )
-        evh("run", "--config", "next.yaml", "--max-cost", 0.5, code=3)
-        assert len(server.requests) == 2
+        rehearse(model=model | {"price": {"input": 0, "output": 1000}})
+        server.script, server.requests = calls("read", {"key": "a"}, usage=(10, 10)), []  # a cent a turn
+        for _ in range(2):
+            assert "could pass the cap" in evh("run", "--config", "next.yaml", "--max-cost", 0.035, code=3).err
+        assert len(server.requests) == 3
+
+
+def test_an_agent_whose_model_has_no_price_cannot_be_capped(desk, evh, rehearse):
+    record(desk, "read a")
+    rehearse()
+    assert "has a price" in evh("run", "--config", "next.yaml", "--max-cost", 1, code=2).err
 
 
 def test_items_that_are_no_recorded_runs_are_refused(desk, evh, project):

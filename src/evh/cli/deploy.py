@@ -13,7 +13,14 @@ if TYPE_CHECKING:
 SHOWN = 10
 
 
-def run_promote(run: RunName, *, reason: str, dataset_id: DatasetOfRun = None, options: Options = Options()) -> None:
+def run_promote(
+    run: RunName,
+    *,
+    reason: str,
+    dataset_id: DatasetOfRun = None,
+    force: bool = False,
+    options: Options = Options(),
+) -> None:
     """Mark the run that was chosen.
 
     Example: evh run-promote --run candidate --reason "fewer missed outages"
@@ -22,10 +29,12 @@ def run_promote(run: RunName, *, reason: str, dataset_id: DatasetOfRun = None, o
     ----------
     reason
         Why it was chosen.
+    force
+        Promote it even if more than a tenth of its calls or scorings failed.
     """
     from evh.runs.deploying import promote_run
 
-    promotion = promote_run(run, reason=reason, dataset=dataset_id, project=options.project)
+    promotion = promote_run(run, reason=reason, dataset=dataset_id, force=force, project=options.project)
     options.show(
         promotion, lambda made: say(f"Promoted {made.run.name}, the run of {made.arm} on {made.dataset.name}.")
     )

@@ -19,10 +19,11 @@ def run(
     max_cost: MaxCost = None,
     limit: int | None = None,
     fresh: bool = False,
+    reuse: bool = False,
     dry_run: bool = False,
     scheduler: str | None = None,
     options: Options = Options(),
-) -> None:
+) -> int:
     """Run an arm on a dataset, and score it. The same command again resumes.
 
     Example: evh run --config candidate --dataset-id alerts_v1 --max-cost 5
@@ -47,6 +48,8 @@ def run(
         Run this many items, drawn by hash. The run is marked partial.
     fresh
         Ask again instead of reusing answers.
+    reuse
+        Reuse a finished run of a Python or agent arm whose code and config are unchanged.
     dry_run
         Show the start of the first request and what the run could cost, and stop.
     scheduler
@@ -56,10 +59,17 @@ def run(
 
     if dry_run:
         forecast = runs.dry_run(
-            config, dataset_id, labels=labels, repeat=repeat, limit=limit, fresh=fresh, project=options.project
+            config,
+            dataset_id,
+            labels=labels,
+            repeat=repeat,
+            limit=limit,
+            fresh=fresh,
+            reuse=reuse,
+            project=options.project,
         )
         options.show(forecast, show_cost_estimate)
-        return
+        return 0
     result = runs.run_arm(
         config,
         dataset_id,
@@ -69,10 +79,11 @@ def run(
         max_cost=max_cost,
         limit=limit,
         fresh=fresh,
+        reuse=reuse,
         scheduler=scheduler,
         project=options.project,
     )
-    show_result(result, options)
+    return show_result(result, options, runs.too_many_failures(result))
 
 
 def arm_from_capture(
@@ -87,7 +98,7 @@ def arm_from_capture(
     extract: Extract = None,
     decision: Decision = None,
     options: Options = Options(),
-) -> None:
+) -> int:
     """Make an arm of what production answered. Nothing is called.
 
     Example: evh arm-from-capture --dataset-id alerts_v1 --as production --field output
@@ -119,7 +130,7 @@ def arm_from_capture(
         decision=decision,
         project=options.project,
     )
-    show_result(result, options)
+    return show_result(result, options, runs.too_many_failures(result))
 
 
 def rescore(
@@ -138,7 +149,7 @@ def rescore(
     fresh: bool = False,
     dry_run: bool = False,
     options: Options = Options(),
-) -> None:
+) -> int:
     """Score a run again, without calling its arm.
 
     Example: evh rescore --run candidate --labels reviewed --scorer f1
@@ -163,7 +174,9 @@ def rescore(
         Say what the judges would be asked and what it could cost, and stop.
     """
     from evh.runs import Result
-    from evh.runs.answer_cache import Budget
+    from evh.runs.answer_cache import CallSettings
+    from evh.runs.cost_cap import Budget
+    from evh.runs.failure_limit import too_many_failed_scorings
     from evh.runs.rescoring import Rescoring
 
     rescoring = Rescoring(
@@ -176,14 +189,14 @@ def rescore(
         scorer=scorer,
         extract=extract,
         decision=decision,
-        allowed=Budget(concurrency, max_cost, fresh),
+        settings=CallSettings(Budget(max_cost), concurrency, fresh),
         project=options.project,
     )
     done = rescoring.forecast() if dry_run else rescoring.score()
     if isinstance(done, Result):
-        show_result(done, options)
-    else:
-        options.show(done, show_cost_estimate)
+        return show_result(done, options, too_many_failed_scorings(done.scoring))
+    options.show(done, show_cost_estimate)
+    return 0
 
 
 def runs(*, dataset_id: str | None = None, options: Options = Options()) -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from evh.cli.options import Options, advice
-from evh.cli.terminal import console, say, table
-from evh.project.errors import command
+from evh.cli.terminal import console, say, table, warn
+from evh.project.errors import Stopped, command
 from evh.views.formatting import FAULTS, Numbers, count, dollars, joined, judge_lines, line, metric_line
 
 if TYPE_CHECKING:
@@ -56,7 +56,8 @@ def _run_notes(run: "RunSummary") -> str:
     )
 
 
-def show_result(result: "Result", options: Options) -> None:
+def show_result(result: "Result", options: Options, failure: str | None) -> int:
+    """Print a run and its scores, and give the exit code. `failure` says why, if too much of it failed."""
     from evh.datasets import find_dataset
     from evh.runs.metrics import outcome_metrics
 
@@ -68,10 +69,16 @@ def show_result(result: "Result", options: Options) -> None:
         judges = notes_on(project, result)
     primary = msgspec.to_builtins(scoring.means[scoring.scorers[0].name])
     document = {"run": run.name, **msgspec.to_builtins(run), **primary, "partial": run.partial, "scoring": scoring}
+    if failure:
+        document |= {"error": failure, "exit_code": Stopped.exit_code}
     options.show(document | {"metrics": metrics, "judges": judges}, lambda _: _describe(result, metrics, judges))
+    if failure:
+        warn(f"error: {failure}\nThe rest is saved. Mend the cause, and run the same command to try those again.")
+        return Stopped.exit_code
     if not options.json:
         _advise_on_full_stops(result, options)
     options.suggest("inspect", "--dataset-id", run.dataset.name, *(("--runs", run.name) if run.partial else ()))
+    return 0
 
 
 @advice()
@@ -89,7 +96,10 @@ def _describe(result: "Result", metrics: list["MetricResult"], judges: list["Jud
         count(run.outputs, "output"),
         *(f"{n:,} {kind.replace('_', ' ')}" for kind, n in run.statuses.items() if kind != "ok"),
     ]
-    facts += [f"{run.reused:,} reused"] * bool(run.reused) + [_spent(run.spent)] * bool(run.config.model)
+    if not run.config.recording:
+        facts.append(f"{result.reused:,} reused")
+    if run.config.model and result.calls:
+        facts.append(_spent(run.spent))
     say(f"{'Partial run' if run.partial else 'Run'} {run.name} on {run.dataset.name}: {', '.join(facts)}.", wrap=True)
     lines = [each for spec in scoring.scorers for each in _score_lines(scoring, spec, judges)]
     if scoring.labels is None and any(spec.needs_labels and spec.type != "adapter" for spec in scoring.scorers):

@@ -291,8 +291,12 @@ class Appender:
         self._file.write(_encoder.encode_lines(values))
         self._file.flush()
         if time.monotonic() - self._synced > self.SYNC_SECONDS:
-            os.fsync(self._file.fileno())
-            self._synced = time.monotonic()
+            self.sync()
+
+    def sync(self) -> None:
+        """Make the lines so far survive a power cut too. Any thread may call it."""
+        os.fsync(self._file.fileno())
+        self._synced = time.monotonic()
 
     def __enter__(self) -> "Appender":
         return self

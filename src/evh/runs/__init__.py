@@ -1,12 +1,15 @@
 """Runs: an arm's outputs on one dataset, and their scores."""
 
 from evh.runs.config import Config, load_config
+from evh.runs.cost_cap import Budget
+from evh.runs.failure_limit import too_many_failures
 from evh.runs.rescoring import rescore
 from evh.runs.run import Result, Run, Scoring, find_runs, scorings
 from evh.runs.runner import arm_from_capture, dry_run, run_arm
 from evh.runs.scorecard import Scorecard, read_scorecard
 
 __all__ = [
+    "Budget",
     "Config",
     "Result",
     "Run",
@@ -20,4 +23,5 @@ __all__ = [
     "rescore",
     "run_arm",
     "scorings",
+    "too_many_failures",
 ]

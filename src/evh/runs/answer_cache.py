@@ -1,126 +1,204 @@
-"""Asking questions of an arm or a judge, with each answer written down as it arrives."""
+"""The answers of an arm or a judge: those that can be reused, and new ones, each written down as it arrives."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import fsum
 from pathlib import Path
 
 from evh.project import Refused, Stopped
 from evh.project.files import Appender, lock_folder, make_folder, read_appended
 from evh.project.progress import Task, note, progress
-from evh.runs.arms.base import Arm, ConnectionFailed, LostAnswer, Question
-from evh.runs.call_queue import CostCap, Queue, call_all
+from evh.runs.arms.base import Arm, ConnectionFailed, Question, failed
+from evh.runs.call_workers import call_all
 from evh.runs.config import MOST_AT_ONCE
+from evh.runs.cost_cap import Budget, Ledger
 from evh.scoring import Output
 
-HOPELESS = 50  # calls that fail before any has worked
-UNREACHED = 5  # calls in a row that get no reply at all, even after their retries
-MOST_LOSSES = 3  # of one call, which may be what kills its workers
+MOST_FIRST_FAILURES = 50  # calls that fail before any has worked
+MOST_UNREACHED = 5  # calls in a row that get no reply at all, even after their retries
 
-Answers = dict[str, Output]
+Answers = dict[str, Output]  # by the question's key
 
 
-@dataclass
-class Budget:
-    """What one command may ask and spend, across its arm and its judges."""
+@dataclass(frozen=True)
+class CallSettings:
+    """How a command calls an arm and its judges."""
 
+    budget: Budget = field(default_factory=Budget)
     concurrency: int | None = None
-    max_cost: float | None = None
-    fresh: bool = False
-    spent: float = 0.0
+    fresh: bool = False  # whether to ask again for answers that could be reused
+    reuse: bool = False  # whether the user vouches that a finished run of their code is not stale
 
     def __post_init__(self) -> None:
-        if self.max_cost is not None and not self.max_cost >= 0:
-            raise Refused(f"--max-cost is in US dollars, 0 or more, not {self.max_cost}.")
+        if self.fresh and self.reuse:
+            raise Refused("--fresh and --reuse contradict each other.", "Give one of them.")
         if self.concurrency is not None and not 1 <= self.concurrency <= MOST_AT_ONCE:
             raise Refused(f"The concurrency must be from 1 to {MOST_AT_ONCE:,}, not {self.concurrency}.")
 
 
-def ask(
-    path: Path,
-    title: str,
-    arm: Arm,
-    questions: Iterable[Question],
-    keys: Iterable[str],
-    held: Answers,
-    allowed: Budget,
-) -> list[Output]:
-    """Ask what neither `held` nor the journal at `path` answers, and give all that it then has for those keys.
+class AnswerCache:
+    """The answers to one list of questions.
 
-    `keys` are those of `questions`. The caller holds the folder's lock.
+    Args:
+        keys: The questions' keys.
+        reusable: Answers that other work has paid for.
+        journal: The file of this work's own answers, from which it resumes. With None, nothing is written.
     """
-    wanted = set(keys)
-    arrived = [each for each in read_journal(path) if each.key in wanted]
-    missing = wanted - held.keys() - succeeded(arrived).keys()
-    if len(missing) < len(wanted):
-        again = "" if allowed.fresh else "; --fresh asks again"
-        note(f"{title}: {len(wanted) - len(missing):,} of {len(wanted):,} answers are there{again}.")
-    if missing:
-        spent = allowed.spent + charged(arrived)
-        budget = None if allowed.max_cost is None else CostCap(allowed.max_cost, arm.cost_at_most, spent)
-        with Appender(path) as journal, progress(title, len(missing)) as task:
-            receiver = _Receiver(journal, arrived, task, budget, proven=len(missing) < len(wanted))
-            queue = Queue(_once_each(questions, missing), receiver.save, budget, receiver.again)
-            call_all(queue, arm.ask, min(allowed.concurrency or arm.concurrency, len(missing)))
-    return arrived
+
+    def __init__(self, keys: list[str], reusable: Answers, journal: Path | None) -> None:
+        self._keys, self._reusable, self._journal = keys, reusable, journal
+        self.calls = 0  # made by this object
+        self.read_own_answers()
+
+    def read_own_answers(self) -> None:
+        """Read the journal, and find what is `missing`. Do it again after waiting for another process's lock."""
+        wanted = set(self._keys)
+        journalled = read_journal(self._journal) if self._journal else []
+        self._own = [each for each in journalled if each.key in wanted]
+        self.missing = wanted - self._reusable.keys() - succeeded(self._own).keys()
+
+    def outputs(self) -> list[Output]:
+        """An output for each key that has one, in their order. A failed call counts only where nothing else does."""
+        found = {each.key: each for each in self._own} | self._reusable | succeeded(self._own)
+        return [found[key] for key in self._keys if key in found]
+
+    def unanswered(self, questions: Iterable[Question]) -> Iterator[Question]:
+        """Those of the questions whose answers are missing, once each."""
+        left = set(self.missing)
+        for question in questions:
+            if question.key in left:
+                left.remove(question.key)
+                yield question
+
+    @property
+    def ready(self) -> int:
+        """How many of the answers need no call."""
+        return len(self._keys) - len(self.missing)
+
+    @property
+    def reused(self) -> int:
+        """How many of the answers other work paid for."""
+        own = succeeded(self._own)
+        return sum(key in self._reusable and key not in own for key in self._keys)
+
+    @property
+    def spent(self) -> float | None:
+        """What this work's own answers cost, in US dollars. None is unknown."""
+        return total_cost(self._own)
+
+    def fill(
+        self,
+        arm: Arm,
+        questions: Iterable[Question],
+        settings: CallSettings,
+        *,
+        title: str,
+        ledger: Path | None,
+        spent_before: float = 0.0,
+    ) -> float:
+        """Ask for the missing answers. The caller holds the lock of the journal's folder.
+
+        Args:
+            arm: What to ask.
+            questions: Those of the keys, in any order. They are drawn as calls begin, and may end early.
+            settings: The cost cap and the concurrency.
+            title: For the progress display.
+            ledger: The file in which the cost cap counts this work, or None to keep that in memory.
+            spent_before: The US dollars that were spent on the unfinished work which this carries on.
+
+        Returns:
+            The US dollars that the ledger now counts.
+
+        Raises:
+            Stopped: At the cost cap, or when the calls are going nowhere.
+        """
+        if self.ready:
+            advice = "" if settings.fresh else "; --fresh asks again"
+            note(f"{title}: reusing {self.ready:,} of {len(self._keys):,} answers{advice}.")
+        journalled = fsum(each.cost or each.cost_at_most or 0.0 for each in self._own)
+        with settings.budget.ledger(ledger, max(spent_before, journalled)) as open_ledger:
+            if self.missing:
+                self._ask(arm, questions, settings, title, open_ledger)
+        if ledger and not settings.fresh and self.missing:
+            settings.budget.keep(ledger)  # The same command will try the failed calls again.
+        return open_ledger.total
+
+    def _ask(self, arm: Arm, questions: Iterable[Question], settings: CallSettings, title: str, ledger: Ledger) -> None:
+        watch = _FailureWatch(self._own, proven=self.ready > 0)
+        with ExitStack() as stack:
+            journal = stack.enter_context(Appender(self._journal)) if self._journal else None
+            task = stack.enter_context(progress(title, len(self.missing)))
+            if arm.calls_models:
+                stack.enter_context(_limiting_models(ledger))
+
+            def save(question: Question, output: Output) -> None:
+                output.key = question.key
+                if journal:
+                    journal.add([output])
+                self._own.append(output)
+                if output.status != "failed":
+                    self.missing.remove(question.key)
+                self.calls += 1
+                task.done += 1
+                if output.cost is not None:
+                    task.detail = _spend(settings.budget)
+                watch.see(output, task)
+
+            call_all(
+                self.unanswered(questions),
+                arm.ask,
+                save,
+                concurrency=min(settings.concurrency or arm.concurrency, len(self.missing)),
+                timeout=arm.timeout,
+                timed_out=lambda question: failed(question, f"timed out ({arm.timeout:g} s allowed by `timeout:`)"),
+            )
 
 
-def _once_each(questions: Iterable[Question], keys: set[str]) -> Iterator[Question]:
-    for question in questions:
-        if question.key in keys:
-            keys.remove(question.key)
-            yield question
+@contextmanager
+def _limiting_models(ledger: Ledger) -> Iterator[None]:
+    from evh.models.pacing import Pacer
+    from evh.models.run_limits import RunLimits, run_limits
+
+    token = run_limits.set(RunLimits(ledger, Pacer()))
+    try:
+        yield
+    finally:
+        run_limits.reset(token)
 
 
-class _Receiver:
-    """Saves answers, and stops work that is going nowhere. A second try goes on, in case those items are just hard."""
+def _spend(budget: Budget) -> str:
+    return f"${budget.spent:,.4f}" + ("" if budget.max_cost is None else f" of ${budget.max_cost:g}")
 
-    def __init__(
-        self, journal: Appender, arrived: list[Output], task: Task, budget: CostCap[Question] | None, *, proven: bool
-    ) -> None:
-        self._journal, self._arrived, self._task, self._budget = journal, arrived, task, budget
-        self._hopeless = not proven and not arrived
-        self._tried, self._unreached = {each.key for each in arrived}, 0
-        self._spent = fsum(each.cost or 0 for each in arrived)
-        self._losses = Counter[str]()
 
-    def again(self, question: Question, output: Output) -> bool:
-        return isinstance(output, LostAnswer) and self._losses[question.key] < MOST_LOSSES
+class _FailureWatch:
+    """Stops work that is going nowhere. A second try goes on, in case those items are just hard."""
 
-    def save(self, question: Question, output: Output) -> float | None:
-        output.key = question.key
-        if self._budget and output.cost is None:
-            output.cost_at_most = self._budget.at_most(question)
-        self._journal.add([output])
-        self._arrived.append(output)
-        if isinstance(output, LostAnswer):
-            self._losses[question.key] += 1
-        if self.again(question, output):
-            return None
-        self._task.done += 1
-        if output.cost is not None:
-            self._spent += output.cost
-            self._task.detail = f"${self._spent:,.4f}"
-        self._watch(output)
-        return output.cost
+    def __init__(self, earlier: list[Output], *, proven: bool) -> None:
+        self._nothing_has_worked = not proven and not earlier
+        self._tried_before = {each.key for each in earlier}
+        self._unreached_in_a_row = 0
 
-    def _watch(self, output: Output) -> None:
-        self._hopeless = self._hopeless and output.status == "failed"
-        self._unreached = (
-            self._unreached + (output.key not in self._tried) if isinstance(output, ConnectionFailed) else 0
-        )
-        if self._unreached == UNREACHED:
+    def see(self, output: Output, task: Task) -> None:
+        if not isinstance(output, ConnectionFailed):
+            self._unreached_in_a_row = 0
+        elif output.key not in self._tried_before:
+            self._unreached_in_a_row += 1
+        if self._unreached_in_a_row == MOST_UNREACHED:
             raise Stopped(
-                f"{UNREACHED} calls in a row could not reach the model: {output.error}",
+                f"{MOST_UNREACHED} calls in a row could not reach the model: {output.error}",
                 "The answers so far are saved. When it is back, run the same command to carry on.",
             )
-        if self._hopeless and self._task.done == HOPELESS != self._task.total:
-            raise Stopped(f"The first {HOPELESS} calls all failed: {output.error}", "Mend that, and run it again.")
+        if output.status != "failed":
+            self._nothing_has_worked = False
+        if self._nothing_has_worked and task.done == MOST_FIRST_FAILURES != task.total:
+            raise Stopped(
+                f"The first {MOST_FIRST_FAILURES} calls all failed: {output.error}", "Mend that, and run it again."
+            )
 
 
 def read_journal(path: Path) -> list[Output]:
+    """The outputs in a journal, which may be gone."""
     try:
         return read_appended(path, Output)
     except Refused:
@@ -130,18 +208,16 @@ def read_journal(path: Path) -> list[Output]:
 
 
 def succeeded(outputs: Iterable[Output]) -> Answers:
+    """The outputs that are not failed calls. Of two for one question, the later wins."""
     return {each.key: each for each in outputs if each.key and each.status != "failed"}
-
-
-def charged(outputs: Iterable[Output]) -> float:
-    """What a cost cap counts."""
-    return fsum(each.cost or each.cost_at_most or 0.0 for each in outputs)
 
 
 def total_cost(outputs: list[Output]) -> float | None:
     """Unknown if any answer's cost is, or if every call failed. Otherwise failed calls are left out."""
     costs = [each.cost for each in outputs if each.status != "failed"]
-    return None if None in costs or (outputs and not costs) else fsum(filter(None, costs))
+    if None in costs or (outputs and not costs):
+        return None
+    return fsum(filter(None, costs))
 
 
 @contextmanager

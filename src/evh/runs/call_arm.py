@@ -1,31 +1,43 @@
-"""Asking an arm for each item. No answer is paid for twice."""
+"""Asking an arm for each item of a plan, and making a run of the answers."""
 
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
+from math import fsum
+
+import msgspec
 
 from evh.datasets import Item
 from evh.project import Project
 from evh.project.files import lock_folder, pretty_json, write_atomic
 from evh.project.hashing import hash_value
+from evh.project.progress import note
 from evh.project.values import MISSING, lookup
-from evh.runs.answer_cache import Answers, Budget, ask, charged, read_journal, run_lock, succeeded, total_cost
-from evh.runs.arm_dependencies import files_read
+from evh.runs.answer_cache import AnswerCache, CallSettings, read_journal, run_lock, succeeded
 from evh.runs.arms.base import Arm, Question, check_fields
-from evh.runs.config import MODEL_PROVIDERS
+from evh.runs.cost_cap import arm_ledger, judges_ledger, remove_ledger
 from evh.runs.plan import Plan
+from evh.runs.resuming import is_committed, spent_on
 from evh.runs.run import STARTED, Run, unfinished_runs
 from evh.scoring import Output
 
-ARRIVED = "arrived.jsonl"  # In the run's folder, until it is finished.
+ARRIVED = "arrived.jsonl"  # The journal of answers, in the run's folder until it is committed.
 
 
 def questions(plan: Plan, arm: Arm) -> Iterator[Question]:
-    for whole in plan.dataset if plan.limit is None else plan.dataset.items_at(plan.positions):
-        fields = {name: value for name in arm.fields if (value := lookup(whole.fields, name)) is not MISSING}
-        item, key = Item(whole.id, whole.sha256, whole.body, fields), hash_value([whole.id, whole.sha256, fields])
-        yield from (Question(item, repeat, f"{key[:24]}-{repeat}") for repeat in range(plan.repeats))
+    """A question for each item and repeat, in the dataset's order."""
+    items = plan.dataset if plan.limit is None else plan.dataset.items_at(plan.positions)
+    for whole in items:
+        fields = {}
+        for name in arm.fields:
+            value = lookup(whole.fields, name)
+            if value is not MISSING:
+                fields[name] = value
+        item = Item(whole.id, whole.sha256, whole.body, fields)
+        item_key = hash_value([whole.id, whole.sha256, fields])[:24]
+        for repeat in range(plan.repeats):
+            yield Question(item, repeat, f"{item_key}-{repeat}")
 
 
 def checked_keys(plan: Plan, arm: Arm) -> list[str]:
@@ -39,54 +51,81 @@ def checked_keys(plan: Plan, arm: Arm) -> list[str]:
     return keys
 
 
-def ask_all(plan: Plan, arm: Arm, allowed: Budget) -> Run:
-    keys, held, folder = checked_keys(plan, arm), reusable(plan), plan.project.folder(Run, plan.run_id)
-    if allowed.max_cost is not None:
-        arm.cost_at_most(next(questions(plan, arm)))
-    if any(key not in held for key in keys):
+def answer_cache(plan: Plan, keys: list[str]) -> AnswerCache:
+    """The answers that the plan has already: its own from a stopped try, and those of other runs."""
+    others = [run for run in plan.reusable_runs if run.name != plan.run_id]
+    reusable = succeeded(chain.from_iterable(map(_outputs_of, others)))
+    return AnswerCache(keys, reusable, plan.project.folder(Run, plan.run_id) / ARRIVED)
+
+
+def ask_all(plan: Plan, arm: Arm, settings: CallSettings) -> tuple[Run, int]:
+    """Ask for the answers that are missing, and commit the run. Give it, and the number of calls that were made."""
+    keys = checked_keys(plan, arm)
+    cache = answer_cache(plan, keys)
+    if cache.missing:
         arm.prepare()
+    folder = plan.project.folder(Run, plan.run_id)
     with run_lock(folder):
         if plan.project.has(Run, plan.run_id):  # The process that we waited for made it.
-            return plan.project.load(Run, plan.run_id)
-        write_atomic(folder / STARTED, pretty_json(plan.describe()))
-        with ExitStack() as watching:
-            read = {} if plan.config.provider in MODEL_PROVIDERS else watching.enter_context(files_read(plan.project))
-            arrived = ask(folder / ARRIVED, f"Running {plan.arm}", arm, questions(plan, arm), keys, held, allowed)
-        plan.read = {path: digest for run in plan.alike for path, digest in run.read.items()} | read
-        own = {each.key: each for each in arrived}
-        answers = own | held | succeeded(arrived)
-        if plan.standing and plan.standing.statuses.get("failed") == sum(answers[k].status == "failed" for k in keys):
-            shutil.rmtree(folder)  # The failed calls failed again, so there is nothing new to keep.
-            return plan.standing
-        reused = sum(answers[key] is not own.get(key) for key in keys)
-        return plan.commit(
-            [answers[key] for key in keys], reused=reused, spent=total_cost(arrived), charged=charged(arrived)
+            return plan.project.load(Run, plan.run_id), 0
+        cache.read_own_answers()
+        started = msgspec.structs.replace(plan.describe(), reused=cache.reused)
+        write_atomic(folder / STARTED, pretty_json(started))
+        if len(cache.missing) == len(keys):
+            _say_what_the_last_run_cost(plan)
+        spent_before = spent_on(plan.resumes[-1]) if plan.resumes else 0.0
+        charged = cache.fill(
+            arm,
+            questions(plan, arm),
+            settings,
+            title=f"Running {plan.arm}",
+            ledger=arm_ledger(folder),
+            spent_before=spent_before,
         )
+        outputs = cache.outputs()
+        failures = sum(each.status == "failed" for each in outputs)
+        if plan.standing and plan.standing.statuses.get("failed") == failures and charged <= spent_before:
+            shutil.rmtree(folder)  # The failed calls failed again, and for nothing, so there is nothing new to keep.
+            settings.budget.forget(arm_ledger(folder))
+            return plan.standing, cache.calls
+        run = plan.commit(outputs, reused=cache.reused, spent=cache.spent, charged=charged)
+    for earlier in filter(is_committed, plan.resumes):  # Their spending is on the new run's ledger.
+        remove_ledger(arm_ledger(earlier.folder))
+        remove_ledger(judges_ledger(earlier.folder))
+    return run, cache.calls
 
 
-def reusable(plan: Plan) -> Answers:
-    """The answers of other runs of the same system, finished or not. The newest finished one wins."""
-    if plan.fresh:
-        return {}
-    stopped = [run for run in unfinished_runs(plan.project) if run.answers_hash == plan.answers_hash]
-    journals = (read_journal(run.folder / ARRIVED) for run in stopped if run.name != plan.run_id)
-    return succeeded(chain(*journals, _outputs(plan.alike, plan.answers_hash)))
+class _Timed(msgspec.Struct, gc=False):
+    latency: float | None = None
 
 
-def _outputs(runs: Iterable[Run], answers_hash: str) -> Iterator[Output]:
-    return (output for run in runs if run.answers_hash == answers_hash for output in run.lines("outputs", Output))
+def _say_what_the_last_run_cost(plan: Plan) -> None:
+    """Before a finished run is asked for again though nothing that evh can see has changed."""
+    last = plan.previous
+    if plan.fresh or plan.reuse or last is None or last.answers_hash != plan.answers_hash:
+        return
+    seconds = fsum(each.latency or 0 for each in last.lines("outputs", _Timed))
+    cost = "a cost that evh cannot see" if last.cost is None else f"${last.cost:,.4f}"
+    note(
+        f"Asking {plan.arm} afresh. Its last run took {last.outputs:,} calls, {seconds:,.1f} s of their time "
+        f"and {cost}. To keep its answers, give --reuse, or list `deps:` in its config."
+    )
+
+
+def _outputs_of(run: Run) -> Iterator[Output]:
+    return run.lines("outputs", Output) if is_committed(run) else iter(read_journal(run.folder / ARRIVED))
 
 
 def clear_leftovers(project: Project, run: Run) -> None:
-    """Remove a finished run's journal if a kill left it, and its arm's stopped runs that hold nothing more than it."""
+    """Remove a committed run's journal if a kill left it, and its arm's stopped runs that hold nothing more than it."""
     with suppress(BlockingIOError), lock_folder(run.folder, wait=False):
         for name in (ARRIVED, STARTED):
             (run.folder / name).unlink(missing_ok=True)
     for stopped in unfinished_runs(project):
-        if (stopped.arm, stopped.dataset.name) == (run.arm, run.dataset.name) and stopped.created_at < run.created_at:
-            with suppress(BlockingIOError, FileNotFoundError), lock_folder(stopped.folder, wait=False):
-                kept = succeeded(_outputs([run], stopped.answers_hash)).keys()
-                if succeeded(read_journal(stopped.folder / ARRIVED)).keys() <= kept and not project.has(
-                    Run, stopped.name
-                ):
-                    shutil.rmtree(stopped.folder)
+        if (stopped.arm, stopped.dataset.name) != (run.arm, run.dataset.name) or stopped.created_at >= run.created_at:
+            continue
+        with suppress(BlockingIOError, FileNotFoundError), lock_folder(stopped.folder, wait=False):
+            kept = succeeded(_outputs_of(run)) if stopped.answers_hash == run.answers_hash else {}
+            holds_more = succeeded(_outputs_of(stopped)).keys() - kept.keys()
+            if not holds_more and not project.has(Run, stopped.name):
+                shutil.rmtree(stopped.folder)

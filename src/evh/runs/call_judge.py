@@ -13,10 +13,11 @@ from evh.labels import Labels
 from evh.project import Project, Refused
 from evh.project.files import lock_folder, write_atomic
 from evh.project.hashing import hash_value
-from evh.runs.answer_cache import Answers, Budget, ask, charged, read_journal, succeeded, total_cost
+from evh.runs.answer_cache import AnswerCache, Answers, CallSettings, read_journal, succeeded
 from evh.runs.arms.base import Question, check_fields
 from evh.runs.arms.model import ModelArm
 from evh.runs.config import Config
+from evh.runs.cost_cap import judges_ledger
 from evh.runs.run import Judged, Run, Scoring, find_run
 from evh.scoring import Output, Score, ScorerSpec
 from evh.scoring.judge import Judge, Prompt
@@ -28,55 +29,67 @@ class JudgeCalls:
     """One judge, for one run of the arm `arm`. Making it refuses what could not work, and calls nothing."""
 
     def __init__(
-        self, project: Project, spec: ScorerSpec, dataset: Dataset, labels: Labels | None, arm: str, allowed: Budget
+        self,
+        project: Project,
+        spec: ScorerSpec,
+        dataset: Dataset,
+        labels: Labels | None,
+        arm: str,
+        settings: CallSettings,
     ) -> None:
         assert spec.model is not None
         check_fields(dataset, spec.fields or ())
         if spec.reference and labels is None:
             raise Refused(f"The judge {spec.name!r} is to see the accepted answers.", "Name a set with --labels.")
-        self._project, self._dataset, self._labels, self._allowed = project, dataset, labels, allowed
+        self._project, self._dataset, self._labels, self._settings = project, dataset, labels, settings
         self._judge, self.spec = Judge(spec), spec
         self._rival = find_run(project, spec.against, dataset)[1] if spec.against not in (None, arm) else None
-        self.arm = ModelArm(Config(provider=spec.model.provider, model=spec.model), allowed.concurrency)
-        if allowed.max_cost is not None:
-            self.arm.cost_at_most(Question(Item("", "", ""), 0, ""))
+        self.arm = ModelArm(Config(provider=spec.model.provider, model=spec.model), settings.concurrency)
+        if settings.budget.max_cost is not None:
+            self.arm.check_cost_cap()
 
     def judge(self, run: Run) -> tuple[list[Score], list[Output], Judged]:
         """A score for each output, and the replies behind them. The caller holds the run's lock."""
-        keys = list(dict.fromkeys(each.key for each in self.questions(run.lines("outputs", Output))))
-        held = self.reusable(run.name)
-        if not (held.keys() | succeeded(read_journal(run.folder / JUDGING))).issuperset(keys):
+        cache = self.answer_cache(run.lines("outputs", Output), run.folder / JUDGING)
+        if cache.missing:
             self.arm.prepare()
         questions = self.questions(run.lines("outputs", Output))
-        arrived = ask(run.folder / JUDGING, f"Judging {run.arm}", self.arm, questions, keys, held, self._allowed)
-        self._allowed.spent += charged(arrived)
-        own = {each.key: each for each in arrived}
-        replies = own | held | succeeded(arrived)
-        scores = [
-            case if isinstance(case, Score) else self._judge.score(output, case, [replies[self._key(e)] for e in case])
-            for output, case in self._cases(run.lines("outputs", Output))
-        ]
+        cache.fill(self.arm, questions, self._settings, title=f"Judging {run.arm}", ledger=judges_ledger(run.folder))
+        replies = cache.outputs()
+        by_key = {reply.key: reply for reply in replies}
+        scores = []
+        for output, case in self._cases(run.lines("outputs", Output)):
+            if isinstance(case, Score):
+                scores.append(case)
+            else:
+                scores.append(self._judge.score(output, case, [by_key[self._key(prompt)] for prompt in case]))
         judged = Judged(
             answers_hash=self.arm.answers_hash,
             against=(self._rival or run).link() if self.spec.against else None,
-            calls=len(keys),
-            reused=sum(replies[key] is not own.get(key) for key in keys),
-            failed=sum(replies[key].status == "failed" for key in keys),
-            spent=total_cost(arrived),
+            calls=len(replies),
+            reused=cache.reused,
+            failed=len(cache.missing),
+            spent=cache.spent,
         )
-        return scores, [replies[key] for key in keys], judged
+        return scores, replies, judged
+
+    def answer_cache(self, outputs: Iterable[Output], journal: Path | None) -> AnswerCache:
+        """The replies that there are already for these outputs."""
+        keys = list(dict.fromkeys(each.key for each in self.questions(outputs)))
+        return AnswerCache(keys, self._reusable(journal), journal)
 
     def questions(self, outputs: Iterable[Output]) -> Iterator[Question]:
+        """What the judge is asked about these outputs. Equal outputs give equal questions."""
         for output, case in self._cases(outputs):
             for prompt in () if isinstance(case, Score) else case:
                 turns = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
                 yield Question(Item(output.id, "", turns), output.repeat, self._key(prompt))
 
-    def reusable(self, but_for: str | None = None) -> Answers:
-        """This model's replies anywhere in the project, leaving out one run's journal. The newest wins."""
-        if self._allowed.fresh:
+    def _reusable(self, own_journal: Path | None) -> Answers:
+        """This model's replies anywhere else in the project. The newest wins."""
+        if self._settings.fresh:
             return {}
-        journals = [read_journal(path) for path in _journals(self._project) if path.parent.name != but_for]
+        journals = [read_journal(path) for path in _journals(self._project) if path != own_journal]
         kept = [
             scoring.lines(f"replies-{name}", Output)
             for scoring in self._project.load_all(Scoring)

@@ -1,154 +1,96 @@
-"""Making many calls at once, under a cost cap, and handing over each result as it arrives."""
+"""The calls that are to be made and those in flight, shared by workers that are threads or tasks."""
 
-import inspect
-import resource
 import threading
+import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from contextvars import copy_context
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from evh.project import Stopped
-from evh.project.progress import note
-
-SPARE_FILES = 64
-ROUNDING = 1e-12  # dollars; sums of floats must not refuse a call that just fits
-
-J = TypeVar("J")
-R = TypeVar("R")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
-@dataclass
-class CostCap(Generic[J]):
-    """Dollars. A call counts at the most that it could cost until its real cost is known."""
+class CallQueue(Generic[Job, Result]):
+    """Hands jobs to workers, and gives each result to `save` as it arrives, one at a time.
 
-    cap: float
-    at_most: Callable[[J], float]
-    spent: float = 0.0
-
-
-class Queue(Generic[J, R]):
-    """Hands jobs to workers, whether they are threads, tasks or other machines, and takes their results.
-
-    `save` stores a result and returns its cost, or None if that is unknown. If it raises, the work stops.
-    A job for whose result `again` holds is paid for, and then handed out once more.
+    A job is drawn only when a worker is free, so `jobs` may decide to end from the results so far.
+    A worker is any hashable object. If `save` raises, the work stops.
     """
 
-    def __init__(
-        self,
-        jobs: Iterable[J],
-        save: Callable[[J, R], float | None],
-        budget: CostCap[J] | None,
-        again: Callable[[J, R], bool] = lambda job, result: False,
-    ) -> None:
-        self._jobs, self._save, self._budget, self._again = iter(jobs), save, budget, again
-        self._waiting: list[J] = []  # those that did not fit under the cap, or are to be done again
-        self._held: dict[int, float] = {}
+    def __init__(self, jobs: Iterable[Job], save: Callable[[Job, Result], None]) -> None:
+        self._jobs, self._save = iter(jobs), save
+        self._put_back: list[Job] = []
+        self._in_flight: dict[object, tuple[Job, float]] = {}  # by worker, with the time that it began
+        self._dismissed: set[object] = set()  # workers whose jobs were taken from them
         self._lock = threading.Lock()
-        self._error: BaseException | None = None
-        self._closed = False
+        self.error: BaseException | None = None
+        self.done = threading.Event()
 
-    def take(self) -> J | None:
-        """The next job, or None when this worker should end."""
+    def take(self, worker: object) -> Job | None:
+        """The worker's next job, or None when it should end."""
         with self._lock:
-            if self._error or (job := self._waiting.pop() if self._waiting else next(self._jobs, None)) is None:
-                return None
-            if budget := self._budget:
-                most = budget.at_most(job)
-                if budget.spent + most + sum(self._held.values()) > budget.cap + ROUNDING:
-                    self._waiting.append(job)  # A worker with a call in flight will try it again.
-                    return None
-                self._held[id(job)] = most
+            job = None
+            if self.error is None:
+                job = self._put_back.pop() if self._put_back else next(self._jobs, None)
+            if job is None:
+                self._check_done()
+            else:
+                self._in_flight[worker] = job, time.monotonic()
             return job
 
-    def give(self, job: J, result: R) -> None:
+    def give(self, worker: object, result: Result) -> bool:
+        """Save the result of the worker's job. False if that job was taken from it, and it should end."""
         with self._lock:
-            if not self._closed:
-                cost = self._save(job, result)
-                if self._budget:
-                    most = self._held.pop(id(job))
-                    self._budget.spent += most if cost is None else cost
-                if self._again(job, result):
-                    self._waiting.append(job)
+            if worker not in self._in_flight:
+                return False
+            job, _ = self._in_flight.pop(worker)
+            self._save(job, result)
+            return True
 
-    def fail(self, error: BaseException) -> None:
-        """Start nothing more. Calls in flight are paid for, so their results are still taken."""
-        self._error = self._error or error
+    def fail(self, worker: object, error: BaseException) -> None:
+        """Start nothing more. Other calls in flight are paid for, so their results are still taken."""
+        with self._lock:
+            if worker in self._dismissed:
+                return
+            self._in_flight.pop(worker, None)
+            self.error = self.error or error
+            self._check_done()
+
+    def older_than(self, seconds: float) -> list[object]:
+        """The workers whose jobs have been in flight for so long."""
+        with self._lock:
+            now = time.monotonic()
+            return [worker for worker, (_, began) in self._in_flight.items() if now - began >= seconds]
+
+    def time_out(self, worker: object, seconds: float, result_of: Callable[[Job], Result]) -> bool:
+        """Take a job from its worker and save a result in its place, unless it has ended meanwhile.
+
+        The caller starts another worker.
+        """
+        with self._lock:
+            job, began = self._in_flight.get(worker, (None, 0.0))
+            if job is None or time.monotonic() - began < seconds:
+                return False
+            del self._in_flight[worker]
+            self._dismissed.add(worker)
+            try:
+                self._save(job, result_of(job))
+            except Exception as error:
+                self.error = self.error or error
+            return True
+
+    def put_back_all(self) -> None:
+        """Take every job from its worker, for new workers to do."""
+        with self._lock:
+            self._put_back += [job for job, _ in self._in_flight.values()]
+            self._dismissed.update(self._in_flight)
+            self._in_flight.clear()
 
     def close(self) -> None:
+        """From now on nothing is handed out or saved."""
         with self._lock:
-            self._closed = True
-            self.fail(KeyboardInterrupt())
+            self.error = self.error or KeyboardInterrupt()
+            self._in_flight.clear()
 
-    def check(self) -> None:
-        if self._error:
-            raise self._error
-        if self._waiting and self._budget:
-            raise Stopped(
-                f"The next call could pass the cap of ${self._budget.cap:g}; ${self._budget.spent:.4f} is spent.",
-                "The answers so far are saved. Run it again with a higher --max-cost to carry on.",
-            )
-
-
-def call_all(queue: Queue[J, R], call: Callable[[J], Any], concurrency: int) -> None:
-    """Work through a queue with `call`, which is a plain function or an async one."""
-    concurrency = _room_for(concurrency)
-    try:
-        if inspect.iscoroutinefunction(call):
-            _in_threads(lambda: _in_tasks(queue, call, concurrency), 1, queue)  # A notebook's own loop is running.
-        else:
-            _in_threads(lambda: _work(queue, call), concurrency, queue)
-        queue.check()
-    finally:
-        queue.close()
-
-
-def _room_for(concurrency: int) -> int:
-    """Each call holds a socket, and the usual limit on open files is as low as 256."""
-    (soft, hard), wanted = resource.getrlimit(resource.RLIMIT_NOFILE), 2 * concurrency + SPARE_FILES
-    if soft == resource.RLIM_INFINITY or soft >= wanted:
-        return concurrency
-    with suppress(ValueError, OSError):
-        raised = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
-        soft = raised
-    if (room := max(soft - SPARE_FILES, 1)) < concurrency:
-        note(f"The system allows {soft:,} open files, so {room:,} calls are made at once.")
-    return min(room, concurrency)
-
-
-def _in_threads(work: Callable[[], None], count: int, queue: Queue[J, R]) -> None:
-    def guarded() -> None:
-        try:
-            work()
-        except BaseException as error:
-            queue.fail(error)
-
-    # Daemons, so that Ctrl-C does not wait for a slow call.
-    threads = [threading.Thread(target=copy_context().run, args=(guarded,), daemon=True) for _ in range(count)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-
-
-def _work(queue: Queue[J, R], call: Callable[[J], R]) -> None:
-    while (job := queue.take()) is not None:
-        queue.give(job, call(job))
-
-
-def _in_tasks(queue: Queue[J, R], call: Callable[[J], Any], count: int) -> None:
-    import asyncio
-
-    async def work() -> None:
-        try:
-            while (job := queue.take()) is not None:
-                queue.give(job, await call(job))
-        except Exception as error:
-            queue.fail(error)
-
-    async def main() -> None:
-        await asyncio.gather(*(work() for _ in range(count)))
-
-    asyncio.run(main())
+    def _check_done(self) -> None:
+        if not self._in_flight:
+            self.done.set()

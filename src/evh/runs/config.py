@@ -13,6 +13,7 @@ from evh.project.errors import unknown
 from evh.project.manifests import check_name
 from evh.project.text import read_text
 from evh.project.yaml_files import check_shape, read_yaml
+from evh.runs.arm_dependencies import variable_name
 from evh.scoring import ScorerSpec, parse_scorer, parse_scorers
 
 MODEL_PROVIDERS = PROVIDERS
@@ -68,6 +69,8 @@ class Config(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     scorers: list[ScorerSpec] = []
     fields: list[str] = []  # those that the arm may see
     concurrency: Annotated[int, msgspec.Meta(ge=1, le=MOST_AT_ONCE)] | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=1e7)] | None = None  # seconds for one item
+    deps: list[Annotated[str, msgspec.Meta(min_length=1)]] | None = None  # paths are from the project's root
     params: dict[str, Any] = {}
     system: str | None = None
     prompt: str | None = None
@@ -78,9 +81,9 @@ class Config(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
 
 
 _KEYS = {
-    "python": ("fields", "concurrency", "params"),
+    "python": ("fields", "concurrency", "timeout", "deps", "params"),
     "recorded": Recording.__struct_fields__,
-    "agent": ("concurrency", "system", "model", *AgentSource.__struct_fields__),
+    "agent": ("concurrency", "timeout", "deps", "system", "model", *AgentSource.__struct_fields__),
     **dict.fromkeys(
         MODEL_PROVIDERS, ("fields", "concurrency", "system", "prompt", "tools", *ModelSpec.__struct_fields__)
     ),
@@ -129,6 +132,8 @@ def _parse(project: Project, written: Any, path: Path) -> Config:
         parts = _agent_parts(project, top, path)
     config = check_shape({**top, "provider": provider}, Config, where)
     adapter = config.adapter and project.relative(path.parent / config.adapter)
+    if config.deps:
+        parts["deps"] = [each if variable_name(each) else project.relative(path.parent / each) for each in config.deps]
     return msgspec.structs.replace(config, adapter=adapter, scorers=scorers, **parts)
 
 

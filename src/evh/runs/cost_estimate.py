@@ -1,24 +1,25 @@
 """What a run or a rescore would ask and could cost. Nothing is called or written."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from evh.models.interface import BYTES_A_TOKEN
-from evh.runs.answer_cache import Answers, read_journal, succeeded
+from evh.runs.answer_cache import AnswerCache, succeeded
 from evh.runs.arms.base import Arm, Question
-from evh.runs.call_arm import ARRIVED, checked_keys, questions, reusable
+from evh.runs.call_arm import answer_cache, checked_keys, questions
 from evh.runs.plan import Plan
-from evh.runs.run import Run
 from evh.scoring import Output
 
 if TYPE_CHECKING:
     from evh.runs.call_judge import JudgeCalls
 
+Number = TypeVar("Number", int, float)
+
 
 class CostEstimate(msgspec.Struct):
-    """The tokens and the cost cover the judges too."""
+    """What a dry run found. The tokens and the cost cover the judges too, for one try of each call."""
 
     arm: str
     dataset: str
@@ -32,40 +33,40 @@ class CostEstimate(msgspec.Struct):
     first_request: list[tuple[str, str]] = []  # each turn's role and text
 
 
-def estimate_arm(result: CostEstimate, plan: Plan, arm: Arm) -> list[Output]:
+def estimate_arm(estimate: CostEstimate, plan: Plan, arm: Arm) -> list[Output]:
     """Count an arm's calls, and give the outputs that a judge would meet: those it has, and stand-ins for the rest."""
-    checked_keys(plan, arm)
-    result.first_request = arm.turns(next(iter(questions(plan, arm))).item)
-    held = reusable(plan) | succeeded(read_journal(plan.project.folder(Run, plan.run_id) / ARRIVED))
-    result.calls, result.reused = _count(result, arm, questions(plan, arm), held)
+    cache = answer_cache(plan, checked_keys(plan, arm))
+    estimate.first_request = arm.turns(next(questions(plan, arm)).item)
+    estimate.calls, estimate.reused = len(cache.missing), cache.ready
+    _add_missing(estimate, arm, cache, questions(plan, arm))
     if not any(spec.model for spec in plan.config.scorers):
         return []
-    if result.calls and arm.max_tokens is None:
-        result.cost_at_most = None  # Nothing bounds what the judge will have to read.
+    if estimate.calls and arm.max_tokens is None:
+        estimate.cost_at_most = None  # Nothing bounds what the judge will have to read.
     longest = "x" * BYTES_A_TOKEN * (arm.max_tokens or 0)
+    answers = succeeded(cache.outputs())
     return [
-        held.get(each.key) or Output(each.item.id, each.key + longest, repeat=each.repeat)
+        answers.get(each.key) or Output(each.item.id, each.key + longest, repeat=each.repeat)
         for each in questions(plan, arm)
     ]
 
 
-def estimate_judges(result: CostEstimate, judges: Iterable["JudgeCalls"], outputs: Sequence[Output]) -> CostEstimate:
+def estimate_judges(estimate: CostEstimate, judges: Iterable["JudgeCalls"], outputs: Sequence[Output]) -> CostEstimate:
+    """Add the calls that these judges would make for those outputs."""
     for judge in judges:
-        calls, reused = _count(result, judge.arm, judge.questions(outputs), judge.reusable())
-        result.judge_calls += calls
-        result.judge_reused += reused
-    return result
+        cache = judge.answer_cache(outputs, None)
+        estimate.judge_calls += len(cache.missing)
+        estimate.judge_reused += cache.ready
+        _add_missing(estimate, judge.arm, cache, judge.questions(outputs))
+    return estimate
 
 
-def _count(result: CostEstimate, arm: Arm, asked: Iterable[Question], held: Answers) -> tuple[int, int]:
-    """Add the tokens and the cost of what is not held, and give how many are new and how many held."""
-    seen = set[str]()
-    for question in asked:
-        if question.key not in held and question.key not in seen:
-            tokens, most = arm.estimate(question) or (None, None)
-            result.input_tokens = (
-                None if tokens is None or result.input_tokens is None else result.input_tokens + tokens
-            )
-            result.cost_at_most = None if most is None or result.cost_at_most is None else result.cost_at_most + most
-        seen.add(question.key)
-    return len(seen - held.keys()), len(seen & held.keys())
+def _add_missing(estimate: CostEstimate, arm: Arm, cache: AnswerCache, asked: Iterable[Question]) -> None:
+    for question in cache.unanswered(asked):
+        tokens, most = arm.estimate(question) or (None, None)
+        estimate.input_tokens = _sum_if_known(estimate.input_tokens, tokens)
+        estimate.cost_at_most = _sum_if_known(estimate.cost_at_most, most)
+
+
+def _sum_if_known(total: Number | None, more: Number | None) -> Number | None:
+    return None if total is None or more is None else total + more

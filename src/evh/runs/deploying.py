@@ -16,6 +16,7 @@ from evh.project.progress import note, progress
 from evh.project.values import as_key, is_blank
 from evh.project.versions import Version, load_versions, next_version
 from evh.runs.adapters import Adapter
+from evh.runs.failure_limit import too_many_failed_calls, too_many_failed_scorings
 from evh.runs.run import Run, current_scoring, find_run
 
 LISTED_RECORDS = 100
@@ -83,7 +84,14 @@ def promotions(project: Project) -> list[Promotion]:
     return load_versions(project, Promotion, "")
 
 
-def promote_run(run: str, *, reason: str, dataset: str | None = None, project: ProjectLike = None) -> Promotion:
+def promote_run(
+    run: str,
+    *,
+    reason: str,
+    dataset: str | None = None,
+    force: bool = False,
+    project: ProjectLike = None,
+) -> Promotion:
     """Mark a run as the one that was chosen.
 
     Args:
@@ -102,6 +110,10 @@ def promote_run(run: str, *, reason: str, dataset: str | None = None, project: P
     if not reason.strip():
         raise Refused("A promotion needs a reason.", 'Say why this run was chosen: --reason "..."')
     _, found = find_run(project, run, dataset)
+    scoring = current_scoring(project, found)
+    failure = too_many_failed_calls(found) or (scoring and too_many_failed_scorings(scoring))
+    if failure and not force:
+        raise Refused(failure, "Mend the cause and run it again, or promote it as it is with --force.")
     if found.partial:
         note(f"{found.name} is a partial run, of {found.items:,} items.")
     with project.lock():

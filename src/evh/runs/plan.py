@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from evh.datasets import Dataset
@@ -11,9 +11,9 @@ from evh.project import Project
 from evh.project.hashing import draw_positions, hash_value
 from evh.runs.adapters import Adapter
 from evh.runs.answer_cache import total_cost
-from evh.runs.arm_dependencies import unchanged
 from evh.runs.config import Config
-from evh.runs.run import Run
+from evh.runs.resuming import runs_to_resume
+from evh.runs.run import Run, unfinished_runs
 from evh.runs.run_ids import GitHead, git_head, run_id
 from evh.runs.run_scores import make_scorer
 from evh.runs.scorecard import Scorecard
@@ -32,7 +32,8 @@ class Plan:
     repeats: int = 1
     limit: int | None = None
     fresh: bool = False
-    read: dict[str, str] = field(default_factory=dict)
+    reuse: bool = True  # whether finished runs may be reused: `answers_hash` covers all that decides an answer
+    deps_hash: str | None = None
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit >= self.dataset.items:
@@ -60,10 +61,23 @@ class Plan:
         return self.project.load_all(Run)
 
     @cached_property
-    def alike(self) -> list[Run]:
-        """The finished runs of the same system, whose answers may be reused."""
-        same = [] if self.fresh else [run for run in self.runs if run.answers_hash == self.answers_hash]
-        return [run for run in same if unchanged(self.project, run.read)]
+    def stopped_runs(self) -> list[Run]:
+        """The project's runs that were started and never committed."""
+        return unfinished_runs(self.project)
+
+    @cached_property
+    def resumes(self) -> list[Run]:
+        """The unfinished runs that this one carries on, oldest first."""
+        every = [*self.runs, *self.stopped_runs]
+        history = [run for run in every if (run.arm, run.dataset.name) == (self.arm, self.dataset.name)]
+        return runs_to_resume(history, self.answers_hash, fresh=self.fresh)
+
+    @cached_property
+    def reusable_runs(self) -> list[Run]:
+        """The runs whose answers may be reused. Of two answers, that of the later run wins."""
+        if self.fresh or not self.reuse:
+            return self.resumes
+        return [run for run in (*self.stopped_runs, *self.runs) if run.answers_hash == self.answers_hash]
 
     @cached_property
     def previous(self) -> Run | None:
@@ -72,9 +86,9 @@ class Plan:
 
     @property
     def standing(self) -> Run | None:
-        """The arm's latest run, if it is this very one."""
+        """The arm's latest run, if it is this very one and its answers may be reused."""
         run = self.previous
-        return run if run in self.alike and run and run.request_hash == self.request_hash else None
+        return run if run in self.reusable_runs and run and run.request_hash == self.request_hash else None
 
     @property
     def finished(self) -> Run | None:
@@ -103,11 +117,12 @@ class Plan:
             prompt_hash=hash_value("\n".join(filter(None, prompts))) if any(prompts) else None,
             adapter=self.adapter.ref if self.adapter else None,
             answers_hash=self.answers_hash,
+            deps_hash=self.deps_hash,
             request_hash=self.request_hash,
             commit=self._head.commit if self._head else None,
-            read=self.read,
             repeats=self.repeats,
             limit=self.limit,
+            fresh=self.fresh,
         )
 
     def commit(self, outputs: list[Output], *, reused: int = 0, spent: float | None = 0.0, charged: float = 0.0) -> Run:

@@ -8,8 +8,9 @@ from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.values import as_list
 from evh.runs.adapters import Adapter
-from evh.runs.answer_cache import Budget
+from evh.runs.answer_cache import CallSettings
 from evh.runs.config import load_config, with_scorer
+from evh.runs.cost_cap import Budget, one_budget
 from evh.runs.cost_estimate import CostEstimate, estimate_judges
 from evh.runs.run import Result, Run, current_scoring, find_run
 from evh.runs.run_scores import RunScores, make_scorer
@@ -33,12 +34,12 @@ class Rescoring:
         scorer: str | None = None,
         extract: str | Sequence[str] | None = None,
         decision: str | None = None,
-        allowed: Budget,
+        settings: CallSettings,
         project: ProjectLike = None,
     ) -> None:
         self._project = project = Project.find(project)
         self._dataset, self._run = find_run(project, run, dataset)
-        self._budget, self._primary_flags = allowed, (scorer, extract, decision)
+        self._settings, self._primary_flags = settings, (scorer, extract, decision)
         self._config = load_config(project, config)[1] if config else None
         self._adapter = Adapter.today(project, self._adapter_path())
         self._borrowed = _judges_of(find_run(project, like, self._dataset)[1], project) if like else []
@@ -83,16 +84,17 @@ class Rescoring:
             spec for spec in RunScores(project, run, dataset, self._scorecard).scorers if spec.name in self._judges
         ]
         labels = self._scorecard.load_labels(project, dataset)
-        judges = open_judges(project, named, dataset, labels, run.arm, self._budget)
+        judges = open_judges(project, named, dataset, labels, run.arm, self._settings)
         outputs = list(run.lines("outputs", Output)) if judges else []
         return estimate_judges(CostEstimate(run.arm, run.dataset.name, run.items), judges.values(), outputs)
 
     def score(self) -> Result:
         """Score the run. Only then does the scorecard change, so that a refusal leaves it as it was."""
         project, run, dataset = self._project, self._run, self._dataset
-        scoring = score_run(
-            project, run, dataset, self._scorecard, self._adapter, judges=self._judges, budget=self._budget
-        )
+        with self._settings.budget:
+            scoring = score_run(
+                project, run, dataset, self._scorecard, self._adapter, judges=self._judges, settings=self._settings
+            )
         in_force = update_scorecard(project, dataset, self._change, f"rescore of {run.arm}")
         if in_force.version != self._scorecard.version:
             rescore_free(project, dataset, in_force)
@@ -112,6 +114,7 @@ def rescore(
     decision: str | None = None,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    budget: Budget | None = None,
     fresh: bool = False,
     project: ProjectLike = None,
 ) -> Result:
@@ -131,6 +134,7 @@ def rescore(
         decision: The path to the part of a structured output that the primary scorer reads.
         concurrency: Calls to a judge at once.
         max_cost: The most that the judges may spend, in US dollars.
+        budget: A cap that is shared with other work, in place of `max_cost`.
         fresh: Ask the judges again instead of reusing their replies.
         project: The project, or its folder. Default: the nearest.
 
@@ -155,7 +159,7 @@ def rescore(
         scorer=scorer,
         extract=extract,
         decision=decision,
-        allowed=Budget(concurrency, max_cost, fresh),
+        settings=CallSettings(one_budget(max_cost, budget), concurrency, fresh),
         project=project,
     ).score()
 

@@ -35,19 +35,21 @@ class Run(Manifest, kw_only=True):
     prompt_hash: str | None = None
     adapter: AdapterRef | None = None
     answers_hash: str  # all that decides an answer; runs that share it can reuse each other's
+    deps_hash: str | None = None  # of what its config's `deps` held
     request_hash: str  # all that decides the run
     commit: str | None = None
-    read: dict[str, str] = msgspec.field(default_factory=dict)  # the project's files that its calls read, with hashes
+    read: dict[str, str] = msgspec.field(default_factory=dict)  # Format 1 only: the files that its calls read.
     repeats: int = 1
     limit: int | None = None  # set when the run is partial
+    fresh: bool = False  # whether it was told to reuse nothing
     items: int = 0
     outputs: int = 0
     statuses: dict[str, int] = msgspec.field(default_factory=dict)
     models: dict[str, int] = msgspec.field(default_factory=dict)  # those that really answered
-    reused: int = 0
+    reused: int = 0  # answers that it took from other runs
     spent: float | None = 0.0  # US dollars paid for this run; None is unknown
     cost: float | None = None  # what its answers cost, whoever paid
-    charged: float = 0.0  # what a cost cap counts: `spent`, with each unknown cost at its most
+    charged: float = 0.0  # what a cost cap counts: every try, also of the unfinished runs that it carried on
 
     @property
     def partial(self) -> bool:
@@ -94,8 +96,22 @@ class Scoring(Version, kw_only=True):
 
 
 class Result(msgspec.Struct):
+    """A run that has just been made or scored.
+
+    Args:
+        run: The run.
+        scoring: Its scores.
+        calls: How many times its arm was asked just now. The other answers were reused.
+    """
+
     run: Run
     scoring: Scoring
+    calls: int = 0
+
+    @property
+    def reused(self) -> int:
+        """How many of the answers were there already."""
+        return self.run.outputs - self.calls
 
 
 def scorings(project: Project, run: Run) -> list[Scoring]:

@@ -20,12 +20,14 @@ from evh.project.hashing import hash_value
 from evh.project.progress import note
 from evh.project.yaml_files import dump_yaml
 from evh.runs.adapters import Adapter
-from evh.runs.answer_cache import Budget
+from evh.runs.answer_cache import CallSettings
+from evh.runs.arm_dependencies import deps_hash, unload_arm_code
 from evh.runs.arms.base import Arm
 from evh.runs.arms.python import PythonArm
 from evh.runs.call_arm import ask_all, clear_leftovers
 from evh.runs.clusters import item_clusters
 from evh.runs.config import Config, Recording, as_written, config_path, load_config, with_scorer
+from evh.runs.cost_cap import Budget, arm_ledger, one_budget
 from evh.runs.cost_estimate import CostEstimate, estimate_arm, estimate_judges
 from evh.runs.plan import Plan
 from evh.runs.recorded_outputs import read_outputs
@@ -49,32 +51,77 @@ def run_arm(
     repeat: int = 1,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    budget: Budget | None = None,
     limit: int | None = None,
     fresh: bool = False,
+    reuse: bool = False,
     scheduler: str | None = None,
     scorecard: Scorecard | None = None,
     project: ProjectLike = None,
 ) -> Result:
-    """Run a config, by name or file, and score it. The same call again resumes, and reuses the answers it has.
+    """Run an arm on a dataset, and score it. If it does not finish, the same call resumes.
 
-    `scheduler` is the address of a Dask scheduler, whose workers then make the arm's calls. The config's scorers join
-    the dataset's scorecard, unless another `scorecard` is given: the run is then scored by that, just as it is.
+    A model's answers are reused until its config changes. A finished run of a Python or agent arm is asked afresh,
+    unless its config lists `deps`.
+
+    Args:
+        config: NAME for data/configs/NAME.yaml, or a YAML file. The arm's name is the file's stem.
+        dataset: The dataset. Default: the only one.
+        labels: Another label set to score against. Default: the scorecard's.
+        repeat: How many times to ask for each item.
+        concurrency: The most calls at once. Default: the config's, else 16 for a model and 8 for other arms.
+        max_cost: The most that the arm and its judges may spend, in US dollars, with what they spent before a stop.
+        budget: A cap that is shared with other runs, in place of `max_cost`.
+        limit: Run only this many items, drawn by hash.
+        fresh: Ask again instead of reusing answers.
+        reuse: Reuse a finished run of a Python or agent arm whose code and config are unchanged.
+        scheduler: The address of a Dask scheduler, whose workers then make the arm's calls.
+        scorecard: Score by this one, just as it is. Default: the dataset's, which the config's scorers join.
+        project: The project, or its folder. Default: the nearest.
+
+    Returns:
+        The run and its scoring, even if many calls failed: `too_many_failures` tells.
+
+    Raises:
+        Refused: The config or an argument cannot work. Nothing is called or written.
+        Stopped: The cap was reached, or the model cannot be used. The answers so far are saved.
+
+    Example:
+        >>> run_arm("candidate", "tickets", max_cost=5).scoring.means["match"].mean  # doctest: +SKIP
+        0.9
     """
-    allowed = Budget(concurrency, max_cost, fresh)
-    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, limit, allowed, scorecard)
-    judges = _judges(plan, allowed)
-    if run := plan.finished:
-        note(f"The run {run.name} is finished already{'; --fresh asks again' * bool(arm)}.")
+    settings = CallSettings(one_budget(max_cost, budget), concurrency, fresh, reuse)
+    plan, arm, settings = _plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard)
+    judges = _judges(plan, settings)
+    with settings.budget:
+        run, calls = _answer(plan, arm, judges, settings, scheduler)
+        named = [judge.spec.name for judge in judges]
+        with _joining(plan) if scorecard is None else nullcontext():
+            scoring = score_run(
+                plan.project, run, plan.dataset, plan.scorecard, plan.adapter, judges=named, settings=settings
+            )
+    return Result(run, scoring, calls)
+
+
+def _answer(
+    plan: Plan, arm: Arm | None, judges: list["JudgeCalls"], settings: CallSettings, scheduler: str | None
+) -> tuple[Run, int]:
+    """The run, and the number of calls that were made for it just now."""
+    run, calls = plan.finished, 0
+    if run:
+        advice = f": reusing its {run.outputs:,} answers; --fresh asks again" if arm and not plan.fresh else ""
+        note(f"The run {run.name} is finished already{advice}.")
     else:
         for judge in judges:
             judge.arm.prepare()
-        run = _ask(plan, arm, _for_arm(allowed, arm, judges), scheduler) if arm else _replay([plan])[0]
+        if arm and settings.budget.max_cost is not None:
+            _check_cost_cap(arm, has_judges=bool(judges))
+        run, calls = _ask(plan, arm, settings, scheduler) if arm else (_replay([plan])[0], 0)
     clear_leftovers(plan.project, run)
-    allowed.spent = run.charged
-    with _joining(plan) if scorecard is None else nullcontext():
-        named = [judge.spec.name for judge in judges]
-        scoring = score_run(plan.project, run, plan.dataset, plan.scorecard, plan.adapter, judges=named, budget=allowed)
-    return Result(run, scoring)
+    settings.budget.count(arm_ledger(run.folder), run.charged)
+    if "failed" in run.statuses and not plan.fresh:
+        settings.budget.keep(arm_ledger(run.folder))
+    return run, calls
 
 
 @contextmanager
@@ -94,20 +141,20 @@ def _joining(plan: Plan) -> Iterator[None]:
         note(f"The scorer {first} joins the scorecard, whose primary stays {after.primary.name}. To change: {promote}")
 
 
-def _for_arm(allowed: Budget, arm: Arm, judges: list["JudgeCalls"]) -> Budget:
-    if allowed.max_cost is None or not judges or not isinstance(arm, PythonArm):
-        return allowed
-    note("--max-cost covers only the judges: evh cannot see what a Python arm spends.")
-    return replace(allowed, max_cost=None)
+def _check_cost_cap(arm: Arm, *, has_judges: bool) -> None:
+    if has_judges and not arm.calls_models:
+        note("--max-cost covers only the judges: evh cannot see what a Python arm spends.")
+    else:
+        arm.check_cost_cap()
 
 
-def _ask(plan: Plan, arm: Arm, allowed: Budget, scheduler: str | None) -> Run:
+def _ask(plan: Plan, arm: Arm, settings: CallSettings, scheduler: str | None) -> tuple[Run, int]:
     if scheduler is None:
-        return ask_all(plan, arm, allowed)
+        return ask_all(plan, arm, settings)
     from evh.runs.call_on_cluster import on_cluster
 
-    with on_cluster(plan, arm, scheduler) as spread:
-        return ask_all(plan, spread, allowed)
+    with on_cluster(plan, arm, scheduler) as cluster_arm:
+        return ask_all(plan, cluster_arm, settings)
 
 
 def dry_run(
@@ -118,19 +165,40 @@ def dry_run(
     repeat: int = 1,
     limit: int | None = None,
     fresh: bool = False,
+    reuse: bool = False,
     scorecard: Scorecard | None = None,
     project: ProjectLike = None,
 ) -> CostEstimate:
-    """What `run_arm` would ask and could cost. Nothing is called or written."""
-    allowed = Budget(fresh=fresh)
-    plan, arm = _plan(Project.find(project), config, dataset, labels, repeat, limit, allowed, scorecard)
-    result, judges = CostEstimate(plan.arm, plan.dataset.name, len(plan.positions)), _judges(plan, allowed)
-    return estimate_judges(result, judges, estimate_arm(result, plan, arm) if arm else _recorded([plan])[0])
+    """Count what `run_arm` would ask and could cost. Nothing is called or written.
+
+    Args:
+        config: NAME for data/configs/NAME.yaml, or a YAML file.
+        dataset: The dataset. Default: the only one.
+        labels: Another label set, for judges that see the accepted answers.
+        repeat: How many times each item would be asked.
+        limit: Count only this many items, drawn by hash.
+        fresh: Count as if no answer were reused.
+        reuse: Count as if a finished run of a Python or agent arm were reused.
+        scorecard: The one that would score it. Default: the dataset's.
+        project: The project, or its folder. Default: the nearest.
+
+    Returns:
+        The calls to the arm and its judges, and the most that they could cost.
+
+    Raises:
+        Refused: The config or an argument cannot work.
+    """
+    settings = CallSettings(fresh=fresh, reuse=reuse)
+    plan, arm, settings = _plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard)
+    estimate = CostEstimate(plan.arm, plan.dataset.name, len(plan.positions))
+    judges = _judges(plan, settings)
+    outputs = estimate_arm(estimate, plan, arm) if arm else _recorded([plan])[0]
+    return estimate_judges(estimate, judges, outputs)
 
 
-def _judges(plan: Plan, allowed: Budget) -> list["JudgeCalls"]:
+def _judges(plan: Plan, settings: CallSettings) -> list["JudgeCalls"]:
     named = [spec for spec in plan.config.scorers if plan.scorecard.scorer(spec.name)]
-    return list(open_judges(plan.project, named, plan.dataset, plan.labels, plan.arm, allowed).values())
+    return list(open_judges(plan.project, named, plan.dataset, plan.labels, plan.arm, settings).values())
 
 
 def _plan(
@@ -140,16 +208,16 @@ def _plan(
     labels: str | None,
     repeat: int,
     limit: int | None,
-    allowed: Budget,
+    settings: CallSettings,
     scorecard: Scorecard | None,
-) -> tuple[Plan, Arm | None]:
+) -> tuple[Plan, Arm | None, CallSettings]:
     for flag, value in (("repeat", repeat), ("limit", limit)):
         if value is not None and value < 1:
             raise Refused(f"--{flag} must be 1 or more, not {value}.")
     if repeat > MOST_REPEATS:
         raise Refused(f"--repeat may be at most {MOST_REPEATS:,}, not {repeat}.")
     name, config = load_config(project, config_name)
-    allowed.concurrency = allowed.concurrency or config.concurrency
+    settings = replace(settings, concurrency=settings.concurrency or config.concurrency)
     dataset = find_dataset(project, dataset)
     card = scorecard or read_scorecard(dataset, labels=labels, project=project)
     if config.recording:
@@ -157,14 +225,20 @@ def _plan(
             raise Refused("A recorded arm has only the answers that were recorded, so it cannot be repeated.")
         plan, arm = _recorded_plan(project, name, config, dataset, card, limit), None
     else:
+        unload_arm_code(project)
         adapter = Adapter.today(project, config.adapter)
-        arm = _open_arm(project, config, adapter, allowed.concurrency, dataset)
+        arm = _open_arm(project, config, adapter, settings.concurrency, dataset)
         config = arm.as_run(config)
-        plan = Plan(project, name, config, adapter, dataset, card, arm.answers_hash, repeat, limit, allowed.fresh)
+        plan = Plan(project, name, config, adapter, dataset, card, arm.answers_hash, repeat, limit, settings.fresh)
+        runs_code = bool(config.agent) or not config.model  # which may read anything
+        plan.reuse = settings.reuse or config.deps is not None or not runs_code
+        if config.deps:
+            plan.deps_hash = deps_hash(project, config.deps)
+            plan.answers_hash = hash_value([arm.answers_hash, plan.deps_hash])
     if scorecard is None:
         plan.scorecard = card.joined_by(config.scorers, plan.adapter)
     item_clusters(dataset, card.cluster_by)  # A field that is missing is refused before anything is paid for.
-    return plan, arm
+    return plan, arm, settings
 
 
 def _open_arm(

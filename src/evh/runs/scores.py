@@ -10,7 +10,7 @@ from evh.project.folder import Draft
 from evh.project.manifests import Link
 from evh.project.versions import next_version
 from evh.runs.adapters import Adapter
-from evh.runs.answer_cache import Budget, run_lock
+from evh.runs.answer_cache import CallSettings, run_lock
 from evh.runs.clusters import item_clusters
 from evh.runs.run import Run, Scoring, current_scoring, latest_runs
 from evh.runs.run_scores import RunScores, whole_run_mean
@@ -30,7 +30,7 @@ def open_judges(
     dataset: Dataset,
     labels: Labels | None,
     arm: str,
-    budget: Budget,
+    settings: CallSettings,
 ) -> dict[str, "JudgeCalls"]:
     """The judges among these scorers, by name. One that could not work is refused, and nothing is called."""
     specs = [spec for spec in scorers if spec.model]
@@ -38,7 +38,7 @@ def open_judges(
         return {}
     from evh.runs.call_judge import JudgeCalls
 
-    return {spec.name: JudgeCalls(project, spec, dataset, labels, arm, budget) for spec in specs}
+    return {spec.name: JudgeCalls(project, spec, dataset, labels, arm, settings) for spec in specs}
 
 
 def score_run(
@@ -49,17 +49,17 @@ def score_run(
     adapter: Adapter | None,
     *,
     judges: Collection[str] = (),
-    budget: Budget | None = None,
+    settings: CallSettings | None = None,
 ) -> Scoring:
     """Score a run by every scorer of a scorecard, and keep the scores unless its last scoring is the same.
 
-    Only the `judges` that are named are asked, and none without a `budget`. Any other keeps the scores that it gave.
+    Only the `judges` that are named are asked, and none without `settings`. Any other keeps the scores that it gave.
     `adapter` is the run's own, which is kept for its `same` and `production_ran`.
     """
     reader, labels = RunScores(project, run, dataset, scorecard), scorecard.load_labels(project, dataset)
     clusters = item_clusters(dataset, scorecard.cluster_by)
     named = [spec for spec in reader.scorers if spec.name in judges]
-    calls = open_judges(project, named, dataset, labels, run.arm, budget) if budget else {}
+    calls = open_judges(project, named, dataset, labels, run.arm, settings) if settings else {}
     with run_lock(run.folder):
         scoring = _new_scoring(project, reader, labels, adapter)
         with project.draft(Scoring, scoring.name) as draft:

@@ -11,10 +11,13 @@ from evh.project.errors import unknown
 from evh.runs.config import Config
 from evh.scoring import Output
 
+DEFAULT_TIMEOUT = 1800.0  # seconds for one item of a Python or agent arm
 CARRY_ON = "The answers so far are saved. Run the same command to carry on."
 
 
 class Question(NamedTuple):
+    """One call that is to be made. Its key is the same wherever the answer could be reused."""
+
     item: Item  # with only the fields that the arm may see
     repeat: int
     key: str
@@ -24,17 +27,15 @@ class ConnectionFailed(Output):
     """A call that failed for want of a connection."""
 
 
-class LostAnswer(Output):
-    """A call whose answer was lost with the machine that made it. It may have been paid for."""
-
-
 class Arm:
     """A system that is asked. `ask` is plain or async; it returns a failure as an output, and raises only to stop."""
 
     concurrency = 8
     max_tokens: int | None = None
+    timeout: float | None = None  # seconds for one item; a model has its own, for each try
+    calls_models = False  # whether it spends through evh's own models, which the cost cap can see
     ask: Callable[[Question], Any]
-    answers_hash: str
+    answers_hash: str  # of all that is known to decide its answers
     fields: list[str]
 
     def as_run(self, config: Config) -> Config:
@@ -47,7 +48,8 @@ class Arm:
     def prepare(self) -> None:
         """Refuse if no call could work."""
 
-    def cost_at_most(self, question: Question) -> float:
+    def check_cost_cap(self) -> None:
+        """Refuse if the cost of its calls cannot be bounded."""
         raise Refused("--max-cost needs a model with a price, and this arm is not one.", "Leave it out.")
 
     def estimate(self, question: Question) -> tuple[int, float | None] | None:
@@ -60,12 +62,14 @@ class Arm:
 
 
 def check_fields(dataset: Dataset, names: Iterable[str]) -> None:
+    """Refuse a field that the dataset does not have."""
     for name in names:
         if not any(name == field or name.startswith(f"{field}.") for field in dataset.fields):
             raise unknown("field", name, dataset.fields, f"the dataset {dataset.name!r}")
 
 
 def failed(question: Question, error: str, kind: type[Output] = Output) -> Output:
+    """The output of a call that failed."""
     return kind(question.item.id, None, "failed", question.repeat, error=error.encode(errors="replace").decode())
 
 

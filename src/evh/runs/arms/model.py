@@ -1,6 +1,5 @@
 """The arm that is a model behind an API."""
 
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -29,10 +28,11 @@ from evh.scoring import Output
 
 class ModelArm(Arm):
     concurrency = 16
+    calls_models = True
 
     def __init__(self, config: Config, concurrency: int | None, dataset: Dataset | None = None) -> None:
         assert config.model is not None
-        self._model = open_model(config.model, concurrency=concurrency or self.concurrency)
+        self.model = open_model(config.model, concurrency=concurrency or self.concurrency)
         self._system = Template(config.system) if config.system else None
         self._prompt, self._tools = Template(config.prompt or "{{ input }}"), tuple(config.tools)
         if not self._prompt.has_slots and not (self._system and self._system.has_slots):
@@ -42,9 +42,9 @@ class ModelArm(Arm):
         self._placed = self._prompt.keys | (self._system.keys if self._system else set())
         # JSON text is a conversation only if every item is one. Else it is what a user typed, and stays text.
         self._parses = dataset is not None and _holds_conversations_as_text(dataset)
-        model, self.max_tokens = config.model.behaviour, self._model.max_tokens
+        model, self.max_tokens = config.model.behaviour, self.model.max_tokens
         self.answers_hash = hash_value(
-            [model, self._model.endpoint.shown, config.system, config.prompt, config.tools, self._parses]
+            [model, self.model.endpoint.shown, config.system, config.prompt, config.tools, self._parses]
         )
         self.ask = self._ask
 
@@ -81,30 +81,29 @@ class ModelArm(Arm):
         self._request(item)
 
     def prepare(self) -> None:
-        self._model.check_key()
+        self.model.check_key()
 
-    def cost_at_most(self, question: Question) -> float:
-        return float(self._model.max_cost(self._request(question.item)))
+    def check_cost_cap(self) -> None:
+        self.model.max_cost(Request([]))
 
     def estimate(self, question: Question) -> tuple[int, float | None]:
-        most = None
+        request, most = self._request(question.item), None
         with suppress(Refused):
-            most = self.cost_at_most(question)
-        return estimate_tokens(self._request(question.item)), most
+            most = float(self.model.max_cost(request))
+        return estimate_tokens(request), most
 
     def turns(self, item: Item) -> list[tuple[str, str]]:
         return [(each.role, each.content + " [image]" * len(each.images)) for each in self._request(item).messages]
 
     async def _ask(self, question: Question) -> Output:
-        start = time.perf_counter()
         request = self._request(question.item)
         try:
-            reply = await self._model.complete(request)
+            reply, seconds = await self.model.complete_timed(request)
         except ModelUnusable as error:
             raise Stopped(str(error), CARRY_ON) from None
         except ModelError as error:
             return failed(question, str(error), ConnectionFailed if error.unreached else Output)
-        return _output(question, request, reply, round(time.perf_counter() - start, 6))
+        return _output(question, request, reply, round(seconds, 6))
 
 
 def _holds_conversations_as_text(dataset: Dataset) -> bool:

@@ -11,12 +11,14 @@ from evh.project import Refused
 from evh.project.hashing import hash_value
 from evh.project.values import is_blank
 from evh.runs.adapters import Adapter
-from evh.runs.arms.base import Arm, Question, as_json, failed
+from evh.runs.arms.base import DEFAULT_TIMEOUT, Arm, Question, as_json, failed
 from evh.runs.config import Config
 from evh.scoring import Output
 
 
 class PythonArm(Arm):
+    """An adapter's `call(item, params)`, plain or async."""
+
     def __init__(self, config: Config, adapter: Adapter | None) -> None:
         if adapter is None:
             raise Refused("The provider python needs an adapter.", "Add `adapter: FILE.py`, with call(item, params).")
@@ -26,6 +28,7 @@ class PythonArm(Arm):
         except TypeError:
             raise Refused(f"In {adapter.ref.path}, `call` must take two arguments: call(item, params).") from None
         self.fields = config.fields
+        self.timeout = config.timeout or DEFAULT_TIMEOUT
         self.answers_hash = hash_value([adapter.code_hash(), config.params])
         self.ask = self._ask_async if inspect.iscoroutinefunction(self._call) else self._ask
 
@@ -46,15 +49,21 @@ class PythonArm(Arm):
 
                 answer = asyncio.run(answer)
             return _answered(question, answer, start)
-        except (Exception, SystemExit) as error:
-            return failed(question, describe_failure(error, self._adapter.path))
+        except BaseException as error:
+            return self._failed(question, error)
 
     async def _ask_async(self, question: Question) -> Output:
         start = time.perf_counter()
         try:
             return _answered(question, await self._call(*self._arguments(question)), start)
-        except (Exception, SystemExit) as error:
-            return failed(question, describe_failure(error, self._adapter.path))
+        except BaseException as error:
+            return self._failed(question, error)
+
+    def _failed(self, question: Question, error: BaseException) -> Output:
+        """Whatever a call raises fails its item alone, even `SystemExit` or `CancelledError`."""
+        if isinstance(error, KeyboardInterrupt | GeneratorExit):
+            raise error
+        return failed(question, describe_failure(error, self._adapter.path))
 
     def _arguments(self, question: Question) -> tuple[Item, dict[str, Any]]:
         """Copies, so that a call that changes them does not change the next."""

@@ -1,0 +1,113 @@
+"""Workers for async calls. Their loop has a thread of its own, since a notebook's loop is running already."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import copy_context
+from typing import Any, Generic
+
+from evh.runs.call_queue import CallQueue, Job, Result
+
+CLOSING_SECONDS = 2.0  # for connections to close and leftover tasks to end
+
+
+class Tasks(Generic[Job, Result]):
+    """The time limit is kept from outside the loop, so it also ends a call that blocks it or will not be cancelled."""
+
+    def __init__(self, queue: CallQueue[Job, Result], call: Callable[[Job], Awaitable[Result]]) -> None:
+        self._queue, self._call = queue, call
+        self._loop = _LoopThread()
+        self._count = 0
+        self._last_running: object = None
+
+    def start(self, count: int) -> None:
+        """Set that many more tasks to work on the queue."""
+        self._count += count
+        self._loop.start_tasks(self._work, count)
+
+    def time_out(self, seconds: float, result_of: Callable[[Job], Result]) -> None:
+        """Give up on the calls that have taken so long, and replace their tasks."""
+        running = asyncio.current_task(self._loop.loop)
+        blocked = running is not None and running is self._last_running
+        self._last_running = running
+        if blocked:  # The other calls are held up through no fault of their own.
+            if self._queue.time_out(running, seconds, result_of):
+                self._move_to_new_loop()
+            return
+        for task in self._queue.older_than(seconds):
+            if self._queue.time_out(task, seconds, result_of):
+                assert isinstance(task, asyncio.Task)
+                self._loop.loop.call_soon_threadsafe(task.cancel)
+                self._loop.start_tasks(self._work, 1)
+
+    def close(self) -> None:
+        """Cancel what is left, and close the loop."""
+        self._loop.stop()
+        self._loop.join(CLOSING_SECONDS)
+
+    def _move_to_new_loop(self) -> None:
+        self._queue.put_back_all()
+        self._loop.stop()
+        self._loop = _LoopThread()
+        self._loop.start_tasks(self._work, self._count)
+
+    async def _work(self) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        try:
+            while (job := self._queue.take(task)) is not None:
+                if not self._queue.give(task, await self._call(job)):
+                    return
+                task.uncancel()  # The call may have cancelled it, which must not reach the next.
+        except BaseException as error:
+            self._queue.fail(task, error)
+
+
+class _LoopThread(threading.Thread):
+    """An event loop that runs until it is stopped. It is a daemon, so that Ctrl-C does not wait for a slow call."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.loop = asyncio.new_event_loop()
+        self.loop.set_default_executor(_DaemonThreads())
+        self._tasks: list[asyncio.Task[None]] = []  # A loop holds them only weakly.
+        self._stopping = False
+        self.start()
+
+    def run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
+            while not self._stopping:
+                with suppress(SystemExit):  # One of the user's own tasks called exit(), which its call then sees.
+                    runner.get_loop().run_forever()
+
+    def start_tasks(self, work: Callable[[], Any], count: int) -> None:
+        def create() -> None:
+            self._tasks += [self.loop.create_task(work()) for _ in range(count)]
+
+        self.loop.call_soon_threadsafe(create, context=copy_context())
+
+    def stop(self) -> None:
+        def leave() -> None:
+            self._stopping = True
+            self.loop.stop()
+
+        self.loop.call_soon_threadsafe(leave)
+
+
+class _DaemonThreads(ThreadPoolExecutor):
+    """For `asyncio.to_thread`. The usual pool has few threads, and Python cannot exit while one of them hangs."""
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        future = Future[Any]()
+
+        def perform() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(*arguments, **keywords))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=perform, daemon=True).start()
+        return future

@@ -1,0 +1,114 @@
+"""Making many calls at once, each under a time limit."""
+
+import inspect
+import resource
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from contextvars import copy_context
+from typing import Any, Generic, Protocol
+
+from evh.project.progress import note
+from evh.runs.call_queue import CallQueue, Job, Result
+
+SPARE_FILES = 64
+LONGEST_TICK = 1.0  # seconds between looks for calls that are past their limit
+
+
+class Workers(Protocol):
+    """Threads, or tasks on an event loop."""
+
+    def start(self, count: int) -> None:
+        """Set that many more to work on the queue."""
+
+    def time_out(self, seconds: float, result_of: Callable[[Any], Any]) -> None:
+        """Give up on the calls that have taken so long, and replace their workers."""
+
+    def close(self) -> None:
+        """Let go of what the workers share."""
+
+
+def call_all(
+    jobs: Iterable[Job],
+    call: Callable[[Job], Any],
+    save: Callable[[Job, Result], None],
+    *,
+    concurrency: int,
+    timeout: float | None,
+    timed_out: Callable[[Job], Result],
+) -> None:
+    """Do every job, and return when all the results are saved.
+
+    Args:
+        jobs: Drawn one at a time, as workers come free.
+        call: Does a job. A plain function runs in threads, and an async one on an event loop of its own.
+        save: Stores a job's result. It is never called from two threads at once.
+        concurrency: The most calls in flight.
+        timeout: The seconds after which a call is given up on, or None for no limit.
+        timed_out: Gives the result of such a call.
+
+    Raises:
+        BaseException: The first that `call` or `save` raised, once the other calls in flight have ended.
+    """
+    queue = CallQueue(jobs, save)
+    workers: Workers
+    if inspect.iscoroutinefunction(call):
+        from evh.runs.call_tasks import Tasks
+
+        workers = Tasks(queue, call)
+    else:
+        workers = _Threads(queue, call)
+    try:
+        workers.start(_room_for(concurrency))
+        while not queue.done.wait(min(timeout / 10, LONGEST_TICK) if timeout else None):
+            assert timeout is not None
+            workers.time_out(timeout, timed_out)
+        if queue.error:
+            raise queue.error
+    finally:
+        queue.close()
+        workers.close()
+
+
+class _Threads(Generic[Job, Result]):
+    """A thread cannot be stopped, so one that hangs is left behind. They are daemons, which no exit waits for."""
+
+    def __init__(self, queue: CallQueue[Job, Result], call: Callable[[Job], Result]) -> None:
+        self._queue, self._call = queue, call
+
+    def start(self, count: int) -> None:
+        for _ in range(count):
+            threading.Thread(target=copy_context().run, args=(self._work,), daemon=True).start()
+
+    def time_out(self, seconds: float, result_of: Callable[[Job], Result]) -> None:
+        for worker in self._queue.older_than(seconds):
+            if self._queue.time_out(worker, seconds, result_of):
+                self.start(1)
+
+    def close(self) -> None:
+        pass
+
+    def _work(self) -> None:
+        worker = threading.current_thread()
+        try:
+            while (job := self._queue.take(worker)) is not None:
+                if not self._queue.give(worker, self._call(job)):
+                    return
+        except BaseException as error:
+            self._queue.fail(worker, error)
+
+
+def _room_for(concurrency: int) -> int:
+    """Each call holds a socket, and the usual limit on open files is as low as 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * concurrency + SPARE_FILES
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return concurrency
+    with suppress(ValueError, OSError):
+        raised = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
+        soft = raised
+    room = max(soft - SPARE_FILES, 1)
+    if room < concurrency:
+        note(f"The system allows {soft:,} open files, so {room:,} calls are made at once.")
+    return min(room, concurrency)
