@@ -160,8 +160,8 @@ def test_a_conversation_is_split_at_its_last_assistant_turn(mapped):
     assert [record["body"] for record in records] == [said, said, said, said[:2]]
     assert [record.get("fields") for record in records] == [
         {"output": "done"},
-        {"output": "", "tool_calls": [{"name": "f"}]},
-        {"output": "ok", "tool_calls": [{"name": "f"}]},
+        {"output": "", "tool_calls": [{"name": "f", "arguments": {}}]},
+        {"output": "ok", "tool_calls": [{"name": "f", "arguments": {}}]},
         None,
     ]
 
