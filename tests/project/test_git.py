@@ -1,6 +1,5 @@
 """Projects under real git: merges of ordinary work, and clones that convert line ends."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,33 +9,11 @@ from evh.datasets.hiding import is_recorded_hidden
 from evh.runs.run import unfinished_runs
 
 from support.commands import write_jsonl
+from support.git import commit, git, on_two_branches
 from support.runs import answering, config, tickets
 
 RANDOM = "import os\n" + answering("os.urandom(4).hex()")
 ON_TICKETS = ("--dataset-id", "tickets")
-
-
-def git(*words):
-    settings = ["-c", "user.name=test", "-c", "user.email=test@example.test", "-c", "commit.gpgsign=false"]
-    done = subprocess.run(["git", *settings, *map(str, words)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def commit(message):
-    git("add", "-A")
-    git("commit", "--allow-empty", "-m", message)
-
-
-def on_two_branches(work):
-    """Does `work(branch)` on each of two branches from the same commit, and merges them."""
-    git("init", "-b", "main")
-    commit("start")
-    for branch in ("one", "two"):
-        git("checkout", "-b", branch, "main")
-        work(branch)
-        commit(branch)
-    git("merge", "one", "-m", "merge")
 
 
 def test_two_branches_that_pick_promote_rescore_and_run_merge_and_keep_all_their_work(evh):
