@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable
+from functools import cache
 from typing import Any
 
 from evh.messages.conversations import read_conversation
 from evh.messages.json_text import unwrap_json
 from evh.messages.parts import call_fields, kind_of, read_call
-from evh.messages.reasoning import split_reasoning
+from evh.messages.reasoning import without_reasoning
 from evh.messages.replies import read_reply
 from evh.messages.shapes import ARGUMENT_KEYS, CALL_LIST_KEYS, ID_KEYS, NAME_KEYS
 from evh.messages.tags import split_calls
@@ -23,18 +24,23 @@ _TOOL_NAME = re.compile(r"[\w.:/-]+(?: [\w.:/-]+){0,5}")
 # What may stand beside a call's name without being its arguments.
 _CALL_NOTES = frozenset((*NAME_KEYS, *ARGUMENT_KEYS, *ID_KEYS, "type", "index", "verdict", "rule", "result", "output"))
 _KEY_OF_CALLS = re.compile(r"tool|function|call|action|invo[kc]", re.IGNORECASE)
-# How models and programs write calls in text, other than as JSON or in `<tool_call>` tags.
-_SIGNS_OF_A_CALL = re.compile(
-    r"""
-      <[|｜]?(?:\w+:)?(?:tool[_▁-]?(?:calls?|use|code)|function(?:_?calls?)?|invoke|python_tag)(?![a-z])
-    | \[TOOL_(?:CALLS|REQUEST)\] | \bto=functions\. | ```tool_(?:code|call) | ^Action\ Input:
-    | (?:ToolCall|ToolUseBlock|FunctionCall)\w{0,20}\( | \btool_calls=\[[^\]]
-    | ["'](?:arguments|tool_calls|tool_input|action_input|function_call)\\?["']\s*:
-    | ["'](?:name|tool|tool_name)["']\s*:\s*["'][^"'\n]{1,100}["']\s*,\s*["'](?:args|parameters|input)["']\s*:
-    | \A\[?\s*[\w.]{1,100}\((?:\s*\w+\s*=|\s*["'{]|\))
-    """,
-    re.VERBOSE | re.MULTILINE,
+# How models and programs write calls in text, other than as JSON or in `<tool_call>` tags. Each pattern begins with
+# a fixed text, which is sought many times faster than a choice of them.
+_SIGNS_OF_A_CALL = (
+    r"<[|｜]?(?:\w+:)?(?:tool[_▁-]?(?:calls?|use|code)|function(?:_?calls?)?|invoke|python_tag)(?![a-z])",
+    r"\[TOOL_(?:CALLS|REQUEST)\]",
+    r"=functions\.",
+    r"```tool_(?:code|call)",
+    r"Action Input:",
+    r"Tool(?:Call|UseBlock)\w{0,20}\(",
+    r"FunctionCall\(",
+    r"_calls=\[[^\]]",
+    r'"(?:arguments|tool_calls|tool_input|action_input|function_call)\\?"\s*:',
+    r"'(?:arguments|tool_calls|tool_input|action_input|function_call)'\s*:",
+    r'"(?:name|tool|tool_name)"\s*:\s*"[^"\n]{1,100}"\s*,\s*"(?:args|parameters|input)"\s*:',
+    r"'(?:name|tool|tool_name)'\s*:\s*'[^'\n]{1,100}'\s*,\s*'(?:args|parameters|input)'\s*:",
 )
+_PYTHON_CALL = re.compile(r"""\[?\s*[\w.]{1,100}\((?:\s*\w+\s*=|\s*["'{]|\))""")
 _BROKEN_JSON = re.compile(r"""\[?\s*\{\s*["']""")
 
 
@@ -126,7 +132,7 @@ class _CallFinder:
             self.calls += calls
             self._check_prose(rest)
         else:
-            answer = split_reasoning(text)[1]
+            answer = without_reasoning(text)
             if answer != text:
                 self._read_text(answer, in_list)
             elif in_list or _BROKEN_JSON.match(text.lstrip()):
@@ -135,8 +141,8 @@ class _CallFinder:
                 self._check_prose(text)
 
     def _check_prose(self, text: str) -> None:
-        answer = split_reasoning(text)[1].strip()
-        sign = _SIGNS_OF_A_CALL.search(answer)
+        answer = without_reasoning(text).strip()
+        sign = _sign_of_a_call(answer)
         if sign:
             line_start = answer.rfind("\n", 0, sign.start()) + 1
             self.unread.append(answer[max(line_start, sign.start() - 40) :])
@@ -194,8 +200,22 @@ class _CallFinder:
 
     def _read_message_text(self, text: str) -> None:
         """A message says which calls it makes, so JSON in its text is an answer, unless it is plainly a call."""
-        if "<tool_call>" in text or _SIGNS_OF_A_CALL.search(text):
+        if "<tool_call>" in text or _sign_of_a_call(text.lstrip()):
             self._read_text(text, in_list=False)
+
+
+def _sign_of_a_call(text: str) -> re.Match[str] | None:
+    if found := _PYTHON_CALL.match(text):
+        return found
+    for first_character, pattern in _compiled_signs():
+        if first_character in text and (found := pattern.search(text)):
+            return found
+    return None
+
+
+@cache
+def _compiled_signs() -> list[tuple[str, re.Pattern[str]]]:
+    return [(sign.lstrip("\\")[0], re.compile(sign)) for sign in _SIGNS_OF_A_CALL]
 
 
 def _example(part: Any) -> str:
