@@ -11,7 +11,8 @@ PICKS_B = [
     "The answer is B because A is wrong.", "Answer: option B", "I would go with B.", "I think it's B.",
     "B is correct. A is not.", "A. Rome is wrong.\nB. Paris fits.\nC. Oslo is wrong.\n\nB", "Therefore, B.",
     "B. Paris\n\nA common mistake is Rome.", "The answer is a city, so I choose B.", "The answer is B, and A is wrong.",
-    "Let me think.\n\n(B) Paris", "B\n\nRome (A) is in Italy.",
+    "Let me think.\n\n(B) Paris", "B\n\nRome (A) is in Italy.", "The answer is Paris (B).", "'B'",
+    '["B"]', "Rome is not it. The right statement is B.",
 ]  # fmt: skip
 
 
@@ -36,6 +37,7 @@ def test_the_letter_is_read_however_it_is_written_and_is_shown(reply):
         ("Vitamin C helps.", "C", "unreadable"),
         ("It is not B.", "B", "unreadable"),
         ("I would not choose B.", "B", "unreadable"),
+        ("The wrong one is B.", "B", "unreadable"),
         ("(A) is wrong.", "A", "unreadable"),
         ("A. Rome\nB. Paris\nC. Oslo", "A", "unreadable"),
         ("B", "2", "unreadable"),

@@ -23,6 +23,7 @@ from support.scoring import STATED, outcome, score
         ("First $x$, and so we get \\((x+1)^2\\).", "x^2+2x+1", 1),
         ("The answer is $x = 2$ or $x = 1$.", "1, 2", 1),
         ("\\boxed{2} and \\boxed{1}", "\\{1, 2\\}", 1),
+        ("Answer: We start from $x + 1$.\nThat gives $2x$.", "2x", 1),
         ("So x = 5", "5", 1),
         ("It costs $5 and then $18.", "18", 1),
         ("1 3/4", "\\frac{7}{4}", 1),

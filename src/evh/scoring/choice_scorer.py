@@ -17,13 +17,16 @@ _LETTER = rf"""(?<![A-Za-z\d'’.°])(?:
       [(\[][A-Ja-j][)\]]
     | {_NOUN}[ :]*[(\["']?[A-J]{_NO_WORD_NEXT}[)\]"']?
     | {_NOUN}[ :]*[b-h]{_NO_WORD_NEXT}
+    | ['"][A-J]['"]
     | [A-Ja-j](?:\)|(?=[.:"']*[ \t\r]*(?:\n|\Z)|[.:][ ]))
     | [B-HJ]{_NO_WORD_NEXT}
     | [AI]{_NO_WORD_NEXT}(?![ ](?!{_FOLLOWS_A_LETTER})[A-Za-z\d])  # not the words "A" and "I"
 )"""
 _ANY_LETTER = re.compile(_LETTER, re.VERBOSE)
-_OPENING = re.compile(rf"""[\s"'$>#-]*(?:the[ ])?(?P<letter>{_LETTER})""", re.VERBOSE)
-_SET_APART = re.compile(r"""["'$]*(?:[.:,;。]|[ \t\r]*(?:\n|\Z)|[ ][-–—(]|[ ](?:because|since)\b)""")
+_OPENING = re.compile(rf"""(?:[\s"'$>#-]|\[(?="))*?(?:the[ ])?(?P<letter>{_LETTER})""", re.VERBOSE)
+_CLOSING = re.compile(r"(?:\(([A-J])\)|\b(?:is|ist|es|est|[Oo]ption|[Cc]hoice):? ([A-J]))[.!]?$")
+_DOUBT = re.compile(r"\b(?:not|never|wrong|incorrect|false|or|and|except|neither)\b|n['’]t\b", re.IGNORECASE)
+_SET_APART = re.compile(r"""["'$\]]*(?:[.:,;。]|[ \t\r]*(?:\n|\Z)|[ ][-–—(]|[ ](?:because|since)\b)""")
 _ANOTHER = re.compile(rf"(?:[ ]?[,/&、][ ]?|,?[ ](?:and|or)[ ])(?P<letter>{_LETTER})(?![ ](?:is|are)\b)", re.VERBOSE)
 _PICKED = re.compile(
     rf"""(?<!not[ ])(?<!n't[ ])
@@ -61,6 +64,8 @@ def chosen_letter(reply: str) -> str:
     for statement in stated_answers(reply):
         if opening := _OPENING.match(_plain(statement.text)):
             return _single(opening)
+        if letter := _closing_letter(_plain(statement.text)):
+            return letter
     text = _plain(reply).strip()
     if picks := list(_PICKED.finditer(text)):
         return _single(picks[-1])
@@ -71,6 +76,8 @@ def chosen_letter(reply: str) -> str:
     listed = {_single(opening) for opening in openings if opening}
     if len(listed) == 1 and (openings[0] or openings[-1]):
         return listed.pop()
+    if letter := _closing_letter(lines[-1]):
+        return letter
     if _ANY_LETTER.search(text):
         raise Unscorable(f"it is not clear which letter {example(text)} picks")
     raise NoAnswer("no letter from A to J")
@@ -94,10 +101,19 @@ def _option_line(line: str) -> re.Match[str] | None:
     opening = _OPENING.match(line)
     if opening is None or re.match(r" (?:is|are|would|can|does)\b", line[opening.end() :]):
         return None
-    is_bracketed = opening["letter"].endswith((")", "]"))
+    is_bracketed = opening["letter"].endswith((")", "]", "'", '"'))
     if is_bracketed or _SET_APART.match(line, opening.end()) or _ANOTHER.match(line, opening.end()):
         return opening
     return None
+
+
+def _closing_letter(line: str) -> str | None:
+    """As in "It is Paris (C)." or "The right statement is C.", if that sentence has no other letter and no doubt."""
+    sentence = line.rpartition(". ")[2]
+    closing = _CLOSING.search(sentence)
+    if closing is None or _DOUBT.search(sentence) or len(_ANY_LETTER.findall(sentence)) > 1:
+        return None
+    return closing[1] or closing[2]
 
 
 def _single(found: re.Match[str]) -> str:

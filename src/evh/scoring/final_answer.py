@@ -8,7 +8,10 @@ import msgspec
 from evh.project.values import as_text, parse_json
 
 _LONGEST = 2000  # characters in a stated answer
-_MOST_PHRASES = 8  # looked at, from the end; a model that runs on may repeat one thousands of times
+_MOST_STATEMENTS = (
+    16  # of each kind are looked at, from the end; a model that runs on may repeat one thousands of times
+)
+_MOST_UNIT_WORDS = 2  # as in "18 square feet"; a number with more is in a sentence
 
 _EMPHASIS = re.compile(r"([*_`])(?<![A-Za-z\d*_\\)}].)(\1{0,2})(?=[^\s*_])(.{1,500}?)(?<=\S)\1\2(?![A-Za-z\d])")
 _STRAY_BOLD = re.compile(r"(?<=\S)\*\*(?![\w({-])")
@@ -28,10 +31,13 @@ _AFTER_THE_WORD = re.compile(
 )
 _NOT_THE_ANSWER = re.compile(
     r"\b(?:(?:if|whether|suppose|assume|that if) (?:the|my|our)|this|that|your|their|his|her|an|no|wrong|incorrect"
-    r"|previous|earlier)[ *_]+$",
+    r"|previous|earlier|to (?:find|get|reach|check|verify|work out|calculate|determine) the(?: final)?)[ *_]+$",
     re.IGNORECASE,
 )
 _OPENS_A_HEADING = re.compile(r"(?:^|\n)[#*_ ]*(?:final )?$", re.IGNORECASE)
+_FIRST_STEP = re.compile(r"(?:Step )?1[.):] +\w+ \w")
+_NEXT_SENTENCE = re.compile(r"\n|[.!?] [A-Z]")
+_LETTERED = re.compile(r"\(?[A-Ja-j]\)|[A-J] ?[-:–]")
 _A_REMARK = re.compile(r"(?:based|because|derived|supported|verified|confirmed|consistent|reasonable)\b", re.IGNORECASE)
 _CHINESE_PHRASE = re.compile(r"(?:答案|答え)[*_]*(?:[是为為は][:：]?|[:：])(?:[*_]+(?=\s))?")
 _FIRST_LINE = re.compile(r"\s*(?:(?:\$\$|\\\[|```\w*)\s*\n\s*)?(.*)")
@@ -63,7 +69,7 @@ def stated_answers(reply: str) -> list[Statement]:
         if "</" in reply:
             found += [Statement(tag.start(), _tidy(tag[1]), False) for tag in _ANSWER_TAG.finditer(reply)]
     if "答" in reply:
-        phrases = list(_CHINESE_PHRASE.finditer(reply))[-_MOST_PHRASES:]
+        phrases = list(_CHINESE_PHRASE.finditer(reply))[-_MOST_STATEMENTS:]
         found += [_rest_of_line(reply, phrase.end()) for phrase in phrases]
     if not found:
         return found
@@ -87,7 +93,7 @@ def _last_box(reply: str) -> Iterator[Statement]:
     """Boxes that stand side by side are one answer with several parts."""
     contents: list[str] = []
     position = end = -1
-    for box in _BOX.finditer(reply):
+    for box in list(_BOX.finditer(reply))[-_MOST_STATEMENTS:]:
         closing = box.end() if box["bare"] else _closing_brace(reply, box.end())
         if closing is None:
             continue
@@ -129,7 +135,7 @@ def _in_json(reply: str) -> list[Statement]:
 def _after_phrases(reply: str) -> Iterator[Statement]:
     searched = reply.replace("NSWER", "nswer")
     end = len(reply)
-    for _ in range(_MOST_PHRASES):
+    for _ in range(_MOST_STATEMENTS):
         end = searched.rfind("nswer", 1, end)
         if end < 0:
             return
@@ -140,8 +146,23 @@ def _after_phrases(reply: str) -> Iterator[Statement]:
         if _NOT_THE_ANSWER.search(before) or (phrase["heading"] and not _OPENS_A_HEADING.search(before)):
             continue
         statement = _rest_of_line(reply, phrase.end())
-        if not (phrase["verb"] and _A_REMARK.match(statement.text)):
+        if phrase["verb"]:
+            if not _A_REMARK.match(statement.text):
+                yield statement
+        elif not _heads_the_working(statement, reply, is_first_word=not before.strip("#*_ \n")):
             yield statement
+
+
+def _heads_the_working(statement: Statement, reply: str, *, is_first_word: bool) -> bool:
+    """As in "Answer: She sells 9 eggs a day. So she makes $18.", where the answer is not what follows the word."""
+    if _FIRST_STEP.match(statement.text):
+        return True
+    clause = statement.clause
+    if not is_first_word or _LETTERED.match(clause) or not any(map(str.isdigit, clause)):
+        return False
+    words = sum(word.isalpha() and len(word) > 1 for word in clause.split())
+    is_a_step = words > (0 if "=" in clause else _MOST_UNIT_WORDS)
+    return is_a_step and bool(_NEXT_SENTENCE.search(reply[statement.position :].strip()))
 
 
 def _rest_of_line(reply: str, start: int) -> Statement:

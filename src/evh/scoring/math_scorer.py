@@ -20,7 +20,7 @@ _DELIMITED_FORMULA = re.compile(_DELIMITED, re.DOTALL)
 _JOINS = re.compile(r"\s*(?:,|,?\s*(?:and|or))\s*")
 _PROSE = re.compile(
     rf"(?<![\\A-Za-z\d{{])(?!(?:{_FUNCTIONS}|and|or|inf|infinity)\b)"
-    rf"(?:[A-Za-z']{{3,}}|(?i:{_SHORT_WORDS})|I(?= ))\b(?![^{{]*\}})"
+    rf"(?:[A-Za-z']{{3,}}|(?i:{_SHORT_WORDS})|I(?= ))\b(?![^{{]{{0,80}}\}})"
     r"|[.:;?](?:\s|$)|\n|[\u3000-\u9fff，：]+"
 )
 _LOOSE_ENDS = re.compile(r"^(?:[\s,]|and\b|or\b)+|(?:[\s,.]|\band|\bor)+$")
@@ -79,10 +79,11 @@ def final_formula(reply: str) -> str:
             return statement.text
         if formulas := _formulas(statement.clause):
             return formulas[0]
-    formulas = _formulas(without_emphasis(reply[-_LONGEST:]))
+    ending = without_emphasis(reply[-_LONGEST:])
+    formulas = _formulas(ending)
     if formulas:
         return formulas[-1]
-    return statements[0].clause if statements else without_emphasis(reply).strip(" \n.")
+    return statements[0].clause if statements else ending.strip(" \n.")
 
 
 def _label_formula(label: Any) -> str:

@@ -16,12 +16,16 @@ _UP_TO_LAST_DIGIT = re.compile(r".*[\d¼-¾⅐-⅞]", re.DOTALL)
 _UP_TO_LAST_BREAK = re.compile(r".*(?:[\n=>。，]| (?=[a-z]{2}(?<!an)(?<!mi)(?<!ne)))", re.DOTALL)
 _SIMPLE = re.compile(r"\$?(\d{1,18})(?:\.?|\.?\s*\n.*)", re.DOTALL)
 _LEAD = re.compile(r"(?i:[\s$~≈+\"']|about|approximately|approx\.|around|roughly|exactly|equal to)*")
-_UNIT = re.compile(rf"(?:[\s$°²³./\"'!。]|{CURRENCY}|[^\W\dπ])*")
+_UNIT = re.compile(rf"(?:[\s$°²³./\"'!。]|{CURRENCY}|[^\W\dπ])*+")
 _NOT_A_UNIT = re.compile(r"[a-fijnp-rt-z]\b|\s?(?:pi|sqrt|squared|cubed|factorial)\b|!!")  # as in 3x and 2 pi
-_ALTERNATIVE = re.compile(r"[^\d.,;(]{0,15}?,? (?:or|to) \W?\d|-\d")
+_ALTERNATIVE = re.compile(r"[^\d.,;(]{0,15}?,? (?:or|to) |-")
 _CONTINUES_AS_SUM = re.compile(r"\s*[-+*×x/÷^·]\s*[\d($]")
+_ALGEBRA = re.compile(r"[<>≤≥]|\d!|\d[a-fijnp-rt-z]\b|\b[a-z] ?[-+*/] ?\d|\d ?[-+*/] ?[a-z]\b")
+_CITATION = re.compile(r"\[(?<!\[\[)\^?\d{1,2}\](?!\{)")
 _EQUALS = re.compile(r"[=≈]")
-_FORMULA_BEFORE = re.compile(r"(?:[\^√±]|sqrt|\\(?:[dt]?frac|pm|log|ln|sin|cos|tan)|\}\{|(?:\\pi|π) ?/)[ ({]*$")
+_FORMULA_BEFORE = re.compile(
+    r"(?:[\^√±]|sqrt|\\(?:[dt]?frac|pm|log|ln|sin|cos|tan)|[}\]]\{|(?:\\pi|π) ?/|\b[b-z] ?\+)[ ({]*$"
+)
 _FORMULA_AFTER = re.compile(r" ?(?:[\^√π]|\\(?:sqrt|pi|[dt]?frac)|\*? ?(?:sqrt|pi)\b)")
 _FORMULA = re.compile(r"\\[A-Za-z]|[\^√π]|sqrt")
 _TAIL = 40  # characters after the last digit, enough for a scale word or the end of a formula
@@ -81,10 +85,14 @@ def final_number(reply: str) -> Number:
     for statement in statements:
         if number := _stated_number(statement):
             return number
-    sentences = [each.clause for each in statements if not each.text.lower().startswith("not ")]
-    for text in (*sentences, reply):
-        if number := _last_number(text):
+    for statement in statements:  # "Answer: after 3 days she has 7 left."
+        is_denial = statement.text.lower().startswith("not ")
+        if not is_denial and (number := _last_number(statement.clause)):
             return number
+    if "]" in reply and (number := _last_number(_CITATION.sub("", reply))):
+        return number
+    if number := _last_number(reply):
+        return number
     spelt = spelt_number(plain_notation(reply))
     if spelt is None:
         raise NoAnswer("no number")
@@ -110,7 +118,10 @@ def _stated_number(statement: Statement) -> Number | None:
     if simple := _SIMPLE.fullmatch(statement.text):
         return Number(int(simple[1]))
     if statement.enclosed:
-        return _only_number(_EQUALS.split(plain_notation(statement.text))[-1].strip())
+        result = _EQUALS.split(plain_notation(statement.text))[-1].strip()
+        if _ALGEBRA.search(result):
+            raise _a_formula(result)
+        return _only_number(result)
     clause = plain_notation(statement.clause)
     found = _opening_number(clause)
     if found is None:
@@ -118,11 +129,14 @@ def _stated_number(statement: Statement) -> Number | None:
         return None if spelt is None else Number(spelt)
     if _CONTINUES_AS_SUM.match(clause, found.end()) and _EQUALS.search(clause):
         return _last_number(clause)
-    if _ALTERNATIVE.match(clause, found.end()):
+    number = _checked(found)
+    alternative = _ALTERNATIVE.match(clause, found.end())
+    other = alternative and NUMBER.match(clause[alternative.end() :])
+    if other and not same_number(_checked(other), number):  # "0.5, or 50%" is one answer, and "3 or 4" is none.
         raise NoAnswer("not one number")
     if _CONTINUES_AS_SUM.match(clause, found.end()):
         raise _a_formula(clause)
-    return _checked(found)
+    return number
 
 
 def _opening_number(text: str) -> re.Match[str] | None:

@@ -25,7 +25,7 @@ NUMBER = re.compile(
     (?P<sign>(?<!{_SPACED_LETTER})(?<![\d)%-])-|\b(?i:minus|negative)[ ](?<!\d[ ]minus[ ])|负)?
     (?:(?P<currency>{CURRENCY})[ ]?(?P<late_sign>-)? | (?<!{_SPACED_LETTER})(?<!\d)(?<!{_SPACED_LETTER}/))
     (?:
-        (?P<units>\d{{1,9}})[ ](?:and[ ])?(?P<part>\d{{1,2}})/(?P<parts>[1-9]\d?)(?![\d/])
+        (?P<units>\d{{1,9}})(?:[ ](?:and[ ])?|-)(?P<part>\d{{1,2}})/(?P<parts>[1-9]\d?)(?![\d/])
       | (?P<code>\d{{4}}-\d\d-\d\d | \d+/\d+/\d+ | \d+(?::\d+)+)
       | (?:
             (?P<grouped>[1-9]\d{{0,2}}(?P<separator>[,'_ ])\d{{3}}(?:(?P=separator)\d{{3}})*
@@ -58,6 +58,7 @@ _PLAIN_SIGNS = str.maketrans(
 _VULGAR_FRACTION = re.compile(r"(?:(\d) ?)?([¼-¾⅐-⅞])")
 _SUPERSCRIPT = re.compile(r"(?<=\d)[⁻⁰¹²³⁴-⁹]+")
 _HAN_NUMBER = re.compile(r"(?<![\d.,])(?:\d[\d,]{0,15}(?:\.\d{1,9})? ?[百千万萬亿億]{1,2})+(?:\d{3,4}(?!\d))?")
+_HAN_FRACTION = re.compile(r"(\d{1,9})分[之の](\d+)")
 _HAN_PART = re.compile(r"([\d,.]+) ?(\D*)")
 _LATEX_FRACTION = re.compile(
     r"(?:(\d) ?)?\\[dtc]?frac\s*(?:\{\s*(-?[\d.,]+)\s*\}|(\d))\s*(?:\{\s*(-?[\d.,]+)\s*\}|(\d))"
@@ -93,6 +94,7 @@ def plain_notation(text: str) -> str:
         text = text.translate(_PLAIN_SIGNS)
         text = _VULGAR_FRACTION.sub(_plain_vulgar_fraction, text)
         text = _SUPERSCRIPT.sub(_plain_power, text)
+        text = _HAN_FRACTION.sub(r"\2/\1", text)
         text = _HAN_NUMBER.sub(_plain_han_number, text)
     if "\\" in text or "{" in text:
         text = _LATEX_SIGN.sub(lambda sign: _LATEX_SIGNS[sign[0]], without_latex_text(text))
