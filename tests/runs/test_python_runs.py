@@ -148,9 +148,9 @@ def test_an_old_run_keeps_its_adapter_until_it_is_rescored(evh):
     config("code", adapter=RIGHT + "def score(output, label, item): return 0.25")
     evh(*RUN)
     config("code", adapter="def score(output, label, item): return 0.75, 'because'")
-    assert [run["other_scores"]["adapter"]["mean"] for run in footers(evh).values()] == [0.25, 0.25]
+    assert [run["scores"]["adapter"]["mean"] for run in footers(evh).values()] == [0.25, 0.25]
     assert scores(evh("rescore", "code", "--json").json, "adapter")[0].reason == "because"
-    assert [run["other_scores"]["adapter"]["mean"] for run in footers(evh).values()] == [0.75, 0.75]
+    assert [run["scores"]["adapter"]["mean"] for run in footers(evh).values()] == [0.75, 0.75]
 
 
 def test_several_scorers_each_read_their_own_part(evh):
@@ -159,8 +159,8 @@ def test_several_scorers_each_read_their_own_part(evh):
     config("code", adapter=answering("{'kind': 'bug', 'note': 'please' if n else 'now'}"), scorers=scorers)
     evh(*RUN)
     found = footers(evh)
-    assert [run["other_scores"]["kind"]["mean"] for run in found.values()] == [0.5, 0.5]
-    assert found["code"]["other_scores"]["polite"]["mean"] == 0.75
+    assert [run["scores"]["kind"]["mean"] for run in found.values()] == [0.5, 0.5]
+    assert found["code"]["scores"]["polite"]["mean"] == 0.75
     assert evh("rescore", "code", "--scorer", "polite", "--json").json["mean"] == 0.75
 
 

@@ -52,7 +52,7 @@ def test_it_leaves_the_ordinary_files_which_other_commands_read(evh, wide):
     assert sheet["labels"] == "results/expected"
     assert evh("run", "--config", "new", "--json").json["mean"] == 1.0
     assert evh("validate", "--json").json["checked"] == {
-        "capture": 1, "dataset": 1, "label set": 1, "run": 2, "scoring": 2
+        "capture": 1, "dataset": 1, "label set": 1, "scorecard": 2, "run": 2, "scoring": 2
     }  # fmt: skip
 
 

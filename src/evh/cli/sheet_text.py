@@ -37,15 +37,16 @@ def show_sheet(sheet: Sheet, *, in_full: bool = False, classes: bool = False) ->
         for row in sheet.rows:
             _show_item(out, sheet, row)
         return
+    if sheet.runs:
+        show_figures(out, sheet, sheet.runs, classes=classes)
+        out.print()
+    for group in sheet.groups:
+        out.print(text(f"{sheet.by}: {group.value or '(none)'} · {count(group.items, 'item')}", "bold"))
+        show_figures(out, sheet, group.runs)
+        out.print()
     if sheet.rows:
         _show_rows(out, sheet)
     out.print(_legend(sheet))
-    if sheet.runs:
-        out.print()
-        show_figures(out, sheet, sheet.runs, classes=classes)
-    for group in sheet.groups:
-        out.print("", text(f"{sheet.by}: {group.value or '(none)'} · {count(group.items, 'item')}", "bold"), sep="\n")
-        show_figures(out, sheet, group.runs)
 
 
 def _title(sheet: Sheet) -> Text:

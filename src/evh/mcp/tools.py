@@ -121,7 +121,8 @@ class GetTrace(Listing, frozen=True, kw_only=True):
 class Comparing(Tool, frozen=True, kw_only=True):
     dataset: Annotated[str | None, Meta(description="Default: the only one that has these runs.")] = None
     runs: Annotated[tuple[str, ...], Meta(description="Run ids or arms. The first is the baseline.")] = ()
-    labels: Annotated[str | None, Meta(description="The label set to score against.")] = None
+    baseline: Annotated[str | None, Meta(description="The arm to compare with. Default: the scorecard's.")] = None
+    labels: Annotated[str | None, Meta(description="The label set to score against. Default: the scorecard's.")] = None
     wrong_against: Annotated[str | None, Meta(description="The label set for the signal `wrong`.")] = None
     new_vs: Annotated[str | None, Meta(description="The dataset for the signal `new`.")] = None
     margin: Annotated[float | None, Meta(description="An arm shown to lose less than this is no worse.")] = None
@@ -132,8 +133,9 @@ class Comparing(Tool, frozen=True, kw_only=True):
 
 
 class GetSheet(Comparing, frozen=True, kw_only=True):
-    """Compare runs on a dataset: each one's mean and verdict against the baseline, and a page of rows.
+    """Compare runs on a dataset: each one's means and verdicts against the baseline, and a page of rows.
 
+    `runs[].scores` has every scorer on the dataset's scorecard, and cost and latency; `summary` says it in a sentence.
     The figures cover the whole dataset, or the `where` slice. Texts in rows are cut; get_item gives them whole.
     """
 

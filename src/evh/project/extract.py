@@ -35,7 +35,7 @@ def part_reader(
     def read(value: Any) -> Any:
         for step in steps:
             part = step(value)
-            if not is_blank(part):
+            if part is None or not is_blank(part):  # A path may lead to null, which is an answer like any other.
                 value = part
             elif not or_whole:
                 return MISSING

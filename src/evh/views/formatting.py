@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from math import floor, log10
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evh.project.values import as_text
@@ -11,9 +12,9 @@ if TYPE_CHECKING:
 
     from evh.runs.metrics import MetricResult
     from evh.stats import Estimate
-    from evh.views.sheet_data import JudgeNote, Picked, RunFigures
+    from evh.views.sheet_data import JudgeNote, Measure, RunFigures
 
-SIGNS = {"better": "▲", "worse": "▼", "no_worse": "=", "undecided": "?"}
+SIGNS = {"better": "▲", "worse": "▼", "better_on_most": "△", "worse_on_most": "▽", "no_worse": "=", "undecided": "?"}
 FAULTS = {
     "cut_off": "cut off",
     "no_answer": "with no answer to extract",
@@ -45,6 +46,13 @@ class Numbers:
     def __init__(self, share: bool, minus: str = "-") -> None:
         self._share, self._minus = share, minus
 
+    @staticmethod
+    def of(measure: "Measure", minus: str = "-") -> "Numbers":
+        """How one measure's figures are written."""
+        if measure.kind == "scorer":
+            return Numbers(measure.is_share, minus)
+        return _Amounts(measure.kind, minus)
+
     def plain(self, value: float | None, sign: str = "") -> str:
         if value is None:
             return "–"
@@ -62,6 +70,24 @@ class Numbers:
 
     def size(self, value: float) -> str:
         return self.plain(value) + " points" * self._share
+
+
+class _Amounts(Numbers):
+    """Dollars or seconds, to about three digits however small."""
+
+    def __init__(self, kind: str, minus: str) -> None:
+        super().__init__(False, minus)
+        self._kind = kind
+
+    def plain(self, value: float | None, sign: str = "") -> str:
+        if value is None:
+            return "–"
+        places = 2
+        if self._kind == "cost" and 0 < abs(value) < 1:
+            places = min(2 - floor(log10(abs(value))), 8)
+        prefix = self._minus if value < 0 else sign
+        digits = f"{abs(value):,.{places}f}"
+        return f"{prefix}${digits}" if self._kind == "cost" else f"{prefix}{digits} s"
 
 
 def count(number: int, noun: str = "") -> str:
@@ -86,7 +112,8 @@ def cell(across: Mapping[str, Any], is_share: bool) -> CellWords:
     attempts, score = across["attempts"], across["score"]
     marks = [next(iter(each["scores"].values())).get("right") for each in attempts]
     rights = [each for each in marks if each is not None]
-    said = [_answer(each["decision"]) or _why_none(each) for each in attempts]
+    decisions = list(map(_decision, attempts))
+    said = [_answer(decision) or _why_none(each) for decision, each in zip(decisions, attempts, strict=True)]
     at = said.index(Counter(said).most_common(1)[0][0]) if len(said) > 1 else 0
     output = attempts[at]["output"]
     tally = f"{sum(rights)}/{len(rights)}" if len(rights) > 1 else ""
@@ -94,8 +121,14 @@ def cell(across: Mapping[str, Any], is_share: bool) -> CellWords:
         ("right" if all(rights) else "wrong") if rights else "unscored",
         tally if is_share or score is None else f"{score:.3g}",
         said[at],
-        "" if output == attempts[at]["decision"] else _answer(output),
+        "" if output == decisions[at] else _answer(output),
     )
+
+
+def _decision(attempt: Mapping[str, Any]) -> Any:
+    """What the primary scorer read, such as the number in a long reply."""
+    read = next(iter(attempt["scores"].values())).get("answer")
+    return attempt["decision"] if read is None else read
 
 
 def _answer(value: Any) -> str:
@@ -106,7 +139,10 @@ def _answer(value: Any) -> str:
 def _why_none(attempt: Mapping[str, Any]) -> str:
     if attempt["status"] != "ok":
         return f"({attempt['status'].replace('_', ' ')})"
-    return "" if attempt["output"] is None else "(no answer)"
+    if attempt["output"] is None:
+        return ""
+    primary = next(iter(attempt["scores"].values()))
+    return "null" if primary.get("right") and attempt["decision"] is None else "(no answer)"
 
 
 def dollars(value: "float | Decimal | str | None") -> str:
@@ -129,59 +165,17 @@ def kinds(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{number:,} {FAULTS.get(kind, kind.replace('_', ' '))}" for kind, number in counts.items())
 
 
-def remarks(
-    runs: Sequence["RunFigures"], numbers: Numbers, margin: float | None, labels: str | None
-) -> list[list[str]]:
-    """For each run, what qualifies its figures. Items with no label are told of once, unless a run has others."""
-    found = []
-    for run in runs:
-        unscored = dict(run.unscored)
-        if not labels or (run is not runs[0] and unscored.get("unlabelled") == runs[0].unscored.get("unlabelled")):
-            unscored.pop("unlabelled", None)
-        found.append(list(_remarks(run, numbers, margin, unscored)))
-    return found
-
-
-def _remarks(run: "RunFigures", numbers: Numbers, margin: float | None, unscored: Mapping[str, int]) -> Iterator[str]:
-    if run.partial:
-        yield f"a partial run, of {count(run.total + run.picked.total, 'item')}"
-    if run.verdict == "undecided" and run.scored:
-        yield f"undecided: {_why_undecided(run, numbers)}"
-    if run.verdict == "no_worse" and margin is not None:
-        yield f"shown to lose less than the margin of {numbers.size(margin)}"
-    for title, faults in (("counted as wrong", run.bad_answers), ("unscored", unscored)):
-        if faults:
-            yield f"{title}: {kinds(faults)}"
-    if run.picked.total:
-        yield f"picked cases: {_picked(run.picked, numbers)}, left out of the figures above"
-    if run.pass_k:
-        yield "   ".join(f"pass^{k}\xa0{value:.3f}" for k, value in enumerate(run.pass_k, 1))
-    for name, mean in run.other_scores.items():
-        yield f"{name}: {Numbers(False).estimate(mean)}, {mean.scored:,}/{mean.total:,}"
-    for judge in run.judges:
-        yield from judge_lines(judge, numbers if judge.scorer not in run.other_scores else Numbers(False))
-    yield from map(metric_line, run.metrics)
-
-
-def _picked(picked: "Picked", numbers: Numbers) -> str:
-    if not picked.scored:
-        return f"{picked.total:,} unscored"
-    if picked.mean is not None and not picked.right and not 0 <= picked.mean <= 1:
-        return f"a mean of {numbers.mean(picked.mean)} on {picked.scored:,}"
-    return f"{picked.right:,} of {picked.scored:,} right"
-
-
-def _why_undecided(run: "RunFigures", numbers: Numbers) -> str:
-    if run.reason == "unscored":
-        return "its unscored items could overturn the verdict"
-    if run.reason == "no_items":
-        return "no item is scored in both runs"
-    if run.reason == "few_groups":
-        return "the items are too few, or fall in too few groups"
-    items = count(run.pairs or 0, "item")
-    if run.detectable is None:
-        return f"{items} cannot show a difference"
-    return f"{items} can show a difference of about {numbers.size(run.detectable)} or more"
+def shown_measures(measures: Sequence["Measure"], runs: Sequence["RunFigures"]) -> list["Measure"]:
+    """Every scorer, with cost where any is known and latency where any is long enough to matter."""
+    shown = []
+    for measure in measures:
+        figures = [run.scores[measure.name] for run in runs]
+        if measure.kind == "cost" and not any(each.scored for each in figures):
+            continue
+        if measure.kind == "latency" and not any((each.p95 or 0) >= SHORTEST_TIME for each in figures):
+            continue
+        shown.append(measure)
+    return shown
 
 
 def judge_lines(judge: "JudgeNote", numbers: Numbers) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from evh.datasets import Dataset, find_dataset
 from evh.labels import LabelSet, find_labels, sets_on
@@ -17,6 +17,8 @@ from evh.runs.run import find_run
 from evh.scoring import ScorerSpec
 from evh.views.columns import Column
 from evh.views.sheet_data import Subject
+
+Scale = Literal["binary", "unit", "unknown"]  # all 0 or 1; all from 0 to 1; or neither
 
 READ_AT_ONCE = 1_000_000  # bytes of stored text
 
@@ -34,6 +36,12 @@ def compared_runs(project: Project, subject: Subject) -> tuple[Dataset, list[Run
         baseline = read_scorecard(dataset, project=project).baseline
         runs.sort(key=lambda run: run.arm != baseline)
     return dataset, runs
+
+
+def _scale(scores: set[float]) -> Scale:
+    if scores <= {0, 1}:
+        return "binary"
+    return "unit" if min(scores) >= 0 and max(scores) <= 1 else "unknown"
 
 
 class Grid:
@@ -60,6 +68,7 @@ class Grid:
         self.new_vs = find_dataset(project, subject.new_vs) if subject.new_vs else None
         self.metrics = installed_metrics()
         self.clusters = self._clusters()
+        self._scales: dict[tuple[str, int], Scale] = {}
 
     @classmethod
     def open(cls, subject: Subject, project: ProjectLike = None) -> "Grid":
@@ -83,6 +92,14 @@ class Grid:
     def scores(self) -> list[list[float | None]]:
         """For each run, the primary score of each item."""
         return [column.item_scores(column.primary, self.labels) for column in self.columns]
+
+    def scale(self, column: Column, number: int) -> Scale:
+        """What a run's scores by one of the scorers look like, over the whole dataset."""
+        if (column.name, number) not in self._scales:
+            spec = column.scorers[number]
+            scores = set() if spec.is_share else set(column.marks(spec, self.labels).scores)
+            self._scales[column.name, number] = _scale({score for score in scores if score is not None})
+        return self._scales[column.name, number]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Sequence[int]]:
         """As many rows at a time as fit in a megabyte or so. With no rows, there is one empty batch."""

@@ -5,15 +5,22 @@ from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from evh.datasets.filters import Where
 from evh.labels import align_labels
 from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.values import MISSING, as_key, as_list, as_number
+from evh.runs import read_scorecard
+from evh.runs.staleness import changes_since
 from evh.scoring.spec import check_margin
+from evh.views.class_figures import why_no_classes
 from evh.views.grid import Grid
+from evh.views.positions import at
 from evh.views.rows import rows_at
-from evh.views.run_figures import at, run_figures
+from evh.views.run_figures import run_figures
+from evh.views.score_figures import sheet_measures
 from evh.views.sheet_data import SIGNALS, Group, RunFigures, Selection, SetSummary, Sheet, Subject
 from evh.views.signals import Signals
 
@@ -27,26 +34,32 @@ class Inspector:
     def __init__(self, grid: Grid) -> None:
         self.grid, self.signals = grid, Signals(grid)
         self._slices: dict[tuple[str, ...], Sequence[int]] = {}
-        self._footers: dict[Hashable, list[RunFigures]] = {}
+        self._run_figures: dict[Hashable, list[RunFigures]] = {}
 
     def sheet(self, selection: Selection = EVERY_ROW, *, classes: bool = True, brief: bool = False) -> Sheet:
         """Two ways to save work: no figures for `classes`, and `brief` footers, which cover only the matching rows."""
         if selection.limit < 0 or selection.offset < 0:
             raise Refused("The number of rows cannot be negative.")
-        grid, scorer = self.grid, self.grid.scorer
-        self._check_margin()
+        grid, measures = self.grid, sheet_measures(self.grid)
+        primary = measures[0]
+        if primary.has_range:
+            check_margin(primary.margin, grid.scorecard.primary.bounds or (0, 1))
         sliced, matched = self.slice(selection.where), self.matching(selection)
-        if (key := (selection if brief else selection.where, classes)) not in self._footers:
-            self._footers[key] = run_figures(grid, sorted(matched) if brief else sliced, classes=classes)
+        key = (selection if brief else selection.where, classes)
+        if key not in self._run_figures:
+            self._run_figures[key] = run_figures(grid, sorted(matched) if brief else sliced, classes=classes)
+        runs = zip(self._run_figures[key], self.staleness(), strict=True)
         return Sheet(
             dataset=grid.dataset.name,
             dataset_hash=grid.dataset.hash,
             labels=grid.labels.name if grid.labels else None,
             labels_hash=grid.labels.hash if grid.labels else None,
-            scorer=scorer.name if scorer else None,
-            lower_is_better=bool(scorer and scorer.lower_wins),
-            is_share=self._is_share(),
-            margin=grid.scorecard.margins.get(grid.scorecard.primary.name),
+            scorer=primary.name if grid.columns else None,
+            lower_is_better=primary.lower_is_better,
+            is_share=primary.is_share and bool(grid.columns),
+            margin=primary.margin,
+            measures=measures,
+            classes_left_out=why_no_classes(grid) if classes else None,
             cluster_by=grid.scorecard.cluster_by,
             items=grid.dataset.items,
             in_slice=len(sliced),
@@ -56,11 +69,19 @@ class Inspector:
                 SetSummary(e.name, e.source, sum(map(bool, align_labels(e, grid.dataset))), e.verdicts_on)
                 for e in grid.sets
             ],
-            runs=self._footers[key],
+            runs=[replace(figures, stale=stale) for figures, stale in runs],
             by=selection.by,
             groups=self._groups(selection.by, sliced) if selection.by else [],
             rows=rows_at(grid, self.signals, matched[selection.offset : selection.offset + selection.limit]),
         )
+
+    def staleness(self) -> list[list[str]]:
+        """For each run, what has changed since it was made. Files are looked at anew each time."""
+        project = self.grid.project
+        in_force = read_scorecard(self.grid.dataset, project=project)
+        return [
+            list(changes_since(project, column.run, column.reader.scorings, in_force)) for column in self.grid.columns
+        ]
 
     def slice(self, where: tuple[str, ...]) -> Sequence[int]:
         if where not in self._slices:
@@ -92,7 +113,8 @@ class Inspector:
             raise unknown("signal", name, SIGNALS)
         if name == "new" and self.grid.new_vs is None:
             raise Refused("The signal `new` needs a dataset to compare with.", "Give --new-vs DATASET.")
-        if name == "wrong" and self.grid.wrong_labels is None:
+        primary = self.grid.scorecard.primary
+        if name == "wrong" and self.grid.wrong_labels is None and primary.needs_labels and primary.type != "adapter":
             raise Refused("The signal `wrong` needs labels.", "Give --wrong-against SET.")
         return self.signals.all()[name]
 
@@ -123,17 +145,6 @@ class Inspector:
         return [
             Group(k, len(members[k]), run_figures(self.grid, members[k], classes=False)) for k in _in_order(members)
         ]
-
-    def _check_margin(self) -> None:
-        margin, scorer = self.grid.scorecard.margins.get(self.grid.scorecard.primary.name), self.grid.scorer
-        if margin and scorer:
-            check_margin(margin, scorer.bounds or ((0, 1) if self._is_share() else None))
-
-    def _is_share(self) -> bool:
-        if (scorer := self.grid.scorer) is None or scorer.lower_wins:
-            return False
-        marks = (column.marks(column.primary, self.grid.labels) for column in self.grid.columns)
-        return scorer.is_share or all({*each.scores} <= {0, 1, None} for each in marks)
 
 
 def _passing(where: Where, values: Sequence[Any], positions: Sequence[int]) -> list[int]:

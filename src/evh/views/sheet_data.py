@@ -115,19 +115,27 @@ class JudgeNote(msgspec.Struct):
     calibration: Calibration | None = None  # None is "not calibrated"
 
 
-class RunFigures(msgspec.Struct, kw_only=True):
-    """One run's figures, without picked items. The comparison is with the first run, on the items that both have."""
+class Measure(msgspec.Struct):
+    """Something that runs are compared on: one of the scorecard's scorers, or cost, or latency."""
 
     name: str
-    run: str
-    partial: bool
+    kind: Literal["scorer", "cost", "latency"]  # Cost is in US dollars an answer, and latency in seconds.
+    lower_is_better: bool
+    is_share: bool  # whether a mean is a share of right answers
+    has_range: bool  # Without one, a verdict says only which arm won most items.
+    margin: float | None
+
+
+class Figures(msgspec.Struct, kw_only=True):
+    """A mean with its 95% interval, and the comparison with the baseline on the items that both runs have."""
+
     mean: float | None
     low: float | None
     high: float | None
     scored: int
     total: int
     verdict: str = "baseline"
-    reason: str | None = None
+    reason: str | None = None  # why it is undecided
     pairs: int | None = None
     difference: float | None = None
     difference_low: float | None = None
@@ -137,13 +145,39 @@ class RunFigures(msgspec.Struct, kw_only=True):
     better: int | None = None
     worse: int | None = None
     p: float | None = None
+    bad_answers: dict[str, int] = {}  # wrong, by kind
+    unscored: dict[str, int] = {}  # by kind
+
+
+class Example(msgspec.Struct):
+    """An item that a scorer could not read or failed on, and why."""
+
+    id: str
+    reason: str
+
+
+class ScoreFigures(Figures, kw_only=True):
+    """One run on one measure. Only cost and latency have the last three."""
+
+    unscored_example: Example | None = None
+    median: float | None = None
+    p95: float | None = None
+    ratio: float | None = None  # its total over the baseline's, on the items that both have
+
+
+class RunFigures(Figures, kw_only=True):
+    """One run's figures, without picked items. The mean and the verdict at this level are the primary scorer's."""
+
+    name: str
+    run: str
+    partial: bool
+    summary: str = ""  # one plain sentence
+    scores: dict[str, ScoreFigures]  # by the name of each measure
+    stale: list[str] = []  # what has changed since: config, prompt, adapter or labels
     picked: Picked
     pass_k: list[float]
-    bad_answers: dict[str, int]  # wrong, by kind
-    unscored: dict[str, int]  # by kind
-    other_scores: dict[str, Estimate]
     classes: ClassReport | None
-    cost: float | None  # of these answers, in US dollars; None is unknown
+    cost: float | None  # of these answers together, in US dollars; None is unknown
     spent: float | None  # on the whole run
     latency: Latency | None
     metrics: list[MetricResult] = []  # from plugins
@@ -173,6 +207,8 @@ class Sheet(msgspec.Struct, kw_only=True):
     is_share: bool  # whether a mean is a share of right answers
     margin: float | None
     cluster_by: str | None
+    measures: list[Measure]  # the primary scorer first
+    classes_left_out: str | None  # why, if their figures were asked for
     items: int
     in_slice: int  # the items that `where` leaves
     matched: int

@@ -10,7 +10,8 @@ from evh.datasets import Dataset, versions
 from evh.labels import align_labels
 from evh.project.progress import note
 from evh.project.values import MISSING, folded_key, is_blank, members
-from evh.scoring import ScorerSpec, parse_scorer
+from evh.runs.scorecard import DEFAULT_SCORER
+from evh.scoring import ScorerSpec
 from evh.views.grid import Grid
 from evh.views.sheet_data import SIGNALS, Signal
 
@@ -30,10 +31,12 @@ class Signals:
     @cached_property
     def wrong(self) -> list[bool]:
         """With repeats, any wrong try counts."""
-        if not self._grid.columns or (labels := self._grid.wrong_labels) is None:
+        if not self._grid.columns:
             return self._none
         column = self._grid.columns[0]
-        flags = [right is False for right in column.marks(wrong_scorer(column.primary), labels).rights]
+        scorer = wrong_scorer(column.primary) if self._grid.subject.wrong_against else column.primary
+        rights = column.marks(scorer, self._grid.wrong_labels).rights
+        flags = [right is False for right in rights]
         return flags if column.layout.one_each else column.layout.by_item(flags, any, False)
 
     @cached_property
@@ -107,10 +110,10 @@ class Signals:
 
 
 def wrong_scorer(primary: ScorerSpec) -> ScorerSpec:
-    """The primary scorer, unless that says nothing about what a set accepts."""
+    """For --wrong-against: the primary scorer if it reads labels at no cost, else `match` on the same part."""
     if primary.needs_labels and not primary.model:
         return primary
-    return parse_scorer("match", "the sheet").reading_as(primary)
+    return DEFAULT_SCORER.reading_as(primary)
 
 
 def differ(same: Callable[[Any, Any], Any], a: Any, b: Any, errors: set[str]) -> bool:

@@ -10,15 +10,15 @@ import msgspec
 from evh.datasets.dataset import short_id
 from evh.project.errors import command
 from evh.project.values import as_text
-from evh.views import formatting
-from evh.views.formatting import SHORTEST_TIME, Numbers, cell, count, dollars, kinds, line, p_value, verdict
+from evh.views.formatting import Numbers, cell, count, dollars, kinds, line, p_value, shown_measures, verdict
 from evh.views.public import Json
-from evh.views.sheet_data import RunFigures
+from evh.views.remarks import remarks, sheet_remarks
+from evh.views.sheet_data import Measure, RunFigures
 
 MINUS = "−"
 
 SIGNALS = {
-    "wrong": "The baseline's decision is not one that the labels accept",
+    "wrong": "The primary scorer finds the baseline wrong",
     "disagree": "Only where they disagree: another run decides otherwise than the baseline",
     "split": "The candidates differ among themselves",
     "new": "A field has a value that the other dataset never had",
@@ -40,9 +40,21 @@ def span(low: float | None, high: float | None, share: bool, sign: str = "") -> 
     return Numbers(share, MINUS).span(low, high, sign)
 
 
-def remarks(sheet: Json, runs: list[Json]) -> list[list[str]]:
-    footers = msgspec.convert(runs, list[RunFigures])
-    return formatting.remarks(footers, Numbers(sheet["is_share"], MINUS), sheet["margin"], sheet["labels"])
+def worded(sheet: Json, runs: list[Json]) -> Json:
+    """What the figures' templates need beyond the runs: the measures to show, how to write each, and the remarks."""
+    typed_runs, measures = msgspec.convert(runs, list[RunFigures]), msgspec.convert(sheet["measures"], list[Measure])
+    return {
+        "measures": shown_measures(measures, typed_runs),
+        "numbers": {measure.name: Numbers.of(measure, MINUS) for measure in measures},
+        "remarks": remarks(typed_runs, measures, labelled=bool(sheet["labels"]), minus=MINUS),
+        "general": sheet_remarks(typed_runs, measures, sheet["dataset"]),
+    }
+
+
+def has_figures(sheet: Json) -> bool:
+    """Whether any run has a score, a cost or a latency worth showing, by the primary scorer or not."""
+    shown = worded(sheet, sheet["runs"])["measures"]
+    return any(run["scores"][measure.name]["scored"] for run in sheet["runs"] for measure in shown)
 
 
 def when(value: str | None) -> str:
@@ -88,8 +100,7 @@ def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
 FILTERS = {
     each.__name__: each
     for each in (number, mean, dollars, count, when, line, whole, turns, sets_of, kinds, short_id, p_value, verdict)
-} | {"is_link": lambda value: isinstance(value, str) and bool(_LINK.fullmatch(value))}
-GLOBALS = {each.__name__: each for each in (span, remarks, cell, flag, fits, toggled, command)} | {
+} | {"get": dict.get, "is_link": lambda value: isinstance(value, str) and bool(_LINK.fullmatch(value))}
+GLOBALS = {each.__name__: each for each in (span, worded, has_figures, cell, flag, fits, toggled, command)} | {
     "SIGNALS": SIGNALS,
-    "SHORTEST_TIME": SHORTEST_TIME,
 }

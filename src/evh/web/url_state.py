@@ -50,8 +50,7 @@ class Compared(Nothing, frozen=True, kw_only=True):
     cluster_by: str | None = None
 
     def subject(self) -> Subject:
-        runs = tuple(dict.fromkeys([*filter(None, [self.baseline]), *self.runs]))
-        return msgspec.structs.replace(msgspec.convert(self, Subject, from_attributes=True), runs=runs)
+        return msgspec.convert(self, Subject, from_attributes=True)
 
     def compared(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in Compared.__struct_fields__}

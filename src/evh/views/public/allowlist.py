@@ -13,12 +13,15 @@ KEPT = {
     for shape, names in {
         # The sheet
         "Sheet": "dataset labels scorer lower_is_better is_share margin cluster_by items in_slice matched signals"
-        " sets runs by groups",
+        " sets runs by groups measures classes_left_out",
+        "Measure": "name kind lower_is_better is_share has_range margin",
+        "ScoreFigures": "mean low high scored total verdict reason pairs difference difference_low difference_high"
+        " detectable win_rate better worse p bad_answers unscored median p95 ratio",
         "SetSummary": "name source labelled verdicts_on",
         "Group": "value items runs",  # The value is that of a field which is shown.
         "RunFigures": "name run partial mean low high scored total verdict reason pairs difference difference_low"
-        " difference_high detectable win_rate better worse p picked pass_k bad_answers unscored other_scores cost"
-        " spent latency metrics judges",
+        " difference_high detectable win_rate better worse p picked pass_k bad_answers unscored scores cost"
+        " summary stale spent latency metrics judges",
         "JudgeNote": "scorer against is_rival rescore calibration",
         "Calibration": "labels of_verdicts items agreed kappa corrected",
         "MetricResult": "name higher_is_better value error",  # The error is an exception's type.

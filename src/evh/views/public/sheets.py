@@ -42,7 +42,14 @@ class PublicInspector(Inspector):
         matched = self.matching(selection)
         rows = self._previews_at(matched[selection.offset : selection.offset + selection.limit])
         figures = self._figures(selection.where, selection.by)
-        return {**figures, "matched": len(matched), "offset": selection.offset, "rows": [dict(row) for row in rows]}
+        runs = [run | {"stale": stale} for run, stale in zip(figures["runs"], self.staleness(), strict=True)]
+        return {
+            **figures,
+            "runs": runs,
+            "matched": len(matched),
+            "offset": selection.offset,
+            "rows": [dict(row) for row in rows],
+        }
 
     def item(self, item_id: str) -> Json:
         """One row, whole."""

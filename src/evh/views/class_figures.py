@@ -1,0 +1,91 @@
+"""Precision, recall and confusion, for labels that are a few classes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import count
+
+from evh.labels import Labels
+from evh.project.values import as_text
+from evh.scoring import ScorerSpec, decision_reader
+from evh.scoring.built_in import normalized_text
+from evh.stats import MOST_CLASSES, ClassReport, class_report
+from evh.views.columns import Column, ScoreColumns
+from evh.views.grid import Grid
+from evh.views.positions import at
+
+OTHER = "(other)"  # an answer that is no label's class
+CLASS_SCORERS = ("match", "exact", "cost")
+
+
+def why_no_classes(grid: Grid) -> str | None:
+    """Why the sheet leaves out the figures for each class, if it does."""
+    primary = grid.scorecard.primary
+    if grid.labels is None:
+        return "Classes are left out, as there are no labels."
+    if primary.type not in CLASS_SCORERS:
+        return f"Classes are left out: they need a primary scorer of the type match, exact or cost, not {primary.type}."
+    if _true_classes(grid, grid.labels, primary) is None:
+        return f"Classes are left out, as the labels have more than {MOST_CLASSES} different values."
+    return None
+
+
+def class_figures(grid: Grid, column: Column, marks: ScoreColumns, lines: Sequence[int]) -> ClassReport | None:
+    """For chosen lines of a run. An accepted answer is its own true class; for any other, the label's first is."""
+    spec = column.primary
+    if grid.labels is None or spec.type not in CLASS_SCORERS:
+        return None
+    truths = _true_classes(grid, grid.labels, spec)
+    if not truths:
+        return None
+    if not marks.class_numbers:
+        _number_outcomes(column, marks, truths)
+    counted = []
+    for number, lines_alike in Counter(at(marks.class_numbers, lines)).items():
+        if class_pair := marks.classes[number]:
+            counted.append((*class_pair, lines_alike))
+    return class_report(*zip(*counted, strict=True)) if counted else None
+
+
+def _number_outcomes(column: Column, marks: ScoreColumns, truths: list[str]) -> None:
+    """Give each different (truth, decision, right) a number, so that a slice only has to count numbers."""
+    if not column.layout.one_each:
+        truths = [truths[position] for position in column.layout.positions]
+    numbers = defaultdict[tuple[str, str | int | None, bool | None], int](count().__next__)
+    outcomes = zip(truths, column.facts.decisions, marks.rights, strict=True)
+    marks.class_numbers = list(map(numbers.__getitem__, outcomes))
+    known, exact = set(truths), column.primary.type == "exact"
+    marks.classes = [_class_pair(*outcome, known, exact=exact) for outcome in numbers]
+
+
+def _class_pair(
+    label: str, decision: str | int | None, right: bool | None, known: set[str], *, exact: bool
+) -> tuple[str, str] | None:
+    """The true class and the answered one."""
+    if right is None:
+        return None
+    answer = label
+    if type(decision) is str:
+        answer = decision if exact else normalized_text(decision)
+    if right:
+        return answer, answer
+    return label, answer if answer in known and answer != label else OTHER
+
+
+def _true_classes(grid: Grid, labels: Labels, spec: ScorerSpec) -> list[str] | None:
+    """For each item, the class of its label's first answer. None if there are too many."""
+    key = ("classes", labels.hash, spec.type, spec.path, spec.extract)
+    return grid.dataset.remember(key, lambda: _first_answers(labels, spec))
+
+
+def _first_answers(labels: Labels, spec: ScorerSpec) -> list[str] | None:
+    read = decision_reader(spec, or_whole=True)
+    firsts = [as_text(accepts[0]) if accepts else "" for accepts in labels.column]
+    class_of: dict[str, str] = {}
+    classes: set[str] = set()
+    for first in dict.fromkeys(firsts):
+        decision = as_text(read(first) if read else first)
+        class_of[first] = decision if spec.type == "exact" else normalized_text(decision)
+        classes.add(class_of[first])
+        if len(classes - {""}) > MOST_CLASSES:
+            return None
+    return [class_of[first] for first in firsts]

@@ -1,0 +1,23 @@
+"""Choosing some of a column's values by position."""
+
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import TypeVar
+
+from evh.views.columns import Column
+
+T = TypeVar("T")
+
+
+def at(values: Sequence[T], places: Sequence[int]) -> Sequence[T]:
+    """The values at `places`. Those ascend and never repeat, so as many as there are values means all of them."""
+    if len(places) == len(values):
+        return values
+    return itemgetter(*places)(values) if len(places) > 1 else [values[place] for place in places]
+
+
+def held_by(column: Column, positions: Sequence[int]) -> Sequence[int]:
+    """The items that a run answers for. A partial run drew its own at random; any other should have had them all."""
+    if not column.run.partial:
+        return positions
+    return [position for position in positions if column.layout.lines(position)]

@@ -1,0 +1,111 @@
+"""What qualifies a sheet's figures, in the terminal and on the pages alike."""
+
+from collections.abc import Iterator, Sequence
+
+from evh.datasets.dataset import short_id
+from evh.project.errors import command
+from evh.views.formatting import Numbers, count, judge_lines, kinds, line, metric_line
+from evh.views.sheet_data import Measure, Picked, RunFigures, ScoreFigures
+
+
+def remarks(
+    runs: Sequence[RunFigures], measures: Sequence[Measure], *, labelled: bool, minus: str = "-"
+) -> list[list[str]]:
+    """For each run, its remarks. Where there are several scorers, each remark names its own."""
+    scorers = [measure for measure in measures if measure.kind == "scorer"]
+    found = []
+    for run in runs:
+        said = list(_on_the_run(run))
+        for scorer in scorers:
+            numbers, figures = Numbers.of(scorer, minus), run.scores[scorer.name]
+            unscored = dict(figures.unscored)
+            told_already = run is not runs[0] and unscored.get("unlabelled") == _unlabelled(runs[0], scorer)
+            if told_already or not labelled:
+                unscored.pop("unlabelled", None)
+            prefix = f"{scorer.name}: " if len(scorers) > 1 else ""
+            said += [prefix + remark for remark in _on_a_score(figures, scorer, numbers, unscored)]
+            for judge in run.judges:
+                if judge.scorer == scorer.name:
+                    said += judge_lines(judge, numbers)
+        said += _beside_the_scores(run, Numbers.of(scorers[0], minus))
+        found.append(said)
+    return found
+
+
+def sheet_remarks(runs: Sequence[RunFigures], measures: Sequence[Measure], dataset: str) -> list[str]:
+    """What holds for all the runs: how far several verdicts can be trusted, and which scores lack a range."""
+    if len(runs) < 2:
+        return []
+    said = []
+    scorers = [measure for measure in measures if measure.kind == "scorer"]
+    if len(scorers) > 1:
+        said.append(
+            "The 5% chance of a false verdict holds for each column by itself, over all its arms. "
+            f"Some column is more likely than that to have one, so decide by the primary, {scorers[0].name}."
+        )
+    for scorer in scorers:
+        if not scorer.has_range:
+            declare = command("scorecard", "--dataset-id", dataset, "--edit", scorer.name, "--range", "LOW", "HIGH")
+            said.append(
+                f"{scorer.name} has no known range, so its verdicts say which arm won most items, "
+                f"and nothing of the mean. To declare one: {declare}"
+            )
+    return said
+
+
+def _unlabelled(run: RunFigures, scorer: Measure) -> int | None:
+    return run.scores[scorer.name].unscored.get("unlabelled")
+
+
+def _on_the_run(run: RunFigures) -> Iterator[str]:
+    if run.partial:
+        yield f"a partial run, of {count(run.total + run.picked.total, 'item')}"
+    if edited := [change for change in run.stale if change != "labels"]:
+        yield f"stale: its {' and '.join(edited)} changed after this run; `evh run` brings it up to date"
+    if "labels" in run.stale:
+        yield "stale: its labels changed after it was scored; these figures use today's, and `evh rescore` stores them"
+
+
+def _on_a_score(figures: ScoreFigures, scorer: Measure, numbers: Numbers, unscored: dict[str, int]) -> Iterator[str]:
+    if figures.verdict == "undecided" and figures.scored:
+        yield f"undecided: {_why_undecided(figures, scorer, numbers)}"
+    if figures.verdict == "no_worse" and scorer.margin is not None:
+        yield f"shown to lose less than the margin of {numbers.size(scorer.margin)}"
+    if figures.bad_answers:
+        yield f"counted as wrong: {kinds(figures.bad_answers)}"
+    if unscored:
+        yield f"unscored: {kinds(unscored)}"
+    if example := figures.unscored_example:
+        yield f"for example {short_id(example.id)}: {line(example.reason)}"
+
+
+def _why_undecided(figures: ScoreFigures, scorer: Measure, numbers: Numbers) -> str:
+    if figures.reason == "unscored":
+        return "its unscored items could overturn the verdict"
+    if figures.reason == "no_items":
+        return "no item is scored in both runs"
+    if figures.reason == "few_groups":
+        return "the items are too few, or fall in too few groups"
+    items = count(figures.pairs or 0, "item")
+    if not scorer.has_range:
+        return f"neither arm won clearly more of the {items}"
+    if figures.detectable is None:
+        return f"{items} cannot show a difference"
+    return f"{items} can show a difference of about {numbers.size(figures.detectable)} or more"
+
+
+def _beside_the_scores(run: RunFigures, numbers: Numbers) -> Iterator[str]:
+    if run.picked.total:
+        yield f"picked cases: {_picked(run.picked, numbers)}, left out of the figures above"
+    if run.pass_k:
+        yield "   ".join(f"pass^{k}\xa0{value:.3f}" for k, value in enumerate(run.pass_k, 1))
+    for metric in run.metrics:
+        yield metric_line(metric)
+
+
+def _picked(picked: Picked, numbers: Numbers) -> str:
+    if not picked.scored:
+        return f"{picked.total:,} unscored"
+    if picked.mean is not None and not picked.right and not 0 <= picked.mean <= 1:
+        return f"a mean of {numbers.mean(picked.mean)} on {picked.scored:,}"
+    return f"{picked.right:,} of {picked.scored:,} right"

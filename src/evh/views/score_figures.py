@@ -1,0 +1,168 @@
+"""For each scorer, and for cost and latency: every run's mean, and its verdict against the baseline."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import ceil, fsum
+
+from evh.runs.run_scores import mean_score
+from evh.scoring import BAD_ANSWERS, UNREADABLE, Output, ScorerSpec
+from evh.stats import Comparison, Estimate, Paired, decide, estimate, pair
+from evh.views.columns import Column
+from evh.views.grid import Grid
+from evh.views.positions import at, held_by
+from evh.views.sheet_data import Example, Measure, ScoreFigures
+
+Values = list[float | None]
+
+_EXPLAINED = (*UNREADABLE, "scorer_failed")  # the faults whose reason is worth showing
+
+
+def sheet_measures(grid: Grid) -> list[Measure]:
+    """What the sheet compares runs on: the scorecard's scorers, the primary first, then cost and latency."""
+    scorecard = grid.scorecard
+    measures = []
+    for number, spec in enumerate(scorecard.scorers):
+        scales = {grid.scale(column, number) for column in grid.columns}
+        is_share = not spec.lower_wins and (spec.is_share or scales == {"binary"})
+        has_range = spec.bounds is not None or "unknown" not in scales
+        margin = scorecard.margins.get(spec.name)
+        measures.append(Measure(spec.name, "scorer", spec.lower_wins, is_share, has_range, margin))
+    cost, latency = scorecard.cost_name, scorecard.latency_name
+    measures.append(Measure(cost, "cost", True, False, False, scorecard.margins.get(cost)))
+    measures.append(Measure(latency, "latency", True, False, False, scorecard.margins.get(latency)))
+    return measures
+
+
+def score_figures(grid: Grid, positions: Sequence[int]) -> list[dict[str, ScoreFigures]]:
+    """For each run, its figures by name, on the items at `positions`."""
+    scorecard = grid.scorecard
+    by_name = {spec.name: _scorer_figures(grid, number, positions) for number, spec in enumerate(scorecard.scorers)}
+    by_name[scorecard.cost_name] = _usage_figures(grid, list(map(_costs, grid.columns)), positions)
+    latencies = [column.facts.latencies for column in grid.columns]
+    by_name[scorecard.latency_name] = _usage_figures(grid, latencies, positions)
+    return [{name: figures[number] for name, figures in by_name.items()} for number in range(len(grid.columns))]
+
+
+def _scorer_figures(grid: Grid, number: int, positions: Sequence[int]) -> list[ScoreFigures]:
+    found = [_scorer_mean(grid, column, number, positions) for column in grid.columns]
+    pairs = [_scorer_pair(grid, column, number, positions) for column in grid.columns[1:]]
+    margin = grid.scorecard.margins.get(grid.scorecard.scorers[number].name)
+    for figures, comparison in zip(found[1:], decide(pairs, margin=margin), strict=True):
+        _add_comparison(figures, comparison)
+    return found
+
+
+def _scorer_mean(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> ScoreFigures:
+    spec, positions = column.scorers[number], held_by(column, positions)
+    scores = at(column.item_scores(spec, grid.labels), positions)
+    figures = _from_estimate(mean_score(column.run, spec, scores, grid.clusters and at(grid.clusters, positions)))
+    lines = column.layout.lines_of(positions)
+    faults = Counter(filter(None, at(column.marks(spec, grid.labels).faults, lines)))
+    if not column.layout.whole:
+        faults += Counter("missing" for position in positions if not column.layout.lines(position))
+    for kind, count in sorted(faults.items()):
+        (figures.bad_answers if kind in BAD_ANSWERS else figures.unscored)[kind] = count
+    if faults.keys() & _EXPLAINED:
+        figures.unscored_example = _first_unread(grid, column, spec, lines)
+    return figures
+
+
+def _first_unread(grid: Grid, column: Column, spec: ScorerSpec, lines: Sequence[int]) -> Example | None:
+    faults = column.marks(spec, grid.labels).faults
+    first = [next(line for line in lines if faults[line] in _EXPLAINED)]
+    (output,) = outputs = column.run.take("outputs", first, Output)
+    (score,) = column.scores_at(spec, grid.labels, first, outputs)
+    return Example(output.id, score.reason) if score.reason else None
+
+
+def _scorer_pair(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> Paired:
+    baseline = grid.columns[0]
+    spec = baseline.scorers[number]
+    shared = _to_be_scored(grid, column, number, held_by(column, held_by(baseline, positions)))
+    scales = (grid.scale(baseline, number), grid.scale(column, number))
+    return pair(
+        at(baseline.item_scores(spec, grid.labels), shared),
+        at(column.item_scores(column.scorers[number], grid.labels), shared),
+        lower_is_better=spec.lower_wins,
+        clusters=grid.clusters and at(grid.clusters, shared),
+        bounds=spec.bounds,
+        unbounded=spec.bounds is None and "unknown" in scales,  # A slice may look bounded where the run is not.
+    )
+
+
+def _to_be_scored(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
+    """An item with no label, or nothing to judge by, was never to be scored, so it can overturn no verdict."""
+    faults = column.marks(column.scorers[number], grid.labels).faults
+    excused = ("unlabelled", "nothing_to_judge")
+    if not any(fault in faults for fault in excused) and column.layout.whole:
+        return positions
+    if grid.labels and column.scorers[number].needs_labels:
+        labels = grid.labels.column
+        positions = [position for position in positions if labels[position]]
+    lines = column.layout.lines
+    return [position for position in positions if not any(faults[line] in excused for line in lines(position))]
+
+
+def _costs(column: Column) -> Values:
+    """A call that failed gave no answer, so it says nothing of what an answer costs."""
+    costs, decisions = column.facts.costs, column.facts.decisions
+    if None not in decisions:
+        return costs
+    return [None if decision is None else cost for cost, decision in zip(costs, decisions, strict=True)]
+
+
+def _usage_figures(grid: Grid, by_line: list[Values], positions: Sequence[int]) -> list[ScoreFigures]:
+    """For cost or latency, from each run's value for each of its lines. Less is better, and no range is known."""
+    found: list[ScoreFigures] = []
+    by_item: list[Values | None] = []
+    for column, values in zip(grid.columns, by_line, strict=True):
+        held = held_by(column, positions)
+        if values.count(None) == len(values):
+            found.append(ScoreFigures(mean=None, low=None, high=None, scored=0, total=len(held)))
+            by_item.append(None)
+            continue
+        means = column.layout.means(values)
+        found.append(_usage_mean(grid, at(means, held), at(values, column.layout.lines_of(held)), held))
+        by_item.append(means)
+
+    pairs = []
+    for column, figures, ours in zip(grid.columns[1:], found[1:], by_item[1:], strict=True):
+        if ours is None or by_item[0] is None:
+            pairs.append(Paired(0))
+            continue
+        shared = held_by(column, held_by(grid.columns[0], positions))
+        before, after = at(by_item[0], shared), at(ours, shared)
+        clusters = grid.clusters and at(grid.clusters, shared)
+        pairs.append(pair(before, after, lower_is_better=True, clusters=clusters, unbounded=True))
+        figures.ratio = _ratio(before, after)
+    for figures, comparison in zip(found[1:], decide(pairs), strict=True):
+        _add_comparison(figures, comparison)
+    return found
+
+
+def _usage_mean(
+    grid: Grid, by_item: Sequence[float | None], by_line: Sequence[float | None], positions: Sequence[int]
+) -> ScoreFigures:
+    figures = _from_estimate(estimate(by_item, clusters=grid.clusters and at(grid.clusters, positions)))
+    figures.low = figures.low and max(figures.low, 0.0)
+    if known := sorted(value for value in by_line if value is not None):
+        figures.median = (known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2
+        figures.p95 = known[ceil(0.95 * len(known)) - 1]
+    return figures
+
+
+def _ratio(before: Sequence[float | None], after: Sequence[float | None]) -> float | None:
+    """The arm's total over the baseline's, on the items where both are known."""
+    both = [(old, new) for old, new in zip(before, after, strict=True) if old is not None and new is not None]
+    total = fsum(old for old, _ in both)
+    return fsum(new for _, new in both) / total if total > 0 else None
+
+
+def _from_estimate(mean: Estimate) -> ScoreFigures:
+    return ScoreFigures(mean=mean.mean, low=mean.low, high=mean.high, scored=mean.scored, total=mean.total)
+
+
+def _add_comparison(figures: ScoreFigures, comparison: Comparison) -> None:
+    for name in ("verdict", "reason", "pairs", "difference", "detectable", "win_rate", "better", "worse", "p"):
+        setattr(figures, name, getattr(comparison, name))
+    figures.difference_low, figures.difference_high = comparison.low, comparison.high
