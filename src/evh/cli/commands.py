@@ -46,8 +46,8 @@ COMMANDS: dict[str, list[tuple[str, str, str]]] = {
         ("dataset-extend", "picks:dataset_extend", "Make the next version from picks."),
     ],
     "Ship": [
-        ("check", "suites:check", "Gate CI on a committed baseline."),
-        ("redteam", "suites:redteam", "Attack the gate, or your own agent."),
+        ("check", "check:check", "Gate CI on a committed baseline."),
+        ("redteam", "redteam:redteam", "Attack the gate, or your own agent."),
         ("run-promote", "deploy:run_promote", "Mark the run that was chosen."),
         ("deploy-sheet", "deploy:deploy_sheet", "Check that production runs what was chosen."),
         ("validate", "validate:validate", "Check every hash and link in the project."),

@@ -1,6 +1,5 @@
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
@@ -12,15 +11,13 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from evh.agent.grounding import GroundedAnswerVerifier, Verdict
+from evh.agent import GroundedAnswerVerifier, Verdict
 from evh.datasets import find_dataset
 from evh.runs.metrics import MetricResult, measure_all
-from evh.scoring import parse_scorer
 from evh.suites import check
-from evh.suites.ci import dataset_runs, reports
-from evh.suites.ci.baseline import Scores
+from evh.suites.ci import gated_run, reports, run_names
 from evh.suites.ci.check import Check
-from evh.suites.ci.compare import Line, compare_scores
+from evh.suites.ci.compare import Line
 from evh.suites.red_team import attack
 
 from support import mutations, shop
@@ -186,9 +183,9 @@ def test_a_run_fails_if_it_is_worse_scores_fewer_items_or_changes_its_measure(ev
 
 
 @pytest.mark.parametrize(
-    ("wrong", "status"), [(range(10), "improved"), (range(10, 55), "passed"), (range(40), "passed")]
+    ("wrong", "status"), [(range(10), "improved"), (range(10, 53), "passed"), (range(40), "passed")]
 )
-def test_a_run_passes_if_it_is_better_or_only_noisy(evh, gate, wrong, status):
+def test_a_run_passes_if_it_is_better_or_within_the_margin(evh, gate, wrong, status):
     gate()
     set_arm(wrong)
     assert evh("check", "--json").json["results"][-1]["status"] == status
@@ -206,7 +203,7 @@ def test_a_margin_forgives_a_loss_and_update_accepts_one(evh, gate):
 def test_changed_labels_cannot_be_paired(evh, gate):
     gate()
     written = json.loads(BASELINE.read_text())
-    written["runs"]["rows:bot.yaml"]["items"]["an item that is gone"] = 1
+    written["runs"]["rows:bot.yaml"]["scores"]["match"]["an item that is gone"] = 1
     BASELINE.write_text(json.dumps(written))
     assert "cannot be paired" in " ".join(evh("check", code=1).out.split())
 
@@ -217,10 +214,10 @@ def test_the_baseline_holds_no_text_and_no_picked_item_and_does_not_churn(gate, 
         dataset.keys.picked[:] = [int(id) < 5 for id in dataset.keys.ids]
         return dataset
 
-    monkeypatch.setattr(dataset_runs, "find_dataset", with_picks)
+    monkeypatch.setattr(run_names, "find_dataset", with_picks)
     gate()
     written = BASELINE.read_text()
-    assert set(json.loads(written)["runs"]["rows:bot.yaml"]["items"]) == set(map(str, range(5, 200)))
+    assert set(json.loads(written)["runs"]["rows:bot.yaml"]["scores"]["match"]) == set(map(str, range(5, 200)))
     assert "private" not in written
     gate("--fresh")
     assert BASELINE.read_text() == written
@@ -231,21 +228,6 @@ def test_a_run_with_nothing_scored_cannot_be_the_baseline(gate):
     shutil.rmtree("data/scorecards")
     assert "No item was scored." in gate(code=1).out
     assert not BASELINE.exists()
-
-
-@pytest.mark.parametrize("scorer", ["match", {"type": "cost", "costs": {"a": {"b": 1}}}])
-def test_noise_alone_fails_under_one_build_in_a_hundred_and_a_real_loss_nearly_all(scorer):
-    draw, spec = random.Random(0), parse_scorer(scorer, "test")
-
-    def scores(share):
-        return {str(n): float((draw.random() < share) != spec.lower_wins) for n in range(200)}
-
-    def fails(share):
-        now = SimpleNamespace(scorer=spec, items=scores(share), fingerprint=lambda _: "")
-        return any(each.status == "failed" for each in compare_scores("", Scores(spec, "", {}, scores(0.8)), now, 0.02))
-
-    assert sum(fails(0.8) for _ in range(1000)) < 10
-    assert sum(fails(0.55) for _ in range(100)) >= 95
 
 
 @pytest.mark.parametrize(
@@ -260,10 +242,10 @@ def test_noise_alone_fails_under_one_build_in_a_hundred_and_a_real_loss_nearly_a
     ],
 )
 def test_a_metric_fails_if_it_worsens_beyond_its_tolerance_or_vanishes(evh, gate, monkeypatch, now, status):
-    monkeypatch.setattr(dataset_runs, "outcome_metrics", lambda *_: [MetricResult("delay", False, 1.0)])
+    monkeypatch.setattr(gated_run, "outcome_metrics", lambda *_: [MetricResult("delay", False, 1.0)])
     assert "Did you mean 'delay'" in gate("--tolerance", "delai=0.1", code=3).err
     gate("--tolerance", "delay=0.1")
-    monkeypatch.setattr(dataset_runs, "outcome_metrics", lambda *_: now)
+    monkeypatch.setattr(gated_run, "outcome_metrics", lambda *_: now)
     assert evh("check", "--json", code=int(status == "failed")).json["results"][-1]["status"] == status
 
 

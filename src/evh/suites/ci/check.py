@@ -5,27 +5,45 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
+from evh.project.progress import note
 from evh.project.yaml_files import check_shape
+from evh.runs.cost_cap import Budget
 from evh.stats import decide
 from evh.suites.ci.baseline import FILE, SUITES, Baseline, Settings, read_baseline, write_baseline
-from evh.suites.ci.compare import ACCEPT, Line, Outcome, compare_cases, compare_metrics, compare_scores
+from evh.suites.ci.check_runs import CheckedRun, PlannedCalls, accept_run, check_run, plan_calls
+from evh.suites.ci.compare import ACCEPT, Line, Outcome, compare_cases
+from evh.suites.ci.gated_run import GatedRun
+from evh.suites.ci.run_names import full_name
 from evh.suites.red_team import case_files
 
 if TYPE_CHECKING:
-    from evh.suites.ci.dataset_runs import DatasetRun
     from evh.suites.red_team.attack import RedTeam
 
 NONE = "none"
 
 
 class Check(msgspec.Struct):
+    """How a check came out.
+
+    Attributes:
+        passed: Whether nothing failed. A dry run has checked nothing, so it has not passed.
+        updated: Whether the baseline was written.
+        baseline: The baseline's file.
+        results: A line for each thing that was checked.
+        planned: For each run, the calls that the check set out to make.
+        calls: How many calls its arms really got.
+    """
+
     passed: bool
     updated: bool
     baseline: str
     results: list[Line]
+    planned: list[PlannedCalls] = []
+    calls: int = 0
 
 
 def check(
@@ -39,34 +57,98 @@ def check(
     repeat: int | None = None,
     margin: float | None = None,
     tolerances: Mapping[str, float | str] | None = None,
+    max_cost: float | None = None,
     fresh: bool | None = None,
+    force: bool = False,
+    dry_run: bool = False,
     project: ProjectLike = None,
 ) -> Check:
-    """Settings that are not given come from the baseline, and `update` stores those that are.
+    """Run the suites, agents and dataset runs of a baseline, and say whether anything is worse.
 
-    `update` accepts every change but a failing red-team case, or a run with nothing scored or right. Arms that run your
-    code are asked afresh, and a bare model's answers are reused, unless `fresh` says one or the other for all.
+    Settings that are not given come from the baseline, and `update` stores those that are.
+
+    Args:
+        update: Accept today's results as the baseline. Each arm is tried five times, to measure how much it varies.
+            A failing red-team case is never accepted, nor a run with nothing scored or nothing right.
+        baseline: The baseline's file. Default: evh-baseline.json in the project.
+        suites: The built-in suites to run: "redteam" and "trajectories", or ["none"].
+        agents: Agents or gateways to attack, each as MODULE:NAME.
+        runs: Configs to run, each as DATASET:CONFIG.
+        labels: A label set to score against, in place of the scorecard's.
+        repeat: How many times each item is asked within a try.
+        margin: The loss to allow on the primary scorer, and on any other that the scorecard gives no margin.
+        tolerances: By outcome metric, how far it may worsen.
+        max_cost: The most that all the arms and judges may spend, in US dollars.
+        fresh: False takes the answers that the project has already. Otherwise every arm is asked afresh.
+        force: With `update`, accept a run in which more than a tenth of the calls failed.
+        dry_run: Only work out which calls would be made.
+        project: The project, or its folder. Default: the nearest.
+
+    Returns:
+        Whether it passed, and a line for each thing that was checked.
+
+    Raises:
+        Refused: The baseline is missing or damaged, or a setting is of no use.
+        Stopped: An arm could not be reached, or `max_cost` was. The same call carries on.
+
+    Example:
+        >>> check(update=True, runs=["tickets:candidate"]).passed  # doctest: +SKIP
+        True
     """
     project = Project.find(project)
     path = project.root / FILE if baseline is None else Path(baseline)
-    empty = Baseline(settings=Settings(), cases={}, runs={})
-    before = empty if update and not path.exists() else read_baseline(path)
+    is_first = update and not path.exists()
+    before = Baseline(settings=Settings(), cases={}, runs={}) if is_first else read_baseline(path, project)
     given = {"suites": suites, "agents": agents, "runs": runs, "labels": labels, "repeat": repeat, "margin": margin}
-    settings = _settings(project, before.settings, given, tolerances or {})
-    cases, measured = dict(_cases(project, settings)), dict(_runs(project, settings, before, fresh, update))
-    known = dict.fromkeys(each.name for run in measured.values() for each in run.metrics)
-    for name in (tolerances or {}).keys() - known:
-        raise unknown("outcome metric", name, known, "the chosen runs")
-    results = [*_compare(before, settings, cases, measured), *_unplayed(project, cases)]
+    settings = _settings(project, before.settings, given | {"max_cost": max_cost}, tolerances or {})
+
+    with Budget(settings.max_cost) as budget:
+        gated = [GatedRun(project, name, settings, budget, reuse=fresh is False) for name in settings.runs]
+        planned = [plan_calls(run, before.runs.get(run.name), update=update) for run in gated]
+        if dry_run:
+            return Check(False, False, str(path), [], planned)
+        for plan in planned:
+            note(plan.sentence())
+        cases = dict(_cases(project, settings))
+        checked = _check_runs(gated, before, settings, margin, update=update, force=force)
+
+    _require_metrics(tolerances or {}, checked)
+    lines = [*_lines(before, cases, checked), *_unplayed(project, cases)]
+    calls = sum(result.calls for run in gated for result in run.results)
+    result = Check(all(line.status != "failed" for line in lines), False, str(path), lines, planned, calls)
+    return _update(result, settings, cases, checked) if update else result
+
+
+def _check_runs(
+    gated: list[GatedRun], before: Baseline, settings: Settings, margin: float | None, *, update: bool, force: bool
+) -> dict[str, CheckedRun]:
     if not update:
-        return Check(all(each.status != "failed" for each in results), False, str(path), results)
-    unfit = [each for each in _compare(empty, settings, cases, measured) if each.status == "failed"]
-    if unfit:
-        return Check(False, False, str(path), [each for each in results if each.status != "failed"] + unfit)
+        return {run.name: check_run(run, before.runs.get(run.name), settings, margin) for run in gated}
+    for run in gated:  # Every config's scorers join the scorecard before a copy is taken of it.
+        run.make_try(None)
+    return {run.name: accept_run(run, before.runs.get(run.name), settings, margin, force=force) for run in gated}
+
+
+def _require_metrics(tolerances: Mapping[str, object], checked: Mapping[str, CheckedRun]) -> None:
+    known = dict.fromkeys(metric.name for run in checked.values() for metric in run.metrics)
+    for name in tolerances.keys() - known:
+        raise unknown("outcome metric", name, known, "the chosen runs")
+
+
+def _update(
+    result: Check, settings: Settings, cases: Mapping[str, Mapping[str, Outcome]], checked: Mapping[str, CheckedRun]
+) -> Check:
+    """Write the baseline, unless something fails that no baseline may hold."""
+    on_their_own = [line for suite, outcomes in cases.items() for line in compare_cases(suite, {}, outcomes)]
+    objections = [line for line in on_their_own if line.status == "failed"]
+    objections += [line for run in checked.values() for line in run.objections]
+    if objections:
+        others = [line for line in result.results if line.status != "failed"]
+        return replace(result, passed=False, results=others + objections)
     passes = {suite: {id: each.passed for id, each in outcomes.items()} for suite, outcomes in cases.items()}
-    scores = {name: run.as_baseline() for name, run in measured.items()}
-    write_baseline(path, Baseline(settings=settings, cases=passes, runs=scores))
-    return Check(True, True, str(path), [_accepted(each) for each in results])
+    runs = {name: run.accepted for name, run in checked.items() if run.accepted}
+    write_baseline(Path(result.baseline), Baseline(settings=settings, cases=passes, runs=runs))
+    return replace(result, passed=True, updated=True, results=list(map(_accepted, result.results)))
 
 
 def _settings(project: Project, stored: Settings, given: dict[str, Any], tolerances: Mapping[str, Any]) -> Settings:
@@ -82,9 +164,7 @@ def _settings(project: Project, stored: Settings, given: dict[str, Any], toleran
 
         chosen["agents"] = list(dict.fromkeys(portable_name(each, project) for each in chosen["agents"]))
     if chosen.get("runs"):
-        from evh.suites.ci.dataset_runs import spelled_out
-
-        chosen["runs"] = [spelled_out(project, each) for each in chosen["runs"]]
+        chosen["runs"] = list(dict.fromkeys(full_name(project, each) for each in chosen["runs"]))
     merged = msgspec.to_builtins(stored) | chosen | {"tolerances": {**stored.tolerances, **tolerances}}
     settings = check_shape(merged, Settings, "The settings of the check")
     if not (settings.suites or settings.agents or settings.runs):
@@ -119,29 +199,18 @@ def _outcomes(report: "RedTeam") -> dict[str, Outcome]:
     return {each.id: Outcome(each.passed, each.problem) for each in report.cases}
 
 
-def _runs(
-    project: Project, settings: Settings, before: Baseline, fresh: bool | None, update: bool
-) -> Iterator[tuple[str, "DatasetRun"]]:
-    for name in dict.fromkeys(settings.runs):
-        from evh.suites.ci.dataset_runs import DatasetRun
-
-        yield name, DatasetRun(project, name, settings, before.runs.get(name), fresh=fresh, update=update)
-
-
-def _compare(
-    before: Baseline, settings: Settings, cases: Mapping[str, Mapping[str, Outcome]], runs: Mapping[str, "DatasetRun"]
+def _lines(
+    before: Baseline, cases: Mapping[str, Mapping[str, Outcome]], checked: Mapping[str, CheckedRun]
 ) -> Iterator[Line]:
     for suite in dict.fromkeys([*cases, *before.cases]):
         yield from compare_cases(suite, before.cases.get(suite, {}), cases.get(suite, {}))
-    for name, run in runs.items():
-        old = before.runs.get(name)
-        yield from compare_scores(f"run {name}", old, run, settings.margin)
-        yield from compare_metrics(f"run {name}", old.metrics if old else {}, run.metrics, settings.tolerances)
-    for name in sorted(before.runs.keys() - runs.keys()):
+    for run in checked.values():
+        yield from run.lines
+    for name in sorted(before.runs.keys() - checked.keys()):
         yield Line(f"run {name}", "scores", "failed", f"The run is no longer made. {ACCEPT}")
 
 
 def _accepted(line: Line) -> Line:
     if line.status != "failed":
         return line
-    return Line(line.suite, line.id, "noted", f"Accepted. {line.message.removesuffix(ACCEPT)}".strip())
+    return replace(line, status="noted", message=f"Accepted. {line.message.removesuffix(ACCEPT)}".strip())

@@ -1,119 +1,94 @@
-"""Today against the baseline: what counts as a regression."""
+"""Today's cases and outcome metrics against the baseline's, and the lines in which a check reports."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import fsum, isclose
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from evh.stats import Comparison, decide, pair
-from evh.suites.ci.baseline import Metric, Scores
-
-if TYPE_CHECKING:
-    from evh.runs.metrics import MetricResult
-    from evh.suites.ci.dataset_runs import DatasetRun
+from evh.runs.metrics import MetricResult
+from evh.stats.tries import exceeds
+from evh.suites.ci.baseline import Metric
 
 Status = Literal["passed", "failed", "improved", "new", "noted"]
 
 ACCEPT = "If that is meant, accept it with --update."
 
 
+class BrokenItem(msgspec.Struct):
+    """An item that scores worse than in the baseline. Each score is the mean of its tries; None is unscored."""
+
+    id: str
+    old: float
+    new: float | None
+
+
 class Line(msgspec.Struct):
-    """One thing that was checked. Only `failed` fails the gate; `noted` is a fault that the baseline already had."""
+    """One thing that was checked.
+
+    Attributes:
+        suite: The suite, agent or run that it belongs to.
+        id: What was checked. A run's primary scorer is `scores`, and each other one `scores/NAME`.
+        status: Only `failed` fails the gate. `noted` is a known fault, or something else worth knowing.
+        message: The figures, or what went wrong.
+        items: For failed scores, the items that broke, the worst first.
+    """
 
     suite: str
     id: str
     status: Status
     message: str = ""
+    items: list[BrokenItem] = []
 
 
 class Outcome(NamedTuple):
+    """How one case came out."""
+
     passed: bool
     message: str
     tolerated: bool = False  # whether the baseline may hold it as a known failure
 
 
 def compare_cases(suite: str, before: Mapping[str, bool], now: Mapping[str, Outcome]) -> Iterator[Line]:
+    """A line for each case of a suite, and for each that has gone."""
     if before and not now:
         yield Line(suite, "cases", "failed", f"It is no longer checked. {ACCEPT}")
         return
     for id, case in now.items():
-        if case.passed:
-            yield Line(suite, id, "new" if id not in before else "passed" if before[id] else "improved")
+        if not case.passed:
+            is_known = case.tolerated and not before.get(id)
+            yield Line(suite, id, "noted" if is_known else "failed", case.message)
+        elif id not in before:
+            yield Line(suite, id, "new")
         else:
-            yield Line(suite, id, "noted" if case.tolerated and not before.get(id) else "failed", case.message)
-    yield from (Line(suite, id, "failed", f"The case has disappeared. {ACCEPT}") for id in before if id not in now)
+            yield Line(suite, id, "passed" if before[id] else "improved")
+    for id in before:
+        if id not in now:
+            yield Line(suite, id, "failed", f"The case has disappeared. {ACCEPT}")
 
 
 def compare_metrics(
-    suite: str, before: Mapping[str, Metric], now: Sequence["MetricResult"], tolerances: Mapping[str, float]
+    suite: str, before: Mapping[str, Metric], now: Sequence[MetricResult], tolerances: Mapping[str, float]
 ) -> Iterator[Line]:
+    """A line for each outcome metric of a run, and for each that has gone."""
     for metric in now:
-        id, old = f"metric/{metric.name}", before.get(metric.name)
-        if metric.value is None:
-            problem = f"The metric is broken: {metric.error}." if metric.error else "The metric gave no value."
-            yield Line(suite, id, "failed" if old else "noted", problem)
-        elif old is None:
-            yield Line(suite, id, "new", f"{metric.value:g}")
-        elif old.higher_is_better != metric.higher_is_better:
-            yield Line(suite, id, "failed", f"The metric has changed its direction. {ACCEPT}")
-        else:
-            loss, allowed = (
-                (old.value - metric.value) * (1 if old.higher_is_better else -1),
-                tolerances.get(metric.name, 0),
-            )
-            status: Status = (
-                "failed" if _exceeds(loss, allowed) else "improved" if _exceeds(-loss, allowed) else "passed"
-            )
-            yield Line(suite, id, status, f"From {old.value:g} to {metric.value:g}, with a tolerance of {allowed:g}.")
-    gone = [name for name in before if name not in (each.name for each in now)]
-    yield from (Line(suite, f"metric/{name}", "failed", f"The metric has vanished. {ACCEPT}") for name in gone)
+        status, message = _compare_metric(before.get(metric.name), metric, tolerances.get(metric.name, 0))
+        yield Line(suite, f"metric/{metric.name}", status, message)
+    present = {metric.name for metric in now}
+    for name in before:
+        if name not in present:
+            yield Line(suite, f"metric/{name}", "failed", f"The metric has vanished. {ACCEPT}")
 
 
-def compare_scores(suite: str, before: Scores | None, now: "DatasetRun", margin: float) -> Iterator[Line]:
-    if before is None and not now.items:
-        yield Line(suite, "scores", "failed", "No item was scored.")
-    elif before is None and now.is_at_worst:
-        problem = "Every item has the worst score, so no later run could fail. Does the config name the right scorer?"
-        yield Line(suite, "scores", "failed", problem)
-    elif before is None:
-        yield Line(
-            suite, "scores", "new", f"A mean of {_mean(list(now.items.values())):.4g} on {len(now.items):,} items."
-        )
-    elif before.scorer.measure != now.scorer.measure:
-        yield Line(suite, "scores", "failed", f"The scorer has changed, so the scores cannot be paired. {ACCEPT}")
-    elif before.fingerprint != now.fingerprint(before.items):
-        yield Line(suite, "scores", "failed", f"Items or labels have changed, so scores cannot be paired. {ACCEPT}")
-    else:
-        shared = [id for id in before.items if id in now.items]
-        counted = f"{len(shared):,} of the baseline's {len(before.items):,} items were scored."
-        yield Line(suite, "items-scored", "failed" if len(shared) < len(before.items) else "passed", counted)
-        if shared:
-            yield _paired(suite, [before.items[id] for id in shared], [now.items[id] for id in shared], now, margin)
-
-
-def _paired(suite: str, old: list[float], new: list[float], run: "DatasetRun", margin: float) -> Line:
-    lower_wins = run.scorer.lower_wins
-    (found,) = decide([pair(old, new, lower_is_better=lower_wins, bounds=run.scorer.bounds)], margin=margin)
-    message = f"From {_mean(old):.4g} to {_mean(new):.4g}: {found.worse:,} worse, {found.better:,} better."
-    if found.low is not None:
-        message += f" The change is within {found.low:+.3g} to {found.high:+.3g} (95%)."
-    if found.verdict == "worse" and _least_loss(found, lower_wins) > margin:
-        return Line(suite, "scores", "failed", f"{message} That is worse by more than the margin of {margin:g}.")
-    if found.verdict in ("worse", "undecided") and found.worse > found.better:
-        message += f" A loss beyond the margin of {margin:g} is neither shown nor ruled out."
-    return Line(suite, "scores", "improved" if found.verdict == "better" else "passed", message)
-
-
-def _least_loss(found: Comparison, lower_wins: bool) -> float:
-    """The whole interval must lie beyond the margin. A bare verdict of worse would fail one sound build in forty."""
-    edge = found.low if lower_wins else found.high
-    return ((found.difference or 0) if edge is None else edge) * (1 if lower_wins else -1)
-
-
-def _exceeds(loss: float, allowed: float) -> bool:
-    return loss > allowed and not isclose(loss, allowed, abs_tol=1e-12)
-
-
-def _mean(values: list[float]) -> float:
-    return fsum(values) / len(values)
+def _compare_metric(old: Metric | None, metric: MetricResult, tolerance: float) -> tuple[Status, str]:
+    if metric.value is None:
+        problem = f"The metric is broken: {metric.error}." if metric.error else "The metric gave no value."
+        return ("failed" if old else "noted"), problem
+    if old is None:
+        return "new", f"{metric.value:g}"
+    if old.higher_is_better != metric.higher_is_better:
+        return "failed", f"The metric has changed its direction. {ACCEPT}"
+    message = f"From {old.value:g} to {metric.value:g}, with a tolerance of {tolerance:g}."
+    loss = old.value - metric.value if old.higher_is_better else metric.value - old.value
+    if exceeds(loss, tolerance):
+        return "failed", message
+    return ("improved" if exceeds(-loss, tolerance) else "passed"), message

@@ -19,6 +19,7 @@ _OWN_START = re.compile(rb'## evh check\n|<\?xml [^>]*>\n<testsuites [^>]*name="
 
 
 def check_replaceable(path: Path) -> None:
+    """Refuse a path that holds anything but an earlier report."""
     if path.is_file() and not _is_ci_summary(path):
         with writing_to(path), path.open("rb") as file:
             if (start := file.read(500)) and not _OWN_START.match(start):
@@ -39,6 +40,7 @@ def _is_ci_summary(path: Path) -> bool:
 
 
 def by_suite(check: Check) -> dict[str, list[Line]]:
+    """The lines, by their suite."""
     suites = defaultdict(list)
     for line in check.results:
         suites[line.suite].append(line)
@@ -59,27 +61,44 @@ def notable(check: Check) -> list[Line]:
 
 
 def headline(check: Check) -> str:
+    """The result in one sentence."""
     failed = sum(each.status == "failed" for each in check.results)
-    return (
-        f"Failed: {failed:,} of {len(check.results):,} checks." if failed else f"Passed: {len(check.results):,} checks."
-    )
+    if failed:
+        return f"Failed: {failed:,} of {len(check.results):,} checks."
+    if not check.calls and any(line.id == "reused" for line in check.results):
+        return f"Passed on reused answers, with no call made: {len(check.results):,} checks."
+    return f"Passed: {len(check.results):,} checks."
+
+
+def broken_items(line: Line, most: int) -> list[str]:
+    """The items that broke, a line each, and how many more there are."""
+    shown = []
+    for item in line.items[:most]:
+        now = "unscored" if item.new is None else f"{item.new:.4g}"
+        shown.append(f"{item.id}: from {item.old:.4g} to {now}")
+    if len(line.items) > most:
+        shown.append(f"and {len(line.items) - most:,} more, which --json lists")
+    return shown
 
 
 def junit(check: Check) -> bytes:
+    """A test case for each line. GitLab shows a failure's text and not its message, so the text has it all."""
     root = ElementTree.Element("testsuites", _counts(check.results), name="evh check")
     for suite, lines in by_suite(check).items():
         parent = ElementTree.SubElement(root, "testsuite", _counts(lines), name=_visible(suite))
         for line in lines:
             case = ElementTree.SubElement(parent, "testcase", classname=_visible(suite), name=_visible(line.id))
+            text = "\n".join(map(_visible, [line.message, *broken_items(line, MOST_LISTED)]))
             if tag := {"failed": "failure", "noted": "skipped"}.get(line.status):
-                ElementTree.SubElement(case, tag, message=_visible(line.message))
+                ElementTree.SubElement(case, tag, message=_visible(line.message)).text = text
             elif line.message:
-                ElementTree.SubElement(case, "system-out").text = _visible(line.message)
+                ElementTree.SubElement(case, "system-out").text = text
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
 def markdown(check: Check) -> str:
+    """A summary for a CI's page."""
     parts = [f"## evh check\n\n{headline(check)}"]
     parts.append(_table(["Suite", *map(str.title, COLUMNS)], [[_code(name), *rest] for name, *rest in tally(check)]))
     if lines := notable(check):
@@ -87,6 +106,10 @@ def markdown(check: Check) -> str:
         parts.append(_table(["Result", "Suite", "Check", "Detail"], rows))
     if len(lines) > MOST_LISTED:
         parts.append(f"And {len(lines) - MOST_LISTED:,} more.")
+    for line in lines[:MOST_LISTED]:
+        if items := broken_items(line, MOST_LISTED):
+            parts.append(f"### What broke in {_code(line.suite)}, {_code(line.id)}")
+            parts.append("\n".join(f"- {_code(item)}" for item in items))
     return "\n\n".join(parts) + "\n"
 
 

@@ -1,4 +1,4 @@
-"""The commands that must pass before a release."""
+"""The command that attacks the gate."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -6,14 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evh.cli.options import Options, Several, advice, pairs
+from evh.cli.options import Options, Several, advice
 from evh.cli.terminal import say, show_table
 from evh.project import Project, Refused
 from evh.project.progress import note
 from evh.views.formatting import count
 
 if TYPE_CHECKING:
-    from evh.suites.ci.check import Check
     from evh.suites.red_team.attack import RedTeam
     from evh.suites.red_team.case_files import Case
     from evh.suites.red_team.case_from_trace import Incident
@@ -118,84 +117,6 @@ def redteam(
     return None if report.passed else 1
 
 
-def check(
-    *,
-    update: bool = False,
-    baseline: Path | None = None,
-    junit: Path | None = None,
-    summary: Path | None = None,
-    suite: Several = None,
-    agent: Several = None,
-    run: Several = None,
-    labels: str | None = None,
-    repeat: int | None = None,
-    margin: float | None = None,
-    tolerance: Several = None,
-    fresh: bool = False,
-    reuse: bool = False,
-    options: Options = Options(),
-) -> int | None:
-    """Fail if anything is worse than the committed baseline.
-
-    Example: evh check --update --agent desk:agent --run tickets:candidate
-
-    Parameters
-    ----------
-    update
-        Accept today's results, and these settings, as the baseline.
-    baseline
-        The baseline's file. Default: evh-baseline.json in the project.
-    junit
-        Write JUnit XML to this file.
-    summary
-        Write a Markdown summary to this file.
-    suite
-        The built-in suites to run: redteam, trajectories or none. Default: both.
-    agent
-        Your Agents or Gateways, each as MODULE:NAME, or none. See `evh redteam --help` for their invariants.
-    run
-        The configs to run, each as DATASET:CONFIG, or none.
-    labels
-        The label set that scores them. Default: the reference.
-    repeat
-        How many times each item is asked.
-    margin
-        A run fails when it is shown to have lost more than this. Default: 0.02.
-    tolerance
-        How far an outcome metric may worsen, as NAME=AMOUNT. Default: 0.
-    fresh
-        Ask every arm again. Default: only those that run your code.
-    reuse
-        Reuse every arm's answers, if nothing that evh can see has changed.
-    """
-    from evh.suites.ci import check, reports
-
-    if fresh and reuse:
-        raise Refused("Give --fresh or --reuse, not both.")
-    for report in filter(None, (junit, summary)):
-        reports.check_replaceable(report)
-    result = check.check(
-        update=update,
-        baseline=baseline,
-        suites=suite,
-        agents=agent,
-        runs=run,
-        labels=labels,
-        repeat=repeat,
-        margin=margin,
-        tolerances=pairs("--tolerance", tolerance),
-        fresh=fresh if fresh or reuse else None,
-        project=options.project,
-    )
-    for path, data in ((junit, reports.junit(result)), (summary, reports.markdown(result).encode())):
-        if path:
-            reports.write_report(path, data)
-    options.show(result, lambda _: _show_check(result, update))
-    if result.updated:
-        options.suggest("check", *(("--baseline", baseline) if baseline else ()))
-    return None if result.passed else 1
-
-
 def _needs(flag: str, given: object, **others: object) -> None:
     for name, value in others.items():
         if value is not None and given is None:
@@ -214,7 +135,7 @@ def _gating(agent: str, options: Options) -> list[str]:
 
     project, gated = Project.find(options.project), tuple[str, ...]()
     with suppress(Refused):
-        gated = read_baseline(project.root / FILE).settings.agents
+        gated = read_baseline(project.root / FILE, project).settings.agents
     return ["check"] if portable_name(agent, project) in gated else ["check", "--update", "--agent", *gated, agent]
 
 
@@ -267,28 +188,3 @@ def _show_incident(incident: "Incident") -> None:
     say(f"Wrote {incident.path}")
     _show_case(incident.case)
     say(READ_FIRST, wrap=True)
-
-
-def _show_check(result: "Check", update: bool) -> None:
-    from evh.suites.ci import reports
-    from evh.suites.ci.baseline import SUITES
-
-    show_table(["suite", *reports.COLUMNS], reports.tally(result), right=reports.COLUMNS)
-    if own := [each for each in reports.by_suite(result) if each in SUITES]:
-        say(f"Tests of evh itself: {', '.join(own)}.")
-    if any(each.status == "noted" for each in result.results):
-        say("What is noted is a known fault, and fails nothing.")
-    say()
-    lines = reports.notable(result)
-    for line in lines[: reports.MOST_LISTED]:
-        say(f"{'FAILED' if line.status == 'failed' else line.status} {line.suite}, {line.id}", wrap=True)
-        if line.message:
-            say(f"  {line.message}", wrap=True)
-    if len(lines) > reports.MOST_LISTED:
-        say(f"And {len(lines) - reports.MOST_LISTED:,} more, which --json lists.")
-    if lines:
-        say()
-    if result.updated:
-        say(f"Wrote {result.baseline}. Commit it.")
-    else:
-        say("The baseline was not written: it cannot accept these failures." if update else reports.headline(result))

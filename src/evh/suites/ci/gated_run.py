@@ -1,0 +1,183 @@
+"""One arm on one dataset, as the gate runs it: try after try, each a run of its own."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from evh.project import Project
+from evh.project.hashing import hash_value
+from evh.runs import dry_run, load_config, read_scorecard, run_arm
+from evh.runs.adapters import Adapter
+from evh.runs.cost_cap import Budget
+from evh.runs.cost_estimate import CostEstimate
+from evh.runs.item_index import ItemIndex
+from evh.runs.metrics import MetricResult, outcome_metrics
+from evh.runs.run import Result, Run
+from evh.runs.run_scores import RunScores
+from evh.runs.scorecard import Scorecard, scorers_named
+from evh.scoring import Output, Score, ScorerSpec
+from evh.stats.tries import BASELINE_TRIES, tries_to_confirm
+from evh.suites.ci.baseline import AcceptedRun, ItemScores, Metric, Settings
+from evh.suites.ci.run_names import config_of, dataset_of
+
+PLACES = 12
+
+TryScores = dict[str, dict[str, float]]  # by scorer, then by item
+
+
+class Measure(NamedTuple):
+    """A score that the gate holds an arm to."""
+
+    name: str
+    margin: float
+    lower_is_better: bool
+    spec: ScorerSpec | None = None  # None for cost and latency
+
+
+class GatedRun:
+    """Asks an arm as its config stands today, and reads its tries by any scorecard.
+
+    Attributes:
+        results: The tries that have been made.
+    """
+
+    def __init__(self, project: Project, name: str, settings: Settings, budget: Budget, *, reuse: bool) -> None:
+        self._project, self._settings, self._budget = project, settings, budget
+        self.name, self.dataset = name, dataset_of(project, name)
+        self._config_file = config_of(project, name)
+        _, self._config = load_config(project, self._config_file)
+        self._adapter = Adapter.today(project, self._config.adapter)
+        self.is_recorded = self._config.recording is not None
+        self._reuse = reuse
+        self.results: list[Result] = []
+        self._scores: dict[tuple[str, str], TryScores] = {}
+
+    def todays_scorecard(self) -> Scorecard:
+        """The dataset's, with the config's scorers: what `--update` would keep a copy of."""
+        stored = read_scorecard(self.dataset, labels=self._settings.labels, project=self._project)
+        joined = stored.joined_by(self._config.scorers, self._adapter)
+        return replace(joined, version=None, baseline=None, cluster_by=None)
+
+    def kept_scorecard(self, accepted: AcceptedRun) -> Scorecard:
+        """The baseline's copy, unless the settings name other labels."""
+        if self._settings.labels is None:
+            return accepted.scorecard
+        return replace(accepted.scorecard, labels=self.todays_scorecard().labels)
+
+    def is_expected(self, spec: ScorerSpec, scorecard: Scorecard) -> bool:
+        """Whether this arm should have such scores. A scorecard may hold some that only other arms have."""
+        if spec.name in (each.name for each in scorers_named(self._config.scorers, self._adapter)):
+            return True
+        return spec == scorecard.primary and spec.type not in ("judge", "recorded")
+
+    def tries_for_baseline(self) -> int:
+        """Answers that were recorded, or are reused, would only come out the same again."""
+        return 1 if self.is_recorded or self._reuse else BASELINE_TRIES
+
+    def most_tries(self, accepted: AcceptedRun) -> int:
+        """How many tries in a row must show a loss. The count of scored items is a measure too."""
+        return 1 if self.is_recorded else tries_to_confirm(len(accepted.scores) + 1)
+
+    def estimate(self, scorecard: Scorecard) -> CostEstimate:
+        """What the first try would ask and could cost."""
+        return dry_run(
+            self._config_file,
+            self.dataset,
+            repeat=self._settings.repeat,
+            fresh=not self._reuse,
+            reuse=self._reuse,
+            scorecard=scorecard,
+            project=self._project,
+        )
+
+    def make_try(self, scorecard: Scorecard | None) -> None:
+        """Run the arm once more. With no scorecard, the config's scorers join the dataset's, as under `evh run`."""
+        reuse = self._reuse and not self.results  # Only new answers can confirm a loss.
+        result = run_arm(
+            self._config_file,
+            self.dataset,
+            labels=self._settings.labels,
+            repeat=self._settings.repeat,
+            fresh=not reuse,
+            reuse=reuse,
+            budget=self._budget,
+            scorecard=scorecard,
+            project=self._project,
+        )
+        self.results.append(result)
+
+    def measures(self, scorecard: Scorecard) -> list[Measure]:
+        """Every scorer; and cost and latency where the scorecard gives them a margin."""
+        margins = scorecard.margins
+        scorers = [
+            Measure(spec.name, margins.get(spec.name, self._settings.margin), spec.lower_wins, spec)
+            for spec in scorecard.scorers
+        ]
+        usage = (scorecard.cost_name, scorecard.latency_name)
+        return scorers + [Measure(name, margins[name], lower_is_better=True) for name in usage if name in margins]
+
+    def scores(self, scorecard: Scorecard) -> list[TryScores]:
+        """For each try, the scores of the items that were not picked. Repeats within a try are averaged."""
+        keys = [(result.run.name, hash_value(scorecard)) for result in self.results]
+        for key, result in zip(keys, self.results, strict=True):
+            if key not in self._scores:
+                self._scores[key] = self._read_scores(result.run, scorecard)
+        return [self._scores[key] for key in keys]
+
+    def _read_scores(self, run: Run, scorecard: Scorecard) -> TryScores:
+        columns = {name: [each.score for each in scores] for name, scores in self._marked(run, scorecard).items()}
+        if scorecard.cost_name in scorecard.margins:
+            columns[scorecard.cost_name] = [each.cost for each in run.lines("outputs", Output)]
+        if scorecard.latency_name in scorecard.margins:
+            columns[scorecard.latency_name] = [each.latency for each in run.lines("outputs", Output)]
+        index, keys = ItemIndex.of(run, self.dataset), self.dataset.keys
+        found = {}
+        for name, values in columns.items():
+            rows = zip(keys.ids, index.means(values), keys.picked, strict=True)
+            found[name] = {id: round(score, PLACES) for id, score, picked in rows if score is not None and not picked}
+        return found
+
+    def _marked(self, run: Run, scorecard: Scorecard) -> dict[str, list[Score]]:
+        reader = RunScores(self._project, run, self.dataset, scorecard)
+        labels = scorecard.load_labels(self._project, self.dataset)
+        return {
+            spec.name: [each for batch in reader.batches(spec, labels) for each in batch] for spec in reader.scorers
+        }
+
+    def metrics(self, scorecard: Scorecard) -> list[MetricResult]:
+        """The outcome metrics of the first try."""
+        run = self.results[0].run
+        return outcome_metrics(self._project, run, self.dataset, self._marked(run, scorecard)[scorecard.primary.name])
+
+    def fingerprint(self, ids: Iterable[str], scorecard: Scorecard) -> str:
+        """Scores can be compared only while these items, and their labels, are what they were."""
+        labels = scorecard.load_labels(self._project, self.dataset)
+        hashes, positions = self.dataset.keys.hashes, self.dataset.positions
+        places = (positions.get(id) for id in sorted(ids))
+        return hash_value([None if at is None else (hashes[at], labels and labels.column[at]) for at in places])
+
+    def accepted(self, scorecard: Scorecard, metrics: list[MetricResult]) -> AcceptedRun:
+        """The tries so far, as a baseline keeps them."""
+        tries = self.scores(scorecard)
+        by_scorer = {name: self._by_item([each[name] for each in tries]) for name in tries[0]}
+        run = AcceptedRun(
+            scorecard=scorecard,
+            tries=len(tries),
+            fingerprint="",
+            metrics={
+                each.name: Metric(each.value, each.higher_is_better) for each in metrics if each.value is not None
+            },
+            scores={name: items for name, items in by_scorer.items() if items},
+        )
+        return replace(run, fingerprint=self.fingerprint(run.ids, scorecard))
+
+    def _by_item(self, tries: list[dict[str, float]]) -> dict[str, ItemScores]:
+        items: dict[str, ItemScores] = {}
+        for id in self.dataset.keys.ids:
+            scores = [each.get(id) for each in tries]
+            if len(set(scores)) > 1:
+                items[id] = scores
+            elif scores[0] is not None:
+                items[id] = scores[0]
+        return items
