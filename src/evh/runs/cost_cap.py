@@ -79,6 +79,7 @@ class Budget:
         self._by_ledger: dict[Path | None, Decimal] = {}
         self._tries_in_flight = 0
         self._unfinished: set[Path] = set()  # folders of ledgers
+        self.runs_made: set[str] = set()  # Their ledgers stay until the end, but they are not to be resumed.
         self._depth = 0
         self._lock = threading.RLock()
 

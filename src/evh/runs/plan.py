@@ -34,6 +34,7 @@ class Plan:
     fresh: bool = False
     reuse: bool = True  # whether finished runs may be reused: `answers_hash` covers all that decides an answer
     deps_hash: str | None = None
+    just_made: frozenset[str] = frozenset()  # the runs that the same command has made
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit >= self.dataset.items:
@@ -70,7 +71,8 @@ class Plan:
         """The unfinished runs that this one carries on, oldest first."""
         every = [*self.runs, *self.stopped_runs]
         history = [run for run in every if (run.arm, run.dataset.name) == (self.arm, self.dataset.name)]
-        return runs_to_resume(history, self.answers_hash, fresh=self.fresh)
+        found = runs_to_resume(history, self.answers_hash, fresh=self.fresh)
+        return [] if any(run.name in self.just_made for run in found) else found
 
     @cached_property
     def reusable_runs(self) -> list[Run]:

@@ -118,6 +118,7 @@ def _answer(
             _check_cost_cap(arm, has_judges=bool(judges))
         run, calls = _ask(plan, arm, settings, scheduler) if arm else (_replay([plan])[0], 0)
     clear_leftovers(plan.project, run)
+    settings.budget.runs_made.add(run.name)
     settings.budget.count(arm_ledger(run.folder), run.charged)
     if "failed" in run.statuses and not plan.fresh:
         settings.budget.keep(arm_ledger(run.folder))
@@ -230,6 +231,7 @@ def _plan(
         arm = _open_arm(project, config, adapter, settings.concurrency, dataset)
         config = arm.as_run(config)
         plan = Plan(project, name, config, adapter, dataset, card, arm.answers_hash, repeat, limit, settings.fresh)
+        plan.just_made = frozenset(settings.budget.runs_made)
         runs_code = bool(config.agent) or not config.model  # which may read anything
         plan.reuse = settings.reuse or config.deps is not None or not runs_code
         if config.deps:

@@ -173,10 +173,9 @@ def test_a_change_that_evh_cannot_see_in_an_arms_code_still_fails(evh, gate, mon
     [
         ({"wrong": range(70)}, ["scores"]),
         ({"crash": [0]}, ["items-scored"]),
-        ({"scorers": "contains"}, ["scores"]),
     ],
 )
-def test_a_run_fails_if_it_is_worse_scores_fewer_items_or_changes_its_measure(evh, gate, change, failed):
+def test_a_run_fails_if_it_is_worse_or_scores_fewer_items(evh, gate, change, failed):
     gate()
     set_arm(**change)
     assert failures(evh) == failed

@@ -152,16 +152,17 @@ def test_a_model_that_changes_behind_its_name_fails_and_reuse_says_that_it_asked
         assert list(failed(evh)) == ["scores"]
 
 
-def test_a_dry_run_calls_nothing_and_the_stored_cap_holds_across_tries(evh):
+def test_a_dry_run_calls_nothing_and_the_cap_holds_across_tries_and_restarts(evh):
     tickets(evh, 10)
     with ModelServer(says("bug", usage=(10, 100))) as server:
         config("arm", server.config(**PRICED))
         assert "50 calls in 5 tries, for at most $0.50" in squeezed(evh(*UPDATE, "--dry-run").out)
         assert (len(server.requests), BASELINE.exists()) == (0, False)
-        evh(*UPDATE, "--max-cost", 0.25, code=3)
-        assert len(server.requests) == 25
-        evh(*UPDATE, "--max-cost", 0.6)
-        assert json.loads(BASELINE.read_text())["settings"]["max_cost"] == 0.6
+        for _ in range(2):
+            evh(*UPDATE, "--max-cost", 0.25, code=3)
+            assert len(server.requests) == 25
+        evh(*UPDATE, "--max-cost", 0.9)
+        assert json.loads(BASELINE.read_text())["settings"]["max_cost"] == 0.9
 
 
 def test_cost_is_gated_only_where_the_scorecard_gives_it_a_margin(evh):

@@ -9,7 +9,7 @@ from evh.project import Project
 from evh.project.hashing import hash_value
 from evh.runs import dry_run, load_config, read_scorecard, run_arm
 from evh.runs.adapters import Adapter
-from evh.runs.cost_cap import Budget
+from evh.runs.cost_cap import Budget, arm_ledger
 from evh.runs.cost_estimate import CostEstimate
 from evh.runs.item_index import ItemIndex
 from evh.runs.metrics import MetricResult, outcome_metrics
@@ -46,7 +46,7 @@ class GatedRun:
         self._project, self._settings, self._budget = project, settings, budget
         self.name, self.dataset = name, dataset_of(project, name)
         self._config_file = config_of(project, name)
-        _, self._config = load_config(project, self._config_file)
+        self._arm, self._config = load_config(project, self._config_file)
         self._adapter = Adapter.today(project, self._config.adapter)
         self.is_recorded = self._config.recording is not None
         self._reuse = reuse
@@ -94,6 +94,8 @@ class GatedRun:
     def make_try(self, scorecard: Scorecard | None) -> None:
         """Run the arm once more. With no scorecard, the config's scorers join the dataset's, as under `evh run`."""
         reuse = self._reuse and not self.results  # Only new answers can confirm a loss.
+        if not self.results:
+            self._count_stopped_tries()
         result = run_arm(
             self._config_file,
             self.dataset,
@@ -106,6 +108,12 @@ class GatedRun:
             project=self._project,
         )
         self.results.append(result)
+
+    def _count_stopped_tries(self) -> None:
+        """A check that was stopped left its tries' ledgers, and the cap holds across restarts."""
+        for run in self._project.load_all(Run):
+            if run.fresh and (run.arm, run.dataset.name) == (self._arm, self.dataset.name):
+                self._budget.count(arm_ledger(run.folder))
 
     def measures(self, scorecard: Scorecard) -> list[Measure]:
         """Every scorer; and cost and latency where the scorecard gives them a margin."""
