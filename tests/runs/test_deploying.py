@@ -21,7 +21,7 @@ def production(name, fields):
 
 
 def promote(evh, arm):
-    evh("run", "--config", arm)
+    evh("run", "--config", arm, "--reuse")
     return evh("run-promote", "--run", arm, "--reason", "it is better", "--json").json
 
 
