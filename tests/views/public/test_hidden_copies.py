@@ -188,7 +188,7 @@ def test_an_item_is_hidden_in_a_dataset_that_has_its_record_unscrubbed(root):
     assert_hides(root, "scrubbed", still=f"{OPEN}-body")
 
 
-def test_pairwise_judges_verdicts_notes_stopped_runs_and_files_read_are_hidden(root):
+def test_pairwise_judges_verdicts_notes_stopped_runs_and_deps_are_hidden(root):
     dataset(root, "private", [record(SECRET, n) for n in range(4)])
     run(root, "arm-from-capture", "--dataset-id", "private", "--as", "old", "--field", "answer")
     (configs := root / "data" / "configs").mkdir(exist_ok=True)
@@ -199,7 +199,7 @@ def test_pairwise_judges_verdicts_notes_stopped_runs_and_files_read_are_hidden(r
         return f"{SECRET}-judge\n{verdict(seen, 'pass')}" if len(seen.body["messages"]) > 1 else f"{SECRET}-said"
 
     with ModelServer(reply) as server:
-        reader = {"provider": "python", "adapter": "reader.py"}
+        reader = {"provider": "python", "adapter": "reader.py", "deps": [str(notes)]}
         arms = {
             "judged": (reader | {"scorers": [judge(server)]}, (), 0),
             "paired": (reader | {"scorers": [judge(server, name="wins", against="old")]}, (), None),
