@@ -217,5 +217,5 @@ def test_what_is_missing_is_named_before_any_call(name, words):
 
 def test_without_the_extra_the_error_says_what_to_install(server, monkeypatch):
     monkeypatch.setattr(other_vendors, "find_spec", lambda name: None)
-    with pytest.raises(Refused, match=r"evh\[vendors\]"):
+    with pytest.raises(Refused, match=r"pip install '.\[vendors\]'"):
         open_model(spec("google", server)).check_key()

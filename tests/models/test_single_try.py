@@ -84,7 +84,7 @@ SAID = {"type": "message", "content": [{"type": "output_text", "text": "bu"}]}
 def test_a_200_with_part_of_a_reply_is_a_failure_that_may_have_been_billed(api, body, kind):
     with ModelServer(answers.raw(body)) as server:
         failure = try_once(server.spec(api=api))
-    assert (failure.kind, failure.billed) == (kind, True)
+    assert (failure.kind, failure.billed, "HTTP 200" in failure.text) == (kind, True, True)
 
 
 @pytest.mark.parametrize("ending", [[], [{"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}]])

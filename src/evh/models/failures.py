@@ -136,6 +136,7 @@ def read_failure(status: int, headers: Mapping[str, str], body: str) -> Failure:
     document = parse_json(body)
     error = _error_object(document)
     message = (as_text(error.get("message") or error.get("detail")) or body)[:LONGEST_BODY]
+    text = f"HTTP {status}: {message}" if message.strip() else f"HTTP {status}"
     began_answering = isinstance(document, dict) and bool(first(document, "choices", "output"))
     if status < 300:
         status = _inner_status(document, error) or status
@@ -145,14 +146,15 @@ def read_failure(status: int, headers: Mapping[str, str], body: str) -> Failure:
     budget_in_flight = status == 402 and wait is not None  # OpenRouter's, which frees as calls end
     kind = None if budget_in_flight else _lasting_kind(status, error, message)
     rate_limited = status == 429 or budget_in_flight
-    text = f"HTTP {status}: {message}" if message.strip() else f"HTTP {status}"
     billed = began_answering or status < 300 or status in _STATUSES_AFTER_WORK
     about_schema = status in (400, 404, 422, 501) and names_schema(f"{error.get('param')} {message}")
     if kind or not _is_temporary(status, headers, rate_limited):
         return Failure(kind or "failed", text, billed=billed, about_schema=about_schema)
     if wait is not None and wait > LONGEST_RETRY_AFTER:
-        return Failure("failed", f"a request to wait {wait:,.0f} s, {text}", wait, False, rate_limited, billed)
-    return Failure("temporary", text, wait, False, rate_limited, billed, about_schema)
+        return Failure(
+            "failed", f"a request to wait {wait:,.0f} s, {text}", wait, rate_limited=rate_limited, billed=billed
+        )
+    return Failure("temporary", text, wait, rate_limited=rate_limited, billed=billed, about_schema=about_schema)
 
 
 def _is_temporary(status: int, headers: Mapping[str, str], rate_limited: bool) -> bool:

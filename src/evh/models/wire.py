@@ -140,7 +140,8 @@ class Wire:
     async def _connect(self, loop: asyncio.AbstractEventLoop) -> _OpenConnection:
         connection = self.api.connect()
         closer = self._close_with(loop, connection)
-        self._open[loop] = opened = _OpenConnection(connection, asyncio.Semaphore(self._concurrency), closer)
+        self._open[loop] = opened = _OpenConnection(connection, asyncio.Semaphore(1), closer)
+        loop.call_soon(_add_slots, opened.slots, 1, self._concurrency)
         await anext(closer)
         return opened
 
@@ -153,6 +154,15 @@ class Wire:
             del self._open[loop]
             await connection.close()
             _unclosed.remove(connection)
+
+
+def _add_slots(slots: asyncio.Semaphore, present: int, wanted: int) -> None:
+    """Double them on each turn of the loop, so that the first request leaves before hundreds more are prepared."""
+    added = min(present, wanted - present)
+    for _ in range(added):
+        slots.release()
+    if added:
+        asyncio.get_running_loop().call_soon(_add_slots, slots, present + added, wanted)
 
 
 def estimate_tokens(request: Request) -> int:

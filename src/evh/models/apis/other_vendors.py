@@ -8,7 +8,7 @@ from evh.models.apis.base import Api, Connection
 from evh.models.endpoint import Endpoint
 from evh.models.interface import Request
 from evh.models.spec import ModelSpec
-from evh.project.errors import Refused
+from evh.project.errors import missing_extra
 
 
 class OtherVendors(Api):
@@ -30,10 +30,7 @@ class OtherVendors(Api):
 
     def connect(self) -> Connection:
         if find_spec("pydantic_ai") is None:
-            raise Refused(
-                f"The provider {self.spec.provider} needs pydantic-ai, which is not installed.",
-                "Install it with: pip install 'evh[vendors]'",
-            )
+            raise missing_extra("vendors", f"The provider {self.spec.provider}")
         os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")  # Else it may ask online for a newer release.
         from evh.models.apis.pydantic_ai_calls import PydanticAiConnection
 
