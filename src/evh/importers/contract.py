@@ -12,33 +12,44 @@ from evh.project.values import MAX_RECORD_BYTES, TOO_DEEP, TOO_LARGE, too_deep
 from evh.tables.times import format_time, parse_time
 
 
-class _Offered(Record, frozen=True, forbid_unknown_fields=True, gc=False):
+class _UncheckedRecord(Record, frozen=True, forbid_unknown_fields=True, gc=False):
     created_at: Any = None
 
 
-_decode = msgspec.json.Decoder(_Offered).decode
+_decode = msgspec.json.Decoder(_UncheckedRecord).decode
 
 
-def validate_record(offered: object) -> tuple[Record, datetime | None]:
+def validate_record(value: object) -> tuple[Record, datetime | None]:
     """A record of plain JSON values with its time in UTC, or a ValueError that names it and its fault."""
-    given = dict(offered) if isinstance(offered, Mapping) else offered
-    id = given.get("id") if isinstance(given, dict) else getattr(given, "id", None)
+    given = dict(value) if isinstance(value, Mapping) else value
     try:
-        data = msgspec.json.encode(given)
-        found = _decode(data)
-        if not found.id or found.body is None:
-            raise ValueError(f"it has no {'body' if found.id else 'id'}")
-        if len(data) > MAX_RECORD_BYTES or too_deep([(found.body, found.fields, found.outcome)]):
-            raise ValueError(TOO_LARGE if len(data) > MAX_RECORD_BYTES else TOO_DEEP)
-        time = None if found.created_at is None else parse_time(found.created_at)
+        record = _plain_record(given)
+        time = None if record.created_at is None else parse_time(record.created_at)
     except (msgspec.MsgspecError, ValueError, TypeError, RecursionError) as error:
+        id = given.get("id") if isinstance(given, dict) else getattr(given, "id", None)
+        which = "a record" if id is None else f"the record {id!r:.300}"
         cause = TOO_DEEP if isinstance(error, RecursionError) else str(error).replace("$.", "")
-        raise ValueError(f"{'a record' if id is None else f'the record {id!r:.300}'} is not valid: {cause}") from None
-    stamp = format_time(time) if time else None
-    return Record(found.id, found.body, found.fields, stamp, found.source, found.labels, found.outcome), time
+        raise ValueError(f"{which} is not valid: {cause}") from None
+    created_at = format_time(time) if time else None
+    return Record(record.id, record.body, record.fields, created_at, record.source, record.labels, record.outcome), time
+
+
+def _plain_record(given: object) -> _UncheckedRecord:
+    data = msgspec.json.encode(given)
+    record = _decode(data)
+    if not record.id:
+        raise ValueError("it has no id")
+    if record.body is None:
+        raise ValueError("it has no body")
+    if len(data) > MAX_RECORD_BYTES:
+        raise ValueError(TOO_LARGE)
+    if too_deep([(record.body, record.fields, record.outcome)]):
+        raise ValueError(TOO_DEEP)
+    return record
 
 
 def window_fault(record: Record, time: datetime | None, window: Window) -> str | None:
+    """Why a record does not belong in a window, or None if it does."""
     if not window.bounded or (time and window.contains(time)):
         return None
     where = f"is from {record.created_at}, outside" if time else "has no time to place it in"

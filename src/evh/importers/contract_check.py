@@ -22,6 +22,8 @@ _NOT_A_FILE_NAME = re.compile(r"[/\\\x00-\x1f\x7f]|\A\.\.?\Z")
 
 
 class Check(msgspec.Struct, frozen=True):
+    """One part of the contract, and whether the importer kept it."""
+
     name: str
     title: str
     passed: bool
@@ -29,6 +31,8 @@ class Check(msgspec.Struct, frozen=True):
 
 
 class ImporterReport(msgspec.Struct, frozen=True):
+    """What `check_importer` found, in so many `records`."""
+
     importer: str
     records: int
     passed: bool
@@ -39,30 +43,45 @@ class ImporterReport(msgspec.Struct, frozen=True):
 class _Reading:
     hashes: Counter[tuple[str, str]] = field(default_factory=Counter)  # of each id and its record's hash
     times: list[datetime] = field(default_factory=list)
-    misshapen: list[str] = field(default_factory=list)
+    invalid: list[str] = field(default_factory=list)
     outside: list[str] = field(default_factory=list)
 
 
 def check_importer(
     importer: str, query: Mapping[str, Any] | None = None, *, project: ProjectLike = None
 ) -> ImporterReport:
-    """Read a query two or three times, write nothing, and give a pass or a fail for each part of the contract."""
-    plugin, query = find_importer(importer, Project.find(project)), plain_query(query or {})
+    """Test an importer, by reading a query two or three times. Nothing is written.
+
+    Args:
+        importer: Its name, as `--importer` takes it.
+        query: What to ask it for.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        A pass or a fail for each part of the contract.
+
+    Raises:
+        Refused: The importer cannot be found, crashes, or gives no records.
+    """
+    plugin = find_importer(importer, Project.find(project))
+    query = plain_query(query or {})
     first, second = _read(plugin, query), _read(plugin, query)
     ids = Counter(id for id, _ in first.hashes.elements())
-    if not ids and not first.misshapen:
+    if not ids and not first.invalid:
         raise Refused(f"The importer {plugin.name} gave no records, so there is nothing to check.", "Widen the query.")
     repeated = [f"{id!r} comes {times} times" for id, times in ids.items() if times > 1]
     unsafe = [f"{id!r:.300} could not" for id in ids if _NOT_A_FILE_NAME.search(id) or len(id.encode()) > ID_BYTES]
-    differing = dict.fromkeys(id for id, _ in (first.hashes - second.hashes) + (second.hashes - first.hashes))
+    in_one_read_only = (first.hashes - second.hashes) + (second.hashes - first.hashes)
+    differing = dict.fromkeys(id for id, _ in in_one_read_only)
     checks = [
         _check("unique_ids", "No id repeats", repeated),
         _check("safe_ids", "Every id could name a file", unsafe),
-        _check("shape", "Every record has the right shape and a readable time", first.misshapen),
+        _check("shape", "Every record has the right shape and a readable time", first.invalid),
         _check("repeatable", "A second read gives the same hashes", [f"{id!r} differs" for id in differing]),
         _check("window", "Nothing lies outside the window", *_window_faults(plugin, query, first)),
     ]
-    return ImporterReport(plugin.name, ids.total() + len(first.misshapen), all(each.passed for each in checks), checks)
+    passed = all(check.passed for check in checks)
+    return ImporterReport(plugin.name, ids.total() + len(first.invalid), passed, checks)
 
 
 def _check(name: str, title: str, faults: list[str], how: str = "") -> Check:
@@ -82,12 +101,12 @@ def _window_faults(plugin: Plugin, query: dict[str, Any], first: _Reading) -> tu
 def _read(plugin: Plugin, query: dict[str, Any]) -> _Reading:
     reading, window = _Reading(), Window.of(query)
     with progress(f"Reading from {plugin.name}") as task:
-        for offered in plugin.records(plugin.build(), query):
+        for value in plugin.records(plugin.build(), query):
             task.done += 1
             try:
-                record, time = validate_record(offered)
+                record, time = validate_record(value)
             except ValueError as error:
-                reading.misshapen.append(str(error))
+                reading.invalid.append(str(error))
                 continue
             reading.hashes[record.id, hash_value(record)] += 1
             if time:

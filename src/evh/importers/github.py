@@ -35,6 +35,8 @@ _HINTS = {
 
 
 class IssueQuery(Query, frozen=True, kw_only=True):
+    """The query of the importer `github`."""
+
     repo: str
     state: Literal["open", "closed", "all"] = "all"
     labels: list[str] = []  # noqa: RUF012
@@ -82,7 +84,11 @@ class _Event(msgspec.Struct):
 
 
 class GitHubIssues:
-    """Issues without pull requests, windowed on their creation."""
+    """The importer `github`: a record for each issue, without pull requests.
+
+    Args:
+        sample: Which issues to keep. Only their histories are fetched. By default, all.
+    """
 
     def __init__(self, sample: Sample | None = None) -> None:
         self.sample = sample
@@ -90,12 +96,23 @@ class GitHubIssues:
         self.details: dict[str, str] = {}
 
     def records(self, query: Mapping[str, Any]) -> Iterator[Record]:
-        asked = parse_query(query, IssueQuery)
-        repo = _repository(asked.repo)
+        """Read the issues that were opened in the query's window.
+
+        Args:
+            query: `repo` is OWNER/NAME. `state` and `labels` choose issues, and `api_url` is the server.
+
+        Returns:
+            The records, oldest first, each with how it was closed as its outcome.
+
+        Raises:
+            Refused: The query is wrong, or GitHub cannot be read.
+        """
+        issue_query = parse_query(query, IssueQuery)
+        repo = _repository(issue_query.repo)
         self.counts = Counter(read=0)
-        with _connect(asked.api_url) as github:
+        with _connect(issue_query.api_url) as github:
             self.details = {"api_url": github.url, "comments": _COMMENT_RULE}
-            for issue, timeline_url in _issues(github, repo, asked):
+            for issue, timeline_url in _issues(github, repo, issue_query):
                 self.counts["read"] += 1
                 if self.sample and not self.sample.keeps(str(issue.number)):
                     continue
@@ -140,19 +157,25 @@ def _pages(
 ) -> Iterator[tuple[list[T], httpx2.URL]]:
     """Follows the `next` links, since page numbers fail in large repositories."""
     page, reply = github.get(url, shape, params | {"per_page": 100})
-    yield page, (first := reply.url)
+    first_url = reply.url
+    yield page, first_url
     followed = set()
     while link := reply.links.get("next", {}).get("url"):
         if link in followed:
-            raise Refused(f"The pages of {first.path} lead in a circle.", "Is a cache in front of the server?")
+            raise Refused(f"The pages of {first_url.path} lead in a circle.", "Is a cache in front of the server?")
         followed.add(link)
         page, reply = github.get(link, shape)
-        yield page, first
+        yield page, first_url
 
 
-def _issues(github: Service, repo: str, asked: IssueQuery) -> Iterator[tuple[_Issue, str]]:
-    window, seen = asked.window, set()
-    params = {"state": asked.state, "labels": ",".join(asked.labels) or None, "sort": "created", "direction": "asc"}
+def _issues(github: Service, repo: str, issue_query: IssueQuery) -> Iterator[tuple[_Issue, str]]:
+    window, seen = issue_query.window, set()
+    params = {
+        "state": issue_query.state,
+        "labels": ",".join(issue_query.labels) or None,
+        "sort": "created",
+        "direction": "asc",
+    }
     if window.since and window.since > EPOCH:
         # GitHub's `since` means "updated after", so it only spares us some of the older issues.
         params["since"] = format_time(window.since.replace(microsecond=0) - timedelta(seconds=1))
@@ -198,13 +221,14 @@ def _record(issue: _Issue, timeline: list[_Event]) -> Record:
     closed = issue.state == "closed"
     close = events[-1] if closed and events and events[-1]["event"] == "closed" else {}
     fields = {"number": issue.number, "title": issue.title, "author": _login(issue.user), "comments": issue.comments}
+    label_names = [label if isinstance(label, str) else label.name for label in issue.labels]
     return Record(
         id=str(issue.number),
         body=f"{issue.title}\n\n{issue.body}" if issue.body else issue.title,
         fields=fields | ({"type": issue.type.name} if issue.type else {}),
         created_at=format_time(issue.created_at),
         source=issue.html_url,
-        labels=[name for label in issue.labels if (name := label if isinstance(label, str) else label.name)],
+        labels=list(filter(None, label_names)),
         outcome={
             "state": issue.state,
             "state_reason": issue.state_reason,
@@ -219,20 +243,23 @@ def _record(issue: _Issue, timeline: list[_Event]) -> Record:
 
 def _comments_by_event(timeline: list[_Event]) -> dict[int, str | None]:
     """GitHub does not link them. An event gets its actor's nearest comment, from no further than the next events."""
-    changes = [at for at, event in enumerate(timeline) if event.event != "commented"]
+    changes = [place for place, event in enumerate(timeline) if event.event != "commented"]
     edges = [-1, *changes, len(timeline)]
-    pairs = [
-        (abs((timeline[near].created_at - timeline[at].created_at).total_seconds()), near > at, at, near)
-        for before, at, after in zip(edges, changes, edges[2:], strict=False)
-        if timeline[at].login not in (None, _DELETED_USER)
-        for near in range(before + 1, after)
-        if near != at and timeline[near].login == timeline[at].login
-    ]
+    candidates = []
+    for previous, change, following in zip(edges, changes, edges[2:], strict=False):
+        event = timeline[change]
+        if event.login in (None, _DELETED_USER):
+            continue
+        for comment in range(previous + 1, following):
+            seconds = abs((timeline[comment].created_at - event.created_at).total_seconds())
+            if comment != change and timeline[comment].login == event.login and seconds <= COMMENT_SECONDS:
+                is_later = comment > change
+                candidates.append((seconds, is_later, change, comment))
     chosen: dict[int, int] = {}
-    for seconds, _, at, near in sorted(pairs):
-        if seconds <= COMMENT_SECONDS and near not in chosen.values():
-            chosen.setdefault(at, near)
-    return {at: timeline[near].body for at, near in chosen.items()}
+    for _, _, change, comment in sorted(candidates):
+        if comment not in chosen.values():
+            chosen.setdefault(change, comment)
+    return {change: timeline[comment].body for change, comment in chosen.items()}
 
 
 def _login(user: _User | None) -> str | None:

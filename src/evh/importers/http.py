@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 RETRIES = 5
 LONGEST_WAIT = 3700  # GitHub's limits are by the hour
-_FINAL = {401, 403, 404, 410}
+_FINAL_STATUSES = {401, 403, 404, 410}
 
 
 class Rejected(Refused):
@@ -37,15 +37,18 @@ class PageSize:
 
     @property
     def rows(self) -> int:
+        """The size to ask for now."""
         return self.most >> self.halvings
 
     def shrink(self) -> bool:
+        """Halve it after a failure. False if it is one row already."""
         if self.rows == 1:
             return False
         self.halvings, self.successes = self.halvings + 1, 0
         return True
 
     def succeed(self) -> None:
+        """Count a page that came. Every third doubles the size again."""
         self.successes += 1
         if self.halvings and self.successes % 3 == 0:
             self.halvings -= 1
@@ -64,8 +67,10 @@ def secret(*names: str) -> str | None:
 def base_url(setting: str, given: str | None, variables: list[str], default: str) -> str:
     """The query's address, else the environment's. A wrong one is not quoted back, since it may hold a secret."""
     # An empty one in the query is a mistake, and must not send a private server's key to the public one.
-    if (text := given) is None:
-        setting, text = next(((name, os.environ[name]) for name in variables if os.getenv(name)), (setting, default))
+    text = given
+    if text is None:
+        from_environment = [(name, os.environ[name]) for name in variables if os.getenv(name)]
+        setting, text = from_environment[0] if from_environment else (setting, default)
     try:
         url = httpx2.URL(text.strip())
     except httpx2.InvalidURL:
@@ -84,7 +89,17 @@ def asked_wait(reply: httpx2.Response, tries: int) -> float | None:
 
 
 class Service:
-    """Serial GET requests to one service."""
+    """Serial GET requests to one service.
+
+    Args:
+        name: What messages call it.
+        url: The address that paths are relative to. Only its origin is sent the key.
+        authorization: The value of that header, if there is a key.
+        secrets: Texts that no message may show.
+        hints: What to tell the user, by HTTP status. It must have 429.
+        headers: Sent with every request.
+        rate_limit: Given a reply and the waits so far, the seconds to wait, or None if it is no rate limit.
+    """
 
     def __init__(
         self,
@@ -125,7 +140,7 @@ class Service:
         try:
             return msgspec.json.decode(reply.content, type=shape), reply
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            problem = f"{_place(reply.url)} did not answer as {self.name} does: {error}."
+            problem = f"{_without_query(reply.url)} did not answer as {self.name} does: {error}."
             raise Refused(self._masked(problem), "Is that the address of its API?") from None
 
     def _authorize(self, request: httpx2.Request) -> None:
@@ -135,35 +150,41 @@ class Service:
             request.headers["Authorization"] = self._authorization
 
     def _fetch(self, url: str, params: dict[str, Any], size: PageSize | None) -> httpx2.Response:
-        failures = limits = 0
+        failures = waits = 0
         while True:
             try:
                 reply = self._client.get(url, params=(params | {"limit": size.rows} if size else params) or None)
             except (httpx2.RequestError, httpx2.InvalidURL) as error:
-                # An address that never answered is more likely wrong than busy.
-                if failures >= (RETRIES if self._has_answered else 2):
-                    problem = f"Could not read from {self.name} at {self.url}: {error or type(error).__name__}"
-                    raise Refused(self._masked(problem), "Check the address, and try again.") from None
-                if size and self._has_answered:
-                    size.shrink()
+                self._after_no_reply(error, failures, size)
             else:
                 self._has_answered = True
                 if reply.is_success:
                     if size:
                         size.succeed()
                     return reply
-                if (wait := self._rate_limit(reply, limits)) is not None:
-                    self._wait_out(reply, wait, limits)
-                    limits += 1
+                wait = self._rate_limit(reply, waits)
+                if wait is not None:
+                    self._wait_out(reply, wait, waits)
+                    waits += 1
                     continue
-                smaller = reply.status_code not in _FINAL and size and size.shrink()
-                temporary = reply.is_server_error or reply.status_code == 408
-                if not smaller and (not temporary or failures >= RETRIES):
+                is_temporary = reply.is_server_error or reply.status_code == 408
+                has_shrunk = size is not None and reply.status_code not in _FINAL_STATUSES and size.shrink()
+                may_retry = is_temporary and failures < RETRIES
+                if not has_shrunk and not may_retry:
                     raise self._rejection(reply)
-                if not temporary:
+                if not is_temporary:
                     continue
             sleep(min(0.5 * 2**failures, 8))
             failures += 1
+
+    def _after_no_reply(self, error: Exception, failures: int, size: PageSize | None) -> None:
+        """Give up, or else ask for less next time."""
+        # An address that never answered is more likely wrong than busy.
+        if failures >= (RETRIES if self._has_answered else 2):
+            problem = f"Could not read from {self.name} at {self.url}: {error or type(error).__name__}"
+            raise Refused(self._masked(problem), "Check the address, and try again.") from None
+        if size and self._has_answered:
+            size.shrink()
 
     def _wait_out(self, reply: httpx2.Response, wait: float, tries: int) -> None:
         hint = self._hints[429]
@@ -178,7 +199,7 @@ class Service:
             said = str(reply.json()["message"])
         if _origin(reply.url) != self._origin:
             hint = f"{self.url} sent the request there, and keys are not passed on. If you trust it, use that address."
-        problem = self._masked(f"{self.name} answered {reply.status_code} at {_place(reply.url)}: {said}")
+        problem = self._masked(f"{self.name} answered {reply.status_code} at {_without_query(reply.url)}: {said}")
         error = Rejected(problem[:600], hint or self._hints.get(reply.status_code, "Try again later."))
         error.status = reply.status_code
         return error
@@ -193,5 +214,5 @@ def _origin(url: httpx2.URL) -> tuple[str, str, int | None]:
     return url.scheme, url.host, url.port
 
 
-def _place(url: httpx2.URL) -> str:
+def _without_query(url: httpx2.URL) -> str:
     return f"{url.scheme}://{url.netloc.decode()}{url.path}"

@@ -19,13 +19,19 @@ _FORMS = "A query is a JSON object, @FILE, or KEY=VALUE words."
 
 
 class Window(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The times from `since` up to, and without, `until`. A missing end is open."""
+    """The times from `since` up to, and without, `until`.
+
+    Args:
+        since: The first time in it. None leaves the start open.
+        until: The first time after it. None leaves the end open.
+    """
 
     since: datetime | None = None
     until: datetime | None = None
 
     @classmethod
     def of(cls, query: Mapping[str, Any]) -> "Window":
+        """The window in a query's `since` and `until`. Raises `Refused` if they are not times, or are out of order."""
         ends = []
         for key in ("since", "until"):
             try:
@@ -39,9 +45,11 @@ class Window(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def bounded(self) -> bool:
+        """Whether it has a start or an end."""
         return self.since is not None or self.until is not None
 
     def contains(self, time: datetime) -> bool:
+        """Whether a time, which must have a zone, is in it."""
         return (self.since is None or time >= self.since) and (self.until is None or time < self.until)
 
     def choose(self, times: list[datetime | None]) -> list[int]:
@@ -57,33 +65,58 @@ class Window(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Query(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The base of each importer's query. Subclass it with `frozen=True, kw_only=True`."""
+    """The base of each importer's query. A subclass's fields are the other keys that it takes.
+
+    Args:
+        since: The window's start, as a date or a time.
+        until: The window's end, which is not in it.
+
+    Example:
+        class TicketQuery(Query, frozen=True, kw_only=True):
+            queue: str
+    """
 
     since: Any = None
     until: Any = None
 
     @property
     def window(self) -> Window:
+        """`since` and `until`, read as times."""
         return Window.of({"since": self.since, "until": self.until})
 
 
 def parse_query(query: Mapping[str, Any], shape: type[Q]) -> Q:
-    """Check a query against its shape. Texts from KEY=VALUE words become the numbers, booleans or lists it wants."""
+    """Check a query against its shape.
+
+    Args:
+        query: What an importer's `records` was given.
+        shape: A subclass of `Query`.
+
+    Returns:
+        The query as that class. Texts from KEY=VALUE words become the numbers, booleans or lists that it wants.
+
+    Raises:
+        Refused: A key is unknown or missing, or a value is of the wrong type.
+
+    Example:
+        window = parse_query(query, TicketQuery).window
+    """
     fields = {field.encode_name: field for field in msgspec.structs.fields(shape)}
     for key in query:
         if key not in fields:
             raise unknown("key", str(key), fields, "this importer's query")
-    if missing := [key for key, field in fields.items() if field.required and key not in query]:
+    missing = [key for key, field in fields.items() if field.required and key not in query]
+    if missing:
         raise Refused(f"The query needs {missing[0]!r}.", f"Add: --query {missing[0]}=VALUE")
-    values = {key: _typed(value, fields[key].type) for key, value in query.items()}
-    Window.of(values)
+    values = {key: _from_word(value, fields[key].type) for key, value in query.items()}
+    Window.of(values)  # to refuse a bad window now
     try:
         return msgspec.convert(values, shape, strict=False)
     except msgspec.ValidationError as error:
         raise Refused(f"The query is wrong: {str(error).replace('$.', '')}.") from None
 
 
-def _typed(value: Any, annotation: Any) -> Any:
+def _from_word(value: Any, annotation: Any) -> Any:
     if not isinstance(value, str) or annotation in (str, str | None, Any):
         return value
     wanted = inspect.type_info(annotation)
@@ -110,7 +143,7 @@ def plain_query(query: Mapping[str, Any]) -> dict[str, Any]:
 def read_query(words: Iterable[str]) -> dict[str, Any]:
     """A query from the command line. A repeated KEY makes a list, and KEY.NAME=VALUE an object."""
     query: dict[str, Any] = {}
-    typed: dict[str, list[str]] = {}
+    values_by_key: dict[str, list[str]] = {}
     for word in words:
         if word.startswith("@"):
             from evh.project.text import read_text
@@ -119,10 +152,10 @@ def read_query(words: Iterable[str]) -> dict[str, Any]:
         elif word.lstrip().startswith("{"):
             query |= _object(word, "The query")
         elif found := re.fullmatch(r"([^=]+)=(.*)", word, re.DOTALL):
-            typed.setdefault(found[1].strip(), []).append(found[2])
+            values_by_key.setdefault(found[1].strip(), []).append(found[2])
         else:
             raise Refused(f"{word!r} is not a query.", _FORMS)
-    for key, values in typed.items():
+    for key, values in values_by_key.items():
         outer, _, inner = key.partition(".")
         value = values if len(values) > 1 else values[0]
         if inner and not isinstance(query.setdefault(outer, {}), dict):

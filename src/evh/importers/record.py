@@ -10,21 +10,35 @@ import msgspec
 from evh.project.hashing import hash_value
 
 ID_BYTES = 255
+_HASH_DIGITS = 32
 # What no file system minds. The percent sign is left out, so that encoding can be undone.
 _UNSAFE = re.compile(r"[^\w.~+=@,:-]+|\A\.")
 _PLAIN = bytes(byte for byte in range(128) if not _UNSAFE.search(f"a{byte:c}"))
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """One thing that production did."""
+    """One thing that production did.
 
-    id: str  # safe as a file name
-    body: Any  # what production was given: a text, or any JSON value
+    Args:
+        id: Unique in its source, and safe as a file name: see `safe_id`.
+        body: What production was given: a text, or any JSON value.
+        fields: Whatever else is known, such as `output`, `model` and `cost`.
+        created_at: When it happened, in RFC 3339.
+        source: A link to it.
+        labels: The source's own tags.
+        outcome: What came of it, such as how a ticket was closed.
+
+    Example:
+        Record(id="17", body="Where is my order?", fields={"output": "On its way."})
+    """
+
+    id: str
+    body: Any
     fields: dict[str, Any] = {}
-    created_at: str | None = None  # RFC 3339
-    source: str | None = None  # a link
-    labels: list[str] = []  # the source's own tags
-    outcome: dict[str, Any] = {}  # what came of it
+    created_at: str | None = None
+    source: str | None = None
+    labels: list[str] = []
+    outcome: dict[str, Any] = {}
 
 
 class RecordBatch(msgspec.Struct):
@@ -44,18 +58,39 @@ class Importer(Protocol):
     """
 
     def records(self, query: Mapping[str, Any]) -> Iterable[Record | Mapping[str, Any]]:
-        """The records in the query's window, `[since, until)`."""
+        """Read the source.
+
+        Args:
+            query: JSON values. `since` and `until`, if they are there, are RFC 3339 times.
+
+        Returns:
+            The records from `since` up to, and without, `until`, as `Record`s or dictionaries with the same keys.
+        """
 
 
 def safe_id(text: str) -> str:
-    """Percent-encode what could not stand in a file's name. `urllib.parse.unquote` gives the text back.
+    """Percent-encode what could not stand in a file's name.
 
-    Only an id too long to name a file cannot be given back: its end is replaced by its hash.
+    Args:
+        text: An id as the source has it.
+
+    Returns:
+        An id for a record, from which `urllib.parse.unquote` gives the text back. Only one too long to name a file
+        cannot be given back: its end is replaced by its hash.
+
+    Example:
+        >>> safe_id("shop/17")
+        'shop%2F17'
     """
-    safe = _UNSAFE.sub(lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), text)
+    safe = _UNSAFE.sub(_percent_encoded, text)
     if len(safe.encode()) <= ID_BYTES:
         return safe
-    return f"{safe.encode()[: ID_BYTES - 33].decode(errors='ignore')}~{hash_value(text)[:32]}"
+    start = safe.encode()[: ID_BYTES - _HASH_DIGITS - 1].decode(errors="ignore")
+    return f"{start}~{hash_value(text)[:_HASH_DIGITS]}"
+
+
+def _percent_encoded(found: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in found[0].encode())
 
 
 def are_safe(ids: list[Any]) -> bool:

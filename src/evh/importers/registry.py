@@ -52,15 +52,17 @@ class Plugin:
     def build(self, sample: Sample | None = None, executor: Executor | None = None) -> Importer:
         """With those of the options `sample`, `executor` and `project` that the class takes."""
         with self.blamed():
-            taken = self.options()
-            offered = {"executor": executor, "project": self.project}
-            options: dict[str, Any] = {name: value for name, value in offered.items() if value and name in taken}
-            if "sample" in taken or any(each.kind is each.VAR_KEYWORD for each in taken.values()):
+            parameters = self.options()
+            available = {"executor": executor, "project": self.project}
+            options: dict[str, Any] = {name: value for name, value in available.items() if value and name in parameters}
+            takes_any_keyword = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+            if "sample" in parameters or takes_any_keyword:
                 options["sample"] = sample
             importer: Importer = self.kind(**options)
         return importer
 
     def options(self) -> Mapping[str, inspect.Parameter]:
+        """The parameters of the class's constructor."""
         return inspect.signature(self.kind).parameters
 
     def code(self) -> "SourceFiles":
@@ -70,6 +72,7 @@ class Plugin:
         return SourceFiles() if self.file is None else SourceFiles.of(self.file, self.project.root)
 
     def records(self, importer: Importer, query: dict[str, Any]) -> Iterator[object]:
+        """What the importer gives for a copy of the query, still unchecked."""
         with self.blamed():
             yield from importer.records(deepcopy(query))
 
@@ -81,6 +84,7 @@ class Plugin:
         return [path for path in dict.fromkeys([*paths, *rest]) if path.is_file()]
 
     def code_hash(self) -> str:
+        """The hash of its source, which a capture records."""
         return sha256(b"".join(path.read_bytes() for path in self.files())).hexdigest()
 
     @contextmanager
@@ -126,15 +130,15 @@ def _targets(name: str) -> dict[str, str]:
 
 def _class_in(path: Path, name: str) -> type[Any]:
     module = load_module(path)
-    classes = {key: it for key, it in vars(module).items() if isinstance(it, type) and hasattr(it, "records")}
+    classes = {key: each for key, each in vars(module).items() if isinstance(each, type) and hasattr(each, "records")}
     if name:
         if name not in classes:
             raise unknown("importer class", name, classes, str(path), "An importer has a method records(query).")
         return classes[name]
-    own = {it for it in classes.values() if it.__module__ == module.__name__}
-    own -= {parent for it in own for parent in it.__mro__[1:]}
+    own = {each for each in classes.values() if each.__module__ == module.__name__}
+    own -= {parent for each in own for parent in each.__mro__[1:]}
     if not own:
         raise Refused(f"{path} has no importer.", "An importer is a class with a method records(query).")
     if len(own) > 1:
-        raise Refused(f"{path} has several importers.", f"Name one, as in {path}:{min(it.__name__ for it in own)}")
+        raise Refused(f"{path} has several importers.", f"Name one, as in {path}:{min(each.__name__ for each in own)}")
     return own.pop()

@@ -14,7 +14,7 @@ from evh.project.text import Text
 from evh.project.values import MAX_RECORD_BYTES, TOO_DEEP, TOO_LARGE
 
 _HINT = "It must be OTLP/JSON, as a collector's file exporter writes with format: json and no compression."
-_decoder: msgspec.json.Decoder[Export | list[Export]] = msgspec.json.Decoder(Export | list[Export])
+_decoder: msgspec.json.Decoder[Export | list[Export]] = msgspec.json.Decoder(Export | list[Export], strict=False)
 
 
 def read_exports(path: str) -> Iterator[tuple[str, Export | None]]:
