@@ -111,7 +111,18 @@ def test_each_field_in_the_labels_gets_a_scorer_once():
 def test_labels_with_endless_keys_do_not_make_endless_scorers():
     labels = [[{"common": 1, f"key{number}": 1}] for number in range(100)]
     specs = with_field_scorers([parse_scorer("fields", "the test")], labels)
-    assert (len(specs), specs[1].field) == (1 + MOST_FIELDS, "common")
+    assert [each.field for each in specs] == [None, "common"]
+    wide = [[{f"key{number}": 1 for number in range(100)}]] * 2
+    assert len(with_field_scorers(specs[:1], wide)) == 1 + MOST_FIELDS
+
+
+def test_the_scorers_of_fields_follow_the_scorer_that_they_came_from():
+    labels = [[{"a": 1}]]
+    before = with_field_scorers(parse_scorers(["fields", "json"], "the test"), labels)
+    moved = parse_scorer({"type": "fields", "path": "result"}, "the test")
+    after = with_field_scorers([moved, *before[1:]], labels, before)
+    assert [(each.name, each.path) for each in after] == [("fields", "result"), ("json", None), ("fields.a", "result")]
+    assert with_field_scorers(before[1:], labels, before) == [before[1]]
 
 
 PERSON = {"type": "object", "required": ["age"], "properties": {"age": {"type": "integer"}}}

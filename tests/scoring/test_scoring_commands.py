@@ -56,3 +56,14 @@ def test_a_label_rule_that_runs_out_of_time_is_refused_by_its_number(evh, monkey
     refused = evh("label-from-capture", "--map", "rules.yaml", "--set", "slow", code=2)
     assert "Rule 1" in refused.err
     assert "took too long" in " ".join(refused.err.split())
+
+
+def test_each_field_gets_its_own_mean_and_verdict(evh):
+    truth = {"vendor": "Acme", "total": 5}
+    rows = [{"q": at, "truth": truth, "said": truth, "new": truth | {"total": at}} for at in range(10)]
+    write_jsonl("d.jsonl", rows)
+    scores = evh(*EVAL, "new", "--scorer", "fields", "--json").json["runs"][1]["scores"]
+    found = {name: (each["mean"], each["verdict"]) for name, each in scores.items() if name.startswith("fields")}
+    assert found["fields.total"] == (0.1, "worse")
+    assert (found["fields"][0], found["fields.vendor"][0]) == (0.55, 1)
+    assert "fields.total" in evh("inspect").out

@@ -15,8 +15,7 @@ from evh.project.files import lock_folder, write_atomic
 from evh.project.hashing import hash_value
 from evh.runs.answer_cache import AnswerCache, Answers, CallSettings, read_journal, succeeded
 from evh.runs.arms.base import Question, check_fields
-from evh.runs.arms.model import ModelArm
-from evh.runs.config import Config
+from evh.runs.arms.judge import JudgeArm
 from evh.runs.cost_cap import judges_ledger
 from evh.runs.run import Judged, Run, Scoring, find_run
 from evh.scoring import Output, Score, ScorerSpec
@@ -44,7 +43,7 @@ class JudgeCalls:
         self._project, self._dataset, self._labels, self._settings = project, dataset, labels, settings
         self._judge, self.spec = Judge(spec), spec
         self._rival = find_run(project, spec.against, dataset)[1] if spec.against not in (None, arm) else None
-        self.arm = ModelArm(Config(provider=spec.model.provider, model=spec.model), settings.concurrency)
+        self.arm = JudgeArm(spec.model, settings.concurrency)
         if settings.budget.max_cost is not None:
             self.arm.check_cost_cap()
 
@@ -82,8 +81,8 @@ class JudgeCalls:
         """What the judge is asked about these outputs. Equal outputs give equal questions."""
         for output, case in self._cases(outputs):
             for prompt in () if isinstance(case, Score) else case:
-                turns = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
-                yield Question(Item(output.id, "", turns), output.repeat, self._key(prompt))
+                body = {"system": prompt.system, "user": prompt.user, "schema": self._judge.response_schema(prompt)}
+                yield Question(Item(output.id, "", body), output.repeat, self._key(prompt))
 
     def _reusable(self, own_journal: Path | None) -> Answers:
         """This model's replies anywhere else in the project. The newest wins."""

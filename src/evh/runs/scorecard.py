@@ -179,7 +179,7 @@ def update_scorecard(
     """Apply a change to the scorecard in force, store the result if it differs, and say what changed for every arm."""
     with project.lock():
         before = read_scorecard(dataset, project=project)
-        after = _without_leftovers(change(before), before)
+        after = _without_leftovers(_with_field_scorers(project, dataset, change(before), before), before)
         if after == before:
             return before
         labels = None
@@ -191,6 +191,17 @@ def update_scorecard(
         for sentence in _changes_for_every_arm(dataset, before, after):
             note(sentence)
     return replace(after, version=stored.name)
+
+
+def _with_field_scorers(project: Project, dataset: Dataset, scorecard: Scorecard, before: Scorecard) -> Scorecard:
+    """Each field that the scorer `fields` finds in the labels is a scorer too, so it gets its own mean and verdict."""
+    if not any(spec.has_fields for spec in (*scorecard.scorers, *before.scorers)):
+        return scorecard
+    from evh.scoring.json_scorers import with_field_scorers
+
+    labels = scorecard.load_labels(project, dataset)
+    scorers = with_field_scorers(scorecard.named_scorers, labels.column if labels else (), before.named_scorers)
+    return replace(scorecard, named_scorers=scorers)
 
 
 def _without_leftovers(scorecard: Scorecard, before: Scorecard) -> Scorecard:

@@ -9,7 +9,6 @@ import msgspec
 
 from evh.project.embedded_json import find_json, parse_cell
 from evh.project.manifests import name_from, numbered_names
-from evh.project.progress import note
 from evh.project.values import MISSING, as_key, as_text, parse_json, parsed, same_json
 from evh.scoring.marks import Mark, Measure, example
 from evh.scoring.number_scorer import whole_number
@@ -98,28 +97,37 @@ def wanted_fields(spec: ScorerSpec, accepts: list[Any]) -> list[dict[str, Any]]:
     return with_field
 
 
-def with_field_scorers(specs: Sequence[ScorerSpec], labels: Iterable[list[Any] | None]) -> list[ScorerSpec]:
+def with_field_scorers(
+    specs: Sequence[ScorerSpec], labels: Iterable[list[Any] | None], earlier: Sequence[ScorerSpec] = ()
+) -> list[ScorerSpec]:
     """Give each field in the labels a scorer of its own, so that it gets its own mean and verdict.
 
     Args:
         specs: Scorers. Those of the type `fields` that name no `field` are split.
         labels: The accepted answers of each item.
+        earlier: The scorers before a change. One that has changed or gone takes its fields' scorers with it.
 
     Returns:
-        The same scorers, then one named SCORER.FIELD for each field that has none yet, the commonest first.
+        The same scorers, then one named SCORER.FIELD for each field that has none yet.
     """
-    result = list(specs)
-    whole = [spec for spec in specs if spec.type == "fields" and spec.field is None]
+    gone = [spec for spec in earlier if spec.has_fields and spec not in specs]
+    result = [spec for spec in specs if spec is specs[0] or not any(_is_field_of(spec, whole) for whole in gone)]
+    whole = [spec for spec in specs if spec.has_fields]
     accepted = [label for accepts in labels for label in accepts or ()] if whole else []
     for spec in whole:
         for field in _commonest_fields(spec, accepted):
-            scorer = msgspec.structs.replace(spec, field=field)
-            if any(scorer == msgspec.structs.replace(each, name=spec.name) for each in result):
+            if any(each.field == field and _is_field_of(each, spec) for each in result):
                 continue
             taken = {each.name for each in result}
             name = next(each for each in numbered_names(name_from(f"{spec.name}.{field}")) if each not in taken)
-            result.append(msgspec.structs.replace(scorer, name=name))
+            result.append(msgspec.structs.replace(spec, name=name, field=field))
     return result
+
+
+def _is_field_of(spec: ScorerSpec, whole: ScorerSpec) -> bool:
+    return (
+        spec.name.startswith(f"{whole.name}.") and msgspec.structs.replace(spec, name=whole.name, field=None) == whole
+    )
 
 
 def _commonest_fields(spec: ScorerSpec, labels: list[Any]) -> list[str]:
@@ -128,9 +136,10 @@ def _commonest_fields(spec: ScorerSpec, labels: list[Any]) -> list[str]:
     for label in map(parse_cell, map(read, labels) if read else labels):
         if isinstance(label, dict):
             counts.update(path for path, _ in _leaves(label))
-    if len(counts) > MOST_FIELDS:
-        note(f"The labels have {len(counts):,} fields. All count, and the commonest {MOST_FIELDS} get their own score.")
-    return [field for field, _ in counts.most_common(MOST_FIELDS)]
+    if len(counts) <= MOST_FIELDS:
+        return list(counts)
+    # Among so many, a key that one label alone has is that item's data, such as a name, and not a field.
+    return [field for field, count in counts.most_common(MOST_FIELDS) if count > 1 or len(labels) == 1]
 
 
 def _leaves(value: dict[str, Any], prefix: str = "", *, with_branches: bool = False) -> Iterator[tuple[str, Any]]:

@@ -77,6 +77,11 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         return bool(self.path or self.extract)
 
     @property
+    def has_fields(self) -> bool:
+        """Whether it scores all the fields of an answer together, and so has a further scorer for each."""
+        return self.type == "fields" and self.field is None
+
+    @property
     def sees_reasoning(self) -> bool:
         """Whether one of its patterns looks for a tag such as `<think>`, so that reasoning is not set aside."""
         return any(map(mentions_reasoning, [*as_list(self.extract), *as_list(self.pattern)]))
@@ -109,9 +114,7 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         """Whether every score is sure to be 0 or 1, so that a mean is a share of right answers."""
         if self.type == "judge":
             return {*self.verdicts.values()} == {0, 1}
-        if self.type == "fields":
-            return self.field is not None
-        return self.type not in ("f1", "cost", "adapter", "recorded")
+        return not self.has_fields and self.type not in ("f1", "cost", "adapter", "recorded")
 
     @property
     def needs_labels(self) -> bool:

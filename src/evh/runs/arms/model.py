@@ -98,12 +98,15 @@ class ModelArm(Arm):
     async def _ask(self, question: Question) -> Output:
         request = self._request(question.item)
         try:
-            reply, seconds = await self.model.complete_timed(request)
+            reply, seconds = await self._complete(request)
         except ModelUnusable as error:
             raise Stopped(str(error), CARRY_ON) from None
         except ModelError as error:
             return failed(question, str(error), ConnectionFailed if error.unreached else Output)
         return _output(question, request, reply, round(seconds, 6))
+
+    async def _complete(self, request: Request) -> tuple[Reply, float]:
+        return await self.model.complete_timed(request)
 
 
 def _holds_conversations_as_text(dataset: Dataset) -> bool:
