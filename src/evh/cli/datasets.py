@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 from cyclopts import Parameter
 
-from evh.cli.flags import DatasetTags, Encoding, FieldSet, HideText, NewDataset
+from evh.cli.flags import DatasetTags, Encoding, FieldSet, HideText, NewDataset, Rows
 from evh.cli.options import AS_DATASET_ID, Options, Several, advice, pairs
 from evh.cli.terminal import say, show_table
 from evh.project.errors import listed
@@ -145,6 +145,7 @@ def dataset_create(
     field: Several = None,
     created_at: str | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
+    rows: Rows = None,
     encoding: Encoding = None,
     tag: DatasetTags = None,
     parent: Parent = None,
@@ -159,7 +160,7 @@ def dataset_create(
     Parameters
     ----------
     source
-        A table (JSONL, JSON, CSV, TSV, Parquet), a folder of tables, or a folder with one text file an item.
+        A table (JSONL, JSON, CSV, TSV, XLSX, Parquet, Arrow), a folder of tables, or one with a text file an item.
     id
         The column of ids. Default: `id`, else a hash of the row.
     body
@@ -186,6 +187,7 @@ def dataset_create(
         "fields": field,
         "created_at": created_at,
         "date_order": date_order,
+        "rows": rows,
         "encoding": encoding,
         "tags": pairs("--tag", tag),
         "parent": parent,

@@ -1,18 +1,16 @@
-"""The command that goes from one file to a scored sheet."""
+"""The command that goes from files of answers to a scored sheet."""
 
 from typing import TYPE_CHECKING
 
-from evh.cli.flags import ClusterBy, Decision, Encoding, Extract, Margin, RowLimit
-from evh.cli.options import Options, Several
+from evh.cli.flags import ClusterBy, Decision, Encoding, Extract, Margin, RowLimit, Rows
+from evh.cli.options import Options, Several, pairs
 
 if TYPE_CHECKING:
     from evh.views import Sheet
 
 
 def evaluate(
-    file: str,
-    /,
-    *,
+    *files: str,
     input: Several = None,
     output: Several = None,
     expected: str | None = None,
@@ -28,14 +26,16 @@ def evaluate(
     arm_by: str | None = None,
     repeat_by: str | None = None,
     score_from: Several = None,
+    score_map: Several = None,
     baseline: str | None = None,
     cost: Several = None,
     latency: Several = None,
+    rows: Rows = None,
     encoding: Encoding = None,
     limit: RowLimit = 20,
     options: Options = Options(),
 ) -> None:
-    """Score the outputs recorded in a file, and compare them.
+    """Score the outputs recorded in files, and compare them.
 
     Example: evh eval results.csv --input question --expected answer --output old new
 
@@ -43,16 +43,17 @@ def evaluate(
 
     Parameters
     ----------
-    file
-        A table: JSONL, JSON, CSV, TSV or Parquet. A column may be a dotted path, such as turns.-1.
+    files
+        A table (JSONL, JSON, CSV, TSV, XLSX, Parquet, Arrow), or several, each an arm: FILE or NAME=FILE. Or logs of
+        Inspect AI, promptfoo or lm-evaluation-harness, which need no flag.
     input
-        The columns that the arms were given.
+        The columns that the arms were given. A column may be a dotted path, such as turns.-1.
     output
         Each arm's answers, as COLUMN or NAME=COLUMN. The first is the baseline.
     expected
         The column of right answers. Without it, the sheet shows where the arms disagree.
     id
-        The column that names each item.
+        The column that names each item. Default: `id`, else the input.
     field
         Columns to keep with the items, for --where and --by.
     dataset_id
@@ -66,18 +67,20 @@ def evaluate(
     repeat_by
         In a long file, the column that names each row's trial.
     score_from
-        The column of scores already recorded, one for each output. A blank is unscored.
+        The column of scores already recorded, one for each output. A blank is unscored. For logs, a score's name.
+    score_map
+        What each recorded value is worth, as VALUE=SCORE: C=1 P=0.5 I=0.
     baseline
         The arm that the others are compared with.
     cost
         The column of costs in US dollars, one for each output.
     latency
-        The column of latencies in seconds, one for each output.
+        The column of latencies, one for each output. Seconds, or COLUMN:ms.
     """
     from evh.workflows import evaluate
 
     sheet = evaluate.evaluate(
-        file,
+        files,
         input=input,
         output=output,
         expected=expected,
@@ -93,9 +96,11 @@ def evaluate(
         arm_by=arm_by,
         repeat_by=repeat_by,
         score_from=score_from,
+        score_map=pairs("--score-map", score_map),
         baseline=baseline,
         cost=cost,
         latency=latency,
+        rows=rows,
         encoding=encoding,
         limit=limit,
         project=options.project,

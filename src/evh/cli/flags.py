@@ -16,6 +16,10 @@ LabelsName = Annotated[str | None, Parameter(help="Another set to score against,
 # Reading a source
 QueryWords = Annotated[Several, Parameter(help="A JSON object, @FILE, or KEY=VALUE words.")]
 Encoding = Annotated[str | None, Parameter(help="The file's encoding, if it is not UTF-8, UTF-16 or Windows text.")]
+Rows = Annotated[
+    str | None,
+    Parameter(help="Which rows, if there are several tables: a list's path in JSON, a sheet, or a dataset's split."),
+]
 
 # Making a dataset or a label set
 NewDataset = Annotated[str, Parameter(help="The new dataset's name.")]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 from cyclopts import Parameter
 
-from evh.cli.flags import DatasetName, DatasetOfRun, Encoding, RunName, SetName
+from evh.cli.flags import DatasetName, DatasetOfRun, Encoding, Rows, RunName, SetName
 from evh.cli.options import Options, Several, advice
 from evh.cli.terminal import say, show_table
 from evh.project.values import as_text
@@ -153,6 +153,7 @@ def label_import(
     id: str = "id",
     label: str = "label",
     run: str | None = None,
+    rows: Rows = None,
     encoding: Encoding = None,
     options: Options = Options(),
 ) -> None:
@@ -163,7 +164,7 @@ def label_import(
     Parameters
     ----------
     file
-        The table. A blank label is no label; several answers are a JSON list, or stand in `label 2` and so on.
+        A CSV or XLSX table. A blank label is no label; several are a JSON list, or stand in `label 2` and so on.
     by
         Who labelled it.
     id
@@ -176,7 +177,16 @@ def label_import(
     from evh.workflows.import_labels import import_labels
 
     made = import_labels(
-        file, dataset_id, name, by=by, id=id, label=label, run=run, encoding=encoding, project=options.project
+        file,
+        dataset_id,
+        name,
+        by=by,
+        id=id,
+        label=label,
+        run=run,
+        rows=rows,
+        encoding=encoding,
+        project=options.project,
     )
     show_labels(made, options)
     if made.verdicts_on:

@@ -17,6 +17,7 @@ from evh.project.text import suffix_of
 from evh.project.urls import is_url, without_secrets
 from evh.project.values import MAX_RECORD_BYTES
 from evh.tables import SUFFIXES, read_text, table_format
+from evh.tables.hugging_face import without_side_files
 
 TEXT_SUFFIXES = (".txt", ".md", ".text", ".markdown", ".rst", ".eml", ".log", ".html", ".xml", "")
 BATCH = 500
@@ -39,6 +40,7 @@ def create_dataset(
     fields: Sequence[str] | None = None,
     created_at: str | None = None,
     date_order: str | None = None,
+    rows: str | None = None,
     encoding: str | None = None,
     tags: Mapping[str, str] | None = None,
     parent: Dataset | str | None = None,
@@ -58,6 +60,7 @@ def create_dataset(
         fields: The columns to keep as fields. By default, all the others.
         created_at: The column of times.
         date_order: "dmy" or "mdy", for a date such as 03/04/2026.
+        rows: Which rows, if there are several tables: a list's path in JSON, a sheet, or a dataset's split.
         encoding: The files' encoding, if it is not UTF-8.
         tags: Your own labels for the dataset.
         parent: A dataset of which this is a new version.
@@ -78,7 +81,7 @@ def create_dataset(
     project, path = Project.find(project), os.fspath(source)
     project.check_free(Dataset, name)
     given = {"id": id, "body": body, "messages": messages, "fields": fields, "created_at": created_at}
-    more = {"date_order": date_order, "outcome": aside and aside.columns}
+    more = {"date_order": date_order, "rows": rows, "outcome": aside and aside.columns}
     mapping = {key: value for key, value in (given | more).items() if value}
     kind, files = (table_format(path), []) if is_url(path) else _contents(Path(path), wants_rows=bool(mapping))
     shown = without_secrets(path)
@@ -105,7 +108,7 @@ def _contents(path: Path, *, wants_rows: bool) -> tuple[str, list[Path]]:
     kinds = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
     kinds |= {} if wants_rows else dict.fromkeys(TEXT_SUFFIXES, "text")
     found: dict[str | None, list[Path]] = {}
-    for file in sorted(path.rglob("*")):
+    for file in map(Path, without_side_files([str(each) for each in sorted(path.rglob("*"))])):
         if file.is_file() and not any(step.startswith(".") for step in file.relative_to(path).parts):
             found.setdefault(kinds.get(suffix_of(file)), []).append(file)
     others = found.pop(None, [])

@@ -1,25 +1,32 @@
-"""The importer `long`: a table with a row for each item, system and trial, as one record an item."""
+"""The importer `long`: tables with a row for each item, system and trial, as one record an item."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from evh.importers.query import Query, parse_query
 from evh.importers.record import Record, safe_id
-from evh.importers.rows import Rows
+from evh.importers.rows import rows_importer
+from evh.importers.trials import ARMS, ONLY_ARM, trial_list
+from evh.messages import read_conversation
 from evh.project.errors import Refused
 from evh.project.hashing import hash_value
-from evh.project.values import as_key, as_text, is_blank
-from evh.tables import table_format
+from evh.project.values import as_key, as_list, as_text, is_blank
+from evh.tables.table import Row
 
-ONLY_ARM = "all"
-ARMS = "arms"  # The field that maps each arm to its trials, each {repeat, row}.
+CONVERSATION = "conversation"  # the key of a trial's own turns, where an item's trials went differently
 _ID, _ARM, _REPEAT = " id", " arm", " repeat"  # No column is named so: headers lose their outer space.
+_ID_DIGITS = 20
 
 
 class LongQuery(Query, frozen=True, kw_only=True):
-    path: str
+    """Which files to read, and what their columns mean."""
+
+    path: str | list[str]
+    arms: tuple[str, ...] = ()  # the arm of each path, in place of the column `arm`
     id: str | None = None
     body: list[str] | None = None
     messages: str | None = None
@@ -27,64 +34,134 @@ class LongQuery(Query, frozen=True, kw_only=True):
     fields: tuple[str, ...] = ()  # those of the item; every column that is not mapped stays with its trial
     arm: str | None = None
     repeat: str | None = None
+    rows: str | None = None
     encoding: str | None = None
 
 
+@dataclass
+class _Item:
+    """An item's rows so far."""
+
+    id: str
+    body: Any
+    path: str  # the file that had it first
+    fields: Row = field(default_factory=dict)
+    outcome: Row = field(default_factory=dict)
+    trials: dict[str, dict[int, Row]] = field(default_factory=dict)  # by arm and repeat
+    conversations: list[tuple[Row, Any]] = field(default_factory=list)  # each trial, with the turns before its answer
+
+
 class LongRows:
-    """An item's rows may lie anywhere in the file, so all of it is held in memory."""
+    """An item's rows may lie anywhere in the files, so all of them are held in memory."""
 
     def records(self, query: Mapping[str, Any]) -> Iterator[Record]:
+        """The records that a `LongQuery` asks for, each with every arm's trials in the field `arms`."""
         self._asked = asked = parse_query(query, LongQuery)
-        items: dict[str, Record] = {}
-        arms: dict[str, None] = {}
-        repeats: dict[str, int] = {}
-        for number, row in enumerate(self._rows(), 1):
-            key = self._cell(row, number, _ID, asked.id) or hash_value(row.body)[:20]
-            arm = self._cell(row, number, _ARM, asked.arm) or ONLY_ARM
-            repeat = self._cell(row, number, _REPEAT, asked.repeat)
-            arms[arm] = None
-            if (item := items.get(key)) is None:
-                item = items[key] = Record(safe_id(key), row.body, {ARMS: {}}, outcome={})
-            named = repr(key) if asked.id else f"with the input {as_text(row.body)[:40]!r}"
-            self._merge(item, row, named)
-            trials = item.fields[ARMS].setdefault(arm, {})
-            if trials.setdefault(repeats.setdefault(repeat, len(repeats)), row.fields) is not row.fields:
-                raise self._collision(named, arm, repeat)
-        self.details = {ARMS: msgspec.json.encode(list(arms)).decode()}
-        for item in items.values():
-            for arm, trials in item.fields[ARMS].items():
-                item.fields[ARMS][arm] = [{"repeat": repeat, "row": row} for repeat, row in sorted(trials.items())]
-            yield item
+        self._items: dict[str, _Item] = {}
+        self._arms: dict[str, None] = {}
+        self._repeats: dict[str, int] = {}
+        paths = as_list(asked.path)
+        if asked.arms and (asked.arm or len(asked.arms) != len(paths)):
+            raise Refused("The query needs one of `arms` for each `path`, and then no `arm`.")
+        for path, arm in zip(paths, asked.arms or [ONLY_ARM] * len(paths), strict=True):
+            self._add_file(path, arm)
+        self.details = {ARMS: msgspec.json.encode(list(self._arms)).decode()}
+        for item in self._items.values():
+            if any(turns != item.body for _, turns in item.conversations):
+                _keep_conversations(item)
+            trials = {arm: trial_list(rows) for arm, rows in item.trials.items()}
+            yield Record(safe_id(item.id), item.body, {ARMS: trials} | item.fields, outcome=item.outcome)
 
-    def _rows(self) -> Iterator[Record]:
-        asked, reader = self._asked, Rows()
-        reader.format = table_format(asked.path)  # type: ignore[misc]
-        keys = {_ID: asked.id, _ARM: asked.arm, _REPEAT: asked.repeat}
-        fields = {"*": "*", **{name: name for name in asked.fields}, **{k: v for k, v in keys.items() if v}}
-        mapping = {"path": asked.path, "id": None, "created_at": None, "fields": fields, "encoding": asked.encoding}
+    def _add_file(self, path: str, file_arm: str) -> None:
+        asked = self._asked
+        # Where each file is one try of one arm, an input that comes twice is two items, as it is in a wide file.
+        numbers_inputs = bool(asked.arms) and not asked.repeat
+        times_seen: Counter[str] = Counter()
+        for number, row in enumerate(self._rows(path), 1):
+            id, arm, repeat = (self._key(row, key, f"{path}, row {number:,}") for key in (_ID, _ARM, _REPEAT))
+            if not id:
+                id = hash_value(row.body)[:_ID_DIGITS]
+                times_seen[id] += numbers_inputs
+                id = f"{id}-{times_seen[id]}" if times_seen[id] > 1 else id
+            if id not in self._items:
+                self._items[id] = _Item(id, row.body, path)
+            self._merge(self._items[id], row, path)
+            self._add_trial(self._items[id], row, path, arm or file_arm, repeat)
+
+    def _rows(self, path: str) -> Iterator[Record]:
+        asked = self._asked
+        keys = {key: column for key, column in self._key_columns.items() if column}
+        fields = {"*": "*"} | {name: name for name in asked.fields} | keys
+        query = {"path": path, "rows": asked.rows, "encoding": asked.encoding, "id": None, "created_at": None}
         body = {"messages": asked.messages} if asked.messages else {"body": asked.body or asked.id}
-        return reader.records({**mapping, **body, "outcome": asked.outcome})
+        return rows_importer(path).records({**query, **body, "fields": fields, "outcome": asked.outcome})
 
-    def _cell(self, row: Record, number: int, key: str, column: str | None) -> str:
+    @property
+    def _key_columns(self) -> dict[str, str | None]:
+        return {_ID: self._asked.id, _ARM: self._asked.arm, _REPEAT: self._asked.repeat}
+
+    def _key(self, row: Record, key: str, place: str) -> str:
         value = as_key(row.fields.pop(key, None))
-        if column and not value:
-            raise Refused(f"{self._asked.path}, row {number:,} of the data: it has nothing in {column!r}.")
+        if not value and (column := self._key_columns[key]):
+            raise Refused(f"{place} of the data: it has nothing in {column!r}.")
         return value
 
-    def _merge(self, item: Record, row: Record, key: str) -> None:
+    def _merge(self, item: _Item, row: Record, path: str) -> None:
         """What belongs to the item must be the same in all its rows, though some may leave it blank."""
-        if row.body != item.body and (self._asked.body or self._asked.messages):
-            raise Refused(f"The rows of item {key} in {self._asked.path} have different inputs.", "Check --id.")
-        own = {name: row.fields.get(name) for name in self._asked.fields}
-        for held, given in ((item.outcome, row.outcome), (item.fields, own)):
+        asked = self._asked
+        if asked.body and row.body != item.body:
+            hint = "Check --id. If the input is meant to differ between the arms, leave out --input."
+            raise Refused(f"{self._rows_of(item, path)} have different inputs.", hint)
+        own_fields = {name: row.fields.get(name) for name in asked.fields}
+        for known, given in ((item.outcome, row.outcome), (item.fields, own_fields)):
             for name, value in given.items():
-                if not is_blank(value) and held.setdefault(name, value) != value:
-                    column = (self._asked.outcome or {}).get(name, name)
-                    hint = None if self._asked.id else "If they are different items, name each with --id."
-                    raise Refused(f"The rows of item {key} in {self._asked.path} differ in {column!r}.", hint)
+                if not is_blank(value) and not _same_cell(known.setdefault(name, value), value):
+                    column = (asked.outcome or {}).get(name, name)
+                    id_hint = None if asked.id else "If they are different items, name each with --id."
+                    raise Refused(f"{self._rows_of(item, path)} differ in {column!r}.", id_hint)
 
-    def _collision(self, key: str, arm: str, repeat: str) -> Refused:
-        which = (f", arm {arm!r}" if self._asked.arm else "") + (f", trial {repeat!r}" if self._asked.repeat else "")
-        flag = "--arm-by" if self._asked.repeat else "--repeat-by"
-        hint = "Remove one." if self._asked.arm and self._asked.repeat else f"Say how they differ with {flag}."
-        return Refused(f"{self._asked.path} has two rows for item {key}{which}.", hint)
+    def _add_trial(self, item: _Item, row: Record, path: str, arm: str, repeat: str) -> None:
+        asked = self._asked
+        self._arms[arm] = None
+        trials = item.trials.setdefault(arm, {})
+        number = self._repeats.setdefault(repeat, len(self._repeats))
+        if number in trials:
+            which = (f", arm {arm!r}" if asked.arm else "") + (f", trial {repeat!r}" if asked.repeat else "")
+            flag = "--arm-by" if asked.repeat else "--repeat-by"
+            hint = "Remove one." if (asked.arm or asked.arms) and asked.repeat else f"Say how they differ with {flag}."
+            raise Refused(f"{path} has two rows for item {self._name(item)}{which}.", hint)
+        trials[number] = row.fields
+        if asked.messages:
+            item.conversations.append((row.fields, row.body))
+
+    def _name(self, item: _Item) -> str:
+        return repr(item.id) if self._asked.id else f"with the input {as_text(item.body)[:40]!r}"
+
+    def _rows_of(self, item: _Item, path: str) -> str:
+        files = path if path == item.path else f"{item.path} and {path}"
+        return f"The rows of item {self._name(item)} in {files}"
+
+
+def _same_cell(first: Any, second: Any) -> bool:
+    """A CSV file has 4 as text, where a JSON file beside it has a number."""
+    return bool(first == second) or as_key(first) == as_key(second)
+
+
+def _keep_conversations(item: _Item) -> None:
+    """Where trials went differently, the item is the first one's opening, and each keeps its own turns and calls."""
+    opening: list[dict[str, Any]] = []
+    for trial, written in item.conversations:
+        conversation = read_conversation(written)
+        turns = conversation.turns if conversation else []
+        if not opening:
+            first_question = next((at for at, turn in enumerate(turns) if turn.role == "user"), 0)
+            opening = [turn.as_json() for turn in turns[: first_question + 1]]
+        last_calls = trial.get("tool_calls") or []
+        whole = [turn.as_json() for turn in turns]
+        if "output" in trial:
+            answer = {"role": "assistant", "content": trial["output"]}
+            whole.append(answer | {"tool_calls": last_calls} if last_calls else answer)
+        trial[CONVERSATION] = whole
+        if calls := [call.as_json() for turn in turns for call in turn.calls] + last_calls:
+            trial["tool_calls"] = calls
+    item.body = opening or item.body

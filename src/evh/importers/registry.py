@@ -34,6 +34,7 @@ BUILT_IN = {
     "xlsx": "evh.importers.rows:XlsxRows",
     "arrow": "evh.importers.rows:ArrowRows",
     "long": "evh.importers.long:LongRows",
+    "logs": "evh.importers.logs:ToolLogs",
     "github": "evh.importers.github:GitHubIssues",
     "langfuse": "evh.importers.langfuse:LangfuseTraces",
     "otlp": "evh.importers.otlp:OtlpTraces",

@@ -1,8 +1,9 @@
 """An arm's config file."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -18,6 +19,8 @@ from evh.scoring import ScorerSpec, parse_scorer, parse_scorers
 
 MODEL_PROVIDERS = PROVIDERS
 MOST_AT_ONCE = 4096
+TimeUnit = Literal["s", "ms", "us", "ns"]
+UNITS_A_SECOND: dict[TimeUnit, int] = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 PROMPT_SUFFIXES = (
     ".md",
     ".markdown",
@@ -43,6 +46,10 @@ class Recording(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     score_field: str | None = None
     cost_field: str | None = None
     latency_field: str | None = None
+    latency_unit: TimeUnit = "s"
+    score_map: dict[str, float] = {}  # the score of each recorded value; any other is then refused
+    classes: list[str] = []  # the names that integers among the outputs stand for
+    whole_outputs: bool = False  # each trial's row has the keys of a run's output, as the importer `logs` makes it
     shares_records: bool = False  # with other arms, so a record's own cost, latency and model are not this arm's
     trials: str | None = None  # a list of {repeat, row}, as the importer `long` makes; the fields are then a row's
     other_captures: dict[str, str | None] = {}  # with their hashes; an item is then read in the one that it came from
@@ -184,7 +191,7 @@ def as_written(project: Project, config: Config) -> dict[str, Any]:
 
 
 def with_scorer(
-    scorers: list[ScorerSpec], kind: str | None, extract: str | None, decision: str | None
+    scorers: list[ScorerSpec], kind: str | None, extract: str | Sequence[str] | None, decision: str | None
 ) -> list[ScorerSpec]:
     """The scorers after the flags --scorer, --extract and --decision, which change the primary one."""
     if not (kind or extract or decision):

@@ -1,7 +1,10 @@
 """The arm that is what production already answered. Nothing is called."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from evh.captures import Capture
 from evh.datasets.filters import record_reader, require_path
@@ -10,28 +13,31 @@ from evh.importers.record import Record
 from evh.messages import Reply, read_reply, stored_calls
 from evh.project import Refused
 from evh.project.errors import listed
-from evh.project.values import MISSING, as_number, folded_key, is_blank, lookup
+from evh.project.values import MISSING, as_key, as_number, folded_key, is_blank, lookup
 from evh.runs.arms.base import as_json
-from evh.runs.config import Recording
+from evh.runs.config import UNITS_A_SECOND
 from evh.runs.plan import Plan
 from evh.scoring import Output
+from evh.tables import SUFFIXES
 
 _VERDICTS = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), 1.0),
     **dict.fromkeys(("false", "no", "fail", "failed", "incorrect"), 0.0),
 }
 _CONVENTIONAL = frozenset(("cost", "latency", "model", "tool_calls"))  # as the trace importers name them
+_TABLE_IMPORTERS = frozenset((*SUFFIXES, "long"))
+_SCORE_MAP_HINT = "Say what each value is worth, as in --score-map C=1 P=0.5 I=0"
 
 
 def read_outputs(plans: Sequence[Plan], captures: Sequence[Capture]) -> list[list[Output]]:
     """Each plan's outputs, in the dataset's order. All the arms are read in one pass over the captures."""
-    project, dataset = plans[0].project, plans[0].dataset
+    project = plans[0].project
+    dataset = plans[0].dataset
     readers = [_Reader(plan, captures) for plan in plans]
     found: list[list[Output]] = [[] for _ in plans]
     met: list[int] = []
-    for _, positions, records in match_records(
-        project, dataset, captures, bodies=any(each.needs_bodies for each in readers)
-    ):
+    needs_bodies = any(reader.needs_bodies for reader in readers)
+    for _, positions, records in match_records(project, dataset, captures, bodies=needs_bodies):
         met += positions
         for reader, outputs in zip(readers, found, strict=True):
             outputs += reader.read(records)
@@ -49,55 +55,93 @@ def read_outputs(plans: Sequence[Plan], captures: Sequence[Capture]) -> list[lis
 
 
 class _Reader:
+    """Reads one arm's outputs from records."""
+
     def __init__(self, plan: Plan, captures: Sequence[Capture]) -> None:
         assert plan.config.recording is not None
-        self._recording: Recording = plan.config.recording
+        self._recording = recording = plan.config.recording
         self._adapter = plan.adapter
-        field, self._trials = self._recording.field, self._recording.trials
-        self._output: Callable[[Record], Any] = record_reader(field) if field else self._ask_adapter
-        if not field and not (plan.adapter and plan.adapter.has("recorded_output")):
-            if not self._recording.score_field:
-                raise Refused(
-                    "Nothing says where in a record its output is.",
-                    "Give --field, or --like a config whose adapter has recorded_output(record).",
-                )
-            self._output = lambda _: None
-        self.needs_bodies = not field or field.startswith("body")
-        figures = {name: getattr(self._recording, f"{name}_field") for name in ("score", "cost", "latency")}
-        self._figures = [(name, path, record_reader(path)) for name, path in figures.items() if path]
-        for path in filter(None, [field, *figures.values()]):
+        self._read_answer = self._answer_reader()
+        self.needs_bodies = not recording.field or recording.field.startswith("body")
+        # A table's columns are the user's own, and `cost` there may be the price of a sofa.
+        self._is_table = any(capture.importer in _TABLE_IMPORTERS for capture in captures)
+        figures = {
+            "score": (recording.score_field, self._score),
+            "cost": (recording.cost_field, as_number),
+            "latency": (recording.latency_field, self._seconds),
+        }
+        self._figures = [(name, path, record_reader(path), parse) for name, (path, parse) in figures.items() if path]
+        self._score_map = {folded_key(value): score for value, score in recording.score_map.items()}
+        self._classes = {str(number): name for number, name in enumerate(recording.classes)}
+        paths = [recording.field, *(path for path, _ in figures.values())]
+        for path in () if recording.whole_outputs else filter(None, paths):
             require_path(path, lambda: self._rows(records_in(captures)), named(captures))
 
+    def _answer_reader(self) -> Callable[[Record], Any]:
+        if self._recording.field:
+            return record_reader(self._recording.field)
+        if self._adapter and self._adapter.has("recorded_output"):
+            return self._ask_adapter
+        if self._recording.score_field:
+            return lambda _: None
+        raise Refused(
+            "Nothing says where in a record its output is.",
+            "Give --field, or --like a config whose adapter has recorded_output(record).",
+        )
+
     def _rows(self, records: Iterator[Record]) -> Iterator[Record]:
-        return (row for record in records for _, row in self._trials_of(record)) if self._trials else records
+        if not self._recording.trials:
+            return records
+        return (row for record in records for _, row in self._trials_of(record))
 
     def _trials_of(self, record: Record) -> list[tuple[int, Record]]:
-        trials = lookup(record.fields, self._trials or "")
+        trials = lookup(record.fields, self._recording.trials or "")
         return [(each["repeat"], Record(record.id, record.body, each["row"])) for each in trials or ()]
 
     def read(self, records: Sequence[Record]) -> list[Output]:
-        if self._trials:
-            return [self._one(row, repeat) for record in records for repeat, row in self._trials_of(record)]
-        return list(map(self._one, records))
+        if not self._recording.trials:
+            return list(map(self._output, records))
+        read_one = _whole_output if self._recording.whole_outputs else self._output
+        return [read_one(row, repeat) for record in records for repeat, row in self._trials_of(record)]
 
-    def _one(self, record: Record, repeat: int = 0) -> Output:
-        answer = self._output(record)
+    def _output(self, record: Record, repeat: int = 0) -> Output:
+        answer = self._read_answer(record)
+        if self._classes:
+            answer = self._class_name(answer)
         output = Output(record.id, answer, "ok", repeat)
-        if is_blank(answer):
+        blank = is_blank(answer)
+        if blank:
             output.output = None if answer is MISSING else answer
             output.status = "ok" if self._recording.score_field else "empty"
         if not self._recording.shares_records and not _CONVENTIONAL.isdisjoint(record.fields):
-            _add_conventional(output, record.fields)
-        if reply := _failed_batch_line(record) if is_blank(answer) else read_reply(answer):
+            _add_conventional(output, record.fields, with_figures=not self._is_table)
+        reply = _failed_batch_line(record) if blank else read_reply(answer)
+        if reply:
             _take_reply(output, reply)
-        for name, path, read in self._figures:
-            if not is_blank(value := read(record)):
-                try:
-                    verdict = _VERDICTS.get(folded_key(value)) if name == "score" else None
-                    setattr(output, name, as_number(value) if verdict is None else verdict)
-                except ValueError as error:
-                    raise Refused(f"Item {record.id!r}, column {path!r}: {error}.") from None
+        for name, path, read, parse in self._figures:
+            value = read(record)
+            try:
+                if not is_blank(value):
+                    setattr(output, name, parse(value))
+            except ValueError as error:
+                hint = _SCORE_MAP_HINT if name == "score" else None
+                raise Refused(f"Item {record.id!r}, column {path!r}: {error}.", hint) from None
         return output
+
+    def _class_name(self, answer: Any) -> Any:
+        is_name = isinstance(answer, str) and answer.strip() in self._recording.classes
+        return answer if is_name else self._classes.get(as_key(answer), answer)
+
+    def _score(self, value: Any) -> float:
+        key = folded_key(value)
+        if not self._score_map:
+            return _VERDICTS[key] if key in _VERDICTS else as_number(value)
+        if key not in self._score_map:
+            raise ValueError(f"{as_key(value)[:60]!r} is not in the score map")
+        return self._score_map[key]
+
+    def _seconds(self, value: Any) -> float:
+        return as_number(value) / UNITS_A_SECOND[self._recording.latency_unit]
 
     def _ask_adapter(self, record: Record) -> Any:
         assert self._adapter is not None
@@ -107,13 +151,21 @@ class _Reader:
             raise self._adapter.blame("recorded_output", record.id, error) from None
 
 
-def _add_conventional(output: Output, fields: dict[str, Any]) -> None:
+def _whole_output(row: Record, repeat: int) -> Output:
+    try:
+        output = msgspec.convert(row.fields | {"id": row.id, "repeat": repeat}, Output)
+    except msgspec.ValidationError as error:
+        raise Refused(f"Item {row.id!r} has a trial that is no output: {error}.") from None
+    if output.status == "ok" and is_blank(output.output) and not output.tool_calls:
+        output.status = "empty"
+    return output
+
+
+def _add_conventional(output: Output, fields: dict[str, Any], *, with_figures: bool) -> None:
     """No one named these, so a value of another kind is unknown rather than refused."""
-    for name in ("cost", "latency"):
-        try:
+    for name in ("cost", "latency") if with_figures else ():
+        with suppress(ValueError):
             setattr(output, name, as_number(fields.get(name)))
-        except ValueError:
-            continue
     if isinstance(model := fields.get("model"), str):
         output.model = model or None
     if output.status == "empty" and fields.get("status") == "stopped":  # an agent's run that reached a limit

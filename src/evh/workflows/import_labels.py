@@ -45,6 +45,7 @@ def import_labels(
     id: str = sheet_keys.ID,
     label: str = sheet_keys.LABEL,
     run: str | None = None,
+    rows: str | None = None,
     encoding: str | None = None,
     project: ProjectLike = None,
 ) -> LabelSet:
@@ -52,6 +53,7 @@ def import_labels(
 
     A blank label is no label. Several answers are a JSON list, or stand in further columns such as `label 2`.
     `run` says that the labels are verdicts on that run's outputs; a sheet that showed one run says so itself.
+    `rows` names the sheet to read, in a workbook that has the column `label` in several.
     """
     project, path = Project.find(project), Path(file)
     dataset = find_dataset(project, dataset)
@@ -60,17 +62,17 @@ def import_labels(
         raise Refused("Say who labelled the file, with --by.")
     if not path.is_file():
         raise Refused(f"There is no file {path}.")
-    rows = list(_rows(path, id, label, encoding))
-    items = _Items(dataset, {row.id for row in rows if not row.key})
-    column, notes = _place(path, rows, items)
+    written = list(_rows(path, id, label, rows, encoding))
+    items = _Items(dataset, {row.id for row in written if not row.key})
+    column, notes = _place(path, written, items)
     labelled = {at for at, accepts in enumerate(column) if accepts}
     if not labelled:
-        raise Refused(f"{path} has no label in its column {label!r}.", "Fill it in, and save the file as CSV.")
-    made.counts = {"labelled": len(labelled), "blank": sum(not row.accepts for row in rows)}
+        raise Refused(f"{path} has no label in its column {label!r}.", "Fill it in, and save the file.")
+    made.counts = {"labelled": len(labelled), "blank": sum(not row.accepts for row in written)}
     made.made_from = {"file": Link(project.relative(path), hash_file(path))}
     if judged := _judged_run(project, dataset, run, {each.run for each in items.origins}):
         made.made_from["run"] = judged.link()
-        if _are_verdicts(path, [row for row in rows if row.accepts], _scales(project, dataset, judged)):
+        if _are_verdicts(path, [row for row in written if row.accepts], _scales(project, dataset, judged)):
             made.verdicts_on = judged.name
     draws = {(origin.size, origin.seed) for origin in items.origins}
     size, seed = draws.pop() if len(draws) == 1 else (None, 0)
@@ -86,10 +88,10 @@ class _Row:
         self.key, self.id, self.note = as_text(key).strip(), uncell(as_text(id)).strip(), uncell(as_text(note)).strip()
 
 
-def _rows(path: Path, id: str, label: str, encoding: str | None) -> Iterator[_Row]:
+def _rows(path: Path, id: str, label: str, rows: str | None, encoding: str | None) -> Iterator[_Row]:
     further = re.compile(rf"{re.escape(label.strip())}([ _-]?\d+)?", re.IGNORECASE)
     layouts: dict[tuple[str, ...], tuple[list[str | None], list[str]]] = {}
-    for line, row in read_rows(path, encoding=encoding, expect=[label]):
+    for line, row in read_rows(path, encoding=encoding, expect=[label], rows=rows):
         if (names := tuple(row)) not in layouts:
             others = [match_column(each, names) for each in (sheet_keys.KEY, id, sheet_keys.NOTE)]
             labels = [each for each in names if further.fullmatch(each.strip())]

@@ -22,6 +22,7 @@ from evh.views.sheet_data import Selection, Subject
 
 Which = Literal["all", "unlabelled", "disagree"]
 
+_SAVE_AS_WORKBOOK = "A spreadsheet opens it, and `evh label-import` also reads it once it is saved as .xlsx."
 _FILLED = re.compile(rf"{sheet_keys.ID}|input|field: .*|link|.*: output|{sheet_keys.KEY}")  # the columns that evh fills
 
 
@@ -93,7 +94,7 @@ def _grid(project: Project, dataset: str | None, runs: Sequence[str], items: Whi
 
 def _check_target(path: Path, force: bool) -> None:
     if path.suffix.lower() != ".csv":
-        raise Refused(f"A label sheet is a CSV file, so {path} should end in .csv.")
+        raise Refused(f"A label sheet is a CSV file, so {path} should end in .csv.", _SAVE_AS_WORKBOOK)
     if force or not path.is_file():
         return
     try:
