@@ -95,7 +95,8 @@ class Plan:
     @property
     def finished(self) -> Run | None:
         """That run, if it has no failed call to try again."""
-        return self.standing if self.standing and "failed" not in self.standing.statuses else None
+        run = self.standing
+        return run if run and (self.config.recording or "failed" not in run.statuses) else None
 
     @cached_property
     def run_id(self) -> str:

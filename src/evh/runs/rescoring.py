@@ -74,7 +74,7 @@ class Rescoring:
             edited = [name for name, source in scorecard.code.items() if source.path == adapter.ref.path]
             scorecard = replace(scorecard, code=scorecard.code | dict.fromkeys(edited, adapter.source))
         if any(self._primary_flags):
-            scorecard = scorecard.with_primary(with_scorer(scorecard.scorers, *self._primary_flags)[0], self._adapter)  # type: ignore[arg-type]
+            scorecard = scorecard.with_primary(with_scorer(scorecard.scorers, *self._primary_flags)[0], self._adapter)
         return scorecard
 
     def forecast(self) -> CostEstimate:

@@ -279,7 +279,7 @@ def arm_from_capture(
     adapter, card = Adapter.today(project, model.adapter), read_scorecard(dataset, labels=labels, project=project)
     scorers, has_flags = model.scorers, bool(scorer or extract or decision)
     if has_flags:
-        flagged = with_scorer(card.joined_by(scorers, adapter).scorers, scorer, extract, decision)[0]  # type: ignore[arg-type]
+        flagged = with_scorer(card.joined_by(scorers, adapter).scorers, scorer, extract, decision)[0]
         scorers = [
             msgspec.structs.replace(flagged, or_whole=None),
             *(each for each in scorers if each.name != flagged.name),

@@ -67,8 +67,9 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     @property
     def measure(self) -> "ScorerSpec":
         """What is measured, apart from where each arm puts its answer. Equal measures can be compared."""
+        name = self.name if self.type == "recorded" else ""  # An output may hold several recorded scores, by name.
         return msgspec.structs.replace(
-            self, name="", path=None, extract=None, or_whole=None, model=self.model and self.model.behaviour
+            self, name=name, path=None, extract=None, or_whole=None, model=self.model and self.model.behaviour
         )
 
     @property

@@ -5,6 +5,7 @@ names their arms, and `ToolLogs` below makes a record of each item, in the shape
 """
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -24,6 +25,8 @@ __all__ = ["SUMMARY", "LogSummary", "ToolLogs", "find_logs"]
 
 SUMMARY = "summary"  # the key of a capture's details that holds its LogSummary, as JSON
 
+_scorer_name = lru_cache(256)(name_from)
+
 
 class LogQuery(Query, frozen=True, kw_only=True):
     """Which logs to read."""
@@ -41,6 +44,7 @@ class LogSummary(msgspec.Struct):
         arms: The arms, in the order of their logs.
         scorers: The recorded scores. The first is one that every log has, if there is any such.
         lower_is_better: Those of them that the tool says are losses.
+        shares: Those of them that cannot lie outside 0 to 1.
         has_expected: Whether any item has a right answer.
         tasks: The tasks that the items come from.
         notes: What the user should know about the figures.
@@ -49,6 +53,7 @@ class LogSummary(msgspec.Struct):
     arms: list[str]
     scorers: list[str]
     lower_is_better: list[str]
+    shares: list[str]
     has_expected: bool
     tasks: list[str]
     notes: list[str]
@@ -62,6 +67,7 @@ class ToolLogs:
         asked = parse_query(query, LogQuery)
         logs, given_names = _read(asked)
         score_map = {folded_key(word): score for word, score in (asked.score_map or {}).items()}
+        shares = _shares(logs, score_map)
         scorers = [_make_scores_numbers(log, score_map) for log in logs]
         items = join_items(logs, by_id=asked.by_id)
         arms = name_arms(logs, items, given_names)
@@ -74,6 +80,7 @@ class ToolLogs:
             arms=list(dict.fromkeys(arms)),
             scorers=sorted(every_scorer, key=lambda name: not all(name in names for names in scorers)),
             lower_is_better=sorted({name_from(name) for log in logs for name in log.lower_is_better}),
+            shares=shares,
             has_expected=any(item.first.expected is not None for item in items),
             tasks=tasks,
             notes=list(dict.fromkeys(notes)),
@@ -105,22 +112,35 @@ def _read(asked: LogQuery) -> tuple[list[Log], list[str | None]]:
     return logs, names
 
 
+def _shares(logs: list[Log], score_map: dict[str, float]) -> list[str]:
+    """The scores that are only ever booleans, or words that are worth 0 to 1."""
+    is_share: dict[str, bool] = {}
+    for log in logs:
+        words = log.score_words | score_map
+        words_are_shares = all(0 <= score <= 1 for score in words.values())
+        for answer in log.answers():
+            for name, value in answer.scores.items():
+                is_word = words_are_shares and isinstance(value, str) and folded_key(value) in words
+                fits = is_word or isinstance(value, bool) or _number(value, words) is None
+                is_share[name] = is_share.get(name, True) and fits
+    return [name_from(name) for name, fits in is_share.items() if fits]
+
+
 def _make_scores_numbers(log: Log, score_map: dict[str, float]) -> list[str]:
     """Put numbers in place of a log's scores, leaving out what is none. Returns the names that have any."""
     words = log.score_words | score_map
     names: dict[str, None] = {}
     unread: dict[str, None] = {}
-    for item in log.items.values():
-        for answer in item.answers.values():
-            written, answer.scores = answer.scores, {}
-            for name, value in written.items():
-                score = _number(value, words)
-                if score is not None:
-                    answer.scores[name_from(name)] = score
-                    names[name_from(name)] = None
-                elif value is not None:
-                    unread[name] = None
-                    answer.error = answer.error or f"The score {name} is {as_text(value)[:60]!r}, which is no number."
+    for answer in log.answers():
+        written, answer.scores = answer.scores, {}
+        for name, value in written.items():
+            score = _number(value, words)
+            if score is not None:
+                answer.scores[_scorer_name(name)] = score
+                names[_scorer_name(name)] = None
+            elif value is not None:
+                unread[name] = None
+                answer.error = answer.error or f"The score {name} is {as_text(value)[:60]!r}, which is no number."
     if unread:
         hint = "Say what their words are worth, as in --score-map good=1 bad=0"
         log.notes.append(f"Some values of {listed(list(unread))} are no numbers, and so are unscored. {hint}")

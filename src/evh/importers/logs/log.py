@@ -1,6 +1,7 @@
 """What every tool's log is read into."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -52,6 +53,10 @@ class Log:
     score_words: dict[str, float] = field(default_factory=dict)  # what the tool's own words for scores mean
     lower_is_better: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # where evh's figures may differ from the tool's
+
+    def answers(self) -> Iterator[Answer]:
+        """Every try at every item."""
+        return (answer for item in self.items.values() for answer in item.answers.values())
 
 
 def decode(data: Any, shape: type[T], place: str) -> T:

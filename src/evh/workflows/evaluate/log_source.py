@@ -59,7 +59,12 @@ class LogSource:
             if name not in summary.scorers:
                 raise unknown("score", name, summary.scorers, "the logs", "They hold none.")
         scorers = [
-            ScorerSpec(name=name, type="recorded", lower_is_better=name in summary.lower_is_better or None)
+            ScorerSpec(
+                name=name,
+                type="recorded",
+                range=(0.0, 1.0) if name in summary.shares else None,
+                lower_is_better=name in summary.lower_is_better or None,
+            )
             for name in chosen or summary.scorers
         ]
         arms = {

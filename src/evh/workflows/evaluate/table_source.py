@@ -251,6 +251,9 @@ def _by_arm(capture: Capture, shared: Recording, arm_by: str) -> dict[str, Recor
 
 def _recorded_scorer(score_map: dict[str, float]) -> ScorerSpec:
     """A map lists every score that there can be, and so declares the range."""
-    lowest, highest = min(score_map.values(), default=0), max(score_map.values(), default=1)
-    is_beyond_shares = lowest < highest and (lowest < 0 or highest > 1)
-    return ScorerSpec(name="recorded", type="recorded", range=(lowest, highest) if is_beyond_shares else None)
+    if not score_map:
+        return ScorerSpec(name="recorded", type="recorded")
+    lowest, highest = min(score_map.values()), max(score_map.values())
+    if lowest == highest or 0 <= lowest < highest <= 1:
+        lowest, highest = min(lowest, 0.0), max(highest, 1.0)
+    return ScorerSpec(name="recorded", type="recorded", range=(lowest, highest))
