@@ -12,7 +12,18 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsNon
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
-from evh.models import Image, Message, ModelError, ModelSpec, Request, ToolCall, ToolSpec, Usage, open_model
+from evh.models import (
+    Image,
+    Message,
+    ModelError,
+    ModelSpec,
+    Request,
+    SchemaRejected,
+    ToolCall,
+    ToolSpec,
+    Usage,
+    open_model,
+)
 from evh.project import Refused
 from evh.project.values import parts
 
@@ -307,6 +318,18 @@ def test_a_setting_that_responses_does_not_take_is_refused_and_one_that_it_renam
         open_model(ModelSpec(provider="openai", model="gpt-5", api="responses", stop="END"))
     body = sent_to("openai", api="responses", params={"reasoning_effort": "low", "reasoning": {"summary": "auto"}}).body
     assert (body["reasoning"], "reasoning_effort" in body) == ({"effort": "low", "summary": "auto"}, False)
+
+
+def test_a_param_of_the_wrong_shape_is_refused_with_an_example():
+    with pytest.raises(Refused, match="reasoning takes keys"):
+        open_model(ModelSpec(provider="openai", model="gpt-5", params={"reasoning": "high"}))
+
+
+@pytest.mark.parametrize("schema", [{"type": "object", "required": True, "properties": 3}, {"type": "objekt"}, {}])
+def test_a_faulty_schema_is_left_for_the_server_to_judge(any_wire, schema):
+    any_wire.script = answers.error(400, "Invalid schema for response_format 'result'.")
+    with pytest.raises(SchemaRejected, match="Invalid schema"):
+        ask(any_wire.spec(response_schema=schema))
 
 
 def test_a_responses_commentary_is_not_part_of_its_answer():

@@ -151,7 +151,7 @@ def _accepted_schema(schema: dict[str, Any]) -> dict[str, Any]:
 
     try:
         return transform_schema(schema)
-    except (ValueError, TypeError, AssertionError):  # The server will say what it cannot take.
+    except (ValueError, TypeError, AttributeError, AssertionError):  # The server will say what it cannot take.
         return schema
 
 

@@ -9,7 +9,7 @@ import msgspec
 
 from evh.models.apis.base import Api, Connection
 from evh.models.interface import Reply
-from evh.project.values import parts
+from evh.project.values import members, parts
 
 TICKS_A_DOLLAR = 10**10
 MOST_DOLLARS = 10**6  # A call's cost past this is a server's mistake.
@@ -66,7 +66,8 @@ def _is_strict(schema: dict[str, Any]) -> bool:
     kind = schema.get("type")
     if kind != "object" and not (isinstance(kind, list) and "object" in kind):
         return True
-    all_required = set(schema.get("required", ())) == set(schema.get("properties", ()))
+    properties, required = schema.get("properties", {}), members(schema.get("required", []))
+    all_required = isinstance(properties, dict) and all(name in required for name in properties)
     return all_required and schema.get("additionalProperties") is False
 
 

@@ -17,7 +17,8 @@ from evh.models.apis.openai_base import BilledUsage, OpenAiApi, all_output, name
 from evh.models.endpoint import Endpoint
 from evh.models.interface import Image, Message, Reply, ReplyStatus, Request, ToolCall, ToolSpec, Usage
 from evh.models.spec import ModelSpec
-from evh.project.values import as_text
+from evh.project.errors import Refused
+from evh.project.values import as_text, members
 
 FEWEST_OUTPUT_TOKENS = 16  # OpenAI rejects a lower cap on this API.
 _CHAT_ONLY_PARAMS = {
@@ -77,7 +78,7 @@ def chat_only_setting(spec: ModelSpec) -> str | None:
     """The first of a model's settings that chat completions take and this API does not."""
     given = [name for name in ("seed", "stop", "max_tokens_field") if getattr(spec, name) is not None]
     given += sorted(_CHAT_ONLY_PARAMS & spec.params.keys())
-    tool_settings = [spec.params.get("tool_choice"), *(spec.params.get("tools") or ())]
+    tool_settings = [spec.params.get("tool_choice"), *members(spec.params.get("tools"))]
     if any(isinstance(setting, dict) and "function" in setting for setting in tool_settings):
         given.append("a tool under the key `function`")
     return given[0] if given else None
@@ -91,6 +92,9 @@ class Responses(OpenAiApi):
 
     def __init__(self, spec: ModelSpec, endpoint: Endpoint) -> None:
         super().__init__(spec, endpoint)
+        for group in ("reasoning", "text"):
+            if not isinstance(spec.params.get(group, {}), dict):
+                raise Refused(f"In params, {group} takes keys of its own.", "For example: reasoning: {effort: low}")
         include = None if spec.model.startswith(_MODELS_WITHOUT_REASONING) else ["reasoning.encrypted_content"]
         settings = self.body_settings(max_output_tokens=spec.max_tokens, store=False, include=include)
         for name, (group, key) in _RENAMED_PARAMS.items():
