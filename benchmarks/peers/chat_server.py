@@ -1,14 +1,27 @@
-"""A stand-in for a model that takes 50 ms to say "bug". Usage: chat_server.py SECONDS
+"""A stand-in for a model that takes 50 ms to say "bug". Usage: chat_server.py SECONDS [RATE]
 
 It listens on loopback, prints its base URL and exits after SECONDS. It parses next to nothing, so that a
-benchmark's time is the client's.
+benchmark's time is the client's. With RATE, it takes that many requests in any one second, and answers 429 to the rest.
 """
 
 import asyncio
 import json
 import sys
+import time
+from collections import deque
 
 THINKING_SECONDS = 0.05
+RATE_LIMITED = b"HTTP/1.1 429 Too Many Requests\r\nretry-after: 1\r\ncontent-length: 0\r\n\r\n"
+
+last_taken = deque(maxlen=int(sys.argv[2]) if len(sys.argv) > 2 else 0)  # when the latest requests came
+
+
+def within_rate():
+    now = time.monotonic()
+    if last_taken and len(last_taken) == last_taken.maxlen and now - last_taken[0] < 1:
+        return False
+    last_taken.append(now)
+    return True
 
 
 def canned_response():
@@ -34,7 +47,10 @@ class Conversation(asyncio.Protocol):
             if not blank_line or len(rest) < size:
                 return
             self.unread = rest[size:]
-            asyncio.get_running_loop().call_later(THINKING_SECONDS, self.write, self.response)
+            if within_rate():
+                asyncio.get_running_loop().call_later(THINKING_SECONDS, self.write, self.response)
+            else:
+                self.write(RATE_LIMITED)
 
 
 async def serve(seconds):
