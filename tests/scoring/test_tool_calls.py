@@ -69,6 +69,10 @@ UNKNOWN_ITEM = {"type": "teleport_call", "target": "delete"}
         ({"role": "assistant", "content": [{"type": "text", "text": "Hi"}, UNKNOWN_ITEM]}, "teleport_call"),
         ({"role": "assistant", "content": "", "tool_calls": [{"invoke": "delete"}]}, "invoke"),
         ({"role": "assistant", "content": "Hi", "toolUses": [{"invoke": "delete"}]}, "toolUses"),
+        ({"role": "assistant", "tool_calls": [{"name": "search", "with": {"q": "x"}}]}, '"with"'),
+        ('<tool_call>{"name": "search", "with": {"q": "x"}}</tool_call>', '"with"'),
+        ({"tool_calls": [], "actions": [{"do": "delete"}]}, "actions"),
+        ({"type": "file", "delete": "a.txt"}, "a.txt"),
         ({"choices": [{"delta": {"tool_calls": [{"index": 0}]}}]}, "delta"),
     ],
 )
@@ -106,6 +110,18 @@ def test_data_is_an_answer_where_it_is_on_record_that_no_call_was_made():
 
 def test_a_name_outside_a_list_is_a_call_only_if_the_label_knows_it():
     assert [score("tool_calls", output, "search").score for output in ("search", {"search": {"q": "x"}})] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "search, delete",
+        "[search; delete]",
+        {"messages": [{"role": "assistant", "content": "Done."}], "tool_calls": [{"name": "delete", "args": {}}]},
+    ],
+)
+def test_a_call_in_a_plain_list_or_beside_a_conversation_is_seen(output):
+    assert score(FORBIDS_DELETE, output).score == 0
 
 
 def test_arguments_that_the_model_broke_are_wrong_and_those_never_recorded_are_unscored():

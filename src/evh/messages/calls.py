@@ -7,10 +7,10 @@ from typing import Any
 
 from evh.messages.conversations import read_conversation
 from evh.messages.json_text import unwrap_json
-from evh.messages.parts import call_fields, kind_of, read_call
+from evh.messages.parts import kind_of, read_call
 from evh.messages.reasoning import without_reasoning
 from evh.messages.replies import read_reply
-from evh.messages.shapes import ARGUMENT_KEYS, CALL_LIST_KEYS, ID_KEYS, NAME_KEYS
+from evh.messages.shapes import CALL_LIST_KEYS
 from evh.messages.tags import split_calls
 from evh.messages.turns import read_message, read_turns
 from evh.messages.types import Call, Turn
@@ -21,8 +21,8 @@ UNREADABLE = "(unreadable)"
 
 _EXAMPLE_LENGTH = 120
 _TOOL_NAME = re.compile(r"[\w.:/-]+(?: [\w.:/-]+){0,5}")
-# What may stand beside a call's name without being its arguments.
-_CALL_NOTES = frozenset((*NAME_KEYS, *ARGUMENT_KEYS, *ID_KEYS, "type", "index", "verdict", "rule", "result", "output"))
+_ONE_WORD_NAME = re.compile(r"[\w.:/-]+")
+_NAME_LIST = re.compile(r"\s*+\[?[\w.:/-]++(?: *+[,;|\n]\s*+[\w.:/-]++)*+\]?\s*+")
 _KEY_OF_CALLS = re.compile(r"tool|function|call|action|invo[kc]", re.IGNORECASE)
 # How models and programs write calls in text, other than as JSON or in `<tool_call>` tags. Each pattern begins with
 # a fixed text, which is sought many times faster than a choice of them.
@@ -127,6 +127,8 @@ class _CallFinder:
             self.read(data, in_list=in_list)
         elif text.strip() in self.names or (in_list and _TOOL_NAME.fullmatch(text)):
             self.calls.append(Call(text.strip()))
+        elif names := self._listed_names(text):
+            self.calls += map(Call, names)
         elif "<tool_call>" in text:
             calls, _, rest = split_calls(text)
             self.calls += calls
@@ -139,6 +141,13 @@ class _CallFinder:
                 self.unread.append(text)
             else:
                 self._check_prose(text)
+
+    def _listed_names(self, text: str) -> list[str]:
+        """The names in a text such as `search, refund`, if it is only names and one of them is known."""
+        if not _NAME_LIST.fullmatch(text):
+            return []
+        names = _ONE_WORD_NAME.findall(text)
+        return names if any(name in self.names for name in names) else []
 
     def _check_prose(self, text: str) -> None:
         answer = without_reasoning(text).strip()
@@ -162,15 +171,22 @@ class _CallFinder:
                 self.unread.append(value)
         elif conversation := read_conversation(value):
             self._read_turns(conversation.turns)
-        elif lists := [value[key] for key in CALL_LIST_KEYS if key in value and "name" not in value]:
-            for calls in filter(None, lists):
-                self.read(calls, in_list=True)
-        elif kind_of(value)[0] and (in_list or "type" in value or _plain_call(value)):
+            self._read_own_keys(conversation.details)
+        elif "name" not in value and not value.keys().isdisjoint(CALL_LIST_KEYS):
+            self._read_own_keys(value)
+        elif _is_part(value, in_list):
             self._read_turns(read_message({"role": "assistant", "content": [value]}))
-        elif call := _plain_call(value) or _wrapped_call(value, in_list):
+        elif call := read_call(value) or _wrapped_call(value, in_list):
             self.calls.append(call)
         else:
             self.unread.append(value)
+
+    def _read_own_keys(self, keys: dict[str, Any]) -> None:
+        for key, value in keys.items():
+            if value and key in CALL_LIST_KEYS:
+                self.read(value, in_list=True)
+            elif value and isinstance(value, dict | list) and _KEY_OF_CALLS.search(key):
+                self.unread.append({key: value})
 
     def _read_turns(self, turns: Iterable[Turn]) -> None:
         for turn in turns:
@@ -187,12 +203,14 @@ class _CallFinder:
             if part.kind == "data":
                 self._read_data_part(part.written)
         if turn.details and not turn.calls:
-            self.unread += [{key: value} for key, value in turn.details.items() if _may_hold_calls(key, value)]
+            self._read_own_keys(turn.details)
         if turn.calls and "<tool_call>" in turn.text:  # one that was left beside those that could be read
             self._check_prose(turn.text)
 
     def _read_data_part(self, written: Any) -> None:
-        call = _plain_call(written) or _wrapped_call(written, in_list=True) if isinstance(written, dict) else None
+        call = None
+        if isinstance(written, dict):
+            call = read_call(written) or _wrapped_call(written, in_list=True)
         if call:
             self.calls.append(call)
         else:
@@ -234,15 +252,6 @@ def _data_in(text: str) -> Any:
     return data if isinstance(data, dict | list) else MISSING
 
 
-def _plain_call(value: dict[str, Any]) -> Call | None:
-    """None also for a name beside unknown keys, which may be the arguments or may show that it is no call."""
-    call = read_call(value)
-    if call is None or call.written_arguments is not None:
-        return call
-    unknown = [key for key, each in call_fields(value).items() if key not in _CALL_NOTES and each not in (None, "")]
-    return None if unknown else call
-
-
 def _wrapped_call(value: dict[str, Any], in_list: bool) -> Call | None:
     """An object with one key, which is the tool's name or else wraps a whole call."""
     if len(value) != 1:
@@ -260,5 +269,7 @@ def _keyed_call(value: dict[str, Any]) -> Call | None:
     return Call(name, written) if is_call else None
 
 
-def _may_hold_calls(key: str, value: Any) -> bool:
-    return isinstance(value, dict | list) and bool(_KEY_OF_CALLS.search(key))
+def _is_part(value: dict[str, Any], in_list: bool) -> bool:
+    """Whether it is one part of a message. Outside a list, `{"type": "file"}` or `{"text": …}` could be any answer."""
+    kind, _ = kind_of(value)
+    return kind in ("call", "hosted_call", "call_and_result") or (kind is not None and in_list)

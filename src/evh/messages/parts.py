@@ -8,6 +8,9 @@ from evh.project.values import as_text, first
 
 _SIGNATURES = ("thoughtSignature", "thought_signature")
 _CALL_WRAPPERS = ("function", "custom", "tool_call", "toolInvocation", "functionCall", "function_call", "toolUse")
+_CALL_KEYS = frozenset(
+    (*NAME_KEYS, *ARGUMENT_KEYS, *ID_KEYS, "type", "index", "state", "status", "verdict", "rule", "result", "output")
+)
 _HOSTED_ARGUMENTS = ("action", "operation", "queries", "code", "server_tool_call")
 _REASONING_TEXTS = ("thinking", "reasoning", "reasoningText", "text", "content", "summary")
 _MEDIA_TYPES = ("media_type", "mime_type", "mimeType", "mediaType")
@@ -53,15 +56,21 @@ def content_part(kind: Kind | None, inner: Any, written: Any) -> Part:
 
 
 def read_call(written: Any) -> Call | None:
-    """A call that has its name under a known key, perhaps inside a wrapper. None for anything else."""
+    """A call that has its name under a known key, perhaps inside a wrapper. None for anything else.
+
+    A name with no arguments is a call only if no unknown key is beside it, since that key may hold them.
+    """
     if not isinstance(written, dict):
         return None
     inner = call_fields(written)
     name = first(inner, *NAME_KEYS)
     if not name or not isinstance(name, str):
         return None
+    arguments = first(inner, *ARGUMENT_KEYS)
+    if arguments is None and any(key not in _CALL_KEYS and value not in (None, "") for key, value in inner.items()):
+        return None
     call_id = first(written, *ID_KEYS) or first(inner, *ID_KEYS)
-    return Call(name, first(inner, *ARGUMENT_KEYS), as_text(call_id))
+    return Call(name, arguments, as_text(call_id))
 
 
 def call_fields(written: dict[str, Any]) -> dict[str, Any]:

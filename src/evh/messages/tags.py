@@ -7,7 +7,7 @@ from evh.messages.parts import read_call
 from evh.messages.reasoning import split_reasoning
 from evh.messages.types import Call
 from evh.project.embedded_json import python_literal
-from evh.project.values import members
+from evh.project.values import MISSING, members
 
 # A server that stops at the closing tag leaves it out.
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|(?=<tool_call>)|\Z)", re.DOTALL)
@@ -38,7 +38,7 @@ def calls_in_json(text: str) -> list[Call]:
     if all(calls):
         return list(filter(None, calls))
     # The model broke its own JSON. That is a call with bad arguments, as it would be on any vendor's wire.
-    named = _NAME.match(text)
+    named = _NAME.match(text) if value is MISSING else None
     return [Call(named[1], text)] if named else []
 
 
