@@ -15,7 +15,8 @@ from evh.labels.sets import write_labels
 from evh.project import Project
 from evh.runs import Run, Scoring
 from evh.runs.scorecard import update_scorecard
-from evh.scoring import Output, Score
+from evh.runs.stored_scores import StoredScores
+from evh.scoring import Output
 
 from support.commands import write_jsonl
 
@@ -105,7 +106,7 @@ def outputs(result):
 
 def scores(result, name=None):
     scoring = Project.find().load(Scoring, result["scoring"]["name"])
-    return list(scoring.lines(f"scores-{name or scoring.scorers[0].name}", Score))
+    return list(StoredScores(scoring, name or scoring.scorers[0].name))
 
 
 def footers(evh, *words):

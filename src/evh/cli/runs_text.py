@@ -120,7 +120,7 @@ def _describe(result: "Result", metrics: list["MetricResult"], judges: list["Jud
 
 
 def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote"]) -> Iterator[str]:
-    from evh.scoring import UNREADABLE, Score
+    from evh.scoring import UNREADABLE
 
     mean, numbers = scoring.means[spec.name], Numbers(spec.is_share)
     figure = f"{numbers.estimate(mean)}, " if mean.scored else ""
@@ -133,7 +133,9 @@ def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote
         facts += [f"{asked.failed:,} failed, which the same command tries again"] * bool(asked.failed)
         yield f"{spec.name}: {', '.join(facts)}"
     if mean.scored < mean.total:
-        scores = scoring.lines(f"scores-{spec.name}", Score)
+        from evh.runs.stored_scores import StoredScores
+
+        scores = StoredScores(scoring, spec.name)
         if first := next((each for each in scores if each.fault in ("scorer_failed", *UNREADABLE)), None):
             reason = shorten(first.reason or "", SHOWN_REASON, placeholder=" …")
             yield f"{spec.name}: the first {FAULTS[first.fault or '']}, {first.id}: {reason}"

@@ -9,6 +9,7 @@ for each row, or one for them all.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from operator import itemgetter
 from types import NoneType
 from typing import Any, Generic, TypeVar
@@ -92,9 +93,13 @@ def read_rows(owner: Manifest, role: str, types: ColumnTypes, rows: Sequence[int
 
 
 def _encode(values: list[Any]) -> _Column[Any]:
+    if values[0] is None and values.count(None) == len(values):
+        return _Column([None])
     kinds = set(map(type, values)) - {NoneType}
     # To a dict, 1 and 1.0 and True are one key, and a list is none.
     if len(kinds) > 1 or not kinds <= {str, int, float, bool}:
+        return _Column(values)
+    if len(set(values[: _MOST_CODES + 1])) > _MOST_CODES:  # as with ids
         return _Column(values)
     distinct = list(dict.fromkeys(values))
     if len(distinct) == 1:
@@ -113,8 +118,13 @@ def _decode(owner: Manifest, role: str, chunk: _Chunk, types: ColumnTypes) -> di
         raise Refused(f"{path} is damaged: {error}.", REPAIR_HINT) from None
 
 
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[_Column[Any]]:
+    return msgspec.json.Decoder(_Column[kind])
+
+
 def _values(stored: msgspec.Raw, kind: Any, rows: int) -> Sequence[Any]:
-    column = msgspec.json.decode(stored, type=_Column[kind])
+    column = _decoder(kind).decode(stored)
     values: Sequence[Any] = column.values
     if len(column.codes) > 1:
         values = itemgetter(*column.codes)(values)

@@ -2,18 +2,12 @@
 
 from collections import Counter
 
-import msgspec
-
 from evh.runs.run import Result, Run, Scoring
 from evh.runs.stored_scores import StoredScores
 
 MOST_FAILED = 0.1  # of the calls, or of one scorer's scorings
 
 _NOT_ATTEMPTED = ("failed", "off_recording", "unlabelled", "not_judged", "nothing_to_judge")
-
-
-class _Fault(msgspec.Struct, gc=False):
-    fault: str | None = None
 
 
 def too_many_failures(result: Result) -> str | None:
@@ -41,9 +35,7 @@ def too_many_failed_calls(run: Run) -> str | None:
 def too_many_failed_scorings(scoring: Scoring) -> str | None:
     """That sentence, for the first scorer that it holds for."""
     for spec in scoring.scorers:
-        faults = Counter[str | None]()
-        for batch in StoredScores(scoring, spec.name).batches(_Fault):
-            faults.update([each.fault for each in batch])
+        faults = Counter(StoredScores(scoring, spec.name).table.values().faults)
         attempted = faults.total() - sum(faults[each] for each in _NOT_ATTEMPTED)
         if sentence := _sentence(faults["scorer_failed"], attempted, f"scorings by {spec.name}"):
             return sentence

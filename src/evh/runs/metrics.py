@@ -15,6 +15,7 @@ from evh.labels import Labels, find_labels
 from evh.project import Project
 from evh.runs.item_index import ItemIndex
 from evh.runs.run import Run, current_scoring
+from evh.runs.stored_scores import StoredScores
 from evh.scoring import Output, Score
 
 if TYPE_CHECKING:
@@ -74,9 +75,7 @@ def outcome_metrics(
     scoring = current_scoring(project, run)
     labels = find_labels(project, dataset, scoring.labels.name) if scoring and scoring.labels else None
     if marks is None:
-        marks = (
-            list(scoring.lines(f"scores-{scoring.scorers[0].name}", Score)) if scoring else [Score("")] * run.outputs
-        )
+        marks = list(StoredScores(scoring, scoring.scorers[0].name)) if scoring else [Score("")] * run.outputs
     scores, rights = [each.score for each in marks], [each.right for each in marks]
     fair = [line for line, at in enumerate(ItemIndex.of(run, dataset).positions) if not dataset.keys.picked[at]]
     return measure_all(metrics, lambda: run_results(run, dataset, labels, scores, rights, fair))

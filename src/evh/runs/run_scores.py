@@ -14,9 +14,10 @@ from evh.project.progress import progress
 from evh.runs.adapters import Adapter
 from evh.runs.clusters import item_clusters
 from evh.runs.item_index import ItemIndex
+from evh.runs.output_columns import DECISIONS, Chunk, chunks_from_outputs, stored_chunks
 from evh.runs.run import Run, Scoring, latest_runs, scorings
 from evh.runs.scorecard import Scorecard
-from evh.runs.stored_scores import StoredScores
+from evh.runs.stored_scores import ScoreValues, StoredScores
 from evh.scoring import Output, Score, Scorer, ScorerSpec
 from evh.stats import Estimate, estimate
 
@@ -76,14 +77,27 @@ class RunScores:
     def batches(self, spec: ScorerSpec, labels: Labels | None) -> Iterator[list[Score]]:
         """A score for each of the run's outputs, so one for each try. `ItemIndex` says which item each belongs to."""
         stored = self.stored(spec, labels)
-        return stored.batches(Score) if stored else self.score_anew(spec, labels)
+        return stored.table.batches() if stored else self.score_anew(spec, labels)
+
+    def values(self, spec: ScorerSpec, labels: Labels | None) -> ScoreValues:
+        """The same as columns, which for stored scores is far quicker."""
+        stored = self.stored(spec, labels)
+        return stored.table.values() if stored else ScoreValues.of(self.score_anew(spec, labels))
+
+    def output_chunks(self) -> Iterator[Chunk]:
+        """The table of decisions, costs and latencies: a stored one, if it read decisions as the primary does."""
+        primary = self.scorers[0]
+        for scoring in reversed(self.scorings):
+            if DECISIONS in scoring.files and _settings(scoring.scorers[0]) == _settings(primary):
+                return stored_chunks(scoring)
+        return chunks_from_outputs(self.run, primary)
 
     def mean(self, spec: ScorerSpec, labels: Labels | None) -> Estimate:
         """The run's mean, as the sheet shows it. Where a scoring holds that, no score is read."""
         stored = self.stored(spec, labels)
         if stored and stored.scoring.cluster_by == self.scorecard.cluster_by:
             return stored.scoring.means[stored.name]
-        values = [each.score for batch in self.batches(spec, labels) for each in batch]
+        values = self.values(spec, labels).scores
         clusters = item_clusters(self.dataset, self.scorecard.cluster_by)
         return whole_run_mean(self.run, self.dataset, spec, values, clusters)
 

@@ -12,10 +12,11 @@ from evh.project.versions import next_version
 from evh.runs.adapters import Adapter
 from evh.runs.answer_cache import CallSettings, run_lock
 from evh.runs.clusters import item_clusters
+from evh.runs.output_columns import write_chunks
 from evh.runs.run import Run, Scoring, current_scoring, latest_runs
 from evh.runs.run_scores import RunScores, whole_run_mean
 from evh.runs.scorecard import Scorecard
-from evh.runs.stored_scores import write_scores
+from evh.runs.stored_scores import scores_role, write_scores
 from evh.scoring import Output, Score, ScorerSpec
 
 if TYPE_CHECKING:
@@ -69,8 +70,9 @@ def score_run(
                     batches: Iterable[list[Score]] = [_ask_judge(draft, scoring, run, calls[spec.name])]
                 else:
                     batches = _without_calls(draft, scoring, reader, spec, labels)
-                values = write_scores(draft, scoring, spec.name, batches)
+                values = write_scores(draft, scoring, scores_role(spec.name), batches)
                 scoring.means[spec.name] = whole_run_mean(run, dataset, spec, values, clusters)
+            write_chunks(draft, scoring, reader.output_chunks())
             last = current_scoring(project, run)
             if last and all(getattr(last, key) == getattr(scoring, key) for key in _SAME_SCORING):
                 scoring = last
@@ -135,4 +137,4 @@ def _without_calls(
     role = f"replies-{spec.name}"
     scoring.files[role] = draft.write(role, stored.scoring.lines(f"replies-{stored.name}", Output))
     scoring.judges[spec.name] = stored.scoring.judges[stored.name]
-    return stored.batches(Score)
+    return stored.table.batches()

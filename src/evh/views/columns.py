@@ -1,7 +1,7 @@
 """One run as columns beside its dataset: decisions, scores, costs. Long outputs are read only for the rows shown."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,22 +10,14 @@ import msgspec
 from evh.datasets import Dataset
 from evh.labels import Labels
 from evh.project import Project
-from evh.project.values import MISSING, as_text
+from evh.project.values import MISSING
 from evh.runs import Run, Scorecard
 from evh.runs.item_index import ItemIndex
+from evh.runs.output_columns import OutputColumns, decisions_of
 from evh.runs.run_scores import RunScores
 from evh.runs.scores import kept_adapter
-from evh.runs.stored_scores import StoredScores
-from evh.scoring import OUR_FAILURES, Output, Score, ScorerSpec, decision_reader
-from evh.scoring.tool_calls import calls_made
-
-SHORT_TEXT = 80  # Longer decisions are compared by their hash, so that they need not be held.
-
-
-class _Mark(msgspec.Struct, gc=False):
-    score: float | None = None
-    right: bool | None = None
-    fault: str | None = None
+from evh.runs.stored_scores import ScoreTable, ScoreValues
+from evh.scoring import Output, Score, ScorerSpec
 
 
 class ScoreColumns(msgspec.Struct):
@@ -37,16 +29,6 @@ class ScoreColumns(msgspec.Struct):
     by_item: list[float | None] = []
     classes: list[tuple[str, str] | None] = []  # each true class and answered class that go together
     class_numbers: list[int] = []  # for each line, its place among those
-
-
-class OutputColumns(msgspec.Struct):
-    """From the outputs, a value for each line. A decision is None where a failure of ours left none."""
-
-    decisions: list[str | int | None] = []
-    costs: list[float | None] = []
-    latencies: list[float | None] = []
-    rulings: dict[int, dict[int, list[Any]]] = {}  # of an agent: by line, then by call, what its gate made of each try
-    has_calls: bool = False  # whether any output has tool calls beside what it says
 
 
 class Column:
@@ -62,22 +44,18 @@ class Column:
     def primary(self) -> ScorerSpec:
         return self.scorers[0]
 
-    def stored(self, spec: ScorerSpec, labels: Labels | None) -> StoredScores | None:
-        return self.reader.stored(spec, labels)
+    def stored(self, spec: ScorerSpec, labels: Labels | None) -> ScoreTable | None:
+        """The table of this scorer's scores against these labels, if one is stored."""
+        stored = self.reader.stored(spec, labels)
+        return stored.table if stored else None
 
     def marks(self, spec: ScorerSpec, labels: Labels | None) -> ScoreColumns:
         """From the stored scores if there are any; else they are worked out here, and not kept."""
         key = (repr(spec), labels.hash if labels else None)
         if key not in self._marks:
-            stored, marks = self.stored(spec, labels), ScoreColumns()
-            batches: Iterator[Sequence[Score | _Mark]] = (
-                stored.batches(_Mark) if stored else self.reader.score_anew(spec, labels)
-            )
-            for batch in batches:
-                marks.scores += [each.score for each in batch]
-                marks.rights += [each.right for each in batch]
-                marks.faults += [each.fault for each in batch]
-            self._marks[key] = marks
+            stored = self.stored(spec, labels)
+            values = stored.values() if stored else ScoreValues.of(self.reader.score_anew(spec, labels))
+            self._marks[key] = ScoreColumns(*values)
         return self._marks[key]
 
     def item_scores(self, spec: ScorerSpec, labels: Labels | None) -> list[float | None]:
@@ -97,40 +75,14 @@ class Column:
         rights = self.marks(spec, labels).rights  # What is right may depend on the run's other scores.
         return [msgspec.structs.replace(each, right=rights[line]) for line, each in zip(lines, scores, strict=True)]
 
-    @property
-    def _decides_by_calls(self) -> bool:
-        return self.primary.type == "tool_calls" and not self.primary.reads_a_part
-
     def decisions_of(self, outputs: Sequence[Output]) -> list[Any]:
-        if self._decides_by_calls:
-            return [_calls(each, self.primary) if each.status == "ok" else each.output for each in outputs]
-        read = decision_reader(self.primary)
-        found = [each.output for each in outputs]
-        return [None if each is MISSING else each for each in map(read, found)] if read else found
+        """The part of each output that the primary scorer looks at."""
+        return decisions_of(outputs, self.primary)
 
     @cached_property
     def facts(self) -> OutputColumns:
-        facts, shared = OutputColumns(), dict[str, str]().setdefault
-        short = (
-            -1 if self._decides_by_calls else SHORT_TEXT
-        )  # An export keeps short decisions, and must not keep calls.
-        for outputs in self.run.batches("outputs", Output):
-            texts = [each if type(each) is str else as_text(each) for each in self.decisions_of(outputs)]
-            keys: list[str | int | None] = [shared(t, t) if len(t) <= short else hash(t) for t in texts]
-            costs = [each.cost for each in outputs]
-            if self.run.statuses.keys() & OUR_FAILURES:
-                for at, output in enumerate(outputs):
-                    if output.status in OUR_FAILURES:
-                        keys[at], costs[at] = None, output.cost or 0.0
-            for line, output in enumerate(outputs, len(facts.decisions)):
-                if output.tool_calls:
-                    facts.has_calls |= output.tool_calls != output.output
-                    if "verdict" in output.tool_calls[0]:
-                        facts.rulings[line] = _rulings(output.tool_calls)
-            facts.decisions += keys
-            facts.costs += costs
-            facts.latencies += [each.latency for each in outputs]
-        return facts
+        """The decision, cost and latency of each output."""
+        return OutputColumns.of(self.reader.output_chunks())
 
     @cached_property
     def typical_lines(self) -> Sequence[int | None]:
@@ -156,19 +108,3 @@ class Column:
         """For each item; MISSING where there is none. Only an adapter's `same` needs them all."""
         found = [each.output for each in self.run.lines("outputs", Output)]
         return [MISSING if at is None else found[at] for at in self.typical_lines]
-
-
-def _calls(output: Output, spec: ScorerSpec) -> list[Any]:
-    """As much of an output's calls as the scorer looks at."""
-    calls = [
-        name if arguments is MISSING or spec.arguments is False else {"name": name, "arguments": arguments}
-        for name, arguments in calls_made(output.output if output.tool_calls is None else output.tool_calls)
-    ]
-    return calls if spec.order else sorted(calls, key=as_text)
-
-
-def _rulings(calls: list[dict[str, Any]]) -> dict[int, list[Any]]:
-    found: dict[int, list[Any]] = {}
-    for call in calls:
-        found.setdefault(hash(as_text([call.get("name"), call.get("arguments")])), []).append(call.get("verdict"))
-    return found

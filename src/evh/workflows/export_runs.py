@@ -19,9 +19,11 @@ from evh.project.progress import progress
 from evh.runs import Config, Run, read_scorecard
 from evh.runs.clusters import item_clusters
 from evh.runs.metrics import MetricResult, installed_metrics
+from evh.runs.output_columns import Chunk, write_chunks
 from evh.runs.scorecard import update_scorecard
+from evh.runs.stored_scores import write_scores
 from evh.scoring import Output, Score, ScorerSpec
-from evh.views.columns import Column, OutputColumns
+from evh.views.columns import Column
 from evh.views.grid import Grid
 from evh.views.public.allowlist import KEPT
 from evh.views.public.exported_sheet import NO_LABELS, ExportedRun, Scored
@@ -85,7 +87,7 @@ class RunExporter:
         )
         with self._copy.draft(ExportedRun, sealed.name) as draft:
             self._add_scores(draft, sealed, own)
-            sealed.files["facts"] = draft.write("facts", [self._facts(own)])
+            write_chunks(draft, sealed, self._decision_chunks(own))
             if clusters := item_clusters(self._dataset, self._scorecard.cluster_by):
                 sealed.files["clusters"] = draft.write("clusters", clusters)
             if self._sames:
@@ -97,7 +99,7 @@ class RunExporter:
     def _add_scores(self, draft: Draft, sealed: ExportedRun, column: Column) -> None:
         def keep(lines: Iterable[Any]) -> str:
             role = f"part{len(sealed.files)}"
-            sealed.files[role] = draft.write(role, lines)
+            write_scores(draft, sealed, role, [list(lines)])
             return role
 
         wrong = wrong_scorer(column.primary)
@@ -125,21 +127,19 @@ class RunExporter:
         pairs = zip(column.layout.positions, chain.from_iterable(batches), strict=True)
         return (self._line(at, score, hidden) for at, score in pairs)
 
-    def _facts(self, column: Column) -> OutputColumns:
+    def _decision_chunks(self, column: Column) -> Iterator[Chunk]:
         """A tool call, or a hidden or long decision, becomes a number that says only which runs were alike there."""
-        facts, masks, numbers = column.facts, self._dataset.masks, self._decisions
-        positions = column.layout.positions
-        decisions = [
-            each
-            if each is None or (type(each) is str and at not in masks)
-            else numbers.setdefault((at, each), len(numbers))
-            for at, each in zip(positions, facts.decisions, strict=True)
-        ]
-        rulings = {
-            line: {numbers.setdefault((positions[line], call), len(numbers)): said for call, said in calls.items()}
-            for line, calls in facts.rulings.items()
-        }
-        return OutputColumns(decisions, facts.costs, facts.latencies, rulings, facts.has_calls)
+        masks, positions = self._dataset.masks, iter(column.layout.positions)
+        for chunk in column.reader.output_chunks():
+            decisions, rulings = [], []
+            for decision, calls, at in zip(chunk["decision"], chunk["rulings"], positions, strict=False):
+                is_shown = decision is None or (type(decision) is str and at not in masks)
+                decisions.append(decision if is_shown else self._number(at, decision))
+                rulings.append(calls and {self._number(at, call): said for call, said in calls.items()})
+            yield chunk | {"decision": decisions, "rulings": rulings}
+
+    def _number(self, position: int, key: str | int) -> int:
+        return self._decisions.setdefault((position, key), len(self._decisions))
 
     def _spec(self, spec: ScorerSpec) -> ScorerSpec:
         """Its scale and where it looks, without the classes, patterns or rubric that it looks for."""
@@ -147,7 +147,17 @@ class RunExporter:
         return ScorerSpec(
             **{
                 key: getattr(spec, key)
-                for key in ("name", "type", "path", "or_whole", "lower_is_better", "range", "against", "reference")
+                for key in (
+                    "name",
+                    "type",
+                    "path",
+                    "or_whole",
+                    "lower_is_better",
+                    "range",
+                    "against",
+                    "reference",
+                    "field",
+                )
             },
             extract=spec.extract and (NO_MATCH if self._dataset.hidden else spec.extract),
             pattern=None if spec.needs_labels else NO_MATCH,

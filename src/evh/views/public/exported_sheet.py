@@ -12,12 +12,13 @@ from evh.project import Project, Refused
 from evh.project.errors import listed
 from evh.project.manifests import Manifest
 from evh.project.values import MISSING
-from evh.runs import Run, Scorecard, Scoring
+from evh.runs import Run, Scorecard
 from evh.runs.adapters import Adapter
 from evh.runs.metrics import MetricResult
-from evh.runs.stored_scores import StoredScores
+from evh.runs.output_columns import OutputColumns, stored_chunks
+from evh.runs.stored_scores import ScoreTable
 from evh.scoring import ScorerSpec
-from evh.views.columns import Column, OutputColumns
+from evh.views.columns import Column
 from evh.views.grid import Grid
 from evh.views.public.sheets import PublicInspector
 from evh.views.sheet import EVERY_ROW
@@ -75,15 +76,13 @@ class ExportedColumn(Column):
             raise Refused(f"This export holds no scores of {self.name} against those labels.", f"It has: {known}.")
         return found
 
-    def stored(self, spec: ScorerSpec, labels: Labels | None) -> StoredScores:
+    def stored(self, spec: ScorerSpec, labels: Labels | None) -> ScoreTable:
         role = self.scored(labels).files[self.scorers.index(spec) if spec in self.scorers else -1]
-        files = {f"scores-{spec.name}": self.sealed.files[role]}
-        holder = self.sealed.remember((role, spec.name), lambda: Manifest(name=role, files=files))
-        return StoredScores(cast(Scoring, holder.place(self.sealed.folder)), spec.name)
+        return ScoreTable(self.sealed, role)
 
     @cached_property
     def facts(self) -> OutputColumns:
-        return next(self.sealed.lines("facts", OutputColumns))
+        return OutputColumns.of(stored_chunks(self.sealed))
 
     def whole_outputs(self) -> list[Any]:
         tokens = list(self.sealed.lines("tokens", int))
