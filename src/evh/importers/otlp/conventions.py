@@ -46,7 +46,8 @@ _TOTAL_TOKENS = "gen_ai.usage.total_tokens"
 _COST = ("llm.cost.total", "gen_ai.usage.cost", "operation.cost")
 _INPUT_COST = ("llm.cost.prompt", "gen_ai.usage.input_cost")
 _OUTPUT_COST = ("llm.cost.completion", "gen_ai.usage.output_cost")
-_USAGE = frozenset((*_INPUT_TOKENS, *_OUTPUT_TOKENS, *_COST, *_INPUT_COST, *_OUTPUT_COST))
+_TOKEN_KEYS = frozenset((*_INPUT_TOKENS, *_OUTPUT_TOKENS))
+_COST_KEYS = frozenset((*_COST, *_INPUT_COST, *_OUTPUT_COST))
 _TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
 _TOOL_ARGUMENTS = (
     *("gen_ai.tool.call.arguments", "gen_ai.tool.args", "ai.toolCall.args", "ai.toolCall.input"),
@@ -90,8 +91,9 @@ class OtlpSpan(Span, kw_only=True):
             attributes=attributes,
             dropped_attributes=entry.dropped_attributes_count,
         )
-        if not _USAGE.isdisjoint(attributes):
+        if not _TOKEN_KEYS.isdisjoint(attributes):
             span.input_tokens, span.output_tokens = _tokens(attributes)
+        if not _COST_KEYS.isdisjoint(attributes):
             span.cost = _cost(attributes)
         return span
 

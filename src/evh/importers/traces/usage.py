@@ -35,6 +35,8 @@ def _used_with_steps(span: Span, amount: Amount) -> Any:
     own, below = amount(span), _total(span.children, amount)
     if own is None or below is None:
         return own if below is None else below
+    if own <= below and span.kind != "model":
+        return below
     calls = _model_calls(span)
     if calls and all(_total([call], amount) is not None for call in calls):
         return below
