@@ -97,8 +97,10 @@ def test_the_finished_files_are_the_same_whatever_the_concurrency(evh):
     found = []
     for concurrency in (1, 16):
         folder = Path("data/runs") / evh(*RUN, "--repeat", 2, "--concurrency", concurrency).json["run"]
-        clock = rb'"(latency|created_at|hash)": ?[^,}\n]+|scores-\d{8}T[^"]+|outputs-\w+.jsonl",\s+"sha256": "\w+"'
-        found.append([re.sub(clock, b"", path.read_bytes()) for path in sorted(folder.rglob("*.*"))])
+        files = [path for path in sorted(folder.rglob("*.*")) if "decisions" not in path.name]  # It has latencies.
+        clock = rb'"(latency|created_at|hash)": ?[^,}\n]+|scores-\d{8}T[^"]+'
+        clock += rb'|(outputs|decisions)-\w+.jsonl",\s+"sha256": "\w+"'
+        found.append([re.sub(clock, b"", path.read_bytes()) for path in files])
         shutil.rmtree(folder)
     assert len(found[0]) == 6
     assert found[0] == found[1]
