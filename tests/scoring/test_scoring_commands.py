@@ -1,6 +1,7 @@
 """The scorers, through the commands that users type."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -67,3 +68,34 @@ def test_each_field_gets_its_own_mean_and_verdict(evh):
     assert found["fields.total"] == (0.1, "worse")
     assert (found["fields"][0], found["fields.vendor"][0]) == (0.55, 1)
     assert "fields.total" in evh("inspect").out
+
+
+def test_scores_that_the_first_release_stored_stay_until_a_rescore(evh, project):
+    """Both arms gave the same synthetic answers, two of three of which that release misread."""
+    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "format-1-misread", project.root, dirs_exist_ok=True)
+
+    def shown():
+        return [(round(run["mean"], 2), run["stale"]) for run in evh("inspect", "--json").json["runs"]]
+
+    assert shown() == [(0.33, []), (0.33, [])]
+    evh("rescore", "new")
+    assert shown() == [(0.33, ["readers"]), (1, [])]
+    evh("rescore", "old")
+    assert shown() == [(1, []), (1, [])]
+
+
+def test_a_config_finds_its_schema_beside_itself(evh):
+    write(("x", '{"age": 3}'), ("x", "{}"))
+    evh(*EVAL)
+    Path("checks").mkdir()
+    Path("checks/person.yaml").write_text("required: [age]")
+    Path("checks/valid.yaml").write_text("provider: python\nscorers: {valid: {schema: person.yaml}}")
+    assert "valid: 50.0%" in evh("rescore", "said", "--config", "checks/valid.yaml").out
+
+
+def test_an_imported_label_may_be_a_list_as_pandas_writes_it(evh):
+    write_jsonl("d.jsonl", [{"id": "a", "q": "?", "truth": "noise", "said": "crash"}])
+    evh(*EVAL, "--id", "id")
+    Path("labels.csv").write_text("id,label\na,\"['bug', 'crash']\"")
+    evh("label-import", "labels.csv", "--set", "people", "--by", "Al")
+    assert figures(evh, "inspect", "--labels", "people")["mean"] == 1

@@ -3,6 +3,7 @@ import hashlib
 import json
 import os
 import random
+import re
 import socket
 import subprocess
 import sys
@@ -403,3 +404,9 @@ def test_the_standard_variable_switches_export_off(collector, monkeypatch, setti
 def test_asking_for_json_names_the_one_protocol_that_works():
     with pytest.raises(Refused, match="only as http/protobuf, and 'http/json'"):
         Telemetry.otlp(protocol="http/json")
+
+
+def test_a_pattern_to_mask_keeps_its_flags_and_masks_all_of_a_text_that_it_cannot_finish(monkeypatch):
+    monkeypatch.setattr("evh.project.patterns.TIME_LIMIT", 0.01)
+    assert Redactor([re.compile(r"acc-\d+", re.IGNORECASE)]).text("to ACC-12") == "to [redacted]"
+    assert Redactor(["^(a|aa)+$"]).text("a" * 60 + "!") == "[redacted]"

@@ -50,9 +50,14 @@ class UserPattern:
             return last
         return next(filter(None, last), "")  # Of alternatives such as (a)|(b), the group that took part.
 
-    def _run(self, search: Callable[..., Any], text: str) -> Any:
+    def replaced(self, text: str, replacement: str) -> str:
+        """The text with each match replaced. Raises PatternTimeout."""
+        result: str = self._run(self._compiled.sub, replacement, text)
+        return result
+
+    def _run(self, search: Callable[..., Any], *texts: str) -> Any:
         try:
-            return search(text, timeout=self._limit, concurrent=False)
+            return search(*texts, timeout=self._limit, concurrent=False)
         except TimeoutError:
             self._limit = max(self._limit / 2, _LEAST_TIME_LIMIT)
             raise PatternTimeout(

@@ -128,7 +128,7 @@ def _parse(project: Project, written: Any, path: Path) -> Config:
     top |= {key: _text(top[key], path, f"{where}, {key}") for key in ("system", "prompt") if key in top}
     scorers = [
         msgspec.structs.replace(each, rubric=_text(each.rubric, path, f"{where}, rubric"))
-        for each in parse_scorers(top.pop("scorers", []), where)
+        for each in parse_scorers(top.pop("scorers", []), where, path.parent)
     ]
     parts: dict[str, Any] = {}
     if provider in MODEL_PROVIDERS:

@@ -11,7 +11,7 @@ from evh.runs.config import Config, config_path, load_config
 from evh.runs.run import Run, Scoring
 from evh.runs.scorecard import Scorecard
 
-Change = Literal["config", "prompt", "adapter", "labels"]
+Change = Literal["config", "prompt", "adapter", "labels", "readers"]
 
 
 def changes_since(project: Project, run: Run, scorings: list[Scoring], scorecard: Scorecard) -> list[Change]:
@@ -25,6 +25,12 @@ def changes_since(project: Project, run: Run, scorings: list[Scoring], scorecard
     if scored_with and scorecard.labels not in scored_with:
         changes.append("labels")
     return changes
+
+
+def scored_by_old_readers(scorings_by_run: list[list[Scoring]]) -> list[bool]:
+    """Which runs were last scored by evh 0.1 and stand beside one that was not. The same answers may differ there."""
+    is_old = [bool(scorings) and scorings[-1].format == 1 for scorings in scorings_by_run]
+    return [False] * len(is_old) if all(is_old) else is_old
 
 
 def _config_changes(project: Project, run: Run) -> list[Change]:

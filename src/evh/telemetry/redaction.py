@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from evh.project.errors import Refused
+from evh.project.patterns import BadPattern, PatternTimeout, UserPattern
 
 MASK = "[redacted]"
 DEEPEST_QUOTING = 3  # JSON in a string in JSON
@@ -35,6 +36,7 @@ _LABELLED_SECRET = re.compile(
 _QUOTED = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+")
 _CARD = re.compile(r"(?<![\w.-])(?:\d{13,19}|\d{4}(?:[ -]\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{5})(?![\w-])")
+_FLAG_LETTERS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 
 
 class Redactor:
@@ -44,16 +46,20 @@ class Redactor:
         """`patterns` are regular expressions to mask as well as the built-in ones."""
         try:
             given = [patterns] if isinstance(patterns, (str, re.Pattern)) else patterns
-            self._patterns = [re.compile(each) for each in given]
-        except (re.error, TypeError) as error:
-            raise Refused(f"A pattern to mask is not a regular expression: {error}.") from None
+            self._patterns = [UserPattern(_with_flags(each)) for each in given]
+        except (BadPattern, TypeError) as error:
+            raise Refused(f"A pattern to mask is of no use: {error}.") from None
 
     def text(self, text: str, depth: int = 0) -> str:
         """A masked copy of a text, which lies inside `depth` JSON strings."""
         if "\\" in text and depth < DEEPEST_QUOTING:
             text = _QUOTED.sub(lambda found: self._unescaped(found[0], depth + 1), text)
-        for pattern in (*self._patterns, _SECRET_FORMS):
-            text = pattern.sub(MASK, text)
+        try:
+            for pattern in self._patterns:
+                text = pattern.replaced(text, MASK)
+        except PatternTimeout:  # What the pattern would have found is not known, so none of the text may leave.
+            return MASK
+        text = _SECRET_FORMS.sub(MASK, text)
         text = _LABELLED_SECRET.sub(_mask_value, text)
         if "@" in text:
             text = _EMAIL.sub(MASK, text)
@@ -91,3 +97,11 @@ def _mask_value(found: re.Match[str]) -> str:
 def _passes_luhn(number: str) -> bool:
     digits = [int(each) for each in reversed(number) if each.isdigit()]
     return (sum(digits[::2]) + sum(sum(divmod(2 * each, 10)) for each in digits[1::2])) % 10 == 0
+
+
+def _with_flags(pattern: str | re.Pattern[str]) -> str:
+    """A compiled pattern as text, with its flags inline."""
+    if not isinstance(pattern, re.Pattern):
+        return pattern
+    letters = "".join(letter for flag, letter in _FLAG_LETTERS.items() if pattern.flags & flag)
+    return f"(?{letters}){pattern.pattern}" if letters else pattern.pattern

@@ -13,7 +13,7 @@ from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.values import MISSING, as_key, as_list, as_number
 from evh.runs import read_scorecard
-from evh.runs.staleness import changes_since
+from evh.runs.staleness import changes_since, scored_by_old_readers
 from evh.scoring.spec import check_margin
 from evh.views.class_figures import why_no_classes
 from evh.views.grid import Grid
@@ -79,8 +79,11 @@ class Inspector:
         """For each run, what has changed since it was made. Files are looked at anew each time."""
         project = self.grid.project
         in_force = read_scorecard(self.grid.dataset, project=project)
+        columns = self.grid.columns
+        by_old_readers = scored_by_old_readers([column.reader.scorings for column in columns])
         return [
-            list(changes_since(project, column.run, column.reader.scorings, in_force)) for column in self.grid.columns
+            [*changes_since(project, column.run, column.reader.scorings, in_force), *(["readers"] if is_old else [])]
+            for column, is_old in zip(columns, by_old_readers, strict=True)
         ]
 
     def slice(self, where: tuple[str, ...]) -> Sequence[int]:

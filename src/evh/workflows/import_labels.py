@@ -13,12 +13,13 @@ from evh.datasets.dataset import matching_ids
 from evh.labels import Accepts, LabelSet, sheet_keys
 from evh.labels.sets import set_name, write_labels
 from evh.project import Project, ProjectLike, Refused, StrPath
+from evh.project.embedded_json import parse_cell
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_file
 from evh.project.manifests import Link
 from evh.project.progress import note
 from evh.project.sampling import DrawnRow, SampleDesign, Stratum
-from evh.project.values import as_key, as_text, is_blank, lookup, members, parse_json
+from evh.project.values import as_key, as_text, is_blank, lookup, members
 from evh.runs import read_scorecard
 from evh.runs.run import Run, find_run
 from evh.scoring.built_in import normalized_text
@@ -117,8 +118,9 @@ def _no_column(name: str, known: Iterable[str], where: str, flag: str) -> Refuse
 
 def _answers(value: Any) -> Accepts:
     if type(value) is str and (value := uncell(value).strip().replace("\r\n", "\n")).startswith("["):
-        lists = (found for text in (value, value.translate(_STRAIGHT)) if type(found := parse_json(text)) is list)
-        if type(value := next(lists, value)) is str and _LOOKS_LIKE_LIST.fullmatch(value.translate(_STRAIGHT)):
+        cells = map(parse_cell, (value, value.translate(_STRAIGHT)))
+        value = next((cell for cell in cells if type(cell) is list), value)
+        if type(value) is str and _LOOKS_LIKE_LIST.fullmatch(value.translate(_STRAIGHT)):
             raise ValueError(f"the label {value[:60]!r} looks like a list, but is not JSON")
     return [each for each in members(value) if not is_blank(each)]
 
