@@ -277,7 +277,9 @@ class TestCalibration:
     @pytest.mark.parametrize("run_shown", [False, True])
     def test_accepted_answers_say_whether_the_judge_was_right(self, evh, run, run_shown):
         answers = {n: "bug" if n % 10 > 1 else "noise" for n in range(50)}
-        label("answers", answers, run=run_shown and run, random_sample=True)
+        label("for_no_judge", answers, random_sample=True)
+        assert self.calibration(evh) is None
+        label("answers", answers, run=run_shown and run, random_sample=True, judge="fair")
         found = self.calibration(evh)
         assert (found["of_verdicts"], found["agreed"], found["corrected"]["mean"]) == (False, 0.9, pytest.approx(0.8))
 
@@ -285,13 +287,13 @@ class TestCalibration:
     def test_reference_answers_in_other_words_do_not_calibrate_a_judge(self, evh, server, run, worded_alike):
         config("code", adapter=answering("f'Please restart {n}'"), scorers=[judge(server)])
         answers = {n: f"Please restart {n}" if n < worded_alike else f"Restart {n}" for n in range(50)}
-        label("answers", answers, random_sample=True)
+        label("answers", answers, random_sample=True, judge="fair")
         shown = evh(*RUN[:-1]).out
         assert self.calibration(evh) is None
         assert "pass or fail" in squeezed(evh(*shlex.split(shown.partition("To calibrate it: evh")[2])).out)
 
     def test_a_sample_of_an_earlier_version_corrects_nothing(self, evh, run):
-        label("answers", dict.fromkeys(range(50), "bug"), random_sample=True)
+        label("answers", dict.fromkeys(range(50), "bug"), random_sample=True, judge="fair")
         later = tickets_to_judge(evh, 210)["dataset"]
         evh(*RUN, "--dataset-id", later)
         found = self.calibration(evh, "--dataset-id", later)

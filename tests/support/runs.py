@@ -113,11 +113,12 @@ def footers(evh, *words):
     return {run["name"]: run for run in evh("inspect", *words, "--json").json["runs"]}
 
 
-def label(name, labels, *, run=None, source="person", random_sample=False, dataset="tickets"):
+def label(name, labels, *, run=None, source="person", random_sample=False, dataset="tickets", judge=None):
     """A set of {ticket's number: label}: verdicts on `run`, or accepted answers."""
     project = Project.find()
     items = find_dataset(project, dataset)
     made = LabelSet(name=f"{dataset}/{name}", dataset=items.link(), source=source, random_sample=random_sample)
+    made.judge = judge
     made.made_from = {"run": project.load(Run, run).link()} if run else {}
     if run and {each.lower() for each in labels.values()} <= {"pass", "fail"}:
         made.verdicts_on = run

@@ -1,5 +1,6 @@
 """Commands for label sets."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -111,7 +112,7 @@ def label_sheet(
     item
         Of those, only these.
     runs
-        Show these runs' outputs. With just one, the labels are kept as made for that run.
+        Show these runs' outputs, each with a column for every judge's verdict.
     sample
         Draw this many rows at random.
     seed
@@ -136,9 +137,10 @@ def label_sheet(
         force=force,
         project=options.project,
     )
-    what = f"a verdict on each output: {' or '.join(made.verdicts)}" if made.verdicts else "the right answer"
-    said = f"Wrote {count(made.rows, 'row')} to {out}. In the column `label`, write {what}."
-    options.show(made, lambda _: say(said, wrap=True))
+    sentences = [f"Wrote {count(made.rows, 'row')} to {out}."]
+    sentences += [f"In `{heading}`, write {' or '.join(words)}." for heading, words in made.verdict_columns.items()]
+    sentences.append("In the column `label`, write the right answer" + (", if any." if made.verdict_columns else "."))
+    options.show(made, lambda _: say(" ".join(sentences), wrap=True))
     with advice():
         name = free_name(options.open(), made.dataset, "reviewed")
         options.suggest("label-import", out, "--dataset-id", made.dataset, "--set", name, "--by", login_name() or "me")
@@ -153,6 +155,7 @@ def label_import(
     id: str = "id",
     label: str = "label",
     run: str | None = None,
+    judge: str | None = None,
     rows: Rows = None,
     encoding: Encoding = None,
     options: Options = Options(),
@@ -173,10 +176,12 @@ def label_import(
         The column of labels.
     run
         The labels are verdicts on this run's outputs. A sheet that showed one run says so itself.
+    judge
+        The one judge that the labels are to check. A sheet's column `verdict: JUDGE` says so itself.
     """
     from evh.workflows.import_labels import import_labels
 
-    made = import_labels(
+    made, *further = import_labels(
         file,
         dataset_id,
         name,
@@ -184,11 +189,12 @@ def label_import(
         id=id,
         label=label,
         run=run,
+        judge=judge,
         rows=rows,
         encoding=encoding,
         project=options.project,
     )
-    show_labels(made, options)
+    show_labels(made, options, further)
     if made.verdicts_on:
         options.suggest("inspect", "--runs", made.verdicts_on)
     else:
@@ -288,16 +294,29 @@ def _show_confusion(pair: "SetPair", *, whole: bool) -> None:
         say(f"  {number:,} × {a[:30]!r} in the first, {b[:30]!r} in the second")
 
 
-def show_labels(made: "LabelSet", options: Options) -> None:
+def show_labels(made: "LabelSet", options: Options, further: Sequence["LabelSet"] = ()) -> None:
+    """Print a new set, and any further ones that the same file gave."""
+    document = made.counts | msgspec.to_builtins(made)
+    if further:
+        document["further"] = further
+    options.show(document, lambda _: _describe_all([made, *further]))
+
+
+def _describe_all(sets: Sequence["LabelSet"]) -> None:
+    for made in sets:
+        _describe(made)
+
+
+def _describe(made: "LabelSet") -> None:
     counts = ", ".join(f"{number:,} {_COUNTS.get(kind, kind)}" for kind, number in made.counts.items() if number)
-    summary = f"Label set {made.name} ({made.source}): {counts or count(made.labelled, 'label')}."
-    summary += f" It holds verdicts on {made.verdicts_on}." * bool(made.verdicts_on)
-    summary += " It is a random sample." * made.random_sample
-    options.show(made.counts | msgspec.to_builtins(made), lambda _: _describe(summary, made))
-
-
-def _describe(summary: str, made: "LabelSet") -> None:
-    say(summary, wrap=True)
+    sentences = [f"Label set {made.name} ({made.source}): {counts or count(made.labelled, 'label')}."]
+    if made.verdicts_on:
+        sentences.append(f"It holds verdicts on {made.verdicts_on}.")
+    if made.judge:
+        sentences.append(f"It checks the judge {made.judge}.")
+    if made.random_sample:
+        sentences.append("It is a random sample.")
+    say(" ".join(sentences), wrap=True)
     for number, (rule, decided) in enumerate(
         zip(made.how.get("rules", ()), made.how.get("decided", ()), strict=False), 1
     ):

@@ -54,11 +54,16 @@ class LabelSet(Manifest, kw_only=True):
     design: SampleDesign | None = None  # how the rows in its file "drawn" were chosen; None is unknown
     random_sample: bool = False  # only such a set can correct a judge's bias
     verdicts_on: str | None = None  # the run whose outputs it judges; then it holds no answers to score against
+    judge: str | None = None  # the one scorer that it checks, by name
     agreement: dict[str, Agreement] = msgspec.field(default_factory=dict)  # with each earlier set, by its hash
 
     @property
     def short_name(self) -> str:
         return self.name.partition("/")[2]
+
+    def is_comparable_with(self, other: "LabelSet") -> bool:
+        """Answers can be compared with answers, and verdicts with verdicts on the same run for the same judge."""
+        return self.verdicts_on == other.verdicts_on and (self.verdicts_on is None or self.judge == other.judge)
 
     def links(self, role: str) -> list[Link]:
         """What it was made from, as capture, outcomes, run, rules or file. A second capture is kept as capture_2."""
@@ -109,7 +114,8 @@ def _score_against_first_set(
     project: Project, label_set: LabelSet, dataset: Dataset, column: Sequence[Accepts | None]
 ) -> None:
     """A dataset's first set of answers goes on its scorecard. Inherited labels stay on for the items that it lacks."""
-    if label_set.verdicts_on or label_set.links("run") or not label_set.labelled:
+    is_a_runs_own = label_set.source == "model" and bool(label_set.links("run"))  # That run would score 100%.
+    if label_set.verdicts_on or is_a_runs_own or not label_set.labelled:
         return
     scorecard = latest_scorecard(project, dataset)
     if scorecard and scorecard.labels and not scorecard.labels_inherited:
@@ -127,7 +133,8 @@ def _agreements(
 ) -> Iterator[tuple[str, Agreement]]:
     for name in project.names(LabelSet):
         try:
-            if (other := project.load(LabelSet, name)).verdicts_on == label_set.verdicts_on:
+            other = project.load(LabelSet, name)
+            if other.is_comparable_with(label_set):
                 yield other.hash, agree(align_labels(other, dataset), column, other.how, label_set.how)
         except (Refused, OSError):
             note(f"The label set {name} cannot be read, so agreement with it is left out. See: evh validate")

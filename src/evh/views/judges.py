@@ -11,6 +11,7 @@ from evh.project.errors import command
 from evh.project.values import MISSING
 from evh.runs import Result, Run
 from evh.runs.item_index import mean_of_known
+from evh.runs.scorecard import DEFAULT_SCORER
 from evh.scoring import Output, Scorer, ScorerSpec, decision_reader
 from evh.scoring.built_in import normalized_text
 from evh.stats import Estimate, agreement, prediction_powered
@@ -24,7 +25,9 @@ CLOSED_SET = 0.9  # of a run's answers must be labels, or a mismatch may be just
 def judge_notes(grid: Grid, column: Column, positions: Sequence[int]) -> list[JudgeNote]:
     """For items that the run has, none of them picked."""
     notes = []
-    for spec in filter(lambda each: each.model, column.scorers):
+    for spec in column.scorers:
+        if not spec.model:
+            continue
         note = JudgeNote(spec.name, spec.against, is_rival=column.run.is_rival(spec))
         if column.stored(spec, grid.labels):
             note.calibration = _calibration(grid, column, spec, positions)
@@ -45,17 +48,29 @@ def notes_on(project: Project, result: Result) -> list[JudgeNote]:
 
 def _calibration(grid: Grid, column: Column, spec: ScorerSpec, positions: Sequence[int]) -> Calibration | None:
     """From the best set: one that corrects the mean, then one of verdicts, then the largest, then the newest."""
-    found = [_against(grid, column, spec, each, positions) for each in reversed(grid.sets) if each.source == "person"]
-    return max(filter(None, found), key=lambda c: (c.corrected is not None, c.of_verdicts, c.items), default=None)
+    sets = [people for people in reversed(grid.sets) if _checks(grid, people, spec)]
+    found = filter(None, (_against(grid, column, spec, people, positions) for people in sets))
+    return max(found, key=lambda each: (each.corrected is not None, each.of_verdicts, each.items), default=None)
+
+
+def _checks(grid: Grid, people: LabelSet, spec: ScorerSpec) -> bool:
+    """Whether people made a set for this judge. Verdicts that name none count only where there can be no doubt."""
+    if people.source != "person":
+        return False
+    if people.judge:
+        return people.judge == spec.name
+    if not people.verdicts_on or not grid.project.has(Run, people.verdicts_on):
+        return False
+    own = [each.name for each in grid.project.load(Run, people.verdicts_on).config.scorers if each.model]
+    return (own or [each.name for each in grid.scorecard.scorers if each.model]) == [spec.name]
 
 
 def _against(
     grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet, positions: Sequence[int]
 ) -> Calibration | None:
-    words = {normalized_text(label) for accepts in align_labels(people, grid.dataset) for label in accepts or ()}
-    of_verdicts = "run" in people.made_from and words <= {*map(normalized_text, spec.verdicts)}
+    of_verdicts = people.verdicts_on is not None
     marks = column.marks(spec, grid.labels)
-    theirs = (_verdicts if of_verdicts else _rightness)(grid, column, spec, people)
+    theirs = _verdicts(grid, column, spec, people) if of_verdicts else _rightness(grid, column, spec, people)
     lines = [line for line in column.layout.lines_of(positions) if theirs.get(line) is not None]
     both = [(theirs[line], marks.scores[line]) for line in lines if not marks.faults[line]]
     if not both:
@@ -65,47 +80,59 @@ def _against(
         both = [(person == best, judge == best) for person, judge in both]
     agreed = agreement([repr(person) for person, _ in both], [repr(judge) for _, judge in both])
     # The sample must be of these very items and answers, and the interval takes items to be independent.
-    current = people.dataset.name == grid.dataset.name and None not in theirs.values()
-    fair = people.random_sample and current and not grid.clusters
-    corrected = _corrected(column, spec, column.item_scores(spec, grid.labels), theirs, positions) if fair else None
+    is_current = people.dataset.name == grid.dataset.name and None not in theirs.values()
+    corrected = None
+    if people.random_sample and is_current and not grid.clusters:
+        corrected = _corrected(column, spec, column.item_scores(spec, grid.labels), theirs, positions)
     return Calibration(people.name, of_verdicts, agreed.items, agreed.agreed, agreed.kappa, corrected)
 
 
 def _verdicts(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -> dict[int, float | None]:
-    """By line, if the verdicts are on a run of this arm. With repeats, one covers them all.
+    """People's score for the first try at each item, by line, if they saw a run of this arm.
 
     A new rubric makes a new run of the same answers, so a verdict holds until the answer changes; then it is None.
     """
-    scale, name = (
-        {normalized_text(choice): score for choice, score in spec.verdicts.items()},
-        people.made_from["run"].name,
-    )
-    said = {at: accepts for at, accepts in enumerate(align_labels(people, column.dataset)) if accepts}
-    if not grid.project.has(Run, name) or (seen := grid.project.load(Run, name)).arm != column.run.arm:
+    assert people.verdicts_on is not None
+    if not grid.project.has(Run, people.verdicts_on):
         return {}
-    single = (at for at, accepts in said.items() if len(accepts) == 1)
-    found: dict[int, float | None] = {
-        line: scale[normalized_text(said[at][0])] for at in single for line in column.layout.lines(at)
-    }
-    if name != column.run.name:
-        now = dict(zip(found, column.run.take("outputs", list(found), Output), strict=True))
-        ids = {each.id for each in now.values()}
-        then = {(each.id, each.repeat): each.output for each in seen.lines("outputs", Output) if each.id in ids}
-        found |= {line: None for line, each in now.items() if then.get((each.id, each.repeat), MISSING) != each.output}
+    seen = grid.project.load(Run, people.verdicts_on)
+    if seen.arm != column.run.arm:
+        return {}
+    scale = {normalized_text(choice): score for choice, score in spec.verdicts.items()}
+    found: dict[int, float | None] = {}
+    for position, accepts in enumerate(align_labels(people, column.dataset)):
+        if not accepts or len(accepts) > 1 or not column.layout.lines(position):
+            continue
+        if normalized_text(accepts[0]) not in scale:  # They answered another question than the judge now does.
+            return {}
+        found[column.layout.lines(position)[0]] = scale[normalized_text(accepts[0])]
+    if seen.name != column.run.name:
+        found |= dict.fromkeys(_changed_since(seen, column.run, list(found)))
     return found
+
+
+def _changed_since(seen: Run, run: Run, lines: list[int]) -> list[int]:
+    """Those of a run's lines whose output is not the one that people saw."""
+    now = run.take("outputs", lines, Output)
+    ids = {output.id for output in now}
+    then: dict[str, object] = {}
+    for output in seen.lines("outputs", Output):
+        if output.id in ids:
+            then.setdefault(output.id, output.output)
+    return [line for line, output in zip(lines, now, strict=True) if then.get(output.id, MISSING) != output.output]
 
 
 def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -> dict[int, float | None]:
     """By line: the best score where the run gave an answer that the set accepts, else the worst."""
     judge_saw_them = spec.reference and grid.labels and people in grid.labels.sets
-    if spec.against or people.verdicts_on or judge_saw_them:
+    if spec.against or judge_saw_them:
         return {}
     accepts, positions = align_labels(people, column.dataset), column.layout.positions
-    lines = [line for line, at in enumerate(positions) if accepts[at]]
-    match = Scorer(ScorerSpec(name="match", type="match").reading_as(spec))
+    lines = [line for line, position in enumerate(positions) if accepts[position]]
     outputs = column.run.take("outputs", lines, Output)
     if not _answers_in_labels(spec, outputs, accepts):
         return {}
+    match = Scorer(DEFAULT_SCORER.reading_as(spec))
     scores = match.score(outputs, [accepts[positions[line]] for line in lines])
     ends = min(spec.verdicts.values()), max(spec.verdicts.values())
     return {line: ends[each.right] for line, each in zip(lines, scores, strict=True) if each.right is not None}

@@ -155,7 +155,7 @@ def list_label_sets(dataset: str | None = None, *, project: ProjectLike = None) 
     pairs = [
         SetPair(first.name, second.name, *msgspec.structs.astuple(found))
         for first, second in combinations(sets, 2)
-        if first.verdicts_on == second.verdicts_on
+        if first.is_comparable_with(second)
         and (found := _agreement(first, second, datasets[second.dataset.name])).items
     ]
     return LabelListing(entries, pairs)

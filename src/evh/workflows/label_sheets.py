@@ -12,13 +12,16 @@ from evh.labels import sheet_keys
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.values import as_list, is_blank
-from evh.runs import Run, find_runs, scorings
+from evh.runs import find_runs
+from evh.scoring import Output
 from evh.tables import read_rows
 from evh.tables.csv_writer import Columns, cell
+from evh.views.columns import Column
 from evh.views.grid import Grid
 from evh.views.sheet import Inspector
 from evh.views.sheet_csv import input_columns, output_column, write_table
 from evh.views.sheet_data import Selection, Subject
+from evh.workflows.verdict_columns import verdict_columns
 
 Which = Literal["all", "unlabelled", "disagree"]
 
@@ -32,7 +35,8 @@ class LabelSheet(msgspec.Struct):
     rows: int
     runs: list[str]
     random_sample: bool  # whether it will count as one, once nearly every row is labelled
-    verdicts: list[str]  # the words to write, if it shows one run that has a judge
+    verdicts: list[str]  # the first judge's words, if it shows one run
+    verdict_columns: dict[str, list[str]]  # by heading, the words to write for each judge
 
 
 def label_sheet(
@@ -47,9 +51,26 @@ def label_sheet(
     force: bool = False,
     project: ProjectLike = None,
 ) -> LabelSheet:
-    """Write items to a CSV file with an empty `label` column, beside the outputs of `runs`.
+    """Write items to a CSV file for people to label. It shows no other labels and no scores, which could sway them.
 
-    It shows no other labels and no scores, so that they cannot sway whoever labels it.
+    Beside the outputs of `runs` stand an empty column `label` for the right answer, and one for each judge's verdict.
+
+    Args:
+        dataset: The dataset. Default: the only one, or the only one that has these runs.
+        out: The CSV file to write.
+        items: Every item, those that no set labels, or those on which the runs disagree.
+        ids: Of those, only these.
+        runs: The runs whose outputs to show, by id or arm.
+        sample: Draw this many rows at random.
+        seed: The sample's seed.
+        force: Replace the file even if someone has written in it.
+        project: The project, or its folder. Default: the nearest.
+
+    Returns:
+        What was written, and the words to write in each judge's column.
+
+    Raises:
+        Refused: No item is chosen, or the file holds someone's work.
     """
     project, path = Project.find(project), Path(out)
     if items not in ("all", "unlabelled", "disagree"):
@@ -73,15 +94,10 @@ def label_sheet(
         run=shown[0].hash[: sheet_keys.RUN_DIGITS] if len(shown) == 1 else None,
     )
     write_table(path, grid, positions, lambda some: _columns(grid, some, str(origin)))
-    scales = judges_words(project, shown[0]) if len(shown) == 1 else []
+    words = verdict_columns(grid.columns)
+    first_words = next(iter(words.values()), []) if len(shown) == 1 else []
     names = [run.name for run in shown]
-    return LabelSheet(str(path), grid.dataset.name, len(positions), names, bool(fair), scales[0] if scales else [])
-
-
-def judges_words(project: Project, run: Run) -> list[list[str]]:
-    """The verdicts of each judge that a run has had, the latest first."""
-    specs = [spec for each in reversed(scorings(project, run)) for spec in each.scorers]
-    return [list(spec.verdicts) for spec in (*specs, *run.config.scorers) if spec.model]
+    return LabelSheet(str(path), grid.dataset.name, len(positions), names, bool(fair), first_words, words)
 
 
 def _grid(project: Project, dataset: str | None, runs: Sequence[str], items: Which) -> Grid:
@@ -114,11 +130,20 @@ def _columns(grid: Grid, positions: Sequence[int], origin: str) -> Iterator[Colu
     yield from input_columns(grid.dataset, items)
     if grid.dataset.remember("has links", lambda: _has_links(grid)):
         yield "link", [cell(item.source) for item in items]
+    for_judges = verdict_columns(grid.columns)
     for column in grid.columns:
-        yield output_column(column, positions)
-    yield sheet_keys.LABEL, [""] * len(items)
+        yield _first_tries(column, positions) if for_judges else output_column(column, positions)
+    for heading in (*for_judges, sheet_keys.LABEL):
+        yield heading, [""] * len(items)
     yield sheet_keys.NOTE, [""] * len(items)
     yield sheet_keys.KEY, [sheet_keys.item_key(item.id, item.sha256) + origin for item in items]
+
+
+def _first_tries(column: Column, positions: Sequence[int]) -> Columns:
+    """A verdict is on one output, so of several tries only the first is shown."""
+    tries = [column.layout.lines(position) for position in positions]
+    outputs = iter(column.run.take("outputs", [lines[0] for lines in tries if lines], Output))
+    return f"{column.name}: output", [cell(next(outputs).output if lines else None) for lines in tries]
 
 
 def _has_links(grid: Grid) -> bool:
