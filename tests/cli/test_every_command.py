@@ -50,6 +50,7 @@ LINES = [
     "arm-from-capture --dataset-id v1 --as new --like deployed",
     "rescore --run deployed --scorer exact",
     "runs",
+    "scorecard october --add f1 --margin f1=0.1",
     "inspect --dataset-id october --new-vs v1",
     "inspect --dataset-id october --csv new.csv",
     "catalog-serve --port 0",

@@ -42,7 +42,8 @@ def test_every_gsm8k_score_equals_the_files_own(evh, gsm8k):
 def test_the_gsm8k_sheet_fits_eighty_columns(evh, gsm8k):
     lines = evh(*gsm8k).out.splitlines()
     assert max(map(len, lines)) <= 80
-    assert any("175b_verification" in line and "56.3%" in line and "1,319/1,319" in line for line in lines)
+    assert any("175b_verification" in line and "56.3%" in line for line in lines)
+    assert sum("1,319/1,319" in line for line in lines) == 4
     assert sum("▲ better" in line for line in lines) == 2
 
 

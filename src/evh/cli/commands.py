@@ -34,6 +34,7 @@ COMMANDS: dict[str, list[tuple[str, str, str]]] = {
         ("runs", "runs:runs", "List the runs."),
     ],
     "Compare": [
+        ("scorecard", "scorecard:scorecard", "Show or change what is measured on a dataset."),
         ("inspect", "sheet:inspect", "Show the sheet: items down, runs across."),
         ("catalog-serve", "pages:catalog_serve", "Serve the pages and the inspector."),
         ("catalog", "pages:catalog", "Write the pages as static files."),

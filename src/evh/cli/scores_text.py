@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from evh.views.sheet_data import Measure, RunFigures, Sheet
 
 GAP = 2  # between columns
+LETTER_WIDTH = 2
 STYLES = {
     "better": "bold green",
     "worse": "bold red",
@@ -101,15 +102,19 @@ def _show_details(out: "Console", measure: "Measure", by_letter: dict[str, "RunF
     rows = [_details(measure, run) for run in by_letter.values()]
     headings = [heading for heading in max(rows, key=len) if any(row.get(heading) for row in rows)]
     widths = {heading: max(len(heading), *(len(row.get(heading, "")) for row in rows)) + GAP for heading in headings}
-    for heading in ("win rate", "total", "p"):
-        if cell_len(measure.name) + sum(widths.values()) > out.width:
+    for heading in ("win rate", "total"):
+        if LETTER_WIDTH + sum(widths.values()) > out.width:
             widths.pop(heading, None)
+    title = measure.name
+    if cell_len(title) + sum(widths.values()) > out.width:  # It gets a line of its own.
+        out.print(text(title, "bold"))
+        title = ""
     columns = [heading.strip() for heading in widths]
     cells = [
         [text(letter, "bold"), *(row.get(heading, "") for heading in widths)]
         for letter, row in zip(by_letter, rows, strict=True)
     ]
-    out.print(table([measure.name, *columns], cells, right=columns))
+    out.print(table([title, *columns], cells, right=columns))
 
 
 def _details(measure: "Measure", run: "RunFigures") -> dict[str, str]:

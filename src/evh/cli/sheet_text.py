@@ -26,6 +26,7 @@ SIGNS = {"right": ("✓", "green"), "wrong": ("✗", "red"), "unscored": ("·", 
 GAP = 2
 NARROWEST, COMFORTABLE = 6, 24
 SHORTEST_OUTPUT = 10
+SHORT_NAME = 12  # Longer names of runs lose the start that they all share.
 
 Column = tuple[list[str], list[Text]]  # its heading, in two lines, and its cells
 
@@ -97,6 +98,8 @@ def _grid(sheet: Sheet) -> list[Column]:
         blank = "–" * (each.name in (sheet.labels or "").split(","))  # The set that scores always has its column.
         columns.append((heading, [text(" | ".join(map(line, decisions)) or blank, "cyan") for decisions in labels]))
     shared = len(re.sub(r"[^-_.]*$", "", commonprefix(list(letter))))  # noqa: RUF071
+    if max(map(cell_len, letter), default=0) <= SHORT_NAME:
+        shared = 0
     for number, run in enumerate(sheet.runs):
         columns.append(
             (

@@ -7,6 +7,7 @@ from evh.runs.rescoring import rescore
 from evh.runs.run import Result, Run, Scoring, find_runs, scorings
 from evh.runs.runner import arm_from_capture, dry_run, run_arm
 from evh.runs.scorecard import Scorecard, read_scorecard
+from evh.runs.scorecard_changes import change_scorecard
 
 __all__ = [
     "Budget",
@@ -16,6 +17,7 @@ __all__ = [
     "Scorecard",
     "Scoring",
     "arm_from_capture",
+    "change_scorecard",
     "dry_run",
     "find_runs",
     "load_config",

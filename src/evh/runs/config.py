@@ -125,9 +125,9 @@ def _parse(project: Project, written: Any, path: Path) -> Config:
     for key in written.keys() - allowed:
         raise unknown("key", key, allowed, f"a config for the provider {provider} ({where})")
     top = {key: value for key, value in written.items() if value is not None}
-    top |= {key: _text(top[key], path, f"{where}, {key}") for key in ("system", "prompt") if key in top}
+    top |= {key: text_or_file(top[key], path, f"{where}, {key}") for key in ("system", "prompt") if key in top}
     scorers = [
-        msgspec.structs.replace(each, rubric=_text(each.rubric, path, f"{where}, rubric"))
+        msgspec.structs.replace(each, rubric=text_or_file(each.rubric, path, f"{where}, rubric"))
         for each in parse_scorers(top.pop("scorers", []), where, path.parent)
     ]
     parts: dict[str, Any] = {}
@@ -144,7 +144,7 @@ def _parse(project: Project, written: Any, path: Path) -> Config:
     return msgspec.structs.replace(config, adapter=adapter, scorers=scorers, **parts)
 
 
-def _text(value: Any, config: Path, where: str) -> Any:
+def text_or_file(value: Any, config: Path, where: str) -> Any:
     """A prompt as it is written, or from the text file that it names."""
     if not isinstance(value, str) or not (name := value.strip()).lower().endswith(PROMPT_SUFFIXES):
         return value

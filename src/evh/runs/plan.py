@@ -34,6 +34,7 @@ class Plan:
     fresh: bool = False
     reuse: bool = True  # whether finished runs may be reused: `answers_hash` covers all that decides an answer
     deps_hash: str | None = None
+    config_file: str | None = None
     just_made: frozenset[str] = frozenset()  # the runs that the same command has made
 
     def __post_init__(self) -> None:
@@ -116,6 +117,7 @@ class Plan:
             arm=self.arm,
             dataset=self.dataset.link(),
             config=self.config,
+            config_file=self.config_file,
             config_hash=hash_value(self.config),
             prompt_hash=hash_value("\n".join(filter(None, prompts))) if any(prompts) else None,
             adapter=self.adapter.ref if self.adapter else None,

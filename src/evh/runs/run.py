@@ -31,6 +31,7 @@ class Run(Manifest, kw_only=True):
     arm: str
     dataset: Link
     config: Config
+    config_file: str | None = None  # from the project's root, if it was named by its path
     config_hash: str
     prompt_hash: str | None = None
     adapter: AdapterRef | None = None

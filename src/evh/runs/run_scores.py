@@ -139,8 +139,8 @@ class RunScores:
 
 
 def _settings(spec: ScorerSpec) -> tuple[object, ...]:
-    """All that decides a score. A scorer's name does not, nor a judge's price or time limit."""
-    return spec.measure, spec.path, spec.extract, bool(spec.or_whole)
+    """All that decides a score. A judge's price does not, and a name only says which recorded score to take."""
+    return spec.measure, spec.path, spec.extract, bool(spec.or_whole), spec.type == "recorded" and spec.name
 
 
 def make_scorer(spec: ScorerSpec, adapter: Adapter | None, *, run: Run | None = None) -> Scorer:

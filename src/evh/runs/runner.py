@@ -1,5 +1,6 @@
 """Running an arm on a dataset."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -231,6 +232,7 @@ def _plan(
         arm = _open_arm(project, config, adapter, settings.concurrency, dataset)
         config = arm.as_run(config)
         plan = Plan(project, name, config, adapter, dataset, card, arm.answers_hash, repeat, limit, settings.fresh)
+        plan.config_file = project.relative(config_name) if os.fspath(config_name) != name else None
         plan.just_made = frozenset(settings.budget.runs_made)
         runs_code = bool(config.agent) or not config.model  # which may read anything
         plan.reuse = settings.reuse or config.deps is not None or not runs_code

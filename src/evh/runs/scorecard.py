@@ -1,6 +1,6 @@
 """The scorecard: what is measured on a dataset. Every command, page and tool reads it through `read_scorecard`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from evh.datasets import Dataset, find_dataset
 from evh.datasets.scorecard_versions import latest_scorecard, write_scorecard_version
 from evh.labels import Labels, LabelSet, find_labels
 from evh.project import Project, ProjectLike, Refused
-from evh.project.errors import command
+from evh.project.errors import command, unknown
 from evh.project.progress import note
 from evh.runs.adapters import Adapter, AdapterSource
 from evh.runs.run import Run
@@ -70,6 +70,12 @@ class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         """The scorer of this name, if there is one."""
         return next((spec for spec in self.scorers if spec.name == name), None)
 
+    def known_scorer(self, name: str) -> ScorerSpec:
+        """The scorer of this name, or a refusal that lists those that there are."""
+        if spec := self.scorer(name):
+            return spec
+        raise unknown("scorer", name, [each.name for each in self.scorers], "the scorecard")
+
     def load_labels(self, project: Project, dataset: Dataset) -> Labels | None:
         """Its labels, laid beside a dataset's items."""
         if self.labels is None:
@@ -106,6 +112,11 @@ class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         if primary.type == "adapter" and adapter and primary.name not in code:
             code = code | {primary.name: adapter.source}
         return replace(self, named_scorers=[primary, *others], code=code)
+
+    def with_margins(self, margins: Mapping[str, float | None]) -> "Scorecard":
+        """With these margins, by name. None takes one away."""
+        merged = {**self.margins, **margins}
+        return replace(self, margins={name: margin for name, margin in merged.items() if margin is not None})
 
     def with_flags(
         self, *, margin: float | None = None, cluster_by: str | None = None, baseline: str | None = None

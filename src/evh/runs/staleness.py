@@ -34,8 +34,10 @@ def scored_by_old_readers(scorings_by_run: list[list[Scoring]]) -> list[bool]:
 
 
 def _config_changes(project: Project, run: Run) -> list[Change]:
-    path = config_path(project, run.arm)
-    if not path.is_file():
+    usual = config_path(project, run.arm)
+    candidates = [project.root / run.config_file] if run.config_file else [usual, usual.with_suffix(".yml")]
+    path = next((each for each in candidates if each.is_file()), None)
+    if path is None:
         return []
     try:
         today = load_config(project, path)[1]

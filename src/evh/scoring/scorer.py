@@ -180,4 +180,7 @@ class Scorer:
         if score is None:
             fault: Fault = "failed" if output.status == "failed" else "no_score"
             return Score(output.id, repeat=output.repeat, reason=output.error, fault=fault)
+        if self.spec.range and not self.spec.range[0] <= score <= self.spec.range[1]:
+            reason = f"the score {score:g} is outside the scorer's range"
+            return Score(output.id, repeat=output.repeat, reason=reason, fault="unreadable")
         return Score(output.id, score, self._is_right(score), output.repeat)

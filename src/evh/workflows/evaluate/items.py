@@ -9,6 +9,7 @@ from evh.labels.sets import EXPECTED
 from evh.project import Project, Refused
 from evh.project.manifests import numbered_names
 from evh.project.progress import note
+from evh.runs import read_scorecard
 from evh.scoring import ScorerSpec
 from evh.workflows.evaluate.source import CaptureRequest, Contents
 
@@ -41,7 +42,11 @@ def ensure_dataset(project: Project, capture: Capture, contents: Contents, origi
     if parent:
         note(f"The file or its columns changed since {parent.name}, so this is a new version, {name}.")
     tags = {EVAL_TAG: origin}
-    return dataset_from_capture(capture, name, fields=contents.fields, tags=tags, parent=parent, project=project)
+    fields = list(contents.fields)
+    cluster_by = read_scorecard(parent, project=project).cluster_by if parent else None
+    if cluster_by and cluster_by not in fields:  # The new version inherits the scorecard, which needs that field.
+        fields.append(cluster_by)
+    return dataset_from_capture(capture, name, fields=fields, tags=tags, parent=parent, project=project)
 
 
 def _capture_name(dataset: Dataset) -> str | None:
