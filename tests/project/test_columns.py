@@ -18,15 +18,15 @@ class Holder(Manifest, kw_only=True):
     FILE: ClassVar[str] = "holder.json"
 
 
-def store(project, values, batch):
+def store(project, values, batch, kind=Any):
     with project.draft(Holder, "h", replace=True) as draft:
-        table = TableWriter(draft.part("table"))
+        table = TableWriter(draft.part("table"), {"value": kind})
         for start in range(0, len(values), batch):
             table.add({"value": values[start : start + batch]})
         return draft.commit(Holder(name="h", files={"table": table.finish()}))
 
 
-@given(st.lists(VALUES) | st.lists(st.none() | st.booleans()), st.integers(1, 12))
+@given(st.lists(VALUES) | st.lists(st.sampled_from([None, "a", "b"])), st.integers(1, 12))
 def test_values_come_back_with_their_types_and_the_bytes_ignore_the_batches(project, monkeypatch, values, batch):
     monkeypatch.setattr(columns, "CHUNK_ROWS", 4)
     in_one_batch = store(project, values, 1000).hash
@@ -40,12 +40,12 @@ def test_values_come_back_with_their_types_and_the_bytes_ignore_the_batches(proj
 @pytest.mark.parametrize("distinct", [256, 257])
 def test_a_column_may_have_more_values_than_a_byte_has_codes(project, distinct):
     values = [row % distinct / 7 for row in range(5000)]
-    assert read_columns(store(project, values, 999), "table", {"value": float})["value"] == values
+    assert read_columns(store(project, values, 999, float), "table", {"value": float})["value"] == values
 
 
 @pytest.mark.parametrize(("old", "new"), [('"rows":3', '"rows":4'), (",0.0]", "]"), ("1.0", '"1"'), ('"value"', '"v"')])
 def test_a_damaged_table_is_refused_by_name(project, old, new):
-    holder = store(project, [1.0, 0.0, 1.0], 3)
+    holder = store(project, [1.0, 0.0, 1.0], 3, float)
     path = holder.folder / holder.files["table"][0].file
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(Refused, match=f"{path.name} is damaged"):

@@ -40,8 +40,8 @@ class _Chunk(msgspec.Struct, gc=False):
 class TableWriter:
     """Writes rows that come in batches of any size. The bytes do not depend on the batches."""
 
-    def __init__(self, part: PartWriter) -> None:
-        self._part = part
+    def __init__(self, part: PartWriter, types: ColumnTypes) -> None:
+        self._part, self._types = part, types
         self._waiting: dict[str, list[Any]] = {}
 
     def add(self, columns: Mapping[str, Sequence[Any]]) -> None:
@@ -61,7 +61,7 @@ class TableWriter:
     def _flush(self, rows: int) -> None:
         for start in range(0, rows, CHUNK_ROWS):
             end = min(start + CHUNK_ROWS, rows)
-            columns = {name: _encode(values[start:end]) for name, values in self._waiting.items()}
+            columns = {name: _encode(values[start:end], self._types[name]) for name, values in self._waiting.items()}
             self._part.write([{"rows": end - start, "columns": columns}])
         for values in self._waiting.values():
             del values[:rows]
@@ -92,18 +92,18 @@ def read_rows(owner: Manifest, role: str, types: ColumnTypes, rows: Sequence[int
     return [{name: values[row % CHUNK_ROWS] for name, values in chunks[row // CHUNK_ROWS].items()} for row in rows]
 
 
-def _encode(values: list[Any]) -> _Column[Any]:
-    if values[0] is None and values.count(None) == len(values):
-        return _Column([None])
-    kinds = set(map(type, values)) - {NoneType}
+def _encode(values: list[Any], kind: Any) -> _Column[Any]:
     # To a dict, 1 and 1.0 and True are one key, and a list is none.
-    if len(kinds) > 1 or not kinds <= {str, int, float, bool}:
+    if kind is Any and not set(map(type, values)) <= {str, NoneType}:
         return _Column(values)
-    if len(set(values[: _MOST_CODES + 1])) > _MOST_CODES:  # as with ids
+    if values[0] == values[-1] and values.count(values[0]) == len(values):
+        return _Column(values[:1])
+    try:
+        if len(set(values[: _MOST_CODES + 1])) > _MOST_CODES:  # as with ids
+            return _Column(values)
+        distinct = list(dict.fromkeys(values))
+    except TypeError:
         return _Column(values)
-    distinct = list(dict.fromkeys(values))
-    if len(distinct) == 1:
-        return _Column(distinct)
     if len(distinct) > _MOST_CODES:
         return _Column(values)
     code_of = {value: code for code, value in enumerate(distinct)}

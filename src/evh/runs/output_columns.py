@@ -55,7 +55,7 @@ def stored_chunks(owner: Manifest) -> Iterator[Chunk]:
 
 def write_chunks(draft: Draft, owner: Manifest, chunks: Iterator[Chunk]) -> None:
     """Add the table to a manifest that is being made."""
-    table = TableWriter(draft.part(DECISIONS))
+    table = TableWriter(draft.part(DECISIONS), _TYPES)
     for chunk in chunks:
         table.add(chunk)
     owner.files[DECISIONS] = table.finish()

@@ -82,7 +82,7 @@ def scores_role(scorer: str) -> str:
 
 def write_scores(draft: Draft, owner: Manifest, role: str, batches: Iterable[list[Score]]) -> list[float | None]:
     """Add a table of scores to a manifest that is being made, and return their values."""
-    table = TableWriter(draft.part(role))
+    table = TableWriter(draft.part(role), _TYPES)
     values: list[float | None] = []
     for batch in filter(None, batches):
         transposed = zip(*map(msgspec.structs.astuple, batch), strict=True)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from typing import cast
 
 from msgspec import Struct
 
@@ -11,7 +12,6 @@ from evh.stats.intervals import (
     Bounds,
     Sample,
     Share,
-    are_binary,
     by_cluster,
     clustered_sample,
     moments,
@@ -60,13 +60,14 @@ def estimate(
         >>> estimate([1, 1, 0, 1, None]).mean
         0.75
     """
-    values = [score for score in scores if score is not None]
+    distinct = set(scores)
+    values = [score for score in scores if score is not None] if None in distinct else cast(Sequence[float], scores)
     if not values:
         return Estimate(None, None, None, 0, len(scores))
     if clusters is not None:
         of_scored = [cluster for cluster, score in zip(clusters, scores, strict=True) if score is not None]
         clusters = shared_clusters(of_scored)
-    binary = bounds in (None, (0, 1)) and are_binary(values)
+    binary = bounds in (None, (0, 1)) and distinct <= {0, 1, None}
     if binary:
         floor, ceiling = 0.0, 1.0
         mean = sum(values) / len(values)

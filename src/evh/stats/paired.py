@@ -96,6 +96,8 @@ def pair(
     # Swapping the sides makes `after - before` a gain in either direction.
     before, after = (arm, baseline) if lower_is_better else (baseline, arm)
     distinct = {*before, *after}
+    if arm and distinct <= {0, 1} and bounds in (None, (0, 1)) and not unbounded and clusters is None:
+        return _pair_of_shares(cast(Sequence[float], before), cast(Sequence[float], after), lower_is_better)
     gains = _gains(before, after, has_unscored=None in distinct)
     if not gains:
         return Paired(0)
@@ -121,6 +123,16 @@ def pair(
         worst=scale.evidence(scale.gains_if(before, after, unscored_lose=True), clusters),
         best=scale.evidence(scale.gains_if(before, after, unscored_lose=False), clusters),
     )
+
+
+def _pair_of_shares(before: Sequence[float], after: Sequence[float], lower_is_better: bool) -> Paired:
+    """The commonest case, in which every item has a 0 or a 1 on both sides, needs only two counts."""
+    better = sum(map(gt, after, before))
+    worse = better - round(sum(after) - sum(before))
+    mean_gain = (better - worse) / len(after)
+    difference = 0.0 - mean_gain if lower_is_better else mean_gain
+    seen = _evidence_of_counts(len(after), better, worse)
+    return Paired(len(after), difference, better, worse, lower_is_better, seen, seen, seen)
 
 
 class _Scale(Struct, frozen=True):
@@ -150,7 +162,7 @@ class _Scale(Struct, frozen=True):
             sample = clustered_sample(groups, (-span, span))
             return Evidence(sample, _sign_flip(list(map(math.fsum, groups)))) if sample else None
         if self.binary or self.by_sign:
-            return _evidence_of_counts(gains)
+            return _evidence_of_counts(len(gains), *_count_moves(gains))
         if len(gains) < 2:
             return None
         return Evidence(Sample(len(gains), *moments(gains), -span, span), _sign_flip(gains))
@@ -174,10 +186,8 @@ def _count_moves(gains: Sequence[float], noise: float = 0.0) -> tuple[int, int]:
     return better, worse
 
 
-def _evidence_of_counts(gains: Sequence[float]) -> Evidence:
+def _evidence_of_counts(size: int, better: int, worse: int) -> Evidence:
     """Each gain is -1, 0 or 1, so two counts say it all."""
-    size = len(gains)
-    better, worse = _count_moves(gains)
     variance = ((better + worse) * size - (better - worse) ** 2) / size**2
     sample = ShareDifference(size, (better - worse) / size, variance, -1.0, 1.0)
     return Evidence(sample, sign_test(better, worse))

@@ -17,7 +17,7 @@ from evh.runs.output_columns import OutputColumns, decisions_of
 from evh.runs.run_scores import RunScores
 from evh.runs.scores import kept_adapter
 from evh.runs.stored_scores import ScoreTable, ScoreValues
-from evh.scoring import Output, Score, ScorerSpec
+from evh.scoring import OUR_FAILURES, Output, Score, ScorerSpec
 
 
 class ScoreColumns(msgspec.Struct):
@@ -84,11 +84,16 @@ class Column:
         """The decision, cost and latency of each output."""
         return OutputColumns.of(self.reader.output_chunks())
 
+    @property
+    def decided_all(self) -> bool:
+        """Whether the run has every item, and no failure of ours left an output without a decision."""
+        return self.layout.whole and self.run.statuses.keys().isdisjoint(OUR_FAILURES)
+
     @cached_property
     def typical_lines(self) -> Sequence[int | None]:
         """For each item, a line that holds its commonest decision."""
         decisions = self.facts.decisions
-        if self.layout.one_each and None not in decisions:
+        if self.layout.one_each and self.decided_all:
             return range(len(decisions))
 
         def commonest(lines: Sequence[int]) -> int | None:

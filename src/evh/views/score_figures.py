@@ -94,7 +94,7 @@ def _to_be_scored(grid: Grid, column: Column, number: int, positions: Sequence[i
     """An item with no label, or nothing to judge by, was never to be scored, so it can overturn no verdict."""
     faults = column.marks(column.scorers[number], grid.labels).faults
     excused = ("unlabelled", "nothing_to_judge")
-    if not any(fault in faults for fault in excused) and column.layout.whole:
+    if set(filter(None, faults)).isdisjoint(excused) and column.layout.whole:
         return positions
     if grid.labels and column.scorers[number].needs_labels:
         labels = grid.labels.column
@@ -106,7 +106,7 @@ def _to_be_scored(grid: Grid, column: Column, number: int, positions: Sequence[i
 def _costs(column: Column) -> Values:
     """A call that failed gave no answer, so it says nothing of what an answer costs."""
     costs, decisions = column.facts.costs, column.facts.decisions
-    if None not in decisions:
+    if column.decided_all:
         return costs
     return [None if decision is None else cost for cost, decision in zip(costs, decisions, strict=True)]
 

@@ -89,6 +89,8 @@ class Signals:
             return self._none
         if self._same is None:  # Equality is transitive, so one set a row stands for all the pairs.
             columns = [self._grid.columns[at].decisions for at in sorted({at for pair in wanted for at in pair})]
+            if all(column.decided_all for column in self._grid.columns):
+                return _not_all_equal(columns)
             rows, led = zip(*columns, strict=True), wanted[0][0] == 0
             return [len({*row, None}) > 2 and not (led and row[0] is None) for row in rows]
         flags, errors = self._none, set[str]()
@@ -107,6 +109,13 @@ class Signals:
     @cached_property
     def _outputs(self) -> list[list[Any]]:
         return [column.whole_outputs() for column in self._grid.columns]
+
+
+def _not_all_equal(columns: list[list[Any]]) -> list[bool]:
+    differs = list(map(ne, columns[0], columns[1]))
+    for column in columns[2:]:
+        differs = [flag or first != other for flag, first, other in zip(differs, columns[0], column, strict=True)]
+    return differs
 
 
 def wrong_scorer(primary: ScorerSpec) -> ScorerSpec:
