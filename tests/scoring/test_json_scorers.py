@@ -142,6 +142,13 @@ def test_a_schema_is_read_from_a_file(tmp_path):
     assert parse_scorer("schema:person.json", "the test", tmp_path).schema == PERSON
 
 
+@pytest.mark.parametrize(("name", "cause"), [("s.json", "not valid JSON"), ("s.yaml", "holds no JSON Schema")])
+def test_an_empty_schema_file_is_refused(tmp_path, name, cause):
+    (tmp_path / name).touch()
+    with pytest.raises(Refused, match=cause):
+        parse_scorer(f"schema:{name}", "the test", tmp_path)
+
+
 @pytest.mark.parametrize("schema", [{"type": "objekt"}, {"age": 3}])
 def test_what_is_no_schema_is_refused_as_an_option_and_unscored_as_a_label(schema):
     with pytest.raises(Refused, match="JSON Schema"):

@@ -62,6 +62,8 @@ def test_a_number_is_read_as_a_person_reads_it_and_is_shown(wanted, reply):
         ("1/2", "0,5", 1),
         ("18", "$18.00", 1),
         ("18", "18 apples", 1),
+        ("-1200", "($1,200.00)", 1),
+        ("-8", "8-", 1),
         ("18", "9 * 2 = 18\n#### 18", 1),
         ("0.30000000000000004", 0.3, 1),
         ("1e-7", 1e-7, 1),
@@ -94,7 +96,9 @@ def test_no_part_of_an_answer_is_taken_for_the_whole(reply, label, wanted):
     assert outcome("number", reply, label) == wanted
 
 
-@pytest.mark.parametrize("label", ["(1, 5)", "3\\sqrt{2}", "5x", "2 pi", "x + 5", "seven", "3 or 5", "12:05", "2^5"])
+@pytest.mark.parametrize(
+    "label", ["(1, 5)", "(1,5)", "3\\sqrt{2}", "5x", "2 pi", "x + 5", "seven", "3 or 5", "12:05", "2^5"]
+)
 def test_a_label_that_is_no_number_is_unscored_and_points_to_math(label):
     found = score("number", "5", label)
     assert (found.score, found.fault) == (None, "unreadable")

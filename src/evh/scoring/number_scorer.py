@@ -21,6 +21,8 @@ _NOT_A_UNIT = re.compile(r"[a-fijnp-rt-z]\b|\s?(?:pi|sqrt|squared|cubed|factoria
 _ALTERNATIVE = re.compile(r"[^\d.,;(]{0,15}?,? (?:or|to) |-")
 _CONTINUES_AS_SUM = re.compile(r"\s*[-+*×x/÷^·]\s*[\d($]")
 _ALGEBRA = re.compile(r"[<>≤≥]|\d!|\d[a-fijnp-rt-z]\b|\b[a-z] ?[-+*/] ?\d|\d ?[-+*/] ?[a-z]\b")
+# A spreadsheet may write -8 as (8) or 8-. Neither (1, 5) nor (1,5) is one.
+_ACCOUNTING_NEGATIVE = re.compile(rf"\(({CURRENCY}?\d+(?:,\d{{3}})*(?:\.\d+)?)\)|([\d,.]+)-")
 _CITATION = re.compile(r"\[(?<!\[\[)\^?\d{1,2}\](?!\{)")
 _EQUALS = re.compile(r"[=≈]")
 _FORMULA_BEFORE = re.compile(
@@ -59,6 +61,8 @@ def label_number(label: Any) -> Number | None:
     text = label if type(label) is str else as_text(label)
     if text.isdecimal() and len(text) < LONGEST:
         return Number(int(text))
+    if negative := _ACCOUNTING_NEGATIVE.fullmatch(text.strip()):
+        return whole_number(f"-{negative[1] or negative[2]}")
     statements = stated_answers(text)
     return whole_number(statements[0].text if statements else text)
 

@@ -15,7 +15,7 @@ from evh.project.extract import Reader, part_reader
 from evh.project.manifests import check_name
 from evh.project.patterns import BadPattern, UserPattern
 from evh.project.text import read_text
-from evh.project.values import MISSING, as_list, members, parse_json
+from evh.project.values import as_list, members
 from evh.project.yaml_files import check_shape, read_yaml
 
 TYPES = (
@@ -238,9 +238,16 @@ def parse_scorer(written: Any, where: str, folder: Path | None = None) -> Scorer
 
 
 def _read_schema(file: Path) -> Any:
-    """JSON is tried first, since YAML does not allow its tabs."""
-    schema = parse_json(read_text(file)) if file.is_file() else MISSING
-    return read_yaml(file) if schema is MISSING else schema
+    if file.suffix.lower() == ".json" and file.is_file():
+        try:
+            schema = msgspec.json.decode(read_text(file))
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise Refused(f"{file} is not valid JSON: {error}.") from None
+    else:
+        schema = read_yaml(file)
+    if not isinstance(schema, dict):
+        raise Refused(f"{file} holds no JSON Schema.", 'For example:  {"type": "object", "required": ["id"]}')
+    return schema
 
 
 def _check_values(spec: ScorerSpec, where: str) -> None:
