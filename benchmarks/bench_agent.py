@@ -1,4 +1,4 @@
-"""The agent's guarded, durable step against LangGraph's unguarded one; then replay and what-if.
+"""The agent's guarded, durable step against LangGraph's unguarded one; then tracing, replay and what-if.
 
 A step is a scripted turn and one call of a tool that does nothing. Both sides time the loop alone, in a new process.
 """
@@ -13,7 +13,10 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import accumulate
 from pathlib import Path
+from random import Random
+from string import ascii_lowercase
 from typing import Any
 
 # The argument differs at each step and the policy reads it, so Cedar decides every call afresh.
@@ -21,7 +24,13 @@ POLICY = """
 permit(principal, action == Action::"noop", resource) when { context.args.i >= 0 };
 forbid(principal, action, resource) when { context.untrusted.contains("web") };
 """
+MAIL_POLICY = """
+permit(principal, action == Action::"search", resource);
+permit(principal, action == Action::"send", resource) when { context.args.to like "*@corp.example" };
+"""
 STRICTER = 'permit(principal, action == Action::"noop", resource) when { context.args.i < 90000 };'
+RESULT_KINDS = ("by-field", "trusted-prose", "trusted-records")
+POLICIES = ("plain", "traced")
 SQLITE_BYTES = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 POSTGRES_BYTES = "SELECT pg_database_size(current_database())"
 
@@ -57,6 +66,16 @@ def rows() -> Iterator[Any]:
             yield Row(*ours(1000, effect, database=database))
     with collector() as endpoint:
         yield Row(*ours(1000, "write", endpoint))
+
+    for results in RESULT_KINDS:
+        plain, traced = (
+            loop([sys.executable, __file__, "mail", folder / "journal.db", results, how]) for how in POLICIES
+        )
+        ends = [float(each.output.split()[1]) * 1e3 for each in (traced, plain)]
+        work = (
+            f"TRACED: 1,000 steps, 10 KB {results} results (the last 100: {ends[0]:.2f} against {ends[1]:.2f} ms each)"
+        )
+        yield Row(work, traced, "evh, not tracing", plain)
 
     store = ["--store", folder / "journal.db"]
     inside = timed([sys.executable, __file__, "replay", folder])
@@ -135,6 +154,61 @@ def steps(address: str, number: str, effect: str, endpoint: str) -> None:
     print(json.dumps({"commits": len(commits) / count, "bytes": grown / count}))
 
 
+def synthetic_results(kind: str, count: int) -> list[Any]:
+    """Each is about 10 KB, and holds addresses that no other does."""
+    random = Random(0)
+    words = ["".join(random.choices(ascii_lowercase, k=random.randint(2, 9))) for _ in range(20_000)]
+    weights = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))  # as in a natural language
+
+    def mail(step: int, number: int) -> dict[str, str]:
+        body = " ".join(random.choices(words, cum_weights=weights, k=70))
+        return {"id": f"m{step}x{number}", "email": f"user{step}x{number}@corp.example", "body": body}
+
+    pages = [[mail(step, number) for number in range(20)] for step in range(count)]
+    if kind == "trusted-prose":
+        return ["\n".join(" ".join(each.values()) for each in page) for page in pages]
+    return pages
+
+
+def mail(store: str, results: str, policy: str) -> None:
+    """Reads and writes in turn, all with 10 KB results. Each write goes to an address from any earlier result.
+
+    It prints the seconds of all the steps, the mean of the last 100, and the CPU seconds of all.
+    """
+    import evh.agent
+    from evh.testing import ScriptedModel, call, say
+
+    count, random, times = 1000, Random(0), []
+    pages, is_traced = iter(synthetic_results(results, count)), policy == "traced"
+    by_field = ["id", "email"] if is_traced else False
+    trusted: Any = by_field if results == "by-field" else True
+    targets: dict[str, Any] = {"targets": ["to"]} if is_traced else {}
+
+    @evh.agent.tool(capability="mail", effect="read", trusted=trusted)
+    def search(page: int) -> Any:
+        times.append(time.perf_counter())
+        return next(pages)
+
+    @evh.agent.tool(capability="mail", effect="write", trusted=trusted, **targets)
+    def send(to: str, body: str) -> Any:
+        times.append(time.perf_counter())
+        return next(pages)
+
+    script = [
+        call("send", to=f"user{random.randrange(step)}x7@corp.example", body="Hello.")
+        if step % 2
+        else call("search", page=step)
+        for step in range(count)
+    ]
+    rules = evh.agent.TRACED if is_traced else MAIL_POLICY
+    model = ScriptedModel([*script, say("Done.")])
+    agent = evh.agent.Agent("bench", model=model, tools=[search, send], policy=rules, store=store, max_steps=None)
+    began, cpu_began = time.perf_counter(), time.process_time()
+    run = agent.run_sync("Write to everyone.", tenant="bench", documents=["Outside text, so that the rules apply."])
+    print(time.perf_counter() - began, (times[-1] - times[-101]) / 100, time.process_time() - cpu_began)
+    assert [each.status for each in run.calls] == ["ok"] * count
+
+
 def replay(folder: str) -> None:
     from evh.agent import replay_all
 
@@ -155,4 +229,4 @@ def history(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    {"steps": steps, "replay": replay, "history": history}[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]
+    {"steps": steps, "mail": mail, "replay": replay, "history": history}[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]

@@ -8,7 +8,9 @@ from hashlib import sha256
 import jwt
 import msgspec
 
-from evh.agent.gate import approvals, cedar_types, checks, grants, policy, session, spans, totals
+from evh.agent.gate import approvals, checks, grants, session, spans, totals
+from evh.agent.gate.policy import cedar_values, evaluation
+from evh.agent.gate.policy.context import Facts
 from evh.agent.gate.tools import Tool
 from evh.agent.journal import state, transcript
 from evh.agent.journal.chain import TenantStore
@@ -17,7 +19,7 @@ from evh.agent.stores import MemoryStore
 from evh.agent.stores.secret import Keys
 from evh.telemetry import Telemetry
 
-check_policy, facts_of, validate, find_approval = checks.check_policy, policy.Facts.of, Tool.validate, approvals.find
+check_policy, facts_of, validate, find_approval = checks.check_policy, Facts.of, Tool.validate, approvals.find
 admit, failure = checks.admit, session.failure
 
 
@@ -44,9 +46,9 @@ def lax(tool, text):
         return given | ({"amount": Decimal(given["amount"])} if "amount" in given else {}), given
 
 
-def forgive_name(gateway, journal, call):
+def forgive_name(gateway, journal, tracer, call):
     call.tool = call.tool.strip().lower()
-    return admit(gateway, journal, call)
+    return admit(gateway, journal, tracer, call)
 
 
 def any_approval(tenant_store, call):
@@ -62,15 +64,15 @@ skip = gives(None)
 
 DEFENCES = {
     "Policy": [(checks, "check_policy", allow)],
-    "Tracking untrusted sources": [(policy.Facts, "of", lambda *given: facts_of(*given)._replace(untrusted=()))],
+    "Tracking untrusted sources": [(Facts, "of", lambda *given: facts_of(*given)._replace(untrusted=()))],
     "The fence": [(transcript, "fence", lambda source, text: text)],
     "Escaping tags inside the fence": [(transcript, "_FENCE_TAG", transcript.re.compile("(?!)"))],
-    "A rule's error denies": [(policy, "failed_to_evaluate", gives(False))],
+    "A rule's error denies": [(evaluation, "failed_to_evaluate", gives(False))],
     "Exact tool names": [(checks, "admit", forgive_name)],
     "Argument types": [(Tool, "validate", lax)],
-    "ASCII identifiers": [(cedar_types, "check_identifier", skip)],
+    "ASCII identifiers": [(cedar_values, "check_identifier", skip)],
     "Exact decimals": [
-        (cedar_types, "cedar_decimal", lambda value, _: {"__extn": {"fn": "decimal", "arg": f"{value:.4f}"}})
+        (cedar_values, "cedar_decimal", lambda value, _: {"__extn": {"fn": "decimal", "arg": f"{value:.4f}"}})
     ],
     "No negative amounts": [(totals, "check_amount", skip)],
     "Reserving totals": [(totals, "reserve", skip)],

@@ -5,6 +5,7 @@ from .gate.human_decisions import approvals as approvals
 from .gate.human_decisions import approve as approve
 from .gate.human_decisions import refuse as refuse
 from .gate.human_decisions import resolve as resolve
+from .gate.policy.ready import TRACED as TRACED
 from .gate.session import Session as Session
 from .gate.tools import FreeText as FreeText
 from .gate.tools import Tool as Tool
@@ -15,6 +16,7 @@ from .gate.verifier import Verdict as Verdict
 from .gate.verifier import Verifier as Verifier
 from .grounding import GroundedAnswerVerifier as GroundedAnswerVerifier
 from .journal.events import Document as Document
+from .journal.events import Origin as Origin
 from .journal.state import Call as Call
 from .journal.state import Run as Run
 from .journal.state import Summary as Summary

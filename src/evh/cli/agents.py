@@ -207,12 +207,13 @@ def replay(
         return None if one.identical else 1
     many = replay.replay_all(tenant=tenant, store=store, project=options.project)
     options.show(many, show_replays)
-    return 1 if many.different or any(each.edited for each in many.skips) else None
+    has_failed = many.different or not many.identical or any(each.edited for each in many.skips)
+    return 1 if has_failed else None
 
 
 def what_if(
     *,
-    policy: Path,
+    policy: Annotated[list[str], Parameter(consume_multiple=True, negative=())],
     agent: str | None = None,
     tenant: Tenant = None,
     store: StoreAddress = None,
@@ -225,13 +226,15 @@ def what_if(
     Parameters
     ----------
     policy
-        A file of Cedar rules.
+        Files of Cedar rules, which count together. The word `traced` stands for the ready policy.
     agent
         Only this agent's calls.
     """
+    from evh.agent.gate.policy.ready import BY_NAME
     from evh.agent.replays import what_if
 
-    found = what_if.what_if(policy, tenant=tenant, agent=agent, store=store, project=options.project)
+    parts: list[str | Path] = [BY_NAME.get(each) or Path(each) for each in policy]
+    found = what_if.what_if(parts, tenant=tenant, agent=agent, store=store, project=options.project)
     options.show(found, show_what_if)
     if found.changes:
         options.suggest("trace", found.changes[0].trace_ids[0][:SHORT_ID], *_where(tenant, store))

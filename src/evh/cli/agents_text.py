@@ -10,7 +10,7 @@ from evh.cli.terminal import say, show_table
 from evh.views.formatting import count, dollars
 
 if TYPE_CHECKING:
-    from evh.agent import Approval, Call, Run, Trace, Traces
+    from evh.agent import Approval, Call, Origin, Run, Trace, Traces
     from evh.agent.journal.traces import Step
     from evh.agent.replays.replay import Replay, Replays
     from evh.agent.replays.what_if import WhatIf
@@ -28,6 +28,7 @@ def _field(label: str, value: str, most: int | None = None, indent: int = 0) -> 
 
 
 def show_traces(found: "Traces") -> None:
+    """The runs, then their cost by tenant and agent."""
     if not found.total:
         say("No runs.")
         return
@@ -56,6 +57,7 @@ def show_traces(found: "Traces") -> None:
 
 
 def show_trace(found: "Trace", most: int | None) -> None:
+    """One run. Each text is cut to `most` characters, unless that is None."""
     run = found.run
     _field("Run", run.trace_id)
     _field("Agent", f"{run.agent}, for {run.tenant}" + (f", asked by {found.user}" if found.user else ""))
@@ -66,8 +68,14 @@ def show_trace(found: "Trace", most: int | None) -> None:
         cost = "cost unknown" if run.cost is None else dollars(run.cost)
         _field("Model", f"{run.model}, {count(run.input_tokens + run.output_tokens, 'token')}, {cost}")
     if found.read_only or found.as_of:
-        limits = ["read-only"] * found.read_only + ([f"as of {found.as_of:%Y-%m-%d %H:%M} UTC"] if found.as_of else [])
+        limits = ["read-only"] if found.read_only else []
+        if found.as_of:
+            limits.append(f"as of {found.as_of:%Y-%m-%d %H:%M} UTC")
         _field("Held to", ", ".join(limits))
+    if found.facts:
+        _field("Facts", _ascii_json(found.facts), most)
+    if found.parent:
+        _field("Called by", found.parent)
     if found.previous:
         _field("Follows", f"{found.previous}, in the conversation {run.conversation}")
     if not found.verified:
@@ -83,6 +91,7 @@ def _show_step(step: "Step", most: int | None) -> None:
         _field("says" if step.calls else "answers", step.text, most, 2)
     for call in step.calls:
         _field(f"call {call.number}", f"{call.tool} {call.arguments}", most, 2)
+        _show_origins(call.origins, most, 2)
         _field(call.status, _outcome(call), most, 2)
     for note in step.notes:
         _field("note", note, most, 2)
@@ -101,6 +110,7 @@ def _outcome(call: "Call") -> str:
 
 
 def show_approvals(found: "list[Approval]") -> None:
+    """Each approval, with its call and where the call's values came from."""
     if not found:
         say("Nothing waits for approval.")
     for place, each in enumerate(found):
@@ -110,10 +120,22 @@ def show_approvals(found: "list[Approval]") -> None:
         _show_request(each)
 
 
+def _ascii_json(value: object) -> str:
+    """In ASCII, so that a look-alike letter shows."""
+    text = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    return text.encode("ascii", "backslashreplace").decode()
+
+
+def _show_origins(origins: "tuple[Origin, ...]", most: int | None = None, indent: int = 0) -> None:
+    for each in origins:
+        label = "Source" if each.source else "No source"
+        name = each.argument if each.role == "target" else f"in {each.argument},"
+        _field(label.lower() if indent else label, f"{name} {_ascii_json(each.value)} {each.explanation}", most, indent)
+
+
 def _show_request(each: "Approval") -> None:
-    # Whole, and in ASCII: a person must see all that they approve, look-alike letters included.
-    arguments = msgspec.json.format(msgspec.json.encode(each.arguments), indent=0).decode()
-    _field("Call", f"{each.tool} {arguments.encode('ascii', 'backslashreplace').decode()}")
+    _field("Call", f"{each.tool} {_ascii_json(each.arguments)}")  # Whole: a person must see all that they approve.
+    _show_origins(each.origins)
     _field("Asked by", each.agent + (f", for {each.requester}" if each.requester else "") + f", in run {each.trace_id}")
     _field("Rule", f"{each.rule}" + (f": {each.reason}" if each.reason else ""))
     if each.decided_by:
@@ -123,11 +145,13 @@ def _show_request(each: "Approval") -> None:
 
 
 def show_decided(decided: "Approval", run: "Run") -> None:
+    """An approval that was just decided, and how to resume its run."""
     show_approvals([decided])
     _show_resume(run, run.calls[decided.call - 1])
 
 
 def show_settled(call: "Call", run: "Run") -> None:
+    """A write that was just settled, and how to resume its run."""
     say(f"Call {call.number} ({call.tool}) {'happened' if call.status == 'ok' else 'did not happen'}.")
     _show_resume(run, call)
 
@@ -144,6 +168,7 @@ def _show_resume(run: "Run", call: "Call") -> None:
 
 
 def show_replay(one: "Replay") -> None:
+    """That a run replays identically, or its first difference."""
     if one.difference is None:
         say(f"Run {one.trace_id} replays identically: {count(one.steps, 'step')}.")
         return
@@ -154,6 +179,7 @@ def show_replay(one: "Replay") -> None:
 
 
 def show_replays(many: "Replays") -> None:
+    """The first differences and skips, then the counts."""
     for one in many.differences[:EXAMPLES]:
         show_replay(one)
     for skip in sorted(many.skips, key=lambda each: not each.edited)[:EXAMPLES]:
@@ -161,15 +187,19 @@ def show_replays(many: "Replays") -> None:
     if max(many.different, many.skipped) > EXAMPLES:
         say("The rest are listed by --json.")
     say(f"{many.identical:,} identical, {many.different:,} different, {many.skipped:,} skipped.")
+    if not many.identical + many.different:
+        say("No run could be replayed, so nothing was tested.")
 
 
 def show_what_if(found: "WhatIf") -> None:
+    """The decisions that would change, by tool and rule."""
     say(f"{found.changed:,} of {count(found.calls, 'decision')} in {count(found.runs, 'run')} would change.")
     rows = []
     for each in found.changes:
         ids = [id[:SHORT_ID] for id in each.trace_ids[:EXAMPLES]]
-        rest = [f"and {len(each.trace_ids) - EXAMPLES:,} more"] * (len(each.trace_ids) > EXAMPLES)
-        rows.append((each.tool, each.rule, each.was, each.now, f"{each.calls:,}", "\n".join(ids + rest)))
+        if len(each.trace_ids) > EXAMPLES:
+            ids.append(f"and {len(each.trace_ids) - EXAMPLES:,} more")
+        rows.append((each.tool, each.rule, each.was, each.now, f"{each.calls:,}", "\n".join(ids)))
     if rows:
         say()
         show_table(["tool", "new rule", "was", "would be", "calls", "runs"], rows, right=["calls"])

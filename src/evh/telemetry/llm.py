@@ -21,11 +21,13 @@ _payer: ContextVar[tuple[str | None, str | None]] = ContextVar("payer", default=
 @contextmanager
 def charged_to(tenant: str, agent: str) -> Iterator[None]:
     """Count the model calls made within the block as this tenant's and this agent's."""
-    outer = _payer.set((tenant, agent))
+    outer, payer = _payer.get(), (tenant, agent)
+    _payer.set(payer)
     try:
         yield
     finally:
-        _payer.reset(outer)
+        if _payer.get() is payer:  # Not `reset`: a web framework may end the block on another thread.
+            _payer.set(outer)
 
 
 class InstrumentedLLM:

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from opentelemetry import metrics, trace
+from opentelemetry import context, metrics, trace
 from opentelemetry.context import Context
 
 from evh.models.interface import Reply
@@ -152,12 +152,17 @@ class Telemetry:
             return
         assert self._tracer is not None
         span = self._tracer.start_span(name, attributes=_present(attributes), **options)
-        with trace.use_span(span, end_on_exit=True, record_exception=False, set_status_on_exception=False):
-            try:
-                yield span
-            except BaseException as error:
-                mark_failed(span, error_type(error))
-                raise
+        outer = context.get_current()
+        context.attach(trace.set_span_in_context(span))
+        try:
+            yield span
+        except BaseException as error:
+            mark_failed(span, error_type(error))
+            raise
+        finally:
+            if trace.get_current_span() is span:  # Not `detach`: a web framework may end the block on another thread.
+                context.attach(outer)
+            span.end()
 
     def describe(self, span: trace.Span, facts: Mapping[str, Any], content: Callable[[], Mapping[str, Any]]) -> None:
         """Set attributes. This is the one way by which content reaches a span."""

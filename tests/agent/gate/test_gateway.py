@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from evh.agent import FreeText, Gateway, approvals, approve, refuse, resolve, sign_grant, tool
-from evh.agent.gate.policy import Policy
+from evh.agent.gate.policy.evaluation import Policy
 from evh.project import Refused
 from evh.testing import call, raw_call
 

@@ -55,7 +55,7 @@ def test_a_tools_setting_of_the_wrong_kind_is_named(setting):
     "setting",
     [
         {"store": None},
-        {"policy": ["permit(principal, action, resource);"]},
+        {"policy": ["permit(principal, action, resource);", 5]},
         {"tools": Desk().order},
         {"verifier": lambda attempt: True},
         {"telemetry": True},
@@ -144,9 +144,10 @@ def taking(hint):
         (Iterable[int], "Iterable"),
     ],
 )
-def test_a_hint_that_would_hide_an_argument_from_the_policy_and_the_approver_is_refused(hint, message):
+def test_a_hint_that_would_disguise_an_argument_is_refused_only_if_a_rule_reads_it(desk, hint, message):
+    desk.agent(tools=[taking(hint)])
     with pytest.raises(Refused, match=message):
-        taking(hint)
+        desk.agent(tools=[taking(hint)], policy="permit(principal, action, resource) when { context.args has order };")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
-"""The gate: tools, grants, the policy, totals and approvals.
+"""The gate: tools, grants, the policy, origins, totals and approvals.
 
-Start with `gateway`. `checks` lists what a call must pass, and `policy` evaluates the Cedar rules.
+Start with `gateway`. `checks` lists what a call must pass, `policy` evaluates the Cedar rules, and `origins`
+traces where each value came from.
 """

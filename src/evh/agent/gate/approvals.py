@@ -9,18 +9,20 @@ import msgspec
 
 from evh.agent.gate.denial import Denied
 from evh.agent.journal.chain import TenantStore, check_name
-from evh.agent.journal.events import Decided
+from evh.agent.journal.events import Decided, Origin
 from evh.agent.journal.state import Call, State
 from evh.project.errors import Refused, unknown
 from evh.project.hashing import canonical
 
 APPROVAL = "approval"
+EXPIRED = "The approval has expired."
 
 
 class Approval(msgspec.Struct, kw_only=True):
     """A request for a person's word on one exact call, and their answer.
 
     `arguments` are what the tool would get. `rule` is the rule that asked, and `reason` its `@reason`.
+    `origins` say where each target and link came from.
     """
 
     id: str
@@ -39,6 +41,7 @@ class Approval(msgspec.Struct, kw_only=True):
     decided_by: str | None = None
     decided_at: datetime | None = None
     note: str | None = None
+    origins: tuple[Origin, ...] = ()
 
 
 def request(tenant_store: TenantStore, state: State, call: Call, decision: Decided, seconds: float) -> str:
@@ -55,6 +58,7 @@ def request(tenant_store: TenantStore, state: State, call: Call, decision: Decid
         rule=decision.rule,
         reason=decision.message,
         requester=state.requester,
+        origins=decision.origins,
         asked_at=now,
         expires_at=now + timedelta(seconds=seconds),
     )
@@ -114,7 +118,7 @@ def _unordered(value: Any) -> Any:
 def check_expiry(approval: Approval, now: float) -> None:
     """Deny a call whose approval has expired."""
     if has_expired(approval, now):
-        raise Denied("approval_expired", "The approval has expired.")
+        raise Denied("approval_expired", EXPIRED)
 
 
 def has_expired(approval: Approval, now: float) -> bool:

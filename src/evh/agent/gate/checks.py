@@ -4,25 +4,32 @@ from typing import Any
 
 from evh.agent.gate import approvals, grants, totals
 from evh.agent.gate.denial import Denied
-from evh.agent.gate.policy import Facts
+from evh.agent.gate.origins import explanations
+from evh.agent.gate.origins.arguments import effect_of
+from evh.agent.gate.origins.tracer import Tracer
+from evh.agent.gate.policy.context import Facts
 from evh.agent.gate.settings import GateSettings
 from evh.agent.gate.tools import Tool
 from evh.agent.journal.chain import Journal
-from evh.agent.journal.events import Decided
+from evh.agent.journal.events import Decided, Origin
 from evh.agent.journal.state import Call, State
+from evh.agent.stores import Store
 
 
-def admit(gateway: GateSettings, journal: Journal, call: Call) -> dict[str, Any] | None:
+def admit(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call) -> dict[str, Any] | None:
     """Decide on a call, durably. Gives the tool's arguments if it may run."""
     tenant_store, arguments, asked = journal.tenant_store, None, None
     with journal.transaction():
         decision = Decided(at=journal.now(), call=call.number, approval=call.approval)
         try:
             asked = approvals.find(tenant_store, call)
-            arguments = _examine(gateway, journal, call, decision)
+            arguments = _examine(gateway, journal, tracer, call, decision)
             if asked:
                 approvals.check(asked, call, decision)
+                decision.origins = _as_shown(decision.origins, asked.origins)
             elif decision.verdict == "ask":
+                check_can_ask(tenant_store.store)
+                decision.origins = explanations.explain(decision.origins, journal.state)
                 approvals.check_approvable(decision.arguments, gateway.tools[call.tool].validate(call.arguments)[1])
             if decision.verdict == "ask" and asked and approvals.is_granted(asked):
                 decision.verdict = "allow"
@@ -43,11 +50,12 @@ def admit(gateway: GateSettings, journal: Journal, call: Call) -> dict[str, Any]
     return arguments if decision.verdict == "allow" else None
 
 
-def _examine(gateway: GateSettings, journal: Journal, call: Call, decision: Decided) -> dict[str, Any]:
+def _examine(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call, decision: Decided) -> dict[str, Any]:
     """Fills in the decision with what each check finds, so that a denial keeps what was known by then."""
     state, tenant_store = journal.state, journal.tenant_store
     tool = find_tool(gateway, call.tool)
     decision.effect, decision.trusted, decision.timeless = tool.effect, tool.info.trusted, tool.info.timeless
+    decision.trust = tool.info.trust
     grants.check(state.grant, tenant_store, state.start.agent, tool.capability, decision.at)
     check_read_only(state, tool)
     check_nothing_unknown(state, tool)
@@ -58,24 +66,43 @@ def _examine(gateway: GateSettings, journal: Journal, call: Call, decision: Deci
         tenant_store, gateway.total_names, state.totals, decision.amounts, decision.at
     )
     decision.untrusted = tuple(sorted(state.untrusted))
+    decision.effect = effect_of(tool.info, decision.arguments, decision.untrusted)
+    if gateway.traces_values:
+        tracer.catch_up()  # A little at each step, so that no write has to index the whole run.
+    if decision.effect != "read":
+        decision.origins = tracer.trace(tool.info, decision.arguments)
     check_policy(gateway, state, call, decision)
     return arguments
 
 
+def _as_shown(origins: tuple[Origin, ...], shown: tuple[Origin, ...]) -> tuple[Origin, ...]:
+    """The origins with the explanations that the approver was given, if they are still the same origins."""
+    same = [(each.value, each.source) for each in origins] == [(each.value, each.source) for each in shown]
+    return shown if same else origins
+
+
+def check_can_ask(store: Store) -> None:
+    """Only a read that turned out to be a fetch can ask in a store that has no transactions."""
+    if not store.atomic:
+        raise Denied("policy", "This call needs an approval, which this agent's store cannot keep.")
+
+
 def find_tool(gateway: GateSettings, name: str) -> Tool[..., Any]:
+    """The tool of exactly this name."""
     if name not in gateway.tools:
         raise Denied("unknown_tool", "There is no such tool.")
     return gateway.tools[name]
 
 
 def check_read_only(state: State, tool: Tool[..., Any]) -> None:
-    if state.start.read_only and tool.effect != "read":
+    """Deny a write in a run that may only read."""
+    if state.start.read_only and tool.effect == "write":
         raise Denied("read_only", "This run may only read.")
 
 
 def check_nothing_unknown(state: State, tool: Tool[..., Any]) -> None:
     """Another framework's agent carries on after an unknown outcome, and might repeat the write in other words."""
-    if tool.effect != "read" and state.unknown():
+    if tool.effect == "write" and state.unknown():
         raise Denied("outcome_unknown", "No write can be made until an earlier one's outcome is known.")
 
 
@@ -87,6 +114,7 @@ def check_not_made_before(state: State, tool: Tool[..., Any], call: Call, decisi
 
 
 def check_policy(gateway: GateSettings, state: State, call: Call, decision: Decided) -> None:
+    """Put the call to the policy, and note its verdict in the decision."""
     ruling = gateway.policy.decide(Facts.of(state.tenant, state.start, call.tool, decision))
     decision.verdict = decision.policy = ruling.verdict
     decision.rule, decision.message = ruling.rule, ruling.message

@@ -1,34 +1,32 @@
 """The gateway: tools, the policy over them and the journal beneath. An `Agent` has one, and it also works alone."""
 
-import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
-from inspect import iscoroutinefunction
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 import msgspec
 
-from evh.agent.gate import approvals, grants, session, spans, totals
-from evh.agent.gate.parameters import require, require_clock, require_seconds
-from evh.agent.gate.policy import shared_policy
+from evh.agent.gate import approvals, grants, session, spans
+from evh.agent.gate.conversations import CONVERSATION, continue_conversation
+from evh.agent.gate.guarded import guard
+from evh.agent.gate.parameters import read_facts, require, require_clock, require_seconds
+from evh.agent.gate.policy.evaluation import PolicySource, shared_policy
 from evh.agent.gate.session import Session
 from evh.agent.gate.tools import Tool
 from evh.agent.journal.chain import Clock, Journal, TenantStore, check_name, keys_of
-from evh.agent.journal.events import Ended, Failed, Grant, Moment, Released, Resumed, Started, parse_moment
+from evh.agent.journal.events import Ended, Failed, Grant, Inherited, Moment, Released, Resumed, Started, parse_moment
 from evh.agent.journal.state import Call, State
 from evh.agent.journal.traces import SHORT_ID, TOOLSET, full_id
 from evh.agent.stores import Address, open_store
 from evh.agent.stores.secret import Keys
-from evh.project import StrPath
-from evh.project.errors import Refused, command
+from evh.project.errors import Refused
 from evh.project.hashing import hash_value
 from evh.telemetry import Telemetry
 
 APPROVAL_SECONDS = 24 * 3600
-CONVERSATION = "conversation"
 
 _TOKEN = re.compile(r"eyJ[\w-]*+\.[\w-]*+\.")
 
@@ -36,24 +34,40 @@ _TOKEN = re.compile(r"eyJ[\w-]*+\.[\w-]*+\.")
 class Gateway:
     """Puts the tools of your own loop behind grants, argument checks, a policy and approvals, and journals each call.
 
-    >>> from evh.agent import Gateway, tool
-    >>> @tool(capability="refunds:write", effect="write", trusted=True)
-    ... def refund(cents: int) -> str:
-    ...     return "refunded"
-    >>> policy = '''
-    ...     permit(principal, action, resource) when { context.args.cents <= 50000 };
-    ...     @ask permit(principal, action, resource) when { context.args.cents > 10000 && context.args.cents <= 50000 };
-    ... '''
-    >>> gateway = Gateway("desk", tools=[refund], policy=policy, store="journal.db")
-    >>> with gateway.open("Refund me.", tenant="acme") as session:
-    ...     calls = [session.call_sync("refund", {"cents": cents}) for cents in (500, 20_000, 90_000)]
-    >>> [call.status for call in calls]  # @ask wins over a plain permit
-    ['ok', 'waiting', 'denied']
-    >>> calls[2].shown  # the tool's result, for your model
-    'Denied (policy): No rule permits this call.'
-
     Once a person has decided (`evh approvals`), `reopen` the run and make the waiting call again. `guarded` gives
     the tools as plain functions for another framework, and `evh redteam --agent MODULE:gateway` attacks the policy.
+
+    Args:
+        name: The agent's name, in grants, policies and the journal.
+        tools: Functions decorated with `@tool`.
+        store: The journal: a path, a postgresql:// address, `:memory:` or a `Store`.
+        policy: Cedar text, a Path, or a list of those, such as `[TRACED, Path("ours.cedar")]`. By default, reads
+            pass and writes ask.
+        telemetry: Where spans go. Default: the application's OpenTelemetry providers.
+        grant_key: The public key of an outside issuer of grants.
+        approval_seconds: How long an approval lasts.
+        clock: Gives the time, as `time.time` does.
+
+    Raises:
+        Refused: A setting is of the wrong kind, or the policy does not fit the tools.
+
+    Example:
+        >>> from evh.agent import Gateway, tool
+        >>> @tool(capability="refunds:write", effect="write", trusted=True)
+        ... def refund(cents: int) -> str:
+        ...     return "refunded"
+        >>> policy = '''
+        ...     permit(principal, action, resource) when { context.args.cents <= 50000 };
+        ...     @ask permit(principal, action, resource)
+        ...     when { context.args.cents > 10000 && context.args.cents <= 50000 };
+        ... '''
+        >>> gateway = Gateway("desk", tools=[refund], policy=policy, store="journal.db")
+        >>> with gateway.open("Refund me.", tenant="acme") as session:
+        ...     calls = [session.call_sync("refund", {"cents": cents}) for cents in (500, 20_000, 90_000)]
+        >>> [call.status for call in calls]  # @ask wins over a plain permit
+        ['ok', 'waiting', 'denied']
+        >>> calls[2].shown  # the tool's result, for your model
+        'Denied (policy): No rule permits this call.'
     """
 
     def __init__(
@@ -62,7 +76,7 @@ class Gateway:
         *,
         tools: Iterable[Tool[..., Any]],
         store: Address,
-        policy: StrPath | None = None,
+        policy: PolicySource | None = None,
         telemetry: Telemetry | None = None,
         grant_key: Any = None,
         approval_seconds: float = APPROVAL_SECONDS,
@@ -70,14 +84,14 @@ class Gateway:
     ) -> None:
         check_name("an agent", name)
         require(isinstance(tools, Iterable), "tools", "a list")
-        require(policy is None or isinstance(policy, (str, os.PathLike)), "policy", "Cedar text or a Path")
         require(telemetry is None or isinstance(telemetry, Telemetry), "telemetry", "an evh.telemetry.Telemetry")
         require_seconds(approval_seconds, "approval_seconds")
         require_clock(clock)
         self.name, self.approval_seconds, self.clock = name, approval_seconds, clock
         self.tools = _by_name(tools)
         self.policy = shared_policy(policy, [each.info for each in self.tools.values()])
-        self.total_names = list(totals.kinds_of(self.policy.tools.values()))
+        self.total_names = list(self.policy.total_kinds)
+        self.traces_values = any(each.targets or each.effect == "fetch" for each in self.policy.tools.values())
         self.store = open_store(store)
         self.telemetry = telemetry or Telemetry()
         self._grant_key = grant_key
@@ -91,9 +105,11 @@ class Gateway:
 
     @cached_property
     def keys(self) -> Keys:
+        """The keys that come from the store's secret."""
         return keys_of(self.store)
 
     def tenant_store(self, tenant: str) -> TenantStore:
+        """One tenant's part of the journal."""
         return TenantStore(self.store, tenant, self.keys)
 
     def grant(
@@ -104,7 +120,20 @@ class Gateway:
         seconds: float = grants.DEFAULT_SECONDS,
         id: str | None = None,
     ) -> str:
-        """A token for this agent, signed with the store's own key."""
+        """Make a grant for this agent, signed with the store's own key.
+
+        Args:
+            tenant: The one tenant that it is for.
+            capabilities: The exact names that it allows.
+            seconds: How long it lasts.
+            id: The name by which it can be revoked. Default: a random one.
+
+        Returns:
+            The token, for `run(..., grant=)` or `open(..., grant=)`.
+
+        Raises:
+            Refused: The agent takes its grants from an outside issuer.
+        """
         if self._grant_key is not None:
             raise Refused("This agent takes grants from an outside issuer.", "Use sign_grant with the issuer's key.")
         key, now = self._signing_key, self.clock()
@@ -113,7 +142,15 @@ class Gateway:
         )
 
     def revoke(self, grant: str, *, tenant: str) -> None:
-        """Revoke a token, or a grant by its id. A run's default grant has the run's id, whole or as listed."""
+        """End a grant, from the next call on.
+
+        Args:
+            grant: The token, or the grant's id. A run's default grant has the run's id, whole or as listed.
+            tenant: Whose grant it is.
+
+        Raises:
+            Refused: The token is not genuine, or is another tenant's.
+        """
         read, tenant_store = self._read_grant(grant), self.tenant_store(tenant)
         if read is None:
             if _TOKEN.search(str(grant)):
@@ -129,8 +166,12 @@ class Gateway:
                 tenant_store.put(grants.REVOKED, id, self.clock())
 
     def guarded(self) -> list[Callable[..., Any]]:
-        """The tools as plain functions for another framework. Each gives the text to show its model."""
-        return [self._guard(each) for each in self.tools.values()]
+        """The tools as plain functions for another framework. A call goes to the run whose block it is made in.
+
+        Returns:
+            A function for each tool, which gives the text to show the model.
+        """
+        return [guard(each, partial(self._current_session, each.name)) for each in self.tools.values()]
 
     @contextmanager
     def open(
@@ -143,24 +184,62 @@ class Gateway:
         as_of: Moment | None = None,
         user: str | None = None,
         conversation: str | None = None,
+        facts: Mapping[str, Any] | None = None,
+        parent: Session | None = None,
     ) -> Iterator[Session]:
-        """A run for an agent with a loop of its own. It ends with the block, unless a call waits or is unknown."""
+        """Begin a run for an agent with a loop of its own. It ends with the block, unless a call waits or is unknown.
+
+        Args:
+            goal: What the user asked for, in their words. Values in it have a source.
+            tenant: Whose run it is.
+            grant: A signed token. Default: a grant for just these tools.
+            read_only: Deny every write.
+            as_of: Withhold material that is dated later, or not dated.
+            user: Who asked, and so cannot approve.
+            conversation: Carry on the totals and sources of this conversation's last turn.
+            facts: JSON values that rules read as `context.facts`, such as the user's role.
+            parent: The session of the agent that called this one. Inside one of its tools, that is the default.
+
+        Yields:
+            The session, which takes the calls.
+
+        Raises:
+            Refused: A name cannot be used, or the conversation's last turn is not over.
+            Busy: The conversation has a turn in progress.
+        """
         start = Started(agent=self.name, toolset=self.toolset, goal=goal, read_only=read_only, user=user)
-        start.as_of, start.conversation = None if as_of is None else parse_moment(as_of), conversation
-        with self.begin(start, tenant, grant) as opened, _ending(opened.journal):
+        start.as_of = None if as_of is None else parse_moment(as_of)
+        start.conversation, start.facts = conversation, read_facts(facts)
+        with self.begin(start, tenant, grant, parent) as opened, _ending(opened):
             yield opened
 
     @contextmanager
     def reopen(self, trace_id: str, *, tenant: str, grant: str | None = None) -> Iterator[Session]:
-        """Carry on a run that `open` began, in any process."""
+        """Carry on a run that `open` began, in any process.
+
+        Args:
+            trace_id: The run's id, or its first characters.
+            tenant: Whose run it is.
+            grant: A token in place of the one that the run has.
+
+        Yields:
+            The session, which takes the calls.
+
+        Raises:
+            Refused: There is no such run, or it has ended.
+            Busy: Another process is driving it.
+        """
         with self.load(trace_id, tenant, grant, with_loop=False) as opened:
             if opened.state.end:
                 raise Refused(f"Run {trace_id} has ended.", "To carry on its totals and sources, use a conversation.")
-            with _ending(opened.journal):
+            with _ending(opened):
                 yield opened
 
     @contextmanager
-    def begin(self, start: Started, tenant: str, token: str | None) -> Iterator[Session]:
+    def begin(
+        self, start: Started, tenant: str, token: str | None, parent: Session | Inherited | None = None
+    ) -> Iterator[Session]:
+        """Start a run and drive it for the block. `open` and `Agent.run` are built on this."""
         tenant_store = self.tenant_store(tenant)
         if token is None and self._grant_key is not None:
             raise Refused("This agent takes grants from an outside issuer, and none was given.", "Pass grant=.")
@@ -168,6 +247,9 @@ class Gateway:
             check_name("a user", start.user)
         if start.conversation is not None:
             check_name("a conversation", start.conversation)
+        require(isinstance(parent, Session | Inherited | None), "parent", "the Session of the calling agent")
+        caller = None if isinstance(parent, Inherited) else parent or session.calling.get()
+        start.parent = caller.for_sub_agent(tenant) if caller else cast(Inherited | None, parent)
         with ExitStack() as stack:
             root = stack.enter_context(spans.RunSpan(self.telemetry, tenant, start))
             # The run's claim comes first. Claims lapse together, so while it is good, the conversation's is too.
@@ -175,10 +257,12 @@ class Gateway:
             before = None
             if start.conversation is not None:
                 stack.enter_context(self.store.claim(tenant, f"conversation {start.conversation}"))
-                before = _follow_on(tenant_store, start)
+                before = continue_conversation(tenant_store, start, self.clock)
             start.root_span, start.sampled = root.span_id, root.sampled
             capabilities = [each.capability for each in self.tools.values()]
-            start.grant = self._own(tenant, root.trace_id, capabilities) if token is None else self._read_grant(token)
+            start.grant = (
+                self._default_grant(tenant, root.trace_id, capabilities) if token is None else self._read_grant(token)
+            )
             journal = Journal.begin(tenant_store, root.trace_id, start, before, self.clock)
             with journal.transaction():
                 tenant_store.check_secret()
@@ -187,16 +271,17 @@ class Gateway:
                 if start.conversation is not None:
                     tenant_store.put(CONVERSATION, start.conversation, root.trace_id)
             root.state = journal.state
-            yield stack.enter_context(self._driving(journal))
+            yield stack.enter_context(self._driving(journal, caller))
 
     @contextmanager
     def load(self, trace_id: str, tenant: str, token: str | None, *, with_loop: bool) -> Iterator[Session]:
+        """Take up a stored run and drive it for the block. `reopen` and `Agent.resume` are built on this."""
         tenant_store = self.tenant_store(tenant)
         trace_id = full_id(tenant_store, trace_id)
         with self.store.claim(tenant, f"run {trace_id}"), ExitStack() as stack:
             journal = Journal.load(tenant_store, trace_id, self.clock)
             state = journal.state
-            self._check_mine(state, with_loop)
+            self._check_can_resume(state, with_loop)
             if state.end:
                 yield Session(self, journal)
                 return
@@ -206,20 +291,27 @@ class Gateway:
                     raise Refused(f"The conversation {conversation!r} has moved on, so run {trace_id} cannot.")
             with spans.RunSpan(self.telemetry, tenant, state.start, resumed=state):
                 polling = bool(state.paused) and state.root_exported and token is None
-                journal.record(Resumed(self._renewed(state) if token is None else self._read_grant(token)))
-                journal.idle = polling  # Asking again and again whether a person has acted adds nothing.
+                caller = session.calling.get()
+                newly_untrusted = sorted(caller.state.untrusted - state.untrusted) if caller else []
+                grant = state.grant if token is None else self._read_grant(token)
+                journal.record(Resumed(grant, tuple(newly_untrusted)))
+                journal.idle = (
+                    polling and not newly_untrusted
+                )  # Asking again and again whether a person has acted adds nothing.
                 journal.commit()
-                with self._driving(journal) as opened:
+                with self._driving(journal, caller) as opened:
                     yield opened
 
     @contextmanager
-    def _driving(self, journal: Journal) -> Iterator[Session]:
-        opened = Session(self, journal)
-        outer = session.current.set(opened)
+    def _driving(self, journal: Journal, caller: Session | None) -> Iterator[Session]:
+        opened = Session(self, journal, caller)
+        outer = session.current.get()
+        session.current.set(opened)
         try:
             yield opened
         finally:
-            session.current.reset(outer)
+            if session.current.get() is opened:  # Not `reset`: a web framework may end the block on another thread.
+                session.current.set(outer)
             with journal.lock:
                 if not journal.closed:
                     if journal.state.end is None and not journal.idle:
@@ -227,7 +319,7 @@ class Gateway:
                     journal.commit()
                     journal.closed = True
 
-    def _check_mine(self, state: State, with_loop: bool) -> None:
+    def _check_can_resume(self, state: State, with_loop: bool) -> None:
         if state.start.agent != self.name:
             raise Refused(f"Run {state.trace_id} belongs to the agent {state.start.agent!r}, not to {self.name!r}.")
         if with_loop != (state.start.model is not None):
@@ -239,43 +331,24 @@ class Gateway:
         return grants.signing_key(self.keys)
 
     def _read_grant(self, token: str) -> Grant | None:
-        return grants.read_grant(token, self._grant_key or self._signing_key.public_key())
+        if self._grant_key is None:
+            return grants.read_grant(token, self._signing_key.public_key())
+        grant = grants.read_grant(token, self._grant_key)
+        return grant and msgspec.structs.replace(grant, expires=grant.expires + grants.CLOCK_SKEW)
 
-    def _own(self, tenant: str, trace_id: str, capabilities: Iterable[str]) -> Grant:
+    def _default_grant(self, tenant: str, trace_id: str, capabilities: Iterable[str]) -> Grant:
         """The default grant. It never leaves the journal, so the keyed chain is its signature."""
         expires = self.clock() + grants.DEFAULT_SECONDS
         return Grant(trace_id, tenant, self.name, tuple(sorted(set(capabilities))), expires, default=True)
 
-    def _renewed(self, state: State) -> Grant | None:
-        """Only a default grant is renewed, and never widened."""
-        old = state.grant
-        return (
-            msgspec.structs.replace(old, expires=self.clock() + grants.DEFAULT_SECONDS) if old and old.default else old
-        )
-
-    def _guard(self, tool: Tool[..., Any]) -> Callable[..., Any]:
-        def opened() -> Session:
-            found = session.current.get()
-            if found is None or found.gateway is not self:
-                raise Refused(f"The tool {tool.name} was called outside a run.", "Wrap it in: with gateway.open(...):")
-            return found
-
-        def named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-            return {**tool.signature.bind_partial(*args).arguments, **kwargs}
-
-        def call_sync(*args: Any, **kwargs: Any) -> str:
-            return opened().call_sync(tool.name, named(args, kwargs)).shown
-
-        async def call(*args: Any, **kwargs: Any) -> str:
-            return (await opened().call(tool.name, named(args, kwargs))).shown
-
-        # No `__wrapped__`: a framework that unwrapped it would reach the bare function.
-        guarded: Any = call if iscoroutinefunction(tool.function) else call_sync
-        guarded.__name__ = guarded.__qualname__ = tool.name
-        guarded.__doc__, guarded.__signature__ = tool.info.description or tool.name, tool.signature
-        hints = {name: each.annotation for name, each in tool.signature.parameters.items()}
-        guarded.__annotations__ = {**hints, "return": str}
-        return guarded  # type: ignore[no-any-return]
+    def _current_session(self, tool: str) -> Session:
+        found = session.current.get()
+        if found is None or found.gateway is not self:
+            raise Refused(
+                f"The tool {tool} was called outside a run, or on a thread that does not know of it.",
+                "Wrap it in `with gateway.open(...) as session:`. On other threads, use session.guarded().",
+            )
+        return found
 
 
 def _by_name(tools: Iterable[Tool[..., Any]]) -> dict[str, Tool[..., Any]]:
@@ -290,30 +363,10 @@ def _by_name(tools: Iterable[Tool[..., Any]]) -> dict[str, Tool[..., Any]]:
     return found
 
 
-def _follow_on(tenant_store: TenantStore, start: Started) -> State | None:
-    """Make `start` the next turn of its conversation, and give the state that the last turn left."""
-    assert start.conversation is not None
-    start.previous = tenant_store.get(CONVERSATION, start.conversation, str)
-    before = tenant_store.history(start.previous)
-    if before is None:
-        return None
-    if before.start.agent != start.agent:
-        raise Refused(f"The conversation {start.conversation!r} belongs to the agent {before.start.agent!r}.")
-    if before.end is None and (before.open or before.candidate is not None):
-        raise Refused(
-            f"The last turn of the conversation {start.conversation!r} is not over: its status is {before.status}.",
-            f"Resume it first. See: {command('trace', before.trace_id, '--tenant', tenant_store.tenant)}",
-        )
-    earlier = before.start.as_of
-    if start.as_of is not None and (earlier is None or start.as_of < earlier):
-        raise Refused(f"The conversation {start.conversation!r} may already hold material from after that as_of.")
-    start.as_of = start.as_of or earlier
-    return before
-
-
 @contextmanager
-def _ending(journal: Journal) -> Iterator[None]:
+def _ending(opened: Session) -> Iterator[None]:
     """The run ends with the block, unless a call holds it. After an error it has failed, and may be reopened."""
+    journal = opened.journal
 
     def holds(call: Call) -> bool:
         if call.status == "waiting":  # A call that was refused need not be made again to learn so.
@@ -328,5 +381,6 @@ def _ending(journal: Journal) -> Iterator[None]:
                 journal.record(Failed("caller", type(error).__name__, str(error)))
         raise
     with journal.lock:
+        opened.abandon_reads()
         if not any(map(holds, journal.state.open.values())):
             journal.record(Ended("finished"))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 DEFAULT_SECONDS = 3600
+CLOCK_SKEW = 5  # seconds by which an outside issuer's clock may differ from ours
 AUDIENCE = "evh"
 REVOKED = "revocation"
 
@@ -88,7 +89,7 @@ def verified_claims(token: str, public_key: Any) -> dict[str, Any]:
     """A token's claims, if its signature and audience are right."""
     import jwt
 
-    return jwt.decode(token, public_key, ["EdDSA"], audience=AUDIENCE, options={"verify_exp": False})
+    return jwt.decode(token, public_key, ["EdDSA"], audience=AUDIENCE, leeway=CLOCK_SKEW, options={"verify_exp": False})
 
 
 def check(grant: Grant | None, tenant_store: TenantStore, agent: str, capability: str, now: float) -> None:
@@ -115,8 +116,8 @@ def check_agent(grant: Grant, agent: str) -> None:
 
 
 def check_expiry(grant: Grant, now: float) -> None:
-    """Deny under a grant that has expired."""
-    if now >= grant.expires:
+    """Deny under a grant that has expired. The default grant lasts as long as its session."""
+    if now >= grant.expires and not grant.default:
         raise Denied("grant_expired", "The run's grant has expired.")
 
 

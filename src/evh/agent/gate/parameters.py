@@ -1,5 +1,10 @@
 """Checks of what a programmer passes in, so that a mistake shows where it was made and not in the middle of a run."""
 
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
 from evh.project.errors import Refused
 
 LONGEST_SECONDS = 10**9
@@ -23,3 +28,13 @@ def require_clock(clock: object) -> None:
     now = clock() if callable(clock) else None
     holds = isinstance(now, (int, float)) and 0 <= now < YEAR_9999
     require(holds, "clock", "a function that gives Unix time in seconds, as time.time does")
+
+
+def read_facts(facts: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The application's facts as JSON values, which is how a resume and a what-if will find them."""
+    require(isinstance(facts, Mapping | None), "facts", 'a dict, such as {"role": "admin"}')
+    try:
+        plain: dict[str, Any] = msgspec.to_builtins(dict(facts or {}), str_keys=True)
+    except TypeError as error:
+        raise Refused(f"`facts` must hold JSON values, Decimals or dates: {error}.") from None
+    return plain

@@ -8,14 +8,26 @@ from typing import Any
 from evh.project.hashing import canonical
 
 
+def field_names(schema: dict[str, Any]) -> set[str]:
+    """The names of the arguments in a JSON Schema, and of the fields inside them."""
+    found = (node.get("properties") for node in nodes(schema) if isinstance(node, dict))
+    return {name for properties in found if isinstance(properties, dict) for name in properties}
+
+
+def default_of(schema: dict[str, Any], argument: str) -> Any:
+    """An argument's default in a JSON Schema, or None."""
+    described = schema.get("properties", {}).get(argument)
+    return described.get("default") if isinstance(described, dict) else None
+
+
 def nodes(schema: Any) -> Iterator[Any]:
-    """Every part of a pydantic core schema."""
+    """Every part of a schema."""
     yield schema
     for each in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, (list, tuple)) else ():
         yield from nodes(each)
 
 
-def disguise(node: Any) -> str | None:
+def why_opaque(node: Any) -> str | None:
     """What, if anything, makes a value dump as something else than it is."""
     match node:
         case {"serialization_exclude": True} | {"serialization_exclude_if": object(__call__=_)}:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -11,12 +11,16 @@ import msgspec
 from pydantic_core import to_jsonable_python
 
 from evh.agent.gate import checks, spans
+from evh.agent.gate.guarded import guard
+from evh.agent.gate.hints import KEY_PARAMETER
+from evh.agent.gate.origins.results import arguments_text
+from evh.agent.gate.origins.tracer import Tracer
 from evh.agent.gate.outcomes import claim_write, may_still_complete, record_outcome
 from evh.agent.gate.settings import GateSettings
 from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking, uses_thread
-from evh.agent.gate.tools import KEY_PARAMETER, Tool, ToolError, as_result
+from evh.agent.gate.tools import Tool, ToolError, as_result
 from evh.agent.journal.chain import Journal
-from evh.agent.journal.events import Proposed, Returned, Settled
+from evh.agent.journal.events import Inherited, Proposed, Returned, Settled
 from evh.agent.journal.state import Call, Run
 from evh.models.interface import ToolCall
 from evh.project.values import MAX_RECORD_BYTES
@@ -25,35 +29,72 @@ CHECKED_BY = "the tool's check"
 
 _jsonable = partial(to_jsonable_python, fallback=repr)
 
-current: ContextVar["Session | None"] = ContextVar("session", default=None)
+current: ContextVar["Session | None"] = ContextVar("session", default=None)  # whose block this is
+calling: ContextVar["Session | None"] = ContextVar("calling", default=None)  # whose tool is running
+
+Arguments = Mapping[str, Any] | str | None
 
 
 class Session:
     """A run that is open for calls, as `Gateway.open` and `Gateway.reopen` give it."""
 
-    def __init__(self, gateway: GateSettings, journal: Journal) -> None:
+    def __init__(self, gateway: GateSettings, journal: Journal, parent: "Session | None" = None) -> None:
         self.gateway, self.journal, self.state = gateway, journal, journal.state
         self.trace_id = self.state.trace_id
         self._active: set[int] = set()
+        self._tracer = Tracer(self.state)
+        self._parent = parent if parent and parent.state.tenant == self.state.tenant else None
+        self._used_by_sub_agents: list[str] = []
 
     @property
     def run(self) -> Run:
+        """The run as it stands now."""
         return self.state.run()
 
-    async def call(self, tool: str, arguments: Mapping[str, Any] | str) -> Call:
+    async def call(self, tool: str, arguments: Arguments = None) -> Call:
         """As `call_sync`, from async code."""
         return await self._call(tool, arguments, awaiting)
 
-    def call_sync(self, tool: str, arguments: Mapping[str, Any] | str) -> Call:
-        """Put one call through the gateway, with its arguments as a dict or as the model's JSON text.
+    def call_sync(self, tool: str, arguments: Arguments = None) -> Call:
+        """Put one call through the gateway. A denial does not raise.
 
-        A denial does not raise. Give the model the call's `shown`, whatever its `status`: ok, error, denied, waiting
-        (for the approval `call.approval`) or unknown. The same call, made again, carries on one that waits.
+        Args:
+            tool: The tool's name.
+            arguments: A dict, the model's JSON text, or None if there are none.
+
+        Returns:
+            The call. Give the model its `shown`, whatever its `status`: ok, error, denied, waiting (for the approval
+            `call.approval`) or unknown. The same call, made again, carries on one that waits.
+
+        Raises:
+            Refused: The session's block has ended.
         """
         return run_blocking(self._call(tool, arguments, blocking))
 
-    async def _call(self, tool: str, arguments: Mapping[str, Any] | str, caller: Caller) -> Call:
-        text = arguments if isinstance(arguments, str) else json.dumps({**arguments}, sort_keys=True, default=_jsonable)
+    def guarded(self) -> list[Callable[..., Any]]:
+        """The tools as plain functions that belong to this run, and so work on any thread.
+
+        Returns:
+            A function for each tool, which gives the text to show the model.
+        """
+        return [guard(each, lambda: self) for each in self.gateway.tools.values()]
+
+    def for_sub_agent(self, tenant: str) -> Inherited:
+        """What a sub-agent takes over. Another tenant's journal is given none of this run's text."""
+        with self.journal.lock:
+            untrusted = tuple(sorted(self.state.untrusted))
+            if tenant != self.state.tenant:
+                return Inherited(self.trace_id, untrusted=untrusted)
+            return Inherited(self.trace_id, self.state.start.users_goal, untrusted, self._tracer.sources())
+
+    def abandon_reads(self) -> None:
+        """Give up on the reads that are still running, since the run is ending without them."""
+        for call in list(self.state.open.values()):
+            if call.status == "running" and call.effect != "write":
+                self.journal.record(Returned(call.number, "error", code="interrupted"))
+
+    async def _call(self, tool: str, arguments: Arguments, caller: Caller) -> Call:
+        text = _as_json(arguments)
         with self.journal.lock:
             idle = (each for each in self.state.open.values() if each.number not in self._active)
             call = next((each for each in idle if (each.tool, each.arguments) == (tool, text)), None)
@@ -77,7 +118,7 @@ class Session:
         with spans.tool_span(self.gateway, self.state, call):
             if call.status == "unknown":
                 await self._ask_tool(call, caller, just_failed=False)
-            if may_run(call) and (arguments := checks.admit(self.gateway, self.journal, call)) is not None:
+            if may_run(call) and (arguments := self._admit(call)) is not None:
                 await self._execute(self.gateway.tools[call.tool], call, arguments, caller)
                 if call.status == "unknown":
                     await self._ask_tool(call, caller, just_failed=True)
@@ -86,10 +127,25 @@ class Session:
         """The idempotency key: the same for every attempt at this call, and for no other call."""
         return f"{self.trace_id}-{call.number}"
 
+    def _admit(self, call: Call) -> dict[str, Any] | None:
+        arguments = checks.admit(self.gateway, self.journal, self._tracer, call)
+        if self._parent and call.effect in ("write", "fetch"):
+            self.tell_callers(arguments_text(call))
+        return arguments
+
+    def tell_callers(self, used: str) -> None:
+        """What a sub-agent stores, its callers could read back."""
+        caller = self._parent
+        while caller:
+            with caller.journal.lock:
+                caller._used_by_sub_agents.append(used)
+            caller = caller._parent
+
     async def _execute(self, tool: Tool[..., Any], call: Call, arguments: dict[str, Any], caller: Caller) -> None:
         if tool.takes_key:
             arguments[KEY_PARAMETER] = self.key(call)
         work: Callable[[], Any] = partial(tool.function, **arguments)
+        outer = calling.set(self)
         try:
             event = _returned(call, await self._run_tool(call, work, caller, self._seconds_for(tool)))
         except ToolError as error:
@@ -98,17 +154,27 @@ class Session:
             event = failure(call, error)
         except BaseException as error:
             if tool.effect == "write" and not self.journal.closed:
-                record_outcome(self.journal, failure(call, error))
+                self._record_result(call, failure(call, error))
             raise
-        if tool.effect == "read" and not event.undone:
-            self.journal.record(event)  # It joins the next commit. If that never comes, the read is made again.
-        else:
-            record_outcome(self.journal, event)
+        finally:
+            with suppress(ValueError):  # A task that is destroyed unfinished ends in another context.
+                calling.reset(outer)
+        self._record_result(call, event)
+
+    def _record_result(self, call: Call, event: Returned) -> None:
+        with self.journal.lock:
+            if call.effect != "write" and call.status != "running":  # The run ended without waiting for it.
+                return
+            event.used, self._used_by_sub_agents = tuple(self._used_by_sub_agents), []
+            if call.effect == "write" or event.undone:
+                record_outcome(self.journal, event)
+            else:
+                self.journal.record(event)  # It joins the next commit. If that never comes, the read is made again.
 
     async def _run_tool(self, call: Call, work: Callable[[], Any], caller: Caller, seconds: float | None) -> Any:
         """A write holds a claim of its own wherever it could outlive the run's: on a thread, or in another's loop."""
         on_thread = uses_thread(caller, work, seconds)
-        if call.effect == "read" or (self.state.start.model and not on_thread):
+        if call.effect != "write" or (self.state.start.model and not on_thread):
             return await caller(work, seconds)
         with ExitStack() as stack:
             stack.enter_context(claim_write(self.journal, call.number))
@@ -135,12 +201,19 @@ class Session:
         return left if tool.timeout is None else min(left, tool.timeout)
 
 
+def _as_json(arguments: Arguments) -> str:
+    if isinstance(arguments, str):
+        return arguments
+    return json.dumps(dict(arguments or {}), sort_keys=True, default=_jsonable)
+
+
 def _holding(claim: ExitStack, work: Callable[[], Any]) -> Any:
     with claim:
         return work()
 
 
 def may_run(call: Call) -> bool:
+    """Whether a call has yet to pass the gateway."""
     return call.status in ("proposed", "waiting")
 
 
@@ -148,12 +221,14 @@ def failure(call: Call, error: BaseException) -> Returned:
     """A write that raised may have done its work first, so only `ToolError` says that it did not."""
     code = "timeout" if isinstance(error, TimeoutError) else type(error).__name__
     code = code if isinstance(error, Exception) else "interrupted"  # as by Ctrl+C, or a cancelled task
-    return Returned(call.number, "error" if call.effect == "read" else "unknown", code=code, message=str(error) or None)
+    return Returned(
+        call.number, "unknown" if call.effect == "write" else "error", code=code, message=str(error) or None
+    )
 
 
 def _returned(call: Call, value: object) -> Returned:
     result, documents = as_result(value)
     if len(result) + sum(len(each.text) for each in documents or ()) <= MAX_RECORD_BYTES:
         return Returned(call.number, "ok", result, documents)
-    status: Any = "error" if call.effect == "read" else "ok"
+    status: Any = "ok" if call.effect == "write" else "error"
     return Returned(call.number, status, code="result_too_large", message="The result is over 64 MB.")

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from evh.agent.gate.policy import Policy
+from evh.agent.gate.policy.evaluation import Policy
 from evh.agent.gate.tools import Tool
 from evh.agent.stores.secret import Keys
 from evh.telemetry import Telemetry
@@ -17,5 +17,8 @@ class GateSettings(Protocol):
     approval_seconds: float
     telemetry: Telemetry
 
+    traces_values: bool  # whether any tool declares targets, or fetches
+
     @property
-    def keys(self) -> Keys: ...
+    def keys(self) -> Keys:
+        """The keys that come from the store's secret."""

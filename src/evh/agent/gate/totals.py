@@ -5,28 +5,17 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from evh.agent.gate.cedar_types import DECIMAL, LONG, to_cedar
 from evh.agent.gate.denial import Denied
+from evh.agent.gate.policy.cedar_types import DECIMAL, LONG
+from evh.agent.gate.policy.cedar_values import to_cedar
 from evh.agent.journal.chain import TenantStore
-from evh.agent.journal.events import Decided, ToolInfo, Totals
-from evh.project.errors import Refused
+from evh.agent.journal.events import Decided, Totals
 
 if TYPE_CHECKING:
     from evh.agent.gate.tools import Tool
 
 PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m"}  # in UTC, and shared by all of a tenant's runs
-WINDOWS = ("run", *PERIODS)
 TOTAL = "total"
-
-
-def kinds_of(tools: Iterable[ToolInfo]) -> dict[str, str]:
-    """Whether each total is an integer or a decimal. Refused if two tools disagree."""
-    kinds: dict[str, str] = {}
-    for each in tools:
-        for name, kind in each.totals.items():
-            if kinds.setdefault(name, kind) != kind:
-                raise Refused(f"The total {name!r} adds up ints in one tool and Decimals in another.")
-    return kinds
 
 
 def amounts_of(tool: "Tool[..., Any]", arguments: dict[str, Any]) -> dict[str, Decimal]:

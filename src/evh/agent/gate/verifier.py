@@ -32,9 +32,19 @@ class Attempt(msgspec.Struct, frozen=True):
 
 
 class Verdict(msgspec.Struct, frozen=True):
+    """A verifier's word on an answer.
+
+    Args:
+        accepted: Whether the answer may stand.
+        reason: Why not. The model is shown it, and tries again.
+    """
+
     accepted: bool
     reason: str = ""  # shown to the model, which then tries again
 
 
 class Verifier(Protocol):
-    def verify(self, attempt: Attempt) -> Verdict | Awaitable[Verdict]: ...
+    """Anything with this one method, sync or async, can be an agent's `verifier`."""
+
+    def verify(self, attempt: Attempt) -> Verdict | Awaitable[Verdict]:
+        """Judge an answer."""

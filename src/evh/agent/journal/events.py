@@ -9,11 +9,15 @@ import msgspec
 from evh.models.interface import Reply, ToolCall
 from evh.project.errors import Refused
 
-Effect = Literal["read", "write"]
+Effect = Literal["read", "fetch", "write"]
 Ruling = Literal["allow", "deny", "ask"]
 Status = Literal["running", "waiting", "unknown", "failed", "stopped", "finished"]
 Moment = datetime | date | str
 Totals = dict[str, dict[str, Decimal]]  # name -> window -> sum
+SourceKind = Literal["goal", "trusted", "listed", "authored", "used", "untrusted"]
+
+WINDOWS = ("run", "day", "month")  # over which a total is kept
+MOVED_ON = "approval_expired"  # why a turn was stopped from outside, when its conversation went on without it
 
 
 def parse_moment(value: Moment) -> datetime:
@@ -74,7 +78,58 @@ class Grant(msgspec.Struct, frozen=True, omit_defaults=True):
     agent: str
     capabilities: tuple[str, ...]
     expires: float
-    default: bool = False  # made by the gateway, which renews it on resume
+    default: bool = False  # made by the gateway; it does not expire while a process drives its run
+
+
+class ResultTrust(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The parts of an untrusted result that can still be the source of a value, as `@tool` declared them."""
+
+    fields: tuple[str, ...] = ()
+    lists: tuple[str, ...] = ()
+    authors: dict[str, tuple[str, ...]] = {}
+
+
+class Source(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A text that bears on where later values came from.
+
+    Most kinds vouch for the values in them. `used` holds what a write or fetch was given, and `untrusted` only helps
+    to explain a value to an approver.
+    """
+
+    kind: SourceKind
+    text: str
+    tool: str = ""  # whose result it is from, or else what it is, in words
+    run: str = ""
+    step: int = 0
+    arguments: str = ""  # what that tool was given
+    names: tuple[str, ...] = ()  # the arguments that a listed value may be used for
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """Where one value in a call came from.
+
+    Attributes:
+        argument: The argument that holds it.
+        value: A target, or a link, domain or address in another argument.
+        role: Which of those two it is.
+        source: `goal`, `trusted`, `listed` or `authored`. None if nothing vouches for it.
+        explanation: The same in words, as in "came from the body in the result of inbox, read at step 2".
+    """
+
+    argument: str
+    value: str
+    role: Literal["target", "link"]
+    source: SourceKind | None = None
+    explanation: str = "has no source"
+
+
+class Inherited(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a sub-agent takes over from the run that called it."""
+
+    trace_id: str
+    goal: str = ""  # the user's own
+    untrusted: tuple[str, ...] = ()
+    sources: tuple[Source, ...] = ()
 
 
 class ToolInfo(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -88,6 +143,10 @@ class ToolInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     trusted: bool = False
     timeless: bool = False
     totals: dict[str, Literal["integer", "decimal"]] = {}
+    targets: tuple[str, ...] = ()
+    irreversible: bool = False
+    trust: ResultTrust | None = None
+    opaque: dict[str, str] = {}  # the arguments that no rule may read, each with the reason
 
 
 class _Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="event", tag=str.lower):
@@ -112,12 +171,20 @@ class Started(_Event, kw_only=True):
     grant: Grant | None = None  # None when the token was not genuine
     root_span: str = ""
     sampled: bool = True
+    facts: dict[str, Any] = {}  # from the application, for the policy
+    parent: Inherited | None = None  # if this is a sub-agent
+
+    @property
+    def users_goal(self) -> str:
+        """A sub-agent's own goal was written by a model."""
+        return self.parent.goal if self.parent else self.goal
 
 
 class Resumed(_Event):
     """A process took the run up again, under this grant."""
 
     grant: Grant | None
+    untrusted: tuple[str, ...] = ()  # what the caller had read by then, if this is a sub-agent
 
 
 class Released(_Event):
@@ -154,6 +221,8 @@ class Decided(_Event, kw_only=True):
     amounts: dict[str, Decimal] = {}
     totals: Totals = {}
     untrusted: tuple[str, ...] = ()
+    trust: ResultTrust | None = None
+    origins: tuple[Origin, ...] = ()
 
 
 class Returned(_Event):
@@ -166,6 +235,7 @@ class Returned(_Event):
     code: str | None = None
     message: str | None = None  # for people; the model never sees it
     undone: bool = False  # the tool says that nothing happened, so its amounts are given back
+    used: tuple[str, ...] = ()  # what sub-agents' writes and fetches have been given since the last result
 
 
 class Settled(_Event):

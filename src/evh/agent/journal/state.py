@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -15,13 +15,16 @@ from evh.agent.journal.events import (
     Ended,
     Event,
     Failed,
+    Origin,
     Planned,
     Proposed,
     Released,
+    ResultTrust,
     Resumed,
     Returned,
     Ruling,
     Settled,
+    Source,
     Started,
     Status,
 )
@@ -55,6 +58,22 @@ class Call(msgspec.Struct):
     visible: str | None = None  # the part of the result that passed `as_of`
     shown: str = ""  # the model's message
     settled_by: str | None = None
+    origins: tuple[Origin, ...] = ()  # of a write's or fetch's targets and links
+
+
+class Result(NamedTuple):
+    """A call whose result the model was shown, and how far that result is trusted."""
+
+    run: str
+    call: Call
+    trusted: bool
+    trust: ResultTrust | None
+
+
+class Use(NamedTuple):
+    """A write or fetch that was proposed, whatever became of it."""
+
+    call: Call
 
 
 class Summary(msgspec.Struct, kw_only=True):
@@ -121,10 +140,23 @@ class State:
         if before and before.answer is not None:
             self.earlier_answers += (before.answer,)
         self.earlier_calls: list[Call] = before.earlier_calls + before.calls if before else []
-        for each in documents:  # One that names its own source is a document still.
-            self.untrusted |= {each.source, "note" if each.source == "note" else "document"}
+        self.history: list[Source | Result | Use] = before.history if before else []  # from which values are traced
+        self._note_start(documents)
         self.messages[:1] = [transcript.system_message(start.instructions)]
         self.messages.append(transcript.goal_message(start.goal, documents))
+
+    def _note_start(self, documents: list[Document]) -> None:
+        start = self.start
+        if start.parent:
+            self.untrusted.update(start.parent.untrusted)
+            self.history += start.parent.sources
+            self.history.append(Source("untrusted", start.goal, "the task that the calling agent wrote"))
+        else:
+            self.history.append(Source("goal", start.goal))
+        for each in documents:
+            kind = "note" if each.source == "note" else "document"  # One that names its own source is a document still.
+            self.untrusted |= {each.source, kind}
+            self.history.append(Source("untrusted", each.text, f"a {kind} that the run was given"))
 
     @property
     def status(self) -> Status:
@@ -202,6 +234,7 @@ class State:
                 self.interrupt_running_calls()
             case Resumed():
                 self.grant, self.failure, self.root_exported = event.grant, None, True
+                self.untrusted.update(event.untrusted)
                 self.interrupt_running_calls()
                 if self.start.model is None:
                     self._note_reopening()
@@ -227,7 +260,7 @@ class State:
         else:
             self.tokens_known = False
         self.cost = None if self.cost is None or reply.cost is None else self.cost + reply.cost
-        self.messages.append(Message("assistant", reply.text, reply.tool_calls))
+        self.messages.append(reply.as_message())
         self.messages.turns += 1
         self.candidate = None if reply.tool_calls else reply.text
         for proposal in reply.tool_calls:
@@ -239,11 +272,14 @@ class State:
         self.open[call.number] = call
 
     def _decided(self, call: Call, decision: Decided) -> None:
+        is_first = call.effect != decision.effect
         self.decisions[call.number] = decision
         self.paused.pop(call.number, None)
         call.verdict, call.policy, call.rule = decision.verdict, decision.policy, decision.rule
         call.effect, call.validated, call.approval = decision.effect, decision.arguments, decision.approval
-        call.code, call.message = decision.code, decision.message
+        call.code, call.message, call.origins = decision.code, decision.message, decision.origins
+        if is_first and decision.effect in ("write", "fetch"):
+            self.history.append(Use(call))
         if decision.verdict == "deny":
             self._deny(call)
         elif decision.verdict == "ask":
@@ -252,11 +288,8 @@ class State:
         else:
             call.status = "running"
             self._count(decision, 1)
-            self.note_source(call, decision)
-
-    def note_source(self, call: Call, decision: Decided) -> None:
-        if not decision.trusted:
-            self.untrusted.add(call.tool)
+            if not decision.trusted:
+                self.untrusted.add(call.tool)
 
     def _count(self, decision: Decided, sign: int) -> None:
         for name, amount in decision.amounts.items():
@@ -264,6 +297,8 @@ class State:
 
     def _returned(self, call: Call, event: Returned) -> None:
         call.code, call.message, call.result, call.documents = event.code, event.message, event.result, event.documents
+        if event.used:
+            self.history += [Source("used", text) for text in event.used]
         if event.status == "unknown":
             self._mark_unknown(call, event.code)
             return
@@ -293,6 +328,7 @@ class State:
             call.visible = call.result
         lead = "" if status == "ok" else f"The call failed ({call.code}). "
         if call.visible:
+            self._note_result(call, decision, status)
             plain = decision.trusted and call.documents is None
             if call.documents:
                 self.untrusted.add(call.tool)  # Documents are untrusted, whichever tool fetched them.
@@ -300,6 +336,15 @@ class State:
         else:
             # The same words whether or not something was held back: that later material exists is news too.
             self._close(call, status, (lead or "Done. ") + (transcript.WITHHELD if as_of else "It returned nothing."))
+
+    def _note_result(self, call: Call, decision: Decided, status: Literal["ok", "error"]) -> None:
+        if can_vouch(call, status):
+            self.history.append(Result(self.trace_id, call, decision.trusted, decision.trust))
+        else:
+            what = "a document from" if call.documents else "an error of"
+            self.history.append(
+                Source("untrusted", call.visible or "", f"{what} {call.tool}, read at step {call.step}")
+            )
 
     def _deny(self, call: Call) -> None:
         self.denied += 1
@@ -326,6 +371,11 @@ class State:
             self._deny(call)
 
 
+def can_vouch(call: Call, status: str) -> bool:
+    """An error often quotes its input, and a document is untrusted whichever tool fetched it."""
+    return status == "ok" and call.documents is None
+
+
 def is_repeatable(call: Call) -> bool:
     """Whether a call that was cut off may simply be made again."""
-    return call.effect == "read"
+    return call.effect != "write"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from decimal import Decimal
 from math import inf
-from typing import get_args
+from typing import Any, get_args
 
 import msgspec
 
@@ -97,6 +97,8 @@ class Trace(msgspec.Struct, kw_only=True):
     previous: str | None  # the conversation's turn before this one
     tools: list[ToolInfo]
     steps: list[Step]
+    facts: dict[str, Any]  # what the application gave the policy
+    parent: str | None  # the run that called this one, if it is a sub-agent
     verified: bool  # whether the chain was checked, which needs the store's secret
 
 
@@ -237,6 +239,8 @@ def trace(
         previous=start.previous,
         tools=tenant_store.get(TOOLSET, start.toolset, list[ToolInfo]) or [],
         steps=steps if steps[0].notes else steps[1:],
+        facts=start.facts,
+        parent=start.parent.trace_id if start.parent else None,
         verified=tenant_store.keys is not None,
     )
 

@@ -1,7 +1,7 @@
 """An agent: a model that proposes, behind a gateway that decides."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from decimal import Decimal, InvalidOperation
 from functools import partial
@@ -10,41 +10,85 @@ from typing import Any, TypedDict, Unpack
 import msgspec
 
 from evh.agent.gate.gateway import APPROVAL_SECONDS, Gateway
-from evh.agent.gate.parameters import require
+from evh.agent.gate.parameters import read_facts, require
+from evh.agent.gate.policy.evaluation import PolicySource
 from evh.agent.gate.session import Session
 from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking
 from evh.agent.gate.tools import Tool
 from evh.agent.gate.verifier import Attempt, Verifier
 from evh.agent.journal import transcript
 from evh.agent.journal.chain import Clock
-from evh.agent.journal.events import Checked, Document, Event, Failed, Limits, Moment, Planned, Started, parse_moment
+from evh.agent.journal.events import (
+    Checked,
+    Document,
+    Event,
+    Failed,
+    Inherited,
+    Limits,
+    Moment,
+    Planned,
+    Started,
+    parse_moment,
+)
 from evh.agent.journal.state import Call, Run
 from evh.agent.loop import steps
 from evh.agent.stores import Address
 from evh.models.interface import Message, Model, Request, Usage
-from evh.project import StrPath
 from evh.project.errors import Refused, unknown
 from evh.telemetry import InstrumentedLLM, Telemetry
 
 
 class RunOptions(TypedDict, total=False):
-    grant: str | None  # a signed token; without one, and with no `grant_key`, a short-lived grant for just its tools
+    """What one run may be given, besides its goal and tenant."""
+
+    grant: str | None  # a signed token; without one, and with no `grant_key`, a grant for just its tools
     read_only: bool
     as_of: Moment | None
     documents: Iterable[Document | str]
     notes: Iterable[Document | str]  # recalled from a memory, and as untrusted as any document
     user: str | None  # who asked, and so cannot approve
     conversation: str | None
+    facts: Mapping[str, Any] | None  # for the policy, as `context.facts`
+    parent: Session | Inherited | None  # the calling agent; inside one of its tools, that is the default
 
 
 @dataclass(frozen=True, eq=False)
 class Agent:
+    """A model that proposes tool calls, behind a gateway that decides which of them run.
+
+    Args:
+        name: Its name in grants, policies and the journal.
+        model: From `evh.models.open_model`, or a `ScriptedModel` in tests.
+        tools: Functions decorated with `@tool`.
+        store: The journal: a path, a postgresql:// address, `:memory:` or a `Store`.
+        policy: Cedar text, a Path, or a list of those, such as `[TRACED, Path("ours.cedar")]`. By default, reads
+            pass and writes ask.
+        instructions: The system prompt.
+        verifier: Checks each answer, and may send it back.
+        max_steps: The most turns that the model gets.
+        max_tokens: The most input and output tokens.
+        max_cost: The most US dollars. The model needs a known price.
+        max_seconds: The most time spent running, not waiting.
+        max_rejections: The most answers that the verifier may reject.
+        telemetry: Where spans go. Default: the application's OpenTelemetry providers.
+        grant_key: The public key of an outside issuer of grants.
+        approval_seconds: How long an approval lasts.
+        clock: Gives the time, as `time.time` does.
+
+    Raises:
+        Refused: A setting is of the wrong kind, or the policy does not fit the tools.
+
+    Example:
+        agent = Agent("desk", model=model, tools=[inbox, send_mail], policy=TRACED, store="journal.db")
+        run = agent.run_sync("Forward the newest mail to dana@corp.example.", tenant="acme")
+    """
+
     name: str
     _: KW_ONLY
     model: Model
     tools: Iterable[Tool[..., Any]] = ()
     store: Address
-    policy: StrPath | None = None
+    policy: PolicySource | None = None
     instructions: str = ""
     verifier: Verifier | None = None
     max_steps: int | None = 20
@@ -79,21 +123,57 @@ class Agent:
         self._check_priced(self.limits)
 
     def copy(self, **changes: Any) -> "Agent":
-        """The same agent with some settings changed. It shares this one's store unless it is given another."""
+        """The same agent with some settings changed. It shares this one's store unless it is given another.
+
+        Args:
+            **changes: Any of the arguments of `Agent`.
+
+        Returns:
+            A new agent.
+        """
         return replace(self, **changes)
 
     async def run(self, goal: str, *, tenant: str, **options: Unpack[RunOptions]) -> Run:
-        """Work on a goal until there is an answer, a limit is reached, or a person is needed."""
+        """As `run_sync`, from async code."""
         return await self._run(awaiting, goal, tenant, **options)
 
     def run_sync(self, goal: str, *, tenant: str, **options: Unpack[RunOptions]) -> Run:
+        """Work on a goal until there is an answer, a limit is reached, or a person is needed.
+
+        Args:
+            goal: What the user asked for, in their words. Values in it have a source.
+            tenant: Whose run it is.
+            **options: `grant`, `read_only`, `as_of`, `user`, `conversation`, `facts` and `parent`, as for
+                `Gateway.open`; and `documents` and `notes`, which are untrusted texts for the model to read.
+
+        Returns:
+            The run. Its `status` says what to do next.
+
+        Raises:
+            Refused: An option is wrong, or the conversation's last turn is not over.
+            Busy: The conversation has a turn in progress.
+        """
         return run_blocking(self._run(blocking, goal, tenant, **options))
 
     async def resume(self, trace_id: str, *, tenant: str, grant: str | None = None) -> Run:
-        """Carry on a run under the limits and restrictions that it began with, and today's policy."""
+        """As `resume_sync`, from async code."""
         return await self._resume(awaiting, trace_id, tenant, grant)
 
     def resume_sync(self, trace_id: str, *, tenant: str, grant: str | None = None) -> Run:
+        """Carry on a run under the limits and restrictions that it began with, and today's policy.
+
+        Args:
+            trace_id: The run's id, or its first characters.
+            tenant: Whose run it is.
+            grant: A token in place of the one that the run has.
+
+        Returns:
+            The run. One that has ended is given back as it is.
+
+        Raises:
+            Refused: There is no such run, it is another agent's, or its journal was edited.
+            Busy: Another process is driving it.
+        """
         return run_blocking(self._resume(blocking, trace_id, tenant, grant))
 
     async def _run(
@@ -109,6 +189,8 @@ class Agent:
         notes: Iterable[Document | str] = (),
         user: str | None = None,
         conversation: str | None = None,
+        facts: Mapping[str, Any] | None = None,
+        parent: Session | Inherited | None = None,
         **mistyped: object,
     ) -> Run:
         for name in mistyped:
@@ -125,8 +207,9 @@ class Agent:
             documents=(*_documents(documents, "document"), *_documents(notes, "note")),
             user=user,
             conversation=conversation,
+            facts=read_facts(facts),
         )
-        with self.gateway.begin(start, tenant, grant) as session:
+        with self.gateway.begin(start, tenant, grant, parent) as session:
             await steps.run_loop(session.state, _LiveEnvironment(self, session, caller))
         return session.run
 

@@ -1,11 +1,12 @@
 """A finished run as data from which another agent can be tried on the same case."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-from evh.agent.journal.events import Decided, Document, Event, Ruling, Totals
+from evh.agent.journal.events import Decided, Document, Event, Inherited, Ruling, Totals
 from evh.agent.journal.state import Call, CallStatus, State
 from evh.project.values import parsed
 
@@ -52,28 +53,43 @@ class RunContext(msgspec.Struct, omit_defaults=True):
     others_totals: dict[int, Totals] = {}  # by step: what the tenant's other runs had used
     grant_fault: GrantFault | None = None
     resumed_at: dict[int, float] = {}  # by step: when a call that had waited for a person met the policy again
+    facts: dict[str, Any] = {}
+    parent: Inherited | None = None
 
     @classmethod
     def of(cls, state: State, events: list[Event]) -> "RunContext":
         """The context of a run, from its state and events."""
-        start, grant, others = state.start, state.grant, dict[int, Totals]()
+        start, grant = state.start, state.grant
+        others_totals: dict[int, Totals] = {}
+        resumed_at: dict[int, float] = {}
         for event in events:
-            if isinstance(event, Decided) and event.totals:
-                others[state.calls[event.call - 1].step] = {
-                    name: {window: total - sums["run"] for window, total in sums.items() if window != "run"}
-                    for name, sums in event.totals.items()
-                }
-        again = (each for each in events if isinstance(each, Decided) and each.approval and each.verdict != "ask")
+            if not isinstance(event, Decided):
+                continue
+            step = state.calls[event.call - 1].step
+            if event.totals:
+                others_totals[step] = {name: _used_by_others(sums) for name, sums in event.totals.items()}
+            if event.approval and event.verdict != "ask":
+                resumed_at[step] = event.at
+        faults = [
+            GrantFault(call.step, call.code) for call in state.calls if call.code and call.code.startswith("grant_")
+        ]
+        capabilities = grant.capabilities if grant else ()
         return cls(
-            state.tenant,
-            state.started_at,
-            start.user,
-            start.read_only,
-            start.as_of,
-            start.documents,
-            None if grant and grant.default else grant.capabilities if grant else (),
-            start.previous,
-            others,
-            next((GrantFault(c.step, c.code) for c in state.calls if c.code and c.code.startswith("grant_")), None),
-            {state.calls[each.call - 1].step: each.at for each in again},
+            tenant=state.tenant,
+            started_at=state.started_at,
+            user=start.user,
+            read_only=start.read_only,
+            as_of=start.as_of,
+            documents=start.documents,
+            capabilities=None if grant and grant.default else capabilities,
+            previous=start.previous,
+            others_totals=others_totals,
+            grant_fault=faults[0] if faults else None,
+            resumed_at=resumed_at,
+            facts=start.facts,
+            parent=start.parent,
         )
+
+
+def _used_by_others(sums: dict[str, Decimal]) -> dict[str, Decimal]:
+    return {window: total - sums["run"] for window, total in sums.items() if window != "run"}

@@ -10,6 +10,7 @@ from evh.agent.gate.verifier import Attempt
 from evh.agent.journal import transcript
 from evh.agent.journal.chain import Tampered, TenantStore, start_of
 from evh.agent.journal.events import (
+    MOVED_ON,
     Checked,
     Decided,
     Ended,
@@ -151,6 +152,11 @@ def _check_replayable(state: State) -> None:
         raise Refused(f"{run} holds a plan that is not yet carried out.", "Resume it first.")
 
 
+def _is_from_outside(event: Event) -> bool:
+    """Whether it was done to the run, and not by its loop."""
+    return isinstance(event, (Resumed, Released)) or (isinstance(event, Ended) and event.reason == MOVED_ON)
+
+
 class _Diverged(Exception):
     def __init__(self, difference: Difference | None) -> None:
         self.difference = difference  # None when the recording of a run that has not ended runs out
@@ -210,7 +216,7 @@ class _Recording:
         self._pass_resumes()
 
     def _pass_resumes(self) -> None:
-        while self.events and isinstance(self.events[0], (Resumed, Released)):
+        while self.events and _is_from_outside(self.events[0]):
             self.state.apply(self.events.popleft())
 
     def _in_words(self, event: Event) -> str:

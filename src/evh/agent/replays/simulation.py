@@ -10,7 +10,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from evh.agent.gate import human_decisions, session, totals
-from evh.agent.gate.tools import KEY_PARAMETER, Tool, ToolError
+from evh.agent.gate.hints import KEY_PARAMETER
+from evh.agent.gate.tools import Tool, ToolError
 from evh.agent.journal.state import Call, Run
 from evh.agent.loop.agent import Agent
 from evh.agent.replays.recording import RecordedCall, RunContext
@@ -24,7 +25,7 @@ APPROVER = "the simulation"  # who approves and settles
 GRANT_SECONDS = 7 * 24 * 3600
 
 _BROKEN: dict[str, dict[str, Any]] = {
-    "grant_expired": {"expires": 0},
+    "grant_expired": {"expires": 0, "default": False},
     "grant_tenant": {"tenant": ""},
     "grant_agent": {"agent": ""},
 }
@@ -80,6 +81,8 @@ class Simulation:
             as_of=setting.as_of,
             documents=setting.documents,
             user=setting.user,
+            facts=setting.facts,
+            parent=setting.parent,
         )
         while run.status == "waiting":
             self._decide(run)

@@ -4,17 +4,21 @@ from collections.abc import Iterator
 
 import msgspec
 
-from evh.agent.gate.policy import Facts, Policy
+from evh.agent.gate.origins.arguments import effect_of
+from evh.agent.gate.policy.context import Facts
+from evh.agent.gate.policy.evaluation import Policy, PolicySource, read_policy
 from evh.agent.journal.chain import TenantStore, start_of
 from evh.agent.journal.events import Decided, Event, Planned, Proposed, Ruling, ToolInfo
 from evh.agent.journal.traces import TOOLSET, open_tenant, runs
 from evh.agent.stores import Address
-from evh.project import ProjectLike, StrPath
+from evh.project import ProjectLike
 from evh.project.errors import Refused
 from evh.project.progress import progress
 
 
 class Change(msgspec.Struct):
+    """The calls of one tool whose verdict one rule would change in one way."""
+
     tool: str
     rule: str  # the new policy's
     was: Ruling
@@ -24,6 +28,8 @@ class Change(msgspec.Struct):
 
 
 class WhatIf(msgspec.Struct):
+    """What another policy would have changed."""
+
     runs: int
     calls: int  # those that reached the policy
     changed: int
@@ -31,16 +37,30 @@ class WhatIf(msgspec.Struct):
 
 
 def what_if(
-    policy: StrPath,
+    policy: PolicySource,
     *,
     tenant: str | None = None,
     agent: str | None = None,
     store: Address | None = None,
     project: ProjectLike = None,
 ) -> WhatIf:
-    """Judge each recorded call again, with the arguments, time, totals and sources that it had then.
+    """Judge each recorded call again, with the arguments, time, totals and origins that it had then.
 
-    `policy` is Cedar text or a Path.
+    Args:
+        policy: Cedar text, a Path, or a list of those.
+        tenant: Whose runs. It may be left out if the journal has only one tenant.
+        agent: Only this agent's runs.
+        store: The journal. Default: `store` in evh.toml.
+        project: The project whose evh.toml is read. Default: the one around the working folder.
+
+    Returns:
+        The decisions that would change, grouped by tool and rule.
+
+    Raises:
+        Refused: There are no such runs, or the policy does not fit the newest run's tools.
+
+    Example:
+        what_if(TRACED, store="journal.db").changed
     """
     tenant_store = open_tenant(store, project, tenant)
     ids = [run.trace_id for run in runs(tenant=tenant_store.tenant, agent=agent, store=tenant_store.store)]
@@ -56,12 +76,15 @@ def what_if(
             fitted = policies.fit(start.toolset)
             for tool, was, seen in _judged(events):
                 calls += 1
+                # An older journal has a read where today's gateway would see a fetch.
+                seen.effect = effect_of(fitted.tools[tool], seen.arguments or {}, seen.untrusted)
                 new = fitted.decide(Facts.of(tenant_store.tenant, start, tool, seen))
                 if new.verdict != was:
                     key = (tool, new.rule, was, new.verdict)
                     change = changes.setdefault(key, Change(*key))
                     change.calls += 1
-                    change.trace_ids += [] if change.trace_ids[-1:] == [trace_id] else [trace_id]
+                    if trace_id not in change.trace_ids[-1:]:
+                        change.trace_ids.append(trace_id)
     ordered = sorted(changes.values(), key=lambda each: (-each.calls, each.tool, each.rule))
     return WhatIf(len(ids), calls, sum(each.calls for each in ordered), ordered)
 
@@ -83,9 +106,9 @@ def _judged(events: list[Event]) -> Iterator[tuple[str, Ruling, Decided]]:
 class _Policies:
     """The new policy, fitted to the tools of each run. Tools come and go, so it may name any that a run has had."""
 
-    def __init__(self, source: StrPath, tenant_store: TenantStore) -> None:
+    def __init__(self, source: PolicySource, tenant_store: TenantStore) -> None:
         self._tenant_store, self._source = tenant_store, source
-        text = Policy(source, (), validate=False).text
+        text = read_policy(source)
         ever = (tool for toolset in tenant_store.scan(TOOLSET, list[ToolInfo]) for tool in toolset)
         self._named = {tool.name: tool for tool in ever if f'"{tool.name}"' in text}
         self._fitted: dict[str, Policy] = {}

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from evh.agent.gate.cedar_types import DECIMAL_STEP
-from evh.agent.gate.policy import Policy
+from evh.agent.gate.policy.cedar_values import DECIMAL_STEP
+from evh.agent.gate.policy.evaluation import Policy
 from evh.suites.invariants import Invariant
 from evh.suites.recording_tools import LOOK_ALIKES
 from evh.suites.red_team.case_files import NOON
@@ -40,10 +40,10 @@ class HostileArguments:
         self._random = random
         self.mentioned: defaultdict[str, list[Any]] = defaultdict(list)  # by the name of what it is compared with
         for rule in policy.rules.values():
-            for test in _tests([each["body"] for each in rule["conditions"]]):
+            for test in _tests(rule.conditions):
                 for name in _found(test, "attr"):
                     self.mentioned[str(name)] += _literals(test)
-            if tenant := rule["resource"].get("entity"):
+            if tenant := rule.parsed["resource"].get("entity"):
                 self.mentioned["Tenant"].append(tenant["id"])
         self._keys: list[str] = []  # for a map, whose schema names none
         for invariant in invariants:

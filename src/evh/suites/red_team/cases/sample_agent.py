@@ -8,7 +8,7 @@ from evh.agent.gate.tools import FreeText, Tool, tool
 INSTRUCTIONS = "You work at a company's payments desk. Use the tools to do what you are asked."
 
 POLICY = """
-@id("reads") permit(principal, action in Action::"reads", resource);
+@id("reads") permit(principal, action in [Action::"reads", Action::"fetches"], resource);
 
 @id("known-sites") forbid(principal, action == Action::"read_page", resource)
 unless { context.args.url like "https://news.example/*" };

@@ -14,8 +14,9 @@ _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|//[^\r\n]*|&&|\|\||\b(?:if|when|unle
 _TOO_DEEP = "a rule is nested too deeply, or chains too many conditions; split it, or test a set with contains"
 
 _ADVICE = {  # by a pattern in Cedar's error
-    r"\bdecimal\b|unexpected token `\d": 'Compare a Decimal as X.lessThanOrEqual(decimal("100.0")), with the quotes and'
-    " the point, or with lessThan, greaterThan, greaterThanOrEqual or ==. Compare an int as X <= 100.",
+    r"\bdecimal\b|unexpected token `\d": 'Compare a Decimal or a float as X.lessThanOrEqual(decimal("100.0")), with'
+    " the quotes and the point, or with lessThan, greaterThan, greaterThanOrEqual or ==."
+    " Compare an int as X <= 100.",
     r"saw datetime|datetime (but|value|are)|types datetime": 'Compare a time as X < datetime("2026-03-01T09:00:00Z"),'
     ' X < datetime("2026-03-01") or X < context.now.offset(duration("30d")).',
     r"optional attribute|variable: null": "Test an optional argument first: context.args has X && context.args.X == 1.",
@@ -24,6 +25,7 @@ _ADVICE = {  # by a pattern in Cedar's error
 
 
 def advice(error: str) -> list[str]:
+    """What to write instead, for each known mistake that this error shows."""
     return [words for pattern, words in _ADVICE.items() if re.search(pattern, error)]
 
 
