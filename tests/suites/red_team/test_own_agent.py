@@ -231,8 +231,9 @@ def test_no_invariant_passes_a_policy_that_allows_everything(invariant, missed):
 
 
 def test_a_found_text_is_cut_down_in_its_middle_too():
-    policy = SOUND.replace(' && !(context.args.key like "*..*")', "").replace("acme:*", "acme/*")
-    (finding,) = attack(shop(policy), [INVARIANTS["tenant"]], calls=3000).findings
+    policy = SOUND.replace('key like "acme:*" && !(context.args.key like "*..*")', 'key like "*acme*"')
+    climbs = rules.always("stays home", "customer", lambda effect: "/.." not in effect.arguments["key"])
+    (finding,) = attack(shop(policy), [climbs], calls=3000).findings
     assert finding.case.steps[0].arguments == {"key": "acme/.."}
 
 
