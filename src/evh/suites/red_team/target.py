@@ -15,9 +15,11 @@ INVARIANTS = "invariants"
 
 def load_target(name: str, project: Project) -> tuple[Agent | Gateway, list[Invariant]]:
     """`name` is MODULE:NAME or FILE.py:NAME. The invariants are the module's `NAME_invariants`, or its `invariants`."""
-    from evh.runs.arm_dependencies import load_named  # The built-in cases have no use for the runner's libraries.
+    # The built-in cases have no use for the runner's libraries.
+    from evh.runs.arm_dependencies import load_named, unload_arm_code
 
     place, _, attribute = name.rpartition(":")
+    unload_arm_code(project)  # The module read its policy when it was imported, and that file may have changed.
     found, _ = load_named(name, project)
     agents = [key for key, each in found.items() if isinstance(each, (Agent, Gateway))]
     if attribute not in agents:
