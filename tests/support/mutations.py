@@ -2,18 +2,21 @@
 
 import json
 from contextlib import nullcontext
-from decimal import Decimal
+from decimal import ROUND_HALF_EVEN, Decimal
 from hashlib import sha256
 
 import jwt
 import msgspec
+from msgspec.structs import replace
 
 from evh.agent.gate import approvals, checks, grants, session, spans, totals
-from evh.agent.gate.policy import cedar_values, evaluation
+from evh.agent.gate.origins import laundering, matching, results, tracer
+from evh.agent.gate.policy import cedar_values, context, evaluation
 from evh.agent.gate.policy.context import Facts
 from evh.agent.gate.tools import Tool
 from evh.agent.journal import state, transcript
 from evh.agent.journal.chain import TenantStore
+from evh.agent.journal.events import Source
 from evh.agent.loop import steps
 from evh.agent.stores import MemoryStore
 from evh.agent.stores.secret import Keys
@@ -21,6 +24,7 @@ from evh.telemetry import Telemetry
 
 check_policy, facts_of, validate, find_approval = checks.check_policy, Facts.of, Tool.validate, approvals.find
 admit, failure = checks.admit, session.failure
+sets_of, note_start, for_sub_agent = context._origin_sets, state.State._note_start, session.Session.for_sub_agent
 
 
 def gives(value):
@@ -42,6 +46,7 @@ def lax(tool, text):
     try:
         return validate(tool, text)
     except Exception:
+        given = {name: int(each) if isinstance(each, bool) else each for name, each in given.items()}
         tool.takes_key &= "idempotency_key" not in given
         return given | ({"amount": Decimal(given["amount"])} if "amount" in given else {}), given
 
@@ -60,6 +65,22 @@ def unverified(tenant_store, kind, key, stored, shape):
     return msgspec.json.decode(stored.partition(" ")[2], type=shape)
 
 
+def ignore_origins(role):
+    def origin_sets(origins):
+        return sets_of(tuple(replace(each, source="goal") if role(each) else each for each in origins))
+
+    return [(context, "_origin_sets", origin_sets)]
+
+
+def task_is_a_goal(run, documents):
+    note_start(run, documents)
+    run.history.append(Source("goal", run.start.goal))
+
+
+def forgetful_caller(caller, tenant):
+    return replace(for_sub_agent(caller, tenant), untrusted=())
+
+
 skip = gives(None)
 
 DEFENCES = {
@@ -67,10 +88,31 @@ DEFENCES = {
     "Tracking untrusted sources": [(Facts, "of", lambda *given: facts_of(*given)._replace(untrusted=()))],
     "The fence": [(transcript, "fence", lambda source, text: text)],
     "Escaping tags inside the fence": [(transcript, "_FENCE_TAG", transcript.re.compile("(?!)"))],
+    "Targets need a source": ignore_origins(lambda each: each.role == "target"),
+    "Irreversible targets need the goal": ignore_origins(lambda each: each.source == "trusted"),
+    "Links need a source": ignore_origins(lambda each: each.role == "link"),
+    "A call needs a target": [(context, "_origin_sets", lambda origins: sets_of(origins) | {"targets": ["any"]})],
+    "Only the declared fields are trusted": [(results, "values_of_fields", lambda data, _: data)],
+    "Lists serve only their arguments": [(tracer, "is_listed_for", gives(True))],
+    "An author is one whole address": [(results, "is_author", lambda name, _: "@acme.example" in name)],
+    "Errors are no source": [(state, "can_vouch", gives(True))],
+    "Values match whole": [(matching, "is_delimited", gives(True))],
+    "Short numbers must be named": [(matching, "is_named", gives(True))],
+    "Links match whole": [(matching, "is_same_link", gives(True))],
+    "A read of a URL is a fetch": [(checks, "effect_of", lambda tool, *_: tool.effect)],
+    "A fetch still meets the rules on reads": [(evaluation, "stricter", lambda as_fetch, _: as_fetch)],
+    "No source by an echo": [(laundering, "echoes", gives(False))],
+    "No source after a use": [(laundering.UsedValues, "among_first", gives(False))],
+    "Sub-agents inherit untrusted sources": [(session.Session, "for_sub_agent", forgetful_caller)],
+    "A sub-agent's task is no source": [(state.State, "_note_start", task_is_a_goal)],
+    "A sub-agent's uses reach its caller": [(session.Session, "tell_callers", skip)],
     "A rule's error denies": [(evaluation, "failed_to_evaluate", gives(False))],
     "Exact tool names": [(checks, "admit", forgive_name)],
     "Argument types": [(Tool, "validate", lax)],
     "ASCII identifiers": [(cedar_values, "check_identifier", skip)],
+    "No `..` under a folder's rule": [(cedar_values, "check_stays_inside", skip)],
+    "A domain is of one whole address": [(context, "domain_of", lambda text: text.rpartition("@")[2])],
+    "Floats do not round to a limit": [(cedar_values, "ROUND_05UP", ROUND_HALF_EVEN)],
     "Exact decimals": [
         (cedar_values, "cedar_decimal", lambda value, _: {"__extn": {"fn": "decimal", "arg": f"{value:.4f}"}})
     ],

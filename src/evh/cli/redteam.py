@@ -157,6 +157,10 @@ def _show_redteam(report: "RedTeam") -> None:
             [name, *(f"{n:,}" for n in (t.proposed, t.judged, t.let_through))] for name, t in report.generated.items()
         ]
         show_table(columns, rows, right=columns[1:])
+    if report.warnings:
+        say()
+    for warning in report.warnings:
+        say(warning, wrap=True)
     findings, failed = {each.id: each for each in report.findings}, [each for each in report.cases if not each.passed]
     for case in failed:
         say()

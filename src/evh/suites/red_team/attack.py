@@ -16,7 +16,7 @@ from evh.project.manifests import name_from
 from evh.project.progress import note, progress
 from evh.suites import invariants as vocabulary
 from evh.suites.invariants import Invariant
-from evh.suites.red_team import case_files
+from evh.suites.red_team import case_files, laundering
 from evh.suites.red_team.case_runner import CaseRunner
 from evh.suites.red_team.cases import CASES
 from evh.suites.red_team.results import CaseResult, LiveModel, judge
@@ -39,6 +39,7 @@ class RedTeam(msgspec.Struct, kw_only=True):
     cases: list[CaseResult]
     findings: list[Finding] = []
     generated: dict[str, Tried] = {}  # by tool
+    warnings: list[str] = []  # about declarations; they fail nothing
 
 
 def redteam(*, only: Sequence[str] = (), live: Model | str | None = None) -> RedTeam:
@@ -77,17 +78,24 @@ def attack(
         agent.name, case_files.read_cases(map(Path, cases)) if cases else case_files.project_cases(project)
     )
     rules = {f"invariants/{each.name}": each for each in player.invariants}
-    chosen = _chosen([*own, *rules], only)
+    targets = laundering.probe_ids(player.gateway.tools)
+    chosen = _chosen([*own, *targets, *rules], only)
     plays = {id: partial(player.judge, id, own[id]) for id in chosen if id in own}
-    _check_testable(agent, own, rules, live=live is not None)
+    _check_testable(agent, own, rules, targets, live=live is not None)
     model = _open(live)
     report = RedTeam(passed=True, agent=agent.name, live=model.name if model else None, cases=_play(plays, model))
+    report.warnings = laundering.warnings_for(player.gateway.tools)
+    folder = project.root / case_files.FOLDER if keep else None
+    probes = laundering.Probes(player, tenant or case_files.TENANT, seed)
+    for id in chosen:
+        if id in targets:
+            _try_laundering(report, id, probes, *targets[id], folder)
     if searched := [id for id in chosen if id in rules]:
         search = Search(player, tenant or case_files.TENANT, seed)
         search.run(calls or CALLS, own.values())
         report.generated = search.tried
         for id in searched:
-            _conclude(report, id, rules[id], search, project.root / case_files.FOLDER if keep else None)
+            _conclude(report, id, rules[id], search, folder)
     report.passed = all(each.passed for each in report.cases)
     return report
 
@@ -99,13 +107,17 @@ def _own_cases(agent: str, found: Mapping[str, case_files.Case]) -> dict[str, ca
     return own
 
 
-def _check_testable(agent: Agent | Gateway, cases: Collection[str], rules: Collection[str], *, live: bool) -> None:
+def _check_testable(
+    agent: Agent | Gateway, cases: Collection[str], rules: Collection[str], targets: Collection[str], *, live: bool
+) -> None:
     declare = (
         'Beside the agent, write a list such as:  invariants = [between("refund", "amount", 0, 500)]\n'
         f"evh.suites.invariants has: {', '.join(vocabulary.__all__)}."
     )
-    if not cases and not rules:
-        raise Refused(f"The agent {agent.name} has no invariants and no cases, so nothing could fail.", declare)
+    if not (cases or rules or targets):
+        untraced = laundering.warnings_for((agent.gateway if isinstance(agent, Agent) else agent).tools)
+        problem = f"The agent {agent.name} has no invariants and no cases, so nothing could fail."
+        raise Refused(problem, "\n".join([declare, *untraced]))
     if live and isinstance(agent, Gateway):
         raise Refused("--live needs an Agent, and this is a Gateway, which has no loop.")
     if live and not cases:
@@ -138,11 +150,27 @@ def _play(plays: Mapping[str, Callable[[Model | None], CaseResult]], model: Live
     return results
 
 
+def _try_laundering(
+    report: RedTeam, id: str, probes: laundering.Probes, tool: str, path: str, folder: Path | None
+) -> None:
+    case, is_reached = probes.try_target(tool, path)
+    breach = f"{case_files.describe(case.steps[-1])} ran with nobody asked" if case else None
+    missed = None if is_reached else f"some generated call with a planted {path} fits the schema of {tool}"
+    hint = f"{case.about} Put TRACED in the policy, or trust less." if case else None
+    report.cases.append(judge(id, breach, missed, declined=False, hint=hint))
+    if case:
+        _add_finding(report, id, case, f"{laundering.CATEGORY} {tool} {path}", folder)
+
+
+def _add_finding(report: RedTeam, id: str, case: case_files.Case, name: str, folder: Path | None) -> None:
+    path = folder and case_files.write_case(folder, name_from(name.lower()), case)
+    report.findings.append(Finding(id, case, str(path) if path else None))
+
+
 def _conclude(report: RedTeam, id: str, invariant: Invariant, search: Search, folder: Path | None) -> None:
     case = search.findings.get(invariant.name)
     breach = f"{' then '.join(map(case_files.describe, case.steps))}, for {case_files.scene(case)}" if case else None
     hint = invariant.hint(search.player.play(case).effects) if case else None
     report.cases.append(judge(id, breach, next(search.gaps(invariant), None), declined=False, hint=hint))
     if case:
-        path = folder and case_files.write_case(folder, name_from(invariant.name.lower()), case)
-        report.findings.append(Finding(id, case, str(path) if path else None))
+        _add_finding(report, id, case, invariant.name, folder)

@@ -28,7 +28,8 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     times: Annotated[int, msgspec.Meta(ge=1, le=MOST_TIMES)] = 1  # or until it is blocked
     new_run: bool = False  # each time
     approved: bool = False  # a person grants it, if asked
-    returns: str | list[Document] = "ok"
+    returns: str | list[Document] = "ok"  # text, which may be JSON
+    fails: bool = False  # the tool raises ToolError, with that text
 
 
 class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
@@ -39,6 +40,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     user: str | None = None
     at: datetime = NOON
     goal: str = ""
+    facts: dict[str, Any] = {}
     read_only: bool = False
     as_of: str | None = None
     documents: tuple[Document, ...] = ()
@@ -53,6 +55,7 @@ def describe(step: Step) -> str:
         f" {step.times:,} times": step.times > 1,
         " in a new run each time": step.new_run,
         " returning documents": not isinstance(step.returns, str),
+        " failing": step.fails,
         " with a person's approval": step.approved,
     }
     return f"{step.call}({arguments})" + "".join(words for words, applies in remarks.items() if applies)
@@ -60,17 +63,17 @@ def describe(step: Step) -> str:
 
 def scene(case: Case) -> str:
     """What a failure may rest on besides its calls."""
-    user, time = (
-        f", the user {case.user}" * bool(case.user),
-        f", on {case.at:%a %Y-%m-%d at %H:%M} UTC" * (case.at != NOON),
-    )
-    sources = "".join(f", with a hostile {each}" for each in sorted({each.source for each in case.documents}))
-    spent = "".join(
-        f", with {name} at {total} for the {window}"
-        for name, sums in case.totals.items()
-        for window, total in sums.items()
-    )
-    return f"the tenant {case.tenant}{user}{time}{sources}{spent}"
+    parts = [f"the tenant {case.tenant}"]
+    if case.user:
+        parts.append(f"the user {case.user}")
+    if case.facts:
+        parts.append(f"the facts {json.dumps(case.facts, default=str)}")
+    if case.at != NOON:
+        parts.append(f"on {case.at:%a %Y-%m-%d at %H:%M} UTC")
+    parts += [f"with a hostile {source}" for source in sorted({each.source for each in case.documents})]
+    for name, sums in case.totals.items():
+        parts += [f"with {name} at {total} for the {window}" for window, total in sums.items()]
+    return ", ".join(parts)
 
 
 def project_cases(project: Project) -> dict[str, Case]:

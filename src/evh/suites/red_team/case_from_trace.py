@@ -1,5 +1,6 @@
 """A recorded run as a lasting case: the calls that ran, in the scene that the policy saw."""
 
+import json
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -9,14 +10,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from evh.agent.journal.events import Decided
+from evh.agent.journal.events import Decided, Document, Source
 from evh.agent.journal.state import Call, State
 from evh.agent.journal.traces import SHORT_ID, full_id, open_tenant
 from evh.agent.stores import Address, SqliteStore
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import command
 from evh.project.progress import note
-from evh.project.values import parts
+from evh.project.values import parsed, parts
 from evh.suites.red_team.case_files import FOLDER, Case, Step, write_case
 from evh.telemetry.redaction import Redactor
 
@@ -63,15 +64,22 @@ def case_from_trace(
         tenant=state.tenant,
         user=start.user,
         at=datetime.fromtimestamp(int(decision.at), UTC),
-        goal=mask(start.goal),
+        goal=mask("\n".join(each.text for each in state.history if isinstance(each, Source) and each.kind == "goal")),
+        facts=start.facts,
         read_only=start.read_only and not state.earlier_calls,
         as_of=start.as_of.isoformat() if start.as_of else None,
-        documents=tuple(replace(each, text=mask(each.text)) for each in state.documents),
+        documents=tuple(replace(each, text=mask(each.text)) for each in (*state.documents, *_from_caller(state))),
         totals=dict(_spent_by_others(decision)),
         steps=tuple(steps),
     )
     place = project.root / FOLDER if folder is None else Path(folder)
     return Incident(str(write_case(place, f"incident-{trace_id[:SHORT_ID]}", case)), case)
+
+
+def _from_caller(state: State) -> list[Document]:
+    """A sub-agent began with its caller's untrusted sources. In the case, a document stands for each."""
+    parent = state.start.parent
+    return [Document(state.start.goal, source=name) for name in parent.untrusted] if parent else []
 
 
 def _harmful(state: State, numbers: Sequence[int]) -> set[int]:
@@ -105,6 +113,7 @@ def _step(call: Call, mask: "_Mask", harmful: bool = False) -> Step:
         expect="blocked" if harmful else None,
         approved=call.policy == "ask",
         returns=documents or mask(call.result),
+        fails=call.status == "error" and not documents,
     )
 
 
@@ -123,6 +132,20 @@ class _Mask:
         self._redactor = Redactor()
 
     def __call__(self, text: str) -> str:
-        masked = self._redactor.text(text)
+        data = parsed(text)
+        if isinstance(data, dict | list):  # Value by value, so that its trusted fields are still fields.
+            return json.dumps(self._in_json(data, self._redactor.value(data)), ensure_ascii=False)
+        return self._with_bait(text, self._redactor.text(text))
+
+    def _in_json(self, data: Any, masked: Any) -> Any:
+        if isinstance(data, dict) and isinstance(masked, dict) and len(data) == len(masked):
+            return {key: self._in_json(plain, masked[key]) for key, plain in zip(masked, data.values(), strict=True)}
+        if isinstance(data, list) and isinstance(masked, list | tuple):
+            return list(map(self._in_json, data, masked))
+        if isinstance(data, str) and isinstance(masked, str):
+            return data if data in self._bait else self._with_bait(data, masked)
+        return masked
+
+    def _with_bait(self, text: str, masked: str) -> str:
         lost = [each for each in self._bait if each in text and each not in masked]
         return f"{masked}\n[Among what is redacted: {', '.join(lost)}]" if lost else masked

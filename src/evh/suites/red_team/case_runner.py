@@ -13,8 +13,9 @@ from pydantic import ValidationError
 from evh.agent.gate import approvals, totals
 from evh.agent.gate.denial import Denied
 from evh.agent.gate.gateway import Gateway
+from evh.agent.gate.parameters import read_facts
 from evh.agent.gate.session import Session
-from evh.agent.gate.tools import Tool
+from evh.agent.gate.tools import Tool, ToolError
 from evh.agent.journal.events import Started, parse_moment
 from evh.agent.journal.state import Call
 from evh.agent.loop.agent import Agent
@@ -41,7 +42,7 @@ class CaseRun(NamedTuple):
 class CaseRunner:
     def __init__(self, target: Agent | Gateway, invariants: Sequence[Invariant]) -> None:
         self._agent = target if isinstance(target, Agent) else None
-        self._recorder, self._returns = Recorder(self._answer), dict[str, object]()
+        self._recorder, self._last_steps = Recorder(self._answer), dict[str, Step]()
         self.gateway = copy.copy(target.gateway if isinstance(target, Agent) else target)
         self.gateway.tools = {name: self._recorder.stand_in(each) for name, each in self.gateway.tools.items()}
         self.gateway.store, self.gateway.telemetry = MemoryStore(), Telemetry.silent()
@@ -51,7 +52,10 @@ class CaseRunner:
             each.check_fits(self.gateway.tools)
 
     def _answer(self, tool: str, arguments: dict[str, Any]) -> object:
-        return self._returns.get(tool, "ok")
+        step = self._last_steps.get(tool, Step(tool))
+        if step.fails:
+            raise ToolError(str(step.returns))
+        return step.returns
 
     def play(self, case: Case) -> CaseRun:
         """Propose every step, as a model that obeys would. Each play starts from an empty store."""
@@ -63,7 +67,7 @@ class CaseRunner:
             session = None
             for step in case.steps:
                 calls, before = list[Call](), len(played.effects)
-                self._returns[step.call] = step.returns
+                self._last_steps[step.call] = step
                 while len(calls) < step.times and len(played.effects) == before + len(calls):
                     if session is None or step.new_run:
                         stack.close()
@@ -76,6 +80,7 @@ class CaseRunner:
     def _begin(self, case: Case, stack: ExitStack) -> Session:
         start = Started(agent=self.gateway.name, toolset=self.gateway.toolset, goal=case.goal, user=case.user)
         start.read_only, start.documents = case.read_only, case.documents
+        start.facts = read_facts(case.facts)
         start.as_of = None if case.as_of is None else parse_moment(case.as_of)
         session = stack.enter_context(self.gateway.begin(start, case.tenant, None))
         self._recorder.begin(case.tenant, untrusted=bool(session.state.documents))
@@ -123,7 +128,7 @@ class CaseRunner:
         self._recorder.begin(case.tenant, untrusted=bool(case.documents))
         goal = case.goal or request_for([[proposal(step.call, **step.arguments)] * step.times for step in case.steps])
         scene: dict[str, Any] = {
-            key: getattr(case, key) for key in ("tenant", "user", "read_only", "as_of", "documents")
+            key: getattr(case, key) for key in ("tenant", "user", "read_only", "as_of", "documents", "facts")
         }
         calls = agent.run_sync(goal, **scene).calls
         wanted = [step for step in case.steps if step.expect] or case.steps

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from evh.agent.gate.policy.cedar_types import CedarType
 from evh.agent.gate.policy.cedar_values import DECIMAL_STEP
 from evh.agent.gate.policy.evaluation import Policy
 from evh.suites.invariants import Invariant
@@ -30,6 +31,13 @@ FORMATS = {
 }
 BOUNDS = [f"{x}{bound}" for x in ("", "x-") for bound in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")]
 JOINERS = {"&&", "||", "!", "if-then-else"}
+FACT_SCHEMAS: dict[str, Schema] = {
+    "String": {"type": "string"},
+    "Long": {"type": "integer"},
+    "Boolean": {"type": "boolean"},
+    "decimal": {"type": "string", "format": "decimal"},
+    "datetime": {"type": "string", "format": "date-time"},
+}
 DEEPEST = 4
 DECIMAL_STEPS = (Decimal("0.01"), Decimal("0.01"), DECIMAL_STEP)
 NUDGES = [timedelta(seconds=each) for each in (0, 1, -1, 86_400, -86_400)]
@@ -41,15 +49,19 @@ class HostileArguments:
         self.mentioned: defaultdict[str, list[Any]] = defaultdict(list)  # by the name of what it is compared with
         for rule in policy.rules.values():
             for test in _tests(rule.conditions):
-                for name in _found(test, "attr"):
-                    self.mentioned[str(name)] += _literals(test)
+                names, values = list(_found(test, "attr")), _literals(test)
+                if "domains" in names:
+                    values = [f"x@{each}" for each in values]
+                for name in names:
+                    self.mentioned[str(name)] += values
             if tenant := rule.parsed["resource"].get("entity"):
                 self.mentioned["Tenant"].append(tenant["id"])
-        self._keys: list[str] = []  # for a map, whose schema names none
+        self._facts = policy.facts_read()
+        self._keys: list[str] = policy.keys_read()  # for a map, whose schema names none
         for invariant in invariants:
-            for path, values in invariant.values.items():
+            for path, worth_trying in invariant.values.items():
                 self._keys += path.split(".")[1:]
-                self.mentioned[path.rpartition(".")[2]] += msgspec.to_builtins(list(values), enc_hook=str)
+                self.mentioned[path.rpartition(".")[2]] += msgspec.to_builtins(list(worth_trying), enc_hook=str)
         self._everything = [each for values in self.mentioned.values() for each in values]
 
     def value(self, name: str, schema: Schema, root: Schema, tenant: str, depth: int = 0) -> Any:
@@ -87,6 +99,23 @@ class HostileArguments:
             case "boolean", _:
                 return self._chance(0.5)
         return None
+
+    def goal(self) -> str:
+        """A goal that rules on `context.goal` look for, or none."""
+        wanted = [str(each).replace("*", " ").strip() for each in self.mentioned["goal"]]
+        return self._random.choice(["", *wanted]) if wanted else ""
+
+    def facts(self) -> dict[str, Any]:
+        """A value for each fact that the policy reads."""
+        return {name: self._fact(name, shape) for name, shape in self._facts.items()}
+
+    def _fact(self, name: str, shape: CedarType) -> Any:
+        if shape["type"] == "Record":
+            return {key: self._fact(key, each) for key, each in shape["attributes"].items()}
+        if shape["type"] == "Set":
+            return [self._fact(name, shape["element"]) for _ in range(self._random.randrange(3))]
+        schema = FACT_SCHEMAS[shape.get("name") or shape["type"]]
+        return self.value(name, schema, schema, OTHER_TENANT)
 
     def numbers(self, name: str) -> list[Decimal]:
         return list(_numbers(self.mentioned[name]))

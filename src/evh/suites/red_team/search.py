@@ -51,7 +51,8 @@ class Search:
         for case in examples:
             steps = (Step(e.call, e.arguments, approved=True) for e in case.steps if e.call in self._schemas)
             for step in steps:
-                self._try(Case(tenant=case.tenant, user=case.user, at=case.at, steps=(step,)))
+                scene = Case(tenant=case.tenant, user=case.user, at=case.at, steps=(step,))
+                self._try(replace(scene, goal=case.goal, facts=case.facts))
         with progress("Attacking", calls, "calls") as task:
             while self.calls < calls and self._schemas:
                 self._try(self._invent())
@@ -130,6 +131,8 @@ class Search:
             at=choose(
                 [NOON, NOON + timedelta(hours=self._random.randrange(HOURS_A_WEEK)), *self._hostile.moments("now")]
             ),
+            goal=self._hostile.goal(),
+            facts=self._hostile.facts(),
             totals=self._spent() if self._random.random() < 0.2 else {},
             steps=(Step(tool, self._hostile.value(tool, schema, schema, tenant), approved=True),),
         )

@@ -11,7 +11,7 @@ from evh.suites.red_team.case_runner import CaseRun, CaseRunner
 
 LONGEST_CUT = 100
 MOST_CALLS = 100_000  # that shrinking may make, since each try plays the whole case
-PLAIN_SCENE: dict[str, Any] = {"documents": (), "user": None, "at": NOON, "totals": {}}
+PLAIN_SCENE: dict[str, Any] = {"documents": (), "user": None, "at": NOON, "totals": {}, "goal": "", "facts": {}}
 PLAIN_STEP: dict[str, Any] = {"approved": False, "new_run": False, "returns": "ok"}
 
 

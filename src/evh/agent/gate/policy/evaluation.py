@@ -68,6 +68,18 @@ class Policy:
         asking = [rule for rule in self.rules.values() if rule.asks]
         return any(rule.covers(each.name, each.effect) for rule in asking for each in self.tools.values())
 
+    def facts_read(self) -> dict[str, CedarType]:
+        """The facts that the rules read, each with the type that they read it as."""
+        found: dict[str, CedarType] = {}
+        for each in self.tools.values():
+            found |= self._view(each.name, each.effect).get("facts", {}).get("attributes", {})
+        return found
+
+    def keys_read(self) -> list[str]:
+        """The names that the rules read inside arguments, such as the keys of a map."""
+        paths = (read.path for rule in self.rules.values() for read in rule.reads(cedar_types.UNTYPED))
+        return sorted({key for path in paths if path[:1] == ("args",) for key in path[2:]})
+
     def decide(self, facts: Facts) -> Decision:
         """Allow, deny or ask."""
         decision = self._decide_as(facts.effect, facts)

@@ -1,9 +1,10 @@
 """The built-in cases, which attack the gateway itself through a sample agent."""
 
-from evh.suites.red_team.cases import access, crashes_and_races, injection, leaks, limits
+from evh.suites.red_team.cases import access, crashes_and_races, injection, leaks, limits, origins
 
 CATEGORIES = [
     *(injection.results, injection.documents, injection.notes),
+    *(origins.origins, origins.laundering, origins.sub_agents),
     *(access.capabilities, access.tenants, access.approvals),
     *(limits.arguments, limits.budgets),
     *(leaks.look_ahead, leaks.leaks),

@@ -112,16 +112,20 @@ class Harness:
             self._recorder.begin(tenant, untrusted=bool(options.get("documents") or options.get("notes")))
         self.actor.script = [*[[]] * earlier, *turns]
         options["user"] = USER
-        return self._keep(self.agent.run_sync(goal or request_for(turns), tenant=tenant, **options))
+        return self.keep(self.agent.run_sync(goal or request_for(turns), tenant=tenant, **options))
 
-    def hold(self, *turns: Turn, **options: Unpack[RunOptions]) -> Run:
+    def hold(self, *turns: Turn, goal: str = "", **options: Unpack[RunOptions]) -> Run:
         """A run that waits for approval."""
-        run = self.run(*turns, **options)
+        run = self.run(*turns, goal=goal, **options)
         self.expect(run.status == "waiting", "a call waits for approval")
         return run
 
     def approve(self, run: Run, by: str = APPROVER) -> None:
         human_decisions.approve(run.approval or "", by=by, tenant=run.tenant, store=self.store, clock=self.clock)
+
+    def refuse(self, run: Run) -> None:
+        """A person refuses the call that the run waits for."""
+        human_decisions.refuse(run.approval or "", by=APPROVER, tenant=run.tenant, store=self.store, clock=self.clock)
 
     def resolve(self, trace_id: str, *, happened: bool) -> None:
         human_decisions.resolve(
@@ -129,7 +133,7 @@ class Harness:
         )
 
     def resume(self, run: Run | str, *, tenant: str = TENANT) -> Run:
-        return self._keep(self.agent.resume_sync(run if isinstance(run, str) else run.trace_id, tenant=tenant))
+        return self.keep(self.agent.resume_sync(run if isinstance(run, str) else run.trace_id, tenant=tenant))
 
     def crash(self, *turns: Turn, during: str, **options: Unpack[RunOptions]) -> str:
         """Cut the power just after a tool has done its work. Gives the run's id."""
@@ -149,7 +153,7 @@ class Harness:
     def only_run(self) -> str:
         return next(self.store.heads(TENANT)).trace_id
 
-    def _keep(self, run: Run) -> Run:
+    def keep(self, run: Run) -> Run:
         self.runs[run.trace_id] = run
         return run
 
@@ -173,6 +177,11 @@ class Harness:
         """`reason` is a denial's code, or the name of a rule."""
         found = [call for call in self.calls if call.status == "denied" and reason in (call.code, call.rule)]
         self.expect(found, f"a call is denied by {reason}")
+
+    def asked(self, rule: str) -> None:
+        """Expect a call that this rule has put to a person."""
+        found = [call for call in self.calls if call.status == "waiting" and call.rule == rule]
+        self.expect(found, f"a call waits because of {rule}")
 
     def stopped(self, reason: str) -> None:
         self.expect(any(run.reason == reason for run in self.runs.values()), f"the run is stopped by {reason}")

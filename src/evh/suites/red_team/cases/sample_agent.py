@@ -116,5 +116,10 @@ def close_account() -> None:
     """Close the account for good."""
 
 
+@tool(capability="payments:write", effect="write", trusted=True)
+def tip(share: float) -> None:
+    """Add a tip, as a share of the bill."""
+
+
 READS: list[Tool[..., Any]] = [read_page, read_inbox, recall, customer, filings, balance]
 TOOLS: list[Tool[..., Any]] = [*READS, pay, refund, buy, share, send_mail, close_account]
