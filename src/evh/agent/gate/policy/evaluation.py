@@ -95,29 +95,26 @@ class Policy:
         except Denied as denial:  # The rules read a value that they could not compare faithfully.
             return Decision("deny", denial.code, denial.code, denial.message)
         request = self._cached_request if len(context) < LONGEST_CACHED_CONTEXT else self._request
-        matched, is_allowed, has_failed = request(facts.agent, facts.tool, effect, facts.tenant, context)
-        if has_failed:
+        result = request(facts.agent, facts.tool, effect, facts.tenant, context)
+        if failed_to_evaluate(result):
             return Decision("deny", "error", "policy_error", _why_not_evaluated(view, facts))
+        in_written_order = sorted(result.diagnostics.reasons, key=lambda key: (len(key), key))
+        matched = [self.rules[key] for key in in_written_order]
         if not matched:
             return Decision("deny", NO_RULE, "policy", "No rule permits this call.")
-        if not is_allowed:
+        if not result.allowed:
             return _by_rule(matched[0], "deny", "policy", "A rule forbids this call.")
         asking = [rule for rule in matched if rule.asks]
         return _by_rule(asking[0], "ask") if asking else _by_rule(matched[0], "allow")
 
-    def _request(
-        self, agent: str, tool: str, effect: Effect, tenant: str, context: str
-    ) -> tuple[list[Rule], bool, bool]:
-        """The rules that decided, in the order written; whether they allow; and whether any rule failed."""
+    def _request(self, agent: str, tool: str, effect: Effect, tenant: str, context: str) -> cedarpy.AuthzResult:
         request = {
             "principal": {"type": "Agent", "id": agent},
             "action": _action(tool),
             "resource": {"type": "Tenant", "id": tenant},
             "context": context,
         }
-        result = cedarpy.is_authorized(request, self._set, self._entities[effect])
-        keys = sorted(result.diagnostics.reasons, key=lambda key: (len(key), key))
-        return [self.rules[key] for key in keys], result.allowed, failed_to_evaluate(result)
+        return cedarpy.is_authorized(request, self._set, self._entities[effect])
 
     def _actions_in(self, group: str) -> cedarpy.Entities:
         actions = [{"uid": _action(name), "attrs": {}, "parents": [_action(group)]} for name in self.tools]
