@@ -80,7 +80,10 @@ class GatedRun:
         return 1 if self.is_recorded else tries_to_confirm(len(accepted.scores) + 1)
 
     def estimate(self, scorecard: Scorecard) -> CostEstimate:
-        """What the first try would ask and could cost."""
+        """What the first try would ask and could cost, less a pairwise judge whose rival has yet to be run."""
+        made = {name for run in self._project.load_all(Run) for name in (run.arm, run.name)}
+        ready = [spec for spec in scorecard.named_scorers if spec.against in (None, self._arm, *made)]
+        scorecard = replace(scorecard, named_scorers=ready)
         return dry_run(
             self._config_file,
             self.dataset,
