@@ -82,6 +82,27 @@ def test_null_at_the_decisions_path_is_an_answer_and_a_missing_key_is_none(evh):
     assert "✓ null" in evh(*words).out
 
 
+@pytest.mark.parametrize(
+    ("scorer", "one", "alike", "other"),
+    [
+        ("number", "The answer is 1,000.", "<think>Is it 8?</think>1000", "It is 999"),
+        ("choice", "B", "I pick (b).", "The answer is C."),
+        ("json", '{"a": 1, "b": 2}', 'Here it is:\n```json\n{"b": 2.0, "a": 1}\n```', '{"a": 1}'),
+        ("match", "bug", "Answer: **bug**.", "noise"),
+        ("exact", "bug", "bug", "Bug"),
+    ],
+)
+def test_replies_that_the_primary_scorer_reads_alike_do_not_disagree(evh, scorer, one, alike, other):
+    write_jsonl("d.jsonl", [{"q": "same", "a": one, "b": alike}, {"q": "differs", "a": one, "b": other}])
+    evh("eval", "d.jsonl", "--input", "q", "--output", "a", "b", "--scorer", scorer)
+    assert [row["body"] for row in evh("inspect", "--disagree", "--json").json["rows"]] == ["differs"]
+
+
+def test_a_dressed_up_answer_counts_in_its_own_class(evh):
+    tickets(evh, 4, production=lambda n: "The answer is bug." if n else "**bug**")
+    assert footers(evh)["production"]["classes"]["confusion"]["bug"] == {"bug": 2}
+
+
 def test_an_unread_item_comes_with_an_example(evh):
     write_jsonl("d.jsonl", [{"id": "a", "q": "x", "truth": "many", "out": "7"}])
     done = evh("eval", "d.jsonl", "--input", "q", "--expected", "truth", "--output", "out", "--scorer", "number")

@@ -12,6 +12,7 @@ from evh.project.manifests import Manifest
 from evh.project.values import MISSING, as_text, parsed
 from evh.runs.run import Run
 from evh.scoring import OUR_FAILURES, Output, ScorerSpec, decision_reader
+from evh.scoring.decisions import TextReader, text_reader
 from evh.scoring.tool_calls import calls_made
 
 DECISIONS = "decisions"  # the table's role
@@ -63,8 +64,9 @@ def write_chunks(draft: Draft, owner: Manifest, chunks: Iterator[Chunk]) -> None
 
 def chunks_from_outputs(run: Run, spec: ScorerSpec) -> Iterator[Chunk]:
     """Work the table out from a run's outputs, with decisions as this scorer reads them."""
+    read = text_reader(spec)
     for outputs in run.batches("outputs", Output):
-        keys = _keys(_decision_texts(outputs, spec), always_hash=_decides_by_calls(spec))
+        keys = _keys(_decision_texts(outputs, spec), read, always_hash=_decides_by_calls(spec))
         costs = [output.cost for output in outputs]
         if run.statuses.keys() & OUR_FAILURES:
             for at, output in enumerate(outputs):
@@ -100,11 +102,12 @@ def _decides_by_calls(spec: ScorerSpec) -> bool:
     return spec.type == "tool_calls" and not spec.reads_a_part
 
 
-def _keys(texts: list[str], *, always_hash: bool) -> list[Key]:
+def _keys(texts: list[str], read: TextReader, *, always_hash: bool) -> list[Key]:
     """An export keeps short decisions and must not keep tool calls, so those are always hashed."""
     key_of: dict[str, Key] = {}
     for text in set(texts):
-        comparable = as_text(_whole_numbers(parsed(text))) if _may_be_json(text) else text
+        decision = read(text)
+        comparable = as_text(_whole_numbers(parsed(decision))) if _may_be_json(decision) else decision
         key_of[text] = _number(comparable) if always_hash or len(comparable) > SHORT_TEXT else comparable
     return list(map(key_of.__getitem__, texts))
 

@@ -67,7 +67,7 @@ def _class_pair(
     if type(decision) is str:
         answer = decision if exact else normalized_text(decision)
     if right:
-        return answer, answer
+        return (answer, answer) if answer in known else (label, label)
     return label, answer if answer in known and answer != label else OTHER
 
 
