@@ -27,7 +27,7 @@ except ImportError:
     raise missing_extra("dask", "--scheduler") from None
 
 CONNECT_SECONDS = 10
-_PATIENCE_SECONDS = 5  # before looking whether there is any worker
+_WAIT_SECONDS = 5  # before looking whether there is any worker
 
 
 class SchedulerLost(Refused):
@@ -43,13 +43,15 @@ class Cluster:
     shares_files = False
 
     def __init__(self, client: Any, address: str, code: SourceFiles) -> None:
-        self._client, self._address = client, address
-        self._version, self._code = version("evh"), zlib.compress(pickle.dumps(code))
-        self._idle = False
+        self._client = client
+        self._address = address
+        self._version = version("evh")
+        self._code = zlib.compress(pickle.dumps(code))
+        self._had_no_workers = False
 
     def map(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
         """A job whose worker dies is done again by another."""
-        ahead = 2 * max(self._threads(), 2)
+        ahead = 2 * max(self._count_threads(), 2)
         for future in in_order(lambda job: self._submit(function, job), jobs, ahead):
             yield self._result(future)
 
@@ -67,14 +69,14 @@ class Cluster:
         return result
 
     def _submit(self, function: Callable[[Job], Result], job: Job, claim: str | None = None) -> Any:
-        def perform(order: tuple[Any, ...]) -> Any:  # A local function is sent whole, so the scheduler needs no evh.
+        def perform(request: tuple[Any, ...]) -> Any:  # A local function is sent whole, so the scheduler needs no evh.
             from evh.execution import cluster_worker
 
-            return cluster_worker.run_job(cluster_worker.WorkerJob(*order))
+            return cluster_worker.run_job(cluster_worker.WorkerJob(*request))
 
-        order = WorkerJob(self._version, self._code, pack((function, job)), claim)
+        request = WorkerJob(self._version, self._code, pack((function, job)), claim)
         with self._connected():
-            return self._client.submit(perform, tuple(order), key=f"evh-{uuid4().hex}")
+            return self._client.submit(perform, tuple(request), key=f"evh-{uuid4().hex}")
 
     def _result(self, future: Any) -> Any:
         try:
@@ -93,15 +95,15 @@ class Cluster:
         with self._connected():
             while True:
                 with suppress(TimeoutError):
-                    return future.result(_PATIENCE_SECONDS)
-                self._threads()
+                    return future.result(_WAIT_SECONDS)
+                self._count_threads()
 
-    def _threads(self) -> int:
+    def _count_threads(self) -> int:
         with self._connected():
             threads = sum(self._client.nthreads().values())
-        if not threads and not self._idle:
+        if not threads and not self._had_no_workers:
             note(f"The scheduler at {self._address} has no workers; waiting for one.")
-        self._idle = not threads
+        self._had_no_workers = not threads
         return int(threads)
 
     @contextmanager
@@ -123,7 +125,8 @@ def pack(value: object) -> bytes:
 @contextmanager
 def connect(address: str, code: SourceFiles | None = None) -> Iterator[Cluster]:
     """The cluster of a running scheduler, whose workers get `code`. Leaving it cancels the work that remains."""
-    shown, hint = without_secrets(address), "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
+    shown = without_secrets(address)
+    hint = "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
     if not address.strip():  # Dask would start a cluster of its own.
         raise Refused("The scheduler's address is empty.", hint)
     with _quiet():

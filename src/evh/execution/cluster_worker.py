@@ -17,19 +17,23 @@ from evh.project.progress import Task, listener
 
 
 class WorkerJob(NamedTuple):
+    """What a worker is sent."""
+
     version: str  # of the client's evh
-    code: bytes  # a packed `Code`
+    code: bytes  # a packed `SourceFiles`
     call: bytes  # a function and its job, which can be unpickled only once the code is installed
     claim: str | None  # for a job that must not start twice, the name of the event that says it has started
 
 
 class WorkerResult(NamedTuple):
+    """What it sends back: a result or an error, and the notes that the job had for the user."""
+
     result: Any
     error: Exception | None
     notes: list[str]
 
 
-class _Notes:
+class _NoteCollector:
     def __init__(self) -> None:
         self.texts: list[str] = []
 
@@ -40,7 +44,7 @@ class _Notes:
     def end(self, task: Task) -> None: ...
 
 
-class _Stage:
+class _InstalledCode:
     """A process has one set of modules, so jobs with other code wait until those that use this code have ended."""
 
     def __init__(self) -> None:
@@ -67,21 +71,22 @@ class _Stage:
                 self._changed.notify_all()
 
 
-_stage = _Stage()
+_installed_code = _InstalledCode()
 _own_version = cache(lambda: version("evh"))
 
 
-def run_job(order: WorkerJob) -> bytes:
+def run_job(request: WorkerJob) -> bytes:
     """A pickled `WorkerResult`. An error is returned, since Dask would log a raised one with the job's records."""
-    notes, context = _Notes(), copy_context()
+    notes = _NoteCollector()
+    context = copy_context()
     context.run(listener.set, notes)
     try:
-        if order.version != _own_version():
-            raise Refused(f"A worker has evh {_own_version()}, and this is {order.version}.", "Install the same one.")
-        if order.claim and not _claim(order.claim):
+        if request.version != _own_version():
+            raise Refused(f"A worker has evh {_own_version()}, and this is {request.version}.", "Install the same one.")
+        if request.claim and not _claim(request.claim):
             return pickle.dumps(WorkerResult(None, None, []))
-        with _stage.using(order.code):
-            function, job = pickle.loads(order.call)
+        with _installed_code.using(request.code):
+            function, job = pickle.loads(request.call)
             return pickle.dumps(WorkerResult(context.run(function, job), None, notes.texts))
     except Exception as error:
         return pickle.dumps(WorkerResult(None, error, notes.texts))

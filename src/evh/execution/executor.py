@@ -17,14 +17,34 @@ _FEW_JOBS = 2  # Starting processes costs more than it saves on so few.
 
 
 class Executor(Protocol):
+    """Runs a function over jobs. An importer is given one, and need not know where its workers are."""
+
     shares_files: bool  # whether its workers can write into the caller's folders
 
     def map(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
-        """Results in the order of the jobs, which are drawn only a little ahead. Closing it ends the work."""
+        """Run a function on each job.
+
+        Args:
+            function: It and the jobs must be picklable.
+            jobs: Drawn only a little ahead of the results.
+
+        Returns:
+            The results, in the order of the jobs. Closing it ends the work.
+
+        Raises:
+            Refused: If the workers die. An error in `function` is raised as it is.
+        """
 
 
 class LocalPool:
-    """This machine's cores."""
+    """This machine's cores.
+
+    Args:
+        workers: How many processes. Default: one more than there are cores.
+
+    Raises:
+        Refused: For a number outside 1 to 512.
+    """
 
     shares_files = True
 
@@ -35,14 +55,18 @@ class LocalPool:
         self.workers = workers or (cores + 1 if cores and cores > 1 else 1)  # One is usually waiting for the disk.
 
     def map(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
+        """As `Executor.map`. A few jobs are done in this process."""
         rest = iter(jobs)
         first = list(islice(rest, _FEW_JOBS + 1))
         alone = self.workers == 1 or len(first) <= _FEW_JOBS
         jobs = chain(iter(first), rest)
         del first
-        yield from map(function, jobs) if alone else self._spread(function, jobs)
+        if alone:
+            yield from map(function, jobs)
+        else:
+            yield from self._in_processes(function, jobs)
 
-    def _spread(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
+    def _in_processes(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
         from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
         from multiprocessing import get_context
 

@@ -49,6 +49,7 @@ def describe_failure(error: BaseException, path: Path | None = None) -> str:
 
 
 def entry_points(group: str) -> dict[str, "EntryPoint"]:
+    """The installed entry points of a group, by name. None is loaded."""
     from importlib import metadata
 
     return {point.name: point for point in metadata.entry_points(group=group)}
@@ -63,20 +64,21 @@ def find_module(reference: str, root: Path) -> tuple[Path, Callable[[], ModuleTy
     import_first(folder, root / "src")
     if source.endswith(".py"):
         return folder / source, lambda: load_module(folder / source)
-    with _blaming(source):
+    with _refusing_errors(source):
         spec = find_spec(source)
     if spec is None or spec.origin is None:
         raise Refused(f"There is no module {source!r} in {folder} or installed.")
-    return Path(spec.origin), _blaming(source)(lambda: import_module(source))
+    return Path(spec.origin), _refusing_errors(source)(lambda: import_module(source))
 
 
 def import_first(*folders: Path) -> None:
-    """Or an older copy that is installed would run in place of the code at hand."""
+    """Put folders at the head of `sys.path`, or an older copy that is installed would run in place of their code."""
     first = [str(each) for each in dict.fromkeys(folders) if each.is_dir()]
     sys.path[:] = [*first, *(each for each in sys.path if each not in first)]
 
 
 def find_file(place: str, root: Path) -> Path:
+    """A file from the project's root if it is there, else from the working directory."""
     return root / place if (root / place).exists() else Path(place).absolute()
 
 
@@ -90,12 +92,14 @@ def _locate(place: str, root: Path) -> tuple[Path, str]:
         top = packages[-1].parent
         return top, ".".join(file.relative_to(top).with_suffix("").parts).removesuffix(".__init__")
     stem = place.partition(".")[0]
-    folders = (root / "src", root, Path.cwd())
-    return next((each for each in folders if (each / stem).is_dir() or (each / f"{stem}.py").is_file()), root), place
+    for folder in (root / "src", root, Path.cwd()):
+        if (folder / stem).is_dir() or (folder / f"{stem}.py").is_file():
+            return folder, place
+    return root, place
 
 
 @contextmanager
-def _blaming(module: str) -> Iterator[None]:
+def _refusing_errors(module: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:

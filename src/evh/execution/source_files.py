@@ -85,10 +85,20 @@ def _imported_files(path: Path, roots: list[Path]) -> Iterator[Path]:
     except (SyntaxError, ValueError, RecursionError, MemoryError):  # The last is how the parser says "too deep".
         return
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            package, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else ("", 0)
-            for alias in node.names:
-                for folder in path.parents[level - 1 : level] if level else roots:
-                    for step in f"{package}.{alias.name}".strip(".").split("."):
-                        folder = folder / step
-                        yield from filter(Path.is_file, (folder / "__init__.py", folder.with_name(f"{step}.py")))
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        package, folders = "", roots
+        if isinstance(node, ast.ImportFrom):
+            package = node.module or ""
+            if node.level:  # a relative import
+                folders = list(path.parents[node.level - 1 : node.level])
+        for alias in node.names:
+            for folder in folders:
+                yield from _files_along(folder, f"{package}.{alias.name}".strip("."))
+
+
+def _files_along(folder: Path, module: str) -> Iterator[Path]:
+    """The files that importing `a.b.c` from a folder runs: those of `a`, `a.b` and `a.b.c`."""
+    for step in module.split("."):
+        folder = folder / step
+        yield from filter(Path.is_file, (folder / "__init__.py", folder.with_name(f"{step}.py")))

@@ -108,10 +108,14 @@ class JudgeCalls:
         items = enumerate(self._dataset)
         for item_id, repeats in groupby(outputs, lambda output: output.id):
             position, item = next(each for each in items if each[1].id == item_id)
-            accepts, others = self._labels.column[position] if self._labels else None, rivals[item_id]
+            accepts = self._labels.column[position] if self._labels else None
             for output in repeats:
-                rival = output if self._rival is None else others[output.repeat % len(others)] if others else None
+                rival = output if self._rival is None else _same_repeat(output, rivals[item_id])
                 yield output, self._judge.prompts(output, item, accepts, rival)
+
+
+def _same_repeat(output: Output, rivals: list[Output]) -> Output | None:
+    return rivals[output.repeat % len(rivals)] if rivals else None
 
 
 def _journals(project: Project) -> list[Path]:

@@ -23,6 +23,8 @@ SHORT_VALUE = 100  # characters
 
 
 class JournalQuery(Query, frozen=True, kw_only=True):
+    """The keys of `--query` for this importer, beside the window."""
+
     store: str | None = None
     tenant: str | None = None
     agent: str | None = None
@@ -35,18 +37,29 @@ class JournalRuns:
         self._sample, self._project = sample, project
 
     def records(self, query: Mapping[str, Any]) -> Iterator[Record]:
+        """A record for each run that the query and the sample choose, oldest first."""
         asked = parse_query(query, JournalQuery)
         if asked.store is None and Project.find(self._project).settings().store is None:
             raise Refused("No journal is named.", 'Give --query store=PATH, or put store = "journal.db" in evh.toml.')
         tenant_store = traces.open_tenant(asked.store, self._project, asked.tenant, need_secret=False)
-        self.counts, agents, kept = Counter[str](), set[str](), list[str]()
-        self.details = {"tenant": tenant_store.tenant} | (
-            {} if tenant_store.keys else {"chains": "not checked: no secret"}
-        )
+        self.counts = Counter[str]()
+        self.details = {"tenant": tenant_store.tenant}
+        if not tenant_store.keys:
+            self.details["chains"] = "not checked: no secret"
+        for trace_id in reversed(self._choose(tenant_store, asked)):
+            record = _record(tenant_store, trace_id)
+            if record.body:
+                yield record
+            else:
+                self.counts["without_content"] += 1
+
+    def _choose(self, tenant_store: TenantStore, asked: JournalQuery) -> list[str]:
+        """The trace ids of the runs to keep, newest first."""
         window = asked.window
-        for run in traces.runs(
-            tenant=tenant_store.tenant, since=window.since, until=window.until, store=tenant_store.store
-        ):
+        runs = traces.runs(tenant=tenant_store.tenant, since=window.since, until=window.until, store=tenant_store.store)
+        agents: set[str] = set()
+        kept: list[str] = []
+        for run in runs:
             agents.add(run.agent)
             if asked.agent not in (None, run.agent) or not window.contains(run.started_at):
                 continue
@@ -56,11 +69,7 @@ class JournalRuns:
                 kept.append(run.trace_id)
         if asked.agent and agents and asked.agent not in agents:
             raise unknown("agent", asked.agent, sorted(agents), "these runs")
-        for trace_id in reversed(kept):
-            if (record := _record(tenant_store, trace_id)).body:
-                yield record
-            else:
-                self.counts["without_content"] += 1
+        return kept
 
 
 def _record(tenant_store: TenantStore, trace_id: str) -> Record:
@@ -82,7 +91,7 @@ def _record(tenant_store: TenantStore, trace_id: str) -> Record:
         "cost": None if run.cost is None else float(run.cost),
         "latency": run.seconds,
         "session_id": run.conversation,
-        **{key: value for call in run.calls for key, value in _flat(call)},
+        **{key: value for call in run.calls for key, value in _call_fields(call)},
         CALLS: list(map(RecordedCall.of, run.calls)),
         SETTING: RunContext.of(state, events),
     }
@@ -90,10 +99,14 @@ def _record(tenant_store: TenantStore, trace_id: str) -> Record:
     return Record(trace_id, start.goal, msgspec.json.decode(msgspec.json.encode(known)), format_time(run.started_at))
 
 
-def _flat(call: Call) -> Iterator[tuple[str, Any]]:
+def _call_fields(call: Call) -> Iterator[tuple[str, Any]]:
     """A call's short arguments, and a write's short result, as fields to filter and join on."""
-    if call.status == "ok":
-        values = {**(call.validated or {}), **({"result": call.result} if call.effect == "write" else {})}
-        for name, value in values.items():
-            if isinstance(value, int | float) or (isinstance(value, str) and len(value) <= SHORT_VALUE):
-                yield f"{call.tool}.{name}", value
+    if call.status != "ok":
+        return
+    values = dict(call.validated or {})
+    if call.effect == "write":
+        values["result"] = call.result
+    for name, value in values.items():
+        is_short_text = isinstance(value, str) and len(value) <= SHORT_VALUE
+        if is_short_text or isinstance(value, int | float):
+            yield f"{call.tool}.{name}", value

@@ -29,9 +29,15 @@ class Template:
         """`body` stands for {{ input }}: of a conversation, it is one turn. A path starts from the whole."""
         pieces = self._pieces.copy()
         for at in range(1, len(pieces), 2):
-            root, _, path = pieces[at].partition(".")
-            value = item.fields.get(path) if root == "fields" else lookup(item.body, path) if path else body
+            value = _value_of(pieces[at], item, body)
             if value is MISSING:
                 raise Refused(f"Item {item.id!r} has nothing for the prompt's slot {{{{ {pieces[at]} }}}}.")
             pieces[at] = as_text(value, sort_keys=False)
         return "".join(pieces)
+
+
+def _value_of(slot: str, item: Item, body: object) -> object:
+    root, _, path = slot.partition(".")
+    if root == "fields":
+        return item.fields.get(path)
+    return lookup(item.body, path) if path else body
