@@ -3,6 +3,7 @@
 import pytest
 
 from support import model_servers as faults
+from support.commands import write_jsonl
 from support.model_servers import ModelServer
 from support.runs import answering, config, judge, squeezed, tickets
 
@@ -59,3 +60,9 @@ def test_items_that_are_unlabelled_unreadable_or_left_out_do_not_count(evh):
         evh(*RUN, "--limit", 5)
         assert evh(*RUN, "--json").json["scored"] == 10
     evh(*PROMOTE)
+
+
+def test_eval_exits_3_when_its_pattern_runs_out_of_time(evh):
+    write_jsonl("rows.jsonl", [{"q": "?", "a": "x", "said": "a" * 60 + "!"}])
+    words = ("--input", "q", "--expected", "a", "--output", "said", "--extract", r"^((a|aa)+)$")
+    assert "1 of 1 scorings" in squeezed(evh("eval", "rows.jsonl", *words, code=3).err)

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 from evh.cli.flags import ClusterBy, Decision, Encoding, Extract, Margin, RowLimit, Rows
 from evh.cli.options import Options, Several, pairs
+from evh.cli.terminal import warn
+from evh.project.errors import Stopped
 
 if TYPE_CHECKING:
     from evh.views import Sheet
@@ -34,7 +36,7 @@ def evaluate(
     encoding: Encoding = None,
     limit: RowLimit = 20,
     options: Options = Options(),
-) -> None:
+) -> int:
     """Score the outputs recorded in files, and compare them.
 
     Example: evh eval results.csv --input question --expected answer --output old new
@@ -106,8 +108,25 @@ def evaluate(
         project=options.project,
     )
     options.show(sheet, _show_sheet)
+    if failure := _failed_scorings(sheet, options):
+        warn(f"error: {failure}\nThe rest is saved. Mend the scorer, and run the same command again.")
+        return Stopped.exit_code
     runs = ",".join(run.name for run in sheet.runs)
     options.suggest("inspect", "--dataset-id", sheet.dataset, "--runs", runs, *_worth_a_look(sheet))
+    return 0
+
+
+def _failed_scorings(sheet: "Sheet", options: Options) -> str | None:
+    from evh.runs import Run, scorings
+    from evh.runs.failure_limit import too_many_failed_scorings
+
+    project = options.open()
+    for figures in sheet.runs:
+        if any("scorer_failed" in each.unscored for each in figures.scores.values()):
+            scoring = scorings(project, project.load(Run, figures.run))[-1]
+            if failure := too_many_failed_scorings(scoring):
+                return f"Of {figures.name}, {failure}"
+    return None
 
 
 def _worth_a_look(sheet: "Sheet") -> list[str]:

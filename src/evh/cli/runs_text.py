@@ -59,6 +59,7 @@ def _run_notes(run: "RunSummary") -> str:
 def show_result(result: "Result", options: Options, failure: str | None) -> int:
     """Print a run and its scores, and give the exit code. `failure` says why, if too much of it failed."""
     from evh.datasets import find_dataset
+    from evh.runs.failure_limit import too_many_failed_calls
     from evh.runs.metrics import outcome_metrics
 
     run, scoring, project = result.run, result.scoring, options.open()
@@ -73,7 +74,8 @@ def show_result(result: "Result", options: Options, failure: str | None) -> int:
         document |= {"error": failure, "exit_code": Stopped.exit_code}
     options.show(document | {"metrics": metrics, "judges": judges}, lambda _: _describe(result, metrics, judges))
     if failure:
-        warn(f"error: {failure}\nThe rest is saved. Mend the cause, and run the same command to try those again.")
+        again = "`evh run`" if too_many_failed_calls(run) else f"`{options.command('rescore', run.name)}`"
+        warn(f"error: {failure}\nThe rest is saved. Mend the cause, and {again} tries those again.")
         return Stopped.exit_code
     if not options.json:
         _advise_on_full_stops(result, options)

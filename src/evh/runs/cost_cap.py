@@ -78,6 +78,7 @@ class Budget:
         self._spent = Decimal(0)  # with what is reserved
         self._by_ledger: dict[Path | None, Decimal] = {}
         self._tries_in_flight = 0
+        self._reserved = Decimal(0)  # for those tries
         self._unfinished: set[Path] = set()  # folders of ledgers
         self.runs_made: set[str] = set()  # Their ledgers stay until the end, but they are not to be resumed.
         self._depth = 0
@@ -85,8 +86,8 @@ class Budget:
 
     @property
     def spent(self) -> float:
-        """The US dollars that count against the cap, with each try of unknown cost at its most."""
-        return float(self._spent)
+        """The US dollars of the tries that have ended, with each of unknown cost at its most."""
+        return float(self._spent - self._reserved)
 
     def count(self, path: Path, at_least: float = 0.0) -> None:
         """Count what earlier commands spent on some work: what its ledger says, or `at_least` if that is more."""
@@ -185,6 +186,7 @@ class Ledger:
         with self._budget._lock:
             if reserved is not None:
                 self._budget._tries_in_flight -= 1
+                self._budget._reserved -= reserved
             if cost is not None and (change := cost - (reserved or 0)):
                 self._write(Entry("settled", change))
 
@@ -194,6 +196,7 @@ class Ledger:
                 return False
             self._write(Entry("reserved", most))
             self._budget._tries_in_flight += 1
+            self._budget._reserved += most
             return True
 
     def _write(self, entry: Entry) -> None:

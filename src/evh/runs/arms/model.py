@@ -27,6 +27,8 @@ from evh.scoring import Output
 
 
 class ModelArm(Arm):
+    """A model that is sent each item in a prompt, or as the conversation that it is."""
+
     concurrency = 16
     calls_models = True
 
@@ -38,18 +40,18 @@ class ModelArm(Arm):
         if not self._prompt.has_slots and not (self._system and self._system.has_slots):
             raise Refused("The prompt has no slot, so every item would get the same one.", "Put {{ input }} in it.")
         self.fields = [*config.fields, *self._prompt.fields, *(self._system.fields if self._system else ())]
-        self._wraps = bool(config.prompt)
-        self._placed = self._prompt.keys | (self._system.keys if self._system else set())
+        self._has_prompt = bool(config.prompt)
+        self._keys_in_slots = self._prompt.keys | (self._system.keys if self._system else set())
         # JSON text is a conversation only if every item is one. Else it is what a user typed, and stays text.
-        self._parses = dataset is not None and _holds_conversations_as_text(dataset)
+        self._parses_text = dataset is not None and _holds_conversations_as_text(dataset)
         model, self.max_tokens = config.model.behaviour, self.model.max_tokens
         self.answers_hash = hash_value(
-            [model, self.model.endpoint.shown, config.system, config.prompt, config.tools, self._parses]
+            [model, self.model.endpoint.shown, config.system, config.prompt, config.tools, self._parses_text]
         )
         self.ask = self._ask
 
     def _request(self, item: Item) -> Request:
-        body = parse_json(item.body) if self._parses else item.body
+        body = parse_json(item.body) if self._parses_text else item.body
         if messages := self._conversation(item, body):
             tools = self._tools or to_tools(body)
         else:
@@ -66,19 +68,22 @@ class ModelArm(Arm):
         if all(each.role == "system" for each in messages):  # Then they are the question, which nothing may replace.
             messages = [Message("user", "\n\n".join(each.content for each in messages))]
         asked = [at for at, each in enumerate(messages) if each.role == "user"]
-        if not asked or (self._wraps and messages[-1].role == "assistant"):
+        if not asked or (self._has_prompt and messages[-1].role == "assistant"):
             return None
         turn = messages[asked[-1]]
         text = turn.content
         conversation = read_conversation(body) if isinstance(body, dict) else None
         own_keys = conversation.details if conversation else {}
-        if rest := {key: each for key, each in own_keys.items() if key not in self._placed}:
+        if rest := {key: each for key, each in own_keys.items() if key not in self._keys_in_slots}:
             text = f"{as_text(rest, sort_keys=False)}\n\n{text}"
         messages[asked[-1]] = wrapped_turn(turn, self._prompt.fill(item, text))
         return messages
 
     def check(self, item: Item) -> None:
-        self._request(item)
+        if (
+            self._keys_in_slots or self._parses_text or not isinstance(item.body, str)
+        ):  # Plain text always fits a prompt.
+            self._request(item)
 
     def prepare(self) -> None:
         self.model.check_key()
