@@ -1,6 +1,7 @@
 import gzip
 import json
 import tracemalloc
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -133,3 +134,8 @@ def test_a_gzip_record_past_the_limit_is_refused_without_unpacking_the_rest(tmp_
             list(open_table(tmp_path / name).shards(16 << 20))
 
     assert peak_bytes(cut) < 450 << 20
+
+
+def test_a_gzip_trace_file_that_is_one_huge_document_is_refused(evh):
+    Path("t.json.gz").write_bytes(gzip.compress(b'{"resourceSpans": "') + gzip.compress(b"x" * 2**20) * 1000)
+    assert "128 MB a document" in evh("capture", "--importer", "otlp", "--query", "path=t.json.gz", code=2).err

@@ -1,10 +1,15 @@
 """Workbooks as LibreOffice writes them."""
 
+import csv
+import re
 import subprocess
 import zipfile
+from pathlib import Path
 
 import pytest
 
+from evh.datasets import Dataset
+from evh.labels import find_labels
 from evh.project import Refused
 from evh.tables import read_rows, workbook
 
@@ -42,6 +47,12 @@ MARCH = [
 ]
 
 
+def save_as_workbook(program, path, profile):
+    line = [program("soffice"), f"-env:UserInstallation={(profile / 'profile').as_uri()}", "--headless"]
+    line += ["--convert-to", "xlsx", "--outdir", Path(path).parent, path]
+    subprocess.run(line, check=True, capture_output=True)
+
+
 @pytest.fixture(scope="module")
 def book(program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("book")
@@ -57,8 +68,7 @@ def book(program, tmp_path_factory):
         f"<office:body><office:spreadsheet>{tables}</office:spreadsheet></office:body></office:document>",
         "utf-8",
     )
-    convert = [program("soffice"), f"-env:UserInstallation={(folder / 'profile').as_uri()}", "--headless"]
-    subprocess.run([*convert, "--convert-to", "xlsx", "book.fods"], cwd=folder, check=True, capture_output=True)
+    save_as_workbook(program, folder / "book.fods", folder)
     return folder / "book.xlsx"
 
 
@@ -93,3 +103,27 @@ def test_another_archive_is_no_workbook(tmp_path):
         archive.writestr("a.txt", "a")
     with pytest.raises(Refused, match="cannot be read as a workbook"):
         list(read_rows(tmp_path / "t.xlsx"))
+
+
+def test_a_formula_without_a_saved_result_is_not_read_as_a_blank(book, tmp_path):
+    with zipfile.ZipFile(book) as saved, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as written:
+        for name in saved.namelist():  # The cell becomes what openpyxl writes for the text "=1+1".
+            written.writestr(name, re.sub(rb'<c r="D6".*?</c>', b'<c r="D6"><f>1+1</f><v /></c>', saved.read(name)))
+    with pytest.raises(Refused, match="cell D6: it is a formula"):
+        list(read_rows(tmp_path / "t.xlsx", rows="March"))
+    assert len(list(read_rows(tmp_path / "t.xlsx", rows="April"))) == 1
+
+
+def test_a_label_sheet_that_was_saved_as_a_workbook_is_imported(evh, project, program, book):
+    Path("items.csv").write_text("id,body\n007,=1+1\n1e3,b\nc,c\n")
+    evh("dataset-create", "--dataset-id", "d", "--source", "items.csv")
+    evh("label-sheet", "--out", "sheet.csv")
+    rows = [row for _, row in read_rows("sheet.csv")]
+    with open("sheet.csv", "w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(row | {"label": label} for row, label in zip(rows, ["2", "bug", ""], strict=True))
+    save_as_workbook(program, "sheet.csv", book.parent)
+    evh("label-import", "sheet.xlsx", "--set", "s", "--by", "tester")
+    dataset = project.load(Dataset, "d")
+    assert find_labels(project, dataset, "s").column == [["2"], ["bug"], None]

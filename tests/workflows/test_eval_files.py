@@ -166,3 +166,10 @@ def test_a_folder_of_text_files_is_not_merged_into_one_arm(evh):
     for name in ("old", "new"):
         write_jsonl(f"results/{name}.jsonl", [{"q": "a", "truth": "x", "out": name}])
     assert "name each" in evh("eval", "results", *COLUMNS, code=2).err
+
+
+def test_a_point_beside_decimal_commas_is_refused_and_a_gap_is_unknown(evh):
+    Path("r.csv").write_text("q;truth;out;took\na;x;x;2.500\nb;x;x;NA\n")
+    assert runs(evh, "r.csv", *COLUMNS, "--latency", "took")["out"]["latency"]["median"] == 2.5
+    Path("r.csv").write_text("q;truth;out;took\na;x;x;2.500\nb;x;x;300,5\n")
+    assert "may mean thousands" in " ".join(evh("eval", "r.csv", *COLUMNS, "--latency", "took", code=2).err.split())

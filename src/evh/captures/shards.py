@@ -195,7 +195,7 @@ def read_shard(job: ShardJob) -> ShardResult:
     bytes(SHARD_BYTES // 4)  # Once glibc has freed a large block, it stops handing back each batch's memory.
     with PairWriter(job.folder or Path()) as writer:
         for piece in job.pieces:
-            for found in piece.harvests():
+            for found in piece.record_batches():
                 result.counts.add(found)
                 if not found.records:
                     continue

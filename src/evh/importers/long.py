@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -38,17 +37,16 @@ class LongQuery(Query, frozen=True, kw_only=True):
     encoding: str | None = None
 
 
-@dataclass
-class _Item:
+class _Item(msgspec.Struct, gc=False):
     """An item's rows so far."""
 
     id: str
     body: Any
     path: str  # the file that had it first
-    fields: Row = field(default_factory=dict)
-    outcome: Row = field(default_factory=dict)
-    trials: dict[str, dict[int, Row]] = field(default_factory=dict)  # by arm and repeat
-    conversations: list[tuple[Row, Any]] = field(default_factory=list)  # each trial, with the turns before its answer
+    fields: Row = {}
+    outcome: Row = {}
+    trials: dict[str, dict[int, Row]] = {}  # by arm and repeat
+    conversations: list[tuple[Row, Any]] = []  # each trial, with the turns before its answer
 
 
 class LongRows:
@@ -60,6 +58,8 @@ class LongRows:
         self._items: dict[str, _Item] = {}
         self._arms: dict[str, None] = {}
         self._repeats: dict[str, int] = {}
+        key_columns = {_ID: asked.id, _ARM: asked.arm, _REPEAT: asked.repeat}
+        self._key_columns = {key: column for key, column in key_columns.items() if column}
         paths = as_list(asked.path)
         if asked.arms and (asked.arm or len(asked.arms) != len(paths)):
             raise Refused("The query needs one of `arms` for each `path`, and then no `arm`.")
@@ -78,33 +78,27 @@ class LongRows:
         numbers_inputs = bool(asked.arms) and not asked.repeat
         times_seen: Counter[str] = Counter()
         for number, row in enumerate(self._rows(path), 1):
-            id, arm, repeat = (self._key(row, key, f"{path}, row {number:,}") for key in (_ID, _ARM, _REPEAT))
+            keys = {key: as_key(row.fields.pop(key, None)) for key in self._key_columns}
+            if not all(keys.values()):
+                blank = next(column for key, column in self._key_columns.items() if not keys[key])
+                raise Refused(f"{path}, row {number:,} of the data: it has nothing in {blank!r}.")
+            id = keys.get(_ID)
             if not id:
                 id = hash_value(row.body)[:_ID_DIGITS]
                 times_seen[id] += numbers_inputs
                 id = f"{id}-{times_seen[id]}" if times_seen[id] > 1 else id
-            if id not in self._items:
-                self._items[id] = _Item(id, row.body, path)
-            self._merge(self._items[id], row, path)
-            self._add_trial(self._items[id], row, path, arm or file_arm, repeat)
+            item = self._items.get(id)
+            if item is None:
+                item = self._items[id] = _Item(id, row.body, path)
+            self._merge(item, row, path)
+            self._add_trial(item, row, path, keys.get(_ARM, file_arm), keys.get(_REPEAT, ""))
 
     def _rows(self, path: str) -> Iterator[Record]:
         asked = self._asked
-        keys = {key: column for key, column in self._key_columns.items() if column}
-        fields = {"*": "*"} | {name: name for name in asked.fields} | keys
+        fields = {"*": "*"} | {name: name for name in asked.fields} | self._key_columns
         query = {"path": path, "rows": asked.rows, "encoding": asked.encoding, "id": None, "created_at": None}
         body = {"messages": asked.messages} if asked.messages else {"body": asked.body or asked.id}
         return rows_importer(path).records({**query, **body, "fields": fields, "outcome": asked.outcome})
-
-    @property
-    def _key_columns(self) -> dict[str, str | None]:
-        return {_ID: self._asked.id, _ARM: self._asked.arm, _REPEAT: self._asked.repeat}
-
-    def _key(self, row: Record, key: str, place: str) -> str:
-        value = as_key(row.fields.pop(key, None))
-        if not value and (column := self._key_columns[key]):
-            raise Refused(f"{place} of the data: it has nothing in {column!r}.")
-        return value
 
     def _merge(self, item: _Item, row: Record, path: str) -> None:
         """What belongs to the item must be the same in all its rows, though some may leave it blank."""

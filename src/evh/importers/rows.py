@@ -52,7 +52,7 @@ class MappedShard:
     shard: Shard
     mapper: Mapper
 
-    def harvests(self) -> Iterator[RecordBatch]:
+    def record_batches(self) -> Iterator[RecordBatch]:
         """The shard's records, a batch at a time."""
         table = self.shard.table
         read = table.skim if self.mapper.narrows else table.read
@@ -123,7 +123,7 @@ class Rows:
         repeats: dict[str, int] = {}
         self.counts = {"read": 0}
         for table, mapper in plan.files:
-            for found in MappedShard(Shard(table), mapper).harvests():
+            for found in MappedShard(Shard(table), mapper).record_batches():
                 self.counts["read"] += found.read
                 for record in found.records:
                     if plan.derives_ids:

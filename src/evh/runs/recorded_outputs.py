@@ -19,12 +19,14 @@ from evh.runs.config import UNITS_A_SECOND
 from evh.runs.plan import Plan
 from evh.scoring import Output
 from evh.tables import SUFFIXES
+from evh.tables.numbers import NumberColumn
 
 _VERDICTS = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), 1.0),
     **dict.fromkeys(("false", "no", "fail", "failed", "incorrect"), 0.0),
 }
 _CONVENTIONAL = frozenset(("cost", "latency", "model", "tool_calls"))  # as the trace importers name them
+_UNKNOWN = frozenset(("nan", "na", "n/a", "#n/a", "null", "none"))  # as data frames and spreadsheets write a gap
 _TABLE_IMPORTERS = frozenset((*SUFFIXES, "long"))
 _SCORE_MAP_HINT = "Say what each value is worth, as in --score-map C=1 P=0.5 I=0"
 
@@ -65,9 +67,10 @@ class _Reader:
         self.needs_bodies = not recording.field or recording.field.startswith("body")
         # A table's columns are the user's own, and `cost` there may be the price of a sofa.
         self._is_table = any(capture.importer in _TABLE_IMPORTERS for capture in captures)
+        self._scores, self._costs, self._latencies = NumberColumn(), NumberColumn(), NumberColumn()
         figures = {
             "score": (recording.score_field, self._score),
-            "cost": (recording.cost_field, as_number),
+            "cost": (recording.cost_field, self._dollars),
             "latency": (recording.latency_field, self._seconds),
         }
         self._figures = [(name, path, record_reader(path), parse) for name, (path, parse) in figures.items() if path]
@@ -135,13 +138,18 @@ class _Reader:
     def _score(self, value: Any) -> float:
         key = folded_key(value)
         if not self._score_map:
-            return _VERDICTS[key] if key in _VERDICTS else as_number(value)
+            return _VERDICTS[key] if key in _VERDICTS else self._scores.read(value)
         if key not in self._score_map:
             raise ValueError(f"{as_key(value)[:60]!r} is not in the score map")
         return self._score_map[key]
 
-    def _seconds(self, value: Any) -> float:
-        return as_number(value) / UNITS_A_SECOND[self._recording.latency_unit]
+    def _dollars(self, value: Any) -> float | None:
+        return None if _is_unknown(value) else self._costs.read(value)
+
+    def _seconds(self, value: Any) -> float | None:
+        if _is_unknown(value):
+            return None
+        return self._latencies.read(value) / UNITS_A_SECOND[self._recording.latency_unit]
 
     def _ask_adapter(self, record: Record) -> Any:
         assert self._adapter is not None
@@ -149,6 +157,10 @@ class _Reader:
             return as_json(self._adapter.function("recorded_output")(record))
         except Exception as error:
             raise self._adapter.blame("recorded_output", record.id, error) from None
+
+
+def _is_unknown(value: Any) -> bool:
+    return type(value) is str and value.strip().lower() in _UNKNOWN
 
 
 def _whole_output(row: Record, repeat: int) -> Output:

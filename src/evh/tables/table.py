@@ -155,7 +155,9 @@ class TextTable(Table):
 
 def several(what: str, path: str, names: list[str], example: str) -> Refused:
     """The refusal of a file or folder that holds several tables, when none was chosen."""
-    return Refused(f"{path} has several {what}: {listed(names)}.", f"Choose one, as in --rows {shlex.quote(example)}")
+    quoted = shlex.quote(example)
+    hint = f"Choose one, as in --rows {quoted} (in a capture's query, rows={quoted})."
+    return Refused(f"{path} has several {what}: {listed(names)}.", hint)
 
 
 @cache

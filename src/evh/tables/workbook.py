@@ -1,5 +1,6 @@
 """A sheet of an Excel or OpenDocument workbook. Its cells read as text, as they would from a CSV file."""
 
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,9 @@ from evh.tables.table import Batch, Names, Shard, Table, several
 
 MAX_UNPACKED_BYTES = 1 << 30  # A sheet is held in memory whole.
 _BATCH_ROWS = 1024
+_XML_BYTES = 1 << 20
+# Only a program writes a formula without its result, as pandas does with any text that starts with =.
+_UNCALCULATED = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>|</c>)')
 
 
 class Workbook(Table):
@@ -35,7 +39,8 @@ class Workbook(Table):
                 raise unknown("sheet", sheet, book.sheet_names, path)
             names = _visible_sheets(book) if sheet is None else [sheet]
             heads = {name: list(islice(_rows(book, name), HEAD_ROWS)) for name in names}
-        self.sheet = self._choose(heads, expect)
+            self.sheet = self._choose(heads, expect)
+            self._require_results(book.sheet_names.index(self.sheet) + 1)
         rows = heads[self.sheet]
         at = find_header(rows, expect)
         self.header = Header(path, rows[at:])
@@ -53,6 +58,19 @@ class Workbook(Table):
         if others:
             raise several("sheets", self.path, filled, chosen)
         return chosen
+
+    def _require_results(self, sheet_number: int) -> None:
+        """A formula that was never calculated reads as a blank, which would count as a wrong answer."""
+        with open_file(self.path, self.size) as file:
+            if not zipfile.is_zipfile(file):
+                return
+            with zipfile.ZipFile(file) as archive:
+                cell = _uncalculated_cell(archive, f"xl/worksheets/sheet{sheet_number}.xml")
+        if cell:
+            raise Refused(
+                f"{self.path}, cell {cell}: it is a formula whose result was never saved.",
+                "Open the file in a spreadsheet and save it. If the cell is meant as text, write the table as CSV.",
+            )
 
     def shards(self, size: int) -> Iterator[Shard]:
         yield Shard(self, size=self.size)
@@ -82,7 +100,7 @@ class Workbook(Table):
             with CalamineWorkbook.from_filelike(data) as book:
                 yield book
         except (CalamineError, zipfile.BadZipFile) as error:
-            hint = "Open it in a spreadsheet, and save it as .xlsx without a password."
+            hint = "Save it as .xlsx without a password, or save the sheet as CSV."
             raise Refused(f"{self.path} cannot be read as a workbook: {error}.", hint) from None
 
 
@@ -91,6 +109,19 @@ def _unpacked_size(data: BytesIO) -> int:
         return 0
     with zipfile.ZipFile(data) as archive:
         return sum(member.file_size for member in archive.infolist())
+
+
+def _uncalculated_cell(archive: zipfile.ZipFile, member: str) -> str | None:
+    if member not in archive.namelist():
+        return None
+    with archive.open(member) as xml:
+        last_cell = b""
+        while chunk := xml.read(_XML_BYTES):
+            text = last_cell + chunk
+            if found := _UNCALCULATED.search(text):
+                return found[1].decode()
+            last_cell = text[text.rfind(b"<c ") :][-_XML_BYTES:]
+    return None
 
 
 def _visible_sheets(book: CalamineWorkbook) -> list[str]:

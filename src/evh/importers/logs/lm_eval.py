@@ -9,7 +9,7 @@ from evh.importers.logs.log import Answer, Log, LoggedItem, is_number
 from evh.project.errors import Refused, listed
 from evh.project.hashing import hash_value
 from evh.project.text import read_text
-from evh.project.values import as_text, lookup, parse_json
+from evh.project.values import as_key, as_text, lookup, parse_json
 from evh.tables import read_rows
 from evh.tables.json_rows import decode_leniently
 from evh.tables.table import Row
@@ -32,7 +32,7 @@ def read_samples(path: str) -> list[Log]:
     for line, row in read_rows(path, format="jsonl"):
         if missing := [key for key in SAMPLE_KEYS if key not in row]:
             raise Refused(f"{path}, line {line}: it has no {missing[0]!r}, as lm-evaluation-harness's samples do.")
-        id = as_text(row["doc_id"])
+        id = as_key(row["doc_id"])
         if id not in log.items:
             log.items[id] = _item(id, row)
         by_filter = scores.setdefault(id, {})
@@ -98,7 +98,7 @@ def _item(id: str, row: Row) -> LoggedItem:
 def _values(value: Any) -> list[Any]:
     """Newer versions write a list of arguments as an object, with the keys arg_0, arg_1 and so on."""
     if isinstance(value, dict):
-        return list(value.values())
+        return [value[key] for key in sorted(value, key=lambda key: (len(key), key))]
     return value if isinstance(value, list) else []
 
 

@@ -65,7 +65,7 @@ def decode(data: Any, shape: type[T], place: str) -> T:
         try:
             return msgspec.json.decode(data, type=shape)
         except UNDECODABLE:  # Python's tools write NaN.
-            return msgspec.convert(decode_leniently(bytes(data)), shape)
+            return msgspec.convert(decode_leniently(bytes(data)), shape, strict=False)
     except msgspec.ValidationError as error:
         raise Refused(f"{place}: {str(error).replace('$.', '')}.", "Is the file as the tool wrote it?") from None
     except (ValueError, RecursionError) as error:

@@ -13,6 +13,7 @@ from evh.project.progress import progress
 from evh.project.text import Text
 from evh.project.values import MAX_RECORD_BYTES, TOO_DEEP, TOO_LARGE
 
+MOST_UNPACKED_BYTES = 2 * MAX_RECORD_BYTES  # of a gzip file that is one document
 _HINT = "It must be OTLP/JSON, as a collector's file exporter writes with format: json and no compression."
 _decoder: msgspec.json.Decoder[Export | list[Export]] = msgspec.json.Decoder(Export | list[Export], strict=False)
 
@@ -59,6 +60,9 @@ def _whole(text: Text) -> list[Export | list[Export]]:
     data = bytearray()  # It grows in place, where joining the blocks would hold them twice.
     for block in text.blocks():
         data += block if data else block.removeprefix(BOM_UTF8)
+        if len(data) > max(MOST_UNPACKED_BYTES, text.stored_size) and text.size is None:
+            limit = f"the limit of {MOST_UNPACKED_BYTES >> 20} MB a document"
+            raise Refused(f"{text.path} unpacks to more than {limit}.", "Unpack it first: it is then read whole.")
     try:
         return _decoder.decode_lines(data)
     except UNDECODABLE as error:
