@@ -9,6 +9,7 @@ import msgspec
 from evh.datasets import Dataset
 from evh.datasets.scorecard_versions import latest_scorecard, write_scorecard_version
 from evh.labels.agreement import agree
+from evh.labels.class_table import CLASSES, read_class_table, write_class_table
 from evh.project import Project, Refused
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
@@ -101,7 +102,7 @@ def write_labels(
     note_on = (notes or {}).get
     with project.draft(LabelSet, label_set.name) as draft:
         lines = (Label(ids[at], hashes[at], column[at] or [], note_on(at)) for at in kept)
-        label_set.files = {"labels": draft.write("labels", lines)}
+        label_set.files = {"labels": draft.write("labels", lines), **write_class_table(draft, column)}
         if drawn:
             label_set.files[DRAWN] = draft.write(DRAWN, drawn)
         draft.commit(label_set)
@@ -147,6 +148,8 @@ def align_labels(label_set: LabelSet, dataset: Dataset) -> Sequence[Accepts | No
 
 def _align(label_set: LabelSet, dataset: Dataset) -> Sequence[Accepts | None]:
     if label_set.labelled == dataset.items and dataset.answers_to(label_set.dataset.hash):
+        if CLASSES in label_set.files:
+            return read_class_table(label_set)
         return [label.accepts for batch in label_set.batches("labels", _Accepts) for label in batch]
     return labels_for(label_set, dataset.keys.ids, dataset.keys.hashes)
 

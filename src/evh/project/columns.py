@@ -24,7 +24,7 @@ T = TypeVar("T")
 ColumnTypes = Mapping[str, Any]  # by name, the type of a column's values
 
 CHUNK_ROWS = 4096
-_MOST_CODES = 256
+MOST_CODES = 256
 
 
 class _Column(msgspec.Struct, Generic[T], omit_defaults=True, gc=False):
@@ -99,12 +99,12 @@ def _encode(values: list[Any], kind: Any) -> _Column[Any]:
     if values[0] == values[-1] and values.count(values[0]) == len(values):
         return _Column(values[:1])
     try:
-        if len(set(values[: _MOST_CODES + 1])) > _MOST_CODES:  # as with ids
+        if len(set(values[: MOST_CODES + 1])) > MOST_CODES:  # as with ids
             return _Column(values)
         distinct = list(dict.fromkeys(values))
     except TypeError:
         return _Column(values)
-    if len(distinct) > _MOST_CODES:
+    if len(distinct) > MOST_CODES:
         return _Column(values)
     code_of = {value: code for code, value in enumerate(distinct)}
     return _Column(distinct, bytes(itemgetter(*values)(code_of)))

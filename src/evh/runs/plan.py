@@ -1,6 +1,5 @@
 """What every kind of arm shares: naming a run, knowing when it was already made, and committing it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +9,12 @@ from evh.labels import Labels
 from evh.project import Project
 from evh.project.hashing import draw_positions, hash_value
 from evh.runs.adapters import Adapter
-from evh.runs.answer_cache import total_cost
 from evh.runs.config import Config
 from evh.runs.resuming import runs_to_resume
 from evh.runs.run import Run, unfinished_runs
 from evh.runs.run_ids import GitHead, git_head, run_id
 from evh.runs.run_scores import make_scorer
+from evh.runs.run_writer import RunWriter
 from evh.runs.scorecard import Scorecard
 from evh.scoring import Output
 
@@ -133,15 +132,8 @@ class Plan:
     def commit(self, outputs: list[Output], *, reused: int = 0, spent: float | None = 0.0, charged: float = 0.0) -> Run:
         """Store outputs that are in the dataset's order."""
         run = self.describe()
-        run.outputs, run.reused, run.spent, run.charged = len(outputs), reused, spent, charged
-        run.repeats = 1 + max([each.repeat for each in outputs], default=0)
-        run.items = len({each.id for each in outputs}) if run.repeats > 1 else len(outputs)
-        run.statuses = dict(sorted(Counter([each.status for each in outputs]).items()))
-        run.models = dict(sorted(Counter([each.model for each in outputs if each.model]).items()))
-        run.cost = total_cost(outputs)
+        run.reused, run.spent, run.charged = reused, spent, charged
         with self.project.draft(Run, run.name) as draft:
-            run.files = {
-                "outputs": draft.write("outputs", outputs),
-                **(self.adapter.keep(draft) if self.adapter else {}),
-            }
-            return draft.commit(run)
+            writer = RunWriter(draft, run, self.adapter)
+            writer.add(outputs)
+            return writer.commit()

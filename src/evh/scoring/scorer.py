@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from evh.datasets import Item
 from evh.execution.plugins import describe_failure
 from evh.labels import Accepts
@@ -68,15 +70,28 @@ class Scorer:
         if not self.spec.needs_labels or (labels is None and self._measure is None):
             labels = [[]] * len(outputs)
         nothing = [None] * len(outputs)
-        score = self._score_unless_equal if self._equal_is_right else self._score
-        return list(map(score, outputs, labels or nothing, items or nothing))
+        if self._equal_is_right and labels:
+            return self._score_texts(outputs, labels)
+        return list(map(self._score, outputs, labels or nothing, items or nothing))
 
-    def _score_unless_equal(self, output: Output, accepts: Accepts | None, item: Item | None) -> Score:
-        """The commonest case needs no reading."""
-        answer = output.output
-        if accepts and answer == accepts[0] and type(answer) is str and output.status == "ok":
-            return Score(output.id, 1.0, True, output.repeat)
-        return self._score(output, accepts, item)
+    def _score_texts(self, outputs: Sequence[Output], labels: Sequence[Accepts | None]) -> list[Score]:
+        """The commonest case, one text against one, needs no reading if they are equal or were met before."""
+        scores = []
+        met: dict[tuple[str, str], Score] = {}
+        for output, accepts in zip(outputs, labels, strict=True):
+            answer = output.output
+            if not accepts or type(answer) is not str or output.status != "ok":
+                scores.append(self._score(output, accepts, None))
+            elif answer == accepts[0]:
+                scores.append(Score(output.id, 1.0, True, output.repeat))
+            elif len(accepts) > 1 or type(accepts[0]) is not str:
+                scores.append(self._score(output, accepts, None))
+            else:
+                pair = answer, accepts[0]
+                if pair not in met:
+                    met[pair] = self._score(output, accepts, None)
+                scores.append(replace(met[pair], id=output.id, repeat=output.repeat))
+        return scores
 
     def _score(self, output: Output, accepts: Accepts | None, item: Item | None) -> Score:
         answer, shown, why_none = output.output, None, "nothing to extract"
