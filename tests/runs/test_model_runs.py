@@ -288,7 +288,7 @@ def test_tool_calls_are_kept_and_scored(evh, provider):
     with ModelServer(lambda seen: faults.calls("file", {"n": number_in(seen.prompt)}), provider) as server:
         wanted = {"type": "tool_calls", "expected": [{"name": "file", "arguments": {"n": 0}}]}
         config("model", server.config(), tools=tools, scorers=[wanted])
-        found = scores(evh(*RUN).json)
+        found = scores(evh(*RUN).json, "tool_calls")
     assert [(each.score, each.reason) for each in found] == [(1, None), (0, "called file with other arguments")]
 
 

@@ -53,7 +53,7 @@ def test_a_finished_run_is_asked_afresh_unless_the_user_vouches_for_it(ask):
 def test_it_says_what_the_last_run_cost_and_always_how_many_answers_it_reused(evh, ask):
     ask("old")
     again = evh(*RUN[:-1])
-    assert "Its last run took 20 calls" in squeezed(again.err)
+    assert "The 20 calls of its last run took" in squeezed(again.err)
     assert ", 0 reused" in squeezed(again.out)
     assert ", 20 reused" in squeezed(evh(*RUN[:-1], "--reuse").out)
 

@@ -105,10 +105,10 @@ def _say_what_the_last_run_cost(plan: Plan) -> None:
     if plan.fresh or plan.reuse or last is None or last.answers_hash != plan.answers_hash:
         return
     seconds = fsum(each.latency or 0 for each in last.lines("outputs", _Timed))
-    cost = "a cost that evh cannot see" if last.cost is None else f"${last.cost:,.4f}"
+    cost = "" if last.cost is None else f" and cost ${last.cost:,.4f}"
     note(
-        f"Asking {plan.arm} afresh. Its last run took {last.outputs:,} calls, {seconds:,.1f} s of their time "
-        f"and {cost}. To keep its answers, give --reuse, or list `deps:` in its config."
+        f"Asking {plan.arm} afresh. The {last.outputs:,} calls of its last run took {seconds:,.1f} s in all{cost}.\n"
+        "To keep its answers, give --reuse, or list `deps:` in its config."
     )
 
 

@@ -36,10 +36,7 @@ class OffRecording(Exception):
 
 
 class Simulation:
-    """One try at one case, with a journal of its own in memory, at the recorded time and totals.
-
-    `before_asking` sees each request with the cost so far, and may raise to end the try.
-    """
+    """One try at one case, with a journal of its own in memory, at the recorded time and totals."""
 
     def __init__(
         self,
@@ -47,10 +44,8 @@ class Simulation:
         setting: RunContext,
         calls: Sequence[RecordedCall],
         sandbox: Mapping[str, Callable[..., Any]],
-        before_asking: Callable[[Request, Decimal | None], None] | None = None,
     ) -> None:
         self._setting, self._recorded, self._sandbox = setting, list(calls), sandbox
-        self._before_asking = before_asking
         self._model: Model = agent.model.model if isinstance(agent.model, InstrumentedLLM) else agent.model
         self.name, self.provider = self._model.name, self._model.provider
         self.error: Exception | None = None  # what ended the try; the loop itself keeps only its text
@@ -115,8 +110,6 @@ class Simulation:
                 raise self.error
             self._set_totals()
             self._end_grant()
-            if self._before_asking:
-                self._before_asking(request, _session().state.cost)
             reply = await self._model.complete(request)
         except Exception as error:
             self.error = error
