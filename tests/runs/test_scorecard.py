@@ -96,6 +96,15 @@ def test_flags_override_it_for_one_look(evh, two_arms):
     assert snapshot(".") == before
 
 
+def test_labels_named_for_one_command_come_with_the_command_that_keeps_them(evh, two_arms):
+    label("all_bugs", dict.fromkeys(range(40), "bug"))
+    advice = evh("rescore", "production", "--labels", "all_bugs").err
+    assert footers(evh)["production"]["mean"] == 0.5
+    evh(*shlex.split(advice.partition("by them:\n")[2].splitlines()[0])[1:])
+    assert footers(evh)["production"]["mean"] == 1
+    assert evh("datasets", "--json").json[0]["scorecard"]["labels"] == "tickets/all_bugs"
+
+
 def test_a_promotion_changes_the_labels_unless_it_is_silver_after_gold(evh, two_arms):
     label("all_bugs", dict.fromkeys(range(40), "bug"))
     evh("reference-promote", "--labels", "all_bugs", "--reason", "checked")

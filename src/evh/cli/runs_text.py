@@ -78,9 +78,20 @@ def show_result(result: "Result", options: Options, failure: str | None) -> int:
         warn(f"error: {failure}\nThe rest is saved. Mend the cause, and {again} tries those again.")
         return Stopped.exit_code
     if not options.json:
+        _advise_on_labels(result, options)
         _advise_on_full_stops(result, options)
     options.suggest("inspect", "--dataset-id", run.dataset.name, *(("--runs", run.name) if run.partial else ()))
     return 0
+
+
+@advice()
+def _advise_on_labels(result: "Result", options: Options) -> None:
+    from evh.runs import read_scorecard
+
+    dataset, used = result.run.dataset.name, result.scoring.labels
+    if used and used.name != read_scorecard(dataset, project=options.project).labels:
+        keep = options.command("scorecard", "--dataset-id", dataset, "--labels", used.name)
+        options.advise(f"Those labels held for this command alone. To score every arm by them:\n  {keep}")
 
 
 @advice()

@@ -14,6 +14,7 @@ from rich.text import Text
 from evh.cli.scores_text import letters, show_figures
 from evh.cli.terminal import console, table, text
 from evh.datasets.dataset import short_id
+from evh.project.errors import command
 from evh.project.values import as_text
 from evh.views.formatting import FAULTS, count, line
 from evh.views.formatting import cell as cell_words
@@ -48,6 +49,10 @@ def show_sheet(sheet: Sheet, *, in_full: bool = False, classes: bool = False) ->
     if sheet.rows:
         _show_rows(out, sheet)
     out.print(_legend(sheet))
+    unused = [each.name for each in sheet.sets if not each.verdicts_on]
+    if unused and sheet.runs and not sheet.labels:
+        choose = command("scorecard", "--dataset-id", sheet.dataset, "--labels", unused[-1])
+        out.print(text(f"To score against a label set: {choose}"), soft_wrap=True)
 
 
 def _title(sheet: Sheet) -> Text:

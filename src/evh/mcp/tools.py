@@ -52,7 +52,7 @@ class GetCapture(Listing, frozen=True, kw_only=True):
 
 
 class ListDatasets(Listing, frozen=True, kw_only=True):
-    """List the datasets, oldest first, with origin, lineage, fields and label sets. Start here."""
+    """List the datasets, oldest first, with origin, lineage, fields, label sets and scorecard. Start here."""
 
     def call(self, catalog: Catalog) -> Json:
         return self.page("datasets", catalog.listing("datasets"), faults=catalog.listing("faults")[:20])

@@ -14,13 +14,23 @@ from evh.datasets.picks import Pick, pending_picks, read_picks
 from evh.labels import LabelSet, align_labels, current_reference
 from evh.labels.agreement import agree
 from evh.labels.sets import labels_for
-from evh.project import Project, ProjectLike
+from evh.project import Project, ProjectLike, Refused
 from evh.stats import Agreement
 
 
 class Origin(msgspec.Struct):
     kind: Literal["capture", "source", "split", "extension"]
     name: str  # the capture, the file or folder, or the dataset that was split or extended
+
+
+class ScorecardEntry(msgspec.Struct):
+    """A scorecard by names and numbers, without its rubrics, patterns or code."""
+
+    labels: str | None
+    scorers: list[str]  # the primary first
+    margins: dict[str, float]
+    cluster_by: str | None
+    baseline: str | None
 
 
 class DatasetEntry(msgspec.Struct, kw_only=True):
@@ -36,6 +46,7 @@ class DatasetEntry(msgspec.Struct, kw_only=True):
     tags: dict[str, str]
     label_sets: list[str]  # its own
     reference: list[str]  # the sets that make up its reference in force
+    scorecard: ScorecardEntry | None  # None if it cannot be read
     picks_waiting: int  # for its next version
 
 
@@ -108,10 +119,22 @@ def list_datasets(*, project: ProjectLike = None) -> list[DatasetEntry]:
                 origin=_origin(dataset),
                 label_sets=[name for name in sets if name.startswith(f"{dataset.name}/")],
                 reference=[link.name for link in reference.labels] if reference else [],
+                scorecard=_scorecard(project, dataset),
                 picks_waiting=picks[dataset.name],
             )
         )
     return entries
+
+
+def _scorecard(project: Project, dataset: Dataset) -> ScorecardEntry | None:
+    from evh.runs.scorecard import read_scorecard  # Only this listing needs the runs' package.
+
+    try:
+        scorecard = read_scorecard(dataset, project=project)
+    except Refused:
+        return None
+    scorers = [spec.name for spec in scorecard.scorers]
+    return ScorecardEntry(scorecard.labels, scorers, scorecard.margins, scorecard.cluster_by, scorecard.baseline)
 
 
 def _shared(thing: msgspec.Struct, entry: type[msgspec.Struct], *apart: str) -> dict[str, Any]:

@@ -42,7 +42,9 @@ KEPT = {
         "Link": "name",
         "Record": "created_at",
         # Datasets, labels and picks
-        "DatasetEntry": "name created_at items picked origin lineage fields label_sets reference picks_waiting",
+        "DatasetEntry": "name created_at items picked origin lineage fields label_sets reference picks_waiting"
+        " scorecard",
+        "ScorecardEntry": "labels scorers margins cluster_by baseline",
         "Origin": "kind",
         "Lineage": "parent added removed changed",
         "Field": "type values declared",
