@@ -40,7 +40,12 @@ def test_several_lists_are_listed_and_one_can_be_chosen(read):
 
 
 def test_a_single_row_that_holds_a_list_stays_a_row(read):
-    assert read(json.dumps(ROWS[0]), "t.jsonl") == read(json.dumps(ROWS[0], indent=1), expect=["q"]) == ROWS[:1]
+    row = {"q": "1+1", "turns": [{"text": "a"}]}
+    assert read(json.dumps(row), "t.jsonl") == read(json.dumps(row, indent=1), expect=["q"]) == [row]
+
+
+def test_a_key_beside_the_rows_that_is_named_as_their_column_does_not_hide_them(read):
+    assert read(json.dumps({"q": "the template", "results": ROWS}), expect=["q"]) == ROWS
 
 
 @pytest.mark.parametrize("name", ["t.json", "t.jsonl"])

@@ -9,7 +9,7 @@ from typing import Any
 from evh.project.errors import Refused, unknown
 from evh.project.text import PEEK_BYTES, Text, is_utf8
 from evh.tables.header import has_columns
-from evh.tables.json_rows import JSON_HINT, JsonBatch, JsonLines
+from evh.tables.json_rows import JSON_HINT, JsonBatch, JsonLines, decode_leniently
 from evh.tables.json_stream import JsonStream
 from evh.tables.table import CARRIED_SHARE, Batch, Shard, Table, several
 
@@ -26,7 +26,8 @@ def open_json(text: Text, *, one_a_line: bool, rows: str | None, expect: Sequenc
         text: The file.
         one_a_line: Whether its name says JSONL. A single line is then one row, whatever lists it holds.
         rows: The dotted path of the list of rows, in a file that is one object.
-        expect: Columns that the table should have. An object that has them all is itself the row.
+        expect: Columns that the table should have. An object that has them all, where its lists' rows do not, is
+            itself the row.
     """
     head = next(text.chunks(PEEK_BYTES), b"").removeprefix(BOM_UTF8).lstrip()
     is_document = rows is not None or not one_a_line or _INDENTED_OBJECT.match(head)
@@ -42,7 +43,7 @@ class _Outline:
     """What one pass through an object shows."""
 
     keys: list[str] = field(default_factory=list)
-    lists: list[Keys] = field(default_factory=list)  # the paths of the lists of objects
+    lists: dict[Keys, list[str]] = field(default_factory=dict)  # each list of objects, with its first one's keys
     all_nested: bool = True  # whether every value at the top is a list or an object
 
     def add_object(self, stream: JsonStream, path: Keys = ()) -> None:
@@ -55,8 +56,10 @@ class _Outline:
                 self.add_object(stream, (*path, key))
             elif kind != "[":
                 stream.skip()
-            elif _skip_array(stream).startswith(b"{"):
-                self.lists.append((*path, key))
+            else:
+                first = _skip_array(stream)
+                if first.startswith(b"{"):
+                    self.lists[*path, key] = _keys_of(first)
 
 
 def _skip_array(stream: JsonStream) -> bytes:
@@ -65,6 +68,13 @@ def _skip_array(stream: JsonStream) -> bytes:
     for some in stream.elements():
         first = first or bytes(some[0])
     return first
+
+
+def _keys_of(row: bytes) -> list[str]:
+    try:
+        return list(decode_leniently(row))
+    except (ValueError, RecursionError):  # Reading the rows will say why.
+        return []
 
 
 def _open_object(text: Text, rows: str | None, expect: Sequence[str]) -> Table:
@@ -82,13 +92,14 @@ def _open_object(text: Text, rows: str | None, expect: Sequence[str]) -> Table:
         if rows not in lists:
             raise unknown("list of rows", rows, lists, text.path, "It holds no list of objects.")
         return JsonDocument(text, lists[rows])
-    if not lists or has_columns(outline.keys, expect):
+    a_list_fits = any(has_columns(columns, expect) for columns in outline.lists.values())
+    if not lists or (has_columns(outline.keys, expect) and not a_list_fits):
         if outline.all_nested:
             _refuse_columns(text)
         return JsonDocument(text, None)
     if len(lists) > 1:
         raise several("lists of rows", text.path, list(lists), next(iter(lists)))
-    return JsonDocument(text, outline.lists[0])
+    return JsonDocument(text, next(iter(outline.lists)))
 
 
 def _refuse_columns(text: Text) -> None:

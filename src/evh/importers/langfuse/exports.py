@@ -51,7 +51,7 @@ def export_rows(path: str, query: TraceQuery, keeps: Callable[[str], bool]) -> I
             if is_download(file):
                 yield from download_rows(file, query, keeps)
                 continue
-            for batch in filter(len, open_table(file, expect=["id"]).batches()):
+            for batch in filter(len, open_table(file, expect=["id", "observations"]).batches()):
                 yield from _Columns(batch).spooled(query, keeps)
                 task.done += len(batch)
 
