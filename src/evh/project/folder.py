@@ -10,12 +10,14 @@ from typing import TypeVar
 
 from evh.project.errors import Refused, Taken, command, unknown
 from evh.project.files import (
+    REPAIR_HINT,
     Part,
     PartWriter,
     StrPath,
     lock_folder,
     make_folder,
     mark_changed,
+    read_blocks,
     sync_folder,
     write_atomic,
     write_new,
@@ -218,6 +220,17 @@ class Draft:
         part = self.part(role)
         part.write(values)
         return [part.finish()]
+
+    def copy(self, role: str, source: Manifest, source_role: str) -> list[Part]:
+        """Another stored thing's data file, byte for byte."""
+        part = self.part(role)
+        for stored in source.files[source_role]:
+            for block in read_blocks(source.folder / stored.file):
+                part.write_bytes(block, block.count(b"\n"))
+        copied = part.finish()
+        if [copied.sha256] != [stored.sha256 for stored in source.files[source_role]]:
+            raise Refused(f"A file in {source.folder} is damaged: it does not match its hash.", REPAIR_HINT)
+        return [copied]
 
     def commit(self, manifest: M) -> M:
         """Finish the thing. When replacing, the manifest may also list files that the old one had."""

@@ -1,7 +1,7 @@
 """One run as columns beside its dataset: decisions, scores, costs. Long outputs are read only for the rows shown."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -32,16 +32,19 @@ class ScoreColumns(msgspec.Struct):
 
 
 class Column:
+    """One run's scores and decisions under a scorecard. Each is read when first asked for, and remembered."""
+
     def __init__(self, project: Project, run: Run, dataset: Dataset, name: str, scorecard: Scorecard) -> None:
         self.run, self.dataset, self.name = run, dataset, name
         self.layout = ItemIndex.of(run, dataset)
         self.reader = RunScores(project, run, dataset, scorecard)
         self.scorers = self.reader.scorers
-        self.adapter = kept_adapter(project, self.reader)
+        self._project = project
         self._marks: dict[tuple[str, str | None], ScoreColumns] = {}
 
     @property
     def primary(self) -> ScorerSpec:
+        """The scorecard's first scorer, as it applies to this run."""
         return self.scorers[0]
 
     def stored(self, spec: ScorerSpec, labels: Labels | None) -> ScoreTable | None:
@@ -68,6 +71,7 @@ class Column:
     def scores_at(
         self, spec: ScorerSpec, labels: Labels | None, lines: list[int], outputs: list[Output]
     ) -> list[Score]:
+        """The whole scores of chosen outputs, with their answers and reasons."""
         if stored := self.stored(spec, labels):
             return stored.take(lines)
         positions = [self.layout.positions[line] for line in lines]
@@ -108,6 +112,11 @@ class Column:
         """For each item."""
         found = self.facts.decisions
         return found if self.layout.one_each else [None if at is None else found[at] for at in self.typical_lines]
+
+    def same_function(self) -> Callable[[Any, Any], Any] | None:
+        """The `same` of the run's adapter, which says whether two outputs agree, if it has one."""
+        adapter = kept_adapter(self._project, self.reader)
+        return adapter.function("same") if adapter and adapter.has("same") else None
 
     def whole_outputs(self) -> list[Any]:
         """For each item; MISSING where there is none. Only an adapter's `same` needs them all."""

@@ -103,8 +103,7 @@ class Signals:
 
     @cached_property
     def _same(self) -> Callable[[Any, Any], Any] | None:
-        adapters = (column.adapter for column in self._grid.columns)
-        return next((each.function("same") for each in adapters if each and each.has("same")), None)
+        return next(filter(None, (column.same_function() for column in self._grid.columns)), None)
 
     @cached_property
     def _outputs(self) -> list[list[Any]]:

@@ -1,26 +1,27 @@
 """A dataset's runs for an export, with every score that its sheet could ask for worked out beforehand."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
-from itertools import chain, permutations
+from itertools import permutations
 from typing import Any, TypeVar
 
 import msgspec
 
 from evh.datasets import Dataset
+from evh.datasets.scorecard_versions import write_scorecard_version
 from evh.labels import Labels, sets_on
 from evh.models import ModelSpec
 from evh.project import Project, Refused
 from evh.project.folder import Draft
 from evh.project.manifests import Link
 from evh.project.progress import progress
-from evh.runs import Config, Run, read_scorecard
-from evh.runs.clusters import item_clusters
+from evh.runs import Config, Run, Scorecard, read_scorecard
 from evh.runs.metrics import MetricResult, installed_metrics
 from evh.runs.output_columns import Chunk, write_chunks
-from evh.runs.scorecard import update_scorecard
+from evh.runs.scores import kept_adapter
+from evh.runs.staleness import changes_since
 from evh.runs.stored_scores import write_scores
 from evh.scoring import Output, Score, ScorerSpec
 from evh.views.columns import Column
@@ -35,97 +36,121 @@ from evh.views.signals import differ, wrong_scorer
 Line = TypeVar("Line", Output, Score)
 
 NO_MATCH = "$^"
+SCORER_KEYS = ("name", "type", "path", "or_whole", "lower_is_better", "range", "against", "reference", "field")
 RUN_FIGURES = ("name", "created_at", "arm", "repeats", "limit", "items", "outputs", "statuses", "spent", "cost")
 
 
 class RunExporter:
+    """Writes one dataset's runs, and its scorecard, to an export.
+
+    Args:
+        project: The project that is exported.
+        target: The export.
+        dataset: The dataset whose runs to write.
+        link: The dataset's copy.
+        ids: What the copy calls each item.
+    """
+
     def __init__(
-        self, veil: MaskedProject, target: Project, dataset: MaskedDataset, link: Link, ids: list[str]
+        self, project: MaskedProject, target: Project, dataset: MaskedDataset, link: Link, ids: list[str]
     ) -> None:
-        self._veil, self._copy, self._dataset, self._link, self._ids = veil, target, dataset, link, ids
-        runs = [run for run in veil.load_all(Run) if run.dataset.name == dataset.name]
-        self._scorecard = read_scorecard(dataset, project=veil)
-        self._columns = [Column(veil, run, dataset, run.name, self._scorecard) for run in runs]
-        self._sames = _firsts(filter(_same, self._columns), _same)
+        self._project, self._target, self._dataset, self._link, self._ids = project, target, dataset, link, ids
+        self._scorecard = read_scorecard(dataset, project=project)
+        runs = [run for run in project.load_all(Run) if run.dataset.name == dataset.name]
+        self._columns = [Column(project, run, dataset, run.name, self._scorecard) for run in runs]
+        self._same_in = _runs_with_same(project, self._columns)
         self._decisions: dict[tuple[int, str | int], int] = {}
 
     def write_scorecard(self, dataset: Dataset) -> None:
         """Put the scorecard on the dataset's copy, without rubrics, patterns or code."""
         scorers = list(map(self._spec, self._scorecard.named_scorers))
-        shown = msgspec.structs.replace(self._scorecard, named_scorers=scorers, code={}, run_parts={}, version=None)
-        update_scorecard(self._copy, dataset, lambda _: shown, "export")
+        own = self._scorecard
+        shown = Scorecard(named_scorers=scorers, margins=own.margins, cluster_by=own.cluster_by, baseline=own.baseline)
+        labels = own.labels.split(",") if own.labels else []
+        write_scorecard_version(
+            self._target, dataset, "export", labels=labels, settings=msgspec.json.decode(msgspec.json.encode(shown))
+        )
 
     def write(self) -> None:
+        """Write every run."""
         with progress(f"Exporting the runs on {self._dataset.name}", len(self._columns)) as task:
             for column in self._columns:
-                self._run(column)
-                self._seal(column)
+                self._write_run(column)
                 task.done += 1
 
-    def _run(self, column: Column) -> None:
-        run = column.run
-        outputs = map(self._line, column.layout.positions, run.lines("outputs", Output))
-        with self._copy.draft(Run, run.name) as draft:
-            kept = {key: getattr(run, key) for key in RUN_FIGURES}
-            blank: dict[str, Any] = dict.fromkeys(("config_hash", "answers_hash", "request_hash"), "")
-            files = {"outputs": draft.write("outputs", outputs)}
-            draft.commit(
-                Run(**kept, **blank, dataset=self._link, config=Config(provider=run.config.provider), files=files)
-            )
+    def _write_run(self, column: Column) -> None:
+        run, exported = column.run, self._manifest(column)
+        with self._target.draft(ExportedRun, run.name) as draft:
+            if self._dataset.masks:
+                outputs = map(self._line, column.layout.positions, run.lines("outputs", Output))
+                exported.files["outputs"] = draft.write("outputs", outputs)
+                write_chunks(draft, exported, self._decision_chunks(column))
+            else:
+                exported.files["outputs"] = draft.copy("outputs", run, "outputs")
+                write_chunks(draft, exported, column.reader.output_chunks())
+            for labels in self._labels:
+                exported.against[labels.name if labels else NO_LABELS] = self._scored(draft, exported, column, labels)
+            if self._same_in:
+                exported.files["output_numbers"] = draft.write("output_numbers", self._outputs[0][run.name])
+            same = column.same_function() if exported.same_in == run.name else None
+            if same:
+                exported.files["differ"] = draft.write("differ", self._differences(same))
+            draft.commit(exported)
+
+    def _manifest(self, column: Column) -> ExportedRun:
+        run, scorings = column.run, column.reader.scorings
+        return ExportedRun(
+            **{key: getattr(run, key) for key in RUN_FIGURES},
+            dataset=self._link,
+            config=Config(provider=run.config.provider),
+            config_hash="",
+            answers_hash="",
+            request_hash="",
+            scorers=list(map(self._spec, column.scorers)),
+            against={},
+            same_in=self._same_in.get(run.name),
+            stale=list(changes_since(self._project, run, scorings, self._scorecard)),
+            old_readers=bool(scorings) and scorings[-1].format == 1,
+        )
 
     def _line(self, at: int, line: Line, hidden: bool = False) -> Line:
         if not hidden and at not in self._dataset.masks:
             return line
         return type(line)(self._ids[at], **{key: getattr(line, key) for key in KEPT[type(line).__name__]})
 
-    def _seal(self, own: Column) -> None:
-        sealed = ExportedRun(
-            name=own.run.name,
-            same_in=self._sames[_same(own)].run.name if _same(own) else None,
-            scorers=list(map(self._spec, own.scorers)),
-            against={},
-        )
-        with self._copy.draft(ExportedRun, sealed.name) as draft:
-            self._add_scores(draft, sealed, own)
-            write_chunks(draft, sealed, self._decision_chunks(own))
-            if clusters := item_clusters(self._dataset, self._scorecard.cluster_by):
-                sealed.files["clusters"] = draft.write("clusters", clusters)
-            if self._sames:
-                sealed.files["tokens"] = draft.write("tokens", self._outputs[0][own.run.name])
-            if own.adapter and sealed.same_in == sealed.name:
-                sealed.files["differ"] = draft.write("differ", self._differences(own.adapter.function("same")))
-            draft.commit(sealed)
-
-    def _add_scores(self, draft: Draft, sealed: ExportedRun, column: Column) -> None:
-        def keep(lines: Iterable[Any]) -> str:
-            role = f"part{len(sealed.files)}"
-            write_scores(draft, sealed, role, [list(lines)])
-            return role
-
+    def _scored(self, draft: Draft, exported: ExportedRun, column: Column, labels: Labels | None) -> Scored:
+        """Where nothing is hidden, a scoring's table is copied as it is."""
+        hidden_labels = bool(labels and any(self._project.hides(each.dataset.name) for each in labels.sets))
         wrong = wrong_scorer(column.primary)
-        specs = column.scorers if wrong is column.primary else [*column.scorers, wrong]
-        for labels in self._labels:
-            scored = Scored([keep(self._scores(column, spec, labels)) for spec in specs], *self._notes(column, labels))
-            sealed.against[labels.name if labels else NO_LABELS] = scored
+        roles = []
+        for spec in column.scorers if wrong is column.primary else [*column.scorers, wrong]:
+            role, table = f"table{len(exported.files)}", column.stored(spec, labels)
+            if table and table.owner.format > 1 and not hidden_labels and not self._dataset.masks:
+                exported.files[role] = draft.copy(role, table.owner, table.role)
+            else:
+                write_scores(draft, exported, role, self._masked_scores(column, spec, labels, hidden_labels))
+            roles.append(role)
+        return Scored(roles, *self._notes(column, labels))
+
+    def _masked_scores(
+        self, column: Column, spec: ScorerSpec, labels: Labels | None, hidden: bool
+    ) -> Iterator[list[Score]]:
+        positions = iter(column.layout.positions)
+        for batch in column.reader.batches(spec, labels):
+            yield [self._line(next(positions), score, hidden) for score in batch]
 
     def _notes(self, column: Column, labels: Labels | None) -> tuple[list[MetricResult], list[JudgeNote]]:
         if not installed_metrics() and not any(each.model for each in column.scorers):
             return [], []
         grid = copy(self._grid)
         grid.columns, grid.labels = [column], labels
-        (footer,) = run_figures(grid, range(self._dataset.items), classes=False)
-        return footer.metrics, footer.judges
+        (figures,) = run_figures(grid, range(self._dataset.items), classes=False)
+        return figures.metrics, figures.judges
 
     @cached_property
     def _grid(self) -> Grid:
         """With no runs, so that it has worked out no scores for its copies to inherit."""
-        return Grid(self._veil, self._dataset, [], Subject())
-
-    def _scores(self, column: Column, spec: ScorerSpec, labels: Labels | None) -> Iterator[Score]:
-        hidden = bool(labels and any(self._veil.hides(each.dataset.name) for each in labels.sets))
-        batches = column.reader.batches(spec, labels)
-        pairs = zip(column.layout.positions, chain.from_iterable(batches), strict=True)
-        return (self._line(at, score, hidden) for at, score in pairs)
+        return Grid(self._project, self._dataset, [], Subject())
 
     def _decision_chunks(self, column: Column) -> Iterator[Chunk]:
         """A tool call, or a hidden or long decision, becomes a number that says only which runs were alike there."""
@@ -145,20 +170,7 @@ class RunExporter:
         """Its scale and where it looks, without the classes, patterns or rubric that it looks for."""
         low, high = spec.bounds or (0, 0)
         return ScorerSpec(
-            **{
-                key: getattr(spec, key)
-                for key in (
-                    "name",
-                    "type",
-                    "path",
-                    "or_whole",
-                    "lower_is_better",
-                    "range",
-                    "against",
-                    "reference",
-                    "field",
-                )
-            },
+            **{key: getattr(spec, key) for key in SCORER_KEYS},
             extract=spec.extract and (NO_MATCH if self._dataset.hidden else spec.extract),
             pattern=None if spec.needs_labels else NO_MATCH,
             costs={"": {"low": low, "high": high}} if spec.costs else None,
@@ -169,35 +181,36 @@ class RunExporter:
     @cached_property
     def _labels(self) -> list[Labels | None]:
         """The scorecard's labels, and each set alone."""
-        veil, dataset = self._veil, self._dataset
+        project, dataset = self._project, self._dataset
         in_force = None
         with suppress(Refused):  # The sheet is refused then too.
-            in_force = self._scorecard.load_labels(veil, dataset)
-        alone = [Labels([each], dataset) for each in sets_on(veil, dataset) if not each.verdicts_on]
+            in_force = self._scorecard.load_labels(project, dataset)
+        alone = [Labels([each], dataset) for each in sets_on(project, dataset) if not each.verdicts_on]
         return [in_force, *(each for each in alone if in_force is None or each.name != in_force.name)]
 
     @cached_property
     def _outputs(self) -> tuple[dict[str, list[int]], list[list[Any]]]:
         """By run, each line's place among the different outputs on its item; and those, by item."""
-        tokens, distinct = {}, [list[Any]() for _ in range(self._dataset.items)]
+        numbers, distinct = {}, [list[Any]() for _ in range(self._dataset.items)]
         for column in self._columns:
-            tokens[column.run.name] = places = list[int]()
+            numbers[column.run.name] = places = list[int]()
             for at, line in zip(column.layout.positions, column.run.lines("outputs", Output), strict=True):
                 if line.output not in distinct[at]:
                     distinct[at].append(line.output)
                 places.append(distinct[at].index(line.output))
-        return tokens, distinct
+        return numbers, distinct
 
     def _differences(self, same: Callable[[Any, Any], Any]) -> Iterator[list[tuple[int, int]]]:
         for outputs in self._outputs[1]:
             yield [(i, j) for (i, a), (j, b) in permutations(enumerate(outputs), 2) if differ(same, a, b, set())]
 
 
-def _same(column: Column) -> Hashable:
-    return (
-        (column.adapter.ref.path, column.adapter.ref.sha256) if column.adapter and column.adapter.has("same") else None
-    )
-
-
-def _firsts(columns: Iterable[Column], key: Callable[[Column], Hashable]) -> dict[Hashable, Column]:
-    return {key(each): each for each in reversed(list(columns))}
+def _runs_with_same(project: Project, columns: list[Column]) -> dict[str, str]:
+    """For each run whose adapter has a `same`, the first run that has that very adapter."""
+    first_with: dict[tuple[str, str], str] = {}
+    found = {}
+    for column in columns:
+        adapter = kept_adapter(project, column.reader)
+        if adapter and adapter.has("same"):
+            found[column.run.name] = first_with.setdefault((adapter.ref.path, adapter.ref.sha256), column.run.name)
+    return found

@@ -10,13 +10,15 @@ from evh.captures import Capture
 from evh.datasets import Dataset, Item
 from evh.datasets.dataset import Addition, Body, ExtendedFrom, MadeFrom
 from evh.importers import Record
-from evh.labels import LabelSet, Reference
+from evh.labels import LabelSet
 from evh.labels.sets import Label
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.files import Part
 from evh.project.folder import EXPORT, MARKER, Draft
 from evh.project.manifests import FORMAT, Link
 from evh.project.progress import note
+from evh.runs import read_scorecard
+from evh.runs.clusters import item_clusters
 from evh.views.public import Catalog, open_catalog
 from evh.views.public.catalog import LISTINGS
 from evh.views.public.exported_catalog import ONLY, ExportedCatalog, Listings
@@ -28,35 +30,47 @@ from evh.workflows.export_runs import RunExporter
 
 
 def export_project(out: StrPath, *, project: ProjectLike = None) -> Published:
-    """Write a copy for `catalog-serve` and `mcp`, with the same figures, no hidden text and none of your code."""
+    """Write a copy for `catalog-serve` and `mcp`, with the same figures, no hidden text and none of your code.
+
+    Args:
+        out: The folder to write. An earlier export there is replaced.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        What was written.
+
+    Raises:
+        Refused: The project is an export itself, or `out` holds something else.
+
+    Example:
+        >>> export_project("deploy")
+    """
     catalog = open_catalog(project)
     if isinstance(catalog, ExportedCatalog):
         raise Refused("This is an export already.", "Copy its folder, or export the project that it came from.")
-    with publishing(Path(out), "export", catalog.root) as (folder, published), catalog.reading() as veil:
+    with publishing(Path(out), "export", catalog.root) as (folder, published), catalog.reading() as masked:
         (folder / MARKER).write_text(f"format = {FORMAT}\n")
-        _Exporter(catalog, veil, Project(folder / EXPORT)).write()
+        _Exporter(catalog, masked, Project(folder / EXPORT)).write()
         for fault in catalog.listing("faults"):
             note(fault)
     return published
 
 
 class _Exporter:
-    def __init__(self, catalog: Catalog, veil: MaskedProject, copy: Project) -> None:
-        self._catalog, self._veil, self._copy = catalog, veil, copy
+    def __init__(self, catalog: Catalog, project: MaskedProject, target: Project) -> None:
+        self._catalog, self._project, self._target = catalog, project, target
         self._numbers: dict[Hashable, int] = {}
         self._shown: dict[int, tuple[int, Shown]] = {}
 
     def write(self) -> None:
-        datasets = [self._veil.dataset(name) for name in self._veil.names(Dataset)]
+        datasets = [self._project.dataset(name) for name in self._project.names(Dataset)]
         for dataset in datasets:
             ids = list(map(self._id, dataset.keys.ids, dataset.keys.hashes))
             copied = self._dataset(dataset, ids)
             link = copied.link()
-            for name in self._veil.names(LabelSet, f"{dataset.name}/"):
-                self._labels(self._veil.load(LabelSet, name), link, hidden=dataset.hidden)
-            for name in self._veil.names(Reference, f"{dataset.name}/"):
-                self._reference(self._veil.load(Reference, name), link)
-            runs = RunExporter(self._veil, self._copy, dataset, link, ids)
+            for name in self._project.names(LabelSet, f"{dataset.name}/"):
+                self._labels(self._project.load(LabelSet, name), link, hidden=dataset.hidden)
+            runs = RunExporter(self._project, self._target, dataset, link, ids)
             runs.write_scorecard(copied)
             runs.write()
         self._listings(datasets)
@@ -65,11 +79,11 @@ class _Exporter:
         return self._numbers.setdefault(key, len(self._numbers) + 1)
 
     def _id(self, item_id: str, digest: str) -> str:
-        return f"{PLACE}{self._number(('id', item_id))}" if self._veil.id_tells(item_id, digest) else item_id
+        return f"{PLACE}{self._number(('id', item_id))}" if self._project.id_tells(item_id, digest) else item_id
 
     def _hash(self, digest: str) -> str:
         """A hash would confirm a guess. A number lets labels follow their items just as well."""
-        if (shown := self._veil.shown(digest)) is None:
+        if (shown := self._project.shown(digest)) is None:
             return digest
         place, _ = self._shown.setdefault(id(shown), (len(self._shown), shown))
         return f"{PLACE}{place}/{self._number(digest)}"
@@ -83,7 +97,7 @@ class _Exporter:
 
         lineage, origin, extension = dataset.lineage, dataset.made_from, dataset.extended_from
         givers = [Addition("", name) for name in sorted(dataset.sources - dataset.made_of)]
-        with self._copy.draft(Dataset, dataset.name) as draft:
+        with self._target.draft(Dataset, dataset.name) as draft:
             items = (item(at, each) for at, each in enumerate(dataset.lines("items", Item)))
             bodies = enumerate(dataset.lines("bodies", Body))
             files = {
@@ -92,6 +106,9 @@ class _Exporter:
                     "bodies", (Body(ids[at], None) if at in dataset.masks else e for at, e in bodies)
                 ),
             }
+            clusters = item_clusters(dataset, read_scorecard(dataset, project=self._project).cluster_by)
+            if clusters:
+                files["clusters"] = draft.write("clusters", clusters)
             made = Dataset(
                 name=dataset.name,
                 created_at=dataset.created_at,
@@ -114,33 +131,27 @@ class _Exporter:
 
         def label(real: Label) -> Label:
             accepts = real.accepts
-            if accepts and (hidden or self._veil.shown(real.sha256) is not None):
+            if accepts and (hidden or self._project.shown(real.sha256) is not None):
                 # All that matters of it is whether items with equal bodies have equal labels.
                 if accepts not in (seen := said.setdefault(real.sha256, [])):
                     seen.append(accepts)
                 accepts = [seen.index(accepts)]
             return Label(self._id(real.id, real.sha256), self._hash(real.sha256), accepts)
 
-        with self._copy.draft(LabelSet, label_set.name) as draft:
+        with self._target.draft(LabelSet, label_set.name) as draft:
             files = {"labels": draft.write("labels", map(label, label_set.lines("labels", Label)))}
             kept = {key: getattr(label_set, key) for key in ("name", "created_at", "source", "labelled", "verdicts_on")}
             draft.commit(LabelSet(**kept, dataset=dataset, files=files))
 
-    def _reference(self, reference: Reference, dataset: Link) -> None:
-        kept = {key: getattr(reference, key) for key in ("name", "created_at", "labelled", "tier")}
-        labels = list(map(_named, reference.labels))
-        with self._copy.draft(Reference, reference.name) as draft:
-            draft.commit(Reference(**kept, dataset=dataset, labels=labels, reason=""))
-
     def _listings(self, datasets: list[MaskedDataset]) -> None:
-        captures = self._veil.load_all(Capture)
+        captures = self._project.load_all(Capture)
         hashes = {each.name: each.hash for each in datasets if not each.masks}
-        hashes |= {each.name: each.hash for each in self._veil.load_all(LabelSet) if each.dataset.name in hashes}
-        with self._copy.draft(Listings, ONLY) as draft:
+        hashes |= {each.name: each.hash for each in self._project.load_all(LabelSet) if each.dataset.name in hashes}
+        with self._target.draft(Listings, ONLY) as draft:
             files, traces = self._traces(draft)
             for place, capture in enumerate(captures):
                 records = map(
-                    PublicCapture(self._veil, capture).record, range(capture.kept), capture.lines("records", Record)
+                    PublicCapture(self._project, capture).record, range(capture.kept), capture.lines("records", Record)
                 )
                 files[f"records-{place}"] = draft.write(f"records-{place}", records)
             listings = Listings(
@@ -148,7 +159,7 @@ class _Exporter:
                 files=files,
                 hashes=hashes,
                 project=self._catalog.name,
-                hides_anything=self._veil.hides_anything,
+                hides_anything=self._project.hides_anything,
                 listings={name: self._catalog.listing(name) for name in LISTINGS},
                 captures={each.name: self._catalog.capture_details(each.name) for each in captures},
                 trace_links={d.name: {at: e for at, e in enumerate(d.keys.ids) if e in traces} for d in datasets},
@@ -158,7 +169,7 @@ class _Exporter:
 
     def _traces(self, draft: Draft) -> tuple[dict[str, list[Part]], set[str]]:
         """The journal itself also holds grants, approvals and totals, so it stays behind."""
-        whole, summaries, journal = draft.part("traces"), [], PublicTraces(self._veil)
+        whole, summaries, journal = draft.part("traces"), [], PublicTraces(self._project)
         for trace in map(journal.read, journal.find(None, None, None)[0]):
             whole.write([trace])
             summaries.append(summary_of(trace))

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import msgspec
 
@@ -16,8 +16,9 @@ from evh.project.manifests import Manifest
 from evh.runs import Run
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.catalog import Catalog
-from evh.views.public.exported_sheet import ExportedGrid, ExportedInspector
+from evh.views.public.exported_sheet import ExportedGrid, ExportedInspector, ExportedRun
 from evh.views.public.hidden_text import PLACE, MaskedProject, Shown
+from evh.views.public.manifest_cache import M
 from evh.views.public.traces import Key, PublicTraces
 from evh.views.sheet_data import Selection, Subject
 
@@ -41,7 +42,17 @@ class Listings(Manifest, kw_only=True):
 
 
 def open_catalog(project: ProjectLike = None) -> Catalog:
-    """The views of a project, or of an export, with hidden text withheld."""
+    """Open the views of a project, or of an export, with hidden text withheld.
+
+    Args:
+        project: The folder. By default, the nearest project.
+
+    Returns:
+        What the pages and MCP read.
+
+    Raises:
+        Refused: There is no such folder, or it is an export that an earlier evh wrote.
+    """
     root = find_root(project)
     if not root.is_dir():
         raise Refused(f"There is no folder {root}.", "Give --project a project or an export.")
@@ -49,6 +60,8 @@ def open_catalog(project: ProjectLike = None) -> Catalog:
 
 
 class ExportedProject(MaskedProject):
+    """An export's files, in which what is hidden was left out beforehand."""
+
     @cached_property
     def stored(self) -> Listings:
         return self.load(Listings, ONLY)
@@ -59,6 +72,9 @@ class ExportedProject(MaskedProject):
     def is_stale(self) -> bool:
         return self.load(Listings, ONLY) is not self.stored
 
+    def _read(self, kind: type[M], name: str) -> M:
+        return cast(M, self._bare.load(ExportedRun, name)) if kind is Run else super()._read(kind, name)
+
     def _answer_fields(self) -> set[str]:
         return set()  # They were left out of the copy.
 
@@ -67,6 +83,8 @@ class ExportedProject(MaskedProject):
 
 
 class ExportedTraces(PublicTraces):
+    """The traces that an export holds in place of a journal."""
+
     _veil: ExportedProject
 
     def find(self, tenant: str | None, agent: str | None, status: str | None) -> tuple[list[Key], list[Json]]:
@@ -100,12 +118,16 @@ class ExportedTraces(PublicTraces):
 
 
 class ExportedCatalog(Catalog):
+    """The views of an export."""
+
     _veil: ExportedProject
 
     def __init__(self, root: Path) -> None:
         super().__init__(root / EXPORT)
         with self.reading():
             self.name = self._veil.stored.project
+        if self._veil.stored.format == 1:
+            raise Refused(f"evh 0.1 wrote the export {root}.", "Run `evh export` again in its project.")
 
     def listing(self, name: str) -> Any:
         with self.reading():

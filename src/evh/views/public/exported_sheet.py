@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 import msgspec
 
@@ -10,10 +10,8 @@ from evh.datasets import Dataset
 from evh.labels import Labels
 from evh.project import Project, Refused
 from evh.project.errors import listed
-from evh.project.manifests import Manifest
 from evh.project.values import MISSING
 from evh.runs import Run, Scorecard
-from evh.runs.adapters import Adapter
 from evh.runs.metrics import MetricResult
 from evh.runs.output_columns import OutputColumns, stored_chunks
 from evh.runs.stored_scores import ScoreTable
@@ -26,70 +24,69 @@ from evh.views.sheet_data import JudgeNote, Selection, Sheet, Subject
 
 NO_LABELS = ""
 
-Token = tuple[int, int]  # an item's position, and which of the different outputs on it
-
 
 class Scored(msgspec.Struct):
     """One run against one choice of labels."""
 
-    files: list[str]  # the role of each scorer's file, then of the plain match that `wrong` may need
+    tables: list[str]  # the role of each scorer's table, then of the plain match that `wrong` may need
     metrics: list[MetricResult]
     judges: list[JudgeNote]
 
 
-class ExportedRun(Manifest, kw_only=True):
-    """Named as its run is. Its file "tokens" numbers each output, and "differ" holds what an adapter's `same` said."""
+class ExportedRun(Run, kw_only=True):
+    """A run's outputs with the tables that its scorings hold, and without its config.
 
-    NOUN: ClassVar[str] = "run"
-    SHELF: ClassVar[str] = "sealed"
-    FILE: ClassVar[str] = "sealed.json"
+    Where an adapter has a `same`, the file "output_numbers" numbers the different outputs on each item, and "differ"
+    has the pairs of those that `same` told apart.
+    """
 
-    same_in: str | None  # the run whose file "differ" stands for this one's `same`
     scorers: list[ScorerSpec]
     against: dict[str, Scored]  # by the name of the labels
-
-
-class _Same:
-    """Stands in for an adapter with a `same`."""
-
-    def __init__(self, holder: ExportedRun) -> None:
-        self._holder = holder
-
-    def has(self, name: str) -> bool:
-        return name == "same"
-
-    def function(self, _: str) -> Callable[[Token, Token], bool]:
-        differ = list(self._holder.lines("differ", list[tuple[int, int]]))
-        return lambda a, b: (a[1], b[1]) not in differ[a[0]]
+    same_in: str | None  # the run whose file "differ" stands for this one's `same`
+    stale: list[str]  # what had changed since the run, when it was exported
+    old_readers: bool  # whether evh 0.1 gave its last scores
 
 
 class ExportedColumn(Column):
+    """Reads every figure from an export's tables, and works none out."""
+
+    run: ExportedRun
+
     def __init__(self, project: Project, run: Run, dataset: Dataset, name: str, scorecard: Scorecard) -> None:
         super().__init__(project, run, dataset, name, scorecard)
-        self.sealed = project.load(ExportedRun, run.name)
-        self.adapter = cast(Adapter, _Same(project.load(ExportedRun, same))) if (same := self.sealed.same_in) else None
-        self.scorers = self.sealed.scorers
+        self.scorers = self.run.scorers
 
     def scored(self, labels: Labels | None) -> Scored:
-        if (found := self.sealed.against.get(labels.name if labels else NO_LABELS)) is None:
-            known = listed(list(filter(None, self.sealed.against)))
+        """What the export holds against these labels, or a refusal."""
+        found = self.run.against.get(labels.name if labels else NO_LABELS)
+        if found is None:
+            known = listed(list(filter(None, self.run.against)))
             raise Refused(f"This export holds no scores of {self.name} against those labels.", f"It has: {known}.")
         return found
 
     def stored(self, spec: ScorerSpec, labels: Labels | None) -> ScoreTable:
-        role = self.scored(labels).files[self.scorers.index(spec) if spec in self.scorers else -1]
-        return ScoreTable(self.sealed, role)
+        place = self.scorers.index(spec) if spec in self.scorers else -1
+        return ScoreTable(self.run, self.scored(labels).tables[place])
 
     @cached_property
     def facts(self) -> OutputColumns:
-        return OutputColumns.of(stored_chunks(self.sealed))
+        return OutputColumns.of(stored_chunks(self.run))
+
+    def same_function(self) -> Callable[[Any, Any], Any] | None:
+        if self.run.same_in is None:
+            return None
+        differ = list(self._project.load(Run, self.run.same_in).lines("differ", list[tuple[int, int]]))
+        return lambda first, second: (first[1], second[1]) not in differ[first[0]]
 
     def whole_outputs(self) -> list[Any]:
-        tokens = list(self.sealed.lines("tokens", int))
-        return [MISSING if line is None else (at, tokens[line]) for at, line in enumerate(self.typical_lines)]
+        """In place of each output, its item's position and its number there."""
+        numbers = list(self.run.lines("output_numbers", int))
+        return [MISSING if line is None else (at, numbers[line]) for at, line in enumerate(self.typical_lines)]
 
 
 class ExportedGrid(Grid):
+    """A grid of exported runs."""
+
     column_type = ExportedColumn
 
     def __init__(self, project: Project, dataset: Dataset, runs: Sequence[Run], subject: Subject) -> None:
@@ -98,19 +95,27 @@ class ExportedGrid(Grid):
 
     def _clusters(self) -> list[int] | None:
         """The scorecard's field may be hidden, so its clusters were numbered beforehand."""
-        if self.subject.cluster_by or not self.scorecard.cluster_by or not self.columns:
-            return super()._clusters() if self.subject.cluster_by else None
-        return list(cast(ExportedColumn, self.columns[0]).sealed.lines("clusters", int))
+        if self.subject.cluster_by:
+            return super()._clusters()
+        return list(self.dataset.lines("clusters", int)) or None
 
 
 class ExportedInspector(PublicInspector):
+    """The sheet of an export."""
+
     def sheet(self, selection: Selection = EVERY_ROW, *, classes: bool = True, brief: bool = False) -> Sheet:
         """Plugins' metrics and judges' calibrations read the text, so an export has them for whole datasets only."""
         sheet, grid = super().sheet(selection, classes=classes, brief=brief), self.grid
         is_whole = sheet.in_slice == sheet.items and not grid.subject.cluster_by and not brief
-        for footer, column in zip(sheet.runs, grid.columns, strict=True):
+        for figures, column in zip(sheet.runs, grid.columns, strict=True):
             scored = cast(ExportedColumn, column).scored(grid.labels)
-            footer.metrics, footer.judges = (scored.metrics, scored.judges) if is_whole else ([], [])
-        for footer in (each for group in sheet.groups for each in group.runs):
-            footer.judges = []
+            figures.metrics, figures.judges = (scored.metrics, scored.judges) if is_whole else ([], [])
+        for group in sheet.groups:
+            for figures in group.runs:
+                figures.judges = []
         return sheet
+
+    def staleness(self) -> list[list[str]]:
+        runs = [cast(ExportedColumn, column).run for column in self.grid.columns]
+        is_mixed = not all(run.old_readers for run in runs)
+        return [[*run.stale, "readers"] if run.old_readers and is_mixed else run.stale for run in runs]
