@@ -1,6 +1,7 @@
 """One arm on one dataset, as the gate runs it: try after try, each a run of its own."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -133,11 +134,12 @@ class GatedRun:
         keys = [(result.run.name, hash_value(scorecard)) for result in self.results]
         for key, result in zip(keys, self.results, strict=True):
             if key not in self._scores:
-                self._scores[key] = self._read_scores(result.run, scorecard)
+                self._scores[key] = self._read_scores(result, scorecard)
         return [self._scores[key] for key in keys]
 
-    def _read_scores(self, run: Run, scorecard: Scorecard) -> TryScores:
-        columns = {name: [each.score for each in scores] for name, scores in self._marked(run, scorecard).items()}
+    def _read_scores(self, result: Result, scorecard: Scorecard) -> TryScores:
+        run = result.run
+        columns = {name: [each.score for each in scores] for name, scores in self._marked(result, scorecard).items()}
         if scorecard.cost_name in scorecard.margins:
             columns[scorecard.cost_name] = [each.cost for each in run.lines("outputs", Output)]
         if scorecard.latency_name in scorecard.margins:
@@ -149,17 +151,19 @@ class GatedRun:
             found[name] = {id: round(score, PLACES) for id, score, picked in rows if score is not None and not picked}
         return found
 
-    def _marked(self, run: Run, scorecard: Scorecard) -> dict[str, list[Score]]:
-        reader = RunScores(self._project, run, self.dataset, scorecard)
+    def _marked(self, result: Result, scorecard: Scorecard) -> dict[str, list[Score]]:
+        reader = RunScores(self._project, result.run, self.dataset, scorecard)
         labels = scorecard.load_labels(self._project, self.dataset)
-        return {
-            spec.name: [each for batch in reader.batches(spec, labels) for each in batch] for spec in reader.scorers
-        }
+        # A pairwise judge met the rival's run of that moment, and the rival may have been tried again since.
+        as_judged = {spec.name: spec for spec in result.scoring.scorers if spec.name in result.scoring.judges}
+        specs = [as_judged.get(spec.name, spec) for spec in reader.scorers]
+        return {spec.name: list(chain.from_iterable(reader.batches(spec, labels))) for spec in specs}
 
     def metrics(self, scorecard: Scorecard) -> list[MetricResult]:
         """The outcome metrics of the first try."""
-        run = self.results[0].run
-        return outcome_metrics(self._project, run, self.dataset, self._marked(run, scorecard)[scorecard.primary.name])
+        first = self.results[0]
+        scores = self._marked(first, scorecard)[scorecard.primary.name]
+        return outcome_metrics(self._project, first.run, self.dataset, scores)
 
     def fingerprint(self, ids: Iterable[str], scorecard: Scorecard) -> str:
         """Scores can be compared only while these items, and their labels, are what they were."""
