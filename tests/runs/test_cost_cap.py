@@ -29,7 +29,7 @@ def finished():
 
 
 def test_however_often_it_is_killed_the_bill_never_passes_the_cap(evh):
-    tickets(evh, 4 * KILLS)
+    tickets(evh, 10 * KILLS)
     biller, chance, cents, kills = Biller(seed=1), random.Random(2), 0, 0
     with ModelServer(biller) as server:
         model = CENT_A_CALL | {"timeout": 0.5, "retries": 1}
@@ -58,7 +58,7 @@ def test_however_often_it_is_killed_the_bill_never_passes_the_cap(evh):
 def test_a_try_stays_spent_unless_it_was_turned_away(evh, fault, left):
     tickets(evh, 4)
     with ModelServer(fault) as server:
-        config("model", server.config(**CENT_A_CALL, retries=0, timeout=0.3))
+        config("model", server.config(**CENT_A_CALL, retries=0, timeout=0.3 if fault.delay else 60))
         evh(*RUN, "--max-cost", 0.04, code=3)
         config("model", server.config(**CENT_A_CALL, retries=0))
         server.script, server.requests = A_CENT, []

@@ -171,7 +171,7 @@ def test_a_recorded_arm_reads_records_through_another_configs_adapter_and_spends
     config("code", adapter="def recorded_output(record): return record.fields['raw'][:-1]", scorers=["match", "exact"])
     result = evh("arm-from-capture", "--as", "live", "--like", "code", "--json").json
     assert [mean["mean"] for mean in result["scoring"]["means"].values()] == [0.5, 0]
-    assert (result["spent"], result["cost"], len(result["config"]["recording"]["capture_hash"])) == (0, 1, 64)
+    assert (result["spent"], result["cost"], len(result["config"]["recording"]["capture_hash"])) == (0, None, 64)
     assert evh("run", "--config", "live", "--json").json["run"] == result["run"]
     assert evh("run", "--config", "live", "--limit", 2, "--json").json["total"] == 2
 

@@ -177,3 +177,13 @@ def test_in_one_process_an_arm_sees_edits_to_its_modules_and_to_what_they_read_o
     assert [answer("one"), answer("two")] == ["module one", "module two"]
     helper.write_text(helper.read_text().replace("module", "edited module"))
     assert answer("two") == "edited module two"
+
+
+def test_a_recorded_arm_is_read_again_when_code_reads_it_and_makes_a_new_run_only_if_it_differs(evh):
+    tickets(evh, 2)
+    config("code", adapter="WORD = open('world').read()\ndef recorded_output(record): return WORD")
+    Path("world").write_text("old")
+    first = evh("arm-from-capture", "--as", "live", "--like", "code", "--json").json
+    assert evh("run", "--config", "live", "--json").json["run"] == first["run"]
+    Path("world").write_text("new")
+    assert {each.output for each in outputs(evh("run", "--config", "live", "--json").json)} == {"new"}

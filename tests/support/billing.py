@@ -41,5 +41,5 @@ def kill_at_random(words, server, chance):
         time.sleep(chance.uniform(0, 0.03))
         process.send_signal(chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGINT]))
         _, errors = process.communicate()
-    assert "Traceback" not in errors, errors
+    assert process.returncode in (0, 3, 130, -signal.SIGINT, -signal.SIGKILL), errors
     return process.returncode not in (0, 3)

@@ -108,9 +108,9 @@ def _answer(
     plan: Plan, arm: Arm | None, judges: list["JudgeCalls"], settings: CallSettings, scheduler: str | None
 ) -> tuple[Run, int]:
     """The run, and the number of calls that were made for it just now."""
-    run, calls = plan.finished, 0
+    run, calls = plan.finished if arm else None, 0
     if run:
-        advice = f": reusing its {run.outputs:,} answers; --fresh asks again" if arm and not plan.fresh else ""
+        advice = "" if plan.fresh else f": reusing its {run.outputs:,} answers; --fresh asks again"
         note(f"The run {run.name} is finished already{advice}.")
     else:
         for judge in judges:
@@ -222,12 +222,12 @@ def _plan(
     settings = replace(settings, concurrency=settings.concurrency or config.concurrency)
     dataset = find_dataset(project, dataset)
     card = scorecard or read_scorecard(dataset, labels=labels, project=project)
+    unload_arm_code(project)
     if config.recording:
         if repeat > 1:
             raise Refused("A recorded arm has only the answers that were recorded, so it cannot be repeated.")
         plan, arm = _recorded_plan(project, name, config, dataset, card, limit), None
     else:
-        unload_arm_code(project)
         adapter = Adapter.today(project, config.adapter)
         arm = _open_arm(project, config, adapter, settings.concurrency, dataset)
         config = arm.as_run(config)
@@ -357,5 +357,16 @@ def _recorded(plans: list[Plan]) -> list[list[Output]]:
 
 
 def _replay(plans: list[Plan]) -> list[Run]:
-    found = _recorded(new) if (new := [plan for plan in plans if not plan.finished]) else []
-    return [plan.finished or plan.commit(found.pop(0)) for plan in plans]  # Each arm's outputs are let go once written.
+    """Each plan's run. Users' code may rest on anything, so what it read is read again, and kept if it differs."""
+    unsure = [plan for plan in plans if not plan.standing or _reads_with_code(plan)]
+    found = _recorded(unsure) if unsure else []
+    runs = {plan.arm: plan.standing for plan in plans if plan.standing}
+    for plan in unsure:
+        outputs = found.pop(0)  # Each arm's outputs are let go once written.
+        if not plan.standing or list(plan.standing.lines("outputs", Output)) != outputs:
+            runs[plan.arm] = plan.commit(outputs)
+    return [runs[plan.arm] for plan in plans]
+
+
+def _reads_with_code(plan: Plan) -> bool:
+    return plan.adapter is not None and plan.adapter.has("recorded_output")

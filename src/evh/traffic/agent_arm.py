@@ -1,5 +1,6 @@
 """The arm that is an agent behind its gate, tried on recorded runs."""
 
+import asyncio
 import time
 from pathlib import Path
 from types import ModuleType
@@ -98,7 +99,10 @@ class AgentArm(Arm):
     async def _ask(self, question: Question) -> Output:
         start = time.perf_counter()
         simulation = Simulation(self._agent, *self._recording(question.item), self._sandbox)
-        run = await simulation.run(question.item.body)
+        try:
+            run = await simulation.run(question.item.body)
+        except asyncio.CancelledError as cancelled:  # from the user's model, verifier or sandbox
+            return failed(question, describe_failure(cancelled))
         error = simulation.error
         if isinstance(error, Stopped):
             raise error
