@@ -303,6 +303,7 @@ def dataset_hide(dataset: Annotated[str, AS_DATASET_ID], *, options: Options = O
 
 
 def show_dataset(dataset: "Dataset", options: Options, labels: "LabelSet | None" = None) -> None:
+    """Print a dataset that was just made."""
     document = msgspec.to_builtins(dataset) | ({"labels": labels} if labels else {})
     if dataset.lineage and options.json:
         document["lineage"] |= dataset.changes()

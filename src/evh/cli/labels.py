@@ -269,7 +269,10 @@ def _show_sets(listing: "LabelListing", confusion: bool) -> None:
     rows = []
     for each in listing.sets:
         remarks = [f"{tier} reference for {dataset}" for dataset, tier in each.reference_for.items()]
-        remarks += [f"verdicts on {each.verdicts_on}"] * bool(each.verdicts_on) + ["random sample"] * each.random_sample
+        if each.verdicts_on:
+            remarks.append(f"verdicts on {each.verdicts_on}")
+        if each.random_sample:
+            remarks.append("random sample")
         source = each.source + (f": {each.by}" if each.by else "")
         rows.append((each.name, source, f"{each.labelled:,} of {each.items:,}", ", ".join(remarks)))
     show_table(("Label set", "Source", "Labelled", "Notes"), rows, right=("Labelled",))

@@ -15,7 +15,7 @@ Tier = Literal["gold", "silver"]
 
 
 class Reference(Version, kw_only=True):
-    """Named DATASET/STAMP. A dataset's promotions are all kept."""
+    """Label sets that someone promoted, with a reason and a tier. Named DATASET/STAMP; all are kept."""
 
     NOUN: ClassVar[str] = "reference set"
     SHELF: ClassVar[str] = "references"
@@ -37,7 +37,24 @@ def promote_reference(
     tier: Tier = "gold",
     project: ProjectLike = None,
 ) -> Reference:
-    """Make a label set what a dataset is scored against. Nothing else makes a reference set."""
+    """Make a label set the reference that a dataset is scored against.
+
+    Args:
+        dataset: The dataset. None means the only one.
+        labels: The set, as SET or DATASET/SET. Join several with commas; the earlier wins.
+        reason: Why these labels can be trusted.
+        tier: "gold", or "silver", which never displaces a gold one.
+        project: The project's folder. By default, the nearest one.
+
+    Returns:
+        The stored reference.
+
+    Raises:
+        Refused: The set is unknown or labels no item, or the reason is blank.
+
+    Example:
+        >>> promote_reference("alerts_v2", "reviewed", reason="Checked against the tracker")
+    """
     project = Project.find(project)
     dataset = find_dataset(project, dataset)
     chosen = find_labels(project, dataset, labels)
@@ -69,7 +86,15 @@ def promote_reference(
 
 
 def current_reference(project: Project, dataset: str) -> Reference | None:
-    """The latest gold promotion, else the latest silver one."""
+    """Find a dataset's reference.
+
+    Args:
+        project: The project.
+        dataset: The dataset's name.
+
+    Returns:
+        The latest gold promotion, else the latest silver one, else None.
+    """
     promotions = load_versions(project, Reference, f"{dataset}/")
     return max(reversed(promotions), key=lambda each: each.tier == "gold", default=None)
 

@@ -25,9 +25,11 @@ EXPECTED = "expected"  # The set that a file's own column of answers becomes.
 
 
 class Label(msgspec.Struct, omit_defaults=True, gc=False):
+    """A line of the file "labels": the answers that are right for one item."""
+
     id: str
     sha256: str
-    accepts: Accepts  # empty when the item was left unlabelled though its twin, with an equal body, was not
+    accepts: Accepts  # empty when the item was left unlabelled though another with an equal body was not
     note: str | None = None
 
 
@@ -36,7 +38,15 @@ class _Accepts(msgspec.Struct, gc=False):
 
 
 class LabelSet(Manifest, kw_only=True):
-    """Named DATASET/SET."""
+    """One pass that says what is right for a dataset's items. It is named DATASET/SET.
+
+    Attributes:
+        dataset: The dataset that it was made on. It also labels equal items of any other.
+        source: Whether a person, a model or a rule made it. `by` says which.
+        labelled: How many items it labels.
+        design: How its rows were drawn, if that is known.
+        verdicts_on: The run whose outputs it judges, if it holds verdicts and not answers.
+    """
 
     NOUN: ClassVar[str] = "label set"
     SHELF: ClassVar[str] = "labels"
@@ -60,6 +70,7 @@ class LabelSet(Manifest, kw_only=True):
 
     @property
     def short_name(self) -> str:
+        """Its name without its dataset's."""
         return self.name.partition("/")[2]
 
     def is_comparable_with(self, other: "LabelSet") -> bool:
@@ -142,7 +153,15 @@ def _agreements(
 
 
 def align_labels(label_set: LabelSet, dataset: Dataset) -> Sequence[Accepts | None]:
-    """What a set accepts for each item of any dataset. Labels follow the hash; among equal bodies the id decides."""
+    """Lay a set beside any dataset's items. Labels follow the hash; among equal bodies the id decides.
+
+    Args:
+        label_set: The set.
+        dataset: Its own dataset, or one that shares items with that.
+
+    Returns:
+        For each item, the answers that the set accepts, or None.
+    """
     return dataset.remember(label_set.hash, lambda: _align(label_set, dataset))
 
 
@@ -156,16 +175,18 @@ def _align(label_set: LabelSet, dataset: Dataset) -> Sequence[Accepts | None]:
 
 def labels_for(label_set: LabelSet, ids: Sequence[str], hashes: Sequence[str]) -> Sequence[Accepts | None]:
     """What a set accepts for each of these items."""
-    held = set(hashes)
+    wanted = set(hashes)
     by_hash: dict[str, Label] = {}
-    twins = defaultdict[str, list[Label]](list)
+    duplicates = defaultdict[str, list[Label]](list)
     for batch in label_set.batches("labels", Label):
         for label in batch:
-            if label.sha256 in held and by_hash.setdefault(label.sha256, label) is not label:
-                twins[label.sha256].append(label)
+            if label.sha256 in wanted and by_hash.setdefault(label.sha256, label) is not label:
+                duplicates[label.sha256].append(label)
     column = [(label and label.accepts) or None for label in map(by_hash.get, hashes)]
-    if twins:
-        by_id = {digest: {each.id: each.accepts for each in (by_hash[digest], *twins[digest])} for digest in twins}
+    if duplicates:
+        by_id = {
+            digest: {each.id: each.accepts for each in (by_hash[digest], *duplicates[digest])} for digest in duplicates
+        }
         agreed = {digest: _unanimous(labels.values()) for digest, labels in by_id.items()}
         for at, digest in enumerate(hashes):
             if digest in by_id:
@@ -179,19 +200,40 @@ def _unanimous(labels: Iterable[Accepts]) -> Accepts | None:
 
 
 def sets_on(project: Project, dataset: Dataset) -> list[LabelSet]:
-    """Every set that belongs to a dataset or labels any of its items, oldest first."""
+    """Find every set that belongs to a dataset or labels any of its items.
+
+    Args:
+        project: The project.
+        dataset: The dataset.
+
+    Returns:
+        The sets, oldest first.
+    """
     every = project.load_all(LabelSet)
     return [each for each in every if each.dataset.name == dataset.name or any(align_labels(each, dataset))]
 
 
 def answer_sets(project: Project, dataset: Dataset) -> list[LabelSet]:
-    """The sets that could be a dataset's truth: people's, then rules', newest first. A model's only if it has none."""
+    """Find the sets that could be a dataset's truth.
+
+    Args:
+        project: The project.
+        dataset: The dataset.
+
+    Returns:
+        People's sets and then rules', each newest first. A model's only if there is no other.
+    """
     sets = [each for each in reversed(sets_on(project, dataset)) if each.labelled and not each.verdicts_on]
     return [each for source in ("person", "rule") for each in sets if each.source == source] or sets
 
 
 class Labels:
-    """One set, or several joined by commas with the earlier winning, as the truth for one dataset."""
+    """One set, or several joined by commas with the earlier winning, as the truth for one dataset.
+
+    Args:
+        sets: The sets, in order of precedence.
+        dataset: The dataset whose items they label.
+    """
 
     def __init__(self, sets: list[LabelSet], dataset: Dataset) -> None:
         self.sets, self._dataset = sets, dataset
@@ -200,6 +242,8 @@ class Labels:
 
     @property
     def column(self) -> Sequence[Accepts | None]:
+        """For each item, the answers that are accepted, or None."""
+
         def joined() -> Sequence[Accepts | None]:
             columns = [align_labels(each, self._dataset) for each in self.sets]
             return [next(filter(None, row), None) for row in zip([None] * self._dataset.items, *columns, strict=True)]
@@ -212,7 +256,20 @@ class Labels:
 
 
 def find_labels(project: Project, dataset: Dataset, name: str) -> Labels:
-    """SET is the dataset's own, else the one of that name that labels its items. DATASET/SET is exact."""
+    """Find the labels that a name means for a dataset.
+
+    Args:
+        project: The project.
+        dataset: The dataset to label.
+        name: DATASET/SET, or SET for the dataset's own set, else the one of that name that labels its items.
+            Join several with commas; the earlier wins.
+
+    Returns:
+        The labels.
+
+    Raises:
+        Refused: No such set labels the dataset, several do, or the set holds verdicts.
+    """
     sets = [_find_set(project, dataset, each.strip()) for each in name.split(",")]
     if verdicts := next((each for each in sets if each.verdicts_on), None):
         raise Refused(

@@ -23,22 +23,28 @@ class Origin(NamedTuple):
     run: str | None = None  # the start of the hash of the one run that was shown
 
     def __str__(self) -> str:
-        return f"_n{self.size}_s{self.seed}" * (self.size is not None) + f"_r{self.run}" * bool(self.run)
+        sample = "" if self.size is None else f"_n{self.size}_s{self.seed}"
+        run = f"_r{self.run}" if self.run else ""
+        return sample + run
 
 
 def item_key(item_id: str, digest: str) -> str:
+    """The start of an item's key, from its id and its body's hash."""
     return f"k{sha256(f'{digest}{item_id}'.encode()).hexdigest()[:16]}"
 
 
 def parse_key(text: str) -> tuple[str, Origin] | None:
+    """A key's start and its sheet's origin, or None if it is damaged."""
     if not (found := _KEY.fullmatch(text.lower())):
         return None
     return found[1], Origin(int(found[2]) if found[2] else None, int(found[3] or 0), found[4])
 
 
 def sample(dataset: Dataset, positions: Iterable[int], size: int, seed: int) -> list[int]:
+    """A sheet's random rows. The same size and seed draw them again."""
     return draw_positions(size, positions, dataset.keys.ids, "label", seed)
 
 
 def unpicked(dataset: Dataset) -> list[int]:
+    """The positions of the items that a sample is drawn from."""
     return [at for at, picked in enumerate(dataset.keys.picked) if not picked]

@@ -16,6 +16,8 @@ Json = dict[str, Any]
 
 
 class Dataset(Manifest, kw_only=True, forbid_unknown_fields=False):
+    """A dataset, and what it was made from."""
+
     SHELF = "datasets"
     FILE = "dataset.json"
 
@@ -50,6 +52,8 @@ class Dataset(Manifest, kw_only=True, forbid_unknown_fields=False):
 
 
 class LabelSet(Manifest, kw_only=True, forbid_unknown_fields=False):
+    """A label set."""
+
     SHELF = "labels"
     FILE = "labels.json"
     DEPTH = 2
@@ -63,6 +67,8 @@ class LabelSet(Manifest, kw_only=True, forbid_unknown_fields=False):
 
 
 class Reference(Manifest, kw_only=True, forbid_unknown_fields=False):
+    """A promotion of label sets, named DATASET/NUMBER."""
+
     SHELF = "references"
     FILE = "reference.json"
     DEPTH = 2
@@ -73,6 +79,8 @@ class Reference(Manifest, kw_only=True, forbid_unknown_fields=False):
 
 
 class Run(Manifest, kw_only=True, forbid_unknown_fields=False):
+    """A finished run. It is partial if it has a `limit`."""
+
     SHELF = "runs"
     FILE = "run.json"
 
@@ -84,6 +92,8 @@ class Run(Manifest, kw_only=True, forbid_unknown_fields=False):
 
 
 class Scoring(Manifest, kw_only=True, forbid_unknown_fields=False):
+    """One pass of scorers over a run, named RUN/scores-NUMBER."""
+
     SHELF = "runs"
     FILE = "scores.json"
     DEPTH = 2

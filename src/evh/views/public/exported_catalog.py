@@ -64,6 +64,7 @@ class ExportedProject(MaskedProject):
 
     @cached_property
     def stored(self) -> Listings:
+        """The listings, and all else that is not a sheet."""
         return self.load(Listings, ONLY)
 
     def shown(self, digest: str) -> Shown | None:
