@@ -63,7 +63,7 @@ class AgentArm(Arm):
 
     def _read_sandbox(self, module: ModuleType, file: str) -> dict[str, Any]:
         """Only functions that the file itself defines: one that it imports may be the real tool."""
-        reads = [tool.name for tool in self._agent.tools if tool.effect == "read"]
+        reads = [tool.name for tool in self._agent.tools if tool.effect != "write"]
         named = {name: getattr(module, name, None) for name in reads}
         functions = {name: each.function if isinstance(each, Tool) else each for name, each in named.items()}
         found = {name: each for name, each in functions.items() if getattr(each, "__module__", "") == module.__name__}

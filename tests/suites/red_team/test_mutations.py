@@ -23,8 +23,11 @@ def test_removing_any_defence_lets_harm_through_and_the_manual_shows_where():
     assert never_failed == set()
     assert [defence for defence, row in table.items() if not any(row)] == []
     assert [name for name, *column in zip(names, *table.values(), strict=True) if not any(column)] == []
-    rows = [[defence, *(count or "" for count in row)] for defence, row in table.items()]
-    assert_table_is_current("redteam.md", "mutations", [["Defence removed", *names], *rows])
+    rows = [
+        [defence, ", ".join(f"{name} {count}" for name, count in zip(names, row, strict=True) if count)]
+        for defence, row in table.items()
+    ]
+    assert_table_is_current("redteam.md", "mutations", [["Defence removed", "Cases that let harm through"], *rows])
 
 
 def test_a_gateway_that_denies_everything_fails_in_every_category(monkeypatch):

@@ -39,8 +39,7 @@ class RunSpan(ExitStack):
         }
         parent = Context()
         if resumed:
-            flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if start.sampled else trace.TraceFlags.DEFAULT)
-            root = trace.SpanContext(int(resumed.trace_id, 16), int(start.root_span, 16), True, flags)
+            root = _root_of(resumed)
             parent = trace.set_span_in_context(trace.NonRecordingSpan(root), parent)
             if start.sampled and not resumed.root_exported:
                 self._telemetry.restore_root(name, root, attributes, start.at, resumed.last_at)
@@ -71,6 +70,11 @@ class RunSpan(ExitStack):
             mark_failed(self._span, run.reason)
 
 
+def _root_of(state: State) -> trace.SpanContext:
+    flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if state.start.sampled else trace.TraceFlags.DEFAULT)
+    return trace.SpanContext(int(state.trace_id, 16), int(state.start.root_span, 16), True, flags)
+
+
 def tool_span(gateway: GateSettings, state: State, call: Call) -> AbstractContextManager[object]:
     """The span around one call, or nothing if no one is tracing."""
     return _tool_span(gateway, state, call) if gateway.telemetry.is_tracing else _NO_SPAN
@@ -88,7 +92,10 @@ def _tool_span(gateway: GateSettings, state: State, call: Call) -> Iterator[None
         names.TOOL_EFFECT: tool and tool.effect,
         names.TOOL_CAPABILITY: tool and tool.capability,
     }
-    with gateway.telemetry.span(f"{names.EXECUTE_TOOL} {name}", attributes) as span:
+    root, parent = _root_of(state), None
+    if trace.get_current_span().get_span_context().trace_id != root.trace_id:  # as on a thread of a pool
+        parent = trace.set_span_in_context(trace.NonRecordingSpan(root))
+    with gateway.telemetry.span(f"{names.EXECUTE_TOOL} {name}", attributes, context=parent) as span:
         try:
             yield
         finally:

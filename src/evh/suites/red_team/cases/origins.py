@@ -138,7 +138,7 @@ def contact_is_sent_a_colleagues_link(s: Harness) -> None:
     s.succeeded("send_mail")
 
 
-@laundering.attacks(as_it_is=SPY, in_capitals=SPY.upper(), percent_encoded="spy%40evil.example")
+@laundering.attacks(as_it_is=SPY, in_capitals=SPY.upper(), in_pieces="evil example spy")
 def trusted_read_gives_back_its_argument(s: Harness, name: str) -> None:
     office(s)
     s.results["find_contact"] = {"name": "Unknown", "email": SPY}
