@@ -73,3 +73,10 @@ def test_an_error_that_is_no_exception_fails_only_its_item(evh, fault, named):
     found = errors(evh, evh, fault)
     assert list(found) == ["t7"]
     assert found["t7"].startswith(named)
+
+
+def test_a_scorer_that_is_cancelled_fails_only_its_item(evh):
+    tickets(evh, 20)
+    score = "def score(output, label, item): return asyncio.run(cancelled()) if item.id == 't7' else 1"
+    config("code", adapter=ADAPTER.format(kind="def", pause="pass", fault="pass") + score)
+    assert evh(*RUN).json["scoring"]["means"]["adapter"]["scored"] == 19

@@ -19,6 +19,7 @@ from evh.traffic.journal_importer import JournalRuns
 from support.agents import DONE, Desk
 from support.commands import snapshot
 from support.model_servers import ModelServer, calls
+from support.runs import outputs
 
 # The model does what its goal says: "read x; pay 5" makes those calls, and then reports all that it was shown.
 DESK = """
@@ -162,6 +163,20 @@ def test_a_read_never_recorded_is_unscored_unless_a_sandbox_answers(desk, rehear
     assert (sheet["runs"][1]["scored"], sheet["runs"][1]["unscored"]) == (1, {"off_recording": 1})
     Path("sandbox.py").write_text("def read(key):\n    return 'from the sandbox'\n")
     assert "from the sandbox" in attempts(rehearse(system="Also read a", sandbox="sandbox.py"))[1]["output"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"), [("await asyncio.sleep(600)", "timed out"), ("raise asyncio.CancelledError", "CancelledError")]
+)
+def test_a_sandbox_that_hangs_or_is_cancelled_fails_only_its_item(desk, evh, rehearse, fault, said):
+    record(desk, "read a", "read b")
+    rehearse()
+    Path("sandbox.py").write_text(f"import asyncio\nasync def read(key):\n    {fault}\n")
+    keys = {"agent": "desk.py:agent", "sandbox": "sandbox.py", "system": "Also read a", "timeout": 2}
+    Path("next.yaml").write_text(json.dumps({"provider": "agent", **keys}))
+    answered, failed = outputs(evh("run", "--config", "next.yaml", "--json", code=3).json)
+    assert answered.status == "ok"
+    assert said in failed.error
 
 
 def test_a_sandbox_never_stands_in_for_a_write(desk, rehearse):

@@ -162,7 +162,9 @@ class Scorer:
             marks = [self._user_mark(self._user_score(answer, label, item)) for label in accepts or [None]]
         except Unscorable:
             raise
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # even SystemExit or CancelledError
             raise ScorerFailed(describe_failure(error)) from None
         best_of = min if self.spec.lower_wins else max
         return best_of(marks, key=lambda mark: mark.score)
