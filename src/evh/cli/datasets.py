@@ -318,8 +318,9 @@ def _drops_all(version: "Dataset") -> bool:
 
 
 def _describe(dataset: "Dataset", labels: "LabelSet | None" = None) -> None:
-    remarks = f", {dataset.picked:,} picked" * bool(dataset.picked) + ", text hidden" * (dataset.text == "hidden")
-    say(f"Dataset {dataset.name}: {count(dataset.items, 'item')}{remarks}.")
+    picked = dataset.picked and f"{dataset.picked:,} picked"
+    facts = joined(count(dataset.items, "item"), picked, dataset.text == "hidden" and "text hidden")
+    say(f"Dataset {dataset.name}: {facts}.")
     if changes := dataset.lineage:
         counts = f"{changes.added:,} added, {changes.removed:,} removed, {changes.changed:,} changed"
         say(f"  since {changes.parent.name}: {counts}")

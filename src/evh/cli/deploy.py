@@ -89,5 +89,6 @@ def _show(sheet: "DeploySheet") -> None:
     )
     for difference, number in list(sheet.differences.items())[:SHOWN]:
         ids = [each.id for each in (*sheet.others, *sheet.silent) if each.difference == difference][:SHOWN]
-        named = f": {', '.join(ids)}{', …' * (number > len(ids))}" if ids else ""
+        more = ", …" if number > len(ids) else ""
+        named = f": {', '.join(ids)}{more}" if ids else ""
         say(f"  {number:,} with {difference}{named}", wrap=True)

@@ -131,7 +131,9 @@ def _show_picks(groups: list["PickGroup"]) -> None:
         say("No pick waits. See: evh pick --help")
     for number, group in enumerate(groups):
         heading = f"For {group.target}" if group.target else "With no target yet"
-        say("\n" * bool(number) + f"{heading}: {count(len(group.picks), 'pick')}")
+        if number:
+            say()
+        say(f"{heading}: {count(len(group.picks), 'pick')}")
         for each in group.picks:
             origin = joined(each.capture and f"capture {each.capture}", each.by and f"by {each.by}", each.at[:10])
             say(f"  {each.dataset}:{each.id}  ({origin})")

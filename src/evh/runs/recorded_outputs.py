@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -31,29 +32,33 @@ _TABLE_IMPORTERS = frozenset((*SUFFIXES, "long"))
 _SCORE_MAP_HINT = "Say what each value is worth, as in --score-map C=1 P=0.5 I=0"
 
 
-def read_outputs(plans: Sequence[Plan], captures: Sequence[Capture]) -> list[list[Output]]:
-    """Each plan's outputs, in the dataset's order. All the arms are read in one pass over the captures."""
-    project = plans[0].project
+def read_outputs(plans: Sequence[Plan], captures: Sequence[Capture]) -> Iterator[list[list[Output]]]:
+    """The next outputs of each plan, in the dataset's order. All the arms are read in one pass over the captures."""
     dataset = plans[0].dataset
     readers = [_Reader(plan, captures) for plan in plans]
-    found: list[list[Output]] = [[] for _ in plans]
-    met: list[int] = []
     needs_bodies = any(reader.needs_bodies for reader in readers)
-    for _, positions, records in match_records(project, dataset, captures, bodies=needs_bodies):
-        met += positions
-        for reader, outputs in zip(readers, found, strict=True):
-            outputs += reader.read(records)
-    if len(met) < dataset.items:
-        missing = [dataset.keys.ids[at] for at in sorted(set(range(dataset.items)) - set(met))]
+    done = 0
+    early: dict[int, list[list[Output]]] = {}  # by position, those of records that came before their turn
+    for _, positions, records in match_records(plans[0].project, dataset, captures, bodies=needs_bodies):
+        if list(positions) == list(range(done, done + len(records))):
+            yield [reader.read(records) for reader in readers]
+            done += len(records)
+        else:
+            for position, record in zip(positions, records, strict=True):
+                early[position] = [reader.read([record]) for reader in readers]
+        due = []
+        while done in early:
+            due.append(early.pop(done))
+            done += 1
+        if due:
+            yield [list(chain.from_iterable(of_one_plan)) for of_one_plan in zip(*due, strict=True)]
+    if done < dataset.items:
+        missing = [dataset.keys.ids[at] for at in range(done, dataset.items) if at not in early]
         raise Refused(
             f"In {named(captures)} there is no record for {len(missing):,} of the items in {dataset.name!r}: "
             f"{listed(missing)}.",
             "Use a capture that holds them all, such as one over a wider window.",
         )
-    if met != sorted(met):
-        for outputs in found:
-            outputs.sort(key=lambda output: dataset.positions[output.id])
-    return found
 
 
 class _Reader:
@@ -76,6 +81,9 @@ class _Reader:
         self._figures = [(name, path, record_reader(path), parse) for name, (path, parse) in figures.items() if path]
         self._score_map = {folded_key(value): score for value, score in recording.score_map.items()}
         self._classes = {str(number): name for number, name in enumerate(recording.classes)}
+        is_plain = not (self._figures or self._classes or recording.trials)
+        is_column = (recording.field or "").partition(".")[0] not in Record.__struct_fields__
+        self._plain_field = recording.field if is_plain and is_column else None
         paths = [recording.field, *(path for path, _ in figures.values())]
         for path in () if recording.whole_outputs else filter(None, paths):
             require_path(path, lambda: self._rows(records_in(captures)), named(captures))
@@ -102,10 +110,25 @@ class _Reader:
         return [(each["repeat"], Record(record.id, record.body, each["row"])) for each in trials or ()]
 
     def read(self, records: Sequence[Record]) -> list[Output]:
+        if self._plain_field and not self._may_be_conventional(records):
+            return self._read_plain(records, self._plain_field)
         if not self._recording.trials:
             return list(map(self._output, records))
         read_one = _whole_output if self._recording.whole_outputs else self._output
         return [read_one(row, repeat) for record in records for repeat, row in self._trials_of(record)]
+
+    def _may_be_conventional(self, records: Sequence[Record]) -> bool:
+        if self._recording.shares_records:
+            return False
+        return not all(_CONVENTIONAL.isdisjoint(record.fields) for record in records)
+
+    def _read_plain(self, records: Sequence[Record], field: str) -> list[Output]:
+        """The commonest case: a text that starts with a letter or digit is neither blank nor a model's envelope."""
+        answers = [record.fields.get(field) for record in records]
+        return [
+            Output(record.id, answer) if type(answer) is str and answer[:1].isalnum() else self._output(record)
+            for record, answer in zip(records, answers, strict=True)
+        ]
 
     def _output(self, record: Record, repeat: int = 0) -> Output:
         answer = self._read_answer(record)

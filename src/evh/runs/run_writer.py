@@ -37,13 +37,18 @@ class RunWriter:
         else:
             self._costs += filter(None, costs)
 
-    def commit(self) -> Run:
-        """Finish the run. Its cost leaves failed calls out, and is unknown if they are all that it has."""
+    def commit(self, unless_like: Run | None = None) -> Run:
+        """Finish the run, or return `unless_like` if that has the same outputs.
+
+        The cost leaves failed calls out, and is unknown if they are all that the run has.
+        """
         run = self._run
+        run.files = {"outputs": [self._outputs.finish()]}
+        if unless_like and unless_like.files["outputs"] == run.files["outputs"]:
+            return unless_like
         run.statuses = dict(sorted(self._statuses.items()))
         run.models = dict(sorted(self._models.items()))
         run.cost = None if self._costs is None or self._statuses.keys() == {"failed"} else fsum(self._costs)
-        run.files = {"outputs": [self._outputs.finish()]}
         if self._adapter:
             run.files |= self._adapter.keep(self._draft)
         return self._draft.commit(run)

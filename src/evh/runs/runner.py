@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -33,6 +33,7 @@ from evh.runs.cost_estimate import CostEstimate, estimate_arm, estimate_judges
 from evh.runs.plan import Plan
 from evh.runs.recorded_outputs import read_outputs
 from evh.runs.run import Result, Run
+from evh.runs.run_writer import RunWriter
 from evh.runs.scorecard import Scorecard, read_scorecard, scorers_named, update_scorecard
 from evh.runs.scores import open_judges, rescore_free, score_run
 from evh.scoring import Output
@@ -194,7 +195,7 @@ def dry_run(
     plan, arm, settings = _plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard)
     estimate = CostEstimate(plan.arm, plan.dataset.name, len(plan.positions))
     judges = _judges(plan, settings)
-    outputs = estimate_arm(estimate, plan, arm) if arm else _recorded([plan])[0]
+    outputs = estimate_arm(estimate, plan, arm) if arm else [each for (batch,) in _recorded([plan]) for each in batch]
     return estimate_judges(estimate, judges, outputs)
 
 
@@ -346,25 +347,29 @@ def _recorded_plan(
     return Plan(project, name, config, adapter, dataset, scorecard, answers, limit=limit)
 
 
-def _recorded(plans: list[Plan]) -> list[list[Output]]:
+def _recorded(plans: list[Plan]) -> Iterator[list[list[Output]]]:
+    """Each plan's recorded outputs, a batch at a time."""
     first = plans[0]
     assert first.config.recording is not None
-    found = read_outputs(plans, [first.project.load(Capture, each) for each in first.config.recording.captures])
+    batches = read_outputs(plans, [first.project.load(Capture, each) for each in first.config.recording.captures])
     if first.limit is None:
-        return found
+        return batches
     chosen = {first.dataset.keys.ids[at] for at in first.positions}
-    return [[each for each in outputs if each.id in chosen] for outputs in found]
+    return ([[output for output in outputs if output.id in chosen] for outputs in batch] for batch in batches)
 
 
 def _replay(plans: list[Plan]) -> list[Run]:
     """Each plan's run. Users' code may rest on anything, so what it read is read again, and kept if it differs."""
     unsure = [plan for plan in plans if not plan.standing or _reads_with_code(plan)]
-    found = _recorded(unsure) if unsure else []
     runs = {plan.arm: plan.standing for plan in plans if plan.standing}
-    for plan in unsure:
-        outputs = found.pop(0)  # Each arm's outputs are let go once written.
-        if not plan.standing or list(plan.standing.lines("outputs", Output)) != outputs:
-            runs[plan.arm] = plan.commit(outputs)
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(plan.project.draft(Run, plan.run_id)) for plan in unsure]
+        writers = [RunWriter(draft, plan.describe(), plan.adapter) for draft, plan in zip(drafts, unsure, strict=True)]
+        for batch in _recorded(unsure) if unsure else ():
+            for writer, outputs in zip(writers, batch, strict=True):
+                writer.add(outputs)
+        for plan, writer in zip(unsure, writers, strict=True):
+            runs[plan.arm] = writer.commit(unless_like=plan.standing)
     return [runs[plan.arm] for plan in plans]
 
 
