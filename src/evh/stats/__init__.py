@@ -1,9 +1,11 @@
 """Intervals, paired tests and verdicts on plain numbers. A score of None is unscored.
 
-Start with `means` for one arm, and with `paired` and `verdicts` for a comparison.
+Start with `means` for one arm, and with `paired` and `verdicts` for a comparison. `betting` is the test for runs
+that stop early.
 """
 
 from evh.stats.classes import MOST_CLASSES, Agreement, ClassFigures, ClassReport, agreement, class_report
+from evh.stats.intervals import AnyTime
 from evh.stats.means import Estimate, estimate, pass_k, prediction_powered
 from evh.stats.paired import Paired, pair
 from evh.stats.verdicts import Comparison, Reason, Verdict, decide
@@ -11,6 +13,7 @@ from evh.stats.verdicts import Comparison, Reason, Verdict, decide
 __all__ = [
     "MOST_CLASSES",
     "Agreement",
+    "AnyTime",
     "ClassFigures",
     "ClassReport",
     "Comparison",

@@ -42,6 +42,10 @@ class Sample(Struct, frozen=True):
         error = self.error_at(max(mean, self.floor))
         return two_sided((self.mean - mean) / error, self.freedom) if error else float(mean == self.mean)
 
+    def critical(self, alpha: float) -> float:
+        """How many standard errors a difference needs, for a p-value of `alpha`."""
+        return critical(self.freedom, alpha)
+
     @property
     def freedom(self) -> float:
         return self.size - 1
@@ -78,6 +82,16 @@ class ShareDifference(Share, frozen=True):
         linear = mean * (2 - self.mean) - self.mean - 2 * losses
         likeliest_losses = (math.sqrt(max(0.0, linear**2 + 8 * losses * mean * (1 - mean))) - linear) / 4
         return math.sqrt(max(0.0, 2 * likeliest_losses + mean * (1 - mean)) / self.size)
+
+
+class AnyTime(Struct, frozen=True):
+    """Says that items were drawn in a random order, and that their scores may have decided when to stop.
+
+    Attributes:
+        heaviest: How many items the largest cluster that could have been drawn has.
+    """
+
+    heaviest: float = 1
 
 
 def moments(values: Sequence[float]) -> tuple[float, float]:

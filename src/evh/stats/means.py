@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from evh.stats.distributions import critical
 from evh.stats.intervals import (
+    AnyTime,
     Bounds,
     Sample,
     Share,
@@ -41,7 +42,11 @@ class Estimate(Struct, frozen=True):
 
 
 def estimate(
-    scores: Sequence[float | None], *, clusters: Sequence[Hashable] | None = None, bounds: Bounds | None = None
+    scores: Sequence[float | None],
+    *,
+    clusters: Sequence[Hashable] | None = None,
+    bounds: Bounds | None = None,
+    any_time: AnyTime | None = None,
 ) -> Estimate:
     """Give the mean of the scored items, with its 95% interval.
 
@@ -49,6 +54,7 @@ def estimate(
         scores: A score for each item, or None where it is unscored.
         clusters: Each item's group, where items of a group are not independent.
         bounds: The lowest and highest score possible, if known.
+        any_time: Given if the scores may have decided when to stop. The interval is then one that allows for that.
 
     Returns:
         The mean, its interval, and how many items it rests on.
@@ -67,6 +73,8 @@ def estimate(
     if clusters is not None:
         of_scored = [cluster for cluster, score in zip(clusters, scores, strict=True) if score is not None]
         clusters = shared_clusters(of_scored)
+    if any_time:
+        return Estimate(*_at_any_time(values, clusters, bounds, any_time), len(values), len(scores))
     binary = bounds in (None, (0, 1)) and distinct <= {0, 1, None}
     if binary:
         floor, ceiling = 0.0, 1.0
@@ -91,6 +99,19 @@ def estimate(
         reach = critical(sample.freedom) * sample.error_at(mean)
         low, high = min(low, mean - reach), max(high, mean + reach)
     return Estimate(mean, low, high, len(values), len(scores))
+
+
+def _at_any_time(
+    values: Sequence[float], clusters: Sequence[Hashable] | None, bounds: Bounds | None, any_time: AnyTime
+) -> tuple[float, float | None, float | None]:
+    """The mean and its interval. No such interval exists for scores with no known range."""
+    from evh.stats.betting import betting_sample  # It needs NumPy, which is slow to import.
+
+    limits = score_range(values, bounds or (0.0, 1.0))
+    sample = betting_sample(values, limits, clusters=clusters, heaviest=any_time.heaviest)
+    if bounds is None and limits != (0, 1):
+        return sample.mean, None, None
+    return sample.mean, *sample.interval()
 
 
 def pass_k(trials: Iterable[tuple[int, int]]) -> list[float]:

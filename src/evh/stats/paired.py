@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 
 from evh.stats.distributions import sign_test
 from evh.stats.intervals import (
+    AnyTime,
     Bounds,
     Sample,
     ShareDifference,
@@ -67,6 +68,7 @@ def pair(
     clusters: Sequence[Hashable] | None = None,
     bounds: Bounds | None = None,
     unbounded: bool = False,
+    any_time: AnyTime | None = None,
 ) -> Paired:
     """Compare two arms' scores on the same items.
 
@@ -79,6 +81,7 @@ def pair(
         clusters: Each item's group, where items of a group are not independent.
         bounds: The lowest and highest score possible. Without it, scores outside 0 to 1 have no known range.
         unbounded: The scores have no known range even if all lie within 0 to 1, as costs and latencies do.
+        any_time: Given if the scores may have decided when to stop. The test is then one that allows for that.
 
     Returns:
         The evidence, for `decide`.
@@ -96,7 +99,8 @@ def pair(
     # Swapping the sides makes `after - before` a gain in either direction.
     before, after = (arm, baseline) if lower_is_better else (baseline, arm)
     distinct = {*before, *after}
-    if arm and distinct <= {0, 1} and bounds in (None, (0, 1)) and not unbounded and clusters is None:
+    are_shares = distinct <= {0, 1} and bounds in (None, (0, 1)) and not unbounded
+    if arm and are_shares and clusters is None and any_time is None:
         return _pair_of_shares(cast(Sequence[float], before), cast(Sequence[float], after), lower_is_better)
     gains = _gains(before, after, has_unscored=None in distinct)
     if not gains:
@@ -107,7 +111,9 @@ def pair(
     floor, ceiling = (0.0, 1.0) if binary else score_range(scores, bounds)
     noise = 0.0 if binary else ROUNDING * max(max(scores), -min(scores))
     by_sign = bounds is None and (unbounded or floor < 0 or ceiling > 1)
-    scale = _Scale(floor, ceiling, binary, noise, by_sign)
+    if any_time and bounds is None and not by_sign:  # The first few scores do not show how far the rest can go.
+        floor, ceiling = 0.0, 1.0
+    scale = _Scale(floor, ceiling, binary, noise, by_sign, any_time)
 
     mean_gain = math.fsum(gains) / len(gains)
     difference = 0.0 - mean_gain if lower_is_better else mean_gain
@@ -143,6 +149,7 @@ class _Scale(Struct, frozen=True):
     binary: bool
     noise: float  # gains within it are ties
     by_sign: bool
+    any_time: AnyTime | None
 
     def gains_if(self, before: Scores, after: Scores, *, unscored_lose: bool) -> list[float]:
         """Every item's gain, with each missing score at the end of the range that hurts, or helps, the arm most."""
@@ -157,6 +164,11 @@ class _Scale(Struct, frozen=True):
         if self.by_sign:
             gains = [float((gain > 0) - (gain < 0)) for gain in gains]
         span = 1.0 if self.by_sign else self.ceiling - self.floor
+        if self.any_time:
+            from evh.stats.betting import betting_sample  # It needs NumPy, which is slow to import.
+
+            bets = betting_sample(gains, (-span, span), clusters=clusters, heaviest=self.any_time.heaviest)
+            return Evidence(bets, bets.p_value(0))
         if clusters := shared_clusters(clusters):
             groups = by_cluster(gains, clusters)
             sample = clustered_sample(groups, (-span, span))

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from evh.project.errors import Refused
-from evh.stats.distributions import ALPHA, critical
+from evh.stats.distributions import ALPHA
 from evh.stats.intervals import FEWEST_GROUPS, Bounds, Sample, Share
 from evh.stats.paired import Evidence, Paired
 
@@ -15,6 +15,7 @@ Verdict = Literal["better", "worse", "no_worse", "better_on_most", "worse_on_mos
 Reason = Literal["too_close", "unscored", "few_groups", "no_items"]
 
 FOUR_IN_FIVE = 0.8416  # The normal quantile for finding a real difference 80% of the time.
+SMALLEST_GAP = 1e-9  # of the scores' range; anything less is rounding
 ON_MOST: dict[Verdict, Verdict] = {"better": "better_on_most", "worse": "worse_on_most"}
 
 
@@ -33,6 +34,7 @@ class Comparison(Struct, frozen=True):
         verdict: Scores with no known range get `better_on_most` or `worse_on_most`, which say nothing of the mean.
         detectable: For an undecided arm, about the smallest difference that these items could show, if any.
         reason: Why it is undecided.
+        needed: If it is too close, about how many more items would decide it, were the difference as it looks now.
     """
 
     pairs: int
@@ -46,6 +48,7 @@ class Comparison(Struct, frozen=True):
     verdict: Verdict
     detectable: float | None
     reason: Reason | None
+    needed: int | None = None
 
 
 def decide(pairs: Sequence[Paired], *, margin: float | None = None) -> list[Comparison]:
@@ -81,6 +84,26 @@ def decide(pairs: Sequence[Paired], *, margin: float | None = None) -> list[Comp
     return comparisons
 
 
+def verdict_among(paired: Paired, arms: int, *, margin: float | None = None) -> Verdict:
+    """The verdict that `decide` is sure to reach for one of so many arms, whatever the others show.
+
+    It works out no interval, so it is quick enough to ask again and again.
+    """
+    if paired.seen is None:
+        return "undecided"
+    margin = None if paired.by_sign else margin
+    cases = {paired.seen, paired.worst, paired.best}
+    verdict = _agreed({_verdict(case, [case] * (arms - 1), margin) if case else "undecided" for case in cases})
+    return ON_MOST.get(verdict, verdict) if paired.by_sign else verdict
+
+
+def _agreed(possible: set[Verdict]) -> Verdict:
+    """What holds however the unscored items would have gone."""
+    if len(possible) == 1:
+        return min(possible)
+    return "no_worse" if possible == {"better", "no_worse"} else "undecided"
+
+
 def _on_most(of_signs: Comparison) -> Comparison:
     """One unseen item could outweigh all the rest, so nothing is claimed about the size of the difference."""
     verdict = ON_MOST.get(of_signs.verdict, of_signs.verdict)
@@ -105,10 +128,8 @@ def _untested(paired: Paired) -> Comparison:
 
 def _comparison(paired: Paired, seen: Evidence, others: Sequence[Evidence], margin: float | None) -> Comparison:
     cases = {seen, paired.worst, paired.best}
-    possible = {_verdict(case, others, margin) if case else "undecided" for case in cases}
-    verdict = as_seen = _verdict(seen, others, margin)
-    if len(possible) > 1:
-        verdict = "no_worse" if possible == {"better", "no_worse"} else "undecided"
+    verdict = _agreed({_verdict(case, others, margin) if case else "undecided" for case in cases})
+    as_seen = _verdict(seen, others, margin)
     result = structs.replace(_untested(paired), p=_holm(seen.p, [other.p for other in others]), verdict=verdict)
     if seen.gains.floor < seen.gains.ceiling:
         low, high = _interval([case for case in cases if case] if verdict != as_seen else [seen], verdict, margin)
@@ -116,8 +137,11 @@ def _comparison(paired: Paired, seen: Evidence, others: Sequence[Evidence], marg
         result = structs.replace(result, low=low, high=high)
     if verdict != "undecided":
         return structs.replace(result, reason=None)
-    reason = "too_close" if as_seen == "undecided" else "unscored"
-    return structs.replace(result, reason=reason, detectable=_detectable(seen.gains, len(others) + 1))
+    arms = len(others) + 1
+    result = structs.replace(result, detectable=_detectable(seen.gains, arms))
+    if as_seen != "undecided":
+        return structs.replace(result, reason="unscored")
+    return structs.replace(result, reason="too_close", needed=_needed(seen.gains, paired.pairs, arms, margin))
 
 
 def _verdict(arm: Evidence, others: Sequence[Evidence], margin: float | None) -> Verdict:
@@ -165,9 +189,31 @@ def _detectable(gains: Sample, arms: int) -> float | None:
     """About the smallest true difference that would get a verdict four times in five."""
     if gains.size < FEWEST_GROUPS or gains.floor == gains.ceiling:
         return None
-    errors = critical(gains.freedom, ALPHA / arms) + FOUR_IN_FIVE
+    errors = gains.critical(ALPHA / arms) + FOUR_IN_FIVE
     # A difference d brings a variance of its own, up to d times the range, even where every item is now tied.
     return min(
         gains.ceiling,
         max(errors * math.sqrt(gains.variance / gains.size), errors**2 * gains.ceiling / (gains.size * gains.parts)),
     )
+
+
+def _needed(gains: Sample, pairs: int, arms: int, margin: float | None) -> int | None:
+    """About how many more items would get a verdict four times in five. None if there is no difference to go by."""
+    if gains.size < FEWEST_GROUPS or gains.floor == gains.ceiling:
+        return None
+    critical = gains.critical(ALPHA / arms)
+
+    def size_to_show(gap: float, parts: float) -> float:
+        for_the_noise = (critical + FOUR_IN_FIVE) ** 2 * gains.variance / gap**2
+        for_rare_losses = critical**2 * gains.ceiling / (gap * parts)
+        return max(for_the_noise, for_rare_losses)
+
+    gaps = [(abs(gains.mean), gains.parts)]
+    if margin is not None:
+        gaps.append((gains.mean + margin, 1))
+    sizes = [size_to_show(gap, parts) for gap, parts in gaps if gap > SMALLEST_GAP * gains.ceiling]
+    if not sizes:
+        return None
+    more = max(1, math.ceil(pairs * (min(sizes) / gains.size - 1)))
+    step: int = 10 ** max(0, len(str(more)) - 2)  # It is too rough for more than two figures.
+    return math.ceil(more / step) * step
