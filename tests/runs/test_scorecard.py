@@ -122,6 +122,15 @@ def test_a_change_stores_the_scores_that_are_free_and_calls_no_arm(evh, two_arms
     assert not change_scorecard(primary="right").changed
 
 
+def test_another_arms_scorer_leaves_the_scores_that_a_run_has_as_they_are(evh):
+    tickets(evh, 4)
+    config("own", adapter=answering("'bug'") + "def score(output, label, item): return open('calls', 'a').write('x')")
+    evh("run", "--config", "own")
+    calls = Path("calls").read_text()
+    assert len(scorecard(evh, "--add", "f1")["rescored"]) == 2
+    assert (Path("calls").read_text(), means(evh, "adapter")) == (calls, {"production": 1, "own": 1})
+
+
 def test_a_new_judge_is_priced_and_asked_only_by_the_command_that_names_it(evh, two_arms):
     with ModelServer(likes_good) as server:
         Path("rubric.md").write_text("Is it helpful?")

@@ -121,7 +121,19 @@ def _arms(root, configs):
             run(root, "run", "--config", name, "--dataset-id", "private", "--labels", "outcomes", code=None)
     run(root, "run", "--config", "coded", "--dataset-id", "mixed", "--labels", "outcomes", "--repeat", 2)
     (root / "people.csv").write_text(f"id,label\ns0,{SECRET}-person\ns1,{SECRET}-person\n")
-    run(root, "label-import", root / "people.csv", "--dataset-id", "private", "--set", "people", "--by", "dana")
+    run(
+        root,
+        "label-import",
+        root / "people.csv",
+        "--dataset-id",
+        "private",
+        "--set",
+        "people",
+        "--by",
+        "dana",
+        "--judge",
+        "fair",
+    )
     run(root, "run-promote", "--run", "costed", "--reason", f"{SECRET}-promotion")
     run(root, "reference-promote", "--dataset-id", "private", "--labels", "outcomes", "--reason", f"{SECRET}-reason")
 

@@ -59,10 +59,10 @@ def _title(sheet: Sheet) -> Text:
     items = count(sheet.items, "item")
     facts = [items if sheet.in_slice == sheet.items else f"{sheet.in_slice:,} of {items}"]
     if any(run.scored or run.picked.scored for run in sheet.runs):
-        against = f" against {sheet.labels.replace(f'{sheet.dataset}/', '')}" if sheet.labels else ""
-        against *= not any(run.judges for run in sheet.runs)  # A judge may read no label.
-        how = "recorded scores" if sheet.scorer == "recorded" else f"scored by {sheet.scorer}{against}"
-        facts.append(how + ", lower is better" * sheet.lower_is_better)
+        how = "recorded scores" if sheet.scorer == "recorded" else f"scored by {sheet.scorer}"
+        if sheet.labels and sheet.measures[0].reads_labels:
+            how += f" against {sheet.labels.replace(f'{sheet.dataset}/', '')}"
+        facts.append(f"{how}, lower is better" if sheet.lower_is_better else how)
     elif sheet.runs and not sheet.labels:
         facts.append("no labels, so no scores")
     if sheet.cluster_by:

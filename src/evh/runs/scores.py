@@ -51,11 +51,12 @@ def score_run(
     *,
     judges: Collection[str] = (),
     settings: CallSettings | None = None,
+    keep_stored: bool = False,
 ) -> Scoring:
     """Score a run by every scorer of a scorecard, and keep the scores unless its last scoring is the same.
 
-    Only the `judges` that are named are asked, and none without `settings`. Any other keeps the scores that it gave.
-    `adapter` is the run's own, which is kept for its `same` and `production_ran`.
+    Only the `judges` that are named are asked, and none without `settings`. Any other keeps the scores that it gave,
+    and with `keep_stored` every scorer does. `adapter` is the run's own, kept for its `same` and `production_ran`.
     """
     reader, labels = RunScores(project, run, dataset, scorecard), scorecard.load_labels(project, dataset)
     clusters = item_clusters(dataset, scorecard.cluster_by)
@@ -69,7 +70,7 @@ def score_run(
                 if spec.name in calls:
                     batches: Iterable[list[Score]] = [_ask_judge(draft, scoring, run, calls[spec.name])]
                 else:
-                    batches = _without_calls(draft, scoring, reader, spec, labels)
+                    batches = _without_calls(draft, scoring, reader, spec, labels, keep_stored)
                 values = write_scores(draft, scoring, scores_role(spec.name), batches)
                 scoring.means[spec.name] = whole_run_mean(run, dataset, spec, values, clusters)
             write_chunks(draft, scoring, reader.output_chunks())
@@ -86,15 +87,19 @@ def score_run(
 
 
 def rescore_free(project: Project, dataset: Dataset, scorecard: Scorecard) -> list[Run]:
-    """Store the scores that each arm's latest run lacks and that cost nothing. Return the runs that gained some."""
+    """Store the scores that each arm's latest run lacks and that cost nothing. Return the runs that gained some.
+
+    No score that a run has is changed, so one that rests on a format 1 scoring waits for an `evh rescore`.
+    """
     labels = scorecard.load_labels(project, dataset)
     rescored = []
     for run in latest_runs(project.load_all(Run), dataset).values():
         reader = RunScores(project, run, dataset, scorecard)
-        free = [spec for spec in reader.scorers if not spec.model]
-        if not all(reader.stored(spec, labels) for spec in free):
-            score_run(project, run, dataset, scorecard, kept_adapter(project, reader))
-            rescored.append(run)
+        stored = [reader.stored(spec, labels) for spec in reader.scorers if not spec.model]
+        if all(stored) or any(each and each.scoring.format == 1 for each in stored):
+            continue
+        score_run(project, run, dataset, scorecard, kept_adapter(project, reader), keep_stored=True)
+        rescored.append(run)
     return rescored
 
 
@@ -128,13 +133,14 @@ def _ask_judge(draft: Draft, scoring: Scoring, run: Run, judge: "JudgeCalls") ->
 
 
 def _without_calls(
-    draft: Draft, scoring: Scoring, reader: RunScores, spec: ScorerSpec, labels: Labels | None
+    draft: Draft, scoring: Scoring, reader: RunScores, spec: ScorerSpec, labels: Labels | None, keep_stored: bool
 ) -> Iterable[list[Score]]:
-    """What costs nothing is scored again. A judge's scores are carried over, with its replies."""
-    stored = reader.stored(spec, labels) if spec.model else None
+    """Scores that are worked out again, or carried over. A judge's come with its replies."""
+    stored = reader.stored(spec, labels) if spec.model or keep_stored else None
     if stored is None:
         return reader.score_anew(spec, labels)
-    role = f"replies-{spec.name}"
-    scoring.files[role] = draft.write(role, stored.scoring.lines(f"replies-{stored.name}", Output))
-    scoring.judges[spec.name] = stored.scoring.judges[stored.name]
+    if spec.model:
+        role = f"replies-{spec.name}"
+        scoring.files[role] = draft.write(role, stored.scoring.lines(f"replies-{stored.name}", Output))
+        scoring.judges[spec.name] = stored.scoring.judges[stored.name]
     return stored.table.batches()

@@ -41,7 +41,7 @@ def _config_changes(project: Project, run: Run) -> list[Change]:
         return []
     try:
         today = load_config(project, path)[1]
-    except Refused:
+    except (Refused, OSError):
         return ["config"]
     then = run.config
     if then.agent:  # An agent's run also records the model and instructions that its code gave.

@@ -48,20 +48,22 @@ def notes_on(project: Project, result: Result) -> list[JudgeNote]:
 
 def _calibration(grid: Grid, column: Column, spec: ScorerSpec, positions: Sequence[int]) -> Calibration | None:
     """From the best set: one that corrects the mean, then one of verdicts, then the largest, then the newest."""
-    sets = [people for people in reversed(grid.sets) if _checks(grid, people, spec)]
+    sets = [people for people in reversed(grid.sets) if _checks(grid, people, spec, column.run)]
     found = filter(None, (_against(grid, column, spec, people, positions) for people in sets))
     return max(found, key=lambda each: (each.corrected is not None, each.of_verdicts, each.items), default=None)
 
 
-def _checks(grid: Grid, people: LabelSet, spec: ScorerSpec) -> bool:
+def _checks(grid: Grid, people: LabelSet, spec: ScorerSpec, run: Run) -> bool:
     """Whether people made a set for this judge. Verdicts that name none count only where there can be no doubt."""
     if people.source != "person":
         return False
     if people.judge:
         return people.judge == spec.name
-    if not people.verdicts_on or not grid.project.has(Run, people.verdicts_on):
+    if people.verdicts_on and grid.project.has(Run, people.verdicts_on):
+        run = grid.project.load(Run, people.verdicts_on)
+    elif people.verdicts_on or not people.format == run.format == 1:  # In format 1, answers could name no judge.
         return False
-    own = [each.name for each in grid.project.load(Run, people.verdicts_on).config.scorers if each.model]
+    own = [each.name for each in run.config.scorers if each.model]
     return (own or [each.name for each in grid.scorecard.scorers if each.model]) == [spec.name]
 
 

@@ -61,9 +61,9 @@ def _on_the_run(run: RunFigures) -> Iterator[str]:
     if run.partial:
         yield f"a partial run, of {count(run.total + run.picked.total, 'item')}"
     if edited := [change for change in run.stale if change not in ("labels", "readers")]:
-        yield f"stale: its {' and '.join(edited)} changed after this run; `evh run` brings it up to date"
+        yield f"stale: its {' and '.join(edited)} changed after this run, so run it again"
     if "labels" in run.stale:
-        yield "stale: its labels changed after it was scored; these figures use today's, and `evh rescore` stores them"
+        yield "stale: its labels changed after it was scored; these figures use today's"
     if "readers" in run.stale:
         yield "stale: scored by evh 0.1, which read answers less well; `evh rescore` scores it as the others are"
 

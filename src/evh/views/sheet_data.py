@@ -124,6 +124,7 @@ class Measure(msgspec.Struct):
     is_share: bool  # whether a mean is a share of right answers
     has_range: bool  # Without one, a verdict says only which arm won most items.
     margin: float | None
+    reads_labels: bool = False
 
 
 class Figures(msgspec.Struct, kw_only=True):
