@@ -39,6 +39,7 @@ def finished(reply: Json) -> tuple[Json, str]:
 
 
 def size(value: Any) -> int:
+    """How many bytes a value takes in a reply."""
     return len(msgspec.json.encode(_exact(value)))
 
 

@@ -27,7 +27,11 @@ LONGEST_ERROR = 4000
 
 
 def serve_mcp(*, project: ProjectLike = None) -> None:
-    """Answer on stdin and stdout until the client leaves."""
+    """Offer the read-only tools on stdin and stdout until the client leaves.
+
+    Args:
+        project: A project or an export, or its folder. Default: the nearest.
+    """
     server = mcp_server(project=project)
 
     async def run() -> None:
@@ -38,6 +42,14 @@ def serve_mcp(*, project: ProjectLike = None) -> None:
 
 
 def mcp_server(*, project: ProjectLike = None) -> Server[Any]:
+    """Make the server, for a transport of your own.
+
+    Args:
+        project: A project or an export, or its folder. Default: the nearest.
+
+    Returns:
+        The SDK's low-level server, with every tool.
+    """
     catalog = open_catalog(project)
 
     async def list_tools(*_: object) -> types.ListToolsResult:

@@ -16,15 +16,21 @@ OnDataset = Annotated[str | None, Meta(description="Only those of this dataset."
 
 
 class Tool(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A tool's arguments. Each subclass's docstring is the description that the model reads."""
+
     def call(self, catalog: Catalog) -> Json:
+        """The reply, as JSON values."""
         raise NotImplementedError
 
 
 class Listing(Tool, frozen=True, kw_only=True):
+    """A tool that gives a page of a list."""
+
     offset: Offset = 0
     limit: Limit = 20
 
     def page(self, key: str, every: list[Any], **more: Any) -> Json:
+        """The page asked for, under `key`, with the total and where the next one starts."""
         reply = {"total": len(every), **more, key: every[self.offset : self.offset + self.limit]}
         return paged(reply, key, self.offset, len(every))
 
@@ -119,6 +125,8 @@ class GetTrace(Listing, frozen=True, kw_only=True):
 
 
 class Comparing(Tool, frozen=True, kw_only=True):
+    """A tool about a comparison of runs."""
+
     dataset: Annotated[str | None, Meta(description="Default: the only one that has these runs.")] = None
     runs: Annotated[tuple[str, ...], Meta(description="Run ids or arms. The first is the baseline.")] = ()
     baseline: Annotated[str | None, Meta(description="The arm to compare with. Default: the scorecard's.")] = None
@@ -129,6 +137,7 @@ class Comparing(Tool, frozen=True, kw_only=True):
     cluster_by: Annotated[str | None, Meta(description="Items that share this field's value count as one.")] = None
 
     def subject(self) -> Subject:
+        """The comparison, for the catalog."""
         return msgspec.convert(self, Subject, from_attributes=True)
 
 

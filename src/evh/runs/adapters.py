@@ -21,6 +21,8 @@ FUNCTIONS = ("call", "score", "recorded_output", "production_ran", "same")
 
 
 class AdapterRef(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Which adapter a run or a scoring used: its path from the project's root, its hash and its functions."""
+
     path: str
     sha256: str
     functions: list[str]
@@ -34,10 +36,13 @@ class AdapterSource(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def sha256(self) -> str:
+        """The hash of its bytes."""
         return sha256(self.source).hexdigest()
 
 
 class Adapter:
+    """A user's module. It is imported from the bytes given, and only once a function is needed."""
+
     def __init__(self, project: Project, path: str, source: bytes, functions: list[str] | None = None) -> None:
         self._project, self._source = project, source
         self.path = project.root / path
@@ -47,6 +52,7 @@ class Adapter:
 
     @classmethod
     def today(cls, project: Project, path: str | None) -> "Adapter | None":
+        """The adapter at this path from the project's root, as its file is now. None without a path."""
         if path is None:
             return None
         if not (project.root / path).is_file():
@@ -62,9 +68,11 @@ class Adapter:
 
     @property
     def source(self) -> AdapterSource:
+        """Its path and bytes, for a scorecard to keep."""
         return AdapterSource(self.ref.path, self._source)
 
     def keep(self, draft: Draft) -> dict[str, list[Part]]:
+        """Copy its file into a draft, and return the entry for the manifest's `files`."""
         part = draft.part("adapter", "py.txt")  # Not .py, or the user's linters and formatters would rewrite it.
         part.write_bytes(self._source, self._source.count(b"\n"))
         return {"adapter": [part.finish()]}
@@ -78,15 +86,18 @@ class Adapter:
             return load_module(self.path, self._source)
 
     def has(self, name: str) -> bool:
+        """Whether it defines this one of FUNCTIONS."""
         return name in self.ref.functions
 
     def function(self, name: str) -> Callable[..., Any]:
+        """One of its functions, or a refusal if it has none of that name."""
         if not self.has(name):
             raise Refused(f"The adapter {self.ref.path} has no function {name!r}.")
         found: Callable[..., Any] = getattr(self._module, name)
         return found
 
     def blame(self, name: str, item_id: str, error: Exception) -> Refused:
+        """The refusal for an error that one of its functions raised on an item."""
         return Refused(f"The adapter's {name} failed on {item_id!r}: {describe_failure(error, self.path)}")
 
     def __getstate__(self) -> dict[str, Any]:
@@ -94,7 +105,9 @@ class Adapter:
         return {"path": self.path, "ref": self.ref, "_module": self._module}
 
     def code(self) -> SourceFiles:
+        """Its source with the project's modules that it imports, to send to a cluster."""
         return SourceFiles.of(self._module, self._project.root)
 
     def code_hash(self) -> str:
+        """The hash of its source and of the project's modules that it imports."""
         return code_hash(self.path)

@@ -25,7 +25,8 @@ class ItemIndex:
 
     @classmethod
     def of(cls, run: Run, dataset: Dataset) -> "ItemIndex":
-        return run.remember("layout", lambda: cls(run, dataset))
+        """A run's index, which is made once for as long as the run is loaded."""
+        return run.remember("item index", lambda: cls(run, dataset))
 
     @cached_property
     def positions(self) -> Sequence[int]:
@@ -35,11 +36,13 @@ class ItemIndex:
         return [self._dataset.positions[line.id] for line in self._run.lines("outputs", Identified)]
 
     def lines(self, position: int) -> range:
+        """The lines of the item at this position in the dataset: one for each try, or none."""
         if self.one_each:
             return range(position, position + 1)
         return range(bisect_left(self.positions, position), bisect_right(self.positions, position))
 
     def lines_of(self, positions: Sequence[int]) -> Sequence[int]:
+        """The lines of these items, in their order."""
         if self.one_each:
             return positions
         return [line for position in positions for line in self.lines(position)]
@@ -53,9 +56,11 @@ class ItemIndex:
         return merged
 
     def means(self, values: list[float | None]) -> list[float | None]:
+        """For each item of the dataset, the mean of its lines' values that are known."""
         return values if self.one_each else self.by_item(values, mean_of_known, None)
 
 
 def mean_of_known(values: Sequence[float | None]) -> float | None:
+    """The mean of the values that are not None, or None if there is none."""
     known = [value for value in values if value is not None]
     return fsum(known) / len(known) if known else None

@@ -60,6 +60,8 @@ class OutcomeMetric(Protocol):
 
 
 class MetricResult(msgspec.Struct, frozen=True):
+    """One outcome metric's value for one run, or why it has none."""
+
     name: str
     higher_is_better: bool
     value: float | None
@@ -67,18 +69,19 @@ class MetricResult(msgspec.Struct, frozen=True):
 
 
 def outcome_metrics(
-    project: Project, run: Run, dataset: Dataset, marks: Sequence[Score] | None = None
+    project: Project, run: Run, dataset: Dataset, scores: Sequence[Score] | None = None
 ) -> list[MetricResult]:
-    """Every installed metric, on these scores or else those that are in force."""
+    """Every installed metric, on `scores` or else on those of the primary scorer in the run's last scoring."""
     if not (metrics := installed_metrics()):
         return []
     scoring = current_scoring(project, run)
     labels = find_labels(project, dataset, scoring.labels.name) if scoring and scoring.labels else None
-    if marks is None:
-        marks = list(StoredScores(scoring, scoring.scorers[0].name)) if scoring else [Score("")] * run.outputs
-    scores, rights = [each.score for each in marks], [each.right for each in marks]
-    fair = [line for line, at in enumerate(ItemIndex.of(run, dataset).positions) if not dataset.keys.picked[at]]
-    return measure_all(metrics, lambda: run_results(run, dataset, labels, scores, rights, fair))
+    if scores is None:
+        scores = list(StoredScores(scoring, scoring.scorers[0].name)) if scoring else [Score("")] * run.outputs
+    values, rights = [each.score for each in scores], [each.right for each in scores]
+    positions = ItemIndex.of(run, dataset).positions
+    unpicked = [line for line, position in enumerate(positions) if not dataset.keys.picked[position]]
+    return measure_all(metrics, lambda: run_results(run, dataset, labels, values, rights, unpicked))
 
 
 def run_results(
@@ -93,22 +96,21 @@ def run_results(
     every = ItemIndex.of(run, dataset).positions
     positions = [every[line] for line in lines]
     accepts = labels.column if labels else [None] * dataset.items
+    outputs, items = run.take("outputs", lines, Output), dataset.take("items", positions, Item)
     results = tuple(
         ItemResult(
-            o.id,
-            o.repeat,
-            o.status,
-            o.output,
-            tuple(accepts[at] or ()),
-            scores[line],
-            rights[line],
-            o.cost,
-            o.latency,
-            i.fields,
+            id=output.id,
+            repeat=output.repeat,
+            status=output.status,
+            output=output.output,
+            accepts=tuple(accepts[position] or ()),
+            score=scores[line],
+            right=rights[line],
+            cost=output.cost,
+            latency=output.latency,
+            fields=item.fields,
         )
-        for line, at, o, i in zip(
-            lines, positions, run.take("outputs", lines, Output), dataset.take("items", positions, Item), strict=True
-        )
+        for line, position, output, item in zip(lines, positions, outputs, items, strict=True)
     )
     return RunResults(run.name, run.arm, dataset.name, labels.name if labels else None, results)
 
@@ -139,6 +141,7 @@ def _measure(point: "EntryPoint", results: RunResults) -> MetricResult:
 
 
 def installed_metrics() -> list["EntryPoint"]:
+    """The entry points of the outcome metrics that are installed, by name."""
     return [point for _, point in sorted(entry_points(GROUP).items())] if _is_mentioned() else []
 
 

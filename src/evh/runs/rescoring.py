@@ -42,13 +42,14 @@ class Rescoring:
         self._settings, self._primary_flags = settings, (scorer, extract, decision)
         self._config = load_config(project, config)[1] if config else None
         self._adapter = Adapter.today(project, self._adapter_path())
-        self._borrowed = _judges_of(find_run(project, like, self._dataset)[1], project) if like else []
+        self._judges_of_like = _judges_of(find_run(project, like, self._dataset)[1], project) if like else []
         self._scorecard = self._change(read_scorecard(self._dataset, labels=labels, project=project))
         for spec in self._scorecard.scorers:
             if spec.name not in self._scorecard.code:
-                make_scorer(spec, None)
-        named = [*(self._config or self._run.config).scorers, *self._borrowed]
-        self._judges = {scorer or "", *(spec.name for spec in named if spec.model), *self._known_judges(as_list(judge))}
+                make_scorer(spec, None)  # One that cannot work is refused before a judge is paid.
+        named = [*(self._config or self._run.config).scorers, *self._judges_of_like]
+        self._judges = {spec.name for spec in named if spec.model}
+        self._judges.update(as_list(scorer), self._known_judges(as_list(judge)))
 
     def _adapter_path(self) -> str | None:
         if self._config:
@@ -68,7 +69,7 @@ class Rescoring:
         """What this rescore makes of the dataset's scorecard."""
         if self._config:
             scorecard = scorecard.joined_by(self._config.scorers, self._adapter)
-        missing = [spec for spec in self._borrowed if scorecard.scorer(spec.name) is None]
+        missing = [spec for spec in self._judges_of_like if scorecard.scorer(spec.name) is None]
         scorecard = scorecard.joined_by(missing, None)
         if adapter := self._adapter:  # An adapter that scores for every arm is taken as it is today.
             edited = [name for name, source in scorecard.code.items() if source.path == adapter.ref.path]
@@ -80,9 +81,8 @@ class Rescoring:
     def forecast(self) -> CostEstimate:
         """What the judges would be asked, and what that could cost."""
         project, run, dataset = self._project, self._run, self._dataset
-        named = [
-            spec for spec in RunScores(project, run, dataset, self._scorecard).scorers if spec.name in self._judges
-        ]
+        scorers = RunScores(project, run, dataset, self._scorecard).scorers
+        named = [spec for spec in scorers if spec.name in self._judges]
         labels = self._scorecard.load_labels(project, dataset)
         judges = open_judges(project, named, dataset, labels, run.arm, self._settings)
         outputs = list(run.lines("outputs", Output)) if judges else []

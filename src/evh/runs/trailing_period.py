@@ -15,13 +15,17 @@ def wrong_by_a_period(project: Project, result: Result) -> int:
     run, spec, labels = result.run, result.scoring.scorers[0], result.scoring.labels
     if spec.type != "match" or spec.reads_a_part or labels is None:
         return 0
-    outputs = run.lines("outputs", Output)
-    texts = ((each.id, each.output) for each in outputs if each.status == "ok" and type(each.output) is str)
-    if not (stopped := [(item_id, normalized_text(text)) for item_id, text in texts if text.rstrip().endswith(".")]):
+    with_stop = []
+    for output in run.lines("outputs", Output):
+        answer = output.output
+        if output.status == "ok" and type(answer) is str and answer.rstrip().endswith("."):
+            with_stop.append((output.id, normalized_text(answer)))
+    if not with_stop:
         return 0
     dataset = find_dataset(project, run.dataset.name)
     column = find_labels(project, dataset, labels.name).column
-    accepted = (
-        (text, set(map(normalized_text, column[dataset.positions[item_id]] or ()))) for item_id, text in stopped
-    )
-    return sum(text not in accepts and text[:-1] in accepts for text, accepts in accepted)
+    count = 0
+    for item_id, text in with_stop:
+        accepted = set(map(normalized_text, column[dataset.positions[item_id]] or ()))
+        count += text not in accepted and text[:-1] in accepted
+    return count

@@ -34,6 +34,8 @@ SHORTEST_TIME = 0.05  # seconds; times below it are not worth a column
 
 
 class CellWords(NamedTuple):
+    """What one run's cell says on one row."""
+
     outcome: str  # right, wrong or unscored
     score: str  # where a sign cannot say it
     decision: str
@@ -54,22 +56,28 @@ class Numbers:
         return _Amounts(measure.kind, minus)
 
     def plain(self, value: float | None, sign: str = "") -> str:
+        """A figure without its unit. A `sign` of + writes one before a gain too."""
         if value is None:
             return "–"
-        written = f"{value * 100:{sign}.1f}" if self._share else f"{value:{sign},.{3 if abs(value) < 100 else 1}f}"
+        places = 3 if abs(value) < 100 else 1
+        written = f"{value * 100:{sign}.1f}" if self._share else f"{value:{sign},.{places}f}"
         return written.replace("-", self._minus)
 
     def mean(self, value: float | None) -> str:
-        return self.plain(value) + "%" * (self._share and value is not None)
+        """A mean, with % if it is a share."""
+        return f"{self.plain(value)}%" if self._share and value is not None else self.plain(value)
 
     def span(self, low: float | None, high: float | None, sign: str = "") -> str:
+        """An interval as LOW to HIGH, or nothing if there is none."""
         return "" if low is None or high is None else f"{self.plain(low, sign)} to {self.plain(high, sign)}"
 
     def estimate(self, mean: "Estimate") -> str:
+        """A mean with its interval in brackets."""
         return self.mean(mean.mean) + (f" ({self.span(mean.low, mean.high)})" if mean.low is not None else "")
 
     def size(self, value: float) -> str:
-        return self.plain(value) + " points" * self._share
+        """The size of a difference, in points if the scores are shares."""
+        return f"{self.plain(value)} points" if self._share else self.plain(value)
 
 
 class _Amounts(Numbers):
@@ -91,7 +99,10 @@ class _Amounts(Numbers):
 
 
 def count(number: int, noun: str = "") -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
+    """A number with separators, and its noun in the singular or the plural."""
+    if not noun:
+        return f"{number:,}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def joined(*remarks: object) -> str:
@@ -104,30 +115,37 @@ def line(value: Any, most: int = PREVIEW) -> str:
     if isinstance(value, list) and value and isinstance(value[-1], dict) and "content" in value[-1]:
         value = value[-1]["content"]
     whole = " · ".join(map(as_text, value.values())) if isinstance(value, dict) else as_text(value)
-    return " ".join(whole[:most].split()) + "…" * (len(whole) > most)
+    start = " ".join(whole[:most].split())
+    return f"{start}…" if len(whole) > most else start
 
 
 def cell(across: Mapping[str, Any], is_share: bool) -> CellWords:
     """Of a `Cell` as JSON. Of several tries, the commonest decision is shown."""
     attempts, score = across["attempts"], across["score"]
-    marks = [next(iter(each["scores"].values())).get("right") for each in attempts]
-    rights = [each for each in marks if each is not None]
+    outcomes = [_primary(attempt).get("right") for attempt in attempts]
+    rights = [right for right in outcomes if right is not None]
     decisions = list(map(_decision, attempts))
     said = [_answer(decision) or _why_none(each) for decision, each in zip(decisions, attempts, strict=True)]
-    at = said.index(Counter(said).most_common(1)[0][0]) if len(said) > 1 else 0
-    output = attempts[at]["output"]
+    commonest = said.index(Counter(said).most_common(1)[0][0]) if len(said) > 1 else 0
+    output = attempts[commonest]["output"]
     tally = f"{sum(rights)}/{len(rights)}" if len(rights) > 1 else ""
     return CellWords(
         ("right" if all(rights) else "wrong") if rights else "unscored",
         tally if is_share or score is None else f"{score:.3g}",
-        said[at],
-        "" if output == decisions[at] else _answer(output),
+        said[commonest],
+        "" if output == decisions[commonest] else _answer(output),
     )
+
+
+def _primary(attempt: Mapping[str, Any]) -> Mapping[str, Any]:
+    """What the primary scorer made of one try."""
+    score: Mapping[str, Any] = next(iter(attempt["scores"].values()))
+    return score
 
 
 def _decision(attempt: Mapping[str, Any]) -> Any:
     """What the primary scorer read, such as the number in a long reply."""
-    read = next(iter(attempt["scores"].values())).get("answer")
+    read = _primary(attempt).get("answer")
     return attempt["decision"] if read is None else read
 
 
@@ -141,11 +159,11 @@ def _why_none(attempt: Mapping[str, Any]) -> str:
         return f"({attempt['status'].replace('_', ' ')})"
     if attempt["output"] is None:
         return ""
-    primary = next(iter(attempt["scores"].values()))
-    return "null" if primary.get("right") and attempt["decision"] is None else "(no answer)"
+    return "null" if _primary(attempt).get("right") and attempt["decision"] is None else "(no answer)"
 
 
 def dollars(value: "float | Decimal | str | None") -> str:
+    """An amount of US dollars, with four places below one dollar."""
     if value is None:
         return "unknown"
     if 0 < (amount := float(value)) < 0.0001:
@@ -154,14 +172,19 @@ def dollars(value: "float | Decimal | str | None") -> str:
 
 
 def p_value(p: float | None) -> str:
-    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+    """A p-value to three places."""
+    if p is None:
+        return ""
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def verdict(name: str) -> str:
+    """A verdict in words, after its sign."""
     return f"{SIGNS.get(name, '')} {name.replace('_', ' ')}".strip()
 
 
 def kinds(counts: Mapping[str, int]) -> str:
+    """Counts of faults by kind, in words."""
     return ", ".join(f"{number:,} {FAULTS.get(kind, kind.replace('_', ' '))}" for kind, number in counts.items())
 
 
@@ -179,6 +202,7 @@ def shown_measures(measures: Sequence["Measure"], runs: Sequence["RunFigures"]) 
 
 
 def judge_lines(judge: "JudgeNote", numbers: Numbers) -> Iterator[str]:
+    """What to say beside a judge's mean: whom it compares with, and how far people agree."""
     name, people = judge.scorer, judge.calibration
     if judge.is_rival:
         yield f"{name}: the others are judged against this run, which ties with itself"
@@ -198,6 +222,8 @@ def judge_lines(judge: "JudgeNote", numbers: Numbers) -> Iterator[str]:
 
 
 def metric_line(metric: "MetricResult") -> str:
+    """An outcome metric's name and value."""
     if metric.error:
         return f"{metric.name}: failed ({metric.error})"
-    return f"{metric.name}: {Numbers(False).mean(metric.value)}" + ", lower is better" * (not metric.higher_is_better)
+    said = f"{metric.name}: {Numbers(False).mean(metric.value)}"
+    return said if metric.higher_is_better else f"{said}, lower is better"

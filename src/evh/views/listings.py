@@ -19,6 +19,8 @@ from evh.stats import Agreement
 
 
 class Origin(msgspec.Struct):
+    """What a dataset was made from."""
+
     kind: Literal["capture", "source", "split", "extension"]
     name: str  # the capture, the file or folder, or the dataset that was split or extended
 
@@ -34,6 +36,8 @@ class ScorecardEntry(msgspec.Struct):
 
 
 class DatasetEntry(msgspec.Struct, kw_only=True):
+    """One dataset, as `evh datasets` lists it."""
+
     name: str
     hash: str
     created_at: str
@@ -51,6 +55,8 @@ class DatasetEntry(msgspec.Struct, kw_only=True):
 
 
 class SetEntry(msgspec.Struct, kw_only=True):
+    """One label set, as `evh labels` lists it."""
+
     name: str
     dataset: str
     created_at: str
@@ -77,17 +83,23 @@ class SetPair(msgspec.Struct):
 
 
 class LabelListing(msgspec.Struct):
+    """Label sets, and the agreement of each two that can be compared."""
+
     sets: list[SetEntry]
     agreement: list[SetPair]
 
 
 class PickLabel(msgspec.Struct):
+    """What one set accepts for a picked item."""
+
     set: str
     source: str
     accepts: list[Any]
 
 
 class PickEntry(msgspec.Struct, kw_only=True):
+    """One pick that waits."""
+
     id: str
     sha256: str
     dataset: str
@@ -101,6 +113,8 @@ class PickEntry(msgspec.Struct, kw_only=True):
 
 
 class PickGroup(msgspec.Struct):
+    """The picks that wait for one dataset's next version."""
+
     target: str | None  # None holds the picks with no target yet
     picks: list[PickEntry]
 
@@ -175,12 +189,12 @@ def list_label_sets(dataset: str | None = None, *, project: ProjectLike = None) 
         )
         for each in sets
     ]
-    pairs = [
-        SetPair(first.name, second.name, *msgspec.structs.astuple(found))
-        for first, second in combinations(sets, 2)
-        if first.is_comparable_with(second)
-        and (found := _agreement(first, second, datasets[second.dataset.name])).items
-    ]
+    pairs = []
+    for first, second in combinations(sets, 2):
+        if first.is_comparable_with(second):
+            agreement = _agreement(first, second, datasets[second.dataset.name])
+            if agreement.items:
+                pairs.append(SetPair(first.name, second.name, *msgspec.structs.astuple(agreement)))
     return LabelListing(entries, pairs)
 
 

@@ -16,6 +16,8 @@ from evh.stats import Estimate
 
 
 class Promoted(msgspec.Struct):
+    """When and why a run was promoted."""
+
     at: str
     reason: str  # free text
     current: bool  # the project's latest promotion

@@ -29,14 +29,17 @@ _LINK = re.compile(r"https?://[^\s\x00-\x1f]+")
 
 
 def number(value: float | None, share: bool = False, sign: str = "") -> str:
+    """A figure without its unit; a share is in points."""
     return Numbers(share, MINUS).plain(value, sign)
 
 
 def mean(value: float | None, share: bool) -> str:
+    """A mean; a share is a percentage."""
     return Numbers(share, MINUS).mean(value)
 
 
 def span(low: float | None, high: float | None, share: bool, sign: str = "") -> str:
+    """An interval as LOW to HIGH."""
     return Numbers(share, MINUS).span(low, high, sign)
 
 
@@ -58,6 +61,7 @@ def has_figures(sheet: Json) -> bool:
 
 
 def when(value: str | None) -> str:
+    """A stored time to the minute, in UTC."""
     try:
         time = datetime.fromisoformat(value or "")
     except ValueError:
@@ -66,6 +70,7 @@ def when(value: str | None) -> str:
 
 
 def whole(value: Any) -> str:
+    """All of a value: a text as it is, and anything structured as indented JSON."""
     if isinstance(value, dict | list):
         return msgspec.json.format(msgspec.json.encode(value)).decode()
     return as_text(value)
@@ -94,6 +99,7 @@ def fits(sheet: Json) -> bool:
 
 
 def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
+    """The values with this one added, or taken out if it was there."""
     return tuple(each for each in values if each != value) if value in values else (*values, value)
 
 

@@ -17,12 +17,15 @@ OVERVIEW_DATASETS = 6
 
 @dataclass(frozen=True)
 class Page:
+    """One page: the shape of its address, its place in the menu, and what gathers its template's data."""
+
     state: type[Nothing]
     section: str  # the entry of the menu that it lies under
     build: Callable[[Catalog, Any], Json]
 
 
 def overview(catalog: Catalog, _: Nothing) -> Json:
+    """The counts, the latest runs on the datasets last run on, and the newest traces."""
     found = {name: catalog.listing(name) for name in ("captures", "datasets", "runs", "picks", "faults")}
     latest = [run for run in found["runs"] if run["latest"]]
     active = list(dict.fromkeys(run["dataset"] for run in reversed(latest)))
@@ -42,18 +45,22 @@ def overview(catalog: Catalog, _: Nothing) -> Json:
 
 
 def captures(catalog: Catalog, _: Nothing) -> Json:
+    """The list of captures."""
     return {"captures": catalog.listing("captures")}
 
 
 def capture(catalog: Catalog, state: CaptureState) -> Json:
+    """How one capture was made, and a page of its records."""
     return {"capture": catalog.capture(state.name, offset=(state.page - 1) * ROWS, limit=ROWS)}
 
 
 def datasets(catalog: Catalog, _: Nothing) -> Json:
+    """The list of datasets, with the picks that wait."""
     return {name: catalog.listing(name) for name in ("datasets", "picks", "faults")}
 
 
 def dataset(catalog: Catalog, state: Named) -> Json:
+    """One dataset, with its versions, label sets, runs and picks."""
     this, every = catalog.dataset(state.name), {each["name"]: each for each in catalog.listing("datasets")}
     parents = {name: each["lineage"]["parent"]["name"] for name, each in every.items() if each["lineage"]}
     chain = [state.name]
@@ -70,15 +77,18 @@ def dataset(catalog: Catalog, state: Named) -> Json:
 
 
 def labels(catalog: Catalog, _: Nothing) -> Json:
+    """The label sets, and their agreement."""
     listing: Json = catalog.listing("labels")
     return listing
 
 
 def runs(catalog: Catalog, _: Nothing) -> Json:
+    """The list of runs."""
     return {"runs": catalog.listing("runs")}
 
 
 def sheet(catalog: Catalog, state: SheetState) -> Json:
+    """A page of the sheet, and the runs and datasets that its form offers."""
     found = catalog.sheet(state.subject(), state.selection(ROWS))
     runs = [each for each in catalog.listing("runs") if each["dataset"] == found["dataset"] and each["finished"]]
     shown = [each["run"] for each in found["runs"]]
@@ -92,17 +102,20 @@ def sheet(catalog: Catalog, state: SheetState) -> Json:
 
 
 def item(catalog: Catalog, state: ItemState) -> Json:
+    """One row of the sheet in full."""
     row = catalog.item(state.subject(), state.id)
     short = row if state.whole else truncate(row, LONGEST_TEXT)
     return {"row": short, "is_cut": short is not row}
 
 
 def traces(catalog: Catalog, state: TracesState) -> Json:
+    """A page of agents' runs."""
     offset = (state.page - 1) * ROWS
     return catalog.traces(tenant=state.tenant, agent=state.agent, status=state.status, offset=offset, limit=ROWS)
 
 
 def trace(catalog: Catalog, state: TraceState) -> Json:
+    """One agent run, step by step."""
     found = catalog.trace(state.id)
     short = found if state.whole else truncate(found, LONGEST_TEXT)
     outcomes = Counter(call["status"] for step in found["steps"] for call in step["calls"])

@@ -14,5 +14,6 @@ class Axis:
         self.low, self.high = (-reach, reach) if centred else (min(known), max(known))
 
     def at(self, value: float) -> str:
+        """A value's place, as a percentage for an SVG attribute."""
         share = (value - self.low) / ((self.high - self.low) or 1.0)
         return f"{self.MARGIN + share * (100 - 2 * self.MARGIN):.2f}%"

@@ -38,10 +38,13 @@ def _templates() -> Environment:
 
 
 class Renderer:
+    """Renders a catalog's pages. `live` ones have the forms and links that need a server."""
+
     def __init__(self, catalog: Catalog, linker: Linker, *, live: bool) -> None:
         self._catalog, self._linker, self._live = catalog, linker, live
 
     def page(self, name: str, state: Nothing) -> bytes:
+        """The HTML of one of PAGES in a state."""
         with self._catalog.reading():
             data = PAGES[name].build(self._catalog, state)
 
@@ -51,6 +54,7 @@ class Renderer:
         return self._render(name, data, state=state, here=here, section=PAGES[name].section)
 
     def error(self, refusal: Refused) -> bytes:
+        """The HTML of a page that says why something was refused."""
         return self._render("error", {"error": refusal})
 
     def _url(self, page: str, /, **state: Any) -> str:

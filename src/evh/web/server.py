@@ -41,7 +41,17 @@ def serve_catalog(
     ready: Callable[[str], object] = print,
     project: ProjectLike = None,
 ) -> None:
-    """Serve the pages until interrupted. `ready` is given their address. `hosts` are names that a proxy passes on."""
+    """Serve the pages on loopback until interrupted.
+
+    Args:
+        port: The port. Default: 8765, or any that is free.
+        hosts: Further host names to answer to, as a proxy passes them on.
+        ready: Called with the pages' address, once they can be asked for.
+        project: A project or an export, or its folder. Default: the nearest.
+
+    Raises:
+        Refused: The port cannot be used, or a host's name is not one.
+    """
     app = catalog_app(hosts=hosts, project=project)
     with _listen(port) as listening:
         ready(f"http://{LOOPBACK}:{listening.getsockname()[1]}/")
@@ -50,7 +60,18 @@ def serve_catalog(
 
 
 def catalog_app(*, hosts: Sequence[str] = (), project: ProjectLike = None) -> Starlette:
-    """The pages as an ASGI application. It answers only to loopback's names and to `hosts`."""
+    """Make the pages an ASGI application, which answers only to loopback's names and to `hosts`.
+
+    Args:
+        hosts: Further host names to answer to.
+        project: A project or an export, or its folder. Default: the nearest.
+
+    Returns:
+        The application. It never writes.
+
+    Raises:
+        Refused: A host's name is not one, or there is no project.
+    """
     if odd := [host for host in hosts if not host or {*host} & {*"*:/"}]:
         raise Refused(f"{odd[0]!r} is not the name of a host.", "Give a bare name, such as evals.example.com.")
     catalog = open_catalog(project)

@@ -15,7 +15,18 @@ from evh.web.url_state import Nothing, SheetState, as_pairs
 
 
 def write_catalog(out: StrPath, *, project: ProjectLike = None) -> Published:
-    """Write the pages into a folder that is new, empty or an earlier catalog. They need no server."""
+    """Write the pages as files that need no server.
+
+    Args:
+        out: A folder that is new, empty or an earlier catalog.
+        project: A project or an export, or its folder. Default: the nearest.
+
+    Returns:
+        Where they were written, and how much.
+
+    Raises:
+        Refused: The folder holds something else.
+    """
     catalog = open_catalog(project)
     with publishing(Path(out), "catalog", catalog.root) as (folder, published), catalog.reading():
         _Site(catalog, folder).write()

@@ -16,18 +16,24 @@ Pairs = list[tuple[str, str]]
 
 
 class Nothing(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
-    pass
+    """The state of a page that has none, and the base of the others."""
 
 
 class Named(Nothing, frozen=True, kw_only=True):
+    """A page about one named thing."""
+
     name: str
 
 
 class CaptureState(Named, frozen=True, kw_only=True):
+    """A capture, and which page of its records."""
+
     page: Page = 1
 
 
 class TracesState(Nothing, frozen=True, kw_only=True):
+    """The filters on the list of traces."""
+
     tenant: str | None = None
     agent: str | None = None
     status: str | None = None
@@ -35,11 +41,15 @@ class TracesState(Nothing, frozen=True, kw_only=True):
 
 
 class TraceState(Nothing, frozen=True, kw_only=True):
+    """One trace, and whether its long texts are whole."""
+
     id: str
     whole: bool = False
 
 
 class Compared(Nothing, frozen=True, kw_only=True):
+    """What a sheet compares. What is None is as the scorecard has it."""
+
     dataset: str | None = None
     baseline: str | None = None  # moves one of the runs to the front
     runs: tuple[str, ...] = ()
@@ -50,13 +60,17 @@ class Compared(Nothing, frozen=True, kw_only=True):
     cluster_by: str | None = None
 
     def subject(self) -> Subject:
+        """The same, for the catalog."""
         return msgspec.convert(self, Subject, from_attributes=True)
 
     def compared(self) -> dict[str, object]:
+        """These keys alone, for a link to another page of the same comparison."""
         return {name: getattr(self, name) for name in Compared.__struct_fields__}
 
 
 class SheetState(Compared, frozen=True, kw_only=True):
+    """A comparison, and which of its rows are shown."""
+
     signal: tuple[str, ...] = ()
     where: tuple[str, ...] = ()
     by: str | None = None
@@ -64,6 +78,7 @@ class SheetState(Compared, frozen=True, kw_only=True):
     page: Page = 1
 
     def selection(self, rows: int) -> Selection:
+        """The rows to ask the catalog for, so many to a page."""
         for name in set(self.signal).difference(SIGNALS):
             raise unknown("signal", name, SIGNALS)
         signals = tuple(name for name in SIGNALS if name in self.signal)
@@ -72,6 +87,8 @@ class SheetState(Compared, frozen=True, kw_only=True):
 
 
 class ItemState(Compared, frozen=True, kw_only=True):
+    """One item of a comparison."""
+
     id: str
     diff: bool = False
     whole: bool = False
@@ -93,6 +110,7 @@ def parse_state(shape: type[S], pairs: Pairs) -> S:
 
 
 def as_pairs(state: msgspec.Struct) -> Pairs:
+    """A state as the keys and values of a query."""
     values = msgspec.to_builtins(state).items()
     return [
         (key, "1" if each is True else str(each))

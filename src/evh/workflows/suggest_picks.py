@@ -33,6 +33,8 @@ _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\d_]+")  # Numbers differ 
 
 
 class Suggestion(msgspec.Struct):
+    """One row that is worth picking, and why."""
+
     id: str
     signals: list[str]
     novelty: float  # from 0, the words of an item in the target or suggested above, to 1, none of them
@@ -41,6 +43,8 @@ class Suggestion(msgspec.Struct):
 
 
 class Suggestions(msgspec.Struct):
+    """The rows suggested, and the command that picks them."""
+
     dataset: str
     target: str | None
     suggestions: list[Suggestion]
@@ -56,7 +60,22 @@ def suggest_picks(
     labels: str | None = None,
     project: ProjectLike = None,
 ) -> Suggestions:
-    """The rows with most signals that are unlike each other and unlike `target`. Nothing is written."""
+    """Find the rows with most signals that are unlike each other and unlike `target`. Nothing is written.
+
+    Args:
+        count: How many to suggest, at most 500.
+        dataset: The dataset to choose from. Default: the only one that has these runs.
+        runs: The runs whose signals count. The first is the baseline. Default: every arm.
+        target: The dataset whose next version they are for.
+        labels: Another label set to score against. Default: the scorecard's.
+        project: The project, or its folder. Default: the nearest.
+
+    Returns:
+        The suggestions, the best first.
+
+    Raises:
+        Refused: A name is unknown, or `count` is out of range.
+    """
     if not 1 <= count <= MOST:
         raise Refused(f"--suggest is {count}, and must be from 1 to {MOST}.")
     inspector = open_sheet(dataset, runs, labels=labels, new_vs=target, project=project)

@@ -27,6 +27,7 @@ class VerdictColumn(NamedTuple):
 
     @property
     def heading(self) -> str:
+        """What the sheet calls the column."""
         return f"verdict: {self.judge} on {self.run}" if self.run else f"verdict: {self.judge}"
 
     @classmethod
