@@ -10,7 +10,7 @@ from evh.cli.scores_text import letters
 from evh.cli.terminal import table, text
 from evh.project.values import as_text
 from evh.views.formatting import FAULTS, line
-from evh.views.sheet_data import Cell, Mark, Row
+from evh.views.sheet_data import AttemptScore, Cell, Row
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -59,7 +59,7 @@ def _show_block(out: "Console", title: Text, value: Any) -> None:
     out.print(title, Padding(text(as_text(value, sort_keys=False)), (0, 0, 1, 2), expand=False))
 
 
-def _score(scorer: str, score: Mark) -> Text:
+def _score(scorer: str, score: AttemptScore) -> Text:
     sign, style = SIGNS[{None: "unscored", True: "right", False: "wrong"}[score.right]]
     parts = [f"{sign} {scorer} " + ("unscored" if score.score is None else f"{score.score:.4g}")]
     if score.answer is not None:

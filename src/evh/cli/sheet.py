@@ -35,7 +35,7 @@ def inspect(
     csv: Path | None = None,
     options: Options = Options(),
 ) -> None:
-    """Show the sheet: items down, runs across, verdicts underneath.
+    """Show the sheet: each arm's verdicts, then items down and runs across.
 
     Example: evh inspect --runs production,candidate --disagree
 

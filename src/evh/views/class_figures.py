@@ -29,7 +29,7 @@ def why_no_classes(grid: Grid) -> str | None:
     return None
 
 
-def class_figures(grid: Grid, column: Column, marks: ScoreColumns, lines: Sequence[int]) -> ClassReport | None:
+def class_figures(grid: Grid, column: Column, results: ScoreColumns, lines: Sequence[int]) -> ClassReport | None:
     """For chosen lines of a run. An accepted answer is its own true class; for any other, the label's first is."""
     spec = column.primary
     if grid.labels is None or spec.type not in CLASS_SCORERS:
@@ -37,24 +37,24 @@ def class_figures(grid: Grid, column: Column, marks: ScoreColumns, lines: Sequen
     truths = _true_classes(grid, grid.labels, spec)
     if not truths:
         return None
-    if not marks.class_numbers:
-        _number_outcomes(column, marks, truths)
+    if not results.class_numbers:
+        _number_outcomes(column, results, truths)
     counted = []
-    for number, lines_alike in Counter(at(marks.class_numbers, lines)).items():
-        if class_pair := marks.classes[number]:
+    for number, lines_alike in Counter(at(results.class_numbers, lines)).items():
+        if class_pair := results.classes[number]:
             counted.append((*class_pair, lines_alike))
     return class_report(*zip(*counted, strict=True)) if counted else None
 
 
-def _number_outcomes(column: Column, marks: ScoreColumns, truths: list[str]) -> None:
+def _number_outcomes(column: Column, results: ScoreColumns, truths: list[str]) -> None:
     """Give each different (truth, decision, right) a number, so that a slice only has to count numbers."""
-    if not column.layout.one_each:
-        truths = [truths[position] for position in column.layout.positions]
+    if not column.index.one_each:
+        truths = [truths[position] for position in column.index.positions]
     numbers = defaultdict[tuple[str, str | int | None, bool | None], int](count().__next__)
-    outcomes = zip(truths, column.facts.decisions, marks.rights, strict=True)
-    marks.class_numbers = list(map(numbers.__getitem__, outcomes))
+    outcomes = zip(truths, column.output_columns.decisions, results.rights, strict=True)
+    results.class_numbers = list(map(numbers.__getitem__, outcomes))
     known, exact = set(truths), column.primary.type == "exact"
-    marks.classes = [_class_pair(*outcome, known, exact=exact) for outcome in numbers]
+    results.classes = [_class_pair(*outcome, known, exact=exact) for outcome in numbers]
 
 
 def _class_pair(

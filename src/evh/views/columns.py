@@ -32,19 +32,19 @@ class ScoreColumns(msgspec.Struct):
 
 
 class Column:
-    """One run's scores and decisions under a scorecard. Each is read when first asked for, and remembered."""
+    """One run on the sheet. Each of its columns of values is read once, when it is first needed."""
 
     def __init__(self, project: Project, run: Run, dataset: Dataset, name: str, scorecard: Scorecard) -> None:
         self.run, self.dataset, self.name = run, dataset, name
-        self.layout = ItemIndex.of(run, dataset)
+        self.index = ItemIndex.of(run, dataset)
         self.reader = RunScores(project, run, dataset, scorecard)
         self.scorers = self.reader.scorers
         self._project = project
-        self._marks: dict[tuple[str, str | None], ScoreColumns] = {}
+        self._score_columns: dict[tuple[str, str | None], ScoreColumns] = {}
 
     @property
     def primary(self) -> ScorerSpec:
-        """The scorecard's first scorer, as it applies to this run."""
+        """The scorecard's primary scorer, as it applies to this run."""
         return self.scorers[0]
 
     def stored(self, spec: ScorerSpec, labels: Labels | None) -> ScoreTable | None:
@@ -52,31 +52,31 @@ class Column:
         stored = self.reader.stored(spec, labels)
         return stored.table if stored else None
 
-    def marks(self, spec: ScorerSpec, labels: Labels | None) -> ScoreColumns:
+    def score_columns(self, spec: ScorerSpec, labels: Labels | None) -> ScoreColumns:
         """From the stored scores if there are any; else they are worked out here, and not kept."""
         key = (repr(spec), labels.hash if labels else None)
-        if key not in self._marks:
+        if key not in self._score_columns:
             stored = self.stored(spec, labels)
             values = stored.values() if stored else ScoreValues.of(self.reader.score_anew(spec, labels))
-            self._marks[key] = ScoreColumns(*values)
-        return self._marks[key]
+            self._score_columns[key] = ScoreColumns(*values)
+        return self._score_columns[key]
 
     def item_scores(self, spec: ScorerSpec, labels: Labels | None) -> list[float | None]:
         """For each item, averaged over its repeats."""
-        marks = self.marks(spec, labels)
-        if not marks.by_item:
-            marks.by_item = self.layout.means(marks.scores)
-        return marks.by_item
+        results = self.score_columns(spec, labels)
+        if not results.by_item:
+            results.by_item = self.index.means(results.scores)
+        return results.by_item
 
     def scores_at(
         self, spec: ScorerSpec, labels: Labels | None, lines: list[int], outputs: list[Output]
     ) -> list[Score]:
-        """The whole scores of chosen outputs, with their answers and reasons."""
+        """The whole scores, with answers and reasons, of chosen lines and their outputs."""
         if stored := self.stored(spec, labels):
             return stored.take(lines)
-        positions = [self.layout.positions[line] for line in lines]
+        positions = [self.index.positions[line] for line in lines]
         scores = self.reader.score_some(spec, labels, outputs, positions)
-        rights = self.marks(spec, labels).rights  # What is right may depend on the run's other scores.
+        rights = self.score_columns(spec, labels).rights  # What is right may depend on the run's other scores.
         return [msgspec.structs.replace(each, right=rights[line]) for line, each in zip(lines, scores, strict=True)]
 
     def decisions_of(self, outputs: Sequence[Output]) -> list[Any]:
@@ -84,20 +84,20 @@ class Column:
         return decisions_of(outputs, self.primary)
 
     @cached_property
-    def facts(self) -> OutputColumns:
+    def output_columns(self) -> OutputColumns:
         """The decision, cost and latency of each output."""
         return OutputColumns.of(self.reader.output_chunks())
 
     @property
     def decided_all(self) -> bool:
         """Whether the run has every item, and no failure of ours left an output without a decision."""
-        return self.layout.whole and self.run.statuses.keys().isdisjoint(OUR_FAILURES)
+        return self.index.whole and self.run.statuses.keys().isdisjoint(OUR_FAILURES)
 
     @cached_property
     def typical_lines(self) -> Sequence[int | None]:
         """For each item, a line that holds its commonest decision."""
-        decisions = self.facts.decisions
-        if self.layout.one_each and self.decided_all:
+        decisions = self.output_columns.decisions
+        if self.index.one_each and self.decided_all:
             return range(len(decisions))
 
         def commonest(lines: Sequence[int]) -> int | None:
@@ -105,13 +105,13 @@ class Column:
             known = [line for line in lines if decisions[line] is not None]
             return max(known, key=lambda line: counts[decisions[line]], default=None)
 
-        return self.layout.by_item(range(len(decisions)), commonest, None)
+        return self.index.by_item(range(len(decisions)), commonest, None)
 
     @cached_property
     def decisions(self) -> list[str | int | None]:
         """For each item."""
-        found = self.facts.decisions
-        return found if self.layout.one_each else [None if at is None else found[at] for at in self.typical_lines]
+        found = self.output_columns.decisions
+        return found if self.index.one_each else [None if at is None else found[at] for at in self.typical_lines]
 
     def same_function(self) -> Callable[[Any, Any], Any] | None:
         """The `same` of the run's adapter, which says whether two outputs agree, if it has one."""

@@ -64,7 +64,9 @@ class Grid:
             for run in runs
         ]
         self.labels = self.scorecard.load_labels(project, dataset)
-        self.wrong_labels = find_labels(project, dataset, name) if (name := subject.wrong_against) else self.labels
+        self.wrong_labels = self.labels
+        if subject.wrong_against:
+            self.wrong_labels = find_labels(project, dataset, subject.wrong_against)
         self.new_vs = find_dataset(project, subject.new_vs) if subject.new_vs else None
         self.metrics = installed_metrics()
         self.clusters = self._clusters()
@@ -72,6 +74,7 @@ class Grid:
 
     @classmethod
     def open(cls, subject: Subject, project: ProjectLike = None) -> "Grid":
+        """Find a subject's dataset and runs, and lay them out."""
         project = Project.find(project)
         return cls(project, *compared_runs(project, subject), subject)
 
@@ -80,6 +83,7 @@ class Grid:
 
     @property
     def scorer(self) -> ScorerSpec | None:
+        """The primary scorer as it reads the baseline, if there is a run."""
         return self.columns[0].primary if self.columns else None
 
     @cached_property
@@ -97,7 +101,7 @@ class Grid:
         """What a run's scores by one of the scorers look like, over the whole dataset."""
         if (column.name, number) not in self._scales:
             spec = column.scorers[number]
-            scores = set() if spec.is_share else set(column.marks(spec, self.labels).scores)
+            scores = set() if spec.is_share else set(column.score_columns(spec, self.labels).scores)
             self._scales[column.name, number] = _scale({score for score in scores if score is not None})
         return self._scales[column.name, number]
 

@@ -42,7 +42,7 @@ def notes_on(project: Project, result: Result) -> list[JudgeNote]:
     """For a run alone, as it was just scored."""
     dataset, link = find_dataset(project, result.run.dataset.name), result.scoring.labels
     grid = Grid(project, dataset, [result.run], Subject(labels=link.name if link else None))
-    held = dict.fromkeys(grid.columns[0].layout.positions)
+    held = dict.fromkeys(grid.columns[0].index.positions)
     return judge_notes(grid, grid.columns[0], [at for at in held if not dataset.keys.picked[at]])
 
 
@@ -71,10 +71,10 @@ def _against(
     grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet, positions: Sequence[int]
 ) -> Calibration | None:
     of_verdicts = people.verdicts_on is not None
-    marks = column.marks(spec, grid.labels)
+    results = column.score_columns(spec, grid.labels)
     theirs = _verdicts(grid, column, spec, people) if of_verdicts else _rightness(grid, column, spec, people)
-    lines = [line for line in column.layout.lines_of(positions) if theirs.get(line) is not None]
-    both = [(theirs[line], marks.scores[line]) for line in lines if not marks.faults[line]]
+    lines = [line for line in column.index.lines_of(positions) if theirs.get(line) is not None]
+    both = [(theirs[line], results.scores[line]) for line in lines if not results.faults[line]]
     if not both:
         return None
     if not of_verdicts:  # An accepted answer says right or wrong, and nothing of the grades between.
@@ -103,11 +103,11 @@ def _verdicts(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) ->
     scale = {normalized_text(choice): score for choice, score in spec.verdicts.items()}
     found: dict[int, float | None] = {}
     for position, accepts in enumerate(align_labels(people, column.dataset)):
-        if not accepts or len(accepts) > 1 or not column.layout.lines(position):
+        if not accepts or len(accepts) > 1 or not column.index.lines(position):
             continue
         if normalized_text(accepts[0]) not in scale:  # They answered another question than the judge now does.
             return {}
-        found[column.layout.lines(position)[0]] = scale[normalized_text(accepts[0])]
+        found[column.index.lines(position)[0]] = scale[normalized_text(accepts[0])]
     if seen.name != column.run.name:
         found |= dict.fromkeys(_changed_since(seen, column.run, list(found)))
     return found
@@ -129,7 +129,7 @@ def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -
     judge_saw_them = spec.reference and grid.labels and people in grid.labels.sets
     if spec.against or judge_saw_them:
         return {}
-    accepts, positions = align_labels(people, column.dataset), column.layout.positions
+    accepts, positions = align_labels(people, column.dataset), column.index.positions
     lines = [line for line, position in enumerate(positions) if accepts[position]]
     outputs = column.run.take("outputs", lines, Output)
     if not _answers_in_labels(spec, outputs, accepts):
@@ -159,7 +159,7 @@ def _corrected(
     judged, labelled = list[float](), list[float | None]()
     for at in positions:
         if (score := scores[at]) is not None:
-            person = mean_of_known([theirs.get(line) for line in column.layout.lines(at)])
+            person = mean_of_known([theirs.get(line) for line in column.index.lines(at)])
             judged.append((score - low) / span)
             labelled.append(None if person is None else (person - low) / span)
     if (found := prediction_powered(judged, labelled)) is None:

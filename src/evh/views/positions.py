@@ -20,4 +20,4 @@ def held_by(column: Column, positions: Sequence[int]) -> Sequence[int]:
     """The items that a run answers for. A partial run drew its own at random; any other should have had them all."""
     if not column.run.partial:
         return positions
-    return [position for position in positions if column.layout.lines(position)]
+    return [position for position in positions if column.index.lines(position)]

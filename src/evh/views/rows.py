@@ -6,11 +6,12 @@ from evh.labels import align_labels
 from evh.scoring import Output, decision_reader
 from evh.views.columns import Column
 from evh.views.grid import Grid
-from evh.views.sheet_data import Attempt, Cell, Mark, Row, RowLabel
+from evh.views.sheet_data import Attempt, AttemptScore, Cell, Row, RowLabel
 from evh.views.signals import Signals
 
 
 def rows_at(grid: Grid, signals: Signals, positions: Sequence[int]) -> list[Row]:
+    """The rows of the items at these positions, with every label, output and score."""
     flags = signals.all()
     cells = [_cells(grid, column, scores, positions) for column, scores in zip(grid.columns, grid.scores, strict=True)]
     return [
@@ -31,7 +32,12 @@ def rows_at(grid: Grid, signals: Signals, positions: Sequence[int]) -> list[Row]
 
 
 def winners(grid: Grid, position: int) -> list[str]:
-    scores = {c.name: s for c, each in zip(grid.columns, grid.scores, strict=True) if (s := each[position]) is not None}
+    """The runs with the best primary score on an item. None if all that are scored are level."""
+    scores: dict[str, float] = {}
+    for column, by_item in zip(grid.columns, grid.scores, strict=True):
+        score = by_item[position]
+        if score is not None:
+            scores[column.name] = score
     if len(set(scores.values())) < 2:
         return []
     best = (min if grid.columns[0].primary.lower_wins else max)(scores.values())
@@ -40,15 +46,17 @@ def winners(grid: Grid, position: int) -> list[str]:
 
 def _labels(grid: Grid, position: int) -> list[RowLabel]:
     read = grid.scorer and decision_reader(grid.scorer, or_whole=True)
-    return [
-        RowLabel(each.name, each.source, accepts, list(map(read, accepts)) if read else accepts)
-        for each in grid.sets
-        if (accepts := align_labels(each, grid.dataset)[position])
-    ]
+    labels = []
+    for label_set in grid.sets:
+        accepts = align_labels(label_set, grid.dataset)[position]
+        if accepts:
+            decisions = list(map(read, accepts)) if read else accepts
+            labels.append(RowLabel(label_set.name, label_set.source, accepts, decisions))
+    return labels
 
 
 def _cells(grid: Grid, column: Column, scores: list[float | None], positions: Sequence[int]) -> list[Cell]:
-    lines = list(column.layout.lines_of(positions))
+    lines = list(column.index.lines_of(positions))
     outputs = column.run.take("outputs", lines, Output)
     scored = [column.scores_at(spec, grid.labels, lines, outputs) for spec in column.scorers]
     attempts = (
@@ -58,14 +66,14 @@ def _cells(grid: Grid, column: Column, scores: list[float | None], positions: Se
             output=output.output,
             decision=decision,
             scores={
-                spec.name: Mark(each.score, each.right, each.answer, each.reason, each.fault)
-                for spec, each in zip(column.scorers, marks, strict=True)
+                spec.name: AttemptScore(each.score, each.right, each.answer, each.reason, each.fault)
+                for spec, each in zip(column.scorers, results, strict=True)
             },
             error=output.error,
             tool_calls=output.tool_calls,
             cost=output.cost,
             latency=output.latency,
         )
-        for output, decision, *marks in zip(outputs, column.decisions_of(outputs), *scored, strict=True)
+        for output, decision, *results in zip(outputs, column.decisions_of(outputs), *scored, strict=True)
     )
-    return [Cell(column.name, scores[at], [next(attempts) for _ in column.layout.lines(at)]) for at in positions]
+    return [Cell(column.name, scores[at], [next(attempts) for _ in column.index.lines(at)]) for at in positions]

@@ -42,7 +42,7 @@ def _one_run(
     picked: Sequence[int],
     classes: bool,
 ) -> RunFigures:
-    marks, lines = column.marks(column.primary, grid.labels), column.layout.lines_of(positions)
+    results, lines = column.score_columns(column.primary, grid.labels), column.index.lines_of(positions)
     primary = msgspec.structs.asdict(scores[column.primary.name])
     latency = scores[grid.scorecard.latency_name]
     return RunFigures(
@@ -51,42 +51,42 @@ def _one_run(
         run=column.run.name,
         partial=column.run.partial,
         scores=scores,
-        picked=_picked(column, column.item_scores(column.primary, grid.labels), marks, picked),
-        pass_k=_pass_k(column, marks, positions),
-        classes=class_figures(grid, column, marks, lines) if classes else None,
+        picked=_picked(column, column.item_scores(column.primary, grid.labels), results, picked),
+        pass_k=_pass_k(column, results, positions),
+        classes=class_figures(grid, column, results, lines) if classes else None,
         cost=_total_cost(column, lines),
         spent=column.run.spent,
         latency=None if latency.median is None or latency.p95 is None else Latency(latency.median, latency.p95),
-        metrics=_metrics(grid, column, marks, lines),
+        metrics=_metrics(grid, column, results, lines),
         judges=judge_notes(grid, column, positions),
     )
 
 
-def _metrics(grid: Grid, column: Column, marks: ScoreColumns, lines: Sequence[int]) -> list[MetricResult]:
+def _metrics(grid: Grid, column: Column, results: ScoreColumns, lines: Sequence[int]) -> list[MetricResult]:
     return measure_all(
-        grid.metrics, lambda: run_results(column.run, grid.dataset, grid.labels, marks.scores, marks.rights, lines)
+        grid.metrics, lambda: run_results(column.run, grid.dataset, grid.labels, results.scores, results.rights, lines)
     )
 
 
-def _picked(column: Column, scores: list[float | None], marks: ScoreColumns, positions: Sequence[int]) -> Picked:
+def _picked(column: Column, scores: list[float | None], results: ScoreColumns, positions: Sequence[int]) -> Picked:
     scored = [position for position in positions if scores[position] is not None]
     right = 0
     for position in scored:
-        tries = {marks.rights[line] for line in column.layout.lines(position)}
+        tries = {results.rights[line] for line in column.index.lines(position)}
         right += tries - {None} == {True}
     return Picked(mean_of_known([scores[position] for position in scored]), len(scored), right, len(positions))
 
 
-def _pass_k(column: Column, marks: ScoreColumns, positions: Sequence[int]) -> list[float]:
+def _pass_k(column: Column, results: ScoreColumns, positions: Sequence[int]) -> list[float]:
     if column.run.repeats == 1:
         return []
-    tries = (marks.rights[lines.start : lines.stop] for lines in map(column.layout.lines, positions))
+    tries = (results.rights[lines.start : lines.stop] for lines in map(column.index.lines, positions))
     return pass_k((len(rights) - rights.count(None), rights.count(True)) for rights in tries)
 
 
 def _total_cost(column: Column, lines: Sequence[int]) -> float | None:
     """Unknown if any answer's cost is, or if there is no answer."""
-    costs, decisions = at(column.facts.costs, lines), column.facts.decisions
+    costs, decisions = at(column.output_columns.costs, lines), column.output_columns.decisions
     if None in costs or all(decisions[line] is None for line in lines):
         return None
     return fsum(filter(None, costs))

@@ -38,7 +38,7 @@ def score_figures(grid: Grid, positions: Sequence[int]) -> list[dict[str, ScoreF
     scorecard = grid.scorecard
     by_name = {spec.name: _scorer_figures(grid, number, positions) for number, spec in enumerate(scorecard.scorers)}
     by_name[scorecard.cost_name] = _usage_figures(grid, list(map(_costs, grid.columns)), positions)
-    latencies = [column.facts.latencies for column in grid.columns]
+    latencies = [column.output_columns.latencies for column in grid.columns]
     by_name[scorecard.latency_name] = _usage_figures(grid, latencies, positions)
     return [{name: figures[number] for name, figures in by_name.items()} for number in range(len(grid.columns))]
 
@@ -56,10 +56,10 @@ def _scorer_mean(grid: Grid, column: Column, number: int, positions: Sequence[in
     spec, positions = column.scorers[number], held_by(column, positions)
     scores = at(column.item_scores(spec, grid.labels), positions)
     figures = _from_estimate(mean_score(column.run, spec, scores, grid.clusters and at(grid.clusters, positions)))
-    lines = column.layout.lines_of(positions)
-    faults = Counter(filter(None, at(column.marks(spec, grid.labels).faults, lines)))
-    if not column.layout.whole:
-        faults += Counter("missing" for position in positions if not column.layout.lines(position))
+    lines = column.index.lines_of(positions)
+    faults = Counter(filter(None, at(column.score_columns(spec, grid.labels).faults, lines)))
+    if not column.index.whole:
+        faults += Counter("missing" for position in positions if not column.index.lines(position))
     for kind, count in sorted(faults.items()):
         (figures.bad_answers if kind in BAD_ANSWERS else figures.unscored)[kind] = count
     if faults.keys() & _EXPLAINED:
@@ -68,7 +68,7 @@ def _scorer_mean(grid: Grid, column: Column, number: int, positions: Sequence[in
 
 
 def _first_unread(grid: Grid, column: Column, spec: ScorerSpec, lines: Sequence[int]) -> Example | None:
-    faults = column.marks(spec, grid.labels).faults
+    faults = column.score_columns(spec, grid.labels).faults
     first = [next(line for line in lines if faults[line] in _EXPLAINED)]
     (output,) = outputs = column.run.take("outputs", first, Output)
     (score,) = column.scores_at(spec, grid.labels, first, outputs)
@@ -92,20 +92,20 @@ def _scorer_pair(grid: Grid, column: Column, number: int, positions: Sequence[in
 
 def _to_be_scored(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
     """An item with no label, or nothing to judge by, was never to be scored, so it can overturn no verdict."""
-    faults = column.marks(column.scorers[number], grid.labels).faults
+    faults = column.score_columns(column.scorers[number], grid.labels).faults
     excused = ("unlabelled", "nothing_to_judge")
-    if set(filter(None, faults)).isdisjoint(excused) and column.layout.whole:
+    if set(filter(None, faults)).isdisjoint(excused) and column.index.whole:
         return positions
     if grid.labels and column.scorers[number].needs_labels:
         labels = grid.labels.column
         positions = [position for position in positions if labels[position]]
-    lines = column.layout.lines
+    lines = column.index.lines
     return [position for position in positions if not any(faults[line] in excused for line in lines(position))]
 
 
 def _costs(column: Column) -> Values:
     """A call that failed gave no answer, so it says nothing of what an answer costs."""
-    costs, decisions = column.facts.costs, column.facts.decisions
+    costs, decisions = column.output_columns.costs, column.output_columns.decisions
     if column.decided_all:
         return costs
     return [None if decision is None else cost for cost, decision in zip(costs, decisions, strict=True)]
@@ -121,8 +121,8 @@ def _usage_figures(grid: Grid, by_line: list[Values], positions: Sequence[int]) 
             found.append(ScoreFigures(mean=None, low=None, high=None, scored=0, total=len(held)))
             by_item.append(None)
             continue
-        means = column.layout.means(values)
-        found.append(_usage_mean(grid, at(means, held), at(values, column.layout.lines_of(held)), held))
+        means = column.index.means(values)
+        found.append(_usage_mean(grid, at(means, held), at(values, column.index.lines_of(held)), held))
         by_item.append(means)
 
     pairs = []

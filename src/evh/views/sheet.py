@@ -1,4 +1,4 @@
-"""The sheet: items down, runs across, and the verdicts underneath."""
+"""The sheet: each run's verdicts, and the rows with items down and runs across."""
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from evh.datasets.filters import Where
-from evh.labels import align_labels
+from evh.labels import LabelSet, align_labels
 from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.values import MISSING, as_key, as_list, as_number
@@ -29,7 +29,10 @@ EVERY_ROW = Selection()
 
 
 class Inspector:
-    """Answers any number of selections over one grid, working out each column and each footer once."""
+    """Answers any number of selections over the same runs, working out each column and each figure once.
+
+    `open_sheet` makes one.
+    """
 
     def __init__(self, grid: Grid) -> None:
         self.grid, self.signals = grid, Signals(grid)
@@ -37,7 +40,19 @@ class Inspector:
         self._run_figures: dict[Hashable, list[RunFigures]] = {}
 
     def sheet(self, selection: Selection = EVERY_ROW, *, classes: bool = True, brief: bool = False) -> Sheet:
-        """Two ways to save work: no figures for `classes`, and `brief` footers, which cover only the matching rows."""
+        """Give the figures, and the rows of a selection.
+
+        Args:
+            selection: Which rows. Default: the first twenty.
+            classes: Work out precision and recall for each class.
+            brief: Work out the figures for the matching rows alone. It is quick, and they are then no fair comparison.
+
+        Returns:
+            The sheet, as plain data.
+
+        Raises:
+            Refused: The selection names an unknown signal, field or item.
+        """
         if selection.limit < 0 or selection.offset < 0:
             raise Refused("The number of rows cannot be negative.")
         grid, measures = self.grid, sheet_measures(self.grid)
@@ -65,15 +80,16 @@ class Inspector:
             in_slice=len(sliced),
             matched=len(matched),
             signals={name: at(flags, sliced).count(True) for name, flags in self.signals.all().items()},
-            sets=[
-                SetSummary(e.name, e.source, sum(map(bool, align_labels(e, grid.dataset))), e.verdicts_on)
-                for e in grid.sets
-            ],
+            sets=list(map(self._set_summary, grid.sets)),
             runs=[replace(figures, stale=stale) for figures, stale in runs],
             by=selection.by,
             groups=self._groups(selection.by, sliced) if selection.by else [],
             rows=rows_at(grid, self.signals, matched[selection.offset : selection.offset + selection.limit]),
         )
+
+    def _set_summary(self, label_set: LabelSet) -> SetSummary:
+        labelled = sum(map(bool, align_labels(label_set, self.grid.dataset)))
+        return SetSummary(label_set.name, label_set.source, labelled, label_set.verdicts_on)
 
     def staleness(self) -> list[list[str]]:
         """For each run, what has changed since it was made. Files are looked at anew each time."""
@@ -87,6 +103,7 @@ class Inspector:
         ]
 
     def slice(self, where: tuple[str, ...]) -> Sequence[int]:
+        """The positions of the items that pass these filters on their fields."""
         if where not in self._slices:
             filters, positions = list(map(Where, where)), range(self.grid.dataset.items)
             kept: Sequence[int] = positions
@@ -178,7 +195,29 @@ def open_sheet(
     cluster_by: str | None = None,
     project: ProjectLike = None,
 ) -> Inspector:
-    """Runs, by id or arm, beside their dataset. The first is the baseline; with none, every arm's latest is shown."""
+    """Lay runs beside their dataset, measured by its scorecard. The keywords override that for this one look.
+
+    Args:
+        dataset: The dataset. Default: the only one that has these runs.
+        runs: Run ids, or arms for their latest whole run. The first is the baseline. Default: every arm.
+        baseline: The run or arm that the others are compared with.
+        labels: The label set to score against.
+        wrong_against: The label set for the signal `wrong`, and for the scores unless `labels` is given.
+        new_vs: The dataset for the signal `new`.
+        margin: Call an arm no worse on the primary scorer if it is shown to lose less than this.
+        cluster_by: Treat the items that share this field's value as one.
+        project: The project, or its folder. Default: the nearest.
+
+    Returns:
+        An inspector, whose `sheet` gives the figures and rows. Nothing is written, and no judge is asked.
+
+    Raises:
+        Refused: A dataset, run, label set or field is unknown.
+
+    Example:
+        >>> open_sheet("tickets").sheet().runs[1].summary  # doctest: +SKIP
+        'cheaper is no worse on right, worse on polite, and costs 61% less.'
+    """
     subject = Subject(
         dataset=dataset,
         runs=tuple(as_list(runs)),

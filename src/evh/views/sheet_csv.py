@@ -46,6 +46,7 @@ def write_table(
 
 
 def input_columns(dataset: Dataset, items: Sequence[Item]) -> Iterator[Columns]:
+    """The columns of the items' inputs and fields. A field that holds an outcome would give the label away."""
     yield "input", [cell(item.body) for item in items]
     for name in dataset.fields:
         if not (name.startswith(OUTCOME) and dataset.fields[name].declared):
@@ -53,12 +54,14 @@ def input_columns(dataset: Dataset, items: Sequence[Item]) -> Iterator[Columns]:
 
 
 def output_column(column: Column, positions: Sequence[int], outputs: Sequence[Output] | None = None) -> Columns:
+    """The column of one run's outputs. Several tries are a JSON list."""
     if outputs is None:
-        outputs = column.run.take("outputs", column.layout.lines_of(positions), Output)
-    return f"{column.name}: output", _by_item(column.layout, positions, [each.output for each in outputs])
+        outputs = column.run.take("outputs", column.index.lines_of(positions), Output)
+    return f"{column.name}: output", _by_item(column.index, positions, [each.output for each in outputs])
 
 
 def sheet_columns(inspector: Inspector, positions: Sequence[int]) -> Iterator[Columns]:
+    """Every column of the sheet's CSV, for the items at these positions."""
     grid, flags = inspector.grid, inspector.signals.all().items()
     items = grid.dataset.items_at(positions)
     yield "id", [cell(item.id) for item in items]
@@ -75,26 +78,26 @@ def sheet_columns(inspector: Inspector, positions: Sequence[int]) -> Iterator[Co
 
 
 def _run_columns(inspector: Inspector, column: Column, positions: Sequence[int]) -> Iterator[Columns]:
-    layout = column.layout
-    outputs = column.run.take("outputs", layout.lines_of(positions), Output)
+    index = column.index
+    outputs = column.run.take("outputs", index.lines_of(positions), Output)
     yield output_column(column, positions, outputs)
-    if column.facts.has_calls:
-        yield f"{column.name}: tool calls", _by_item(layout, positions, [each.tool_calls or None for each in outputs])
+    if column.output_columns.has_calls:
+        yield f"{column.name}: tool calls", _by_item(index, positions, [each.tool_calls or None for each in outputs])
     if column.primary.reads_a_part:
-        yield f"{column.name}: decision", _by_item(layout, positions, column.decisions_of(outputs))
+        yield f"{column.name}: decision", _by_item(index, positions, column.decisions_of(outputs))
     if column.run.statuses.keys() != {"ok"}:
-        yield f"{column.name}: status", _by_item(layout, positions, [each.status for each in outputs])
+        yield f"{column.name}: status", _by_item(index, positions, [each.status for each in outputs])
     for spec in column.scorers:
         scores = column.item_scores(spec, inspector.grid.labels)
         written = {score: "" if score is None else f"{score:.15g}" for score in {scores[at] for at in positions}}
         yield f"{column.name}: {spec.name}", [written[scores[at]] for at in positions]
 
 
-def _by_item(layout: ItemIndex, positions: Sequence[int], values: Sequence[object]) -> list[str]:
-    if layout.one_each:
+def _by_item(index: ItemIndex, positions: Sequence[int], values: Sequence[object]) -> list[str]:
+    if index.one_each:
         return list(map(cell, values))
     remaining = iter(values)
-    return [_one_or_list([next(remaining) for _ in layout.lines(at)]) for at in positions]
+    return [_one_or_list([next(remaining) for _ in index.lines(at)]) for at in positions]
 
 
 def _one_or_list(values: Sequence[object]) -> str:

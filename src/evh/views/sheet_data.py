@@ -12,10 +12,21 @@ SIGNALS: tuple[Signal, ...] = ("wrong", "disagree", "split", "new", "unlabelled"
 
 
 class Subject(msgspec.Struct, frozen=True, kw_only=True):
-    """What is compared, and against what."""
+    """What is compared, and against what. Whatever is None is as the dataset's scorecard has it.
+
+    Attributes:
+        dataset: The dataset. Default: the only one that has these runs.
+        runs: Run ids, or arms for their latest whole run. The first is the baseline. Default: every arm.
+        baseline: The run or arm to put first.
+        labels: The label set to score against.
+        wrong_against: The label set for the signal `wrong`, and for the scores unless `labels` is given.
+        new_vs: The dataset for the signal `new`.
+        margin: The primary scorer's margin.
+        cluster_by: The field whose equal values make items count as one.
+    """
 
     dataset: str | None = None
-    runs: tuple[str, ...] = ()  # ids or arms; the first is the baseline
+    runs: tuple[str, ...] = ()
     baseline: str | None = None
     labels: str | None = None
     wrong_against: str | None = None
@@ -25,7 +36,17 @@ class Subject(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Selection(msgspec.Struct, frozen=True, kw_only=True):
-    """Which rows to show. Only `where` narrows the footer too."""
+    """Which rows to show. Only `where` narrows the figures too.
+
+    Attributes:
+        signals: Only rows that have all of these.
+        where: Only items that pass all of these, each FIELD:VALUE or FIELD!=VALUE.
+        items: Only the items with these ids.
+        by: Repeat the figures for each value of this field.
+        sort: A signal, `signals`, `id`, a run or a field. A leading - reverses it.
+        offset: How many matching rows to skip.
+        limit: The most rows to give.
+    """
 
     signals: tuple[Signal, ...] = ()
     where: tuple[str, ...] = ()
@@ -36,7 +57,9 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
     limit: int = 20
 
 
-class Mark(msgspec.Struct, omit_defaults=True):
+class AttemptScore(msgspec.Struct, omit_defaults=True):
+    """What one scorer made of one output. `answer` is what it read, where that is not the whole output."""
+
     score: float | None
     right: bool | None = None
     answer: Any = None
@@ -45,11 +68,13 @@ class Mark(msgspec.Struct, omit_defaults=True):
 
 
 class Attempt(msgspec.Struct):
+    """One try of one run at one item, with its scores by scorer."""
+
     repeat: int
     status: str
     output: Any
     decision: Any
-    scores: dict[str, Mark]
+    scores: dict[str, AttemptScore]
     error: str | None
     tool_calls: list[dict[str, Any]] | None
     cost: float | None
@@ -65,6 +90,8 @@ class Cell(msgspec.Struct):
 
 
 class RowLabel(msgspec.Struct):
+    """What one set accepts for an item."""
+
     set: str
     source: str
     accepts: list[Any]
@@ -72,6 +99,8 @@ class RowLabel(msgspec.Struct):
 
 
 class Row(msgspec.Struct):
+    """One item, with its labels and a cell for each run."""
+
     id: str
     signals: list[Signal]
     picked: bool
@@ -85,6 +114,8 @@ class Row(msgspec.Struct):
 
 
 class Picked(msgspec.Struct):
+    """A run's primary scores on the picked items, which stay out of its other figures."""
+
     mean: float | None = None
     scored: int = 0
     right: int = 0
@@ -92,6 +123,8 @@ class Picked(msgspec.Struct):
 
 
 class Latency(msgspec.Struct):
+    """In seconds."""
+
     median: float
     p95: float
 
@@ -108,6 +141,8 @@ class Calibration(msgspec.Struct):
 
 
 class JudgeNote(msgspec.Struct):
+    """What stands beside one judge's mean for one run."""
+
     scorer: str
     against: str | None  # the run that a pairwise judge compares with
     is_rival: bool  # This is that run, so it ties with itself.
@@ -186,12 +221,16 @@ class RunFigures(Figures, kw_only=True):
 
 
 class Group(msgspec.Struct):
+    """The figures for the items that share one value of a field."""
+
     value: str
     items: int
     runs: list[RunFigures]
 
 
 class SetSummary(msgspec.Struct):
+    """A label set, and how many of this dataset's items it labels."""
+
     name: str
     source: str
     labelled: int
@@ -199,6 +238,16 @@ class SetSummary(msgspec.Struct):
 
 
 class Sheet(msgspec.Struct, kw_only=True):
+    """Runs compared on one dataset. `scorer`, `lower_is_better`, `is_share` and `margin` are the primary scorer's.
+
+    Attributes:
+        measures: What the runs are compared on: each scorer, then cost and latency.
+        runs: Each run's figures, the baseline first. `runs[1].scores[NAME].verdict` is a verdict on one measure.
+        groups: The same for each value of the field `by`.
+        matched: How many rows pass the selection.
+        rows: The page of them that was asked for.
+    """
+
     dataset: str
     dataset_hash: str
     labels: str | None
@@ -208,7 +257,7 @@ class Sheet(msgspec.Struct, kw_only=True):
     is_share: bool  # whether a mean is a share of right answers
     margin: float | None
     cluster_by: str | None
-    measures: list[Measure]  # the primary scorer first
+    measures: list[Measure]
     classes_left_out: str | None  # why, if their figures were asked for
     items: int
     in_slice: int  # the items that `where` leaves

@@ -1,6 +1,6 @@
 """The signals: what makes a row worth a look."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import combinations
 from operator import ne
@@ -12,6 +12,7 @@ from evh.project.progress import note
 from evh.project.values import MISSING, folded_key, is_blank, members
 from evh.runs.scorecard import DEFAULT_SCORER
 from evh.scoring import ScorerSpec
+from evh.views.columns import Column
 from evh.views.grid import Grid
 from evh.views.sheet_data import SIGNALS, Signal
 
@@ -26,29 +27,33 @@ class Signals:
         self._none = [False] * grid.dataset.items
 
     def all(self) -> dict[Signal, list[bool]]:
+        """Every signal's flags, by its name."""
         return {name: getattr(self, name) for name in SIGNALS}
 
     @cached_property
     def wrong(self) -> list[bool]:
-        """With repeats, any wrong try counts."""
+        """The primary scorer finds the baseline wrong. With repeats, any wrong try counts."""
         if not self._grid.columns:
             return self._none
         column = self._grid.columns[0]
         scorer = wrong_scorer(column.primary) if self._grid.subject.wrong_against else column.primary
-        rights = column.marks(scorer, self._grid.wrong_labels).rights
+        rights = column.score_columns(scorer, self._grid.wrong_labels).rights
         flags = [right is False for right in rights]
-        return flags if column.layout.one_each else column.layout.by_item(flags, any, False)
+        return flags if column.index.one_each else column.index.by_item(flags, any, False)
 
     @cached_property
     def disagree(self) -> list[bool]:
+        """Another run decides otherwise than the baseline."""
         return self._decided_otherwise([(0, other) for other in range(1, len(self._grid.columns))])
 
     @cached_property
     def split(self) -> list[bool]:
+        """The runs other than the baseline differ among themselves."""
         return self._decided_otherwise(list(combinations(range(1, len(self._grid.columns)), 2)))
 
     @cached_property
     def unlabelled(self) -> list[bool]:
+        """No set labels the item."""
         columns = [align_labels(each, self._grid.dataset) for each in self._grid.sets]
         if any(all(column) for column in columns):
             return self._none
@@ -56,6 +61,7 @@ class Signals:
 
     @cached_property
     def new(self) -> list[bool]:
+        """A field has a value that the other dataset never had."""
         return list(map(any, zip(self._none, *self.new_fields.values(), strict=True)))
 
     @cached_property
@@ -76,12 +82,9 @@ class Signals:
     def _decided_otherwise(self, pairs: list[tuple[int, int]]) -> list[bool]:
         """Two agents also differ when the gate allowed a call for one and denied the same call for the other."""
         flags = list(self._any_differ(pairs))
-        for a, b in ((self._grid.columns[a], self._grid.columns[b]) for a, b in pairs):
-            if a.facts.rulings and b.facts.rulings:
-                for at, (x, y) in enumerate(zip(a.typical_lines, b.typical_lines, strict=True)):
-                    if x in a.facts.rulings and y in b.facts.rulings:
-                        ours, theirs = a.facts.rulings[x], b.facts.rulings[y]
-                        flags[at] |= any(any(map(ne, ours[call], theirs[call])) for call in ours.keys() & theirs)
+        for a, b in pairs:
+            for position in _gated_otherwise(self._grid.columns[a], self._grid.columns[b]):
+                flags[position] = True
         return flags
 
     def _any_differ(self, pairs: Iterable[tuple[int, int]]) -> list[bool]:
@@ -91,8 +94,9 @@ class Signals:
             columns = [self._grid.columns[at].decisions for at in sorted({at for pair in wanted for at in pair})]
             if all(column.decided_all for column in self._grid.columns):
                 return _not_all_equal(columns)
-            rows, led = zip(*columns, strict=True), wanted[0][0] == 0
-            return [len({*row, None}) > 2 and not (led and row[0] is None) for row in rows]
+            needs_baseline = wanted[0][0] == 0
+            rows = zip(*columns, strict=True)
+            return [len({*row, None}) > 2 and not (needs_baseline and row[0] is None) for row in rows]
         flags, errors = self._none, set[str]()
         for a, b in wanted:
             outputs = zip(flags, self._outputs[a], self._outputs[b], strict=True)
@@ -110,6 +114,18 @@ class Signals:
         return [column.whole_outputs() for column in self._grid.columns]
 
 
+def _gated_otherwise(first: Column, second: Column) -> Iterator[int]:
+    """The items on which the gate's verdicts on one call differ between two agents."""
+    first_rulings, second_rulings = first.output_columns.rulings, second.output_columns.rulings
+    if not (first_rulings and second_rulings):
+        return
+    for position, (x, y) in enumerate(zip(first.typical_lines, second.typical_lines, strict=True)):
+        if x in first_rulings and y in second_rulings:
+            ours, theirs = first_rulings[x], second_rulings[y]
+            if any(any(map(ne, ours[call], theirs[call])) for call in ours.keys() & theirs):
+                yield position
+
+
 def _not_all_equal(columns: list[list[Any]]) -> list[bool]:
     differs = list(map(ne, columns[0], columns[1]))
     for column in columns[2:]:
@@ -125,6 +141,7 @@ def wrong_scorer(primary: ScorerSpec) -> ScorerSpec:
 
 
 def differ(same: Callable[[Any, Any], Any], a: Any, b: Any, errors: set[str]) -> bool:
+    """Whether an adapter's `same` tells two outputs apart. The type of any error is added to `errors`."""
     if a is MISSING or b is MISSING:
         return False
     if is_blank(a) or is_blank(b):

@@ -82,7 +82,7 @@ class RunExporter:
         run, exported = column.run, self._manifest(column)
         with self._target.draft(ExportedRun, run.name) as draft:
             if self._dataset.masks:
-                outputs = map(self._line, column.layout.positions, run.lines("outputs", Output))
+                outputs = map(self._line, column.index.positions, run.lines("outputs", Output))
                 exported.files["outputs"] = draft.write("outputs", outputs)
                 write_chunks(draft, exported, self._decision_chunks(column))
             else:
@@ -135,7 +135,7 @@ class RunExporter:
     def _masked_scores(
         self, column: Column, spec: ScorerSpec, labels: Labels | None, hidden: bool
     ) -> Iterator[list[Score]]:
-        positions = iter(column.layout.positions)
+        positions = iter(column.index.positions)
         for batch in column.reader.batches(spec, labels):
             yield [self._line(next(positions), score, hidden) for score in batch]
 
@@ -154,7 +154,7 @@ class RunExporter:
 
     def _decision_chunks(self, column: Column) -> Iterator[Chunk]:
         """A tool call, or a hidden or long decision, becomes a number that says only which runs were alike there."""
-        masks, positions = self._dataset.masks, iter(column.layout.positions)
+        masks, positions = self._dataset.masks, iter(column.index.positions)
         for chunk in column.reader.output_chunks():
             decisions, rulings = [], []
             for decision, calls, at in zip(chunk["decision"], chunk["rulings"], positions, strict=False):
@@ -194,7 +194,7 @@ class RunExporter:
         numbers, distinct = {}, [list[Any]() for _ in range(self._dataset.items)]
         for column in self._columns:
             numbers[column.run.name] = places = list[int]()
-            for at, line in zip(column.layout.positions, column.run.lines("outputs", Output), strict=True):
+            for at, line in zip(column.index.positions, column.run.lines("outputs", Output), strict=True):
                 if line.output not in distinct[at]:
                     distinct[at].append(line.output)
                 places.append(distinct[at].index(line.output))

@@ -15,7 +15,20 @@ from evh.views.columns import Column
 
 
 def label_from_run(run: str, name: str, *, dataset: str | None = None, project: ProjectLike = None) -> LabelSet:
-    """Make a `model` set of a run's decisions. Only a whole answer labels its item; of repeats, the commonest does."""
+    """Make a `model` set of a run's decisions. Only a whole answer labels its item; of repeats, the commonest does.
+
+    Args:
+        run: A run's id, or an arm for its latest whole run.
+        name: The new set's name.
+        dataset: The dataset. Default: the only one that has this run.
+        project: The project, or its folder. Default: the nearest.
+
+    Returns:
+        The set. Runs are scored against it only where it is named, or once it is promoted.
+
+    Raises:
+        Refused: The name is taken, or the run has no whole answer.
+    """
     project = Project.find(project)
     items, found = find_run(project, run, dataset)
     full_name = set_name(project, items, name)
@@ -24,7 +37,7 @@ def label_from_run(run: str, name: str, *, dataset: str | None = None, project: 
     for outputs in found.batches("outputs", Output):
         decided = zip(outputs, column.decisions_of(outputs), strict=True)
         answers += [[said] if output.status == "ok" and not is_blank(said) else None for output, said in decided]
-    labels = answers if column.layout.one_each else column.layout.by_item(answers, _commonest, None)
+    labels = answers if column.index.one_each else column.index.by_item(answers, _commonest, None)
     if not (labelled := sum(map(bool, labels))):
         raise Refused(f"The run {found.name} has no whole answer, so it labels nothing.")
     made = LabelSet(

@@ -30,6 +30,8 @@ _FILLED = re.compile(rf"{sheet_keys.ID}|input|field: .*|link|.*: output|{sheet_k
 
 
 class LabelSheet(msgspec.Struct):
+    """A label sheet that was just written."""
+
     file: str
     dataset: str
     rows: int
@@ -81,15 +83,16 @@ def label_sheet(
     grid = _grid(project, dataset, as_list(runs), items)
     signals = () if items == "all" else (items,)
     positions = Inspector(grid).matching(Selection(signals=signals, items=tuple(ids)))
-    fair = sheet_keys.unpicked(grid.dataset) if items == "all" and not ids else []
+    population = sheet_keys.unpicked(grid.dataset) if items == "all" and not ids else []
     if sample is not None:
-        positions = sheet_keys.sample(grid.dataset, fair or positions, sample, seed)
+        positions = sheet_keys.sample(grid.dataset, population or positions, sample, seed)
     if not positions:
         what = "is unlabelled" if items == "unlabelled" else "has runs that disagree"
-        raise Refused(f"No {'such ' * bool(ids)}item of {grid.dataset.name!r} {what}, so there is nothing to label.")
+        none = "No such item" if ids else "No item"
+        raise Refused(f"{none} of {grid.dataset.name!r} {what}, so there is nothing to label.")
     shown = [column.run for column in grid.columns]
     origin = sheet_keys.Origin(
-        size=min(sample or len(fair), len(fair)) or None,
+        size=min(sample or len(population), len(population)) or None,
         seed=seed,
         run=shown[0].hash[: sheet_keys.RUN_DIGITS] if len(shown) == 1 else None,
     )
@@ -97,7 +100,7 @@ def label_sheet(
     words = verdict_columns(grid.columns)
     first_words = next(iter(words.values()), []) if len(shown) == 1 else []
     names = [run.name for run in shown]
-    return LabelSheet(str(path), grid.dataset.name, len(positions), names, bool(fair), first_words, words)
+    return LabelSheet(str(path), grid.dataset.name, len(positions), names, bool(population), first_words, words)
 
 
 def _grid(project: Project, dataset: str | None, runs: Sequence[str], items: Which) -> Grid:
@@ -141,7 +144,7 @@ def _columns(grid: Grid, positions: Sequence[int], origin: str) -> Iterator[Colu
 
 def _first_tries(column: Column, positions: Sequence[int]) -> Columns:
     """A verdict is on one output, so of several tries only the first is shown."""
-    tries = [column.layout.lines(position) for position in positions]
+    tries = [column.index.lines(position) for position in positions]
     outputs = iter(column.run.take("outputs", [lines[0] for lines in tries if lines], Output))
     return f"{column.name}: output", [cell(next(outputs).output if lines else None) for lines in tries]
 

@@ -92,7 +92,7 @@ def judge_of_verdicts(labelled: Labelled, scorecard: Scorecard, run: Run) -> str
 
 def look_like_verdicts(project: Project, dataset: Dataset, labelled: Labelled, scorecard: Scorecard, run: Run) -> bool:
     """For the column `label` of a sheet that showed one run. One mistyped verdict must not turn all into answers."""
-    decisions = Column(project, run, dataset, run.arm, scorecard).facts.decisions
+    decisions = Column(project, run, dataset, run.arm, scorecard).output_columns.decisions
     said = {normalized_text(decision) for decision in set(decisions)}
     scales = [list(spec.verdicts) for spec in scorecard.scorers if spec.model]
     scales += [words for words in USUAL_VERDICTS if said.isdisjoint(words)]

@@ -32,7 +32,7 @@ KEPT = {
         "RowLabel": "set source",
         "Cell": "run score attempts",
         "Attempt": "repeat status scores cost latency",
-        "Mark": "score right fault",
+        "AttemptScore": "score right fault",
         "Output": "status repeat cost latency score input_tokens output_tokens",
         "Score": "score right repeat fault",
         # Captures

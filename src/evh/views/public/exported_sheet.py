@@ -69,7 +69,7 @@ class ExportedColumn(Column):
         return ScoreTable(self.run, self.scored(labels).tables[place])
 
     @cached_property
-    def facts(self) -> OutputColumns:
+    def output_columns(self) -> OutputColumns:
         return OutputColumns.of(stored_chunks(self.run))
 
     def same_function(self) -> Callable[[Any, Any], Any] | None:
