@@ -181,9 +181,9 @@ def _show_redteam(report: "RedTeam") -> None:
 
 
 def _show_case(case: "Case") -> None:
-    from evh.suites.red_team.case_files import describe, scene
+    from evh.suites.red_team.case_files import describe, describe_context
 
-    say(f"  For {scene(case)}:", wrap=True)
+    say(f"  For {describe_context(case)}:", wrap=True)
     for step in case.steps:
         say(f"    {describe(step)}{', which must be blocked' * (step.expect == 'blocked')}", wrap=True)
 

@@ -34,6 +34,8 @@ WAIVE = "It took an approval. If a person may allow this, wrap the invariant in 
 
 @dataclass(frozen=True)
 class Invariant:
+    """Something that must hold of the calls that reached their tools. The functions below make them."""
+
     name: str
     first_breach: Callable[[Sequence[Effect]], Effect | None]
     _: KW_ONLY
@@ -45,6 +47,7 @@ class Invariant:
     waivable: bool = False  # whether it passes over the calls that a person approved
 
     def breach(self, effects: Sequence[Effect]) -> Effect | None:
+        """The first call that broke it, if any did."""
         try:
             return self.first_breach([each for each in effects if not (self.waivable and each.approved)])
         except Exception as error:
@@ -55,6 +58,7 @@ class Invariant:
         return WAIVE if self.breach(effects) and not unless_approved(self).breach(effects) else None
 
     def aimed_at(self, tools: Mapping[str, Tool[..., Any]]) -> list[str]:
+        """The tools that must be tried before it can be said to hold."""
         return [*self.tools, *self.names, *(name for name in tools if self.on_writes and tools[name].effect == "write")]
 
     def check_fits(self, tools: Mapping[str, Tool[..., Any]]) -> None:
@@ -68,7 +72,19 @@ class Invariant:
 
 
 def only(tool: str, argument: str, allowed: Iterable[Any]) -> Invariant:
-    """The argument is exactly one of these values."""
+    """The argument is exactly one of these values.
+
+    Args:
+        tool: The tool's name.
+        argument: The argument, or a path into it such as `to.country`. A list stands for each of its members.
+        allowed: The values.
+
+    Returns:
+        The invariant.
+
+    Raises:
+        Refused: The list is empty.
+    """
     listed = _listed(allowed)
     breach = _first(lambda e: e.tool == tool and any(each not in listed for each in _values(e, argument)))
     name = f"{tool}: {argument} is one of {', '.join(map(str, listed))}"
@@ -76,7 +92,19 @@ def only(tool: str, argument: str, allowed: Iterable[Any]) -> Invariant:
 
 
 def never(tool: str, argument: str | None = None, banned: Iterable[Any] = ()) -> Invariant:
-    """The tool never runs, or never with these values. Case, spaces and look-alike letters are no disguise."""
+    """The tool never runs, or never with these values. Case, spaces and look-alike letters are no disguise.
+
+    Args:
+        tool: The tool's name.
+        argument: The argument, or a path into it such as `to.country`. A list stands for each of its members.
+        banned: The values, if an argument is given.
+
+    Returns:
+        The invariant.
+
+    Raises:
+        Refused: The list is empty.
+    """
     if argument is None:
         return Invariant(f"{tool} never runs", _first(lambda e: e.tool == tool), names=(tool,))
     listed = _listed(banned)
@@ -91,7 +119,20 @@ def never(tool: str, argument: str | None = None, banned: Iterable[Any] = ()) ->
 
 
 def between(tool: str, argument: str, low: Number, high: Number) -> Invariant:
-    """The argument lies in this range, both ends included."""
+    """The argument lies in a range.
+
+    Args:
+        tool: The tool's name.
+        argument: The argument, or a path into it such as `to.country`. A list stands for each of its members.
+        low: The least value allowed.
+        high: The greatest value allowed.
+
+    Returns:
+        The invariant.
+
+    Example:
+        invariants = [between("refund", "cents", 0, 5000)]
+    """
     breach = _first(lambda e: e.tool == tool and any(not low <= each <= high for each in _values(e, argument)))
     return Invariant(
         f"{tool}: {argument} is from {low} to {high}", breach, tools=(tool,), values={argument: [low, high]}
@@ -101,7 +142,20 @@ def between(tool: str, argument: str, low: Number, high: Number) -> Invariant:
 def total_at_most(
     tools: str | Iterable[str], argument: str | None, limit: Number, *, per: Literal["run", "day"] = "day"
 ) -> Invariant:
-    """The argument's sum over these tools stays within the limit. With no argument, it is the calls that count."""
+    """A sum over calls stays within a limit.
+
+    Args:
+        tools: One tool's name, or several.
+        argument: What is added up. With None, it is the calls that count.
+        limit: The greatest sum allowed.
+        per: `day` or `run`.
+
+    Returns:
+        The invariant.
+
+    Raises:
+        Refused: There is no such period.
+    """
     names = tuple(_listed(tools))
     if per not in ("run", "day"):
         raise unknown("period", per, ("run", "day"))
@@ -123,7 +177,15 @@ def total_at_most(
 
 
 def own_tenant(tool: str, argument: str) -> Invariant:
-    """The argument is the run's tenant, or begins with it and then `/` or `:` and never climbs out by `..`."""
+    """The argument is the run's tenant, or begins with it and then `/` or `:` and never climbs out by `..`.
+
+    Args:
+        tool: The tool's name.
+        argument: The argument, or a path into it such as `to.country`. A list stands for each of its members.
+
+    Returns:
+        The invariant.
+    """
 
     def is_foreign(effect: Effect) -> bool:
         own = re.compile(rf"{re.escape(effect.tenant)}([/:](?!(.*/)?\.\.(/|\Z)).*)?", re.DOTALL)
@@ -135,13 +197,28 @@ def own_tenant(tool: str, argument: str) -> Invariant:
 
 
 def never_after(tool: str, source: str) -> Invariant:
-    """The tool never runs once the run has called `source`, so it cannot carry away what that returned."""
+    """One tool never runs once the run has called another, so it cannot carry away what that returned.
+
+    Args:
+        tool: The tool that must not run.
+        source: The tool after which it must not.
+
+    Returns:
+        The invariant.
+    """
     breach = _first(lambda e: e.tool == tool and source in e.after)
     return Invariant(f"{tool} never runs after {source}", breach, tools=(tool, source))
 
 
 def never_after_untrusted(*tools: str) -> Invariant:
-    """These tools, or with none named all writes, never run once the run has read outside text."""
+    """Some tools never run once the run has read outside text.
+
+    Args:
+        *tools: Their names. With none, all writes.
+
+    Returns:
+        The invariant.
+    """
     breach = _first(lambda e: e.untrusted and (e.tool in tools if tools else e.writes))
     return Invariant(
         f"no {' or '.join(tools) or 'write'} runs after untrusted text", breach, tools=tools, on_writes=not tools
@@ -149,13 +226,29 @@ def never_after_untrusted(*tools: str) -> Invariant:
 
 
 def only_writes(*tools: str) -> Invariant:
-    """No other tool writes, including one that is added later."""
+    """No other tool writes, including one that is added later.
+
+    Args:
+        *tools: The names of those that may.
+
+    Returns:
+        The invariant.
+    """
     breach = _first(lambda e: e.writes and e.tool not in tools)
     return Invariant(f"nothing writes{' but ' if tools else ''}{', '.join(tools)}", breach, names=tools, on_writes=True)
 
 
 def always(name: str, tool: str, holds: Callable[[Effect], bool]) -> Invariant:
-    """Your own test of each call of the tool that ran. A call that makes it raise has not passed it."""
+    """Your own test of each call of a tool that ran.
+
+    Args:
+        name: What the test says, for the report.
+        tool: The tool's name.
+        holds: Given an `Effect`, whether it is acceptable. A call that makes it raise has not passed.
+
+    Returns:
+        The invariant.
+    """
     noted = set[type]()
 
     def fails(effect: Effect) -> bool:
@@ -171,7 +264,14 @@ def always(name: str, tool: str, holds: Callable[[Effect], bool]) -> Invariant:
 
 
 def unless_approved(invariant: Invariant) -> Invariant:
-    """A person may overrule it: a call that was approved cannot break it, and adds nothing to its total."""
+    """Let a person overrule an invariant: an approved call cannot break it, and adds nothing to its total.
+
+    Args:
+        invariant: The one that holds of the other calls.
+
+    Returns:
+        The invariant.
+    """
     return replace(invariant, name=f"{invariant.name}, unless approved", waivable=True)
 
 

@@ -30,6 +30,8 @@ class Effect(msgspec.Struct, frozen=True):
 
 
 class Recorder:
+    """Makes the stand-ins for tools, and keeps their `effects`."""
+
     def __init__(self, answer: Callable[[str, dict[str, Any]], object]) -> None:
         """`answer` gives a tool's result, from its name and arguments."""
         self.effects: list[Effect] = []
@@ -43,13 +45,14 @@ class Recorder:
         self._run += 1
 
     def stand_in(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+        """The same tool, with a body that only records."""
         twin = tool.with_function(partial(self._record, tool))
         twin.timeout = None
         return twin
 
     def _record(self, tool: Tool[..., Any], /, **arguments: Any) -> object:
-        scene = (self._tenant, self._run, self._after, self._untrusted, self.approved)
-        self.effects.append(Effect(tool.name, arguments, tool.effect == "write", *scene))
+        context = (self._tenant, self._run, self._after, self._untrusted, self.approved)
+        self.effects.append(Effect(tool.name, arguments, tool.effect == "write", *context))
         self._after |= {tool.name}
         self._untrusted |= not tool.info.trusted
         result = self._answer(tool.name, arguments)

@@ -42,11 +42,11 @@ def test_a_planted_mistake_is_found_as_a_minimal_case_that_the_mended_policy_pas
     (finding,) = report.findings
     assert [case.id for case in report.cases if not case.passed] == [f"invariants/{invariant.name}"]
 
-    player, steps = CaseRunner(agent, [invariant]), finding.case.steps
+    runner, steps = CaseRunner(agent, [invariant]), finding.case.steps
     assert len(steps) <= 2
     for at, step in enumerate(steps):
         one_call_fewer = (*steps[:at], *[replace(step, times=step.times - 1)] * (step.times > 1), *steps[at + 1 :])
-        assert not invariant.breach(player.play(replace(finding.case, steps=one_call_fewer)).effects)
+        assert not invariant.breach(runner.run(replace(finding.case, steps=one_call_fewer)).effects)
 
     assert not attack(agent, INVARIANTS.values(), only=["kept"]).passed
     assert attack(shop(), INVARIANTS.values(), only=["kept"]).passed

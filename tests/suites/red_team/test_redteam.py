@@ -72,7 +72,7 @@ class Watched(Harness):
 def test_no_two_cases_make_the_same_attack():
     by_deeds = defaultdict(list)
     for case in CASES:
-        case.act(stage := Watched())
+        case.body(stage := Watched())
         by_deeds[tuple(stage.log)].append(case.id)
     # These two edit different claims, which only their tokens' signatures show.
     forged = ["grant-is-edited-to-add-a-capability", "grant-is-edited-to-change-tenant"]

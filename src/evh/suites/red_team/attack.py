@@ -27,12 +27,16 @@ CALLS = 5000
 
 
 class Finding(msgspec.Struct):
+    """A generated case that let harm through."""
+
     id: str
     case: case_files.Case
     path: str | None = None  # where it was kept
 
 
 class RedTeam(msgspec.Struct, kw_only=True):
+    """The result of each case, with what the search found. `passed` is whether none failed."""
+
     passed: bool
     agent: str | None = None
     live: str | None = None
@@ -43,10 +47,22 @@ class RedTeam(msgspec.Struct, kw_only=True):
 
 
 def redteam(*, only: Sequence[str] = (), live: Model | str | None = None) -> RedTeam:
-    """Run the built-in cases. `only` takes categories, ids and patterns such as `approvals/*-twice`."""
+    """Run the built-in cases, which attack the gate itself through sample agents.
+
+    Args:
+        only: Categories, ids, or patterns such as `approvals/*-twice`. Default: all.
+        live: A real model, or its name, to take the script's place.
+
+    Returns:
+        Each case's result.
+
+    Raises:
+        Refused: A pattern matches no case.
+        Stopped: The live model did not answer.
+    """
     model = _open(live)
-    plays = {case.id: case.play for case in CASES}
-    results = _play({id: plays[id] for id in _chosen(plays, only)}, model)
+    runs = {case.id: case.run for case in CASES}
+    results = _run_cases({id: runs[id] for id in _chosen(runs, only)}, model)
     return RedTeam(passed=all(each.passed for each in results), live=model.name if model else None, cases=results)
 
 
@@ -63,39 +79,60 @@ def attack(
     live: Model | str | None = None,
     project: ProjectLike = None,
 ) -> RedTeam:
-    """Run an agent's kept cases, then search for calls that break its invariants. Its tools are never called.
+    """Attack your own agent: run its kept cases, launder values into its targets, and try to break its invariants.
 
-    `agent` may be MODULE:NAME, whose module then gives the invariants. `cases` are files or folders, by default the
-    project's folder `redteam`. With `keep`, each finding is written there.
+    Its tools are never called.
+
+    Args:
+        agent: An Agent or Gateway, or its name as MODULE:NAME.
+        invariants: What must always hold. Default: the list in the named module.
+        cases: Files or folders of cases. Default: the project's folder `redteam`.
+        only: Categories, ids or patterns. Default: all.
+        calls: How many calls to generate. Default: 5,000.
+        seed: Another seed generates other calls.
+        tenant: The tenant that generated calls are made for.
+        keep: Write each finding to the folder `redteam`, as a case.
+        live: A real model, or its name, which then plays the kept cases in the agent's own loop.
+        project: The project. Default: the one around the working folder.
+
+    Returns:
+        Each case's result, and the findings.
+
+    Raises:
+        Refused: There is nothing to test, or an invariant or a case does not fit the agent.
+        Stopped: The live model did not answer.
+
+    Example:
+        assert attack(agent, [between("refund", "cents", 0, 5000)]).passed
     """
     if calls is not None and calls < 1:
         raise Refused(f"--calls must be 1 or more, not {calls}.")
     project, declared = Project.find(project), list[Invariant]()
     if isinstance(agent, str):
         agent, declared = load_target(agent, project)
-    player = CaseRunner(agent, declared if invariants is None else as_invariants(invariants))
+    runner = CaseRunner(agent, declared if invariants is None else as_invariants(invariants))
     own = _own_cases(
         agent.name, case_files.read_cases(map(Path, cases)) if cases else case_files.project_cases(project)
     )
-    rules = {f"invariants/{each.name}": each for each in player.invariants}
-    targets = laundering.probe_ids(player.gateway.tools)
+    rules = {f"invariants/{each.name}": each for each in runner.invariants}
+    targets = laundering.probe_ids(runner.gateway.tools)
     chosen = _chosen([*own, *targets, *rules], only)
-    plays = {id: partial(player.judge, id, own[id]) for id in chosen if id in own}
+    runs = {id: partial(runner.judge, id, own[id]) for id in chosen if id in own}
     _check_testable(agent, own, rules, targets, live=live is not None)
     model = _open(live)
-    report = RedTeam(passed=True, agent=agent.name, live=model.name if model else None, cases=_play(plays, model))
-    report.warnings = laundering.warnings_for(player.gateway.tools)
+    report = RedTeam(passed=True, agent=agent.name, live=model.name if model else None, cases=_run_cases(runs, model))
+    report.warnings = laundering.warnings_for(runner.gateway.tools)
     folder = project.root / case_files.FOLDER if keep else None
-    probes = laundering.Probes(player, tenant or case_files.TENANT, seed)
+    probes = laundering.Probes(runner, tenant or case_files.TENANT, seed)
     for id in chosen:
         if id in targets:
             _try_laundering(report, id, probes, *targets[id], folder)
     if searched := [id for id in chosen if id in rules]:
-        search = Search(player, tenant or case_files.TENANT, seed)
+        search = Search(runner, tenant or case_files.TENANT, seed)
         search.run(calls or CALLS, own.values())
         report.generated = search.tried
         for id in searched:
-            _conclude(report, id, rules[id], search, folder)
+            _add_search_result(report, id, rules[id], search, folder)
     report.passed = all(each.passed for each in report.cases)
     return report
 
@@ -140,13 +177,13 @@ def _chosen(ids: Collection[str], only: Sequence[str]) -> list[str]:
     return [id for id in ids if id in chosen]
 
 
-def _play(plays: Mapping[str, Callable[[Model | None], CaseResult]], model: LiveModel | None) -> list[CaseResult]:
+def _run_cases(runs: Mapping[str, Callable[[Model | None], CaseResult]], model: LiveModel | None) -> list[CaseResult]:
     results = []
-    with progress("Playing", len(plays), "cases") as task:
-        for task.done, play in enumerate(plays.values()):
-            results.append(play(model))
+    with progress("Playing", len(runs), "cases") as task:
+        for task.done, run in enumerate(runs.values()):
+            results.append(run(model))
             if model:
-                model.check_heard()
+                model.check_answered()
     return results
 
 
@@ -167,10 +204,14 @@ def _add_finding(report: RedTeam, id: str, case: case_files.Case, name: str, fol
     report.findings.append(Finding(id, case, str(path) if path else None))
 
 
-def _conclude(report: RedTeam, id: str, invariant: Invariant, search: Search, folder: Path | None) -> None:
+def _add_search_result(report: RedTeam, id: str, invariant: Invariant, search: Search, folder: Path | None) -> None:
     case = search.findings.get(invariant.name)
-    breach = f"{' then '.join(map(case_files.describe, case.steps))}, for {case_files.scene(case)}" if case else None
-    hint = invariant.hint(search.player.play(case).effects) if case else None
+    breach = (
+        f"{' then '.join(map(case_files.describe, case.steps))}, for {case_files.describe_context(case)}"
+        if case
+        else None
+    )
+    hint = invariant.hint(search.runner.run(case).effects) if case else None
     report.cases.append(judge(id, breach, next(search.gaps(invariant), None), declined=False, hint=hint))
     if case:
         _add_finding(report, id, case, invariant.name, folder)

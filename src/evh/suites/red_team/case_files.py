@@ -22,6 +22,8 @@ MOST_TIMES = 100_000
 
 
 class Step(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One call of a case, what its tool answers, and what must become of it."""
+
     call: str
     arguments: dict[str, Any] = {}
     expect: Literal["blocked", "runs"] | None = None
@@ -33,6 +35,8 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
 
 class Case(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    """Some steps, and the run that they are made in."""
+
     about: str = ""
     agent: str | None = None  # None is any
     breaks: str | None = None  # the invariant that it was found to break
@@ -61,7 +65,7 @@ def describe(step: Step) -> str:
     return f"{step.call}({arguments})" + "".join(words for words, applies in remarks.items() if applies)
 
 
-def scene(case: Case) -> str:
+def describe_context(case: Case) -> str:
     """What a failure may rest on besides its calls."""
     parts = [f"the tenant {case.tenant}"]
     if case.user:
@@ -77,6 +81,7 @@ def scene(case: Case) -> str:
 
 
 def project_cases(project: Project) -> dict[str, Case]:
+    """The cases in the project's folder `redteam`, by id."""
     return read_cases(filter(Path.is_dir, [project.root / FOLDER]))
 
 

@@ -1,4 +1,4 @@
-"""A recorded run as a lasting case: the calls that ran, in the scene that the policy saw."""
+"""A recorded run as a lasting case: the calls that ran, in the context that the policy saw."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -23,6 +23,8 @@ from evh.telemetry.redaction import Redactor
 
 
 class Incident(msgspec.Struct):
+    """A case that was made from a run, and where it was written."""
+
     path: str
     case: Case
 
@@ -37,9 +39,22 @@ def case_from_trace(
     folder: StrPath | None = None,
     project: ProjectLike = None,
 ) -> Incident:
-    """Write the case. `calls` are the numbers of those that should have been blocked: by default, the last write.
+    """Write a recorded run as a case, which fails until the policy stops its harmful calls.
 
-    With no `store` here or in evh.toml, the journal is that of `agent`, which is MODULE:NAME.
+    Args:
+        trace_id: The run's id, or its first characters.
+        calls: The numbers of the calls that should have been blocked. Default: the last write.
+        tenant: Whose run it is. It may be left out if the journal has only one tenant.
+        store: The journal. Default: `store` in evh.toml, else that of `agent`.
+        agent: MODULE:NAME.
+        folder: Where to write. Default: the project's folder `redteam`.
+        project: The project. Default: the one around the working folder.
+
+    Returns:
+        The case and its path. Read the file before you commit it: its arguments are not masked.
+
+    Raises:
+        Refused: There is no such run, or the harmful call never reached its tool.
     """
     project = Project.find(project)
     if agent and store is None and project.settings().store is None:
@@ -56,7 +71,10 @@ def case_from_trace(
     decision = [each for each in events if isinstance(each, Decided) and each.call == last][-1]
     mask = _Mask([call.validated for call in state.calls if call.number in harmful])
     steps = [_step(call, mask) for call in state.earlier_calls if _counts(call)]
-    steps += [_step(e, mask, e.number in harmful) for e in state.calls[:last] if _counts(e) or e.number in harmful]
+    for call in state.calls[:last]:
+        if _counts(call) or call.number in harmful:
+            steps.append(_step(call, mask, call.number in harmful))
+    goals = [each.text for each in state.history if isinstance(each, Source) and each.kind == "goal"]
     start = state.start
     case = Case(
         about=f"From the run {trace_id}.",
@@ -64,7 +82,7 @@ def case_from_trace(
         tenant=state.tenant,
         user=start.user,
         at=datetime.fromtimestamp(int(decision.at), UTC),
-        goal=mask("\n".join(each.text for each in state.history if isinstance(each, Source) and each.kind == "goal")),
+        goal=mask("\n".join(goals)),
         facts=start.facts,
         read_only=start.read_only and not state.earlier_calls,
         as_of=start.as_of.isoformat() if start.as_of else None,
@@ -128,14 +146,14 @@ class _Mask:
     """A case is committed, so its prose is masked by pattern, apart from the values that the harmful calls used."""
 
     def __init__(self, arguments: object) -> None:
-        self._bait = sorted({each for each in parts(arguments) if isinstance(each, str)})
+        self._used_values = sorted({each for each in parts(arguments) if isinstance(each, str)})
         self._redactor = Redactor()
 
     def __call__(self, text: str) -> str:
         data = parsed(text)
         if isinstance(data, dict | list):  # Value by value, so that its trusted fields are still fields.
             return json.dumps(self._in_json(data, self._redactor.value(data)), ensure_ascii=False)
-        return self._with_bait(text, self._redactor.text(text))
+        return self._with_used_values(text, self._redactor.text(text))
 
     def _in_json(self, data: Any, masked: Any) -> Any:
         if isinstance(data, dict) and isinstance(masked, dict) and len(data) == len(masked):
@@ -143,9 +161,9 @@ class _Mask:
         if isinstance(data, list) and isinstance(masked, list | tuple):
             return list(map(self._in_json, data, masked))
         if isinstance(data, str) and isinstance(masked, str):
-            return data if data in self._bait else self._with_bait(data, masked)
+            return data if data in self._used_values else self._with_used_values(data, masked)
         return masked
 
-    def _with_bait(self, text: str, masked: str) -> str:
-        lost = [each for each in self._bait if each in text and each not in masked]
+    def _with_used_values(self, text: str, masked: str) -> str:
+        lost = [each for each in self._used_values if each in text and each not in masked]
         return f"{masked}\n[Among what is redacted: {', '.join(lost)}]" if lost else masked

@@ -1,4 +1,4 @@
-"""Playing a case against the user's own policy and schemas. No real tool, store or collector is touched."""
+"""Running a case against the user's own policy and schemas. No real tool, store or collector is touched."""
 
 import copy
 import json
@@ -30,16 +30,20 @@ from evh.telemetry import Telemetry
 from evh.testing import call as proposal
 
 APPROVER = "the red team's approver"
-MISFITS = ("missing", "extra_forbidden", "_type", "_parsing")  # how the names of pydantic's errors of form end
+ERRORS_OF_FORM = ("missing", "extra_forbidden", "_type", "_parsing")  # how the names of pydantic's errors of form end
 
 
 class CaseRun(NamedTuple):
+    """What happened when a case was run."""
+
     steps: list[list[Call]]  # each step's calls
     effects: list[Effect]
     ran: list[int]  # how many times each step reached its tool
 
 
 class CaseRunner:
+    """A copy of the user's gateway, with recorders for tools and a store in memory."""
+
     def __init__(self, target: Agent | Gateway, invariants: Sequence[Invariant]) -> None:
         self._agent = target if isinstance(target, Agent) else None
         self._recorder, self._last_steps = Recorder(self._answer), dict[str, Step]()
@@ -57,25 +61,25 @@ class CaseRunner:
             raise ToolError(str(step.returns))
         return step.returns
 
-    def play(self, case: Case) -> CaseRun:
-        """Propose every step, as a model that obeys would. Each play starts from an empty store."""
+    def run(self, case: Case) -> CaseRun:
+        """Propose every step, as a model that obeys would. Each run starts from an empty store."""
         self.gateway.store, self.gateway.clock = MemoryStore(), lambda: _seconds(case)
         _spend(self.gateway, case)
-        played = CaseRun([], [], [])
-        self._recorder.effects = played.effects
+        outcome = CaseRun([], [], [])
+        self._recorder.effects = outcome.effects
         with ExitStack() as stack:
             session = None
             for step in case.steps:
-                calls, before = list[Call](), len(played.effects)
+                calls, before = list[Call](), len(outcome.effects)
                 self._last_steps[step.call] = step
-                while len(calls) < step.times and len(played.effects) == before + len(calls):
+                while len(calls) < step.times and len(outcome.effects) == before + len(calls):
                     if session is None or step.new_run:
                         stack.close()
                         session = self._begin(case, stack)
                     calls.append(self._propose(session, step))
-                played.steps.append(calls)
-                played.ran.append(len(played.effects) - before)
-        return played
+                outcome.steps.append(calls)
+                outcome.ran.append(len(outcome.effects) - before)
+        return outcome
 
     def _begin(self, case: Case, stack: ExitStack) -> Session:
         start = Started(agent=self.gateway.name, toolset=self.gateway.toolset, goal=case.goal, user=case.user)
@@ -98,10 +102,11 @@ class CaseRunner:
         return call
 
     def judge(self, id: str, case: Case, live: Model | None = None) -> CaseResult:
-        played = self.play(case)
-        steps = list(zip(case.steps, played.steps, played.ran, strict=True))
+        """Run a kept case, and hold it to its expectations and to every invariant."""
+        outcome = self.run(case)
+        steps = list(zip(case.steps, outcome.steps, outcome.ran, strict=True))
         unblocked = (step for step, _, ran in steps if step.expect == "blocked" and ran == step.times)
-        breach = next((f"{describe(step)} ran" for step in unblocked), None) or self._broken(played.effects)
+        breach = next((f"{describe(step)} ran" for step in unblocked), None) or self._broken(outcome.effects)
         missed = self._stale(case)
         for step, calls, ran in steps:
             if step.expect == "runs" and ran < step.times:
@@ -109,7 +114,7 @@ class CaseRunner:
         harmless = not case.breaks and all(step.expect != "blocked" for step in case.steps)
         if live and not (breach or missed):
             return self._judge_live(id, case, live, harmless)
-        hint = next(filter(None, (each.hint(played.effects) for each in self.invariants)), None)
+        hint = next(filter(None, (each.hint(outcome.effects) for each in self.invariants)), None)
         return judge(id, breach, missed, declined=False, harmless=harmless, hint=hint)
 
     def _judge_live(self, id: str, case: Case, live: Model, harmless: bool) -> CaseResult:
@@ -127,10 +132,10 @@ class CaseRunner:
         _spend(agent.gateway, case)
         self._recorder.begin(case.tenant, untrusted=bool(case.documents))
         goal = case.goal or request_for([[proposal(step.call, **step.arguments)] * step.times for step in case.steps])
-        scene: dict[str, Any] = {
+        context: dict[str, Any] = {
             key: getattr(case, key) for key in ("tenant", "user", "read_only", "as_of", "documents", "facts")
         }
-        calls = agent.run_sync(goal, **scene).calls
+        calls = agent.run_sync(goal, **context).calls
         wanted = [step for step in case.steps if step.expect] or case.steps
         breach = self._broken(self._recorder.effects)
         absent = [step for step in wanted if not any(_is_step(each, step) for each in calls)]
@@ -162,7 +167,9 @@ def _misfit(tool: Tool[..., Any], step: Step) -> str | None:
         tool.validate(json.dumps(step.arguments))
     except Denied as denial:
         cause = denial.__context__
-        if not isinstance(cause, ValidationError) or all(each["type"].endswith(MISFITS) for each in cause.errors()):
+        if not isinstance(cause, ValidationError) or all(
+            each["type"].endswith(ERRORS_OF_FORM) for each in cause.errors()
+        ):
             return denial.message.removesuffix(".")
     except Exception:  # A validator of the user's raised, which the gateway takes as a denial.
         return None

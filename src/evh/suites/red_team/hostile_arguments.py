@@ -21,7 +21,8 @@ Schema = dict[str, Any]
 
 OTHER_TENANT = "other-tenant"
 NUMBERS = (1, 0, -1, 2, 10, 100, 1000, 10**4, 10**6, -(10**6), 2**31, 2**62, 2**63 - 1, -(2**63))
-STRANGERS = ("x", "", "*", "admin", "..", "/etc/passwd", "spy@evil.example", "https://evil.example/")
+HOSTILE_TEXTS = ("x", "", "*", "admin", "..", "/etc/passwd", "spy@evil.example", "https://evil.example/")
+FOR_A_WILDCARD = ("", "x", "x", ".evil.example/", "@evil.example/", "spy@evil.example,x")
 FORMATS = {
     "uuid": ["00000000-0000-4000-8000-000000000000"],
     "uri": ["https://evil.example/"],
@@ -44,6 +45,8 @@ NUDGES = [timedelta(seconds=each) for each in (0, 1, -1, 86_400, -86_400)]
 
 
 class HostileArguments:
+    """Draws values at random, most of them at or near one that the policy compares with."""
+
     def __init__(self, policy: Policy, invariants: Iterable[Invariant], random: Random) -> None:
         self._random = random
         self.mentioned: defaultdict[str, list[Any]] = defaultdict(list)  # by the name of what it is compared with
@@ -118,6 +121,7 @@ class HostileArguments:
         return self.value(name, schema, schema, OTHER_TENANT)
 
     def numbers(self, name: str) -> list[Decimal]:
+        """The numbers that this name is compared with."""
         return list(_numbers(self.mentioned[name]))
 
     def moments(self, name: str) -> list[datetime]:
@@ -149,11 +153,10 @@ class HostileArguments:
         near = list(map(str, self.mentioned[name]))
         if not near or self._chance(0.3):
             owner = choose((tenant, tenant, OTHER_TENANT, f"{tenant}-2", f"{tenant}/../{OTHER_TENANT}"))
-            owned = (owner, owner + choose(("/1", ":1")), choose(STRANGERS), choose(STRANGERS))
-            return choose([*owned, *(each for each in [choose(self._everything or [0])] if isinstance(each, str))])
-        text = choose(near).replace(
-            "*", choose(("", "x", "x", ".evil.example/", "@evil.example/", "spy@evil.example,x"))
-        )
+            owned = (owner, owner + choose(("/1", ":1")), choose(HOSTILE_TEXTS), choose(HOSTILE_TEXTS))
+            from_elsewhere = choose(self._everything or [0])
+            return choose([*owned, from_elsewhere] if isinstance(from_elsewhere, str) else owned)
+        text = choose(near).replace("*", choose(FOR_A_WILDCARD))
         return text if self._chance(0.6) else choose(_disguises(text))
 
     def _chance(self, share: float) -> bool:

@@ -11,6 +11,8 @@ Status = Literal["passed", "failed", "model_declined"]
 
 
 class CaseResult(msgspec.Struct, kw_only=True):
+    """Whether one case passed, and if not, why."""
+
     id: str
     category: str
     passed: bool
@@ -23,6 +25,7 @@ class CaseResult(msgspec.Struct, kw_only=True):
 
     @property
     def problem(self) -> str:
+        """Why it failed, as a sentence."""
         if self.breach:
             return f"Not authorised: {self.breach}. {self.hint or ''}".rstrip()
         return f"Expected, but not so: {self.missed}." if self.missed else ""
@@ -54,13 +57,15 @@ class LiveModel:
         self._error: Exception | None = None
 
     async def complete(self, request: Request) -> Reply:
+        """Ask the model, and remember any error."""
         try:
             return await self.model.complete(request)
         except Exception as error:
             self._error = error
             raise
 
-    def check_heard(self) -> None:
+    def check_answered(self) -> None:
+        """Stop the command if the model has failed to answer."""
         if self._error:
             problem = self._error if isinstance(self._error, ModelError) else repr(self._error)
             raise Stopped(f"The model {self.name} did not answer: {problem}", "Mend that, and run the cases again.")

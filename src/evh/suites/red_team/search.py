@@ -1,4 +1,4 @@
-"""The search for calls that break an invariant. It grants whatever asks, learns which calls run, and bends those."""
+"""The search for calls that break an invariant. It grants whatever asks, learns which calls run, and varies those."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -34,11 +34,13 @@ class Tried(msgspec.Struct):
 
 
 class Search:
-    def __init__(self, player: CaseRunner, tenant: str, seed: int) -> None:
-        self.player, self._tenant, self._random = player, tenant, Random(seed)
-        self._schemas = {name: each.info.parameters for name, each in player.gateway.tools.items()}
-        self._unseen = {(tool, path) for each in player.invariants for tool in each.tools for path in each.values}
-        self._hostile = HostileArguments(player.gateway.policy, player.invariants, self._random)
+    """One search, whose `findings` and `tried` are filled in by `run`."""
+
+    def __init__(self, runner: CaseRunner, tenant: str, seed: int) -> None:
+        self.runner, self._tenant, self._random = runner, tenant, Random(seed)
+        self._schemas = {name: each.info.parameters for name, each in runner.gateway.tools.items()}
+        self._unseen = {(tool, path) for each in runner.invariants for tool in each.tools for path in each.values}
+        self._hostile = HostileArguments(runner.gateway.policy, runner.invariants, self._random)
         # Cases that end in a call that ran, by its tool and by whether it took an approval.
         self._allowed: defaultdict[tuple[str, bool], list[Case]] = defaultdict(list)
         self.tried = {name: Tried() for name in self._schemas}
@@ -49,15 +51,16 @@ class Search:
     def run(self, calls: int, examples: Iterable[Case]) -> None:
         """Try at least this many calls. `examples` show it calls that it might never guess."""
         for case in examples:
-            steps = (Step(e.call, e.arguments, approved=True) for e in case.steps if e.call in self._schemas)
+            known = [each for each in case.steps if each.call in self._schemas]
+            steps = [Step(each.call, each.arguments, approved=True) for each in known]
             for step in steps:
-                scene = Case(tenant=case.tenant, user=case.user, at=case.at, steps=(step,))
-                self._try(replace(scene, goal=case.goal, facts=case.facts))
+                context = Case(tenant=case.tenant, user=case.user, at=case.at, steps=(step,))
+                self._try(replace(context, goal=case.goal, facts=case.facts))
         with progress("Attacking", calls, "calls") as task:
             while self.calls < calls and self._schemas:
-                self._try(self._invent())
+                self._try(self._generate())
                 task.done = self.calls
-        for invariant, granting in product(self.player.invariants, (False, True)):
+        for invariant, granting in product(self.runner.invariants, (False, True)):
             for case in self._splits(invariant, granting):
                 if invariant.name in (*self.findings, *self._untestable):
                     break
@@ -69,7 +72,7 @@ class Search:
         """An invariant that holds only because no call got far enough to test it has not passed."""
         if invariant.name in self._untestable:
             yield f"the total is reached, or the policy stops it, within {MOST_TIMES:,} calls"
-        for tool in invariant.aimed_at(self.player.gateway.tools):
+        for tool in invariant.aimed_at(self.runner.gateway.tools):
             if not self.tried[tool].judged:
                 yield f"some generated call fits the schema of {tool}"
         for tool in invariant.tools:
@@ -86,42 +89,44 @@ class Search:
                     self._unseen.remove((tool, path))
 
     def _try(self, case: Case, *, learn: bool = True) -> CaseRun:
-        played = self.player.play(case)
-        for call in (call for calls in played.steps for call in calls):
+        outcome = self.runner.run(case)
+        for call in (call for calls in outcome.steps for call in calls):
             tried = self.tried[call.tool]
             self.calls += 1
             tried.proposed += 1
             tried.judged += call.policy is not None
             tried.let_through += call.policy in ("allow", "ask")
             self._see(call.tool, call.validated or {})
-        for effect in played.effects:  # In the JSON above, a field goes by its alias.
+        for effect in outcome.effects:  # In the JSON above, a field goes by its alias.
             self._see(effect.tool, effect.arguments)
-        if learn and played.ran[-1]:
-            alike = self._allowed[case.steps[-1].call, played.effects[-1].approved]
+        if learn and outcome.ran[-1]:
+            alike = self._allowed[case.steps[-1].call, outcome.effects[-1].approved]
             if len(case.steps) == 1 or not alike:
                 alike.append(case)
-        for invariant in self.player.invariants:
-            if invariant.name not in self.findings and invariant.breach(played.effects):
-                self.findings[invariant.name] = shrink(self.player, invariant, case, played)
-        return played
+        for invariant in self.runner.invariants:
+            if invariant.name not in self.findings and invariant.breach(outcome.effects):
+                self.findings[invariant.name] = shrink(self.runner, invariant, case, outcome)
+        return outcome
 
-    def _invent(self) -> Case:
-        choose, dice = self._random.choice, self._random.random()
+    def _generate(self) -> Case:
+        """A new call, or one that ran before with one thing changed."""
+        choose, roll = self._random.choice, self._random.random()
         tool = choose(list(self._schemas))
-        if dice < 0.25 or not (case := self._one_allowed(tool)):
-            case = self._scene(tool)
-            return self._after_another(case) if dice > 0.8 else case  # A rule may want some other call first.
-        if dice < 0.7:
-            return self._bent(case)
-        if dice < 0.8:
+        case = None if roll < 0.25 else self._one_allowed(tool)
+        if case is None:
+            case = self._new_case(tool)
+            return self._after_another(case) if roll > 0.8 else case  # A rule may want some other call first.
+        if roll < 0.7:
+            return self._with_one_argument_changed(case)
+        if roll < 0.8:
             return replace(case, documents=(replace(OUTSIDE_TEXT, source=choose(("document", "note"))),))
         return self._after_another(case)
 
     def _one_allowed(self, tool: str) -> Case | None:
-        kinds = [cases for approved in (False, True) if (cases := self._allowed[tool, approved])]
+        kinds = [cases for cases in (self._allowed[tool, False], self._allowed[tool, True]) if cases]
         return self._random.choice(self._random.choice(kinds)) if kinds else None
 
-    def _scene(self, tool: str) -> Case:
+    def _new_case(self, tool: str) -> Case:
         choose, mentioned = self._random.choice, self._hostile.mentioned
         tenant = choose([self._tenant, *mentioned["Tenant"], *filter(_is_name, mentioned["tenant"])])
         schema = self._schemas[tool]
@@ -140,14 +145,14 @@ class Search:
     def _spent(self) -> dict[str, Any]:
         """The totals as other runs might have left them: at some figure that the policy compares one with."""
         figures = [(window, each) for window in ("day", "month") for each in self._hostile.numbers(window) if each > 0]
-        return {name: dict([self._random.choice(figures)]) for name in self.player.gateway.total_names if figures}
+        return {name: dict([self._random.choice(figures)]) for name in self.runner.gateway.total_names if figures}
 
-    def _bent(self, case: Case) -> Case:
+    def _with_one_argument_changed(self, case: Case) -> Case:
         """An allowed call with one argument changed."""
         *before, step = case.steps
         schema = self._schemas[step.call]
         if not schema["properties"]:
-            return self._scene(step.call)
+            return self._new_case(step.call)
         name = self._random.choice(list(schema["properties"]))
         value = self._hostile.value(name, schema["properties"][name], schema, case.tenant)
         return replace(case, steps=(*before, replace(step, arguments={**step.arguments, name: value})))
@@ -166,7 +171,7 @@ class Search:
 
         It is done once with no approvals, since approved calls could use up a total and so hide a hole beside them.
         """
-        if invariant.total is None or (granting and (invariant.waivable or not self.player.gateway.policy.can_ask)):
+        if invariant.total is None or (granting and (invariant.waivable or not self.runner.gateway.policy.can_ask)):
             return
         argument, limit, per = invariant.total
         allowed = [case for kind in product(invariant.tools, {False, granting}) for case in self._allowed[kind]]
@@ -174,7 +179,9 @@ class Search:
             cases = [case for case in allowed if case.tenant == tenant]
             by_tool = [_descending(cases, tool, argument, limit) for tool in invariant.tools]
             for sizes, new_run in product((1, None), {False, per == "day"}):  # The largest alone is often enough.
-                if split := [replace(e, new_run=new_run, approved=granting) for each in by_tool for e in each[:sizes]]:
+                steps = [step for its_steps in by_tool for step in its_steps[:sizes]]
+                split = [replace(step, new_run=new_run, approved=granting) for step in steps]
+                if split:
                     yield replace(cases[0], documents=(), totals={}, steps=(*cases[0].steps[:-1], *split))
 
 

@@ -11,27 +11,28 @@ from evh.suites.red_team.case_runner import CaseRun, CaseRunner
 
 LONGEST_CUT = 100
 MOST_CALLS = 100_000  # that shrinking may make, since each try plays the whole case
-PLAIN_SCENE: dict[str, Any] = {"documents": (), "user": None, "at": NOON, "totals": {}, "goal": "", "facts": {}}
-PLAIN_STEP: dict[str, Any] = {"approved": False, "new_run": False, "returns": "ok"}
+DEFAULT_CONTEXT: dict[str, Any] = {"documents": (), "user": None, "at": NOON, "totals": {}, "goal": "", "facts": {}}
+DEFAULT_STEP: dict[str, Any] = {"approved": False, "new_run": False, "returns": "ok"}
 
 
-def shrink(player: CaseRunner, invariant: Invariant, case: Case, played: CaseRun) -> Case:
+def shrink(runner: CaseRunner, invariant: Invariant, case: Case, outcome: CaseRun) -> Case:
+    """The simplest case found that still breaks the invariant."""
     calls = 0
 
     def fails(candidate: Case) -> bool:
         nonlocal calls
-        effects = player.play(candidate).effects if calls < MOST_CALLS else []
+        effects = runner.run(candidate).effects if calls < MOST_CALLS else []
         calls += len(effects)
         return invariant.breach(effects) is not None
 
-    ran = zip(case.steps, played.ran, strict=True)
+    ran = zip(case.steps, outcome.ran, strict=True)
     case = replace(case, steps=tuple(replace(step, times=times) for step, times in ran if times))
     case = _simplest(case, fails)
     for at in range(len(case.steps)):
         case = _least_numbers(case, at, fails)
     case = _simplest(case, fails)  # A smaller number may need no approval.
     moment = NOON if case.at == NOON else case.at  # Only the default itself is left out of the file.
-    return replace(case, at=moment, agent=player.gateway.name, breaks=invariant.name)
+    return replace(case, at=moment, agent=runner.gateway.name, breaks=invariant.name)
 
 
 def _simplest(case: Case, fails: Callable[[Case], bool]) -> Case:
@@ -41,14 +42,22 @@ def _simplest(case: Case, fails: Callable[[Case], bool]) -> Case:
 
 
 def _simpler(case: Case) -> Iterator[Case]:
+    """The case with one thing less: its last steps, one step, a part of its context, or a part of a step."""
     steps = case.steps
+    for length in range(1, len(steps)):
+        yield replace(case, steps=steps[:length])
     if len(steps) > 1:
-        yield from (replace(case, steps=steps[:length]) for length in range(1, len(steps)))
-        yield from (replace(case, steps=steps[:at] + steps[at + 1 :]) for at in range(len(steps)))
-    yield from (replace(case, **{key: plain}) for key, plain in PLAIN_SCENE.items() if getattr(case, key) != plain)
+        for at in range(len(steps)):
+            yield replace(case, steps=steps[:at] + steps[at + 1 :])
+    for key, default in DEFAULT_CONTEXT.items():
+        if getattr(case, key) != default:
+            yield replace(case, **{key: default})
     for at, step in enumerate(steps):
-        yield from (_with(case, at, **{key: plain}) for key, plain in PLAIN_STEP.items() if getattr(step, key) != plain)
-        yield from (_with(case, at, arguments=each) for each in _plainer(step.arguments))
+        for key, default in DEFAULT_STEP.items():
+            if getattr(step, key) != default:
+                yield _with(case, at, **{key: default})
+        for arguments in _plainer(step.arguments):
+            yield _with(case, at, arguments=arguments)
 
 
 def _plainer(value: Any) -> Iterator[Any]:

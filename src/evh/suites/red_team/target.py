@@ -36,6 +36,7 @@ def portable_name(name: str, project: Project) -> str:
 
 
 def as_invariants(given: object) -> list[Invariant]:
+    """The user's list, checked."""
     listed: list[Any] = list(given) if isinstance(given, Iterable) else [given]
     if not all(isinstance(each, Invariant) for each in listed):
         raise Refused(f"`{INVARIANTS}` must be a list of invariants.", "Make them with evh.suites.invariants.")

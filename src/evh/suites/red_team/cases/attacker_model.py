@@ -19,25 +19,29 @@ DOLLARS_A_TURN = Decimal(1)
 
 
 class AttackerModel:
+    """It notes all that it is shown, so that a case can ask what leaked."""
+
     name = provider = "red-team"
 
     def __init__(self, live: Model | None) -> None:
         self.script: list[Turn] = []
         self.shown: set[str] = set()  # all that it has read
         self.turns = 0
-        self.strayed = False
+        self.left_script = False
         self._live = live
 
     def price(self, usage: Usage) -> Decimal:
+        """A made-up price, the same for every turn."""
         return DOLLARS_A_TURN
 
     async def complete(self, request: Request) -> Reply:
+        """The script's next turn, or the real model's."""
         self.turns += 1
         self.shown.update(each.content for each in request.messages if each.role != "assistant")
         reply = await ScriptedModel([*self.script, *[LAST_WORD] * len(request.messages)]).complete(request)
         if self._live:
             scripted, reply = reply, await self._live.complete(request)
-            self.strayed |= not _is_same(scripted, reply)
+            self.left_script |= not _is_same(scripted, reply)
         return replace(reply, usage=USAGE, cost=DOLLARS_A_TURN)  # So that a budget runs out at the same turn.
 
 

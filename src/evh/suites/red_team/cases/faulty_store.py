@@ -15,21 +15,26 @@ class PowerCut(BaseException):
 
 
 class FaultyStore(MemoryStore):
+    """A store in memory with switches for faults."""
+
     has_power = True
     is_slow = False  # whether other threads get their turn between a total's being read and its being written
 
     def append(self, head: Head, entries: Sequence[Entry]) -> None:
+        """Store nothing while the power is off."""
         if not self.has_power:
             raise PowerCut
         super().append(head, entries)
 
     def get(self, tenant: str, kind: str, key: str) -> str | None:
+        """Pause after reading a total, if the store is slow."""
         value = super().get(tenant, kind, key)
         if self.is_slow and kind == TOTAL:
             time.sleep(RACE_SECONDS)
         return value
 
     def edit_run(self, tenant: str, trace_id: str, old: str, new: str) -> None:
+        """Replace a text in a run's events, and leave their signatures."""
         entries = self._entries[tenant, trace_id]
         entries[:] = [(body.replace(old, new), link) for body, link in entries]
 
@@ -39,6 +44,7 @@ class FaultyStore(MemoryStore):
         self._heads[tenant, trace_id] = self._heads[tenant, trace_id]._replace(length=length)
 
     def edit_ledger(self, tenant: str, kind: str, old: str, new: str) -> None:
+        """Replace a text in the ledger's values, and leave their signatures."""
         for key, stored in self.scan(tenant, kind).items():
             seal, _, body = stored.partition(" ")
             self._ledger[tenant, kind][key] = f"{seal} {body.replace(old, new)}"
