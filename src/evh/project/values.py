@@ -17,6 +17,7 @@ TOO_LARGE = f"it is larger than the limit of {MAX_RECORD_BYTES >> 20} MB a recor
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
 PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．－−", "0123456789.--")
 
+_LONGEST_EXAMPLE = 60  # characters
 _INDEX = re.compile(r"-?\d{1,9}")
 
 
@@ -106,6 +107,12 @@ def as_text(value: Any, *, sort_keys: bool = True) -> str:
     if value is None or value is MISSING:
         return ""
     return (canonical(value) if sort_keys else msgspec.json.encode(value)).decode()
+
+
+def example(value: Any) -> str:
+    """A value in quotes, short enough for a reason."""
+    text = " ".join(as_text(value)[: 10 * _LONGEST_EXAMPLE].split())
+    return f"'{text[:_LONGEST_EXAMPLE]}…'" if len(text) > _LONGEST_EXAMPLE else f"'{text}'"
 
 
 def as_key(value: Any) -> str:

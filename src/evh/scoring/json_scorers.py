@@ -9,8 +9,8 @@ import msgspec
 
 from evh.project.embedded_json import find_json, parse_cell
 from evh.project.manifests import name_from, numbered_names
-from evh.project.values import MISSING, as_key, as_text, parse_json, parsed, same_json
-from evh.scoring.marks import Mark, Measure, example
+from evh.project.values import MISSING, as_key, as_text, example, parse_json, parsed, same_json
+from evh.scoring.marks import Mark, Measure
 from evh.scoring.number_scorer import whole_number
 from evh.scoring.numbers import same_number
 from evh.scoring.outputs import NoAnswer, Unlabelled, Unscorable
@@ -50,7 +50,7 @@ def _json_in(answer: Any, spec: ScorerSpec) -> tuple[Any, Any]:
 
 def schema_measure(spec: ScorerSpec) -> Measure:
     """Right if the JSON in the answer is valid under the scorer's schema, or else under a label as a schema."""
-    from evh.scoring.json_schema import BadSchema, Schema
+    from evh.project.json_schema import BadSchema, Schema
 
     own = None if spec.schema is None else Schema(spec.schema)
     from_label = lru_cache(_MOST_SCHEMAS)(lambda text: Schema(parse_cell(text)))

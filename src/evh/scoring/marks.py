@@ -5,10 +5,6 @@ from typing import Any
 
 import msgspec
 
-from evh.project.values import as_text
-
-_LONGEST_EXAMPLE = 60  # characters
-
 
 class Mark(msgspec.Struct, frozen=True, gc=False):
     """How one answer did."""
@@ -28,9 +24,3 @@ RIGHT, WRONG = Mark(1.0, True), Mark(0.0, False)
 def mark_for(right: bool, read: Any, given: Any) -> Mark:
     """Right or wrong, showing what was `read` unless that is just what was `given`."""
     return Mark(1.0 if right else 0.0, right, None, None if read == given else read)
-
-
-def example(value: Any) -> str:
-    """A value in quotes, short enough for a reason."""
-    text = " ".join(as_text(value)[: 10 * _LONGEST_EXAMPLE].split())
-    return f"'{text[:_LONGEST_EXAMPLE]}…'" if len(text) > _LONGEST_EXAMPLE else f"'{text}'"

@@ -268,7 +268,7 @@ def _check_values(spec: ScorerSpec, where: str) -> None:
 
 
 def _check_schema(spec: ScorerSpec, where: str) -> None:
-    from evh.scoring.json_schema import BadSchema, Schema
+    from evh.project.json_schema import BadSchema, Schema
 
     try:
         Schema(spec.schema)

@@ -15,6 +15,7 @@ from pydantic_core import to_json
 from evh.agent.gate import declarations, schemas
 from evh.agent.gate.hints import KEY_PARAMETER, HintedArguments
 from evh.agent.gate.parameters import require, require_seconds
+from evh.agent.gate.schema_arguments import SchemaArguments
 from evh.agent.journal.events import Document, Effect, ToolInfo
 from evh.models.interface import ToolSpec
 from evh.project.errors import Refused
@@ -27,6 +28,7 @@ FreeText = Annotated[str, Field(json_schema_extra={"x-free-text": True})]
 """Prose, such as a message's body. A policy may search it, and it is not held to ASCII as an identifier is."""
 
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_FOREIGN_TOOL_NAME = re.compile(r"[A-Za-z0-9_./-]{1,128}")  # as MCP allows
 
 
 class ToolError(Exception):
@@ -36,7 +38,12 @@ class ToolError(Exception):
 class Tool(Generic[P, R]):
     """A function with what it may do, as `@tool` makes it. Calling it calls the bare function, with no gateway.
 
-    It takes the function and the arguments of `tool`.
+    It takes the function and the arguments of `tool`, and these two for a tool that was written elsewhere.
+
+    Args:
+        schema: A JSON Schema of the arguments, in place of the function's hints. The function gets them by name, as
+            JSON values, with the schema's defaults filled in.
+        description: In place of the function's docstring.
     """
 
     def __init__(
@@ -55,8 +62,11 @@ class Tool(Generic[P, R]):
         totals: Mapping[str, Amount] | None = None,
         timeout: float | None = None,
         check: Callable[[str], Any] | None = None,
+        schema: Mapping[str, Any] | None = None,
+        description: str | None = None,
     ) -> None:
         self.name = name or getattr(function, "__name__", "")
+        _check_name(self.name, is_foreign=schema is not None)
         _check_kind(self.name, function, effect, irreversible)
         require(isinstance(capability, str), "capability", "one name, as a str")
         require(isinstance(timeless, bool), "timeless", "True or False")
@@ -67,24 +77,24 @@ class Tool(Generic[P, R]):
         self.function: Callable[P, R] = function
         self.capability, self.effect, self.timeout, self.check = capability, effect, timeout, check
         self.totals = dict(totals or {})
-        self.takes_key = KEY_PARAMETER in inspect.signature(function).parameters
-        self._arguments = HintedArguments(self.name, function)
-        self.signature, schema = self._arguments.signature, self._arguments.schema
+        self.takes_key = schema is None and KEY_PARAMETER in inspect.signature(function).parameters
+        self._arguments = HintedArguments(self.name, function) if schema is None else SchemaArguments(self.name, schema)
+        self.signature, parameters = self._arguments.signature, self._arguments.schema
         self.info = ToolInfo(
             name=self.name,
-            description=inspect.getdoc(function) or "",
-            parameters=schema,
+            description=(inspect.getdoc(function) or "") if description is None else description,
+            parameters=parameters,
             capability=capability,
             effect=effect,
             trusted=trusted is True,
             timeless=timeless,
-            totals={total: self._kind_of(total, amount, schema) for total, amount in self.totals.items()},
-            targets=declarations.read_targets(self.name, targets, effect, schema),
+            totals={total: self._kind_of(total, amount, parameters) for total, amount in self.totals.items()},
+            targets=declarations.read_targets(self.name, targets, effect, parameters),
             irreversible=irreversible,
             trust=declarations.read_trust(trusted, lists, authors),
             opaque=self._arguments.opaque,
         )
-        self.spec = ToolSpec(self.name, self.info.description, schema)
+        self.spec = ToolSpec(self.name, self.info.description, parameters if schema is None else dict(schema))
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -124,7 +134,8 @@ class Tool(Generic[P, R]):
         shape = schema["properties"].get(amount, {})
         if type(amount) is int or shape.get("type") == "integer":
             return "integer"
-        if shape.get("format") == "decimal":
+        is_json_number = shape.get("type") == "number" and isinstance(self._arguments, SchemaArguments)
+        if shape.get("format") == "decimal" or is_json_number:
             return "decimal"
         raise Refused(
             f"The total {total!r} of the tool {self.name} adds up {amount!r}, which is not an int or Decimal argument.",
@@ -132,9 +143,14 @@ class Tool(Generic[P, R]):
         )
 
 
-def _check_kind(name: str, function: Callable[..., Any], effect: Effect, irreversible: bool) -> None:
-    if not _TOOL_NAME.fullmatch(name):
+def _check_name(name: str, *, is_foreign: bool) -> None:
+    if is_foreign and not _FOREIGN_TOOL_NAME.fullmatch(name):
+        raise Refused(f"{name!r} cannot name a tool.", "A name is up to 128 ASCII letters, digits, _, -, . or /.")
+    if not is_foreign and not _TOOL_NAME.fullmatch(name):
         raise Refused(f"{name!r} cannot name a tool.", "Give name=, of up to 64 ASCII letters, digits, _ or -.")
+
+
+def _check_kind(name: str, function: Callable[..., Any], effect: Effect, irreversible: bool) -> None:
     if effect not in get_args(Effect):
         raise Refused(f"The effect of the tool {name} is {effect!r}.", "It must be 'fetch', 'read' or 'write'.")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):

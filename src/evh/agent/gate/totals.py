@@ -23,6 +23,8 @@ def amounts_of(tool: "Tool[..., Any]", arguments: dict[str, Any]) -> dict[str, D
     amounts = {}
     for name, source in tool.totals.items():
         amount = source(arguments) if callable(source) else arguments[source] if isinstance(source, str) else source
+        if isinstance(source, str) and type(amount) is float:  # A JSON number, which stands for the digits written.
+            amount = int(amount) if tool.info.totals[name] == "integer" else Decimal(str(amount))
         whole = tool.info.totals[name] == "integer"
         if not isinstance(amount, int if whole else (int, Decimal)):
             raise Denied("gateway_error", f"The total {name} needs an int, or a def with the return hint Decimal.")

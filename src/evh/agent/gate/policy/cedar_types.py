@@ -80,6 +80,8 @@ def for_cedar(shape: CedarType) -> CedarType:
 def cedar_type_of(schema: Any, definitions: dict[str, Any]) -> CedarType:
     """The type of the values that fit a JSON Schema."""
     match schema:
+        case {"x-optional": True}:
+            return {**cedar_type_of({**schema, "x-optional": False}, definitions), "required": False}
         case {"$ref": str(reference)}:
             remaining = dict(definitions)  # So that a type which contains itself comes to an end.
             name = reference.rpartition("/")[2]

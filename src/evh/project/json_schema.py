@@ -4,15 +4,22 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from evh.project.patterns import UserPattern
-from evh.scoring.marks import example
+from evh.project.patterns import BadPattern, UserPattern
+from evh.project.values import example
 
 _LONGEST_REASON = 200  # characters; jsonschema's messages quote the whole value
+_FORMATS = FormatChecker(())
+
+
+@_FORMATS.checks("regex", raises=BadPattern)
+def _is_pattern(value: object) -> bool:
+    """As it will be compiled: Python's own `re` lacks classes such as \\p{L}, which JSON Schema has."""
+    return not isinstance(value, str) or bool(UserPattern(value))
 
 
 class BadSchema(Exception):
@@ -27,7 +34,7 @@ class Schema:
             raise BadSchema(f"{example(schema)} is not a JSON Schema")
         draft = validators.validator_for(schema, default=Draft202012Validator)
         try:
-            draft.check_schema(schema)
+            draft.check_schema(schema, format_checker=_FORMATS)  # type: ignore[call-arg]
         except SchemaError as error:
             raise BadSchema(f"is not a JSON Schema: at {error.json_path}, {error.message}") from None
         # Anything else would be valid under it, as under a label that is the expected answer itself.
