@@ -51,6 +51,8 @@ ON_RECORDS = Works(
         "arm-from-capture": f"arm-from-capture {MONTH} --as new --field arm0 --labels outcomes {EXTRACT}",
         "rescore": "rescore --run candidate --labels people",
         "runs": "runs",
+        "scorecard": "scorecard month",
+        "scorecard --add": "scorecard month --add f1",
         "inspect": SHEET,
         "inspect, other labels": f"inspect {MONTH} --labels people",
         "inspect, every signal": f"{SHEET} --wrong --disagree --split --new-vs v1 --sort signals",

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from evh.runs import change_scorecard, read_scorecard
+from evh.views import Selection, Subject
+from evh.views.public import open_catalog
 
 from support.commands import snapshot, write_jsonl
 from support.model_servers import ModelServer
@@ -44,6 +46,15 @@ def test_a_changed_file_keeps_the_scorecard_and_the_column_that_it_clusters_by(e
     tickets(evh, 8, "--scorer", "contains", "--cluster-by", "user", user=lambda n: n // 2)
     later = tickets(evh, 10, user=lambda n: n // 2)
     assert [later[key] for key in ("labels", "scorer", "cluster_by")] == ["tickets_v2/expected", "contains", "user"]
+
+
+def test_a_hidden_field_clusters_the_pages_and_an_export_as_it_does_the_terminal(evh, project, tmp_path_factory):
+    sheet = tickets(evh, 80, "--cluster-by", "user", user=lambda n: f"secret person {n // 4}")
+    evh("dataset-hide", "tickets")
+    evh("export", "--out", export := tmp_path_factory.mktemp("deploy") / "copy")
+    assert not any(b"secret person" in path.read_bytes() for path in export.rglob("*") if path.is_file())
+    for root in (project.root, export):
+        assert open_catalog(root).sheet(Subject(), Selection())["runs"][0]["low"] == sheet["runs"][0]["low"]
 
 
 def test_a_split_inherits_a_copy(evh, two_arms):

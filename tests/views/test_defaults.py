@@ -43,7 +43,7 @@ def add_spot_label(evh):
     evh("label-import", "l.csv", "--dataset-id", "d", "--set", "spot", "--by", "me")
 
 
-def test_a_check_of_form_is_not_lent_to_another_arm(evh, evaluate):
+def test_a_check_of_form_does_not_become_another_arms_measure(evh, evaluate):
     evaluate()
     config("form", "bug", "{type: regex, pattern: '^[a-z]+$'}")
     config("c", "noise")
@@ -151,7 +151,7 @@ def test_a_rescore_holds_for_later_runs_of_the_arm_and_for_the_gate(evh, evaluat
     assert "40 worse" in evh("check", code=1).out
 
 
-def test_a_chosen_scorer_leads_one_that_was_borrowed_and_a_borrowed_part_is_read_in_every_arm(evh, evaluate):
+def test_a_part_that_a_rescore_names_is_read_in_every_arm(evh, evaluate):
     evaluate([{**row, "o": "it is bug"} for row in ROWS])
     for name in "abc":
         config(name, "it is bug")

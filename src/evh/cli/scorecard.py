@@ -1,5 +1,6 @@
 """The command that shows and changes what is measured on a dataset."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -94,7 +95,8 @@ def scorecard(
     )
     project = options.open()
     if yaml and not options.json:
-        print(dump_yaml(as_file(project, change.scorecard)).decode(), end="")
+        is_utf8 = (sys.stdout.encoding or "utf-8").lower() == "utf-8"  # Elsewhere, escapes keep every character.
+        print(dump_yaml(as_file(project, change.scorecard), escaped=not is_utf8).decode(), end="")
         return
     options.show(_document(project, change), lambda _: show_change(change, dry_run=dry_run))
     if change.changed and not dry_run:
