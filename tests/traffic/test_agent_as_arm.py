@@ -18,7 +18,7 @@ from evh.traffic.journal_importer import JournalRuns
 
 from support.agents import DONE, Desk
 from support.commands import snapshot
-from support.model_servers import ModelServer, calls
+from support.model_servers import ModelServer, calls, hangs, rate_limited
 from support.runs import outputs
 
 # The model does what its goal says: "read x; pay 5" makes those calls, and then reports all that it was shown.
@@ -232,6 +232,16 @@ def test_another_model_is_asked_over_the_wire_and_its_cost_is_capped(desk, evh, 
         for _ in range(2):
             assert "could pass the cap" in evh("run", "--config", "next.yaml", "--max-cost", 0.035, code=3).err
         assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize(("answer", "status", "code"), [(rate_limited(30), "failed", 3), (hangs(), "cut_off", 0)])
+def test_running_out_of_time_is_wrong_unless_a_rate_limit_took_it(desk, evh, rehearse, answer, status, code):
+    record(desk, "read a")
+    rehearse()
+    Path("desk.py").write_text(DESK + "agent = agent.copy(max_seconds=2)")
+    with ModelServer(answer) as server:
+        Path("next.yaml").write_text(json.dumps({"provider": "agent", "agent": "desk.py:agent", "model": server.flag}))
+        assert evh("run", "--config", "next.yaml", "--json", code=code).json["statuses"] == {status: 1}
 
 
 def test_an_agent_whose_model_has_no_price_cannot_be_capped(desk, evh, rehearse):

@@ -11,7 +11,7 @@ from evh.models import pacing
 from evh.models.apis.base import EncodedRequest
 from evh.models.failures import LONGEST_PAUSE, Failure
 from evh.models.interface import ModelUnusable, Reply, Request, SchemaRejected, Usage
-from evh.models.run_limits import RunLimits, run_limits
+from evh.models.run_limits import RunLimits, run_limits, timed_wait
 from evh.models.spec import ModelSpec
 from evh.models.wire import Wire
 from evh.project.errors import Refused, Stopped
@@ -119,16 +119,16 @@ class ApiModel:
                 retries += 1
             if pause is None:
                 raise self.wire.error(outcome, tries)
-            await asyncio.sleep(pause)
+            await timed_wait(asyncio.sleep(pause))
 
     async def _try_within(self, limits: RunLimits, encoded: EncodedRequest) -> Try:
         """One try, at the run's pace and on its ledger."""
         spending, pacer = limits
         most = self.wire.max_cost(encoded) if spending.capped else None
-        began, refused = await pacer.begin(), False
+        began, refused = await timed_wait(pacer.begin()), False
         try:
             if most is not None:
-                await spending.reserve(most)
+                await timed_wait(spending.reserve(most))
             cost = None
             try:
                 made = await self.try_once(encoded)

@@ -1,10 +1,15 @@
 """What a run imposes on every model call that is made for it, by an arm, a judge or an agent."""
 
+import time
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from decimal import Decimal
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from evh.models.pacing import Pacer
+
+T = TypeVar("T")
 
 
 class Spending(Protocol):
@@ -29,3 +34,26 @@ class RunLimits(NamedTuple):
 
 
 run_limits: ContextVar[RunLimits | None] = ContextVar("run_limits", default=None)
+
+_waits: ContextVar[list[float] | None] = ContextVar("waits", default=None)
+
+
+@contextmanager
+def timing_waits() -> Iterator[list[float]]:
+    """Collects the seconds for which the block's calls wait: for the pace, the cap or a retry."""
+    waits: list[float] = []
+    token = _waits.set(waits)
+    try:
+        yield waits
+    finally:
+        _waits.reset(token)
+
+
+async def timed_wait(wait: Awaitable[T]) -> T:
+    """Await one such wait."""
+    waits, start = _waits.get(), time.perf_counter()
+    try:
+        return await wait
+    finally:
+        if waits is not None:
+            waits.append(time.perf_counter() - start)

@@ -98,13 +98,14 @@ def promote_run(
         run: Its id, or an arm for that arm's latest run.
         reason: Why it was chosen.
         dataset: The dataset that it ran on, if the arm has runs on several.
+        force: Promote it even if more than a tenth of its calls or scorings failed.
         project: The project's folder. By default, the nearest one.
 
     Returns:
         The promotion.
 
     Raises:
-        Refused: There is no such run, or the reason is blank.
+        Refused: There is no such run, too much of it failed, or the reason is blank.
     """
     project = Project.find(project)
     if not reason.strip():

@@ -14,6 +14,7 @@ from evh.agent.replays.simulation import OffRecording, Simulation
 from evh.datasets import Dataset, Item
 from evh.execution.plugins import describe_failure, load_module
 from evh.models import ApiModel, ModelUnusable, Request, open_model
+from evh.models.run_limits import timing_waits
 from evh.project import EvhError, Project, Refused, Stopped
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
@@ -25,6 +26,7 @@ from evh.scoring.outputs import Status
 from evh.telemetry import InstrumentedLLM
 from evh.traffic.journal_importer import CALLS, SETTING
 
+NOTABLE_WAIT = 0.05  # of an item's time
 _NEEDS_JOURNAL = "An agent is tried on items that were captured with the importer `journal`."
 _STOPS: dict[str | None, Status] = {"model_refused": "refused", "model_empty": "empty"}  # A limit cuts it off.
 
@@ -100,9 +102,11 @@ class AgentArm(Arm):
         start = time.perf_counter()
         simulation = Simulation(self._agent, *self._recording(question.item), self._sandbox)
         try:
-            run = await simulation.run(question.item.body)
+            with timing_waits() as waits:
+                run = await simulation.run(question.item.body)
         except asyncio.CancelledError as cancelled:  # from the user's model, verifier or sandbox
             return failed(question, describe_failure(cancelled))
+        seconds, waited = time.perf_counter() - start, sum(waits)
         error = simulation.error
         if isinstance(error, Stopped):
             raise error
@@ -110,11 +114,13 @@ class AgentArm(Arm):
             raise Stopped(str(error), CARRY_ON)
         if isinstance(error, OffRecording):
             output = Output(question.item.id, None, "off_recording", question.repeat, error=str(error))
+        elif run.reason == "max_seconds" and waited > NOTABLE_WAIT * seconds:
+            output = failed(question, "its max_seconds ran out while evh held its calls back; lower the concurrency")
         elif run.status in ("finished", "stopped"):
             output = Output(question.item.id, run.answer, _status(run), question.repeat, error=run.reason)
         else:
             output = failed(question, describe_failure(error) if error else run.error or run.status)
-        output.latency, output.model = round(time.perf_counter() - start, 6), simulation.answered_by
+        output.latency, output.model = round(max(seconds - waited, 0), 6), simulation.answered_by
         output.cost = None if run.cost is None else float(run.cost)
         output.input_tokens, output.output_tokens = run.input_tokens or None, run.output_tokens or None
         output.tool_calls = [_without_result(RecordedCall.of(call)) for call in run.calls]
