@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -43,6 +43,15 @@ if TYPE_CHECKING:
 
 MOST_REPEATS = 10_000
 ARM_PLUGINS = "evh.arms"
+
+
+class PlannedArm(NamedTuple):
+    """An arm that is ready to be run."""
+
+    plan: Plan
+    arm: Arm | None  # None for a recorded one
+    settings: CallSettings
+    joins_scorecard: bool = False  # whether its config's scorers are yet to be added to the dataset's
 
 
 def run_arm(
@@ -93,12 +102,18 @@ def run_arm(
         0.9
     """
     settings = CallSettings(one_budget(max_cost, budget), concurrency, fresh, reuse)
-    plan, arm, settings = _plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard)
+    planned = _plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard)
+    return run_planned(planned, scheduler)
+
+
+def run_planned(planned: PlannedArm, scheduler: str | None = None) -> Result:
+    """Ask an arm for the answers that it lacks, and score its run. The judges that its config names are asked."""
+    plan, arm, settings = planned.plan, planned.arm, planned.settings
     judges = _judges(plan, settings)
     with settings.budget:
         run, calls = _answer(plan, arm, judges, settings, scheduler)
         named = [judge.spec.name for judge in judges]
-        with _joining(plan) if scorecard is None else nullcontext():
+        with _joining(plan) if planned.joins_scorecard else nullcontext():
             scoring = score_run(
                 plan.project, run, plan.dataset, plan.scorecard, plan.adapter, judges=named, settings=settings
             )
@@ -192,7 +207,7 @@ def dry_run(
         Refused: The config or an argument cannot work.
     """
     settings = CallSettings(fresh=fresh, reuse=reuse)
-    plan, arm, settings = _plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard)
+    plan, arm, settings, _ = _plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard)
     estimate = CostEstimate(plan.arm, plan.dataset.name, len(plan.positions))
     judges = _judges(plan, settings)
     outputs = estimate_arm(estimate, plan, arm) if arm else [each for (batch,) in _recorded([plan]) for each in batch]
@@ -213,37 +228,61 @@ def _plan(
     limit: int | None,
     settings: CallSettings,
     scorecard: Scorecard | None,
-) -> tuple[Plan, Arm | None, CallSettings]:
+) -> PlannedArm:
+    check_counts(repeat, limit)
+    name, config = load_config(project, config_name)
+    dataset = find_dataset(project, dataset)
+    card = scorecard or read_scorecard(dataset, labels=labels, project=project)
+    planned = plan_arm(project, name, config, dataset, card, settings, repeat=repeat, limit=limit)
+    plan = planned.plan
+    if planned.arm and os.fspath(config_name) != name:
+        plan.config_file = project.relative(config_name)
+    if scorecard is None:
+        plan.scorecard = card.joined_by(plan.config.scorers, plan.adapter)
+    return planned._replace(joins_scorecard=scorecard is None)
+
+
+def check_counts(repeat: int, limit: int | None) -> None:
+    """Refuse a number of tries or of items that makes no sense."""
     for flag, value in (("repeat", repeat), ("limit", limit)):
         if value is not None and value < 1:
             raise Refused(f"--{flag} must be 1 or more, not {value}.")
     if repeat > MOST_REPEATS:
         raise Refused(f"--repeat may be at most {MOST_REPEATS:,}, not {repeat}.")
-    name, config = load_config(project, config_name)
+
+
+def plan_arm(
+    project: Project,
+    name: str,
+    config: Config,
+    dataset: Dataset,
+    scorecard: Scorecard,
+    settings: CallSettings,
+    *,
+    repeat: int = 1,
+    limit: int | None = None,
+    arm: Arm | None = None,
+) -> PlannedArm:
+    """Get an arm ready to run, or refuse it. Nothing is called or written. By default `arm` is the config's."""
     settings = replace(settings, concurrency=settings.concurrency or config.concurrency)
-    dataset = find_dataset(project, dataset)
-    card = scorecard or read_scorecard(dataset, labels=labels, project=project)
     unload_arm_code(project)
     if config.recording:
         if repeat > 1:
             raise Refused("A recorded arm has only the answers that were recorded, so it cannot be repeated.")
-        plan, arm = _recorded_plan(project, name, config, dataset, card, limit), None
+        plan = _recorded_plan(project, name, config, dataset, scorecard, limit)
     else:
         adapter = Adapter.today(project, config.adapter)
-        arm = _open_arm(project, config, adapter, settings.concurrency, dataset)
+        arm = arm or _open_arm(project, config, adapter, settings.concurrency, dataset)
         config = arm.as_run(config)
-        plan = Plan(project, name, config, adapter, dataset, card, arm.answers_hash, repeat, limit, settings.fresh)
-        plan.config_file = project.relative(config_name) if os.fspath(config_name) != name else None
+        plan = Plan(project, name, config, adapter, dataset, scorecard, arm.answers_hash, repeat, limit, settings.fresh)
         plan.just_made = frozenset(settings.budget.runs_made)
         runs_code = bool(config.agent) or not config.model  # which may read anything
         plan.reuse = settings.reuse or config.deps is not None or not runs_code
         if config.deps:
             plan.deps_hash = deps_hash(project, config.deps)
             plan.answers_hash = hash_value([arm.answers_hash, plan.deps_hash])
-    if scorecard is None:
-        plan.scorecard = card.joined_by(config.scorers, plan.adapter)
-    item_clusters(dataset, card.cluster_by)  # A field that is missing is refused before anything is paid for.
-    return plan, arm, settings
+    item_clusters(dataset, scorecard.cluster_by)  # A field that is missing is refused before anything is paid for.
+    return PlannedArm(plan, arm, settings)
 
 
 def _open_arm(
