@@ -1,0 +1,219 @@
+"""Means, differences and class figures from items that were not all drawn with the same chance."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from msgspec import structs
+
+from evh.stats.design import Design, WeightedSample, has_interval, weighted_sample
+from evh.stats.distributions import critical, sign_test
+from evh.stats.intervals import Bounds, are_binary, score_range, shared_clusters
+from evh.stats.means import Estimate, estimate
+from evh.stats.paired import ROUNDING, Evidence, Paired, Scores, pair
+
+_TIED = object()  # the stratum of the items on which two arms are known to score alike
+
+
+def weighted_estimate(
+    scores: Scores, design: Design, *, clusters: Sequence[Hashable] | None = None, bounds: Bounds | None = None
+) -> Estimate:
+    """Estimate the mean over all the items, and over whatever they stand for, from those that are scored.
+
+    Args:
+        scores: A score for each item, or None where it has none.
+        design: How the items were drawn.
+        clusters: Each item's group, where items of a group are not independent.
+        bounds: The lowest and highest score possible, if known.
+
+    Returns:
+        The mean and its 95% interval. There is no mean if some stratum has no score.
+
+    Example:
+        >>> design = Design(strata="aabbbbbb", drawn=[True] * 4 + [False] * 4, weights=[1] * 8)
+        >>> weighted_estimate([0, 0, 1, 1, None, None, None, None], design).mean
+        0.75
+    """
+    values = [score for score in scores if score is not None]
+    if not values or _is_self_weighting(scores, design):
+        return estimate(scores, clusters=clusters, bounds=bounds)
+    is_binary = bounds in (None, (0, 1)) and are_binary(values)
+    floor, ceiling = (0.0, 1.0) if is_binary else score_range(values, bounds)
+    sample = weighted_sample(scores, design, (floor, ceiling), clusters=clusters)
+    if sample is None:
+        return Estimate(None, None, None, len(values), len(scores))
+    if floor == ceiling or not has_interval(sample, clusters):
+        return Estimate(sample.mean, None, None, len(values), len(scores))
+    low, high = sample.interval()
+    if bounds is None and not is_binary:  # A few values can all lie on one side of the true mean.
+        reach = critical(sample.freedom) * sample.error_at(sample.mean)
+        low, high = min(low, sample.mean - reach), max(high, sample.mean + reach)
+    return Estimate(sample.mean, low, high, len(values), len(scores))
+
+
+def _is_self_weighting(scores: Sequence[object | None], design: Design) -> bool:
+    """Whether the scored items are all of the items, or a plain random sample of them, so that no weight is needed."""
+    return len(set(design.weights)) <= 1 and (None not in scores or len(set(design.strata)) == 1)
+
+
+def weighted_pair(
+    baseline: Scores,
+    arm: Scores,
+    design: Design,
+    *,
+    tied: Sequence[bool] | None = None,
+    lower_is_better: bool = False,
+    clusters: Sequence[Hashable] | None = None,
+    bounds: Bounds | None = None,
+    unbounded: bool = False,
+) -> Paired:
+    """Compare two arms over all the items, from those that are scored.
+
+    Args:
+        baseline: A score for each item, or None where it has none.
+        arm: The same for the other arm, in the same order.
+        design: How the items were drawn. One that was drawn and has no score could have gone either way.
+        tied: For each item, whether the arms gave the same answer. They then score alike, whatever the label.
+        lower_is_better: Whether a lower score is the better one.
+        clusters: Each item's group, where items of a group are not independent.
+        bounds: The lowest and highest score possible. Without it, scores outside 0 to 1 have no known range.
+        unbounded: The scores have no known range even if all lie within 0 to 1.
+
+    Returns:
+        The evidence, for `decide`. It has no difference if some stratum has neither a score nor only ties.
+
+    Example:
+        >>> design = Design(strata="aabb", drawn=[True, True, False, False], weights=[1] * 4)
+        >>> weighted_pair([0, 0, None, None], [1, 1, None, None], design, tied=[False, False, True, True]).difference
+        0.5
+    """
+    values = [score for score in (*baseline, *arm) if score is not None]
+    if not values:
+        return Paired(0)
+    is_binary = bounds in (None, (0, 1)) and are_binary(values)
+    floor, ceiling = (0.0, 1.0) if is_binary else score_range(values, bounds)
+    both = zip(baseline, arm, strict=True)
+    counts = pair(baseline, arm, lower_is_better=lower_is_better, bounds=bounds, unbounded=unbounded)
+    if tied and all(old == new for (old, new), same in zip(both, tied, strict=True) if same):
+        baseline, arm, design = _with_ties(baseline, arm, design, tied, floor)
+    if all(design.drawn) and _is_self_weighting([*baseline, *arm], design):
+        plain = pair(
+            baseline, arm, lower_is_better=lower_is_better, clusters=clusters, bounds=bounds, unbounded=unbounded
+        )
+        return plain if counts.pairs else counts
+
+    before, after = (arm, baseline) if lower_is_better else (baseline, arm)
+    noise = 0.0 if is_binary else ROUNDING * max(map(abs, values))
+    gains = [None if old is None or new is None else new - old for old, new in zip(before, after, strict=True)]
+    gains = [gain if gain is None or abs(gain) > noise else 0.0 for gain in gains]
+    if not counts.pairs:
+        return counts
+    ends = (-math.inf, math.inf) if counts.by_sign else (floor, ceiling)
+    cases = [gains, *(_with_blanks(gains, before, after, design, ends, lose=lose) for lose in (True, False))]
+    span = 1.0 if counts.by_sign else ceiling - floor
+    seen, worst, best = _evidence_of_cases(cases, design, span, clusters, by_sign=counts.by_sign)
+    mean_gain = _mean(gains, design)
+    mean_sign = _mean(_signs(gains), design)
+    return structs.replace(
+        counts,
+        pairs=len(gains) - gains.count(None),
+        difference=0.0 - mean_gain if mean_gain is not None and lower_is_better else mean_gain,
+        win_rate=None if mean_sign is None else 0.5 + mean_sign / 2,
+        seen=seen if mean_gain is not None else worst,
+        worst=worst,
+        best=best,
+    )
+
+
+def _with_ties(
+    baseline: Scores, arm: Scores, design: Design, tied: Sequence[bool], any_score: float
+) -> tuple[Scores, Scores, Design]:
+    """Tied items become a stratum of their own in which every difference is known, and is zero."""
+    strata = [_TIED if same else stratum for stratum, same in zip(design.strata, tied, strict=True)]
+    drawn = [same or was_drawn for was_drawn, same in zip(design.drawn, tied, strict=True)]
+    old, new = (
+        [any_score if same else score for score, same in zip(scores, tied, strict=True)] for scores in (baseline, arm)
+    )
+    return old, new, Design(strata, drawn, design.weights)
+
+
+def _with_blanks(
+    gains: Scores, before: Scores, after: Scores, design: Design, ends: Bounds, *, lose: bool
+) -> list[float | None]:
+    """The gains, had every blank gone against the arm, or for it. A stratum with no score at all is wholly blank."""
+    missing_before, missing_after = (ends[1], ends[0]) if lose else ends
+    scored_strata = {stratum for stratum, gain in zip(design.strata, gains, strict=True) if gain is not None}
+    filled = list(gains)
+    for at, gain in enumerate(gains):
+        if gain is None and (design.drawn[at] or design.strata[at] not in scored_strata):
+            old, new = before[at], after[at]
+            filled[at] = (missing_after if new is None else new) - (missing_before if old is None else old)
+    return filled
+
+
+def _signs(gains: Scores) -> list[float | None]:
+    return [None if gain is None else float((gain > 0) - (gain < 0)) for gain in gains]
+
+
+def _mean(values: Scores, design: Design) -> float | None:
+    weights = design.expansion(values)
+    if weights is None:
+        return None
+    return math.fsum(weight * value for weight, value in zip(weights, values, strict=True) if value) / sum(weights)
+
+
+def _evidence_of_cases(
+    cases: Sequence[Scores], design: Design, span: float, clusters: Sequence[Hashable] | None, *, by_sign: bool
+) -> list[Evidence | None]:
+    """The evidence as seen, at worst and at best. With no blank, the three are one."""
+    distinct = cases[:1] if cases[0] == cases[1] else cases
+    found = [_evidence(_signs(gains) if by_sign else gains, design, span, clusters) for gains in distinct]
+    return found if len(found) == len(cases) else found * len(cases)
+
+
+def _evidence(gains: Scores, design: Design, span: float, clusters: Sequence[Hashable] | None) -> Evidence | None:
+    sample = weighted_sample(gains, design, (-span, span), clusters=clusters)
+    weights = design.expansion(gains)
+    if sample is None or weights is None or not has_interval(sample, clusters):
+        return None
+    groups = shared_clusters(clusters) or range(len(gains))
+    totals = defaultdict[Hashable, float](float)
+    for group, weight, gain in zip(groups, weights, gains, strict=True):
+        if gain:
+            totals[group] += weight * gain
+    return Evidence(sample, _flip_test(list(filter(None, totals.values()))))
+
+
+def _flip_test(totals: list[float]) -> float:
+    if len(set(map(abs, totals))) <= 1:
+        ups = sum(total > 0 for total in totals)
+        return sign_test(ups, len(totals) - ups)
+    from evh.stats.sign_flip import sign_flip  # It needs NumPy, which is slow to import.
+
+    return sign_flip(totals)
+
+
+def share_interval(
+    hits: Sequence[float], misses: Sequence[float], heaviest_hit: float, heaviest_miss: float
+) -> Bounds | None:
+    """The 95% interval of a weighted share whose denominator is itself estimated, as precision and recall are.
+
+    Args:
+        hits: The weight of each scored item, or group, that counts for the share.
+        misses: The weight of each that counts against it.
+        heaviest_hit: The most that one more hit could weigh.
+        heaviest_miss: The same for a miss. One may hide in a stratum where none was seen.
+
+    Returns:
+        The interval, or None if there is no hit and no miss.
+    """
+    total = math.fsum((*hits, *misses))
+    if not total:
+        return None
+    share = math.fsum(hits) / total
+    deviations = [*((weight, 1 - share) for weight in hits), *((weight, share) for weight in misses)]
+    variance = math.fsum(
+        (weight * deviation) ** 2 / (total * (total - weight)) for weight, deviation in deviations if weight < total
+    )
+    step_down, step_up = share * heaviest_miss / total, (1 - share) * heaviest_hit / total
+    return WeightedSample(1, share, variance, 0.0, 1.0, 1, step_down, step_up, math.inf).interval()
