@@ -3,6 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from functools import partial
+from itertools import chain, compress
 
 from msgspec import structs
 
@@ -87,54 +89,76 @@ def weighted_pair(
         >>> weighted_pair([0, 0, None, None], [1, 1, None, None], design, tied=[False, False, True, True]).difference
         0.5
     """
-    values = [score for score in (*baseline, *arm) if score is not None]
-    if not values:
-        return Paired(0)
-    is_binary = bounds in (None, (0, 1)) and are_binary(values)
-    floor, ceiling = (0.0, 1.0) if is_binary else score_range(values, bounds)
-    both = zip(baseline, arm, strict=True)
     counts = pair(baseline, arm, lower_is_better=lower_is_better, bounds=bounds, unbounded=unbounded)
-    if tied and all(old == new for (old, new), same in zip(both, tied, strict=True) if same):
-        baseline, arm, design = _with_ties(baseline, arm, design, tied, floor)
-    if all(design.drawn) and _is_self_weighting([*baseline, *arm], design):
-        plain = pair(
-            baseline, arm, lower_is_better=lower_is_better, clusters=clusters, bounds=bounds, unbounded=unbounded
-        )
-        return plain if counts.pairs else counts
-
-    before, after = (arm, baseline) if lower_is_better else (baseline, arm)
-    noise = 0.0 if is_binary else ROUNDING * max(map(abs, values))
-    gains = [None if old is None or new is None else new - old for old, new in zip(before, after, strict=True)]
-    gains = [gain if gain is None or abs(gain) > noise else 0.0 for gain in gains]
     if not counts.pairs:
         return counts
+    values = [score for score in (*baseline, *arm) if score is not None]
+    is_binary = bounds in (None, (0, 1)) and are_binary(values)
+    floor, ceiling = (0.0, 1.0) if is_binary else score_range(values, bounds)
+    if tied:
+        baseline, arm, design = _with_ties(baseline, arm, design, tied, values[0])
+    if _is_plain_sample(baseline, arm, design):
+        counted = [was_drawn or score is not None for was_drawn, score in zip(design.drawn, arm, strict=True)]
+        old, new = (list(compress(scores, counted)) for scores in (baseline, arm))
+        groups = clusters and list(compress(clusters, counted))
+        return pair(old, new, lower_is_better=lower_is_better, clusters=groups, bounds=bounds, unbounded=unbounded)
+
+    before, after = (arm, baseline) if lower_is_better else (baseline, arm)
+    gains = _gains(before, after, noise=0.0 if is_binary else ROUNDING * max(map(abs, values)))
     ends = (-math.inf, math.inf) if counts.by_sign else (floor, ceiling)
-    cases = [gains, *(_with_blanks(gains, before, after, design, ends, lose=lose) for lose in (True, False))]
-    span = 1.0 if counts.by_sign else ceiling - floor
-    seen, worst, best = _evidence_of_cases(cases, design, span, clusters, by_sign=counts.by_sign)
-    mean_gain = _mean(gains, design)
-    mean_sign = _mean(_signs(gains), design)
-    return structs.replace(
-        counts,
-        pairs=len(gains) - gains.count(None),
-        difference=0.0 - mean_gain if mean_gain is not None and lower_is_better else mean_gain,
-        win_rate=None if mean_sign is None else 0.5 + mean_sign / 2,
-        seen=seen if mean_gain is not None else worst,
-        worst=worst,
-        best=best,
-    )
+    test = partial(_evidence, span=1.0 if counts.by_sign else ceiling - floor, by_sign=counts.by_sign)
+    places = _outside_blank_strata(gains, design)
+    seen_gains, seen_design = [gains[at] for at in places], design.take(places)
+    seen = worst = best = test(seen_gains, seen_design, clusters and [clusters[at] for at in places])
+    if (at_worst := _with_blanks(gains, before, after, design, ends, lose=True)) != gains:
+        worst = test(at_worst, design, clusters)
+        best = test(_with_blanks(gains, before, after, design, ends, lose=False), design, clusters)
+    mean_gain, mean_sign = _mean(seen_gains, seen_design), _mean(_signs(seen_gains), seen_design)
+    counts = structs.replace(counts, pairs=len(gains) - gains.count(None), worst=worst, best=best)
+    if mean_gain is None or mean_sign is None:
+        return structs.replace(counts, difference=None, seen=worst)
+    difference = 0.0 - mean_gain if lower_is_better else mean_gain
+    return structs.replace(counts, difference=difference, win_rate=0.5 + mean_sign / 2, seen=seen)
 
 
 def _with_ties(
     baseline: Scores, arm: Scores, design: Design, tied: Sequence[bool], any_score: float
 ) -> tuple[Scores, Scores, Design]:
-    """Tied items become a stratum of their own in which every difference is known, and is zero."""
-    strata = [_TIED if same else stratum for stratum, same in zip(design.strata, tied, strict=True)]
-    drawn = [same or was_drawn for was_drawn, same in zip(design.drawn, tied, strict=True)]
-    old, new = (
-        [any_score if same else score for score, same in zip(scores, tied, strict=True)] for scores in (baseline, arm)
-    )
-    return old, new, Design(strata, drawn, design.weights)
+    """Give tied items equal scores where that cannot bias a stratum.
+
+    That is so for those that were drawn, and for all of them in a stratum with only ties or with no score. Those
+    become a stratum of their own. If any tied item does have unequal scores, nothing is assumed.
+    """
+    if any(old != new for old, new in compress(zip(baseline, arm, strict=True), tied)):
+        return baseline, arm, design
+    strata, drawn = list(design.strata), list(design.drawn)
+    for places in design.members():
+        if all(tied[at] for at in places) or all(arm[at] is None for at in places):
+            for at in filter(tied.__getitem__, places):
+                strata[at], drawn[at] = _TIED, True
+    old_scores, new_scores = list(baseline), list(arm)
+    for at in compress(range(len(tied)), tied):
+        if drawn[at]:
+            old_scores[at] = new_scores[at] = any_score
+    return old_scores, new_scores, Design(strata, drawn, design.weights)
+
+
+def _is_plain_sample(baseline: Scores, arm: Scores, design: Design) -> bool:
+    """Whether the drawn items are a plain random sample, or are all the items and all scored."""
+    if len(set(design.weights)) > 1:
+        return False
+    return len(set(design.strata)) == 1 or (None not in baseline and None not in arm)
+
+
+def _gains(before: Scores, after: Scores, *, noise: float) -> list[float | None]:
+    gains = [None if old is None or new is None else new - old for old, new in zip(before, after, strict=True)]
+    return [gain if gain is None or abs(gain) > noise else 0.0 for gain in gains]
+
+
+def _outside_blank_strata(gains: Scores, design: Design) -> list[int]:
+    """Leaves out a stratum that was drawn whole and has no score. Its items are unscored, as any could be."""
+    kept = [places for places in design.members() if any(gains[at] is not None or not design.drawn[at] for at in places)]
+    return sorted(chain.from_iterable(kept))
 
 
 def _with_blanks(
@@ -162,16 +186,10 @@ def _mean(values: Scores, design: Design) -> float | None:
     return math.fsum(weight * value for weight, value in zip(weights, values, strict=True) if value) / sum(weights)
 
 
-def _evidence_of_cases(
-    cases: Sequence[Scores], design: Design, span: float, clusters: Sequence[Hashable] | None, *, by_sign: bool
-) -> list[Evidence | None]:
-    """The evidence as seen, at worst and at best. With no blank, the three are one."""
-    distinct = cases[:1] if cases[0] == cases[1] else cases
-    found = [_evidence(_signs(gains) if by_sign else gains, design, span, clusters) for gains in distinct]
-    return found if len(found) == len(cases) else found * len(cases)
-
-
-def _evidence(gains: Scores, design: Design, span: float, clusters: Sequence[Hashable] | None) -> Evidence | None:
+def _evidence(
+    gains: Scores, design: Design, clusters: Sequence[Hashable] | None, *, span: float, by_sign: bool
+) -> Evidence | None:
+    gains = _signs(gains) if by_sign else gains
     sample = weighted_sample(gains, design, (-span, span), clusters=clusters)
     weights = design.expansion(gains)
     if sample is None or weights is None or not has_interval(sample, clusters):
