@@ -1,7 +1,7 @@
 """Captures: production's records as they were read, with exactly how.
 
-Start with `create`, which makes one, and `manifest`, which says what it stores. `shards` writes the records, `chain`
-continues an earlier capture, `scrub` rewrites one and `verify` checks one.
+Start with `create`, which makes one, and `manifest`, which says what it stores. `shards` writes the records,
+`stratify` thins them, `chain` continues an earlier capture, `scrub` rewrites one and `verify` checks one.
 """
 
 from evh.captures.create import capture

@@ -13,8 +13,9 @@ import msgspec
 from evh.captures import shards
 from evh.captures.chain import inherited_query, load_chain, move_paths, start_of_next
 from evh.captures.duplicate_ids import DuplicateIds
-from evh.captures.manifest import Capture, IndexEntry
+from evh.captures.manifest import Capture, IndexEntry, Stratify
 from evh.captures.shards import FilePair, PairWriter, ReadCounts
+from evh.captures.stratify import stratify as keep_stratified
 from evh.execution.executor import Executor, LocalPool
 from evh.importers import Importer, Sample, Window
 from evh.importers.contract import validate_record, window_fault
@@ -27,7 +28,7 @@ from evh.project.errors import Taken, command
 from evh.project.files import read_parts
 from evh.project.manifests import name_from, numbered_names
 from evh.project.progress import note, progress
-from evh.project.sampling import SampleDesign, Stratum
+from evh.project.sampling import DRAWN, SampleDesign, Stratum
 from evh.project.urls import without_secrets
 from evh.tables import table_format
 from evh.tables.times import DateOrder, format_time, parse_time
@@ -41,6 +42,8 @@ def capture(
     name: str | None = None,
     *,
     sample_rate: float | None = None,
+    stratify: str | None = None,
+    per: int | None = None,
     seed: int | None = None,
     since_capture: str | None = None,
     late: bool = False,
@@ -56,6 +59,8 @@ def capture(
         query: What to read, in the importer's own keys. Every importer takes `since` and `until`.
         name: The capture's name. By default, one after its source.
         sample_rate: The share of records to keep, from 0 to 1, drawn by id.
+        stratify: A field. Up to `per` records of each of its values are kept, with weights that stand for the rest.
+        per: How many records to keep for each value.
         seed: The sample's seed, 0 by default.
         since_capture: A capture to continue. Whatever is not given is inherited from it.
         late: With `since_capture`, also keep older records that the chain never saw.
@@ -81,6 +86,7 @@ def capture(
         query = inherited_query(project, chain, late=late) | query
     plugin = _plugin(project, importer, query, chain)
     sample, window = _sample(sample_rate, seed, chain), Window.of(query)
+    rule = _stratify_rule(stratify, per, chain, late=late)
     name = _capture_name(project, name, plugin, without_secrets(query), chain, force)
     duplicates, start = DuplicateIds(chain), start_of_next(chain) if chain else None
     with ExitStack() as stack:
@@ -98,18 +104,23 @@ def capture(
         pairs = duplicates.resolve(draft.folder, writer.finish(), number=bool(plan and plan.derives_ids))
         counts, details = _importer_report(plugin, source)
         counts |= {"without_time": seen.without_time} | duplicates.left_out
-        read, kept = max(counts.pop("read", 0), seen.read), sum(pair.index.lines for pair in pairs)
+        read = max(counts.pop("read", 0), seen.read)
+        design, drawn = _design(sample, read, _records_in(pairs)), {}
+        if rule:
+            pairs, design, rows = keep_stratified(draft.folder, pairs, rule, sample or Sample(1, _seed(seed, chain)))
+            drawn = {DRAWN: draft.write(DRAWN, rows)}
         made = Capture(
             name=name,
-            files=shards.files(pairs),
+            files=shards.files(pairs) | drawn,
             importer=plugin.name,
             importer_sha256=plugin.code_hash(),
             query=without_secrets(move_paths(query, Path(), project.relative)),
             window=window,
             sample=sample,
-            design=_design(sample, read, kept),
+            stratify=rule,
+            design=design,
             read=read,
-            kept=kept,
+            kept=_records_in(pairs),
             newest=format_time(seen.newest) if seen.newest else None,
             counts={reason: number for reason, number in counts.items() if number},
             details=without_secrets(details),
@@ -147,9 +158,38 @@ def _plan(source: Importer, query: dict[str, Any], executor: Executor) -> ReadPl
 
 
 def _sample(rate: float | None, seed: int | None, chain: list[Capture]) -> Sample | None:
-    if chain and (inherited := chain[-1].sample):
-        rate, seed = inherited.rate if rate is None else rate, inherited.seed if seed is None else seed
-    return None if rate is None else Sample(float(rate), seed or 0)
+    if rate is None and chain and chain[-1].sample:
+        rate = chain[-1].sample.rate
+    return None if rate is None else Sample(float(rate), _seed(seed, chain))
+
+
+def _seed(seed: int | None, chain: list[Capture]) -> int:
+    inherited = (chain[-1].sample or chain[-1].design) if chain else None
+    return inherited.seed if seed is None and inherited else seed or 0
+
+
+def _stratify_rule(field: str | None, per: int | None, chain: list[Capture], *, late: bool) -> Stratify | None:
+    if any(each.stratify for each in chain) and (late or start_of_next(chain) is None):
+        problem = "This would read records again that a stratified capture has already counted in its weights."
+        raise Refused(problem, "Continue it by time and without --late, or capture everything under a new name.")
+    if chain and (inherited := chain[-1].stratify):
+        field = inherited.field if field is None else field
+        per = inherited.per if per is None and field else per
+    if not field and per is None:
+        return None
+    if not field or per is None:
+        raise Refused(
+            "--stratify and --per go together.", "For 100 records of each kind, give --stratify kind --per 100."
+        )
+    if per < 2:
+        raise Refused(
+            f"--per is {per}, and must be at least 2.", "One record cannot show how much a value's records vary."
+        )
+    return Stratify(field, per)
+
+
+def _records_in(pairs: list[FilePair]) -> int:
+    return sum(pair.index.lines for pair in pairs)
 
 
 def _design(sample: Sample | None, read: int, kept: int) -> SampleDesign:

@@ -7,7 +7,7 @@ import msgspec
 from evh.importers import Sample, Window
 from evh.project import Project, ProjectLike
 from evh.project.manifests import Link, Manifest
-from evh.project.sampling import SampleDesign
+from evh.project.sampling import DRAWN, DrawnRow, SampleDesign
 
 
 class IndexEntry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -33,14 +33,22 @@ class ScrubbedRecord(msgspec.Struct, gc=False):
     before: str  # the capture's hash until then, which tells what was made from the old text
 
 
+class Stratify(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Keep up to `per` records for each value of `field`."""
+
+    field: str
+    per: int
+
+
 class Capture(Manifest, kw_only=True):
-    """Records as they were read, with exactly how. Its data files have the roles "records", "index" and "scrubbed".
+    """Records as they were read, with exactly how. Its files have the roles "records", "index", "drawn", "scrubbed".
 
     Attributes:
         importer: The importer's name. `importer_sha256` is the hash of its code.
         query: What it was asked, without secrets.
         window: The times that were asked for.
         sample: The sample's rate and seed, if it is one.
+        stratify: The field and the number for each of its values, if it was drawn so.
         read: How many records lay in the window. `kept` of them are stored.
         continues: The capture that it carries on from.
     """
@@ -55,6 +63,7 @@ class Capture(Manifest, kw_only=True):
     query: dict[str, Any]  # A path in it starts from the project's root.
     window: Window
     sample: Sample | None
+    stratify: Stratify | None = None
     design: SampleDesign | None = None  # how its records were drawn; format 1 has only `sample`
     read: int  # records in the window, before sampling
     kept: int
@@ -65,6 +74,16 @@ class Capture(Manifest, kw_only=True):
     starts_at: str | None = None  # where its chain had got to; what it holds from before is late
     late: list[str]  # ids
     scrubs: tuple[Scrub, ...] = ()
+
+    def weight_of(self, record_id: str) -> float:
+        """How many of production's records a kept one stands for: one over its chance of being kept."""
+        if not self.stratify:
+            return 1 / self.sample.rate if self.sample else 1.0
+        return self.remember("weights", self._stratified_weights)[record_id]
+
+    def _stratified_weights(self) -> dict[str, float]:
+        strata = self.design.strata if self.design else ()
+        return {row.id: 1 / strata[row.stratum].chance for row in self.lines(DRAWN, DrawnRow)}
 
 
 def list_captures(*, project: ProjectLike = None) -> list[Capture]:

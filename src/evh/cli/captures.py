@@ -23,6 +23,8 @@ def capture(
     query: QueryWords = None,
     name: Annotated[str | None, Parameter(name="--capture")] = None,
     sample_rate: float | None = None,
+    stratify: str | None = None,
+    per: int | None = None,
     seed: int | None = None,
     since_capture: str | None = None,
     late: bool = False,
@@ -53,6 +55,10 @@ def capture(
         The new capture's name. Default: after its source.
     sample_rate
         The share of records to keep, from 0 to 1, drawn by id.
+    stratify
+        A field. Keep up to --per records of each of its values, weighted so that figures estimate production's.
+    per
+        With --stratify, how many records to keep for each value.
     seed
         The sample's seed. Default: 0.
     since_capture
@@ -77,6 +83,8 @@ def capture(
         read_query(query or ()),
         name,
         sample_rate=sample_rate,
+        stratify=stratify,
+        per=per,
         seed=seed,
         since_capture=since_capture,
         late=late,
@@ -116,6 +124,7 @@ def _show_capture(made: "Capture") -> None:
         "continues": made.continues and made.continues.name,
         "window": made.window.bounded and made.window,
         "sample": made.sample and f"rate {made.sample.rate:g}, seed {made.sample.seed}",
+        "stratified": _stratified(made),
         "late": made.late and f"{len(made.late):,} ({listed(made.late)})",
         **{reason: f"{number:,}" for reason, number in made.counts.items()},
         **made.details,
@@ -123,6 +132,14 @@ def _show_capture(made: "Capture") -> None:
     for key, value in facts.items():
         if value:
             say(fill(f"{key.replace('_', ' ')}: {value}", 80, initial_indent="  ", subsequent_indent="    "))
+
+
+def _stratified(made: "Capture") -> str | None:
+    if not made.stratify or not made.design or not made.design.strata:
+        return None
+    weights = [1 / stratum.chance for stratum in made.design.strata]
+    kept = f"up to {made.stratify.per:,} for each of {count(len(weights), 'value')} of {made.stratify.field}"
+    return f"{kept}; a record stands for {min(weights):,.0f} to {max(weights):,.0f}"
 
 
 def captures(*, options: Options = Options()) -> None:
@@ -149,6 +166,7 @@ def _show_captures(found: list["Capture"]) -> None:
 def _remarks(made: "Capture") -> str:
     return joined(
         made.sample and f"rate {made.sample.rate:g}",
+        made.stratify and f"{made.stratify.per:,} per {made.stratify.field}",
         made.continues and f"after {made.continues.name}",
         made.late and f"{len(made.late):,} late",
         made.scrubs and "scrubbed",

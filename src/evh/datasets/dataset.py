@@ -29,6 +29,7 @@ class Item(msgspec.Struct, omit_defaults=True, gc=False):
         created_at: When production saw it.
         source: A link to where it came from.
         picked: Whether someone chose it for what a run did with it, which keeps it out of the means.
+        weight: How many of production's records it stands for, if its capture was a sample.
     """
 
     id: str
@@ -38,6 +39,7 @@ class Item(msgspec.Struct, omit_defaults=True, gc=False):
     created_at: str | None = None
     source: str | None = None
     picked: bool = False
+    weight: float = 1.0
 
 
 class Body(msgspec.Struct, gc=False):
@@ -51,6 +53,10 @@ class _Key(msgspec.Struct, gc=False):
     id: str
     sha256: str
     picked: bool = False
+
+
+class _Weight(msgspec.Struct, gc=False):
+    weight: float = 1.0
 
 
 class _Fields(msgspec.Struct, gc=False):
@@ -118,6 +124,7 @@ class Dataset(Manifest, kw_only=True):
 
     Attributes:
         items: How many items it has. `picked` of them were picked.
+        weighted: Whether the others stand for different amounts of production, so that figures weight them.
         text: Whether its text may be shown on the pages, by MCP and in exports.
         fields: The type of each field.
         tags: The owner's own labels for it.
@@ -132,6 +139,7 @@ class Dataset(Manifest, kw_only=True):
 
     items: int = 0
     picked: int = 0
+    weighted: bool = False
     text: Literal["open", "hidden"] = "open"
     fields: dict[str, Field] = msgspec.field(default_factory=dict)
     tags: dict[str, str] = msgspec.field(default_factory=dict)
@@ -176,6 +184,12 @@ class Dataset(Manifest, kw_only=True):
     def positions(self) -> dict[str, int]:
         """Each id's place, from 0."""
         return dict(zip(self.keys.ids, range(self.items), strict=True))
+
+    def item_weights(self) -> list[float]:
+        """How much each item counts in a figure. It is 1 for all, unless they differ."""
+        if not self.weighted:
+            return [1.0] * self.items
+        return self.remember("weights", lambda: [line.weight for line in self.lines("items", _Weight)])
 
     def position(self, item_id: str) -> int:
         """Where an item is. Its id may be given as the source wrote it, and a hash by its short form.

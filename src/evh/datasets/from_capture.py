@@ -1,5 +1,6 @@
 """Making a dataset from a capture."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Literal
@@ -7,11 +8,12 @@ from typing import Any, Literal
 import msgspec
 
 from evh.captures import Capture
-from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset
-from evh.datasets.filters import Where, record_reader, require_path
+from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset, origin_captures
+from evh.datasets.filters import Where
 from evh.datasets.source_records import find_captures
 from evh.datasets.write import freeze, item_of
 from evh.importers.record import Record
+from evh.importers.record_paths import record_reader, require_path
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.hashing import hash_value
@@ -82,9 +84,43 @@ def dataset_from_capture(
     if add and earlier:
         added_ids = {item.id for items in _select(source, selection, earlier) for item in items}
         origin.carried = earlier.items - len(added_ids.intersection(earlier.keys.ids))
-        carried = ([item for item in items if item.id not in added_ids] for items in earlier.item_batches())
+        carried = ([item for item in items if item.id not in added_ids] for items in _carried(project, earlier))
         batches = chain(carried, _select(source, selection, earlier))
     return freeze(project, dataset, batches, parent=earlier, fieldset=fieldset)
+
+
+def _carried(project: Project, earlier: Dataset) -> Iterator[list[Item]]:
+    """An earlier version's items. Format 1 stored no weights, so those of a sample are taken from its capture."""
+    origins = origin_captures(project, earlier)
+    captures = (project.load(Capture, name) for name in set(origins) if name and project.has(Capture, name))
+    weights: dict[str | None, float] = {each.name: 1 / each.sample.rate for each in captures if each.sample}
+    origin = iter(origins)
+    for items in earlier.item_batches():
+        for item in items:
+            of_its_capture = weights.get(next(origin), 1.0)
+            item.weight = of_its_capture if item.weight == 1 else item.weight
+        yield items
+
+
+def _merged_weights(capture: Capture, selection: _Selection, filters: list[Where]) -> dict[str, float]:
+    """By id. A record that is kept in place of others stands for what they stood for, too."""
+    if not selection.one_per and not selection.dedup:
+        return {}
+    records = [record for records in _passing(capture, filters) for record in records]
+    kept_for = {record.id: record.id for record in records}
+    if selection.one_per:
+        read, newest = record_reader(selection.one_per), _newest_per(iter([records]), selection.one_per)
+        newest_with = {as_key(read(record)): record.id for record in records if record.id in newest}
+        kept_for |= {record.id: newest_with[as_key(read(record))] for record in records if record.id not in newest}
+    first_with: dict[str, str] = {}
+    first_for: dict[str, str] = {}
+    for record in records:
+        if selection.dedup and kept_for[record.id] == record.id:
+            first_for[record.id] = first_with.setdefault(_duplicate_key(item_of(record), selection.dedup), record.id)
+    weights = defaultdict[str, float](float)
+    for record_id, kept in kept_for.items():
+        weights[first_for.get(kept, kept)] += capture.weight_of(record_id)
+    return weights
 
 
 def _select(capture: Capture, selection: _Selection, existing: Iterable[Item] = ()) -> Iterator[list[Item]]:
@@ -94,10 +130,13 @@ def _select(capture: Capture, selection: _Selection, existing: Iterable[Item] = 
     newest = _newest_per(_passing(capture, filters), selection.one_per) if selection.one_per else None
     kept = [(path, getter(path)) for path in selection.fields or ()]
     seen = {_duplicate_key(item, selection.dedup) for item in existing} if selection.dedup else set()
+    merged = _merged_weights(capture, selection, filters) if capture.stratify else {}
     for records in _passing(capture, filters):
         if newest is not None:
             records = [record for record in records if record.id in newest]
         items = list(map(item_of, records))
+        for item in items if capture.sample or capture.stratify else ():
+            item.weight = merged.get(item.id) or capture.weight_of(item.id)
         if selection.fields is not None:
             for item in items:
                 item.fields = _chosen_fields(item.fields, kept)

@@ -45,7 +45,7 @@ def freeze(
     hidden_by_name = dataset.text == "hidden" and not dataset.extended_from
     if any(each and each.text == "hidden" for each in (like, parent)):
         dataset.text = "hidden"
-    types, keys = FieldTypes(declared), Keys()
+    types, keys, weights = FieldTypes(declared), Keys(), set[float]()
     picked = set(compress(parent.keys.ids, parent.keys.picked)) if parent and parent.picked else set()
     with project.draft(Dataset, dataset.name) as draft:
         items, bodies = draft.part("items"), draft.part("bodies")
@@ -53,15 +53,18 @@ def freeze(
             for item in batch if picked else ():
                 item.picked = item.picked or item.id in picked
             keys.extend(batch)
+            weights |= {item.weight for item in batch if not item.picked}
             types.see([item.id for item in batch], [item.fields for item in batch])
             bodies.write([Body(item.id, item.body) for item in batch])
-            items.write([Item(i.id, i.sha256, None, i.fields, i.created_at, i.source, i.picked) for i in batch])
+            items.write(
+                [Item(i.id, i.sha256, None, i.fields, i.created_at, i.source, i.picked, i.weight) for i in batch]
+            )
         if not keys.ids:
             raise Refused(f"The dataset {dataset.name!r} would have no items.", "Widen the selection.")
         types.require(newly_declared)
         dataset.items, dataset.picked, dataset.fields = len(keys.ids), sum(keys.picked), types.result()
         dataset.files = {"items": [items.finish()], "bodies": [bodies.finish()]}
-        dataset.keys = keys
+        dataset.keys, dataset.weighted = keys, len(weights) > 1
         if parent:
             _record_lineage(draft, dataset, parent)
         draft.commit(dataset)

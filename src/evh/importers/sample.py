@@ -33,6 +33,10 @@ class Sample(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """Whether the record with this id is in the sample."""
         return bool(self.choose([id]))
 
+    def rank(self, id: str) -> int:
+        """The number that is compared with the rate, out of 2^64. The lower it is, the sooner a record is kept."""
+        return int.from_bytes(sha256(f"{self.seed}:{id}".encode()).digest()[:8])
+
     def choose(self, ids: list[str]) -> list[int]:
         """The places of the ids that are kept."""
         if self.rate == 1:

@@ -83,7 +83,9 @@ def _was_drawn(label_set: LabelSet) -> bool:
 def _is_partial(dataset: Dataset, labels: Labels) -> bool:
     def any_unlabelled() -> bool:
         column = labels.column
-        return not all(column) and not all(label or picked for label, picked in zip(column, dataset.keys.picked, strict=True))
+        return not all(column) and not all(
+            label or picked for label, picked in zip(column, dataset.keys.picked, strict=True)
+        )
 
     return dataset.remember(("partly labelled", labels.hash), any_unlabelled)
 

@@ -10,10 +10,10 @@ import msgspec
 
 from evh.captures import Capture
 from evh.datasets import Dataset, find_dataset
-from evh.datasets.filters import OPTIONAL_PARTS, known_paths, record_reader, require_path
 from evh.datasets.from_capture import timestamp
 from evh.datasets.source_records import MatchedRecords, find_captures, match_records, named, records_in
 from evh.importers.record import Record
+from evh.importers.record_paths import OPTIONAL_PARTS, known_paths, record_reader, require_path
 from evh.labels.rules import Rule, compile_rules
 from evh.labels.sets import Accepts, LabelSet, set_name, write_labels
 from evh.project import Project, ProjectLike, Refused, StrPath

@@ -8,8 +8,9 @@ from typing import Any
 
 import msgspec
 
-from evh.datasets.filters import holds, record_reader
+from evh.datasets.filters import holds
 from evh.importers.record import Record
+from evh.importers.record_paths import record_reader
 from evh.labels.sets import Accepts
 from evh.project import Refused
 from evh.project.embedded_json import parse_cell

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from evh.captures import Capture
-from evh.datasets.filters import record_reader, require_path
 from evh.datasets.source_records import match_records, named, records_in
 from evh.importers.record import Record
+from evh.importers.record_paths import record_reader, require_path
 from evh.messages import Reply, read_reply, stored_calls
 from evh.project import Refused
 from evh.project.errors import listed

@@ -1,14 +1,18 @@
 """Intervals, paired tests and verdicts on plain numbers. A score of None is unscored.
 
 Start with `means` for one arm, and with `paired` and `verdicts` for a comparison. `betting` is the test for runs
-that stop early.
+that stop early. `design`, `weighted` and `correction` are for items drawn with unequal chances, and `allocation` plans
+such a draw.
 """
 
 from evh.stats.classes import MOST_CLASSES, Agreement, ClassFigures, ClassReport, agreement, class_report
+from evh.stats.correction import prediction_powered
+from evh.stats.design import Design
 from evh.stats.intervals import AnyTime
-from evh.stats.means import Estimate, estimate, pass_k, prediction_powered
+from evh.stats.means import Estimate, estimate, pass_k
 from evh.stats.paired import Paired, pair
 from evh.stats.verdicts import Comparison, Reason, Verdict, decide
+from evh.stats.weighted import weighted_estimate, weighted_pair
 
 __all__ = [
     "MOST_CLASSES",
@@ -17,6 +21,7 @@ __all__ = [
     "ClassFigures",
     "ClassReport",
     "Comparison",
+    "Design",
     "Estimate",
     "Paired",
     "Reason",
@@ -28,4 +33,6 @@ __all__ = [
     "pair",
     "pass_k",
     "prediction_powered",
+    "weighted_estimate",
+    "weighted_pair",
 ]

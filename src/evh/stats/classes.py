@@ -11,13 +11,18 @@ Confusion = dict[str, dict[str, int]]
 
 
 class ClassFigures(Struct, frozen=True):
-    """`precision` is None for a class never predicted, and `recall` for one never true."""
+    """`precision` is None for a class never predicted, and `recall` for one never true.
+
+    Where items are weighted, `support` is an estimate, and precision and recall have 95% intervals.
+    """
 
     name: str
     precision: float | None
     recall: float | None
     f1: float
     support: int
+    precision_interval: tuple[float, float] | None = None
+    recall_interval: tuple[float, float] | None = None
 
 
 class ClassReport(Struct, frozen=True):

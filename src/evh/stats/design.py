@@ -193,7 +193,7 @@ def _influences(
 
 
 def _reaches(weights: Sequence[float], strata: list[_Stratum], bounds: Bounds) -> list[tuple[float, float, float]]:
-    """For each stratum: the share that its heaviest item would have if scored, and how far down and up it could pull."""
+    """For each stratum: its heaviest item's share if that were scored, and how far down and up it could pull."""
     reaches = []
     for stratum in strata:
         heaviest = stratum.share * max(weights[at] for at in stratum.places) / stratum.scored_weight

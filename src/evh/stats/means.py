@@ -1,8 +1,9 @@
-"""One arm's figures: its mean with an interval, pass^k, and a judge's mean corrected by people's labels."""
+"""One arm's figures: its mean with an interval, and pass^k."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import repeat
 from typing import cast
 
 from msgspec import Struct
@@ -19,8 +20,6 @@ from evh.stats.intervals import (
     score_range,
     shared_clusters,
 )
-
-FEWEST_LABELS = 20
 
 
 class Estimate(Struct, frozen=True):
@@ -114,60 +113,23 @@ def _at_any_time(
     return sample.mean, *sample.interval()
 
 
-def pass_k(trials: Iterable[tuple[int, int]]) -> list[float]:
+def pass_k(trials: Iterable[tuple[int, int]], weights: Iterable[float] | None = None) -> list[float]:
     """Give the chance that k tries at an item are all right, for k = 1, 2 and so on.
 
     Args:
         trials: For each item, how many tries were scored and how many were right. Items with none are left out.
+        weights: How much each item counts. By default, all the same.
 
     Returns:
         A figure for each k up to the fewest tries that an item has, so that all are about the same items.
     """
-    items_with = Counter(counts for counts in trials if counts[0])
+    items_with = defaultdict[tuple[int, int], float](float)
+    for counts, weight in zip(trials, weights or repeat(1.0), strict=False):
+        if counts[0]:
+            items_with[counts] += weight
     fewest_tries = min((tries for tries, _ in items_with), default=0)
     figures = []
     for k in range(1, fewest_tries + 1):
         passing = (items * (math.comb(right, k) / math.comb(tries, k)) for (tries, right), items in items_with.items())
-        figures.append(math.fsum(passing) / items_with.total())
+        figures.append(math.fsum(passing) / math.fsum(items_with.values()))
     return figures
-
-
-def prediction_powered(judge: Sequence[float], human: Sequence[float | None]) -> Estimate | None:
-    """Estimate the mean that people would give all the items, from a judge's scores and a few of their own.
-
-    Args:
-        judge: The judge's score for each item, from 0 to 1.
-        human: People's score for a random sample of the items, and None for the others.
-
-    Returns:
-        The corrected mean, whose `scored` counts the labels; or None with fewer than twenty labels.
-    """
-    judged = [score for score, label in zip(judge, human, strict=True) if label is not None]
-    labels = [label for label in human if label is not None]
-    if len(labels) < FEWEST_LABELS:
-        return None
-    rest = estimate([score for score, label in zip(judge, human, strict=True) if label is None], bounds=(0, 1))
-    alone = Sample(len(labels), *moments(labels), 0.0, 1.0)
-    candidates = [(alone.mean, *alone.interval())]
-    if rest.mean is not None and rest.low is not None and rest.high is not None:
-        # The sum of two independent means: what the judge gets wrong on the labelled items, and the judge on the rest.
-        weight = _slope(judge, judged, labels) * rest.total / len(judge)
-        errors = Sample(
-            len(labels), *moments([a - weight * b for a, b in zip(labels, judged, strict=True)]), -weight, 1
-        )
-        mean, (low, high) = errors.mean + weight * rest.mean, errors.interval()
-        below = math.hypot(errors.mean - low, weight * (rest.mean - rest.low))
-        above = math.hypot(high - errors.mean, weight * (rest.high - rest.mean))
-        candidates.append((mean, mean - below, mean + above))
-    narrowest = min(candidates, key=lambda candidate: candidate[2] - candidate[1])
-    mean, low, high = (min(1.0, max(0.0, value)) for value in narrowest)
-    return Estimate(mean, low, high, len(labels), len(judge))
-
-
-def _slope(judge: Sequence[float], judged: Sequence[float], labels: Sequence[float]) -> float:
-    """How far people's labels follow the judge, from 0 to 1."""
-    judged_mean, judged_variance = moments(judged)
-    products = (label * (score - judged_mean) for label, score in zip(labels, judged, strict=True))
-    covariance = math.fsum(products) / len(labels)
-    variance = max(judged_variance, moments(judge)[1])
-    return min(1.0, max(0.0, covariance / variance)) if variance else 0.0

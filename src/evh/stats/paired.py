@@ -47,6 +47,7 @@ class Paired(Struct, frozen=True):
         worst: The evidence if every unscored item went against the arm.
         best: The evidence if every unscored item went for it.
         by_sign: The scores have no known range, so the evidence says only which arm won each item.
+        win_rate: The weighted share of items won, where the counts alone do not give it.
     """
 
     pairs: int
@@ -58,6 +59,7 @@ class Paired(Struct, frozen=True):
     worst: Evidence | None = None
     best: Evidence | None = None
     by_sign: bool = False
+    win_rate: float | None = None
 
 
 def pair(

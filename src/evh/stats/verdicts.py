@@ -12,7 +12,7 @@ from evh.stats.intervals import FEWEST_GROUPS, Bounds, Sample, Share
 from evh.stats.paired import Evidence, Paired
 
 Verdict = Literal["better", "worse", "no_worse", "better_on_most", "worse_on_most", "undecided"]
-Reason = Literal["too_close", "unscored", "few_groups", "no_items"]
+Reason = Literal["too_close", "unscored", "few_groups", "no_items", "unlabelled"]
 
 FOUR_IN_FIVE = 0.8416  # The normal quantile for finding a real difference 80% of the time.
 SMALLEST_GAP = 1e-9  # of the scores' range; anything less is rounding
@@ -77,6 +77,8 @@ def decide(pairs: Sequence[Paired], *, margin: float | None = None) -> list[Comp
         others = [other.seen for at, other in enumerate(pairs) if other.seen and at != index]
         if paired.seen is None:
             comparisons.append(_untested(paired))
+        elif paired.difference is None:
+            comparisons.append(_partly_known(paired, paired.seen, others, margin))
         elif paired.by_sign:
             comparisons.append(_on_most(_comparison(paired, paired.seen, others, None)))
         else:
@@ -110,7 +112,18 @@ def _on_most(of_signs: Comparison) -> Comparison:
     return structs.replace(of_signs, verdict=verdict, low=None, high=None, detectable=None)
 
 
+def _partly_known(paired: Paired, worst: Evidence, others: Sequence[Evidence], margin: float | None) -> Comparison:
+    """Some kind of item has no label at all. A verdict stands only if it would, however all of those went."""
+    verdict = _comparison(paired, worst, others, None if paired.by_sign else margin).verdict
+    verdict = ON_MOST.get(verdict, verdict) if paired.by_sign else verdict
+    reason: Reason | None = "unlabelled" if verdict == "undecided" else None
+    return structs.replace(_untested(paired), win_rate=None, verdict=verdict, reason=reason)
+
+
 def _untested(paired: Paired) -> Comparison:
+    win_rate = paired.win_rate
+    if win_rate is None and paired.pairs:
+        win_rate = 0.5 + (paired.better - paired.worse) / (2 * paired.pairs)
     return Comparison(
         pairs=paired.pairs,
         difference=paired.difference,
@@ -118,7 +131,7 @@ def _untested(paired: Paired) -> Comparison:
         high=None,
         better=paired.better,
         worse=paired.worse,
-        win_rate=0.5 + (paired.better - paired.worse) / (2 * paired.pairs) if paired.pairs else None,
+        win_rate=win_rate,
         p=None,
         verdict="undecided",
         detectable=None,

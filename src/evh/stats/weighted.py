@@ -1,4 +1,4 @@
-"""Means, differences and class figures from items that were not all drawn with the same chance."""
+"""Means and differences from items that were not all drawn with the same chance."""
 
 import math
 from collections import defaultdict
@@ -8,7 +8,7 @@ from itertools import chain, compress
 
 from msgspec import structs
 
-from evh.stats.design import Design, WeightedSample, has_interval, weighted_sample
+from evh.stats.design import Design, has_interval, weighted_sample
 from evh.stats.distributions import critical, sign_test
 from evh.stats.intervals import Bounds, are_binary, score_range, shared_clusters
 from evh.stats.means import Estimate, estimate
@@ -157,7 +157,9 @@ def _gains(before: Scores, after: Scores, *, noise: float) -> list[float | None]
 
 def _outside_blank_strata(gains: Scores, design: Design) -> list[int]:
     """Leaves out a stratum that was drawn whole and has no score. Its items are unscored, as any could be."""
-    kept = [places for places in design.members() if any(gains[at] is not None or not design.drawn[at] for at in places)]
+    kept = [
+        places for places in design.members() if any(gains[at] is not None or not design.drawn[at] for at in places)
+    ]
     return sorted(chain.from_iterable(kept))
 
 
@@ -209,29 +211,3 @@ def _flip_test(totals: list[float]) -> float:
     from evh.stats.sign_flip import sign_flip  # It needs NumPy, which is slow to import.
 
     return sign_flip(totals)
-
-
-def share_interval(
-    hits: Sequence[float], misses: Sequence[float], heaviest_hit: float, heaviest_miss: float
-) -> Bounds | None:
-    """The 95% interval of a weighted share whose denominator is itself estimated, as precision and recall are.
-
-    Args:
-        hits: The weight of each scored item, or group, that counts for the share.
-        misses: The weight of each that counts against it.
-        heaviest_hit: The most that one more hit could weigh.
-        heaviest_miss: The same for a miss. One may hide in a stratum where none was seen.
-
-    Returns:
-        The interval, or None if there is no hit and no miss.
-    """
-    total = math.fsum((*hits, *misses))
-    if not total:
-        return None
-    share = math.fsum(hits) / total
-    deviations = [*((weight, 1 - share) for weight in hits), *((weight, share) for weight in misses)]
-    variance = math.fsum(
-        (weight * deviation) ** 2 / (total * (total - weight)) for weight, deviation in deviations if weight < total
-    )
-    step_down, step_up = share * heaviest_miss / total, (1 - share) * heaviest_hit / total
-    return WeightedSample(1, share, variance, 0.0, 1.0, 1, step_down, step_up, math.inf).interval()
