@@ -1,7 +1,8 @@
 """The answers of an arm or a judge: those that can be reused, and new ones, each written down as it arrives."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from math import fsum
 from pathlib import Path
@@ -10,7 +11,7 @@ from evh.project import Refused, Stopped
 from evh.project.files import Appender, lock_folder, make_folder, read_appended
 from evh.project.progress import Task, note, progress
 from evh.runs.arms.base import Arm, ConnectionFailed, Question, failed
-from evh.runs.call_workers import call_all
+from evh.runs.call_workers import calling
 from evh.runs.config import MOST_AT_ONCE
 from evh.runs.cost_cap import Budget, Ledger
 from evh.scoring import Output
@@ -19,6 +20,7 @@ MOST_FIRST_FAILURES = 50  # calls that fail before any has worked
 MOST_UNREACHED = 5  # calls in a row that get no reply at all, even after their retries
 
 Answers = dict[str, Output]  # by the question's key
+Ask = Callable[[Iterable[Question]], None]
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class AnswerCache:
     def __init__(self, keys: list[str], reusable: Answers, journal: Path | None) -> None:
         self._keys, self._reusable, self._journal = keys, reusable, journal
         self.calls = 0  # made by this object
+        self.charged = 0.0
         self.read_own_answers()
 
     def read_own_answers(self) -> None:
@@ -58,10 +61,10 @@ class AnswerCache:
         self._own = [each for each in journalled if each.key in wanted]
         self.missing = wanted - self._reusable.keys() - succeeded(self._own).keys()
 
-    def outputs(self) -> list[Output]:
+    def outputs(self, keys: Iterable[str] | None = None) -> list[Output]:
         """An output for each key that has one, in their order. A failed call counts only where nothing else does."""
         found = {each.key: each for each in self._own} | self._reusable | succeeded(self._own)
-        return [found[key] for key in self._keys if key in found]
+        return [found[key] for key in (self._keys if keys is None else keys) if key in found]
 
     def unanswered(self, questions: Iterable[Question]) -> Iterator[Question]:
         """Those of the questions whose answers are missing, once each."""
@@ -72,6 +75,11 @@ class AnswerCache:
                 yield question
 
     @property
+    def tried(self) -> set[str | None]:
+        """The keys that this work has made calls for, also in a try that was stopped."""
+        return {each.key for each in self._own}
+
+    @property
     def ready(self) -> int:
         """How many of the answers need no call."""
         return len(self._keys) - len(self.missing)
@@ -79,58 +87,59 @@ class AnswerCache:
     @property
     def reused(self) -> int:
         """How many of the answers other work paid for."""
+        return self.reused_among(self._keys)
+
+    def reused_among(self, keys: Iterable[str]) -> int:
+        """The same, of some of the keys."""
         own = succeeded(self._own)
-        return sum(key in self._reusable and key not in own for key in self._keys)
+        return sum(key in self._reusable and key not in own for key in keys)
 
     @property
     def spent(self) -> float | None:
         """What this work's own answers cost, in US dollars. None is unknown."""
         return total_cost(self._own)
 
-    def fill(
-        self,
-        arm: Arm,
-        questions: Iterable[Question],
-        settings: CallSettings,
-        *,
-        title: str,
-        ledger: Path | None,
-        spent_before: float = 0.0,
-    ) -> float:
-        """Ask for the missing answers. The caller holds the lock of the journal's folder.
+    def say_what_is_reused(self, title: str, settings: CallSettings) -> None:
+        """Tell the user how many of the answers need no call, if any."""
+        if self.ready:
+            advice = "" if settings.fresh else "; --fresh asks again"
+            note(f"{title}: reusing {self.ready:,} of {len(self._keys):,} answers{advice}.")
+
+    @contextmanager
+    def asking(
+        self, arm: Arm, settings: CallSettings, *, title: str, ledger: Path | None, spent_before: float = 0.0
+    ) -> Iterator[Ask]:
+        """Give a function that asks those of some questions whose answers are missing, and waits for them all.
+
+        The caller holds the lock of the journal's folder. Afterwards, `charged` is what the ledger counts.
 
         Args:
             arm: What to ask.
-            questions: Those of the keys, in any order. They are drawn as calls begin, and may end early.
             settings: The cost cap and the concurrency.
             title: For the progress display.
             ledger: The file in which the cost cap counts this work, or None to keep that in memory.
             spent_before: The US dollars that were spent on the unfinished work which this carries on.
 
-        Returns:
-            The US dollars that the ledger now counts.
-
         Raises:
             Stopped: At the cost cap, or when the calls are going nowhere.
         """
-        if self.ready:
-            advice = "" if settings.fresh else "; --fresh asks again"
-            note(f"{title}: reusing {self.ready:,} of {len(self._keys):,} answers{advice}.")
         journalled = fsum(each.cost or each.cost_at_most or 0.0 for each in self._own)
         with settings.budget.ledger(ledger, max(spent_before, journalled)) as open_ledger:
             if self.missing:
-                self._ask(arm, questions, settings, title, open_ledger)
-        if ledger and not settings.fresh and self.missing:
+                with self._calling(arm, settings, title, open_ledger) as ask:
+                    yield ask
+            else:
+                yield lambda _: None
+        if ledger and not settings.fresh and not self.missing.isdisjoint(self.tried):
             settings.budget.keep(ledger)  # The same command will try the failed calls again.
-        return open_ledger.total
+        self.charged = open_ledger.total
 
-    def _ask(self, arm: Arm, questions: Iterable[Question], settings: CallSettings, title: str, ledger: Ledger) -> None:
+    @contextmanager
+    def _calling(self, arm: Arm, settings: CallSettings, title: str, ledger: Ledger) -> Iterator[Ask]:
         watch = _FailureWatch(self._own, proven=self.ready > 0)
         with ExitStack() as stack:
             journal = stack.enter_context(Appender(self._journal)) if self._journal else None
             task = stack.enter_context(progress(title, len(self.missing)))
-            if arm.calls_models:
-                stack.enter_context(_limiting_models(ledger))
 
             def save(question: Question, output: Output) -> None:
                 output.key = question.key
@@ -145,26 +154,26 @@ class AnswerCache:
                     task.detail = _spend(settings.budget)
                 watch.see(output, task)
 
-            call_all(
-                self.unanswered(questions),
+            workers = calling(
                 arm.ask,
                 save,
                 concurrency=min(settings.concurrency or arm.concurrency, len(self.missing)),
                 timeout=arm.timeout,
                 timed_out=lambda question: failed(question, f"timed out ({arm.timeout:g} s allowed by `timeout:`)"),
             )
+            call_all = stack.enter_context(workers)
+            context = _limiting_models(ledger) if arm.calls_models else copy_context()
+            yield lambda questions: context.run(call_all, self.unanswered(questions))
 
 
-@contextmanager
-def _limiting_models(ledger: Ledger) -> Iterator[None]:
+def _limiting_models(ledger: Ledger) -> Context:
+    """A context in which models' calls are paced, and counted on this ledger. Several arms may be at work in turn."""
     from evh.models.pacing import Pacer
     from evh.models.run_limits import RunLimits, run_limits
 
-    token = run_limits.set(RunLimits(ledger, Pacer()))
-    try:
-        yield
-    finally:
-        run_limits.reset(token)
+    context = copy_context()
+    context.run(run_limits.set, RunLimits(ledger, Pacer()))
+    return context
 
 
 def _spend(budget: Budget) -> str:

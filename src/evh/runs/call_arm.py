@@ -1,8 +1,8 @@
 """Asking an arm for each item of a plan, and making a run of the answers."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from itertools import chain
 from math import fsum
 
@@ -14,20 +14,22 @@ from evh.project.files import lock_folder, pretty_json, write_atomic
 from evh.project.hashing import hash_value
 from evh.project.progress import note
 from evh.project.values import MISSING, lookup
-from evh.runs.answer_cache import AnswerCache, CallSettings, read_journal, run_lock, succeeded
+from evh.runs.answer_cache import AnswerCache, Ask, CallSettings, read_journal, run_lock, succeeded
 from evh.runs.arms.base import Arm, Question, check_fields
 from evh.runs.cost_cap import arm_ledger, judges_ledger, remove_ledger
 from evh.runs.plan import Plan
-from evh.runs.resuming import is_committed, spent_on
-from evh.runs.run import STARTED, Run, unfinished_runs
+from evh.runs.resuming import is_committed
+from evh.runs.run import JUDGING, STARTED, Run, Stopping, unfinished_runs
 from evh.scoring import Output
 
 ARRIVED = "arrived.jsonl"  # The journal of answers, in the run's folder until it is committed.
 
 
-def questions(plan: Plan, arm: Arm) -> Iterator[Question]:
-    """A question for each item and repeat, in the dataset's order."""
-    items = plan.dataset if plan.limit is None else plan.dataset.items_at(plan.positions)
+def questions(plan: Plan, arm: Arm, positions: Sequence[int] | None = None) -> Iterator[Question]:
+    """A question for each repeat of the plan's items, or of those at `positions`, in the dataset's order."""
+    if positions is None and plan.limit is not None:
+        positions = plan.positions
+    items = plan.dataset if positions is None else plan.dataset.items_at(positions)
     for whole in items:
         fields = {}
         for name in arm.fields:
@@ -64,35 +66,43 @@ def ask_all(plan: Plan, arm: Arm, settings: CallSettings) -> tuple[Run, int]:
     cache = answer_cache(plan, keys)
     if cache.missing:
         arm.prepare()
-    folder = plan.project.folder(Run, plan.run_id)
-    with run_lock(folder):
+    with run_lock(plan.project.folder(Run, plan.run_id)):
         if plan.project.has(Run, plan.run_id):  # The process that we waited for made it.
             return plan.project.load(Run, plan.run_id), 0
-        cache.read_own_answers()
-        started = msgspec.structs.replace(plan.describe(), reused=cache.reused)
-        write_atomic(folder / STARTED, pretty_json(started))
-        if len(cache.missing) == len(keys):
-            _say_what_the_last_run_cost(plan)
-        spent_before = spent_on(plan.resumes[-1]) if plan.resumes else 0.0
-        charged = cache.fill(
-            arm,
-            questions(plan, arm),
-            settings,
-            title=f"Running {plan.arm}",
-            ledger=arm_ledger(folder),
-            spent_before=spent_before,
-        )
-        outputs = cache.outputs()
-        failures = sum(each.status == "failed" for each in outputs)
-        if plan.standing and plan.standing.statuses.get("failed") == failures and charged <= spent_before:
-            shutil.rmtree(folder)  # The failed calls failed again, and for nothing, so there is nothing new to keep.
-            settings.budget.forget(arm_ledger(folder))
-            return plan.standing, cache.calls
-        run = plan.commit(outputs, reused=cache.reused, spent=cache.spent, charged=charged)
+        with begin_run(plan, arm, cache, settings) as ask:
+            ask(questions(plan, arm))
+        return finish_run(plan, cache, keys, settings), cache.calls
+
+
+def begin_run(plan: Plan, arm: Arm, cache: AnswerCache, settings: CallSettings) -> AbstractContextManager[Ask]:
+    """Mark a run as started, and give the block in which its arm is asked. The caller holds the run's lock."""
+    folder, title = plan.project.folder(Run, plan.run_id), f"Running {plan.arm}"
+    cache.read_own_answers()
+    started = msgspec.structs.replace(plan.describe(), reused=cache.reused)
+    write_atomic(folder / STARTED, pretty_json(started))
+    if not cache.ready:
+        _say_what_the_last_run_cost(plan)
+    cache.say_what_is_reused(title, settings)
+    return cache.asking(arm, settings, title=title, ledger=arm_ledger(folder), spent_before=plan.spent_before)
+
+
+def finish_run(
+    plan: Plan, cache: AnswerCache, keys: list[str], settings: CallSettings, stopping: Stopping | None = None
+) -> Run:
+    """Commit a run of the answers to these keys. The caller holds its lock."""
+    folder, outputs, standing = plan.project.folder(Run, plan.run_id), cache.outputs(keys), plan.standing
+    failures = sum(each.status == "failed" for each in outputs)
+    is_same = standing and (standing.statuses.get("failed", 0), standing.stopping) == (failures, stopping)
+    if standing and is_same and cache.charged <= plan.spent_before and not (folder / JUDGING).exists():
+        shutil.rmtree(folder)  # Any failed calls failed again, and for nothing, so there is nothing new to keep.
+        settings.budget.forget(arm_ledger(folder))
+        return standing
+    reused = cache.reused_among(keys)
+    run = plan.commit(outputs, reused=reused, spent=cache.spent, charged=cache.charged, stopping=stopping)
     for earlier in filter(is_committed, plan.resumes):  # Their spending is on the new run's ledger.
         remove_ledger(arm_ledger(earlier.folder))
         remove_ledger(judges_ledger(earlier.folder))
-    return run, cache.calls
+    return run
 
 
 class _Timed(msgspec.Struct, gc=False):

@@ -1,8 +1,9 @@
 """Having a model judge a run's outputs. Its replies are kept with the scores, and none is paid for twice."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 
@@ -17,11 +18,9 @@ from evh.runs.answer_cache import AnswerCache, Answers, CallSettings, read_journ
 from evh.runs.arms.base import Question, check_fields
 from evh.runs.arms.judge import JudgeArm
 from evh.runs.cost_cap import judges_ledger
-from evh.runs.run import Judged, Run, Scoring, find_run
+from evh.runs.run import JUDGING, Judged, Run, Scoring, find_run
 from evh.scoring import Output, Score, ScorerSpec
 from evh.scoring.judge import Judge, Prompt
-
-JUDGING = "judging.jsonl"  # In the run's folder, until the replies are in a scoring.
 
 
 class JudgeCalls:
@@ -41,7 +40,7 @@ class JudgeCalls:
         if spec.reference and labels is None:
             raise Refused(f"The judge {spec.name!r} is to see the accepted answers.", "Name a set with --labels.")
         self._project, self._dataset, self._labels, self._settings = project, dataset, labels, settings
-        self._judge, self.spec = Judge(spec), spec
+        self._judge, self.spec, self._title = Judge(spec), spec, f"Judging {arm}"
         self._rival = find_run(project, spec.against, dataset)[1] if spec.against not in (None, arm) else None
         self.arm = JudgeArm(spec.model, settings.concurrency)
         if settings.budget.max_cost is not None:
@@ -49,19 +48,12 @@ class JudgeCalls:
 
     def judge(self, run: Run) -> tuple[list[Score], list[Output], Judged]:
         """A score for each output, and the replies behind them. The caller holds the run's lock."""
-        cache = self.answer_cache(run.lines("outputs", Output), run.folder / JUDGING)
-        if cache.missing:
-            self.arm.prepare()
-        questions = self.questions(run.lines("outputs", Output))
-        cache.fill(self.arm, questions, self._settings, title=f"Judging {run.arm}", ledger=judges_ledger(run.folder))
+        outputs = partial(run.lines, "outputs", Output)
+        cache = self.answer_cache(outputs(), run.folder / JUDGING)
+        if not (run.stopping and run.stopping.scorer == self.spec.name):  # That judge was asked as the run went.
+            cache.say_what_is_reused(self._title, self._settings)
+        scores = self._scores(cache, outputs, run.folder)
         replies = cache.outputs()
-        by_key = {reply.key: reply for reply in replies}
-        scores = []
-        for output, case in self._cases(run.lines("outputs", Output)):
-            if isinstance(case, Score):
-                scores.append(case)
-            else:
-                scores.append(self._judge.score(output, case, [by_key[self._key(prompt)] for prompt in case]))
         judged = Judged(
             answers_hash=self.arm.answers_hash,
             against=(self._rival or run).link() if self.spec.against else None,
@@ -71,6 +63,24 @@ class JudgeCalls:
             spent=cache.spent,
         )
         return scores, replies, judged
+
+    def judge_some(self, outputs: list[Output], folder: Path) -> list[Score]:
+        """Score outputs of a run that is not finished. The replies wait in its folder, whose lock the caller holds."""
+        return self._scores(self.answer_cache(outputs, folder / JUDGING), lambda: outputs, folder)
+
+    def _scores(self, cache: AnswerCache, outputs: Callable[[], Iterable[Output]], folder: Path) -> list[Score]:
+        if cache.missing:
+            self.arm.prepare()
+        with cache.asking(self.arm, self._settings, title=self._title, ledger=judges_ledger(folder)) as ask:
+            ask(self.questions(outputs()))
+        by_key = {reply.key: reply for reply in cache.outputs()}
+        scores = []
+        for output, case in self._cases(outputs()):
+            if isinstance(case, Score):
+                scores.append(case)
+            else:
+                scores.append(self._judge.score(output, case, [by_key[self._key(prompt)] for prompt in case]))
+        return scores
 
     def answer_cache(self, outputs: Iterable[Output], journal: Path | None) -> AnswerCache:
         """The replies that there are already for these outputs."""

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from typing import Any, Generic
 
 from evh.runs.call_queue import CallQueue, Job, Result
@@ -16,16 +17,15 @@ CLOSING_SECONDS = 2.0  # for connections to close and leftover tasks to end
 class Tasks(Generic[Job, Result]):
     """The time limit is kept from outside the loop, so it also ends a call that blocks it or will not be cancelled."""
 
-    def __init__(self, queue: CallQueue[Job, Result], call: Callable[[Job], Awaitable[Result]]) -> None:
-        self._queue, self._call = queue, call
+    def __init__(self, call: Callable[[Job], Awaitable[Result]]) -> None:
+        self._call = call
         self._loop = _LoopThread()
-        self._count = 0
         self._last_running: object = None
 
-    def start(self, count: int) -> None:
-        """Set that many more tasks to work on the queue."""
-        self._count += count
-        self._loop.start_tasks(self._work, count)
+    def start(self, queue: CallQueue[Job, Result], count: int) -> None:
+        """Set that many tasks to work on a queue. Any earlier queue is done."""
+        self._queue, self._count = queue, count
+        self._start_tasks(count)
 
     def time_out(self, seconds: float, result_of: Callable[[Job], Result]) -> None:
         """Give up on the calls that have taken so long, and replace their tasks."""
@@ -40,7 +40,7 @@ class Tasks(Generic[Job, Result]):
             if self._queue.time_out(task, seconds, result_of):
                 assert isinstance(task, asyncio.Task)
                 self._loop.loop.call_soon_threadsafe(task.cancel)
-                self._loop.start_tasks(self._work, 1)
+                self._start_tasks(1)
 
     def close(self) -> None:
         """Cancel what is left, and close the loop."""
@@ -51,18 +51,21 @@ class Tasks(Generic[Job, Result]):
         self._queue.put_back_all()
         self._loop.stop()
         self._loop = _LoopThread()
-        self._loop.start_tasks(self._work, self._count)
+        self._start_tasks(self._count)
 
-    async def _work(self) -> None:
+    def _start_tasks(self, count: int) -> None:
+        self._loop.start_tasks(partial(self._work, self._queue), count)
+
+    async def _work(self, queue: CallQueue[Job, Result]) -> None:
         task = asyncio.current_task()
         assert task is not None
         try:
-            while (job := self._queue.take(task)) is not None:
-                if not self._queue.give(task, await self._call(job)):
+            while (job := queue.take(task)) is not None:
+                if not queue.give(task, await self._call(job)):
                     return
                 task.uncancel()  # The call may have cancelled it, which must not reach the next.
         except BaseException as error:
-            self._queue.fail(task, error)
+            queue.fail(task, error)
 
 
 class _LoopThread(threading.Thread):

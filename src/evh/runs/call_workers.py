@@ -3,8 +3,8 @@
 import inspect
 import resource
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import Any, Generic, Protocol
 
@@ -18,8 +18,8 @@ LONGEST_TICK = 1.0  # seconds between looks for calls that are past their limit
 class Workers(Protocol):
     """Threads, or tasks on an event loop."""
 
-    def start(self, count: int) -> None:
-        """Set that many more to work on the queue."""
+    def start(self, queue: CallQueue[Any, Any], count: int) -> None:
+        """Set that many to work on a queue. Any earlier queue is done."""
 
     def time_out(self, seconds: float, result_of: Callable[[Any], Any]) -> None:
         """Give up on the calls that have taken so long, and replace their workers."""
@@ -28,19 +28,20 @@ class Workers(Protocol):
         """Let go of what the workers share."""
 
 
-def call_all(
-    jobs: Iterable[Job],
+@contextmanager
+def calling(
     call: Callable[[Job], Any],
     save: Callable[[Job, Result], None],
     *,
     concurrency: int,
     timeout: float | None,
     timed_out: Callable[[Job], Result],
-) -> None:
-    """Do every job, and return when all the results are saved.
+) -> Iterator[Callable[[Iterable[Job]], None]]:
+    """Give a function that does jobs, and returns when all their results are saved.
+
+    It may be used several times. Async calls all share one loop, as the clients that they keep are tied to it.
 
     Args:
-        jobs: Drawn one at a time, as workers come free.
         call: Does a job. A plain function runs in threads, and an async one on an event loop of its own.
         save: Stores a job's result. It is never called from two threads at once.
         concurrency: The most calls in flight.
@@ -50,52 +51,60 @@ def call_all(
     Raises:
         BaseException: The first that `call` or `save` raised, once the other calls in flight have ended.
     """
-    queue = CallQueue(jobs, save)
     workers: Workers
     if inspect.iscoroutinefunction(call):
         from evh.runs.call_tasks import Tasks
 
-        workers = Tasks(queue, call)
+        workers = Tasks(call)
     else:
-        workers = _Threads(queue, call)
+        workers = _Threads(call)
+    count = _room_for(concurrency)
+
+    def call_all(jobs: Iterable[Job]) -> None:
+        queue = CallQueue(jobs, save)
+        try:
+            workers.start(queue, count)
+            while not queue.done.wait(min(timeout / 10, LONGEST_TICK) if timeout else None):
+                assert timeout is not None
+                workers.time_out(timeout, timed_out)
+            if queue.error:
+                raise queue.error
+        finally:
+            queue.close()
+
     try:
-        workers.start(_room_for(concurrency))
-        while not queue.done.wait(min(timeout / 10, LONGEST_TICK) if timeout else None):
-            assert timeout is not None
-            workers.time_out(timeout, timed_out)
-        if queue.error:
-            raise queue.error
+        yield call_all
     finally:
-        queue.close()
         workers.close()
 
 
 class _Threads(Generic[Job, Result]):
     """A thread cannot be stopped, so one that hangs is left behind. They are daemons, which no exit waits for."""
 
-    def __init__(self, queue: CallQueue[Job, Result], call: Callable[[Job], Result]) -> None:
-        self._queue, self._call = queue, call
+    def __init__(self, call: Callable[[Job], Result]) -> None:
+        self._call = call
 
-    def start(self, count: int) -> None:
+    def start(self, queue: CallQueue[Job, Result], count: int) -> None:
+        self._queue = queue
         for _ in range(count):
-            threading.Thread(target=copy_context().run, args=(self._work,), daemon=True).start()
+            threading.Thread(target=copy_context().run, args=(self._work, queue), daemon=True).start()
 
     def time_out(self, seconds: float, result_of: Callable[[Job], Result]) -> None:
         for worker in self._queue.older_than(seconds):
             if self._queue.time_out(worker, seconds, result_of):
-                self.start(1)
+                self.start(self._queue, 1)
 
     def close(self) -> None:
         pass
 
-    def _work(self) -> None:
+    def _work(self, queue: CallQueue[Job, Result]) -> None:
         worker = threading.current_thread()
         try:
-            while (job := self._queue.take(worker)) is not None:
-                if not self._queue.give(worker, self._call(job)):
+            while (job := queue.take(worker)) is not None:
+                if not queue.give(worker, self._call(job)):
                     return
         except BaseException as error:
-            self._queue.fail(worker, error)
+            queue.fail(worker, error)
 
 
 def _room_for(concurrency: int) -> int:

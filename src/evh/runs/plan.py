@@ -10,8 +10,8 @@ from evh.project import Project
 from evh.project.hashing import draw_positions, hash_value
 from evh.runs.adapters import Adapter
 from evh.runs.config import Config
-from evh.runs.resuming import runs_to_resume
-from evh.runs.run import Run, unfinished_runs
+from evh.runs.resuming import runs_to_resume, spent_on
+from evh.runs.run import Run, Stopping, unfinished_runs
 from evh.runs.run_ids import GitHead, git_head, run_id
 from evh.runs.run_scores import make_scorer
 from evh.runs.run_writer import RunWriter
@@ -35,6 +35,7 @@ class Plan:
     deps_hash: str | None = None
     config_file: str | None = None
     just_made: frozenset[str] = frozenset()  # the runs that the same command has made
+    stopping: Stopping | None = None
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit >= self.dataset.items:
@@ -55,7 +56,8 @@ class Plan:
     @cached_property
     def request_hash(self) -> str:
         dataset, adapter = (self.dataset.name, self.dataset.items_hash), self.adapter and self.adapter.ref
-        return hash_value([self.arm, dataset, self.config, adapter, self.answers_hash, self.repeats, self.limit])
+        request = [self.arm, dataset, self.config, adapter, self.answers_hash, self.repeats, self.limit]
+        return hash_value([*request, self.stopping] if self.stopping else request)
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -71,8 +73,13 @@ class Plan:
         """The unfinished runs that this one carries on, oldest first."""
         every = [*self.runs, *self.stopped_runs]
         history = [run for run in every if (run.arm, run.dataset.name) == (self.arm, self.dataset.name)]
-        found = runs_to_resume(history, self.answers_hash, fresh=self.fresh)
+        found = runs_to_resume(history, self.answers_hash, fresh=self.fresh, completes=self.stopping is None)
         return [] if any(run.name in self.just_made for run in found) else found
+
+    @cached_property
+    def spent_before(self) -> float:
+        """What a cost cap counts for those runs."""
+        return spent_on(self.resumes[-1]) if self.resumes else 0.0
 
     @cached_property
     def reusable_runs(self) -> list[Run]:
@@ -126,13 +133,22 @@ class Plan:
             commit=self._head.commit if self._head else None,
             repeats=self.repeats,
             limit=self.limit,
+            stopping=self.stopping,
             fresh=self.fresh,
         )
 
-    def commit(self, outputs: list[Output], *, reused: int = 0, spent: float | None = 0.0, charged: float = 0.0) -> Run:
+    def commit(
+        self,
+        outputs: list[Output],
+        *,
+        reused: int = 0,
+        spent: float | None = 0.0,
+        charged: float = 0.0,
+        stopping: Stopping | None = None,
+    ) -> Run:
         """Store outputs that are in the dataset's order."""
         run = self.describe()
-        run.reused, run.spent, run.charged = reused, spent, charged
+        run.reused, run.spent, run.charged, run.stopping = reused, spent, charged, stopping
         with self.project.draft(Run, run.name) as draft:
             writer = RunWriter(draft, run, self.adapter)
             writer.add(outputs)

@@ -16,9 +16,38 @@ from evh.project.versions import Version, latest_version, load_versions
 from evh.runs.adapters import AdapterRef
 from evh.runs.config import Config
 from evh.scoring import ScorerSpec
-from evh.stats import Estimate
+from evh.stats import AnyTime, Estimate, Verdict
 
 STARTED = "started.json"  # In the run's folder, until it is finished.
+JUDGING = "judging.jsonl"  # In the run's folder, until the judges' replies are in a scoring.
+
+
+class Stopping(msgspec.Struct, frozen=True, kw_only=True):
+    """The rule of a run that was asked until it was decided, and how it ended. No fixed-size test holds for it.
+
+    Attributes:
+        baseline: The arm, or the run, that it was compared with. It may be this run's own arm.
+        scorer: The scorer whose verdict it waited for.
+        margin: The loss that was acceptable.
+        arms: How many arms shared the 5% chance of a false verdict.
+        seed: Of the order in which it asked.
+        cluster_by: The field whose groups it drew whole.
+        largest_cluster: How many items the largest of them has.
+        verdict: The verdict when it ended. The baseline has none.
+        beaten_by: The arm that it was surely worse than, if that is why it ended.
+        unasked: How many of the dataset's items it left.
+    """
+
+    baseline: str
+    scorer: str
+    margin: float | None
+    arms: int
+    seed: int
+    cluster_by: str | None
+    largest_cluster: int
+    verdict: Verdict | None = None
+    beaten_by: str | None = None
+    unasked: int = 0
 
 
 class Run(Manifest, kw_only=True):
@@ -41,7 +70,8 @@ class Run(Manifest, kw_only=True):
     commit: str | None = None
     read: dict[str, str] = msgspec.field(default_factory=dict)  # Format 1 only: the files that its calls read.
     repeats: int = 1
-    limit: int | None = None  # set when the run is partial
+    limit: int | None = None  # set when it was told to ask only so many items
+    stopping: Stopping | None = None  # set when it was asked until it was decided
     fresh: bool = False  # whether it was told to reuse nothing
     items: int = 0
     outputs: int = 0
@@ -54,7 +84,17 @@ class Run(Manifest, kw_only=True):
 
     @property
     def partial(self) -> bool:
-        return self.limit is not None
+        """Whether it answers for a random part of the dataset, because of a limit or an early stop."""
+        return self.limit is not None or bool(self.stopping and self.stopping.unasked)
+
+    @property
+    def any_time(self) -> AnyTime | None:
+        """What the statistics must be told, if its scores decided when it stopped."""
+        return AnyTime(self.stopping.largest_cluster) if self.stopping else None
+
+    def drew_other_groups(self, cluster_by: str | None) -> bool:
+        """Whether it stopped early on a draw of other units than these, for which no test then holds."""
+        return bool(self.stopping and self.stopping.unasked and self.stopping.cluster_by != cluster_by)
 
     def is_rival(self, scorer: ScorerSpec) -> bool:
         """Whether this is the run that a pairwise judge compares with."""
@@ -125,8 +165,8 @@ def current_scoring(project: Project, run: Run) -> Scoring | None:
 
 
 def latest_runs(runs: Iterable[Run], dataset: Dataset) -> dict[str, Run]:
-    """By arm, its latest whole run on a dataset. `runs` are oldest first, and so are the arms."""
-    return {run.arm: run for run in runs if run.dataset.name == dataset.name and not run.partial}
+    """By arm, its latest run on a dataset that had no limit. `runs` are oldest first, and so are the arms."""
+    return {run.arm: run for run in runs if run.dataset.name == dataset.name and run.limit is None}
 
 
 def unfinished_runs(project: Project) -> list[Run]:
