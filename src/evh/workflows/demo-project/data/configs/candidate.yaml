@@ -3,7 +3,8 @@ agent: ../../triage.py:agent
 instructions: ../../prompts/candidate.md
 adapter: adapter.py
 scorers:
-  - type: cost
+  - name: mistakes
+    type: cost
     path: disposition
     costs:  # what was right: {what was decided: its cost}
       escalate: {file: 5, dismiss: 10}

@@ -2,7 +2,8 @@ provider: agent
 agent: ../../triage.py:agent
 adapter: adapter.py
 scorers:
-  - type: cost
+  - name: mistakes
+    type: cost
     path: disposition
     costs:  # what was right: {what was decided: its cost}
       escalate: {file: 5, dismiss: 10}
