@@ -30,7 +30,12 @@ def test_after_a_cut_at_any_step_the_same_command_succeeds(evh, project, full_di
             evh("validate", *where)
         assert evh(*EVAL, *where).json == whole
         evh("validate", *where)
-        assert sorted(path.name for path in (project.root / f"cut-{step}").iterdir()) == ["data", "evh.toml"]
+        assert sorted(path.name for path in (project.root / f"cut-{step}").iterdir()) == [
+            ".gitattributes",
+            ".gitignore",
+            "data",
+            "evh.toml",
+        ]
     assert step > 50
 
 
