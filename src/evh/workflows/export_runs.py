@@ -37,7 +37,19 @@ Line = TypeVar("Line", Output, Score)
 
 NO_MATCH = "$^"
 SCORER_KEYS = ("name", "type", "path", "or_whole", "lower_is_better", "range", "against", "reference", "field")
-RUN_FIGURES = ("name", "created_at", "arm", "repeats", "limit", "items", "outputs", "statuses", "spent", "cost")
+RUN_FIGURES = (
+    "name",
+    "created_at",
+    "arm",
+    "repeats",
+    "limit",
+    "stopping",
+    "items",
+    "outputs",
+    "statuses",
+    "spent",
+    "cost",
+)
 
 
 class RunExporter:

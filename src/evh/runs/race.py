@@ -1,0 +1,142 @@
+"""Asking arms for items in rounds, until each has its verdict against the baseline.
+
+Scores are looked at only between rounds, when every call has ended. So a verdict always rests on the whole start of a
+random order, and never on the answers that happened to come back first.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from evh.project.hashing import draw
+from evh.scoring import ScorerSpec
+from evh.stats import AnyTime, Verdict, pair
+from evh.stats.verdicts import verdict_among
+
+GROWTH = 0.1  # A round adds this share of the items so far, so that a long run has few of them.
+
+Scores = dict[int, float | None]  # by the item's position; those that were never to be scored are left out
+Order = list[list[int]]  # the positions of each item, or of each cluster's items
+
+_WINS: tuple[Verdict, ...] = ("better", "better_on_most")
+_LOSSES: tuple[Verdict, ...] = ("worse", "worse_on_most")
+
+
+class Entrant(Protocol):
+    """An arm in a race.
+
+    Attributes:
+        name: What it is called.
+        is_stored: Whether it has all its scores already, so that asking it costs nothing.
+        unbounded: Whether any of those lies outside 0 to 1.
+    """
+
+    name: str
+    is_stored: bool
+    unbounded: bool
+
+    def scores(self, positions: Sequence[int]) -> Scores:
+        """Get and score the answers to these items, which are in the dataset's order."""
+
+
+@dataclass
+class Standing:
+    """How far an arm has come."""
+
+    entrant: Entrant
+    asked: list[int] = field(default_factory=list)
+    scores: Scores = field(default_factory=dict)
+    verdict: Verdict | None = None
+    beaten_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How two arms' scores become a verdict. `arms` is how many share the 5% chance of a false one."""
+
+    scorer: ScorerSpec
+    margin: float | None
+    arms: int
+    clusters: Sequence[int] | None
+    any_time: AnyTime
+
+    def verdict(self, baseline: Standing, arm: Standing) -> Verdict:
+        """On the items that both have been asked for."""
+        in_both = set(baseline.asked)
+        positions = [position for position in arm.scores if position in in_both]
+        paired = pair(
+            [baseline.scores.get(position) for position in positions],
+            [arm.scores[position] for position in positions],
+            lower_is_better=self.scorer.lower_wins,
+            clusters=self.clusters and [self.clusters[position] for position in positions],
+            bounds=self.scorer.bounds,
+            unbounded=baseline.entrant.unbounded or arm.entrant.unbounded,
+            any_time=self.any_time,
+        )
+        return verdict_among(paired, self.arms, margin=self.margin)
+
+
+def random_order(positions: Iterable[int], ids: Sequence[str], clusters: Sequence[int] | None, seed: int) -> Order:
+    """Items, or whole clusters, in an order drawn by their ids. Items come in the order that a limit takes them in."""
+    members = defaultdict[int, list[int]](list)
+    for position in positions:
+        members[clusters[position] if clusters else position].append(position)
+    return sorted(members.values(), key=lambda unit: draw("limit", seed, ids[unit[0]]))
+
+
+def rounds(order: Order, step: int, first: int = 0) -> Iterator[list[int]]:
+    """The positions of each round: about a multiple of `step` items, and in the first at least `first`."""
+    done, batch = 0, list[int]()
+    size = max(step, first)
+    for unit in order:
+        batch += unit
+        if len(batch) >= size:
+            yield sorted(batch)
+            done, batch = done + len(batch), []
+            size = step * max(1, math.floor(GROWTH * done / step))
+    if batch:
+        yield sorted(batch)
+
+
+def race(baseline: Entrant, arms: Sequence[Entrant], batches: Iterable[list[int]], rule: Rule) -> list[Standing]:
+    """Ask until every arm is decided or surely beaten by another, or the items run out.
+
+    Args:
+        baseline: It is asked for as long as any arm is.
+        arms: The arms to compare with it.
+        batches: The items of each round.
+        rule: How to reach a verdict.
+
+    Returns:
+        How far each came, the baseline first.
+    """
+    reference = Standing(baseline)
+    standings = [Standing(arm, verdict="undecided") for arm in arms]
+    running = standings
+    for positions in batches:
+        for standing in (reference, *running):
+            standing.scores |= standing.entrant.scores(positions)
+            standing.asked += positions
+        for standing in running:
+            standing.verdict = rule.verdict(reference, standing)
+            if standing.verdict == "undecided":
+                standing.beaten_by = _beaten_by(standing, running, rule)
+        running = _going_on(running, baseline)
+        if not running:
+            break
+    return [reference, *standings]
+
+
+def _beaten_by(arm: Standing, running: Sequence[Standing], rule: Rule) -> str | None:
+    rivals = (other for other in running if other is not arm)
+    return next((rival.entrant.name for rival in rivals if rule.verdict(rival, arm) in _LOSSES), None)
+
+
+def _going_on(running: Sequence[Standing], baseline: Entrant) -> list[Standing]:
+    """A winner stays in for as long as an arm is open, since it may beat that arm sooner than the baseline can."""
+    open_arms = [each for each in running if each.verdict == "undecided" and each.beaten_by is None]
+    if all(each.entrant.is_stored and baseline.is_stored for each in open_arms):
+        return []
+    return open_arms + [each for each in running if each.verdict in _WINS]
