@@ -1,7 +1,7 @@
 """Making a dataset from a capture."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Literal
 
@@ -18,7 +18,7 @@ from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.hashing import hash_value
 from evh.project.progress import progress
-from evh.project.values import as_key, as_text, getter, is_blank
+from evh.project.values import as_key, as_text, is_blank, lookup
 from evh.tables.times import parse_time
 
 
@@ -128,7 +128,7 @@ def _select(capture: Capture, selection: _Selection, existing: Iterable[Item] = 
     for path in filter(None, [*(each.field for each in filters), selection.one_per, *(selection.fields or ())]):
         require_path(path, lambda: capture.lines("records", Record), f"the capture {capture.name!r}")
     newest = _newest_per(_passing(capture, filters), selection.one_per) if selection.one_per else None
-    kept = [(path, getter(path)) for path in selection.fields or ()]
+    kept = selection.fields or ()
     seen = {_duplicate_key(item, selection.dedup) for item in existing} if selection.dedup else set()
     merged = _merged_weights(capture, selection, filters) if capture.stratify else {}
     for records in _passing(capture, filters):
@@ -145,10 +145,10 @@ def _select(capture: Capture, selection: _Selection, existing: Iterable[Item] = 
         yield items
 
 
-def _chosen_fields(fields: dict[str, Any], readers: list[tuple[str, Callable[[Any], Any]]]) -> dict[str, Any]:
+def _chosen_fields(fields: dict[str, Any], paths: Sequence[str]) -> dict[str, Any]:
     chosen = {}
-    for path, read in readers:
-        value = read(fields)
+    for path in paths:
+        value = fields[path] if path in fields else lookup(fields, path)
         if not is_blank(value):
             chosen[path] = value
     return chosen

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -24,6 +25,7 @@ Test = Callable[[Any], bool]
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _AGE = re.compile(r"(\d{1,5}(?:\.\d+)?) *(m|min|minutes?|h|hours?|d|days?|w|weeks?)")
+_MOST_SHARED = 256
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -88,7 +90,13 @@ def _answer(rule: _Written) -> Callable[[Record], Accepts | None]:
 
     if rule.label_from:
         read = record_reader(rule.label_from)
-        return lambda record: accepts(read(record))
+        accepts_text = lru_cache(_MOST_SHARED)(accepts)  # Items of one class share a list.
+
+        def from_record(record: Record) -> Accepts | None:
+            value = read(record)
+            return accepts_text(value) if type(value) is str else accepts(value)
+
+        return from_record
     fixed = [] if rule.skip is not None else accepts(rule.label)
     if fixed is None:
         raise ValueError("its label is empty")
