@@ -5,7 +5,6 @@ A source must match exactly. What disqualifies one is matched loosely, since too
 
 import re
 import unicodedata
-from collections import Counter
 from urllib.parse import unquote
 
 LONG_VALUE = 6  # letters and digits; a shorter value turns up inside other words by chance
@@ -17,7 +16,7 @@ _WORD = re.compile(r"\d{4}-\d\d-\d\d(?!\d)|\d\d?:\d\d(?::\d\d)?(?!\d)|\d+|[^\W\d
 def echoes(arguments: str, value: str) -> bool:
     """Whether a call that had these arguments may simply have given the value back."""
     given, wanted = _words(arguments), _words(value)
-    if not Counter(map(_without_zeros, wanted)) - Counter(map(_without_zeros, given)):  # in any order
+    if _has_all(given, wanted):
         return True
     packed = _packed(wanted)
     return len(packed) >= LONG_VALUE and packed in _packed(given)
@@ -58,6 +57,16 @@ class UsedValues:
 def _words(text: str) -> list[str]:
     plain = unicodedata.normalize("NFKC", unquote(text)).casefold()
     return _WORD.findall(plain)
+
+
+def _has_all(given: list[str], wanted: list[str]) -> bool:
+    """In any order, since a tool may put its arguments together."""
+    left = list(map(_without_zeros, given))
+    for word in map(_without_zeros, wanted):
+        if word not in left:
+            return False
+        left.remove(word)
+    return True
 
 
 def _without_zeros(word: str) -> str:

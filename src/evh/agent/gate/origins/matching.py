@@ -22,6 +22,7 @@ _NOT_NOUNS = frozenset(
 _SPACE = re.compile(r"[\s\0]|\Z")
 
 
+@lru_cache(256)
 def nouns_of(tool: str, argument: str) -> frozenset[str]:
     """The words that can name this argument's number: `file` for `delete_file(file_id)`."""
     _verb, *objects = _NAME_PART.findall(tool) or [""]

@@ -73,10 +73,7 @@ def as_text(leaf: Any) -> str:
 def joined(values: list[Any]) -> str:
     """Values as one text, in which no value can pass for two."""
     texts = [each if type(each) is str else as_text(each) for each in values]
-    text = SEPARATOR.join(texts)
-    if text.count(SEPARATOR) >= len(texts):
-        return SEPARATOR.join(each.replace(SEPARATOR, "\ufffd") for each in texts)
-    return text
+    return SEPARATOR.join([each.replace(SEPARATOR, "\ufffd") for each in texts])
 
 
 def values_of_fields(data: Any, fields: Collection[str]) -> list[Any]:
