@@ -1,16 +1,19 @@
 """`evh eval` in a new project, with every file saved and the sheet printed, beside pydantic-evals."""
 
 import json
+import random
 import shutil
 import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from benchmarks.bench_pages import CLASSES
 from benchmarks.measure import EVH, PEERS, WORK, Row, peer_python, synthetic, timed, write_csv
 
 PROJECT = WORK / "eval"
 COLUMNS = ["--id", "id", "--input", "input", "--expected", "expected"]
+ARMS = [f"arm{number}" for number in range(5)]
 LIBRARY = """import evh, sys
 evh.evaluate(sys.argv[1], input="input", expected="expected", output="output", project="eval")"""
 
@@ -27,6 +30,18 @@ def reshaped(name: str, count: int, reshape) -> Path:
     if not path.is_file():
         with synthetic("items", count).open() as lines:
             write_csv(path, (row for line in lines for row in reshape(json.loads(line))))
+    return path
+
+
+def five_arms(count: int) -> Path:
+    """The synthetic items, with two fields and five arms that are each right about 85% of the time."""
+    path = WORK / f"five-arms-{count}.jsonl"
+    if not path.is_file():
+        rng = random.Random(1)
+        with synthetic("items", count).open() as lines, path.open("w") as out:
+            for number, row in enumerate(map(json.loads, lines)):
+                row |= {arm: row["expected"] if rng.random() < 0.8 else rng.choice(CLASSES) for arm in ARMS}
+                print(json.dumps(row | {"team": f"t{number % 7}", "size": number % 7}), file=out)
     return path
 
 
@@ -53,6 +68,9 @@ def rows() -> Iterator[Row]:
     yield Row("The same from Python", timed([sys.executable, "-c", LIBRARY, file], before=afresh))
     yield Row("`evh validate` on that", timed([EVH, "validate", "--project", PROJECT]))
     yield Row("Score 1,000,000", evaluate(synthetic("items", 1_000_000), "--output", "output", repeats=1))
+    five = evaluate(five_arms(1_000_000), "--field", "team", "size", "--output", *ARMS, repeats=1)
+    yield Row("Score 5 arms on 1,000,000", five)
+    yield Row("The sheet of those", timed([EVH, "inspect", "--project", PROJECT]))
     for count in (1_000, 10_000):
         long = ["--output", "output", "--arm-by", "system", "--repeat-by", "trial"]
         yield Row(f"Long CSV, {count:,} items, 2 arms, 5 trials", evaluate(reshaped("trials", count, trials), *long))

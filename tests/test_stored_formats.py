@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-FIXTURE = Path(__file__).parent / "fixtures" / "format-1"
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(autouse=True)
-def stored(project, monkeypatch):
-    shutil.copytree(FIXTURE, project.root, dirs_exist_ok=True)
+@pytest.fixture(autouse=True, params=["format-1", "format-2"])
+def stored(project, monkeypatch, request):
+    shutil.copytree(FIXTURES / request.param, project.root, dirs_exist_ok=True)
     Path("journal.sqlite").rename("journal.db")
     monkeypatch.setenv("EVH_SECRET", "the secret of this fixture, which guards nothing")
 
