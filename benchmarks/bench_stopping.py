@@ -33,6 +33,7 @@ class Known:
     column: Column
     is_stored: bool = False
     unbounded: bool = False
+    paid_for: int = 0
 
     def scores(self, positions: Sequence[int]) -> Scores:
         return {position: self.column[position] for position in positions}

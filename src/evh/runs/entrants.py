@@ -27,6 +27,7 @@ class StoredEntrant:
     """A finished run."""
 
     is_stored = True
+    paid_for = 0
 
     def __init__(self, name: str, reader: RunScores, labels: Labels | None) -> None:
         self.name = name
@@ -46,10 +47,12 @@ class NewEntrant:
     Attributes:
         folder: The run's folder, which must be locked from `begin` until `commit` has returned.
         judge: The primary scorer's calls, if it is a judge.
+        items_at_once: How many items keep all its connections busy.
     """
 
     is_stored = False
     unbounded = False
+    paid_for = 0
 
     def __init__(self, plan: Plan, settings: CallSettings) -> None:
         self.plan, self.name, self._settings = plan, plan.arm, settings
@@ -58,6 +61,10 @@ class NewEntrant:
         self._spec = self._reader.scorers[0]
         judges = open_judges(plan.project, [self._spec], plan.dataset, plan.labels, plan.arm, settings)
         self.judge: JudgeCalls | None = judges.get(self._spec.name)
+        self.items_at_once = self.judge.arm.concurrency if self.judge else 1
+
+    def begin(self, stack: ExitStack, order: Sequence[int]) -> None:
+        """Be ready to answer for items in this order, until the stack is closed."""
 
     def scores(self, positions: Sequence[int]) -> Scores:
         """Get the answers to these items, and score them by the primary scorer."""
@@ -91,15 +98,13 @@ class AskedEntrant(NewEntrant):
             arm.prepare()
         self.items_at_once = max(1, (settings.concurrency or arm.concurrency) // plan.repeats)
 
-    def begin(self, stack: ExitStack) -> None:
-        """Be ready for calls until the stack is closed."""
+    def begin(self, stack: ExitStack, order: Sequence[int]) -> None:
+        """Be ready to answer for items in this order, until the stack is closed."""
         self._ask = stack.enter_context(begin_run(self.plan, self._arm, self._cache, self._settings))
-
-    def last_tried(self, positions: Sequence[int]) -> int:
-        """How many of these items reach as far as the last that a stopped try of this same run made a call for."""
+        # What an interrupted try of this run paid for is in its journal alone, so the run must take it all in.
         tried = self._cache.tried
-        places = (place for place, at in enumerate(positions, 1) if not tried.isdisjoint(self._keys_at([at])))
-        return max(places) if tried else 0
+        places = (place for place, at in enumerate(order, 1) if not tried.isdisjoint(self._keys_at([at])))
+        self.paid_for = max(places, default=0) if tried else 0
 
     def answers(self, positions: Sequence[int]) -> list[Output]:
         """Every try at these items, in their order. Those that are missing are asked for."""

@@ -31,11 +31,13 @@ class Entrant(Protocol):
         name: What it is called.
         is_stored: Whether it has all its scores already, so that asking it costs nothing.
         unbounded: Whether any of those lies outside 0 to 1.
+        paid_for: How far into the order its answers are paid for already. It does not stop short of that.
     """
 
     name: str
     is_stored: bool
     unbounded: bool
+    paid_for: int
 
     def scores(self, positions: Sequence[int]) -> Scores:
         """Get and score the answers to these items, which are in the dataset's order."""
@@ -86,10 +88,10 @@ def random_order(positions: Iterable[int], ids: Sequence[str], clusters: Sequenc
     return sorted(members.values(), key=lambda unit: draw("limit", seed, ids[unit[0]]))
 
 
-def rounds(order: Order, step: int, first: int = 0) -> Iterator[list[int]]:
-    """The positions of each round: about a multiple of `step` items, and in the first at least `first`."""
+def rounds(order: Order, step: int) -> Iterator[list[int]]:
+    """The positions of each round: about a multiple of `step` items."""
     done, batch = 0, list[int]()
-    size = max(step, first)
+    size = step
     for unit in order:
         batch += unit
         if len(batch) >= size:
@@ -121,8 +123,7 @@ def race(baseline: Entrant, arms: Sequence[Entrant], batches: Iterable[list[int]
             standing.asked += positions
         for standing in running:
             standing.verdict = rule.verdict(reference, standing)
-            if standing.verdict == "undecided":
-                standing.beaten_by = _beaten_by(standing, running, rule)
+            standing.beaten_by = _beaten_by(standing, running, rule) if standing.verdict == "undecided" else None
         running = _going_on(running, baseline)
         if not running:
             break
@@ -136,7 +137,15 @@ def _beaten_by(arm: Standing, running: Sequence[Standing], rule: Rule) -> str | 
 
 def _going_on(running: Sequence[Standing], baseline: Entrant) -> list[Standing]:
     """A winner stays in for as long as an arm is open, since it may beat that arm sooner than the baseline can."""
-    open_arms = [each for each in running if each.verdict == "undecided" and each.beaten_by is None]
-    if all(each.entrant.is_stored and baseline.is_stored for each in open_arms):
-        return []
-    return open_arms + [each for each in running if each.verdict in _WINS]
+
+    def is_open(arm: Standing) -> bool:
+        can_learn_more = not (arm.entrant.is_stored and baseline.is_stored)
+        return arm.verdict == "undecided" and arm.beaten_by is None and can_learn_more
+
+    def stays(arm: Standing) -> bool:
+        if len(arm.asked) < max(arm.entrant.paid_for, baseline.paid_for):
+            return True
+        return is_open(arm) or (any_open and arm.verdict in _WINS)
+
+    any_open = any(map(is_open, running))
+    return list(filter(stays, running))

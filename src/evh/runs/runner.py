@@ -36,7 +36,7 @@ from evh.runs.run import Result, Run
 from evh.runs.run_writer import RunWriter
 from evh.runs.scorecard import Scorecard, read_scorecard, scorers_named, update_scorecard
 from evh.runs.scores import open_judges, rescore_free, score_run
-from evh.scoring import Output
+from evh.scoring import Output, ScorerSpec
 
 if TYPE_CHECKING:
     from evh.runs.call_judge import JudgeCalls
@@ -109,37 +109,39 @@ def run_arm(
 def run_planned(planned: PlannedArm, scheduler: str | None = None) -> Result:
     """Ask an arm for the answers that it lacks, and score its run. The judges that its config names are asked."""
     plan, arm, settings = planned.plan, planned.arm, planned.settings
-    judges = _judges(plan, settings)
     with settings.budget:
-        run, calls = _answer(plan, arm, judges, settings, scheduler)
-        named = [judge.spec.name for judge in judges]
-        with _joining(plan) if planned.joins_scorecard else nullcontext():
-            scoring = score_run(
-                plan.project, run, plan.dataset, plan.scorecard, plan.adapter, judges=named, settings=settings
-            )
-    return Result(run, scoring, calls)
-
-
-def _answer(
-    plan: Plan, arm: Arm | None, judges: list["JudgeCalls"], settings: CallSettings, scheduler: str | None
-) -> tuple[Run, int]:
-    """The run, and the number of calls that were made for it just now."""
-    run, calls = plan.finished if arm else None, 0
-    if run:
-        advice = "" if plan.fresh else f": reusing its {run.outputs:,} answers; --fresh asks again"
-        note(f"The run {run.name} is finished already{advice}.")
-    else:
-        for judge in judges:
-            judge.arm.prepare()
-        if arm and settings.budget.max_cost is not None:
-            _check_cost_cap(arm, has_judges=bool(judges))
+        if arm and (run := plan.finished):
+            advice = "" if plan.fresh else f": reusing its {run.outputs:,} answers; --fresh asks again"
+            note(f"The run {run.name} is finished already{advice}.")
+            return score_planned(planned, run, 0)
+        check_calls(planned)
         run, calls = _ask(plan, arm, settings, scheduler) if arm else (_replay([plan])[0], 0)
+        return score_planned(planned, run, calls)
+
+
+def check_calls(planned: PlannedArm, *, also_judge: str | None = None) -> None:
+    """Refuse a judge or a cost cap that could not work, before the arm is paid for."""
+    judges = _judges(planned.plan, planned.settings, also_judge)
+    for judge in judges:
+        judge.arm.prepare()
+    if planned.arm and planned.settings.budget.max_cost is not None:
+        _check_cost_cap(planned.arm, has_judges=bool(judges))
+
+
+def score_planned(planned: PlannedArm, run: Run, calls: int, *, also_judge: str | None = None) -> Result:
+    """Score an arm's run, for which `calls` were made just now. `also_judge` is asked beside its config's judges."""
+    plan, settings = planned.plan, planned.settings
+    judges = [spec.name for spec in _judge_specs(plan, also_judge)]
     clear_leftovers(plan.project, run)
     settings.budget.runs_made.add(run.name)
     settings.budget.count(arm_ledger(run.folder), run.charged)
     if "failed" in run.statuses and not plan.fresh:
         settings.budget.keep(arm_ledger(run.folder))
-    return run, calls
+    with _joining(plan) if planned.joins_scorecard else nullcontext():
+        scoring = score_run(
+            plan.project, run, plan.dataset, plan.scorecard, plan.adapter, judges=judges, settings=settings
+        )
+    return Result(run, scoring, calls)
 
 
 @contextmanager
@@ -210,13 +212,18 @@ def dry_run(
     plan, arm, settings, _ = _plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard)
     estimate = CostEstimate(plan.arm, plan.dataset.name, len(plan.positions))
     judges = _judges(plan, settings)
-    outputs = estimate_arm(estimate, plan, arm) if arm else [each for (batch,) in _recorded([plan]) for each in batch]
+    outputs = estimate_arm(estimate, plan, arm) if arm else recorded_outputs(plan)
     return estimate_judges(estimate, judges, outputs)
 
 
-def _judges(plan: Plan, settings: CallSettings) -> list["JudgeCalls"]:
+def _judge_specs(plan: Plan, also: str | None) -> list[ScorerSpec]:
     named = [spec for spec in plan.config.scorers if plan.scorecard.scorer(spec.name)]
-    return list(open_judges(plan.project, named, plan.dataset, plan.labels, plan.arm, settings).values())
+    return [spec for spec in (*named, *plan.scorecard.scorers) if spec.model and (spec in named or spec.name == also)]
+
+
+def _judges(plan: Plan, settings: CallSettings, also: str | None = None) -> list["JudgeCalls"]:
+    specs = _judge_specs(plan, also)
+    return list(open_judges(plan.project, specs, plan.dataset, plan.labels, plan.arm, settings).values())
 
 
 def _plan(
@@ -384,6 +391,11 @@ def _recorded_plan(
     answers = hash_value([recording, adapter and adapter.code_hash()])
     config = msgspec.structs.replace(config, recording=recording)
     return Plan(project, name, config, adapter, dataset, scorecard, answers, limit=limit)
+
+
+def recorded_outputs(plan: Plan) -> list[Output]:
+    """All of a recorded arm's outputs."""
+    return [output for (batch,) in _recorded([plan]) for output in batch]
 
 
 def _recorded(plans: list[Plan]) -> Iterator[list[list[Output]]]:

@@ -1,0 +1,224 @@
+"""Running arms only until their verdicts against the baseline are in. `race` has the rounds and the rule."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain
+
+from msgspec import structs
+
+from evh.labels.design import item_design
+from evh.project import Refused, Stopped
+from evh.project.errors import command
+from evh.runs.answer_cache import run_lock
+from evh.runs.clusters import item_clusters
+from evh.runs.entrants import AskedEntrant, NewEntrant, RecordedEntrant, StoredEntrant
+from evh.runs.item_index import ItemIndex
+from evh.runs.plan import Plan
+from evh.runs.race import Entrant, Order, Rule, Standing, race, random_order, rounds
+from evh.runs.run import Result, Run, Stopping, find_run, latest_runs
+from evh.runs.run_scores import RunScores
+from evh.runs.runner import PlannedArm, check_calls, recorded_outputs, run_planned, score_planned
+from evh.stats import AnyTime
+
+SEED = 0  # One order for every arm, so that runs which stopped at different points still share their first items.
+
+
+def run_until_decided(
+    planned: Sequence[PlannedArm],
+    *,
+    baseline: str | None = None,
+    margin: float | None = None,
+    scheduler: str | None = None,
+) -> list[Result]:
+    """Ask arms for items in a random order, until each has a verdict on the primary scorer or is surely beaten.
+
+    An arm whose whole run is there already, or costs nothing, is not cut short.
+
+    Args:
+        planned: The arms, all on one dataset and under one budget.
+        baseline: One of them, or a stored run or its arm. Default: the scorecard's, else the oldest arm.
+        margin: A loss that is acceptable, so that `no_worse` ends a run too. Default: the scorecard's.
+        scheduler: The address of a Dask scheduler, whose workers then make the arms' calls.
+
+    Returns:
+        A result for each arm, in the same order. Its run's `stopping` says how it ended.
+
+    Raises:
+        Refused: No verdict could be reached, as there is no baseline or nothing to score by.
+        Stopped: The cap was reached, or a model cannot be used. The answers so far are saved.
+    """
+    planned = _on_one_scorecard(planned)
+    first = planned[0].plan
+    _check_scoring(planned)
+    baseline, stored = _find_baseline(planned, baseline)
+    stopping = _stopping_rule(planned, baseline, stored, margin)
+    with planned[0].settings.budget:
+        results = {each.plan.arm: run_planned(each, scheduler) for each in planned if _runs_whole(each)}
+        whole = {name: result.run for name, result in results.items()} | ({baseline: stored} if stored else {})
+        racing = [
+            each._replace(plan=replace(each.plan, stopping=stopping))
+            for each in planned
+            if each.plan.arm not in results
+        ]
+        if racing:
+            made = _make_runs(racing, whole, stopping, _order(first, whole.get(baseline)), scheduler)
+            for each in racing:
+                results[each.plan.arm] = score_planned(each, *made[each.plan.arm], also_judge=stopping.scorer)
+    return [results[each.plan.arm] for each in planned]
+
+
+def _on_one_scorecard(planned: Sequence[PlannedArm]) -> list[PlannedArm]:
+    """Every arm's scorers are on it from the start, since all must wait for the same primary one."""
+    scorecard = planned[0].plan.scorecard
+    for each in planned[1:]:
+        if each.joins_scorecard:
+            scorecard = scorecard.joined_by(each.plan.config.scorers, each.plan.adapter)
+    return [each._replace(plan=replace(each.plan, scorecard=scorecard)) for each in planned]
+
+
+def _check_scoring(planned: Sequence[PlannedArm]) -> None:
+    if any(each.plan.limit is not None for each in planned):
+        raise Refused("--until-decided and --limit both say when to stop.", "Give one. --max-cost bounds the spending.")
+    plan = planned[0].plan
+    primary = plan.scorecard.primary
+    if primary.needs_labels and primary.type != "adapter" and plan.labels is None:
+        choose = command("scorecard", "--dataset-id", plan.dataset.name, "--labels", "SET")
+        raise Refused(
+            f"--until-decided waits for a verdict on {primary.name}, which needs labels.", f"Name them: {choose}"
+        )
+    if item_design(plan.project, plan.dataset, plan.labels if primary.needs_labels else None):
+        raise Refused("--until-decided cannot be used where items or their labels are weighted.", "Leave it out.")
+
+
+def _find_baseline(planned: Sequence[PlannedArm], name: str | None) -> tuple[str, Run | None]:
+    """What the baseline is called, and its run unless it is one of the planned arms."""
+    plan, arms = planned[0].plan, [each.plan.arm for each in planned]
+    name = name or plan.scorecard.baseline or next(chain(latest_runs(plan.runs, plan.dataset), arms))
+    if arms == [name]:
+        raise Refused(
+            f"--until-decided needs another run to compare {name} with, and {name} is the baseline.",
+            "Run another arm in full first, and name it or any earlier run with --baseline. See: evh runs",
+        )
+    if name in arms:
+        return name, None
+    run = find_run(plan.project, name, plan.dataset)[1]
+    if not _has_scores(plan, run):
+        judge = command("rescore", "--run", run.name, "--judge", plan.scorecard.primary.name)
+        raise Refused(f"The baseline {name} has not been judged by {plan.scorecard.primary.name}.", f"First: {judge}")
+    if run.drew_other_groups(plan.scorecard.cluster_by):
+        raise Refused(f"The baseline {name} stopped early, on items grouped in another way.", "Run it in full first.")
+    return name, run
+
+
+def _has_scores(plan: Plan, run: Run) -> bool:
+    """Whether the primary scorer's scores for a run cost nothing."""
+    reader = RunScores(plan.project, run, plan.dataset, plan.scorecard)
+    primary = reader.scorers[0]
+    return not primary.model or run.is_rival(primary) or reader.stored(primary, plan.labels) is not None
+
+
+def _runs_whole(planned: PlannedArm) -> bool:
+    """A judge that compares answers needs the other arm's run to be finished."""
+    plan = planned.plan
+    if any(spec.against == plan.arm for spec in plan.scorecard.scorers):
+        return True
+    if planned.arm is None and not plan.scorecard.primary.model:
+        return True
+    return plan.finished is not None and _has_scores(plan, plan.finished)
+
+
+def _stopping_rule(planned: Sequence[PlannedArm], baseline: str, stored: Run | None, margin: float | None) -> Stopping:
+    plan = planned[0].plan
+    scorecard = plan.scorecard.with_flags(margin=margin)
+    # The sheet allows for all the arms that it shows, so the verdict must hold among them.
+    others = latest_runs(plan.runs, plan.dataset).keys() - {stored.arm if stored else baseline}
+    arms = others | ({each.plan.arm for each in planned} - {baseline})
+    clusters = item_clusters(plan.dataset, scorecard.cluster_by)
+    return Stopping(
+        baseline=baseline,
+        scorer=scorecard.primary.name,
+        margin=scorecard.margins.get(scorecard.primary.name),
+        arms=len(arms),
+        seed=SEED,
+        cluster_by=scorecard.cluster_by,
+        largest_cluster=max(Counter(clusters).values()) if clusters else 1,
+    )
+
+
+def _order(plan: Plan, baseline: Run | None) -> Order:
+    """Picked items are outside every verdict, and so are those that a partial baseline lacks."""
+    dataset = plan.dataset
+    unpicked = (position for position, picked in enumerate(dataset.keys.picked) if not picked)
+    order = random_order(unpicked, dataset.keys.ids, item_clusters(dataset, plan.scorecard.cluster_by), SEED)
+    if baseline and baseline.partial:
+        held = set(ItemIndex.of(baseline, dataset).positions)
+        order = [unit for unit in order if not held.isdisjoint(unit)]
+    if not order:
+        raise Refused(f"--until-decided has no item of {dataset.name!r} to go by, as picked ones do not count.")
+    return order
+
+
+def _make_runs(
+    racing: Sequence[PlannedArm], whole: dict[str, Run], stopping: Stopping, order: Order, scheduler: str | None
+) -> dict[str, tuple[Run, int]]:
+    """Race these arms, beside the whole runs. Give each one's run, and the number of calls that were made to it."""
+    plan = racing[0].plan
+    project, dataset = plan.project, plan.dataset
+    with ExitStack() as locks:
+        new = [_entrant(each, scheduler, locks) for each in racing]
+        for entrant in sorted(new, key=lambda each: each.name):  # In one order, or two processes could deadlock.
+            locks.enter_context(run_lock(entrant.folder))
+        if any(project.has(Run, each.plan.run_id) for each in new):
+            return _made_meanwhile(new)
+        entrants: dict[str, Entrant] = {each.name: each for each in new}
+        for name, run in whole.items():
+            entrants[name] = StoredEntrant(name, RunScores(project, run, dataset, plan.scorecard), plan.labels)
+        baseline = entrants.pop(stopping.baseline)
+        clusters = item_clusters(dataset, stopping.cluster_by)
+        rule = Rule(plan.scorecard.primary, stopping.margin, stopping.arms, clusters, AnyTime(stopping.largest_cluster))
+        with ExitStack() as calling:
+            for entrant in new:
+                entrant.begin(calling, list(chain.from_iterable(order)))
+            batches = rounds(order, max(each.items_at_once for each in new))
+            ends = {each.entrant.name: each for each in race(baseline, list(entrants.values()), batches, rule)}
+            asked = {each.name: _with_picked(each, ends[each.name].asked) for each in new}
+        return {each.name: _commit(each, asked[each.name], ends[each.name], stopping) for each in new}
+
+
+def _entrant(planned: PlannedArm, scheduler: str | None, stack: ExitStack) -> NewEntrant:
+    plan, arm, settings = planned.plan, planned.arm, planned.settings
+    check_calls(planned, also_judge=plan.scorecard.primary.name)
+    if arm is None:
+        return RecordedEntrant(plan, recorded_outputs(plan), settings)
+    if scheduler is not None:
+        from evh.runs.call_on_cluster import on_cluster
+
+        arm = stack.enter_context(on_cluster(plan, arm, scheduler))
+    return AskedEntrant(plan, arm, settings)
+
+
+def _made_meanwhile(new: Sequence[NewEntrant]) -> dict[str, tuple[Run, int]]:
+    """The runs of the process whose locks were waited for."""
+    project = new[0].plan.project
+    if not all(project.has(Run, each.plan.run_id) for each in new):
+        raise Stopped("Another process has just made some of these runs.", "Run the same command again.")
+    return {each.name: (project.load(Run, each.plan.run_id), 0) for each in new}
+
+
+def _with_picked(entrant: NewEntrant, asked: list[int]) -> list[int]:
+    """An arm that was asked for all the other items gets the picked ones too, so that its run is whole."""
+    dataset = entrant.plan.dataset
+    picked = [position for position, is_picked in enumerate(dataset.keys.picked) if is_picked]
+    if picked and len(asked) + len(picked) == dataset.items:
+        entrant.answers(picked)
+        return sorted(asked + picked)
+    return sorted(asked)
+
+
+def _commit(entrant: NewEntrant, positions: list[int], end: Standing, rule: Stopping) -> tuple[Run, int]:
+    unasked = entrant.plan.dataset.items - len(positions)
+    return entrant.commit(
+        positions, structs.replace(rule, verdict=end.verdict, beaten_by=end.beaten_by, unasked=unasked)
+    )
