@@ -125,7 +125,7 @@ def race(baseline: Entrant, arms: Sequence[Entrant], batches: Iterable[list[int]
             standing.verdict = rule.verdict(reference, standing)
             standing.beaten_by = _beaten_by(standing, running, rule) if standing.verdict == "undecided" else None
         running = _going_on(running, baseline)
-        if not running:
+        if not running and len(reference.asked) >= baseline.paid_for:
             break
     return [reference, *standings]
 
@@ -143,7 +143,7 @@ def _going_on(running: Sequence[Standing], baseline: Entrant) -> list[Standing]:
         return arm.verdict == "undecided" and arm.beaten_by is None and can_learn_more
 
     def stays(arm: Standing) -> bool:
-        if len(arm.asked) < max(arm.entrant.paid_for, baseline.paid_for):
+        if len(arm.asked) < arm.entrant.paid_for:
             return True
         return is_open(arm) or (any_open and arm.verdict in _WINS)
 
