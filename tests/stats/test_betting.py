@@ -40,7 +40,7 @@ def test_the_exact_chance_of_ever_ruling_out_the_true_share_is_under_five_percen
         }
         going_on = {}
         for ones, chance in reached.items():
-            if chance and betting_sample([1.0] * ones + [0.0] * (size - ones), (0, 1)).p_value(mean) <= 0.05:
+            if chance and betting_sample([1.0] * ones + [0.0] * (size - ones), (0, 1), ANY_TIME).p_value(mean) <= 0.05:
                 ruled_out += chance
             else:
                 going_on[ones] = chance
@@ -78,6 +78,14 @@ def test_a_cluster_counts_once_and_a_small_one_for_less():
     assert (
         verdict_among(pair(before, after, clusters=[n // 2 for n in range(40)], any_time=AnyTime(50)), 1) == "undecided"
     )
+
+
+def test_weights_decide_which_arm_is_ahead():
+    before, after = arms(200, 100)
+    heavy_losses = AnyTime(10, [1] * 200 + [10] * 100 + [5])
+    (result,) = decide([pair([*before, 1], [*after, None], any_time=heavy_losses)])
+    assert (result.verdict, result.difference) == ("worse", pytest.approx(-800 / 1200))
+    assert estimate([*after, None], any_time=heavy_losses).mean == pytest.approx(200 / 1200)
 
 
 @quick

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evh.stats.distributions import ALPHA, boundary
-from evh.stats.intervals import Bounds, Sample
+from evh.stats.intervals import AnyTime, Bounds, Sample
 
 # The stakes are spread evenly from 0 to 1, in finer steps near 0, where small differences need them.
 _EDGES = np.concatenate([np.geomspace(0.001, 0.1, 9)[:-1], np.linspace(0.1, 1, 10)])
@@ -69,31 +69,27 @@ class BettingSample(Sample, frozen=True):
 def betting_sample(
     values: Sequence[float],
     bounds: Bounds,
-    *,
+    any_time: AnyTime,
     clusters: Sequence[Hashable] | None = None,
-    weights: Sequence[float] | None = None,
-    heaviest: float = 1,
 ) -> BettingSample:
     """Make a sample of values that were drawn in a random order.
 
     Args:
         values: One for each item. There must be at least one.
         bounds: The lowest and highest value possible.
+        any_time: Their weights. The stake on an item or a group is in proportion to its share of the heaviest.
         clusters: Each item's group, where groups were drawn whole.
-        weights: How much each item counts. Default: 1.
-        heaviest: The largest total weight of any item or group that could have been drawn. Without weights, the
-            size of the largest group. Lighter ones are bet on in proportion, as the mean is one over items.
 
     Returns:
         The sample, with its weighted mean.
     """
-    drawn = Counter(_units(values, clusters, weights or [1.0] * len(values)))
+    drawn = Counter(_units(values, clusters, any_time.weights or [1.0] * len(values)))
     means, totals = np.array(list(drawn)).T
     counts = np.array(list(drawn.values()))
     size, total = int(counts.sum()), totals @ counts
     mean = min(max(float((means * totals) @ counts / total), bounds[0]), bounds[1])
     variance = float(((means - mean) * totals / total) ** 2 @ counts) * size
-    shares = totals / max(heaviest, totals.max())
+    shares = totals / max(any_time.heaviest, totals.max())
     draws = Draws(tuple(means.tolist()), tuple(shares.tolist()), tuple(drawn.values()))
     return BettingSample(size, mean, variance, *bounds, draws=draws)
 

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from itertools import chain
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain, compress
 from operator import mul
 
 from msgspec import Struct
@@ -88,10 +88,17 @@ class AnyTime(Struct, frozen=True):
     """Says that items were drawn in a random order, and that their scores may have decided when to stop.
 
     Attributes:
-        heaviest: How many items the largest cluster that could have been drawn has.
+        heaviest: The total weight of the heaviest item or cluster that could have been drawn. Without weights, that is
+            the size of the largest cluster.
+        weights: How much each of the scores counts. Default: 1.
     """
 
     heaviest: float = 1
+    weights: Sequence[float] | None = None
+
+    def where(self, kept: Iterable[bool]) -> "AnyTime":
+        """The same for some of the scores."""
+        return AnyTime(self.heaviest, self.weights and list(compress(self.weights, kept)))
 
 
 def moments(values: Sequence[float]) -> tuple[float, float]:

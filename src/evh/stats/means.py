@@ -73,6 +73,7 @@ def estimate(
         of_scored = [cluster for cluster, score in zip(clusters, scores, strict=True) if score is not None]
         clusters = shared_clusters(of_scored)
     if any_time:
+        any_time = any_time.where(score is not None for score in scores)
         return Estimate(*_at_any_time(values, clusters, bounds, any_time), len(values), len(scores))
     binary = bounds in (None, (0, 1)) and distinct <= {0, 1, None}
     if binary:
@@ -107,7 +108,7 @@ def _at_any_time(
     from evh.stats.betting import betting_sample  # It needs NumPy, which is slow to import.
 
     limits = score_range(values, bounds or (0.0, 1.0))
-    sample = betting_sample(values, limits, clusters=clusters, heaviest=any_time.heaviest)
+    sample = betting_sample(values, limits, any_time, clusters)
     if bounds is None and limits != (0, 1):
         return sample.mean, None, None
     return sample.mean, *sample.interval()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from itertools import compress, repeat
-from operator import gt, lt, sub
+from operator import gt, lt, mul, sub
 from typing import cast
 
 from msgspec import Struct, structs
@@ -115,19 +115,20 @@ def pair(
     by_sign = bounds is None and (unbounded or floor < 0 or ceiling > 1)
     if any_time and bounds is None and not by_sign:  # The first few scores do not show how far the rest can go.
         floor, ceiling = 0.0, 1.0
-    scale = _Scale(floor, ceiling, binary, noise, by_sign, any_time)
+    scale = of_scored = _Scale(floor, ceiling, binary, noise, by_sign, any_time)
+    if any_time and any_time.weights:
+        of_scored = structs.replace(scale, any_time=any_time.where(_both_scored(before, after)))
 
-    mean_gain = math.fsum(gains) / len(gains)
+    mean_gain = _mean(gains, of_scored.any_time)
     difference = 0.0 - mean_gain if lower_is_better else mean_gain
     counts = Paired(len(gains), difference, *_count_moves(gains, noise), lower_is_better, by_sign=by_sign)
     if len(gains) == len(arm):
         seen = scale.evidence(gains, clusters)
         return structs.replace(counts, seen=seen, worst=seen, best=seen)
 
-    both_scored = (a is not None and b is not None for a, b in zip(before, after, strict=True))
     return structs.replace(
         counts,
-        seen=scale.evidence(gains, clusters and list(compress(clusters, both_scored))),
+        seen=of_scored.evidence(gains, clusters and list(compress(clusters, _both_scored(before, after)))),
         worst=scale.evidence(scale.gains_if(before, after, unscored_lose=True), clusters),
         best=scale.evidence(scale.gains_if(before, after, unscored_lose=False), clusters),
     )
@@ -169,7 +170,7 @@ class _Scale(Struct, frozen=True):
         if self.any_time:
             from evh.stats.betting import betting_sample  # It needs NumPy, which is slow to import.
 
-            bets = betting_sample(gains, (-span, span), clusters=clusters, heaviest=self.any_time.heaviest)
+            bets = betting_sample(gains, (-span, span), self.any_time, clusters)
             return Evidence(bets, bets.p_value(0))
         if clusters := shared_clusters(clusters):
             groups = by_cluster(gains, clusters)
@@ -186,6 +187,16 @@ def _gains(before: Scores, after: Scores, *, has_unscored: bool) -> list[float]:
     if has_unscored:
         return [b - a for a, b in zip(before, after, strict=True) if a is not None and b is not None]
     return list(map(sub, cast(Sequence[float], after), cast(Sequence[float], before)))
+
+
+def _both_scored(before: Scores, after: Scores) -> list[bool]:
+    return [a is not None and b is not None for a, b in zip(before, after, strict=True)]
+
+
+def _mean(values: Sequence[float], any_time: AnyTime | None) -> float:
+    if any_time and any_time.weights:
+        return math.fsum(map(mul, values, any_time.weights)) / math.fsum(any_time.weights)
+    return math.fsum(values) / len(values)
 
 
 def _filled(scores: Scores, missing: float) -> list[float]:
