@@ -16,9 +16,15 @@ from evh.views.formatting import count, line
 if TYPE_CHECKING:
     from evh.labels import LabelSet
     from evh.views.listings import LabelListing, SetPair
+    from evh.workflows.label_plans import Outlook
 
 
-_COUNTS = {"changed": "with a changed body", "missing": "not in the capture", "not_run": "not run"}
+_COUNTS = {
+    "earlier": "from the sheets before",
+    "changed": "with a changed body",
+    "missing": "not in the capture",
+    "not_run": "not run",
+}
 
 
 def label_from_capture(
@@ -96,6 +102,8 @@ def label_sheet(
     item: Several = None,
     runs: Several = None,
     sample: int | None = None,
+    budget: int | None = None,
+    by: str | None = None,
     seed: int = 0,
     out: Path,
     force: bool = False,
@@ -103,7 +111,7 @@ def label_sheet(
 ) -> None:
     """Write a CSV file for people to label in a spreadsheet.
 
-    Example: evh label-sheet --dataset-id alerts_v1 --items all --sample 50 --out review.csv
+    Example: evh label-sheet --runs old,new --budget 100 --out review.csv
 
     Parameters
     ----------
@@ -115,6 +123,10 @@ def label_sheet(
         Show these runs' outputs, each with a column for every judge's verdict.
     sample
         Draw this many rows at random.
+    budget
+        Draw this many rows where they show the most: mostly disagreements. It builds on the last sheet imported.
+    by
+        A field or an arm. Draw evenly from each of its values, or each class that it answered.
     seed
         The sample's seed.
     out
@@ -133,6 +145,8 @@ def label_sheet(
         ids=item or (),
         runs=runs or (),
         sample=sample,
+        budget=budget,
+        by=by,
         seed=seed,
         force=force,
         project=options.project,
@@ -140,10 +154,34 @@ def label_sheet(
     sentences = [f"Wrote {count(made.rows, 'row')} to {out}."]
     sentences += [f"In `{heading}`, write {' or '.join(words)}." for heading, words in made.verdict_columns.items()]
     sentences.append("In the column `label`, write the right answer" + (", if any." if made.verdict_columns else "."))
-    options.show(made, lambda _: say(" ".join(sentences), wrap=True))
+    paragraphs = [sentences, _outlook(made.outlook, "--budget" if budget or by else "--sample")]
+    options.show(made, lambda _: say("\n".join(" ".join(each) for each in paragraphs if each), wrap=True))
     with advice():
         name = free_name(options.open(), made.dataset, "reviewed")
         options.suggest("label-import", out, "--dataset-id", made.dataset, "--set", name, "--by", login_name() or "me")
+
+
+def _outlook(outlook: "Outlook | None", size_flag: str) -> list[str]:
+    """What a sheet's labels could show, and how many would settle the difference."""
+    if outlook is None:
+        return []
+    said = [f"It builds on {', '.join(outlook.builds_on)}."] if outlook.builds_on else []
+    if outlook.disagreements is not None:
+        disagreements = count(outlook.disagreements, "item")
+        said.append(f"The runs disagree on {disagreements}, and {outlook.disagreements_drawn:,} of those are drawn.")
+    if outlook.detectable:
+        said.append(f"That could show a difference of about {outlook.detectable * 100:.1f} points or more.")
+    elif outlook.disagreements:
+        said.append("So few could show a difference only if nearly all go one way, if then.")
+    if outlook.to_settle:
+        said.append(f"With {size_flag} {outlook.to_settle}, all are drawn, which makes the difference exact.")
+    elif outlook.disagreements:
+        said.append("No further label could make the difference surer.")
+    if outlook.margin is None:
+        said.append("These labels give no mean; --budget N also draws some of the rest.")
+    else:
+        said.append(f"A mean will be known to within about {outlook.margin * 100:.0f} points either way.")
+    return said
 
 
 def label_import(
@@ -197,6 +235,8 @@ def label_import(
     show_labels(made, options, further)
     if made.verdicts_on:
         options.suggest("inspect", "--runs", made.verdicts_on)
+    elif made.design and made.design.by:
+        options.suggest("inspect", "--dataset-id", made.dataset.name, "--labels", made.short_name)
     else:
         options.suggest("labels", "--dataset-id", made.dataset.name)
 
@@ -318,7 +358,8 @@ def _describe(made: "LabelSet") -> None:
     if made.judge:
         sentences.append(f"It checks the judge {made.judge}.")
     if made.random_sample:
-        sentences.append("It is a random sample.")
+        is_plain = made.design is None or len(made.design.strata) == 1
+        sentences.append("It is a random sample." if is_plain else "It is a random sample, which figures weight.")
     say(" ".join(sentences), wrap=True)
     for number, (rule, decided) in enumerate(
         zip(made.how.get("rules", ()), made.how.get("decided", ()), strict=False), 1

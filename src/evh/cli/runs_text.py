@@ -9,6 +9,7 @@ import msgspec
 from evh.cli.options import Options, advice
 from evh.cli.terminal import console, say, table, warn
 from evh.project.errors import Stopped, command
+from evh.views.basis_remarks import basis_note
 from evh.views.formatting import FAULTS, Numbers, count, dollars, joined, judge_lines, line, metric_line
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def _run_notes(run: "RunSummary") -> str:
     return joined(
         run.promoted and ("promoted" if run.promoted.current else "promoted earlier"),
         not run.finished and "unfinished",
+        run.basis and basis_note(run.basis),
         run.partial and "partial",
         run.finished and not run.partial and not run.latest and "older",
         run.repeats > 1 and f"{run.repeats} repeats",
@@ -136,7 +138,7 @@ def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote
     from evh.scoring import UNREADABLE
 
     mean, numbers = scoring.means[spec.name], Numbers(spec.is_share)
-    figure = f"{numbers.estimate(mean)}, " if mean.scored else ""
+    figure = f"{numbers.estimate(mean)}, " if mean.mean is not None else ""
     yield f"{spec.name}: {figure}{mean.scored:,}/{mean.total:,} scored" + ", lower is better" * spec.lower_wins
     for judge in judges:
         if judge.scorer == spec.name:

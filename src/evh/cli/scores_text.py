@@ -156,13 +156,20 @@ def _show_remarks(out: "Console", sheet: "Sheet", by_letter: dict[str, "RunFigur
             out.print(text(remark, "dim"))
 
 
+def _with_interval(value: float | None, interval: tuple[float, float] | None) -> str:
+    figure = Numbers(False).plain(value)
+    return f"{figure} ({interval[0]:.2f}–{interval[1]:.2f})" if interval else figure
+
+
 def _show_classes(out: "Console", title: str, report: "ClassReport") -> None:
     figures = ["items", "precision", "recall", "F1"]
     rows = [
         [
             each.name,
             f"{each.support:,}",
-            *(map(Numbers(False).plain, (each.precision, each.recall, each.f1))),
+            _with_interval(each.precision, each.precision_interval),
+            _with_interval(each.recall, each.recall_interval),
+            Numbers(False).plain(each.f1),
             ", ".join(
                 f"{other} {n:,}" for other, n in report.confusion.get(each.name, {}).items() if other != each.name
             ),

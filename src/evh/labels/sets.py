@@ -10,12 +10,13 @@ from evh.datasets import Dataset
 from evh.datasets.scorecard_versions import latest_scorecard, write_scorecard_version
 from evh.labels.agreement import agree
 from evh.labels.class_table import CLASSES, read_class_table, write_class_table
+from evh.labels.draws import Draw
 from evh.project import Project, Refused
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
 from evh.project.manifests import Link, Manifest, check_name, numbered_names
 from evh.project.progress import note
-from evh.project.sampling import DRAWN, DrawnRow, SampleDesign
+from evh.project.sampling import SampleDesign
 from evh.stats import Agreement
 
 Accepts = list[Any]  # the answers that are right for one item
@@ -63,7 +64,7 @@ class LabelSet(Manifest, kw_only=True):
     made_from: dict[str, Link] = msgspec.field(default_factory=dict)  # by role; see `links`
     how: dict[str, Any] = msgspec.field(default_factory=dict)  # such as the rules themselves
     design: SampleDesign | None = None  # how the rows in its file "drawn" were chosen; None is unknown
-    random_sample: bool = False  # only such a set can correct a judge's bias
+    random_sample: bool = False  # every item had a known chance, and nearly all the rows drawn are labelled
     verdicts_on: str | None = None  # the run whose outputs it judges; then it holds no answers to score against
     judge: str | None = None  # the one scorer that it checks, by name
     agreement: dict[str, Agreement] = msgspec.field(default_factory=dict)  # with each earlier set, by its hash
@@ -100,9 +101,9 @@ def write_labels(
     dataset: Dataset,
     column: Sequence[Accepts | None],
     notes: dict[int, str] | None = None,
-    drawn: Sequence[DrawnRow] = (),
+    draw: Draw | None = None,
 ) -> LabelSet:
-    """Commit a set from one entry for each of the dataset's items. `drawn` goes with the set's `design`."""
+    """Commit a set from one entry for each of the dataset's items. `draw` says how its rows were chosen."""
     ids, hashes = dataset.keys.ids, dataset.keys.hashes
     label_set.labelled = sum(map(bool, column))
     kept: Sequence[int] = range(dataset.items)
@@ -114,8 +115,9 @@ def write_labels(
     with project.draft(LabelSet, label_set.name) as draft:
         lines = (Label(ids[at], hashes[at], column[at] or [], note_on(at)) for at in kept)
         label_set.files = {"labels": draft.write("labels", lines), **write_class_table(draft, column)}
-        if drawn:
-            label_set.files[DRAWN] = draft.write(DRAWN, drawn)
+        if draw:
+            label_set.design = draw.design
+            draw.write(draft, label_set, dataset)
         draft.commit(label_set)
         dataset.remember(label_set.hash, lambda: column)
         _score_against_first_set(project, label_set, dataset, column)
@@ -130,6 +132,11 @@ def _score_against_first_set(
     if label_set.verdicts_on or is_a_runs_own or not label_set.labelled:
         return
     scorecard = latest_scorecard(project, dataset)
+    built_on = {link.name for link in label_set.design.builds_on} if label_set.design else set()
+    if scorecard and built_on.intersection(scorecard.labels):  # The new set holds the earlier one's labels too.
+        names = [label_set.name if name in built_on else name for name in scorecard.labels]
+        write_scorecard_version(project, dataset, "further labels", labels=names)
+        return
     if scorecard and scorecard.labels and not scorecard.labels_inherited:
         return
     names = [label_set.name]
@@ -146,7 +153,7 @@ def _agreements(
     for name in project.names(LabelSet):
         try:
             other = project.load(LabelSet, name)
-            if other.is_comparable_with(label_set):
+            if other.is_comparable_with(label_set) and other.link() not in label_set.links("earlier"):
                 yield other.hash, agree(align_labels(other, dataset), column, other.how, label_set.how)
         except (Refused, OSError):
             note(f"The label set {name} cannot be read, so agreement with it is left out. See: evh validate")

@@ -12,7 +12,7 @@ KEY, ID, LABEL, NOTE = "evh_key", "id", "label", "note"
 RUN_DIGITS = 12
 
 # It starts with a letter and holds no separator, so no spreadsheet takes it for a number, a date or a formula.
-_KEY = re.compile(r"(k[0-9a-f]{16})(?:_n(\d{1,12})_s(-?\d{1,4000}))?(?:_r([0-9a-f]+))?")
+_KEY = re.compile(r"(k[0-9a-f]{16})(?:_n(\d{1,12})_s(-?\d{1,4000}))?(?:_d([0-9a-f]{12}))?(?:_r([0-9a-f]+))?")
 
 
 class Origin(NamedTuple):
@@ -21,11 +21,13 @@ class Origin(NamedTuple):
     size: int | None = None  # of a random sample
     seed: int = 0
     run: str | None = None  # the start of the hash of the one run that was shown
+    draw: str | None = None  # the id of its stored draw, if it is not a plain sample
 
     def __str__(self) -> str:
         sample = "" if self.size is None else f"_n{self.size}_s{self.seed}"
         run = f"_r{self.run}" if self.run else ""
-        return sample + run
+        draw = f"_d{self.draw}" if self.draw else ""
+        return sample + draw + run
 
 
 def item_key(item_id: str, digest: str) -> str:
@@ -37,7 +39,7 @@ def parse_key(text: str) -> tuple[str, Origin] | None:
     """A key's start and its sheet's origin, or None if it is damaged."""
     if not (found := _KEY.fullmatch(text.lower())):
         return None
-    return found[1], Origin(int(found[2]) if found[2] else None, int(found[3] or 0), found[4])
+    return found[1], Origin(int(found[2]) if found[2] else None, int(found[3] or 0), found[5], found[4])
 
 
 def sample(dataset: Dataset, positions: Iterable[int], size: int, seed: int) -> list[int]:

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from itertools import count
 
 from evh.labels import Labels
+from evh.labels.design import ItemDesign
 from evh.project.values import as_text
 from evh.scoring import ScorerSpec, decision_reader
 from evh.scoring.built_in import normalized_text
 from evh.stats import MOST_CLASSES, ClassReport, class_report
+from evh.stats.weighted_classes import weighted_class_report
 from evh.views.columns import Column, ScoreColumns
 from evh.views.grid import Grid
 from evh.views.positions import at
+from evh.views.weighted_figures import design_for
 
 OTHER = "(other)"  # an answer that is no label's class
 CLASS_SCORERS = ("match", "exact", "cost")
@@ -29,8 +32,8 @@ def why_no_classes(grid: Grid) -> str | None:
     return None
 
 
-def class_figures(grid: Grid, column: Column, results: ScoreColumns, lines: Sequence[int]) -> ClassReport | None:
-    """For chosen lines of a run. An accepted answer is its own true class; for any other, the label's first is."""
+def class_figures(grid: Grid, column: Column, results: ScoreColumns, positions: Sequence[int]) -> ClassReport | None:
+    """For chosen items of a run. An accepted answer is its own true class; for any other, the label's first is."""
     spec = column.primary
     if grid.labels is None or spec.type not in CLASS_SCORERS:
         return None
@@ -39,11 +42,28 @@ def class_figures(grid: Grid, column: Column, results: ScoreColumns, lines: Sequ
         return None
     if not results.class_numbers:
         _number_outcomes(column, results, truths)
+    if design := design_for(grid, spec):
+        return _weighted_report(grid, column, results, design.described(positions), design)
     counted = []
-    for number, lines_alike in Counter(at(results.class_numbers, lines)).items():
+    for number, lines_alike in Counter(at(results.class_numbers, column.index.lines_of(positions))).items():
         if class_pair := results.classes[number]:
             counted.append((*class_pair, lines_alike))
     return class_report(*zip(*counted, strict=True)) if counted else None
+
+
+def _weighted_report(
+    grid: Grid, column: Column, results: ScoreColumns, positions: Sequence[int], design: ItemDesign
+) -> ClassReport | None:
+    outcomes, answers = [], []
+    decisions, is_exact = column.output_columns.decisions, column.primary.type == "exact"
+    for lines in map(column.index.lines, positions):
+        pairs = (results.classes[results.class_numbers[line]] for line in lines)
+        outcomes.append(list(filter(None, pairs)))
+        said = {decisions[line] for line in lines}
+        answer = said.pop() if len(said) == 1 else None
+        answers.append((answer if is_exact else normalized_text(answer)) if type(answer) is str else None)
+    clusters = grid.clusters and at(grid.clusters, positions)
+    return weighted_class_report(outcomes, answers, design.whole.take(positions), clusters)
 
 
 def _number_outcomes(column: Column, results: ScoreColumns, truths: list[str]) -> None:

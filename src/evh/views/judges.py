@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import msgspec
 
 from evh.datasets import find_dataset
-from evh.labels import Accepts, LabelSet, align_labels
+from evh.labels import Accepts, Labels, LabelSet, align_labels
+from evh.labels.design import item_design
 from evh.project import Project
 from evh.project.errors import command
 from evh.project.values import MISSING
@@ -81,11 +82,10 @@ def _against(
         best = max(spec.verdicts.values())
         both = [(person == best, judge == best) for person, judge in both]
     agreed = agreement([repr(person) for person, _ in both], [repr(judge) for _, judge in both])
-    # The sample must be of these very items and answers, and the interval takes items to be independent.
-    is_current = people.dataset.name == grid.dataset.name and None not in theirs.values()
+    is_current = people.dataset.name == grid.dataset.name and None not in theirs.values()  # of these very answers
     corrected = None
-    if people.random_sample and is_current and not grid.clusters:
-        corrected = _corrected(column, spec, column.item_scores(spec, grid.labels), theirs, positions)
+    if is_current and (people.design or people.random_sample):
+        corrected = _corrected(grid, column, spec, people, theirs, positions)
     return Calibration(people.name, of_verdicts, agreed.items, agreed.agreed, agreed.kappa, corrected)
 
 
@@ -148,20 +148,28 @@ def _answers_in_labels(spec: ScorerSpec, outputs: list[Output], column: Sequence
 
 
 def _corrected(
+    grid: Grid,
     column: Column,
     spec: ScorerSpec,
-    scores: list[float | None],
+    people: LabelSet,
     theirs: dict[int, float | None],
     positions: Sequence[int],
 ) -> Estimate | None:
+    """The mean that people would give the judged items, if every one of those had a chance of being labelled."""
+    scores = column.item_scores(spec, grid.labels)
+    judged = {at: score for at in positions if (score := scores[at]) is not None}
+    design = item_design(grid.project, grid.dataset, Labels([people], grid.dataset))
+    if design and len(design.described(list(judged))) < len(judged):
+        return None
     low = min(spec.verdicts.values())
     span = max(spec.verdicts.values()) - low
-    judged, labelled = list[float](), list[float | None]()
-    for at in positions:
-        if (score := scores[at]) is not None:
-            person = mean_of_known([theirs.get(line) for line in column.index.lines(at)])
-            judged.append((score - low) / span)
-            labelled.append(None if person is None else (person - low) / span)
-    if (found := prediction_powered(judged, labelled)) is None:
+    by_people = [mean_of_known([theirs.get(line) for line in column.index.lines(at)]) for at in judged]
+    found = prediction_powered(
+        [(score - low) / span for score in judged.values()],
+        [None if score is None else (score - low) / span for score in by_people],
+        design=design.whole.take(list(judged)) if design else None,
+        clusters=grid.clusters and [grid.clusters[at] for at in judged],
+    )
+    if found is None:
         return None
     return msgspec.structs.replace(found, **{key: low + span * getattr(found, key) for key in ("mean", "low", "high")})

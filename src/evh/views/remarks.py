@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evh.datasets.dataset import short_id
 from evh.project.errors import command
+from evh.views.basis_remarks import basis_remarks
 from evh.views.formatting import Numbers, count, judge_lines, kinds, line, metric_line
 from evh.views.sheet_data import Measure, Picked, RunFigures, ScoreFigures
 
@@ -20,7 +21,7 @@ def remarks(
             numbers, figures = Numbers.of(scorer, minus), run.scores[scorer.name]
             unscored = dict(figures.unscored)
             told_already = run is not runs[0] and unscored.get("unlabelled") == _unlabelled(runs[0], scorer)
-            if told_already or not labelled:
+            if told_already or not labelled or (figures.basis and figures.basis.labels == "drawn"):
                 unscored.pop("unlabelled", None)
             prefix = f"{scorer.name}: " if len(scorers) > 1 else ""
             said += [prefix + remark for remark in _on_a_score(figures, scorer, numbers, unscored)]
@@ -33,11 +34,11 @@ def remarks(
 
 
 def sheet_remarks(runs: Sequence[RunFigures], measures: Sequence[Measure], dataset: str) -> list[str]:
-    """What holds for all the runs: how far several verdicts can be trusted, and which scores lack a range."""
-    if len(runs) < 2:
-        return []
-    said = []
+    """What holds for all the runs: what they speak for, how far several verdicts hold, and which lack a range."""
     scorers = [measure for measure in measures if measure.kind == "scorer"]
+    said = _on_the_basis(runs, scorers) if runs else []
+    if len(runs) < 2:
+        return said
     if len(scorers) > 1:
         said.append(
             "The 5% chance of a false verdict holds for each column by itself, over all its arms. "
@@ -50,6 +51,24 @@ def sheet_remarks(runs: Sequence[RunFigures], measures: Sequence[Measure], datas
                 f"{scorer.name} has no known range, so its verdicts say which arm won most items, "
                 f"and nothing of the mean. To declare one: {declare}"
             )
+    return said
+
+
+def _on_the_basis(runs: Sequence[RunFigures], scorers: Sequence[Measure]) -> list[str]:
+    """Each sentence once. One that holds for only some of the scorers names them."""
+    widest = max(runs, key=lambda run: run.total)
+    names_by_sentence: dict[str, list[str]] = {}
+    for scorer in scorers:
+        figures = widest.scores[scorer.name]
+        has_mean = any(run.scores[scorer.name].mean is not None for run in runs)
+        for sentence in basis_remarks(figures.basis, has_mean=has_mean) if figures.basis and figures.scored else ():
+            names_by_sentence.setdefault(sentence, []).append(scorer.name)
+    said = [
+        sentence if len(names) == len(scorers) else f"{', '.join(names)}: {sentence}"
+        for sentence, names in names_by_sentence.items()
+    ]
+    if widest.metrics and widest.basis and (widest.basis.production or widest.basis.labels == "drawn"):
+        said.append("Plugins' metrics are not weighted: they describe the scored items alone.")
     return said
 
 
@@ -82,6 +101,12 @@ def _on_a_score(figures: ScoreFigures, scorer: Measure, numbers: Numbers, unscor
 
 
 def _why_undecided(figures: ScoreFigures, scorer: Measure, numbers: Numbers) -> str:
+    if figures.more_labels:
+        return f"labels on about {count(figures.more_labels, 'more disagreement')} would decide it, or make it exact"
+    if figures.reason == "unlabelled":
+        return "some kinds of item on which it may differ have no label"
+    if figures.reason == "unscored" and figures.basis and figures.basis.blank:
+        return "the rows left blank, or its unscored items, could overturn the verdict"
     if figures.reason == "unscored":
         return "its unscored items could overturn the verdict"
     if figures.reason == "no_items":

@@ -16,6 +16,7 @@ from evh.views.positions import at, held_by
 from evh.views.score_figures import score_figures, sheet_measures
 from evh.views.sentences import summary_sentence
 from evh.views.sheet_data import Figures, Latency, Picked, RunFigures, ScoreFigures
+from evh.views.weighted_figures import design_for
 
 
 def run_figures(grid: Grid, positions: Sequence[int], *, classes: bool = True) -> list[RunFigures]:
@@ -52,8 +53,8 @@ def _one_run(
         partial=column.run.partial,
         scores=scores,
         picked=_picked(column, column.item_scores(column.primary, grid.labels), results, picked),
-        pass_k=_pass_k(column, results, positions),
-        classes=class_figures(grid, column, results, lines) if classes else None,
+        pass_k=_pass_k(grid, column, results, positions),
+        classes=class_figures(grid, column, results, positions) if classes else None,
         cost=_total_cost(column, lines),
         spent=column.run.spent,
         latency=None if latency.median is None or latency.p95 is None else Latency(latency.median, latency.p95),
@@ -77,11 +78,18 @@ def _picked(column: Column, scores: list[float | None], results: ScoreColumns, p
     return Picked(mean_of_known([scores[position] for position in scored]), len(scored), right, len(positions))
 
 
-def _pass_k(column: Column, results: ScoreColumns, positions: Sequence[int]) -> list[float]:
+def _pass_k(grid: Grid, column: Column, results: ScoreColumns, positions: Sequence[int]) -> list[float]:
     if column.run.repeats == 1:
         return []
     tries = (results.rights[lines.start : lines.stop] for lines in map(column.index.lines, positions))
-    return pass_k((len(rights) - rights.count(None), rights.count(True)) for rights in tries)
+    trials = [(len(rights) - rights.count(None), rights.count(True)) for rights in tries]
+    design = design_for(grid, column.primary)
+    if design is None:
+        return pass_k(trials)
+    trials_at = dict(zip(positions, trials, strict=True))
+    described = design.described(positions)
+    weights = design.whole.take(described).expansion([trials_at[each][0] or None for each in described])
+    return pass_k((trials_at[each] for each in described), weights) if weights else []
 
 
 def _total_cost(column: Column, lines: Sequence[int]) -> float | None:

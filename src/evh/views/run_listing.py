@@ -7,9 +7,11 @@ from functools import cache
 import msgspec
 
 from evh.datasets import Dataset, find_dataset
+from evh.labels.design import Basis, basis_of
 from evh.project import Project, ProjectLike, Refused
 from evh.runs import Run, Scorecard, read_scorecard
 from evh.runs.deploying import Promotion, promotions
+from evh.runs.item_index import ItemIndex
 from evh.runs.run import unfinished_runs
 from evh.runs.run_scores import RunScores
 from evh.stats import Estimate
@@ -49,6 +51,7 @@ class RunSummary(msgspec.Struct, kw_only=True):
     lower_is_better: bool = False
     is_share: bool = False
     score: Estimate | None = None  # the primary scorer's, without picked items
+    basis: Basis | None = None  # what that speaks for, if items are weighted or not all are labelled
     promoted: Promoted | None = None
 
 
@@ -109,5 +112,9 @@ def _add_score(summary: RunSummary, project: Project, run: Run, dataset: Dataset
     primary = reader.scorers[0]
     summary.scorer, summary.score = primary.name, reader.mean(primary, labels)
     summary.lower_is_better, summary.is_share = primary.lower_wins, primary.is_share
+    if dataset.weighted or (summary.score.scored and summary.score.scored < summary.score.total):
+        positions = dict.fromkeys(ItemIndex.of(run, dataset).positions) if run.partial else range(dataset.items)
+        unpicked = [at for at in positions if not dataset.keys.picked[at]]
+        summary.basis = basis_of(project, dataset, labels if primary.needs_labels else None, unpicked)
     if labels:
         summary.labels, summary.labels_hash = labels.name, labels.hash

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from math import ceil, fsum
 
 from evh.runs.run_scores import mean_score
+from evh.runs.weighted_means import weighted_mean_score
 from evh.scoring import BAD_ANSWERS, UNREADABLE, Output, ScorerSpec
-from evh.stats import Comparison, Estimate, Paired, decide, estimate, pair
+from evh.stats import Comparison, Design, Estimate, Paired, decide, estimate, pair, weighted_estimate, weighted_pair
 from evh.views.columns import Column
 from evh.views.grid import Grid
 from evh.views.positions import at, held_by
 from evh.views.sheet_data import Example, Measure, ScoreFigures
+from evh.views.weighted_figures import basis_for, design_for, more_labels, weighted_quantile, weighted_scorer_pair
 
 Values = list[float | None]
 
@@ -49,13 +51,21 @@ def _scorer_figures(grid: Grid, number: int, positions: Sequence[int]) -> list[S
     margin = grid.scorecard.margins.get(grid.scorecard.scorers[number].name)
     for figures, comparison in zip(found[1:], decide(pairs, margin=margin), strict=True):
         _add_comparison(figures, comparison)
+    for column, figures in zip(grid.columns[1:], found[1:], strict=True):
+        if figures.basis and figures.basis.labels == "drawn":
+            figures.more_labels = more_labels(grid, column, positions, figures)
     return found
 
 
 def _scorer_mean(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> ScoreFigures:
     spec, positions = column.scorers[number], held_by(column, positions)
-    scores = at(column.item_scores(spec, grid.labels), positions)
-    figures = _from_estimate(mean_score(column.run, spec, scores, grid.clusters and at(grid.clusters, positions)))
+    scores = column.item_scores(spec, grid.labels)
+    if design := design_for(grid, spec):
+        mean = weighted_mean_score(column.run, spec, scores, positions, design, grid.clusters)
+    else:
+        mean = mean_score(column.run, spec, at(scores, positions), grid.clusters and at(grid.clusters, positions))
+    figures = _from_estimate(mean)
+    figures.basis = basis_for(grid, spec, positions)
     lines = column.index.lines_of(positions)
     faults = Counter(filter(None, at(column.score_columns(spec, grid.labels).faults, lines)))
     if not column.index.whole:
@@ -78,15 +88,21 @@ def _first_unread(grid: Grid, column: Column, spec: ScorerSpec, lines: Sequence[
 def _scorer_pair(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> Paired:
     baseline = grid.columns[0]
     spec = baseline.scorers[number]
-    shared = _to_be_scored(grid, column, number, held_by(column, held_by(baseline, positions)))
+    shared = held_by(column, held_by(baseline, positions))
     scales = (grid.scale(baseline, number), grid.scale(column, number))
+    unbounded = spec.bounds is None and "unknown" in scales  # A slice may look bounded where the run is not.
+    design = design_for(grid, spec)
+    if not (design and design.has_draw):
+        shared = _to_be_scored(grid, column, number, shared)
+    if design:
+        return weighted_scorer_pair(grid, column, number, shared, design, unbounded=unbounded)
     return pair(
         at(baseline.item_scores(spec, grid.labels), shared),
         at(column.item_scores(column.scorers[number], grid.labels), shared),
         lower_is_better=spec.lower_wins,
         clusters=grid.clusters and at(grid.clusters, shared),
         bounds=spec.bounds,
-        unbounded=spec.bounds is None and "unknown" in scales,  # A slice may look bounded where the run is not.
+        unbounded=unbounded,
     )
 
 
@@ -122,7 +138,10 @@ def _usage_figures(grid: Grid, by_line: list[Values], positions: Sequence[int]) 
             by_item.append(None)
             continue
         means = column.index.means(values)
-        found.append(_usage_mean(grid, at(means, held), at(values, column.index.lines_of(held)), held))
+        if grid.dataset.weighted:
+            found.append(_weighted_usage_mean(grid, column, means, values, held))
+        else:
+            found.append(_usage_mean(grid, at(means, held), at(values, column.index.lines_of(held)), held))
         by_item.append(means)
 
     pairs = []
@@ -133,7 +152,12 @@ def _usage_figures(grid: Grid, by_line: list[Values], positions: Sequence[int]) 
         shared = held_by(column, held_by(grid.columns[0], positions))
         before, after = at(by_item[0], shared), at(ours, shared)
         clusters = grid.clusters and at(grid.clusters, shared)
-        pairs.append(pair(before, after, lower_is_better=True, clusters=clusters, unbounded=True))
+        if design := design_for(grid, None):
+            own = design.whole.take(shared)
+            pairs.append(weighted_pair(before, after, own, lower_is_better=True, clusters=clusters, unbounded=True))
+            before, after = _times(before, own.weights), _times(after, own.weights)
+        else:
+            pairs.append(pair(before, after, lower_is_better=True, clusters=clusters, unbounded=True))
         figures.ratio = _ratio(before, after)
     for figures, comparison in zip(found[1:], decide(pairs), strict=True):
         _add_comparison(figures, comparison)
@@ -149,6 +173,26 @@ def _usage_mean(
         figures.median = (known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2
         figures.p95 = known[ceil(0.95 * len(known)) - 1]
     return figures
+
+
+def _weighted_usage_mean(
+    grid: Grid, column: Column, by_item: Values, by_line: Values, positions: Sequence[int]
+) -> ScoreFigures:
+    weights = grid.dataset.item_weights()
+    clusters = grid.clusters and at(grid.clusters, positions)
+    design = Design.of_weights(at(weights, positions))
+    figures = _from_estimate(weighted_estimate(at(by_item, positions), design, clusters=clusters))
+    figures.low = figures.low and max(figures.low, 0.0)
+    figures.basis = basis_for(grid, None, positions)
+    if lines := [line for line in column.index.lines_of(positions) if by_line[line] is not None]:
+        known = [by_line[line] or 0.0 for line in lines]
+        own = [weights[column.index.positions[line]] for line in lines]
+        figures.median, figures.p95 = weighted_quantile(known, own, 0.5), weighted_quantile(known, own, 0.95)
+    return figures
+
+
+def _times(values: Sequence[float | None], weights: Sequence[float]) -> Values:
+    return [value and value * weight for value, weight in zip(values, weights, strict=True)]
 
 
 def _ratio(before: Sequence[float | None], after: Sequence[float | None]) -> float | None:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from evh.labels.design import Basis
 from evh.runs.metrics import MetricResult
 from evh.stats import ClassReport, Estimate
 
@@ -183,6 +184,8 @@ class Figures(msgspec.Struct, kw_only=True):
     p: float | None = None
     bad_answers: dict[str, int] = {}  # wrong, by kind
     unscored: dict[str, int] = {}  # by kind
+    basis: Basis | None = None  # what the figures speak for, if items are weighted or not all are labelled
+    more_labels: int | None = None  # if undecided, about how many more disagreements to label
 
 
 class Example(msgspec.Struct):

@@ -11,6 +11,7 @@ from evh.datasets import Dataset, Item
 from evh.datasets.dataset import Addition, Body, ExtendedFrom, MadeFrom
 from evh.importers import Record
 from evh.labels import LabelSet
+from evh.labels.design import draw_of
 from evh.labels.sets import Label
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.files import Part
@@ -69,7 +70,7 @@ class _Exporter:
             copied = self._dataset(dataset, ids)
             link = copied.link()
             for name in self._project.names(LabelSet, f"{dataset.name}/"):
-                self._labels(self._project.load(LabelSet, name), link, hidden=dataset.hidden)
+                self._labels(self._project.load(LabelSet, name), dataset, copied)
             runs = RunExporter(self._project, self._target, dataset, link, ids)
             runs.write_scorecard(copied)
             runs.write()
@@ -91,9 +92,8 @@ class _Exporter:
     def _dataset(self, dataset: MaskedDataset, ids: list[str]) -> Dataset:
         def item(at: int, real: Item) -> Item:
             source = None if at in dataset.masks else real.source
-            return Item(
-                ids[at], self._hash(real.sha256), None, dataset.mask(at, real.fields), None, source, real.picked
-            )
+            fields = dataset.mask(at, real.fields)
+            return Item(ids[at], self._hash(real.sha256), None, fields, None, source, real.picked, real.weight)
 
         lineage, origin, extension = dataset.lineage, dataset.made_from, dataset.extended_from
         givers = [Addition("", name) for name in sorted(dataset.sources - dataset.made_of)]
@@ -115,6 +115,7 @@ class _Exporter:
                 files=files,
                 items=dataset.items,
                 picked=dataset.picked,
+                weighted=dataset.weighted,
                 text="hidden" if dataset.hidden else "open",
                 fields=dataset.fields,
                 lineage=lineage and msgspec.structs.replace(lineage, parent=_named(lineage.parent)),
@@ -126,12 +127,12 @@ class _Exporter:
             )
             return draft.commit(made)
 
-    def _labels(self, label_set: LabelSet, dataset: Link, *, hidden: bool) -> None:
+    def _labels(self, label_set: LabelSet, dataset: MaskedDataset, copied: Dataset) -> None:
         said: dict[str, list[Any]] = {}
 
         def label(real: Label) -> Label:
             accepts = real.accepts
-            if accepts and (hidden or self._project.shown(real.sha256) is not None):
+            if accepts and (dataset.hidden or self._project.shown(real.sha256) is not None):
                 # All that matters of it is whether items with equal bodies have equal labels.
                 if accepts not in (seen := said.setdefault(real.sha256, [])):
                     seen.append(accepts)
@@ -141,7 +142,11 @@ class _Exporter:
         with self._target.draft(LabelSet, label_set.name) as draft:
             files = {"labels": draft.write("labels", map(label, label_set.lines("labels", Label)))}
             kept = {key: getattr(label_set, key) for key in ("name", "created_at", "source", "labelled", "verdicts_on")}
-            draft.commit(LabelSet(**kept, dataset=dataset, files=files))
+            made = LabelSet(**kept, dataset=copied.link(), files=files)
+            if draw := draw_of(label_set, dataset):
+                made.design = msgspec.structs.replace(draw.design, by=(), builds_on=())
+                draw.write(draft, made, copied)
+            draft.commit(made)
 
     def _listings(self, datasets: list[MaskedDataset]) -> None:
         captures = self._project.load_all(Capture)

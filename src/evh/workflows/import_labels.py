@@ -5,12 +5,12 @@ from pathlib import Path
 
 from evh.datasets import Dataset, find_dataset
 from evh.labels import Accepts, LabelSet, sheet_keys
-from evh.labels.sets import set_name, write_labels
+from evh.labels.draws import Draw, load_draw, whole_population
+from evh.labels.sets import Label, set_name, write_labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_file
 from evh.project.manifests import Link
 from evh.project.progress import note
-from evh.project.sampling import DrawnRow, SampleDesign, Stratum
 from evh.runs import read_scorecard
 from evh.runs.run import Run, find_run
 from evh.workflows.label_rows import ItemFinder, LabelColumn, LabelRow, read_label_rows
@@ -103,14 +103,53 @@ class _Importer:
         made.counts = {"labelled": len(placed), "blank": len(self._rows) - len(filled)}
         made.made_from = {"file": Link(project.relative(self._path), hash_file(self._path))}
         self._record_subject(made, column, Labelled(str(self._path), filled), {origin.run for origin in origins})
-        draws = {(origin.size, origin.seed) for origin in origins}
-        size, seed = draws.pop() if len(draws) == 1 else (None, 0)
-        drawn = _record_design(made, dataset, set(placed), size, seed) if size else []
         labels: list[Accepts | None] = [None] * dataset.items
         for position, row in placed.items():
             labels[position] = row.labels[column]
         notes = {position: row.note for position, row in placed.items() if row.note}
-        return write_labels(project, made, dataset, labels, notes, drawn)
+        draw = self._draw(made, origins, set(placed))
+        if draw:
+            self._add_earlier_labels(made, draw, labels, notes)
+            _count_drawn(made, dataset, draw, labels)
+        return write_labels(project, made, dataset, labels, notes, draw)
+
+    def _draw(self, made: LabelSet, origins: set[sheet_keys.Origin], labelled: set[int]) -> Draw | None:
+        """How the sheet's rows were drawn. Neither rows that were added nor several sheets can pass for one draw."""
+        dataset = self._dataset
+        origin, *others = {each._replace(run=None) for each in origins}
+        draw = None
+        if origin.size and not others:
+            made.how = {"sample": origin.size, "seed": origin.seed}
+            drawn = sheet_keys.sample(dataset, sheet_keys.unpicked(dataset), origin.size, origin.seed)
+            draw = Draw.of(whole_population(dataset), drawn, seed=origin.seed)
+        elif origin.draw and not others:
+            draw = load_draw(self._project, dataset, origin.draw)
+        unpicked = {at for at in labelled if not dataset.keys.picked[at]}
+        if draw and unpicked and unpicked.issubset(draw.drawn):
+            return draw
+        if origin.draw and not others and draw is None:
+            note(f"This sheet's draw is not in data/draws/{dataset.name}, so its labels speak only for their items.")
+        elif any(each.size or each.draw for each in origins):
+            note("These are not the rows of one sheet as it was drawn, so this is not a random sample.")
+        return None
+
+    def _add_earlier_labels(
+        self, made: LabelSet, draw: Draw, labels: list[Accepts | None], notes: dict[int, str]
+    ) -> None:
+        """A set that builds on another holds its labels too, so that it is the whole sample by itself."""
+        dataset = self._dataset
+        for link in draw.design.builds_on:
+            earlier = self._project.load(LabelSet, link.name)
+            if not earlier.is_comparable_with(made):
+                continue
+            made.made_from["earlier"] = link
+            for label in earlier.lines("labels", Label):
+                position = dataset.positions[label.id]
+                if label.accepts and not labels[position]:
+                    labels[position] = label.accepts
+                    made.counts["earlier"] = made.counts.get("earlier", 0) + 1
+                    if label.note:
+                        notes[position] = label.note
 
     def _place(self, column: LabelColumn) -> tuple[dict[int, LabelRow], set[sheet_keys.Origin]]:
         """By item, the row that labels it in this column; and how those rows' sheets were made."""
@@ -168,19 +207,11 @@ class _Importer:
         return next((run for run in self._project.load_all(Run) if run.hash.startswith(start)), None)
 
 
-def _record_design(made: LabelSet, dataset: Dataset, labelled: set[int], size: int, seed: int) -> list[DrawnRow]:
-    """Draws the sheet's sample again, so that neither rows deleted nor rows added can pass for it."""
-    population = sheet_keys.unpicked(dataset)
-    drawn = population if size >= len(population) else sheet_keys.sample(dataset, population, size, seed)
-    done = labelled.intersection(population)
-    is_that_sample = bool(done) and done.issubset(drawn)
-    made.how = {"sample": size, "seed": seed}
-    made.random_sample = is_that_sample and len(done) >= NEARLY_ALL * len(drawn)
-    if not made.random_sample:
-        share = f"{len(done.intersection(drawn)):,} of the {len(drawn):,}"
-        note(f"{share} rows drawn are labelled, so this is not a random sample.")
-    if not is_that_sample:
-        return []
-    stratum = Stratum(population=len(population), drawn=len(drawn), chance=len(drawn) / len(population))
-    made.design = SampleDesign(method="fixed_size", strata=(stratum,), seed=seed)
-    return [DrawnRow(dataset.keys.ids[at]) for at in drawn]
+def _count_drawn(made: LabelSet, dataset: Dataset, draw: Draw, labels: Sequence[Accepts | None]) -> None:
+    """A row that was drawn and then deleted is as blank as one that was left empty."""
+    done = sum(bool(labels[at]) for at in draw.drawn)
+    made.counts["blank"] = max(made.counts["blank"], len(draw.drawn) - done)
+    is_of_all = draw.reaches_every_stratum and draw.strata.count(None) == dataset.picked
+    made.random_sample = is_of_all and done >= NEARLY_ALL * len(draw.drawn)
+    if is_of_all and not made.random_sample:
+        note(f"{done:,} of the {len(draw.drawn):,} rows drawn are labelled. Verdicts allow for any label on the rest.")

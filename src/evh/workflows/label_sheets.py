@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from evh.datasets import find_dataset
 from evh.labels import sheet_keys
+from evh.labels.draws import store_draw
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
 from evh.project.values import as_list, is_blank
@@ -21,6 +22,7 @@ from evh.views.grid import Grid
 from evh.views.sheet import Inspector
 from evh.views.sheet_csv import input_columns, output_column, write_table
 from evh.views.sheet_data import Selection, Subject
+from evh.workflows.label_plans import Outlook, draw_among, plan_budget, plan_disagreements
 from evh.workflows.verdict_columns import verdict_columns
 
 Which = Literal["all", "unlabelled", "disagree"]
@@ -39,6 +41,7 @@ class LabelSheet(msgspec.Struct):
     random_sample: bool  # whether it will count as one, once nearly every row is labelled
     verdicts: list[str]  # the first judge's words, if it shows one run
     verdict_columns: dict[str, list[str]]  # by heading, the words to write for each judge
+    outlook: Outlook | None = None  # what its labels could show
 
 
 def label_sheet(
@@ -49,6 +52,8 @@ def label_sheet(
     ids: Sequence[str] = (),
     runs: Sequence[str] = (),
     sample: int | None = None,
+    budget: int | None = None,
+    by: str | None = None,
     seed: int = 0,
     force: bool = False,
     project: ProjectLike = None,
@@ -64,6 +69,9 @@ def label_sheet(
         ids: Of those, only these.
         runs: The runs whose outputs to show, by id or arm.
         sample: Draw this many rows at random.
+        budget: Draw this many rows where they show the most: mostly where the runs disagree, and some of the rest.
+            The labels of the last sheet that was imported count with them.
+        by: A field or an arm. The rows are drawn evenly from each of its values, or each class that it answered.
         seed: The sample's seed.
         force: Replace the file even if someone has written in it.
         project: The project, or its folder. Default: the nearest.
@@ -77,30 +85,69 @@ def label_sheet(
     project, path = Project.find(project), Path(out)
     if items not in ("all", "unlabelled", "disagree"):
         raise unknown("choice of items", items, ["all", "unlabelled", "disagree"])
-    if sample is not None and sample < 1:
-        raise Refused(f"--sample is {sample}, and must be a number of rows, at least 1.")
+    _check_sizes(items, ids, sample, budget, by)
     _check_target(path, force)
     grid = _grid(project, dataset, as_list(runs), items)
-    signals = () if items == "all" else (items,)
-    positions = Inspector(grid).matching(Selection(signals=signals, items=tuple(ids)))
-    population = sheet_keys.unpicked(grid.dataset) if items == "all" and not ids else []
-    if sample is not None:
-        positions = sheet_keys.sample(grid.dataset, population or positions, sample, seed)
-    if not positions:
-        what = "is unlabelled" if items == "unlabelled" else "has runs that disagree"
-        none = "No such item" if ids else "No item"
-        raise Refused(f"{none} of {grid.dataset.name!r} {what}, so there is nothing to label.")
+    if budget or by:
+        plan = plan_budget(grid, budget or sample or 0, by=by, seed=seed)
+        rows = _Rows(plan.rows, sheet_keys.Origin(draw=store_draw(project, grid.dataset, plan.draw)), plan.outlook)
+    else:
+        rows = _matching_rows(grid, items, ids, sample, seed)
     shown = [column.run for column in grid.columns]
-    origin = sheet_keys.Origin(
-        size=min(sample or len(population), len(population)) or None,
-        seed=seed,
-        run=shown[0].hash[: sheet_keys.RUN_DIGITS] if len(shown) == 1 else None,
-    )
-    write_table(path, grid, positions, lambda some: _columns(grid, some, str(origin)))
+    origin = rows.origin._replace(run=shown[0].hash[: sheet_keys.RUN_DIGITS] if len(shown) == 1 else None)
+    write_table(path, grid, rows.positions, lambda some: _columns(grid, some, str(origin)))
     words = verdict_columns(grid.columns)
-    first_words = next(iter(words.values()), []) if len(shown) == 1 else []
-    names = [run.name for run in shown]
-    return LabelSheet(str(path), grid.dataset.name, len(positions), names, bool(population), first_words, words)
+    return LabelSheet(
+        file=str(path),
+        dataset=grid.dataset.name,
+        rows=len(rows.positions),
+        runs=[run.name for run in shown],
+        random_sample=bool(origin.size or budget or by),
+        verdicts=next(iter(words.values()), []) if len(shown) == 1 else [],
+        verdict_columns=words,
+        outlook=rows.outlook,
+    )
+
+
+class _Rows(NamedTuple):
+    """A sheet's rows, and how they were chosen."""
+
+    positions: Sequence[int]
+    origin: sheet_keys.Origin
+    outlook: Outlook | None = None
+
+
+def _check_sizes(items: Which, ids: Sequence[str], sample: int | None, budget: int | None, by: str | None) -> None:
+    for flag, size in (("--sample", sample), ("--budget", budget)):
+        if size is not None and size < 1:
+            raise Refused(f"{flag} is {size}, and must be a number of rows, at least 1.")
+    if sample and budget:
+        raise Refused("--sample draws plainly at random, and --budget where labels show the most.", "Give one.")
+    if by and not (budget or sample):
+        raise Refused("--by shares out a number of rows.", "Say how many, as in --budget 100.")
+    if (budget or by) and (items != "all" or ids):
+        raise Refused("--budget and --by choose among all the items.", "Leave out --items and --item.")
+
+
+def _matching_rows(grid: Grid, items: Which, ids: Sequence[str], sample: int | None, seed: int) -> _Rows:
+    """The rows that --items and --item leave, or a plain sample of those. Nothing records why ids were named."""
+    dataset = grid.dataset
+    matching = Inspector(grid).matching(Selection(signals=() if items == "all" else (items,), items=tuple(ids)))
+    if not matching:
+        what = "is unlabelled" if items == "unlabelled" else "has runs that disagree"
+        item = "such item" if ids else "item"
+        raise Refused(f"No {item} of {dataset.name!r} {what}, so there is nothing to label.")
+    unpicked = [] if ids else [at for at in matching if not dataset.keys.picked[at]]
+    rows = matching if sample is None else sheet_keys.sample(dataset, unpicked or matching, sample, seed)
+    if not unpicked:
+        return _Rows(rows, sheet_keys.Origin())
+    if items == "all":
+        return _Rows(rows, sheet_keys.Origin(size=min(sample or len(unpicked), len(unpicked)), seed=seed))
+    if items == "unlabelled":
+        draw, outlook = draw_among(grid, unpicked, rows, seed=seed), None
+    else:
+        draw, _, outlook = plan_disagreements(grid, rows, seed=seed)
+    return _Rows(rows, sheet_keys.Origin(draw=store_draw(grid.project, dataset, draw)), outlook)
 
 
 def _grid(project: Project, dataset: str | None, runs: Sequence[str], items: Which) -> Grid:

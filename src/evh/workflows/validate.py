@@ -12,6 +12,7 @@ from evh.datasets.hiding import Hiding
 from evh.datasets.picks import read_picks
 from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.labels import LabelSet, Reference
+from evh.labels.draws import LabelDraw
 from evh.labels.sets import Label
 from evh.project import EvhError, Project, ProjectLike, Refused
 from evh.project.folder import MARKER
@@ -112,6 +113,7 @@ class _Checks:
             Capture: self._capture,
             Dataset: self._dataset,
             Hiding: self._hiding,
+            LabelDraw: lambda draw: self._link(Dataset, draw.dataset),
             LabelSet: self._label_set,
             Reference: self._reference,
             ScorecardVersion: self._scorecard,
