@@ -154,11 +154,16 @@ def label_sheet(
     sentences = [f"Wrote {count(made.rows, 'row')} to {out}."]
     sentences += [f"In `{heading}`, write {' or '.join(words)}." for heading, words in made.verdict_columns.items()]
     sentences.append("In the column `label`, write the right answer" + (", if any." if made.verdict_columns else "."))
-    paragraphs = [sentences, _outlook(made.outlook, "--budget" if budget or by else "--sample")]
-    options.show(made, lambda _: say("\n".join(" ".join(each) for each in paragraphs if each), wrap=True))
+    outlook = _outlook(made.outlook, "--budget" if budget or by else "--sample")
+    options.show(made, lambda _: _say_paragraphs(sentences, outlook))
     with advice():
         name = free_name(options.open(), made.dataset, "reviewed")
         options.suggest("label-import", out, "--dataset-id", made.dataset, "--set", name, "--by", login_name() or "me")
+
+
+def _say_paragraphs(*paragraphs: list[str]) -> None:
+    for sentences in filter(None, paragraphs):
+        say(" ".join(sentences), wrap=True)
 
 
 def _outlook(outlook: "Outlook | None", size_flag: str) -> list[str]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from evh.datasets import Dataset
 from evh.labels import Labels
+from evh.labels.design import item_design
 from evh.project import Project, Refused
 from evh.project.progress import progress
 from evh.runs.adapters import Adapter
@@ -18,6 +19,7 @@ from evh.runs.output_columns import DECISIONS, Chunk, chunks_from_outputs, store
 from evh.runs.run import Run, Scoring, latest_runs, scorings
 from evh.runs.scorecard import Scorecard
 from evh.runs.stored_scores import ScoreValues, StoredScores
+from evh.runs.weighted_means import weighted_mean_score
 from evh.scoring import Output, Score, Scorer, ScorerSpec
 from evh.stats import Estimate, estimate
 
@@ -95,11 +97,29 @@ class RunScores:
     def mean(self, spec: ScorerSpec, labels: Labels | None) -> Estimate:
         """The run's mean, as the sheet shows it. Where a scoring holds that, no score is read."""
         stored = self.stored(spec, labels)
-        if stored and stored.scoring.cluster_by == self.scorecard.cluster_by:
+        is_weighted = item_design(self._project, self.dataset, labels if spec.needs_labels else None)
+        if stored and stored.scoring.cluster_by == self.scorecard.cluster_by and not is_weighted:
             return stored.scoring.means[stored.name]
-        values = self.values(spec, labels).scores
-        clusters = item_clusters(self.dataset, self.scorecard.cluster_by)
-        return whole_run_mean(self.run, self.dataset, spec, values, clusters)
+        return self.mean_of(spec, labels, self.values(spec, labels).scores)
+
+    def mean_of(self, spec: ScorerSpec, labels: Labels | None, values: list[float | None]) -> Estimate:
+        """The same from a value for each output: repeats are averaged, picked items left out, and weights applied."""
+        run, dataset = self.run, self.dataset
+        index, clusters = ItemIndex.of(run, dataset), item_clusters(dataset, self.scorecard.cluster_by)
+        means = index.means(values)
+        design = item_design(self._project, dataset, labels if spec.needs_labels else None)
+        if not (design or dataset.picked or run.partial):
+            return mean_score(run, spec, means, clusters)
+        positions = self.counted_positions()
+        if design:
+            return weighted_mean_score(run, spec, means, positions, design, clusters)
+        return mean_score(run, spec, [means[at] for at in positions], clusters and [clusters[at] for at in positions])
+
+    def counted_positions(self) -> list[int]:
+        """The items that the run's mean is about: those that it answers for, less the picked ones."""
+        run, dataset = self.run, self.dataset
+        positions = dict.fromkeys(ItemIndex.of(run, dataset).positions) if run.partial else range(dataset.items)
+        return [at for at in positions if not dataset.keys.picked[at]]
 
     def score_anew(self, spec: ScorerSpec, labels: Labels | None) -> Iterator[list[Score]]:
         """The same, whatever is stored."""

@@ -11,7 +11,6 @@ from evh.labels.design import Basis, basis_of
 from evh.project import Project, ProjectLike, Refused
 from evh.runs import Run, Scorecard, read_scorecard
 from evh.runs.deploying import Promotion, promotions
-from evh.runs.item_index import ItemIndex
 from evh.runs.run import unfinished_runs
 from evh.runs.run_scores import RunScores
 from evh.stats import Estimate
@@ -113,8 +112,7 @@ def _add_score(summary: RunSummary, project: Project, run: Run, dataset: Dataset
     summary.scorer, summary.score = primary.name, reader.mean(primary, labels)
     summary.lower_is_better, summary.is_share = primary.lower_wins, primary.is_share
     if dataset.weighted or (summary.score.scored and summary.score.scored < summary.score.total):
-        positions = dict.fromkeys(ItemIndex.of(run, dataset).positions) if run.partial else range(dataset.items)
-        unpicked = [at for at in positions if not dataset.keys.picked[at]]
-        summary.basis = basis_of(project, dataset, labels if primary.needs_labels else None, unpicked)
+        needed = labels if primary.needs_labels else None
+        summary.basis = basis_of(project, dataset, needed, reader.counted_positions())
     if labels:
         summary.labels, summary.labels_hash = labels.name, labels.hash

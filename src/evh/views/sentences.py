@@ -38,9 +38,11 @@ def summary_sentence(run: RunFigures, measures: Sequence[Measure], *, alone: boo
 
 
 def _means_sentence(run: RunFigures, scorers: Sequence[Measure]) -> str:
-    scored = [measure for measure in scorers if run.scores[measure.name].scored]
+    scored = [measure for measure in scorers if run.scores[measure.name].mean is not None]
     means = [f"{Numbers.of(measure).mean(run.scores[measure.name].mean)} on {measure.name}" for measure in scored]
-    return f"{run.name} scores {_and(means)}." if means else f"{run.name} has no scores."
+    if means:
+        return f"{run.name} scores {_and(means)}."
+    return f"{run.name} has no mean that its labels can support." if run.scored else f"{run.name} has no scores."
 
 
 def _usage_clauses(measure: Measure, figures: ScoreFigures) -> list[str]:

@@ -8,8 +8,10 @@ from typing import Any
 import msgspec
 
 from evh.datasets.dataset import short_id
+from evh.labels.design import Basis
 from evh.project.errors import command
 from evh.project.values import as_text
+from evh.views.basis_remarks import basis_note
 from evh.views.formatting import Numbers, cell, count, dollars, kinds, line, p_value, shown_measures, verdict
 from evh.views.public import Json
 from evh.views.remarks import remarks, sheet_remarks
@@ -106,7 +108,11 @@ def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
 FILTERS = {
     each.__name__: each
     for each in (number, mean, dollars, count, when, line, whole, turns, sets_of, kinds, short_id, p_value, verdict)
-} | {"get": dict.get, "is_link": lambda value: isinstance(value, str) and bool(_LINK.fullmatch(value))}
+} | {
+    "basis_note": lambda basis: basis_note(msgspec.convert(basis, Basis)),
+    "get": dict.get,
+    "is_link": lambda value: isinstance(value, str) and bool(_LINK.fullmatch(value)),
+}
 GLOBALS = {each.__name__: each for each in (span, worded, has_figures, cell, flag, fits, toggled, command)} | {
     "SIGNALS": SIGNALS,
 }
