@@ -272,7 +272,7 @@ class TestCalibration:
         found = self.calibration(evh)["corrected"]
         assert (found["mean"], found["low"], found["high"]) == pytest.approx((0.8, wanted.low, wanted.high))
         assert all("corrected by their labels, 80.0%" in evh(*words).out for words in (["inspect"], RUN[:-1]))
-        assert self.calibration(evh, "--cluster-by", "team")["corrected"] is None
+        assert self.calibration(evh, "--cluster-by", "team")["corrected"]["scored"] == 50
 
     @pytest.mark.parametrize("run_shown", [False, True])
     def test_accepted_answers_say_whether_the_judge_was_right(self, evh, run, run_shown):
