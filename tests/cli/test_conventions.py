@@ -14,8 +14,8 @@ import pytest
 import evh as library
 from evh.cli import application
 from evh.cli.commands import COMMANDS
-from evh.cli.progress_bar import describe
 from evh.project.progress import Task
+from evh.project.progress_bar import describe
 
 from support.commands import snapshot, write_jsonl
 

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from evh.cli.progress_bar import describe
 from evh.project.progress import listener
+from evh.project.progress_bar import describe
 from evh.runs import run_arm
 
 from support import model_servers as faults

@@ -89,10 +89,10 @@ def _dispatch(words: list[str]) -> int:
         return 0
 
     from evh.cli.options import json_only
-    from evh.cli.progress_bar import ProgressBar
     from evh.project import EvhError, Refused
     from evh.project.files import changes
     from evh.project.progress import listener
+    from evh.project.progress_bar import ProgressBar
 
     listening, watching = listener.set(ProgressBar()), changes.set(set())
     with json_only() if "--json" in words and "mcp" not in words[:3] else nullcontext():

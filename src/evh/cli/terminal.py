@@ -1,22 +1,15 @@
 """Printing for people. Text from records passes through here, so that it stays text."""
 
-import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
+
+from evh.project.terminal_text import safe as safe
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
-
-# Escape codes, the marks that reorder text, and halves of characters.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def safe(value: object) -> str:
-    """Text in which nothing takes effect in a terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value).replace("\r\n", "\n"))
 
 
 def say(value: object = "", *, wrap: bool = False) -> None:

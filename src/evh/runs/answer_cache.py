@@ -1,5 +1,6 @@
 """The answers of an arm or a judge: those that can be reused, and new ones, each written down as it arrives."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import Context, copy_context
@@ -31,6 +32,7 @@ class CallSettings:
     concurrency: int | None = None
     fresh: bool = False  # whether to ask again for answers that could be reused
     reuse: bool = False  # whether the user vouches that a finished run of their code is not stale
+    cancelled: threading.Event = field(default_factory=threading.Event)  # for another thread to stop the calls
 
     def __post_init__(self) -> None:
         if self.fresh and self.reuse:
@@ -153,6 +155,8 @@ class AnswerCache:
                 if output.cost is not None:
                     task.detail = _spend(settings.budget)
                 watch.see(output, task)
+                if settings.cancelled.is_set():
+                    raise Stopped("The work was cancelled.")
 
             workers = calling(
                 arm.ask,
@@ -160,6 +164,7 @@ class AnswerCache:
                 concurrency=min(settings.concurrency or arm.concurrency, len(self.missing)),
                 timeout=arm.timeout,
                 timed_out=lambda question: failed(question, f"timed out ({arm.timeout:g} s allowed by `timeout:`)"),
+                loop=arm.loop,
             )
             call_all = stack.enter_context(workers)
             context = _limiting_models(ledger) if arm.calls_models else copy_context()

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from functools import partial
+from functools import cache, partial
 from typing import Any, Generic
 
 from evh.runs.call_queue import CallQueue, Job, Result
@@ -17,9 +17,9 @@ CLOSING_SECONDS = 2.0  # for connections to close and leftover tasks to end
 class Tasks(Generic[Job, Result]):
     """The time limit is kept from outside the loop, so it also ends a call that blocks it or will not be cancelled."""
 
-    def __init__(self, call: Callable[[Job], Awaitable[Result]]) -> None:
+    def __init__(self, call: Callable[[Job], Awaitable[Result]], loop: asyncio.AbstractEventLoop | None) -> None:
         self._call = call
-        self._loop = _LoopThread()
+        self._loop = _BorrowedLoop(loop) if loop else _OwnLoop()
         self._last_running: object = None
 
     def start(self, queue: CallQueue[Job, Result], count: int) -> None:
@@ -45,12 +45,12 @@ class Tasks(Generic[Job, Result]):
     def close(self) -> None:
         """Cancel what is left, and close the loop."""
         self._loop.stop()
-        self._loop.join(CLOSING_SECONDS)
+        self._loop.join()
 
     def _move_to_new_loop(self) -> None:
         self._queue.put_back_all()
         self._loop.stop()
-        self._loop = _LoopThread()
+        self._loop = _OwnLoop()
         self._start_tasks(self._count)
 
     def _start_tasks(self, count: int) -> None:
@@ -68,22 +68,18 @@ class Tasks(Generic[Job, Result]):
             queue.fail(task, error)
 
 
-class _LoopThread(threading.Thread):
-    """An event loop that runs until it is stopped. It is a daemon, so that Ctrl-C does not wait for a slow call."""
+@cache
+def lasting_loop() -> asyncio.AbstractEventLoop:
+    """A loop that runs as long as the process. A user's async client is tied to the loop on which it first ran."""
+    return _OwnLoop().loop
 
-    def __init__(self) -> None:
-        super().__init__(daemon=True)
-        self.loop = asyncio.new_event_loop()
-        self.loop.set_default_executor(_DaemonThreads())
+
+class _BorrowedLoop:
+    """An event loop that goes on running afterwards."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
         self._tasks: list[asyncio.Task[None]] = []  # A loop holds them only weakly.
-        self._stopping = False
-        self.start()
-
-    def run(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
-            while not self._stopping:
-                with suppress(SystemExit):  # One of the user's own tasks called exit(), which its call then sees.
-                    runner.get_loop().run_forever()
 
     def start_tasks(self, work: Callable[[], Any], count: int) -> None:
         def create() -> None:
@@ -92,11 +88,38 @@ class _LoopThread(threading.Thread):
         self.loop.call_soon_threadsafe(create, context=copy_context())
 
     def stop(self) -> None:
+        for task in self._tasks:
+            self.loop.call_soon_threadsafe(task.cancel)
+
+    def join(self) -> None:
+        pass
+
+
+class _OwnLoop(_BorrowedLoop):
+    """One that runs until it is stopped. Its thread is a daemon, so that Ctrl-C does not wait for a slow call."""
+
+    def __init__(self) -> None:
+        super().__init__(asyncio.new_event_loop())
+        self.loop.set_default_executor(_DaemonThreads())
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
+            while not self._stopping:
+                with suppress(SystemExit):  # One of the user's own tasks called exit(), which its call then sees.
+                    runner.get_loop().run_forever()
+
+    def stop(self) -> None:
         def leave() -> None:
             self._stopping = True
             self.loop.stop()
 
         self.loop.call_soon_threadsafe(leave)
+
+    def join(self) -> None:
+        self._thread.join(CLOSING_SECONDS)
 
 
 class _DaemonThreads(ThreadPoolExecutor):

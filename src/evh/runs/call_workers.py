@@ -6,10 +6,13 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from typing import Any, Generic, Protocol
+from typing import TYPE_CHECKING, Any, Generic, Protocol
 
 from evh.project.progress import note
 from evh.runs.call_queue import CallQueue, Job, Result
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 SPARE_FILES = 64
 LONGEST_TICK = 1.0  # seconds between looks for calls that are past their limit
@@ -36,6 +39,7 @@ def calling(
     concurrency: int,
     timeout: float | None,
     timed_out: Callable[[Job], Result],
+    loop: "AbstractEventLoop | None" = None,
 ) -> Iterator[Callable[[Iterable[Job]], None]]:
     """Give a function that does jobs, and returns when all their results are saved.
 
@@ -47,6 +51,7 @@ def calling(
         concurrency: The most calls in flight.
         timeout: The seconds after which a call is given up on, or None for no limit.
         timed_out: Gives the result of such a call.
+        loop: An event loop, running in another thread, on which an async `call` is to run.
 
     Raises:
         BaseException: The first that `call` or `save` raised, once the other calls in flight have ended.
@@ -55,7 +60,7 @@ def calling(
     if inspect.iscoroutinefunction(call):
         from evh.runs.call_tasks import Tasks
 
-        workers = Tasks(call)
+        workers = Tasks(call, loop)
     else:
         workers = _Threads(call)
     count = _room_for(concurrency)

@@ -111,11 +111,11 @@ def load_config(project: Project, name_or_file: StrPath) -> tuple[str, Config]:
             raise unknown(
                 "config", path.stem, known, project.relative(path.parent), "To write one, see: evh run --help"
             )
-    return check_name(path.stem, "arm"), _parse(project, read_yaml(path), path)
+    return check_name(path.stem, "arm"), parse_config(project, read_yaml(path), path, project.relative(path))
 
 
-def _parse(project: Project, written: Any, path: Path) -> Config:
-    where = project.relative(path)
+def parse_config(project: Project, written: Any, path: Path, where: str) -> Config:
+    """A config from its keys. Its paths start from the folder of `path`, and errors call it `where`."""
     if not isinstance(written, dict) or "provider" not in written:
         raise Refused(f"{where} must name a provider.", f"Start it with `provider:` and one of {', '.join(_KEYS)}.")
     provider = str(written["provider"])
@@ -136,7 +136,7 @@ def _parse(project: Project, written: Any, path: Path) -> Config:
     elif provider == "recorded":
         parts["recording"] = check_shape(_take(top, Recording), Recording, where)
     elif provider == "agent":
-        parts = _agent_parts(project, top, path)
+        parts = _agent_parts(project, top, path, where)
     config = check_shape({**top, "provider": provider}, Config, where)
     adapter = config.adapter and project.relative(path.parent / config.adapter)
     if config.deps:
@@ -157,8 +157,8 @@ def text_or_file(value: Any, config: Path, where: str) -> Any:
     return text
 
 
-def _agent_parts(project: Project, keys: dict[str, Any], path: Path) -> dict[str, Any]:
-    where, model = project.relative(path), keys.pop("model", None)
+def _agent_parts(project: Project, keys: dict[str, Any], path: Path, where: str) -> dict[str, Any]:
+    model = keys.pop("model", None)
     given = check_shape(_take(keys, AgentSource), AgentSource, where)
     if given.instructions and "system" in keys:
         raise Refused(f"{where} gives the instructions twice: as a file, and as `system`.")

@@ -18,6 +18,7 @@ from evh.runs.run_scores import RunScores, whole_run_mean
 from evh.runs.scorecard import Scorecard
 from evh.runs.stored_scores import scores_role, write_scores
 from evh.scoring import Output, Score, ScorerSpec
+from evh.scoring.functions import is_out_of_reach
 
 if TYPE_CHECKING:
     from evh.runs.call_judge import JudgeCalls
@@ -95,7 +96,7 @@ def rescore_free(project: Project, dataset: Dataset, scorecard: Scorecard) -> li
     rescored = []
     for run in latest_runs(project.load_all(Run), dataset).values():
         reader = RunScores(project, run, dataset, scorecard)
-        stored = [reader.stored(spec, labels) for spec in reader.scorers if not spec.model]
+        stored = [reader.stored(spec, labels) for spec in reader.scorers if not _cannot_be_redone(spec)]
         if all(stored) or any(each and each.scoring.format == 1 for each in stored):
             continue
         score_run(project, run, dataset, scorecard, kept_adapter(project, reader), keep_stored=True)
@@ -132,11 +133,18 @@ def _ask_judge(draft: Draft, scoring: Scoring, run: Run, judge: "JudgeCalls") ->
     return scores
 
 
+def _cannot_be_redone(spec: ScorerSpec) -> bool:
+    """Whether its scores would cost money, or need a function that is not at hand."""
+    return bool(spec.model) or is_out_of_reach(spec)
+
+
 def _without_calls(
     draft: Draft, scoring: Scoring, reader: RunScores, spec: ScorerSpec, labels: Labels | None, keep_stored: bool
 ) -> Iterable[list[Score]]:
     """Scores that are worked out again, or carried over. A judge's come with its replies."""
-    stored = reader.stored(spec, labels) if spec.model or keep_stored else None
+    stored = reader.stored(spec, labels) if _cannot_be_redone(spec) or keep_stored else None
+    if spec.code and (stored or not is_out_of_reach(spec)):
+        scoring.code[spec.name] = spec.code
     if stored is None:
         return reader.score_anew(spec, labels)
     if spec.model:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from evh.project import Project, Refused
 from evh.project.hashing import hash_file
+from evh.runs.arms.function import FUNCTION
 from evh.runs.config import Config, config_path, load_config
 from evh.runs.run import Run, Scoring
 from evh.runs.scorecard import Scorecard
@@ -17,7 +18,8 @@ Change = Literal["config", "prompt", "adapter", "labels", "readers"]
 def changes_since(project: Project, run: Run, scorings: list[Scoring], scorecard: Scorecard) -> list[Change]:
     """What has changed since a run was made and scored. None of the user's code is run."""
     changes: list[Change] = []
-    if not run.config.recording:  # What production answered stays so, whatever is edited.
+    # What production answered stays so, whatever is edited. A function has no file to look at.
+    if not run.config.recording and run.config.provider != FUNCTION:
         changes += _config_changes(project, run)
         if _adapter_changed(project, run):
             changes.append("adapter")

@@ -1,6 +1,6 @@
 """Scoring outputs. An arm's bad answer is wrong; what evh cannot read, or fails at, is unscored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,13 +14,14 @@ from evh.project.extract import part_reader
 from evh.project.patterns import PatternTimeout
 from evh.project.values import MISSING, as_number
 from evh.scoring.built_in import MEASURES
+from evh.scoring.functions import UserScore, lent_function
 from evh.scoring.marks import Mark
 from evh.scoring.outputs import OUR_FAILURES, Fault, NoAnswer, Output, Score, ScorerFailed, Unscorable
 from evh.scoring.spec import TIE, ScorerSpec
 from evh.scoring.text_scorers import CostMatrix
 from evh.scoring.tool_calls import calls_of
 
-UserScore = Callable[[Any, Any, Item], Any]
+_OUT_OF_REACH = "only the program that passed this function to evh.evaluate can score with it"
 
 
 class Scorer:
@@ -40,7 +41,7 @@ class Scorer:
 
     def __init__(self, spec: ScorerSpec, user_score: UserScore | None = None, *, is_rival: bool = False) -> None:
         self.spec = spec
-        self._user_score = user_score
+        self._user_score = user_score or lent_function(spec)
         self._is_rival = is_rival
         self._measure = MEASURES[spec.type](spec) if spec.type in MEASURES else None
         self._read_output = part_reader(spec.path, spec.extract, or_whole=bool(spec.or_whole), raise_timeouts=True)
@@ -48,7 +49,7 @@ class Scorer:
         self._reads_calls = spec.type == "tool_calls" and not spec.reads_a_part
         self._equal_is_right = spec.type in ("match", "exact") and not spec.reads_a_part
         self._skips_reasoning = not spec.sees_reasoning
-        self._labels_are_replies = spec.type not in ("tool_calls", "regex", "schema", "adapter")
+        self._labels_are_replies = spec.type not in ("tool_calls", "regex", "schema", "adapter", "function")
 
     def score(
         self, outputs: Sequence[Output], labels: Sequence[Accepts | None] | None, items: Sequence[Item] | None = None
@@ -58,7 +59,7 @@ class Scorer:
         Args:
             outputs: What an arm answered.
             labels: For each output its accepted answers, or None if it has none. None if there is no label set.
-            items: For each output its item. Only an adapter's scorer needs them, and it may do without a label set.
+            items: For each output its item. Only users' code needs them, and it may do without a label set.
 
         Returns:
             A score for each output. One that is wrong for want of an answer, or unscored, has a `fault`.
@@ -67,6 +68,10 @@ class Scorer:
             return list(map(self._recorded, outputs))
         if self.spec.type == "judge":
             return list(map(self._without_judge, outputs))
+        if self.spec.type == "function":
+            if self._user_score is None:
+                return [Score(each.id, repeat=each.repeat, reason=_OUT_OF_REACH, fault="no_score") for each in outputs]
+            labels = labels and [accepts and accepts[:1] for accepts in labels]  # It is called once, with them all.
         if not self.spec.needs_labels or (labels is None and self._measure is None):
             labels = [[]] * len(outputs)
         nothing = [None] * len(outputs)
@@ -173,7 +178,7 @@ class Scorer:
         """From a number or a boolean, alone or with a reason."""
         value, reason = returned if isinstance(returned, tuple) else (returned, None)
         if value is None:
-            raise ScorerFailed(str(reason or "the adapter's score gave None"))
+            raise ScorerFailed(str(reason or "the scorer's function gave None"))
         score = as_number(float(value))
         if self.spec.range and not self.spec.range[0] <= score <= self.spec.range[1]:
             raise ScorerFailed(f"the score {score:g} is outside the scorer's range")

@@ -20,7 +20,7 @@ from evh.project.yaml_files import check_shape, read_yaml
 
 TYPES = (
     "match", "exact", "number", "math", "choice", "contains", "regex", "json", "fields", "schema", "f1", "tool_calls",
-    "cost", "judge", "adapter", "recorded",
+    "cost", "judge", "adapter", "recorded", "function",
 )  # fmt: skip
 TIE = 0.5
 
@@ -32,8 +32,10 @@ _OPTIONS = {
     "schema": ["schema"],
     "field": ["fields"],
     **{option: ["tool_calls"] for option in ("expected", "forbidden", "order", "arguments")},
-    **{option: ["judge"] for option in ("model", "rubric", "choices", "against", "reference", "fields")},
-    **{option: ["adapter", "recorded"] for option in ("lower_is_better", "range")},
+    **{option: ["judge"] for option in ("model", "rubric", "choices", "against", "fields")},
+    "reference": ["judge", "function"],
+    "code": ["function"],
+    **{option: ["adapter", "recorded", "function"] for option in ("lower_is_better", "range")},
 }
 _IMPLIED_TYPES = {"costs": "cost", "rubric": "judge", "schema": "schema"}
 
@@ -59,10 +61,11 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     rubric: str | None = None
     choices: dict[str, float] | None = None  # verdict -> score
     against: str | None = None  # the arm or run that a pairwise judge compares with; a scoring keeps the run's id
-    reference: bool | None = None  # whether the judge sees the accepted answers
+    reference: bool | None = None  # whether the judge or the function sees the accepted answers
     fields: list[str] | None = None  # those that the judge sees
     schema: dict[str, Any] | None = None  # a JSON Schema, in place of labels
     field: str | None = None  # the one field to score, as a dotted path
+    code: str | None = None  # the hash of a function that was passed to `evaluate`
 
     @property
     def measure(self) -> "ScorerSpec":
@@ -90,7 +93,7 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     @property
     def takes_lists_whole(self) -> bool:
         """Whether a label that is a list is one answer to this scorer, and not several accepted answers."""
-        return self.type in ("json", "tool_calls")
+        return self.type in ("json", "tool_calls", "function")
 
     def reading_as(self, other: "ScorerSpec") -> "ScorerSpec":
         """This measure, of the part of an output that `other` reads."""
@@ -115,12 +118,12 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         """Whether every score is sure to be 0 or 1, so that a mean is a share of right answers."""
         if self.type == "judge":
             return {*self.verdicts.values()} == {0, 1}
-        return not self.has_fields and self.type not in ("f1", "cost", "adapter", "recorded")
+        return not self.has_fields and self.type not in ("f1", "cost", "adapter", "recorded", "function")
 
     @property
     def needs_labels(self) -> bool:
         """Whether an item without a label is left unscored."""
-        if self.type == "judge":
+        if self.type in ("judge", "function"):
             return bool(self.reference)
         in_place_of_labels = (self.pattern, self.expected, self.forbidden, self.schema)
         return self.type != "recorded" and all(option is None for option in in_place_of_labels)
@@ -228,6 +231,8 @@ def parse_scorer(written: Any, where: str, folder: Path | None = None) -> Scorer
         if spec.type not in _OPTIONS[option]:
             raise Refused(f"{where}: {option!r} is an option of the {_OPTIONS[option][0]} scorer, not of {spec.type}.")
     _check_values(spec, where)
+    if spec.type == "function" and spec.code is None:
+        raise Refused(f"{where}: only evh.evaluate can be given a function.", "Elsewhere, use an adapter's `score`.")
     if spec.type == "judge":
         _check_judge(spec, where)
     if spec.schema is not None:

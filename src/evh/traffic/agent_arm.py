@@ -35,6 +35,7 @@ class AgentArm(Arm):
     """An agent that is run on each item with its tools answering from the item's recording."""
 
     calls_models = True
+    _sandbox: dict[str, Any]  # by name, the functions that answer the reads which were not recorded
 
     def __init__(self, project: Project, config: Config, dataset: Dataset) -> None:
         assert config.agent is not None
@@ -46,22 +47,25 @@ class AgentArm(Arm):
             "model": config.model and open_model(config.model),
             "policy": config.agent.policy and project.root / config.agent.policy,
         }
-        self._agent = agent.copy(store=":memory:", **{key: new for key, new in changes.items() if new is not None})
+        self._use(agent, code_hash(file), **{key: new for key, new in changes.items() if new is not None})
+        self.timeout = config.timeout or DEFAULT_TIMEOUT
+        if config.agent.sandbox:
+            sandbox_file = project.root / config.agent.sandbox
+            with loading(sandbox_file, project):
+                self._sandbox = self._read_sandbox(load_module(sandbox_file), config.agent.sandbox)
+            self.answers_hash = hash_value([self.answers_hash, code_hash(sandbox_file)])
+
+    def _use(self, agent: Agent, code: str, **changes: Any) -> None:
+        """Take a copy of an agent whose code has this hash."""
+        self._agent = agent.copy(store=":memory:", **changes)
         model, gateway = self._agent.model, self._agent.gateway
         self._model = model.model if isinstance(model, InstrumentedLLM) else model
         self._sandbox = {}
-        code_files = [file]
-        if config.agent.sandbox:
-            sandbox_file = project.root / config.agent.sandbox
-            code_files.append(sandbox_file)
-            with loading(sandbox_file, project):
-                self._sandbox = self._read_sandbox(load_module(sandbox_file), config.agent.sandbox)
         self.fields = [CALLS, SETTING]
-        self.timeout = config.timeout or DEFAULT_TIMEOUT
+        self.timeout = DEFAULT_TIMEOUT
         self.ask = self._ask
         settings = [self._agent.instructions, model.name, getattr(model, "spec", None), self._agent.limits]
-        code_hashes = [code_hash(each) for each in code_files]
-        self.answers_hash = hash_value([*code_hashes, *settings, gateway.toolset, gateway.policy.text])
+        self.answers_hash = hash_value([code, *settings, gateway.toolset, gateway.policy.text])
 
     def _read_sandbox(self, module: ModuleType, file: str) -> dict[str, Any]:
         """Only functions that the file itself defines: one that it imports may be the real tool."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,11 +19,13 @@ from evh.scoring.spec import check_margin
 from evh.views.class_figures import why_no_classes
 from evh.views.grid import Grid
 from evh.views.positions import at
+from evh.views.python_sheet import Sheet
 from evh.views.rows import rows_at
 from evh.views.run_figures import run_figures
 from evh.views.score_figures import sheet_measures
-from evh.views.sheet_data import SIGNALS, Group, RunFigures, Selection, SetSummary, Sheet, Subject
+from evh.views.sheet_data import SIGNALS, Group, RunFigures, Selection, SetSummary, Subject
 from evh.views.signals import Signals
+from evh.views.tries import Tries
 
 MOST_GROUPS = 200
 EVERY_ROW = Selection()
@@ -64,7 +67,7 @@ class Inspector:
         if key not in self._run_figures:
             self._run_figures[key] = run_figures(grid, sorted(matched) if brief else sliced, classes=classes)
         runs = zip(self._run_figures[key], self.staleness(), strict=True)
-        return Sheet(
+        sheet = Sheet(
             dataset=grid.dataset.name,
             dataset_hash=grid.dataset.hash,
             labels=grid.labels.name if grid.labels else None,
@@ -86,6 +89,7 @@ class Inspector:
             groups=self._groups(selection.by, sliced) if selection.by else [],
             rows=rows_at(grid, self.signals, matched[selection.offset : selection.offset + selection.limit]),
         )
+        return sheet.reading(partial(Tries.read, grid, sliced))
 
     def _set_summary(self, label_set: LabelSet) -> SetSummary:
         labelled = sum(map(bool, align_labels(label_set, self.grid.dataset)))

@@ -1,15 +1,22 @@
 """What an arm is to the runner."""
 
+import time
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from evh.datasets import Dataset, Item
+from evh.execution.plugins import describe_failure
 from evh.project import Refused
 from evh.project.errors import unknown
+from evh.project.values import is_blank
 from evh.runs.config import Config
 from evh.scoring import Output
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 DEFAULT_TIMEOUT = 1800.0  # seconds for one item of a Python or agent arm
 CARRY_ON = "The answers so far are saved. Run the same command to carry on."
@@ -34,6 +41,7 @@ class Arm:
     max_tokens: int | None = None
     timeout: float | None = None  # seconds for one item; a model has its own, for each try
     calls_models = False  # whether it spends through evh's own models, which the cost cap can see
+    loop: "AbstractEventLoop | None" = None  # where an async `ask` must run; by default it gets a loop of its own
     ask: Callable[[Question], Any]
     answers_hash: str  # of all that is known to decide its answers
     fields: list[str]
@@ -73,12 +81,27 @@ def failed(question: Question, error: str, kind: type[Output] = Output) -> Outpu
     return kind(question.item.id, None, "failed", question.repeat, error=error.encode(errors="replace").decode())
 
 
+def answered(question: Question, answer: Any, start: float) -> Output:
+    """The output of a call to users' code, which began at `start` by `time.perf_counter`."""
+    latency = round(time.perf_counter() - start, 6)
+    answer = as_json(answer)
+    return Output(question.item.id, answer, "empty" if is_blank(answer) else "ok", question.repeat, latency=latency)
+
+
+def crashed(question: Question, error: BaseException, file: Path | None = None) -> Output:
+    """Whatever users' code raises fails its item alone, even `SystemExit` or `CancelledError`."""
+    if isinstance(error, KeyboardInterrupt | GeneratorExit):
+        raise error
+    return failed(question, describe_failure(error, file))
+
+
 def as_json(value: Any) -> Any:
     """What users' code returned, as it will read back from a file. Raises for what JSON cannot hold."""
     return msgspec.json.decode(_encode(value))
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
+    """What stands in JSON for a value of a type that msgspec does not know."""
     for method in ("model_dump", "tolist"):  # pydantic, NumPy
         if hasattr(value, method):
             return getattr(value, method)()
@@ -87,4 +110,4 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} cannot be saved as JSON")
 
 
-_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_encode = msgspec.json.Encoder(enc_hook=plain_value).encode

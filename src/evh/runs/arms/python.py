@@ -6,12 +6,10 @@ from copy import deepcopy
 from typing import Any
 
 from evh.datasets import Item
-from evh.execution.plugins import describe_failure
 from evh.project import Refused
 from evh.project.hashing import hash_value
-from evh.project.values import is_blank
 from evh.runs.adapters import Adapter
-from evh.runs.arms.base import DEFAULT_TIMEOUT, Arm, Question, as_json, failed
+from evh.runs.arms.base import DEFAULT_TIMEOUT, Arm, Question, answered, crashed
 from evh.runs.config import Config
 from evh.scoring import Output
 
@@ -48,22 +46,16 @@ class PythonArm(Arm):
                 import asyncio
 
                 answer = asyncio.run(answer)
-            return _answered(question, answer, start)
+            return answered(question, answer, start)
         except BaseException as error:
-            return self._failed(question, error)
+            return crashed(question, error, self._adapter.path)
 
     async def _ask_async(self, question: Question) -> Output:
         start = time.perf_counter()
         try:
-            return _answered(question, await self._call(*self._arguments(question)), start)
+            return answered(question, await self._call(*self._arguments(question)), start)
         except BaseException as error:
-            return self._failed(question, error)
-
-    def _failed(self, question: Question, error: BaseException) -> Output:
-        """Whatever a call raises fails its item alone, even `SystemExit` or `CancelledError`."""
-        if isinstance(error, KeyboardInterrupt | GeneratorExit):
-            raise error
-        return failed(question, describe_failure(error, self._adapter.path))
+            return crashed(question, error, self._adapter.path)
 
     def _arguments(self, question: Question) -> tuple[Item, dict[str, Any]]:
         """Copies, so that a call that changes them does not change the next."""
@@ -71,8 +63,3 @@ class PythonArm(Arm):
         body = item.body if type(item.body) is str else deepcopy(item.body)
         fields = deepcopy(item.fields) if item.fields else {}
         return Item(item.id, item.sha256, body, fields), deepcopy(self._params) if self._params else {}
-
-
-def _answered(question: Question, answer: Any, start: float) -> Output:
-    latency, answer = round(time.perf_counter() - start, 6), as_json(answer)
-    return Output(question.item.id, answer, "empty" if is_blank(answer) else "ok", question.repeat, latency=latency)

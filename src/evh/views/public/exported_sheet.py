@@ -19,8 +19,9 @@ from evh.scoring import ScorerSpec
 from evh.views.columns import Column
 from evh.views.grid import Grid
 from evh.views.public.sheets import PublicInspector
+from evh.views.python_sheet import Sheet
 from evh.views.sheet import EVERY_ROW
-from evh.views.sheet_data import JudgeNote, Selection, Sheet, Subject
+from evh.views.sheet_data import JudgeNote, Selection, Subject
 
 NO_LABELS = ""
 

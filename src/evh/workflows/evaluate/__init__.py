@@ -1,34 +1,45 @@
-"""`evh eval`: from files of recorded answers to a scored sheet, by the ordinary steps.
+"""`evh.evaluate` and `evh eval`: from rows and arms to a scored sheet, by the ordinary steps.
 
-`evaluate` only makes a `source.Source` of its arguments: tables (`table_source`) or other tools' logs (`log_source`).
-`steps.evaluate_source` does the rest, in the same way for any source.
+`evaluate` only checks its arguments, and makes a `request.Request` of them. Its data becomes a `source.Source`: tables
+(`table_source`), other tools' logs (`log_source`) or rows in memory (`memory_source`). `steps.evaluate_source` does the
+rest, in the same way for any source. Start reading there.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from evh.datasets import Dataset
 from evh.project import Project, ProjectLike, Refused
 from evh.project.manifests import check_name
 from evh.project.values import as_list
+from evh.runs.answer_cache import CallSettings
 from evh.runs.config import with_scorer
+from evh.runs.cost_cap import Budget
+from evh.runs.runner import check_counts
 from evh.scoring import ScorerSpec
 from evh.views import Sheet
+from evh.workflows.evaluate.calls import Calls
 from evh.workflows.evaluate.columns import Columns, Names, parse_outputs, parse_score_map
-from evh.workflows.evaluate.files import File, Files, parse_files
+from evh.workflows.evaluate.files import Files, parse_files
+from evh.workflows.evaluate.given_arms import Arms, name_arms
+from evh.workflows.evaluate.given_scorers import GivenScorers, Scorers, read_scorers
+from evh.workflows.evaluate.live_code import LiveCode, async_caller
+from evh.workflows.evaluate.memory_source import Frame, encode_rows, names_files
+from evh.workflows.evaluate.request import Request
 from evh.workflows.evaluate.scorecard_flags import ScorecardFlags
-from evh.workflows.evaluate.source import Source
-from evh.workflows.evaluate.steps import evaluate_source
-from evh.workflows.evaluate.table_source import TableSource
 
 __all__ = ["evaluate"]
 
 
 def evaluate(
-    file: Files,
+    file: Files | Iterable[Any] | Frame,
     *,
     input: Names = None,
     output: Names | Mapping[str, str] = None,
     expected: str | None = None,
+    arms: "Arms | None" = None,
+    scorers: Scorers | None = None,
     id: str | None = None,
     fields: Names = None,
     dataset: str | None = None,
@@ -47,26 +58,39 @@ def evaluate(
     latency: Names = None,
     rows: str | None = None,
     encoding: str | None = None,
+    repeat: int = 1,
+    concurrency: int | None = None,
+    max_cost: float | None = None,
+    fresh: bool = False,
+    progress: bool = True,
     limit: int = 20,
     project: ProjectLike = None,
 ) -> Sheet:
-    """Score the answers that are recorded in files, and compare the arms that gave them.
+    """Call arms on a table of items, or take their answers from it, then score and compare them.
 
-    It leaves a capture, a dataset, its labels and scorecard, and a run for each arm. What an earlier call made is
-    reused, and a changed file makes a new version of the dataset. A column's name matches in any letter case, and may
-    be a dotted path such as `turns.-1.text`.
+    Given rows in memory and no `project`, it leaves no files. Otherwise it leaves a capture, a dataset, its labels and
+    scorecard, and a run for each arm. Changed data makes a new version of the dataset, and a call that was stopped
+    carries on. A column's name matches in any letter case, and may be a dotted path such as `turns.-1.text`.
 
     Args:
-        file: A table (JSONL, JSON, CSV, TSV, a workbook, Parquet, Arrow or a Hugging Face dataset's folder), or a log
-            of Inspect AI, promptfoo or lm-evaluation-harness, which needs no other argument. In a list of files, or
-            a mapping from names to files, each is an arm.
-        input: The column, or the columns, that the arms were given.
+        file: The data: a list of dicts, or a pandas, Polars, Arrow or Hugging Face table. Or the path of a table
+            (JSONL, JSON, CSV, TSV, a workbook, Parquet, Arrow or a Hugging Face dataset's folder), or of a log of
+            Inspect AI, promptfoo or lm-evaluation-harness, which needs no other argument. In a list of paths, or a
+            mapping from names to paths, each is an arm.
+        input: The column that the arms are given, or several, which they get as one dict.
         output: The column of each arm's answers, or a mapping from the arms' names to their columns. With a file for
             each arm, one column for them all, or one for each.
         expected: The column of right answers. Without it, the sheet shows where the arms disagree.
+        arms: The arms to call, by name. Each is a function of the input (plain or async), a model such as
+            "openai:my-model", a config (a dict, or its name or path), or an `Agent`.
+        scorers: The scorers by name, the primary first. Each is a type such as "number", a dict of a type and its
+            options, or a function that takes any of `output`, `expected`, `input` and `fields` by name. That returns a
+            number or a boolean, alone or as `(score, reason)`. To give it options, write
+            `{"function": f, "range": (1, 5), "lower_is_better": True}`.
         id: The column that names each item, and joins several files. Default: the column `id`, or else the input.
             For logs, "id" pairs the samples that have the same id even if their inputs differ.
-        fields: Columns, or keys of a log's metadata, to keep with the items for filtering and grouping.
+        fields: Columns, or keys of a log's metadata, to keep with the items for filtering and grouping. With
+            `arms`, or a function that takes `fields`, every column is kept.
         dataset: The dataset's name. Default: the file's, or that of the logs' task.
         scorer: How an answer is compared with the expected one, such as "number" or "json". Default: the dataset's
             scorecard, which starts as "match", or the scores that a log holds.
@@ -88,20 +112,36 @@ def evaluate(
         rows: Which rows, where there are several tables: the dotted path of a list in JSON, a workbook's sheet, or a
             dataset's split.
         encoding: That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
+        repeat: How many times to ask each of `arms` for each item.
+        concurrency: The most calls to an arm at once. Default: 16 for a model, and 8 for a function, in threads.
+        max_cost: The most that the models and judges may spend together, in US dollars.
+        fresh: Ask again instead of reusing a model's answers, or carrying on a stopped run.
+        progress: Whether to show progress, notes and first tracebacks on stderr, when there is anything to call.
         limit: How many rows the sheet holds. Its figures are always those of all the items.
-        project: The project, or its folder. Default: the nearest, or a new one in the working directory.
+        project: The project, or its folder. Default: none for rows in memory. For a path, the nearest, or a new one
+            in the working directory.
 
     Returns:
         The sheet. `runs` has each arm's mean, interval and verdict, the baseline first.
 
     Raises:
-        Refused: A file cannot be read, or the arguments do not fit it. Nothing is written.
+        Refused: The data cannot be read, or the arguments do not fit it. Nothing is written.
+        Stopped: The cost cap was reached, a model cannot be used, or an arm or a function failed on every item.
 
     Example:
-        sheet = evh.evaluate("results.csv", input="question", expected="answer", output=["old", "new"])
+        sheet = evh.evaluate(rows, input="question", expected="answer", arms={"old": old, "new": new})
         print(sheet.runs[1].mean, sheet.runs[1].verdict)
     """
-    project = Project.find(project)
+    data = parse_files(file) if names_files(file) else encode_rows(file)
+    lasting_project = Project.find(project) if project is not None or isinstance(data, list) else None
+    code = LiveCode(is_stored=lasting_project is not None)
+    check_counts(repeat, None)
+    settings = CallSettings(Budget(max_cost), concurrency, fresh)
+    if caller := async_caller.get():
+        settings = replace(settings, cancelled=caller.cancelled)
+    calls = Calls(
+        arms=name_arms(arms), scorers=read_scorers(scorers, code), code=code, settings=settings, repeat=repeat
+    )
     if dataset is not None:
         check_name(dataset, Dataset.NOUN)
     columns = Columns(
@@ -119,26 +159,29 @@ def evaluate(
         latency=as_list(latency),
         rows=rows,
         encoding=encoding,
+        has_arms_to_call=bool(calls.arms),
+        keeps_all=bool(calls.arms or calls.scorers.take("fields")),
     )
-    flags = ScorecardFlags(_scorers(scorer, extract, decision, columns), margin, cluster_by, baseline)
-    source = _source(project, parse_files(file), columns, dataset)
-    return evaluate_source(project, source, flags, dataset, limit)
+    specs = _scorers(calls.scorers, scorer, extract, decision, columns)
+    request = Request(
+        data=data,
+        columns=columns,
+        flags=ScorecardFlags(specs, margin, cluster_by, baseline),
+        calls=calls,
+        dataset=dataset,
+        limit=limit,
+        project=lasting_project,
+        shows_progress=progress and bool(arms or scorers),
+    )
+    return request.run()
 
 
 def _scorers(
-    scorer: str | None, extract: str | Sequence[str] | None, decision: str | None, columns: Columns
+    given: GivenScorers, scorer: str | None, extract: str | Sequence[str] | None, decision: str | None, columns: Columns
 ) -> list[ScorerSpec]:
     if columns.score_from and scorer:
         raise Refused("--score-from takes scores that are recorded already, so there is nothing for --scorer to do.")
     if scorer == "recorded":
         raise Refused("Say which column holds the recorded scores, with --score-from.")
-    return with_scorer([], "recorded" if columns.score_from and (extract or decision) else scorer, extract, decision)
-
-
-def _source(project: Project, files: list[File], columns: Columns, dataset: str | None) -> Source:
-    if not columns.describe_a_table:
-        from evh.workflows.evaluate.log_source import LogSource
-
-        if logs := LogSource.find(project, files, columns):
-            return logs
-    return TableSource(project, files, columns, dataset)
+    kind = "recorded" if columns.score_from and (extract or decision) and not given.specs else scorer
+    return with_scorer(given.specs, kind, extract, decision)

@@ -33,6 +33,8 @@ class Columns:
     latency: list[str]  # each perhaps with its unit
     rows: str | None
     encoding: str | None
+    has_arms_to_call: bool = False  # Then the table needs no answers.
+    keeps_all: bool = False  # whether every other column stays with the items, for prompts and functions to read
 
     @property
     def describe_a_table(self) -> bool:

@@ -37,16 +37,20 @@ def ensure_dataset(project: Project, capture: Capture, contents: Contents, origi
             break
         if name in ours:
             parent = ours[name]
-            if _capture_name(parent) == capture.name:
+            if _capture_name(parent) == capture.name and (contents.fields is not None or _has_all_fields(parent)):
                 return parent
     if parent:
         note(f"The file or its columns changed since {parent.name}, so this is a new version, {name}.")
     tags = {EVAL_TAG: origin}
-    fields = list(contents.fields)
+    fields = contents.fields
     cluster_by = read_scorecard(parent, project=project).cluster_by if parent else None
-    if cluster_by and cluster_by not in fields:  # The new version inherits the scorecard, which needs that field.
-        fields.append(cluster_by)
+    if cluster_by and fields is not None:  # The new version inherits the scorecard, which needs that field.
+        fields = list(dict.fromkeys([*fields, cluster_by]))
     return dataset_from_capture(capture, name, fields=fields, tags=tags, parent=parent, project=project)
+
+
+def _has_all_fields(dataset: Dataset) -> bool:
+    return dataset.made_from is not None and "fields" not in dataset.made_from.selection
 
 
 def _capture_name(dataset: Dataset) -> str | None:

@@ -11,6 +11,9 @@ from evh.labels.sets import EXPECTED
 from evh.runs.scorecard import DEFAULT_SCORER, Scorecard
 from evh.scoring import ScorerSpec
 
+# Scores that come with a call. If the next does not bring them, they would be blank for its arms.
+_BROUGHT_ALONG = ("recorded", "function")
+
 
 @dataclass(frozen=True)
 class ScorecardFlags:
@@ -25,7 +28,7 @@ class ScorecardFlags:
         """The scorer that will be the primary."""
         if self.scorers:
             return _as_stored(self.scorers[0], scorecard)
-        return DEFAULT_SCORER if scorecard.primary.type == "recorded" else scorecard.primary
+        return DEFAULT_SCORER if scorecard.primary.type in _BROUGHT_ALONG else scorecard.primary
 
     def apply(self, scorecard: Scorecard, dataset: Dataset, labels: Labels | None) -> Scorecard:
         """The scorecard after the flags, with the labels that the source had, if it had any."""
@@ -34,8 +37,7 @@ class ScorecardFlags:
             named = [primary, *(_as_stored(spec, scorecard) for spec in self.scorers[1:])]
             names = {spec.name for spec in named}
             kept = scorecard.named_scorers if earlier.model else scorecard.named_scorers[1:]
-            # A recorded score that the source no longer gives would be blank for every arm.
-            others = [spec for spec in kept if spec.name not in names and spec.type != "recorded"]
+            others = [spec for spec in kept if spec.name not in names and spec.type not in _BROUGHT_ALONG]
             scorecard = replace(scorecard, named_scorers=named + others)
         scorecard = replace(scorecard, labels=labels.name if labels else _without_old_answers(scorecard, dataset))
         return scorecard.with_flags(margin=self.margin, cluster_by=self.cluster_by, baseline=self.baseline)
@@ -43,7 +45,7 @@ class ScorecardFlags:
     def for_configs(self, primary: ScorerSpec) -> list[ScorerSpec]:
         """The scorers to write in the arms' configs, which are the same whether or not a flag repeats them."""
         if self.scorers:
-            return self.scorers
+            return [spec for spec in self.scorers if spec.type != "function"]
         if primary == DEFAULT_SCORER or primary.type in ("judge", "adapter"):
             return []
         return [replace(primary, or_whole=None)]

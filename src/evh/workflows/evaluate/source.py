@@ -24,16 +24,18 @@ class Contents:
     Attributes:
         dataset_name: What to call the dataset, if the user does not say.
         arms: Where in the records each arm's answers lie.
-        fields: The fields to keep with the items.
+        fields: The fields to keep with the items. None is all.
         has_expected: Whether the records have right answers, as `outcome.expected`.
         recorded_scorers: The scores that came with the answers, the primary first.
+        classes: The names that integers among the answers stand for.
     """
 
     dataset_name: str
     arms: dict[str, Recording]
-    fields: list[str]
+    fields: list[str] | None
     has_expected: bool
     recorded_scorers: list[ScorerSpec] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
 
 
 class Source(Protocol):

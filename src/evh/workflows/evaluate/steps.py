@@ -1,56 +1,119 @@
 """The ordinary steps, from any source to its sheet."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
 from evh.datasets import Dataset
-from evh.project import Project
+from evh.project import Project, Refused
 from evh.project.errors import Taken, unknown
 from evh.project.manifests import name_from, numbered_names
 from evh.runs import Run
-from evh.runs.config import Config, Recording
-from evh.runs.runner import record_arms
-from evh.runs.scorecard import read_scorecard, update_scorecard
+from evh.runs.adapters import Adapter
+from evh.runs.config import Config
+from evh.runs.runner import PlannedArm, record_arms, run_planned
+from evh.runs.scorecard import Scorecard, read_scorecard, update_scorecard
 from evh.runs.scores import rescore_free
 from evh.scoring import ScorerSpec
 from evh.views import Inspector, Selection, Sheet, Subject
 from evh.views.grid import Grid
+from evh.workflows.evaluate.calls import Calls, give_expected, plan_arms
+from evh.workflows.evaluate.failures import keeping_first_error, require_an_answer
+from evh.workflows.evaluate.given_arms import OpenedArm, open_arm
 from evh.workflows.evaluate.items import EVAL_TAG, ensure_capture, ensure_dataset, ensure_labels
 from evh.workflows.evaluate.scorecard_flags import ScorecardFlags
 from evh.workflows.evaluate.source import Source
 
 
-def evaluate_source(project: Project, source: Source, flags: ScorecardFlags, dataset: str | None, limit: int) -> Sheet:
-    """Capture a source, freeze and label its items, record its arms and give their sheet. A refusal writes nothing."""
-    steps = project.batch()(partial(_steps, project, source, flags, dataset, limit))
+class _Prepared(NamedTuple):
+    """What is stored before anything is called."""
+
+    dataset: Dataset
+    scorecard: Scorecard
+    arms: list[str]  # the baseline first
+    recorded: dict[str, Run]
+    planned: list[PlannedArm]  # the arms to call, and the recorded ones if they are to be judged
+
+
+def evaluate_source(
+    project: Project, source: Source, flags: ScorecardFlags, calls: Calls, dataset: str | None, limit: int
+) -> Sheet:
+    """Capture a source, freeze and label its items, record or call its arms, and give their sheet.
+
+    All that can be refused comes first, and is stored as one, so that a refusal writes nothing and pays for nothing.
+    """
+    if limit < 0:
+        raise Refused("The number of rows cannot be negative.")
+    prepare = project.batch()(partial(_prepare, project, source, flags, calls, dataset))
     try:
-        return steps()
+        prepared = prepare()
     except Taken:  # The same command finished elsewhere meanwhile, so its work can be reused.
         with project.lock():
-            return steps()
+            prepared = prepare()
+    runs = prepared.recorded | _run_all(prepared.planned, calls)
+    rescore_free(project, prepared.dataset, prepared.scorecard)
+    grid = Grid(project, prepared.dataset, [runs[name] for name in prepared.arms], Subject())
+    return Inspector(grid).sheet(Selection(limit=limit))
 
 
-def _steps(project: Project, source: Source, flags: ScorecardFlags, dataset_name: str | None, limit: int) -> Sheet:
+def _run_all(planned: list[PlannedArm], calls: Calls) -> dict[str, Run]:
+    runs = {}
+    with calls.settings.budget:
+        for arm in planned:
+            with keeping_first_error(arm, calls.first_errors):
+                run = run_planned(arm).run
+            require_an_answer(run, calls.first_errors)
+            runs[run.arm] = run
+    return runs
+
+
+def _prepare(project: Project, source: Source, flags: ScorecardFlags, calls: Calls, name: str | None) -> _Prepared:
     capture = ensure_capture(project, source.capture_request())
     contents = source.contents(capture)
-    dataset = ensure_dataset(project, capture, contents, source.origin, dataset_name)
-    arms = _baseline_first(contents.arms, flags.baseline)
+    dataset = ensure_dataset(project, capture, contents, source.origin, name)
+    give_expected(calls.scorers, capture, has_expected=contents.has_expected)
+    recordings = {} if calls.is_retry else contents.arms
+    arms = _in_order(recordings, calls.arms, flags.baseline)
+    opened = {
+        arm: open_arm(project, arm, given, dataset, calls.code, contents.classes) for arm, given in calls.arms.items()
+    }
     flags = replace(
         flags,
         scorers=_with_recorded(flags.scorers, contents.recorded_scorers),
-        baseline=next(iter(arms)) if flags.baseline or len(arms) > 1 else None,
+        baseline=arms[0] if flags.baseline or len(arms) > 1 else None,
     )
     primary = flags.primary(read_scorecard(dataset, project=project))
-    labels = ensure_labels(project, dataset, capture, primary) if contents.has_expected else None
-    scorecard = update_scorecard(project, dataset, partial(flags.apply, dataset=dataset, labels=labels), "eval")
+    # A function takes its right answers from the data, so the labels are shaped for the first other scorer.
+    reads_labels = next((spec for spec in (primary, *flags.scorers) if spec.type != "function"), primary)
+    labels = ensure_labels(project, dataset, capture, reads_labels) if contents.has_expected else None
+
+    def change(scorecard: Scorecard) -> Scorecard:
+        return _joined(project, flags.apply(scorecard, dataset, labels), opened.values())
+
+    scorecard = update_scorecard(project, dataset, change, "eval")
     scorers = flags.for_configs(primary)
-    configs = {name: Config(provider="recorded", scorers=scorers, recording=each) for name, each in arms.items()}
+    configs = {
+        arm: Config(provider="recorded", scorers=scorers, recording=recordings[arm])
+        for arm in arms
+        if arm in recordings
+    }
     results = record_arms(project, dataset, configs, scorecard, partial(_was_made_here, project))
-    rescore_free(project, dataset, scorecard)
-    grid = Grid(project, dataset, [result.run for result in results], Subject())
-    return Inspector(grid).sheet(Selection(limit=limit))
+    if any(spec.model for spec in scorers):
+        opened |= {arm: OpenedArm(config) for arm, config in configs.items()}
+    planned = plan_arms(
+        project, dataset, {arm: opened[arm] for arm in arms if arm in opened}, scorers, scorecard, calls
+    )
+    return _Prepared(dataset, scorecard, arms, {result.run.arm: result.run for result in results}, planned)
+
+
+def _joined(project: Project, scorecard: Scorecard, arms: Iterable[OpenedArm]) -> Scorecard:
+    """With the scorers that the arms' own configs name."""
+    for config, _ in arms:
+        scorecard = scorecard.joined_by(config.scorers, Adapter.today(project, config.adapter))
+    return scorecard
 
 
 def _with_recorded(named: list[ScorerSpec], recorded: list[ScorerSpec]) -> list[ScorerSpec]:
@@ -65,13 +128,18 @@ def _with_recorded(named: list[ScorerSpec], recorded: list[ScorerSpec]) -> list[
     return renamed + recorded
 
 
-def _baseline_first(arms: dict[str, Recording], baseline: str | None) -> dict[str, Recording]:
+def _in_order(recorded: Collection[str], called: Collection[str], baseline: str | None) -> list[str]:
+    """The arms' names, the baseline first."""
+    for name in called:
+        if name in recorded:
+            raise Refused(f"{name!r} names both a column of answers and an arm to call.", "Rename the arm.")
+    arms = [*recorded, *called]
     if baseline is None:
         return arms
     name = baseline if baseline in arms else name_from(baseline)
     if name not in arms:
         raise unknown("arm", baseline, arms)
-    return {name: arms[name], **arms}
+    return list(dict.fromkeys([name, *arms]))
 
 
 def _was_made_here(project: Project, run: Run) -> bool:

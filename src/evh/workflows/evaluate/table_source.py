@@ -81,7 +81,8 @@ class TableSource:
         id_is_enough = columns.score_from or (self._is_long and columns.outputs)
         if not (columns.input or columns.messages or (columns.id and id_is_enough)):
             raise Refused("Say which column holds what the arms were given, with --input.", self._columns_hint())
-        if not (columns.outputs or columns.messages or columns.score_from):
+        needs_answers = self._is_long or not columns.has_arms_to_call
+        if needs_answers and not (columns.outputs or columns.messages or columns.score_from):
             other_way = "With no answers yet, make a dataset, and `evh run` your prompts on it:"
             hint = f"{self._columns_hint()}\n{other_way}\n  {self._create_command(dataset)}"
             raise Refused("Say which columns hold the arms' answers, with --output.", hint)
@@ -93,7 +94,7 @@ class TableSource:
         outputs: dict[str, str | None] = dict(columns.outputs)
         if outputs and columns.messages and not {"output", "conversation"}.intersection(outputs.values()):
             note("To compare these with the conversations' own last turns, add `output` to --output.")
-        if not outputs:
+        if not outputs and (columns.score_from or self._is_long or not columns.has_arms_to_call):
             outputs = {"output": "output"} if columns.messages else dict.fromkeys(map(name_from, columns.score_from))
         if columns.arm_by and len(outputs) > 1:
             raise Refused("With --arm-by each row has one arm's answer, so --output takes one column.")
@@ -156,7 +157,8 @@ class TableSource:
         if columns.arm_by:
             arms = _by_arm(capture, next(iter(arms.values())), columns.arm_by)
         scorers = [_recorded_scorer(columns.score_map)] if columns.score_from else []
-        return Contents(self._name, arms, columns.fields, columns.expected is not None, scorers)
+        fields = None if columns.keeps_all and not self._is_long else columns.fields
+        return Contents(self._name, arms, fields, columns.expected is not None, scorers, classes)
 
     def _recording(self, capture: Capture, arm: _Arm, classes: list[str]) -> Recording:
         def path(column: str | None) -> str | None:

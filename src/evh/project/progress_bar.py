@@ -5,13 +5,14 @@ import sys
 import threading
 import time
 
-from evh.cli.terminal import safe, warn
 from evh.project.progress import Task
+from evh.project.terminal_text import safe
 
 TERMINAL_SECONDS = 0.5
 LOG_SECONDS = 10.0
 CLEAR_LINE = "\r\x1b[2K"
 CLEAR_LINE_ABOVE = "\x1b[1A\x1b[2K"
+NOTEBOOK_WIDTH, BAR_WIDTH = 110, 20
 
 
 class ProgressBar:
@@ -19,6 +20,7 @@ class ProgressBar:
 
     def __init__(self) -> None:
         self._is_terminal = sys.stderr.isatty()
+        self._is_notebook = type(sys.stderr).__module__.startswith("ipykernel")
         self._started: dict[Task, float] = {}
         self._all_ended = threading.Event()
         self._writing = threading.Lock()
@@ -28,7 +30,7 @@ class ProgressBar:
         """Print a line that stays."""
         with self._writing:
             self._clear()
-            warn(text)
+            print(safe(text), file=sys.stderr)
 
     def begin(self, task: Task) -> None:
         """Show a task from now on."""
@@ -47,7 +49,8 @@ class ProgressBar:
             self._clear()
 
     def _watch(self, all_ended: threading.Event) -> None:
-        while not all_ended.wait(TERMINAL_SECONDS if self._is_terminal else LOG_SECONDS):
+        seconds = TERMINAL_SECONDS if self._is_terminal or self._is_notebook else LOG_SECONDS
+        while not all_ended.wait(seconds):
             with self._writing:
                 self._draw()
 
@@ -55,7 +58,10 @@ class ProgressBar:
         now = time.monotonic()
         lines = [safe(describe(task, now - start)) for task, start in self._started.items() if now > start]
         self._clear()
-        if self._is_terminal:
+        if self._is_notebook and lines:  # It knows no escape code but the carriage return, so it gets one line.
+            sys.stderr.write(f"{_bar(next(reversed(self._started)))} {lines[-1]}"[:NOTEBOOK_WIDTH])
+            self._lines_shown = 1
+        elif self._is_terminal:
             width = shutil.get_terminal_size().columns - 1  # A line that wraps could not be cleared.
             sys.stderr.write("\n".join(line[:width] for line in lines))
             self._lines_shown = len(lines)
@@ -65,9 +71,15 @@ class ProgressBar:
 
     def _clear(self) -> None:
         if self._lines_shown:
-            sys.stderr.write(CLEAR_LINE + CLEAR_LINE_ABOVE * (self._lines_shown - 1))
+            by_codes = CLEAR_LINE + CLEAR_LINE_ABOVE * (self._lines_shown - 1)
+            sys.stderr.write(f"\r{'':{NOTEBOOK_WIDTH}}\r" if self._is_notebook else by_codes)
             sys.stderr.flush()
             self._lines_shown = 0
+
+
+def _bar(task: Task) -> str:
+    filled = round(BAR_WIDTH * task.done / task.total) if task.total else 0
+    return ("█" * filled).ljust(BAR_WIDTH, "░")
 
 
 def describe(task: Task, seconds: float) -> str:

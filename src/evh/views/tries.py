@@ -1,0 +1,95 @@
+"""Every try behind a sheet, in memory: what a data frame and an assertion are made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from evh.datasets import Item
+from evh.labels import Accepts
+from evh.runs import Scorecard
+from evh.runs.item_index import ItemIndex
+from evh.scoring import Output, Score
+from evh.views.columns import Column
+from evh.views.grid import Grid
+
+
+@dataclass(frozen=True)
+class ArmTries:
+    """One arm's outputs, and their scores by each scorer, in the dataset's order."""
+
+    outputs: list[Output]
+    scores: dict[str, list[Score]]
+    index: ItemIndex
+    is_recorded: bool
+
+    def item_means(self, scorer: str) -> list[float | None]:
+        """Each item's score, averaged over its repeats."""
+        return self.index.means([each.score for each in self.scores[scorer]])
+
+
+@dataclass(frozen=True)
+class Tries:
+    """It holds no file open and reads none, so it outlasts its project.
+
+    Attributes:
+        items: All the dataset's items.
+        labels: Each item's accepted answers, if there are labels.
+        arms: By the name that the sheet gives each.
+        scorecard: What they were measured by.
+        in_slice: The positions of the items that the sheet's figures cover.
+    """
+
+    items: list[Item]
+    labels: Sequence[Accepts | None] | None
+    arms: dict[str, ArmTries]
+    scorecard: Scorecard
+    in_slice: Sequence[int]
+
+    @classmethod
+    def read(cls, grid: Grid, in_slice: Sequence[int]) -> "Tries":
+        """Read all that a grid has."""
+        items = list(chain.from_iterable(grid.dataset.item_batches()))
+        arms = {column.name: _read_arm(grid, column) for column in grid.columns}
+        return cls(items, grid.labels.column if grid.labels else None, arms, grid.scorecard, in_slice)
+
+    def expected(self, position: int) -> Any:
+        """An item's right answer, or a list where several are accepted."""
+        accepts = self.labels[position] if self.labels else None
+        return accepts[0] if accepts and len(accepts) == 1 else accepts
+
+    def columns(self) -> dict[str, list[Any]]:
+        """A table with a row for each item, arm and try."""
+        rows = [
+            (position, name, arm, line)
+            for position in self.in_slice
+            for name, arm in self.arms.items()
+            for line in arm.index.lines(position)
+        ]
+        items = [self.items[position] for position, *_ in rows]
+        outputs = [arm.outputs[line] for _, _, arm, line in rows]
+        table: dict[str, list[Any]] = {
+            "id": [item.id for item in items],
+            "arm": [name for _, name, _, _ in rows],
+            "repeat": [output.repeat for output in outputs],
+            "input": [item.body for item in items],
+            "expected": [self.expected(position) for position, *_ in rows],
+            "output": [output.output for output in outputs],
+        }
+        facts = {key: [getattr(each, key) for each in outputs] for key in ("status", "error", "cost", "latency")}
+        for spec in self.scorecard.scorers:
+            scores = [arm.scores[spec.name][line] for _, _, arm, line in rows]
+            heading = f"scores.{spec.name}" if spec.name in table or spec.name in facts else spec.name
+            table[heading] = [score.score for score in scores]
+            table[f"{heading}_reason"] = [score.reason or score.fault for score in scores]
+        table |= facts
+        for field in dict.fromkeys(chain.from_iterable(item.fields for item in items)):
+            table[f"fields.{field}" if field in table else field] = [item.fields.get(field) for item in items]
+        return table
+
+
+def _read_arm(grid: Grid, column: Column) -> ArmTries:
+    batches = {spec.name: column.reader.batches(spec, grid.labels) for spec in column.scorers}
+    scores = {name: list(chain.from_iterable(each)) for name, each in batches.items()}
+    column.index.positions  # noqa: B018 - It is read from a file when first asked for.
+    return ArmTries(list(column.run.lines("outputs", Output)), scores, column.index, bool(column.run.config.recording))
