@@ -128,7 +128,7 @@ def approvals(
         decide = human_decisions.refuse if grant is None else human_decisions.approve
         decided = decide(id, by=_person(by), note=note, **place)
         place["tenant"] = decided.tenant
-        options.show(decided, lambda _: show_decided(decided, traces.trace(decided.trace_id, **place).run))
+        options.show(decided, lambda _: show_decided(decided, traces.trace(decided.trace_id, **place)))
         return
     found = human_decisions.approvals(decided=all, **place)
     options.show({"approvals": found}, lambda _: show_approvals(found))
@@ -171,10 +171,10 @@ def resolve(
 
     if happened == not_happened:
         raise Refused("Say what became of the write.", "Give one of --happened and --not-happened.")
-    run = traces.trace(trace_id, tenant=tenant, store=store, project=options.project).run
-    place: dict[str, Any] = {"tenant": run.tenant, "store": store, "project": options.project}
+    found = traces.trace(trace_id, tenant=tenant, store=store, project=options.project)
+    place: dict[str, Any] = {"tenant": found.run.tenant, "store": store, "project": options.project}
     settled = human_decisions.resolve(trace_id, happened=happened, by=_person(by), result=result, call=call, **place)
-    options.show(settled, lambda _: show_settled(settled, run))
+    options.show(settled, lambda _: show_settled(settled, found))
 
 
 def replay(

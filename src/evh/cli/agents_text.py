@@ -10,7 +10,7 @@ from evh.cli.terminal import say, show_table
 from evh.views.formatting import count, dollars
 
 if TYPE_CHECKING:
-    from evh.agent import Approval, Call, Origin, Run, Trace, Traces
+    from evh.agent import Approval, Call, Origin, Trace, Traces
     from evh.agent.journal.traces import Step
     from evh.agent.replays.replay import Replay, Replays
     from evh.agent.replays.what_if import WhatIf
@@ -144,20 +144,24 @@ def _show_request(each: "Approval") -> None:
         _field("Expires", f"{each.expires_at:%Y-%m-%d %H:%M} UTC")
 
 
-def show_decided(decided: "Approval", run: "Run") -> None:
+def show_decided(decided: "Approval", found: "Trace") -> None:
     """An approval that was just decided, and how to resume its run."""
     show_approvals([decided])
-    _show_resume(run, run.calls[decided.call - 1])
+    _show_resume(found, found.run.calls[decided.call - 1])
 
 
-def show_settled(call: "Call", run: "Run") -> None:
+def show_settled(call: "Call", found: "Trace") -> None:
     """A write that was just settled, and how to resume its run."""
     say(f"Call {call.number} ({call.tool}) {'happened' if call.status == 'ok' else 'did not happen'}.")
-    _show_resume(run, call)
+    _show_resume(found, call)
 
 
-def _show_resume(run: "Run", call: "Call") -> None:
+def _show_resume(found: "Trace", call: "Call") -> None:
     """As Python that can be pasted. Only the application has the tools, so no command can do it."""
+    if found.proxied:
+        say("\nThe gate acts on this when the client next calls the tool.")
+        return
+    run = found.run
     which = f"{run.trace_id[:SHORT_ID]!a}, tenant={run.tenant!a}"
     say("\nNow resume the run, in your application:")
     if run.model:

@@ -66,8 +66,9 @@ class Invariant:
         for name in (*self.tools, *self.names):
             if name not in tools:
                 raise unknown("tool", name, tools, f'the agent, for the invariant "{self.name}"')
+            known = {**tools[name].info.parameters["properties"], **tools[name].signature.parameters}
             for argument in self.values:
-                if (first := argument.partition(".")[0]) not in (known := tools[name].signature.parameters):
+                if (first := argument.partition(".")[0]) not in known:
                     raise unknown("argument", first, known, f'the tool {name}, for the invariant "{self.name}"')
 
 

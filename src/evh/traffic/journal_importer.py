@@ -96,7 +96,10 @@ def _record(tenant_store: TenantStore, trace_id: str) -> Record:
         SETTING: RunContext.of(state, events),
     }
     known = {key: value for key, value in fields.items() if value is not None or key == "output"}
-    return Record(trace_id, start.goal, msgspec.json.decode(msgspec.json.encode(known)), format_time(run.started_at))
+    body = start.goal
+    if start.proxied and not body:  # Most MCP clients send no goal, so what they asked for is their calls.
+        body = "\n".join(f"{call.tool} {call.arguments}" for call in run.calls)
+    return Record(trace_id, body, msgspec.json.decode(msgspec.json.encode(known)), format_time(run.started_at))
 
 
 def _call_fields(call: Call) -> Iterator[tuple[str, Any]]:

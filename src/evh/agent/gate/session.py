@@ -18,7 +18,7 @@ from evh.agent.gate.origins.tracer import Tracer
 from evh.agent.gate.outcomes import claim_write, may_still_complete, record_outcome
 from evh.agent.gate.settings import GateSettings
 from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking, uses_thread
-from evh.agent.gate.tools import Tool, ToolError, as_result
+from evh.agent.gate.tools import ReportedFailure, Tool, ToolError, as_result
 from evh.agent.journal.chain import Journal
 from evh.agent.journal.events import Inherited, Proposed, Returned, Settled
 from evh.agent.journal.state import Call, Run
@@ -150,6 +150,8 @@ class Session:
             event = _returned(call, await self._run_tool(call, work, caller, self._seconds_for(tool)))
         except ToolError as error:
             event = Returned(call.number, "error", str(error), code="tool_error", undone=True)
+        except ReportedFailure as error:
+            event = Returned(call.number, "error", str(error), code="tool_error")
         except Exception as error:
             event = failure(call, error)
         except BaseException as error:

@@ -35,6 +35,10 @@ class ToolError(Exception):
     """Raise this from a tool to say that nothing happened. The model is shown the message, and may try again."""
 
 
+class ReportedFailure(Exception):
+    """Someone else's tool says that it failed, but not that it did nothing. So its amounts stay in the totals."""
+
+
 class Tool(Generic[P, R]):
     """A function with what it may do, as `@tool` makes it. Calling it calls the bare function, with no gateway.
 

@@ -173,6 +173,7 @@ class Started(_Event, kw_only=True):
     sampled: bool = True
     facts: dict[str, Any] = {}  # from the application, for the policy
     parent: Inherited | None = None  # if this is a sub-agent
+    proxied: bool = False  # whether it is a client's connection to `evh gate`
 
     @property
     def users_goal(self) -> str:
@@ -202,6 +203,14 @@ class Proposed(_Event):
     """A call from another framework's agent."""
 
     call: ToolCall
+
+
+class Received(_Event):
+    """Text that reached the agent in the middle of a run, and not from a tool."""
+
+    kind: Literal["goal", "untrusted"]  # more of the user's own words, or anyone else's
+    text: str
+    source: str = ""  # its name in `context.untrusted`
 
 
 class Decided(_Event, kw_only=True):
@@ -269,4 +278,17 @@ class Ended(_Event):
     reason: str | None = None
 
 
-Event = Started | Resumed | Released | Planned | Proposed | Decided | Returned | Settled | Checked | Failed | Ended
+Event = (
+    Started
+    | Resumed
+    | Released
+    | Planned
+    | Proposed
+    | Received
+    | Decided
+    | Returned
+    | Settled
+    | Checked
+    | Failed
+    | Ended
+)

@@ -18,6 +18,7 @@ from evh.agent.journal.events import (
     Origin,
     Planned,
     Proposed,
+    Received,
     Released,
     ResultTrust,
     Resumed,
@@ -221,6 +222,8 @@ class State:
             case Proposed():
                 self.steps += 1
                 self._propose(event.call)
+            case Received():
+                self._received(event)
             case Settled():
                 self._settled(self.open[event.call], event)
             case Checked():
@@ -270,6 +273,13 @@ class State:
         call = Call(len(self.calls) + 1, self.steps, proposal.id, proposal.name, proposal.arguments)
         self.calls.append(call)
         self.open[call.number] = call
+
+    def _received(self, event: Received) -> None:
+        if event.kind == "goal":
+            self.history.append(Source("goal", event.text))
+        else:
+            self.untrusted.add(event.source)
+            self.history.append(Source("untrusted", event.text, f"a {event.source} that the client read"))
 
     def _decided(self, call: Call, decision: Decided) -> None:
         is_first = call.effect != decision.effect

@@ -99,6 +99,7 @@ class Trace(msgspec.Struct, kw_only=True):
     steps: list[Step]
     facts: dict[str, Any]  # what the application gave the policy
     parent: str | None  # the run that called this one, if it is a sub-agent
+    proxied: bool  # whether it is a client's connection to `evh gate`
     verified: bool  # whether the chain was checked, which needs the store's secret
 
 
@@ -241,6 +242,7 @@ def trace(
         steps=steps if steps[0].notes else steps[1:],
         facts=start.facts,
         parent=start.parent.trace_id if start.parent else None,
+        proxied=start.proxied,
         verified=tenant_store.keys is not None,
     )
 
