@@ -75,7 +75,7 @@ class Rule:
             clusters=self.clusters and [self.clusters[position] for position in positions],
             bounds=self.scorer.bounds,
             unbounded=baseline.entrant.unbounded or arm.entrant.unbounded,
-            any_time=self.any_time,
+            any_time=self.any_time.at(positions),
         )
         return verdict_among(paired, self.arms, margin=self.margin)
 

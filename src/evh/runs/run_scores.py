@@ -13,6 +13,7 @@ from evh.labels.design import item_design
 from evh.project import Project, Refused
 from evh.project.progress import progress
 from evh.runs.adapters import Adapter
+from evh.runs.any_time import any_time_mean
 from evh.runs.clusters import item_clusters
 from evh.runs.item_index import ItemIndex
 from evh.runs.output_columns import DECISIONS, Chunk, chunks_from_outputs, stored_chunks
@@ -72,6 +73,8 @@ class RunScores:
         """A judge must have been asked, and an adapter's `score` must have been the scorecard's."""
         if spec.model:
             return name in scoring.judges
+        if spec.type == "function":
+            return scoring.code.get(name) == spec.code
         if spec.type == "adapter":
             return scoring.code_hash(name) == self.scorecard.code[spec.name].sha256
         return True
@@ -108,9 +111,11 @@ class RunScores:
         index, clusters = ItemIndex.of(run, dataset), item_clusters(dataset, self.scorecard.cluster_by)
         means = index.means(values)
         design = item_design(self._project, dataset, labels if spec.needs_labels else None)
-        if not (design or dataset.picked or run.partial):
+        if not (design or dataset.picked or run.partial or run.stopping):
             return mean_score(run, spec, means, clusters)
         positions = self.counted_positions()
+        if run.stopping and not (design and design.has_draw):
+            return any_time_mean(run, dataset, spec, means, positions, clusters, self.scorecard.cluster_by)
         if design:
             return weighted_mean_score(run, spec, means, positions, design, clusters)
         return mean_score(run, spec, [means[at] for at in positions], clusters and [clusters[at] for at in positions])
@@ -137,7 +142,7 @@ class RunScores:
     ) -> list[Score]:
         """Score chosen outputs, given their items' positions in the dataset."""
         column = labels.column if labels else None
-        items = self.dataset.items_at(positions) if spec.type == "adapter" else None
+        items = self.dataset.items_at(positions) if spec.type in ("adapter", "function") else None
         return self._scorer(spec).score(outputs, column and [column[at] for at in positions], items)
 
     def _score(self, spec: ScorerSpec, labels: Labels | None) -> Iterator[list[Score]]:

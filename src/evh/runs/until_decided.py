@@ -12,6 +12,7 @@ from evh.labels.design import item_design
 from evh.project import Refused, Stopped
 from evh.project.errors import command
 from evh.runs.answer_cache import run_lock
+from evh.runs.any_time import any_time_of
 from evh.runs.clusters import item_clusters
 from evh.runs.entrants import AskedEntrant, NewEntrant, RecordedEntrant, StoredEntrant
 from evh.runs.item_index import ItemIndex
@@ -20,7 +21,6 @@ from evh.runs.race import Entrant, Order, Rule, Standing, race, random_order, ro
 from evh.runs.run import Result, Run, Stopping, find_run, latest_runs
 from evh.runs.run_scores import RunScores
 from evh.runs.runner import PlannedArm, check_calls, recorded_outputs, run_planned, score_planned
-from evh.stats import AnyTime
 
 SEED = 0  # One order for every arm, so that runs which stopped at different points still share their first items.
 
@@ -88,8 +88,10 @@ def _check_scoring(planned: Sequence[PlannedArm]) -> None:
         raise Refused(
             f"--until-decided waits for a verdict on {primary.name}, which needs labels.", f"Name them: {choose}"
         )
-    if item_design(plan.project, plan.dataset, plan.labels if primary.needs_labels else None):
-        raise Refused("--until-decided cannot be used where items or their labels are weighted.", "Leave it out.")
+    design = item_design(plan.project, plan.dataset, plan.labels if primary.needs_labels else None)
+    if design and design.has_draw:
+        problem = f"--until-decided cannot wait for a verdict on {primary.name}, as its labels are a drawn sample."
+        raise Refused(problem, "Leave it out: the estimate from such labels needs every item's answer.")
 
 
 def _find_baseline(planned: Sequence[PlannedArm], name: str | None) -> tuple[str, Run | None]:
@@ -177,7 +179,7 @@ def _make_runs(
             entrants[name] = StoredEntrant(name, RunScores(project, run, dataset, plan.scorecard), plan.labels)
         baseline = entrants.pop(stopping.baseline)
         clusters = item_clusters(dataset, stopping.cluster_by)
-        rule = Rule(plan.scorecard.primary, stopping.margin, stopping.arms, clusters, AnyTime(stopping.largest_cluster))
+        rule = Rule(plan.scorecard.primary, stopping.margin, stopping.arms, clusters, any_time_of(dataset, clusters))
         with ExitStack() as calling:
             for entrant in new:
                 entrant.begin(calling, list(chain.from_iterable(order)))

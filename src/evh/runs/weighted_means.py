@@ -27,6 +27,6 @@ def weighted_mean_score(
         bounds=spec.bounds,
     )
     mean = replace(mean, total=len(positions))
-    # A rival's ties with itself are certain, and no fixed-size interval holds for a run that stopped early.
-    has_interval = not run.is_rival(spec) and not (run.stopping and run.partial)
+    # A rival's ties with itself are certain, and no fixed-size interval holds for a run with a stopping rule.
+    has_interval = not run.is_rival(spec) and not run.stopping
     return mean if has_interval else replace(mean, low=None, high=None)

@@ -96,8 +96,12 @@ class AnyTime(Struct, frozen=True):
     heaviest: float = 1
     weights: Sequence[float] | None = None
 
+    def at(self, places: Iterable[int]) -> "AnyTime":
+        """The same for the scores at these places."""
+        return AnyTime(self.heaviest, self.weights and [self.weights[place] for place in places])
+
     def where(self, kept: Iterable[bool]) -> "AnyTime":
-        """The same for some of the scores."""
+        """The same for the scores that are kept."""
         return AnyTime(self.heaviest, self.weights and list(compress(self.weights, kept)))
 
 

@@ -10,7 +10,7 @@ from evh.labels import LabelSet, find_labels, sets_on
 from evh.project import Project, ProjectLike
 from evh.project.errors import unknown
 from evh.project.values import MISSING, getter
-from evh.runs import Run, find_runs, read_scorecard
+from evh.runs import Run, Scorecard, find_runs, read_scorecard
 from evh.runs.clusters import item_clusters
 from evh.runs.metrics import installed_metrics
 from evh.runs.run import find_run
@@ -38,6 +38,13 @@ def compared_runs(project: Project, subject: Subject) -> tuple[Dataset, list[Run
     return dataset, runs
 
 
+def _with_recorded_margin(scorecard: Scorecard, runs: Sequence[Run]) -> Scorecard:
+    """A scorer with no margin takes the one that the newest run stopped by, or that run would lose its verdict."""
+    rules = [run.stopping for run in sorted(runs, key=lambda run: run.created_at) if run.stopping]
+    recorded = {rule.scorer: rule.margin for rule in rules if rule.margin is not None and scorecard.scorer(rule.scorer)}
+    return scorecard.with_margins(recorded | scorecard.margins)
+
+
 def _scale(scores: set[float]) -> Scale:
     if scores <= {0, 1}:
         return "binary"
@@ -58,6 +65,7 @@ class Grid:
             cluster_by=subject.cluster_by,
             project=project,
         )
+        self.scorecard = _with_recorded_margin(self.scorecard, runs)
         arms = Counter(run.arm for run in runs)
         self.columns = [
             self.column_type(project, run, dataset, run.arm if arms[run.arm] == 1 else run.name, self.scorecard)

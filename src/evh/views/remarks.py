@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from evh.datasets.dataset import short_id
 from evh.project.errors import command
+from evh.runs.run import Stopping
 from evh.views.basis_remarks import basis_remarks
-from evh.views.formatting import Numbers, count, judge_lines, kinds, line, metric_line
-from evh.views.sheet_data import Measure, Picked, RunFigures, ScoreFigures
+from evh.views.formatting import Numbers, count, dollars, judge_lines, kinds, line, metric_line
+from evh.views.sheet_data import Measure, MoreItems, Picked, RunFigures, ScoreFigures
 
 
 def remarks(
@@ -77,7 +78,9 @@ def _unlabelled(run: RunFigures, scorer: Measure) -> int | None:
 
 
 def _on_the_run(run: RunFigures) -> Iterator[str]:
-    if run.partial:
+    if run.stopping:
+        yield _on_the_stop(run.stopping, run.total + run.picked.total)
+    elif run.partial:
         yield f"a partial run, of {count(run.total + run.picked.total, 'item')}"
     if edited := [change for change in run.stale if change not in ("labels", "readers")]:
         yield f"stale: its {' and '.join(edited)} changed after this run, so run it again"
@@ -87,9 +90,18 @@ def _on_the_run(run: RunFigures) -> Iterator[str]:
         yield "stale: scored by evh 0.1, which read answers less well; `evh rescore` scores it as the others are"
 
 
+def _on_the_stop(stopping: Stopping, items: int) -> str:
+    if not stopping.unasked:
+        return "has the stricter test of --until-decided; running it without the flag gives the usual one, for no calls"
+    beaten = f", as {stopping.beaten_by} surely beats it" if stopping.beaten_by else ""
+    return f"stopped early{beaten}; its figures allow for that, and rest on {count(items, 'item')} drawn at random"
+
+
 def _on_a_score(figures: ScoreFigures, scorer: Measure, numbers: Numbers, unscored: dict[str, int]) -> Iterator[str]:
     if figures.verdict == "undecided" and figures.scored:
         yield f"undecided: {_why_undecided(figures, scorer, numbers)}"
+    if figures.more_items:
+        yield _on_more_items(figures.more_items, needs_labels=scorer.reads_labels)
     if figures.verdict == "no_worse" and scorer.margin is not None:
         yield f"shown to lose less than the margin of {numbers.size(scorer.margin)}"
     if figures.bad_answers:
@@ -100,9 +112,18 @@ def _on_a_score(figures: ScoreFigures, scorer: Measure, numbers: Numbers, unscor
         yield f"for example {short_id(example.id)}: {line(example.reason)}"
 
 
+def _on_more_items(more: MoreItems, *, needs_labels: bool) -> str:
+    items = count(more.items, "more labelled item" if needs_labels else "more item")
+    calls = f", for {count(more.calls, 'call')}" if more.calls else ""
+    cost = f" and {dollars(more.cost)}" if more.cost else ""
+    return f"if the difference holds, about {items} would decide it{calls}{cost}"
+
+
 def _why_undecided(figures: ScoreFigures, scorer: Measure, numbers: Numbers) -> str:
     if figures.more_labels:
         return f"labels on about {count(figures.more_labels, 'more disagreement')} would decide it, or make it exact"
+    if figures.reason == "stopped_early":
+        return "a run was cut short for another comparison; run it without --until-decided to complete it"
     if figures.reason == "unlabelled":
         return "some kinds of item on which it may differ have no label"
     if figures.reason == "unscored" and figures.basis and figures.basis.blank:

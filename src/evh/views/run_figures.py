@@ -51,6 +51,7 @@ def _one_run(
         name=column.name,
         run=column.run.name,
         partial=column.run.partial,
+        stopping=column.run.stopping,
         scores=scores,
         picked=_picked(column, column.item_scores(column.primary, grid.labels), results, picked),
         pass_k=_pass_k(grid, column, results, positions),

@@ -11,7 +11,7 @@ from evh.labels.design import Basis, basis_of
 from evh.project import Project, ProjectLike, Refused
 from evh.runs import Run, Scorecard, read_scorecard
 from evh.runs.deploying import Promotion, promotions
-from evh.runs.run import unfinished_runs
+from evh.runs.run import Stopping, unfinished_runs
 from evh.runs.run_scores import RunScores
 from evh.stats import Estimate
 
@@ -37,6 +37,7 @@ class RunSummary(msgspec.Struct, kw_only=True):
     prompt_hash: str | None
     finished: bool
     partial: bool
+    stopping: Stopping | None = None
     repeats: int
     items: int
     outputs: int
@@ -59,7 +60,7 @@ def list_runs(dataset: str | None = None, *, project: ProjectLike = None) -> lis
     project = Project.find(project)
     name = None if dataset is None else find_dataset(project, dataset).name
     finished, chosen = project.load_all(Run), promotions(project)
-    latest = {(run.arm, run.dataset.name): run.name for run in finished if not run.partial}
+    latest = {(run.arm, run.dataset.name): run.name for run in finished if run.limit is None}
     promoted = {each.run.name: _promoted(each, chosen[-1]) for each in chosen}
 
     @cache
@@ -93,6 +94,7 @@ def _summary(project: Project, run: Run, scorecard_of: Callable[[str], tuple[Dat
         prompt_hash=run.prompt_hash,
         finished=bool(run.hash),
         partial=run.partial,
+        stopping=run.stopping,
         repeats=run.repeats,
         items=run.items,
         outputs=run.outputs,

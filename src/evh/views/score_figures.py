@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from math import ceil, fsum
 
+from evh.runs.any_time import any_time_mean
 from evh.runs.run_scores import mean_score
 from evh.runs.weighted_means import weighted_mean_score
 from evh.scoring import BAD_ANSWERS, UNREADABLE, Output, ScorerSpec
 from evh.stats import Comparison, Design, Estimate, Paired, decide, estimate, pair, weighted_estimate, weighted_pair
 from evh.views.columns import Column
+from evh.views.early_stops import any_time_for, as_allowed, explain_early_stop, has_stopping_rule
 from evh.views.grid import Grid
+from evh.views.more_items import more_items
 from evh.views.positions import at, held_by
 from evh.views.sheet_data import Example, Measure, ScoreFigures
 from evh.views.weighted_figures import basis_for, design_for, more_labels, weighted_quantile, weighted_scorer_pair
@@ -48,19 +51,28 @@ def score_figures(grid: Grid, positions: Sequence[int]) -> list[dict[str, ScoreF
 def _scorer_figures(grid: Grid, number: int, positions: Sequence[int]) -> list[ScoreFigures]:
     found = [_scorer_mean(grid, column, number, positions) for column in grid.columns]
     pairs = [_scorer_pair(grid, column, number, positions) for column in grid.columns[1:]]
-    margin = grid.scorecard.margins.get(grid.scorecard.scorers[number].name)
-    for figures, comparison in zip(found[1:], decide(pairs, margin=margin), strict=True):
+    spec = grid.scorecard.scorers[number]
+    comparisons = decide(pairs, margin=grid.scorecard.margins.get(spec.name))
+    for column, figures, comparison in zip(grid.columns[1:], found[1:], comparisons, strict=True):
         _add_comparison(figures, comparison)
-    for column, figures in zip(grid.columns[1:], found[1:], strict=True):
+        explain_early_stop(grid, column, figures, design_for(grid, spec))
+        if figures.reason == "stopped_early":
+            continue
         if figures.basis and figures.basis.labels == "drawn":
             figures.more_labels = more_labels(grid, column, positions, figures)
+        elif comparison.needed:
+            figures.more_items = more_items(grid, column, number, positions, comparison.pairs, comparison.needed)
     return found
 
 
 def _scorer_mean(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> ScoreFigures:
     spec, positions = column.scorers[number], held_by(column, positions)
     scores = column.item_scores(spec, grid.labels)
-    if design := design_for(grid, spec):
+    design = design_for(grid, spec)
+    if column.run.stopping and not (design and design.has_draw):
+        cluster_by = grid.scorecard.cluster_by
+        mean = any_time_mean(column.run, grid.dataset, spec, scores, positions, grid.clusters, cluster_by)
+    elif design:
         mean = weighted_mean_score(column.run, spec, scores, positions, design, grid.clusters)
     else:
         mean = mean_score(column.run, spec, at(scores, positions), grid.clusters and at(grid.clusters, positions))
@@ -92,18 +104,22 @@ def _scorer_pair(grid: Grid, column: Column, number: int, positions: Sequence[in
     scales = (grid.scale(baseline, number), grid.scale(column, number))
     unbounded = spec.bounds is None and "unknown" in scales  # A slice may look bounded where the run is not.
     design = design_for(grid, spec)
-    if not (design and design.has_draw):
+    has_draw = design is not None and design.has_draw
+    if not has_draw:
         shared = _to_be_scored(grid, column, number, shared)
-    if design:
-        return weighted_scorer_pair(grid, column, number, shared, design, unbounded=unbounded)
-    return pair(
+    if design and (has_draw or not has_stopping_rule(grid, column)):
+        paired = weighted_scorer_pair(grid, column, number, shared, design, unbounded=unbounded)
+        return as_allowed(grid, column, paired, design)
+    paired = pair(
         at(baseline.item_scores(spec, grid.labels), shared),
         at(column.item_scores(column.scorers[number], grid.labels), shared),
         lower_is_better=spec.lower_wins,
         clusters=grid.clusters and at(grid.clusters, shared),
         bounds=spec.bounds,
         unbounded=unbounded,
+        any_time=any_time_for(grid, column, shared),
     )
+    return as_allowed(grid, column, paired, design)
 
 
 def _to_be_scored(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
@@ -142,6 +158,8 @@ def _usage_figures(grid: Grid, by_line: list[Values], positions: Sequence[int]) 
             found.append(_weighted_usage_mean(grid, column, means, values, held))
         else:
             found.append(_usage_mean(grid, at(means, held), at(values, column.index.lines_of(held)), held))
+        if column.run.stopping:  # No interval holds at any stopping time for a mean with no known range.
+            found[-1].low = found[-1].high = None
         by_item.append(means)
 
     pairs = []
@@ -151,17 +169,27 @@ def _usage_figures(grid: Grid, by_line: list[Values], positions: Sequence[int]) 
             continue
         shared = held_by(column, held_by(grid.columns[0], positions))
         before, after = at(by_item[0], shared), at(ours, shared)
-        clusters = grid.clusters and at(grid.clusters, shared)
-        if design := design_for(grid, None):
-            own = design.whole.take(shared)
-            pairs.append(weighted_pair(before, after, own, lower_is_better=True, clusters=clusters, unbounded=True))
-            before, after = _times(before, own.weights), _times(after, own.weights)
-        else:
-            pairs.append(pair(before, after, lower_is_better=True, clusters=clusters, unbounded=True))
+        pairs.append(_usage_pair(grid, column, before, after, shared))
+        if grid.dataset.weighted:
+            weights = at(grid.dataset.item_weights(), shared)
+            before, after = _times(before, weights), _times(after, weights)
         figures.ratio = _ratio(before, after)
-    for figures, comparison in zip(found[1:], decide(pairs), strict=True):
+    for column, figures, comparison in zip(grid.columns[1:], found[1:], decide(pairs), strict=True):
         _add_comparison(figures, comparison)
+        explain_early_stop(grid, column, figures, None)
     return found
+
+
+def _usage_pair(
+    grid: Grid, column: Column, before: Sequence[float | None], after: Sequence[float | None], shared: Sequence[int]
+) -> Paired:
+    clusters, any_time = grid.clusters and at(grid.clusters, shared), any_time_for(grid, column, shared)
+    design = design_for(grid, None)
+    if design and not any_time:
+        own = design.whole.take(shared)
+        return weighted_pair(before, after, own, lower_is_better=True, clusters=clusters, unbounded=True)
+    paired = pair(before, after, lower_is_better=True, clusters=clusters, unbounded=True, any_time=any_time)
+    return as_allowed(grid, column, paired, None)
 
 
 def _usage_mean(

@@ -6,6 +6,7 @@ import msgspec
 
 from evh.labels.design import Basis
 from evh.runs.metrics import MetricResult
+from evh.runs.run import Stopping
 from evh.stats import ClassReport, Estimate
 
 Signal = Literal["wrong", "disagree", "split", "new", "unlabelled"]
@@ -163,6 +164,14 @@ class Measure(msgspec.Struct):
     reads_labels: bool = False
 
 
+class MoreItems(msgspec.Struct):
+    """About what would decide a comparison, were the difference as it looks now."""
+
+    items: int
+    calls: int  # to the two arms, for the answers that they lack
+    cost: float | None  # of those answers and their judging, in US dollars; None is unknown
+
+
 class Figures(msgspec.Struct, kw_only=True):
     """A mean with its 95% interval, and the comparison with the baseline on the items that both runs have."""
 
@@ -186,6 +195,7 @@ class Figures(msgspec.Struct, kw_only=True):
     unscored: dict[str, int] = {}  # by kind
     basis: Basis | None = None  # what the figures speak for, if items are weighted or not all are labelled
     more_labels: int | None = None  # if undecided, about how many more disagreements to label
+    more_items: MoreItems | None = None  # if it is too close, and some difference shows
 
 
 class Example(msgspec.Struct):
@@ -210,6 +220,7 @@ class RunFigures(Figures, kw_only=True):
     name: str
     run: str
     partial: bool
+    stopping: Stopping | None = None  # if it was asked until it was decided
     summary: str = ""  # one plain sentence
     scores: dict[str, ScoreFigures]  # by the name of each measure
     stale: list[str] = []  # what has changed since: config, prompt, adapter or labels

@@ -16,13 +16,15 @@ KEPT = {
         " sets runs by groups measures classes_left_out",
         "Measure": "name kind lower_is_better is_share has_range margin reads_labels",
         "ScoreFigures": "mean low high scored total verdict reason pairs difference difference_low difference_high"
-        " detectable win_rate better worse p bad_answers unscored median p95 ratio basis more_labels",
+        " detectable win_rate better worse p bad_answers unscored median p95 ratio basis more_labels more_items",
+        "MoreItems": "items calls cost",
+        "Stopping": "baseline scorer margin arms seed cluster_by verdict beaten_by unasked",
         "Basis": "labels items described labelled blank production",
         "SetSummary": "name source labelled verdicts_on",
         "Group": "value items runs",  # The value is that of a field which is shown.
         "RunFigures": "name run partial mean low high scored total verdict reason pairs difference difference_low"
         " difference_high detectable win_rate better worse p picked pass_k bad_answers unscored scores cost"
-        " basis more_labels summary stale spent latency metrics judges",
+        " basis more_labels more_items stopping summary stale spent latency metrics judges",
         "JudgeNote": "scorer against is_rival rescore calibration",
         "Calibration": "labels of_verdicts items agreed kappa corrected",
         "MetricResult": "name higher_is_better value error",  # The error is an exception's type.
@@ -55,7 +57,7 @@ KEPT = {
         "PickLabel": "set source",
         # Runs
         "RunSummary": "run arm dataset created_at provider model finished partial repeats items outputs statuses"
-        " spent cost latest labels scorer lower_is_better is_share score basis promoted",
+        " stopping spent cost latest labels scorer lower_is_better is_share score basis promoted",
         "Promoted": "at current",
         # Agent traces
         "Summary": "trace_id tenant agent started_at status reason model steps denied input_tokens output_tokens"
