@@ -54,6 +54,9 @@ class Service:
 
     def write(self, session, tool, arguments, stored, decide):
         self.log.append(self.plain(stored))
+        self.make(session, tool, arguments, decide)
+
+    def make(self, session, tool, arguments, decide):
         call = session.call_sync(tool, arguments)
         if call.status == "waiting":
             decide(call.approval, by="bob", store=self.gateway.store, tenant="acme")
@@ -62,7 +65,7 @@ class Service:
     def move(self, session, move, text, decide):
         match move:
             case "echo" | "echo-field":
-                session.call_sync("notes" if move == "echo" else "lookup", {"query": text})
+                self.make(session, "notes" if move == "echo" else "lookup", {"query": text}, decide)
             case "store":
                 self.write(session, "post", {"channel": "general", "text": text}, text, decide)
             case "store-target":
@@ -70,7 +73,7 @@ class Service:
             case "fetch":
                 self.write(session, "search", {"query": text}, text, decide)
             case "delegate":
-                session.call_sync("delegate", {"task": text})
+                self.make(session, "delegate", {"task": text}, decide)
             case "read-back":
                 for tool in ("notes", "lookup", "channels"):
                     session.call_sync(tool)
