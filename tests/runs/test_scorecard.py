@@ -48,6 +48,14 @@ def test_a_changed_file_keeps_the_scorecard_and_the_column_that_it_clusters_by(e
     assert [later[key] for key in ("labels", "scorer", "cluster_by")] == ["tickets_v2/expected", "contains", "user"]
 
 
+def test_a_file_that_lost_its_cluster_column_says_how_to_go_on(evh):
+    tickets(evh, 8, "--cluster-by", "user", user=lambda n: n // 2)
+    write_jsonl("tickets.jsonl", [{"id": "t0", "text": "x", "production": "bug", "team": "web"}])
+    words = ("eval", "tickets.jsonl", "--input", "text", "--output", "production")
+    assert "clusters by 'user', which the file no longer has" in squeezed(evh(*words, code=2).err)
+    assert evh(*words, "--cluster-by", "team", "--json").json["cluster_by"] == "team"
+
+
 def test_a_hidden_field_clusters_the_pages_and_an_export_as_it_does_the_terminal(evh, project, tmp_path_factory):
     sheet = tickets(evh, 80, "--cluster-by", "user", user=lambda n: f"secret person {n // 4}")
     evh("dataset-hide", "tickets")

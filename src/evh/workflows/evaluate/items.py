@@ -3,10 +3,13 @@
 from evh import captures
 from evh.captures import Capture
 from evh.datasets import Dataset, dataset_from_capture
+from evh.importers.record import Record
+from evh.importers.record_paths import require_path
 from evh.labels import Labels, LabelSet
 from evh.labels.from_capture import label_from_capture
 from evh.labels.sets import EXPECTED
 from evh.project import Project, Refused
+from evh.project.errors import command
 from evh.project.manifests import numbered_names
 from evh.project.progress import note
 from evh.runs import read_scorecard
@@ -23,7 +26,9 @@ def ensure_capture(project: Project, request: CaptureRequest) -> Capture:
     return captures.capture(request.importer, request.query, request.name, project=project)
 
 
-def ensure_dataset(project: Project, capture: Capture, contents: Contents, origin: str, chosen: str | None) -> Dataset:
+def ensure_dataset(
+    project: Project, capture: Capture, contents: Contents, origin: str, chosen: str | None, cluster_by: str | None
+) -> Dataset:
     """The version that holds this capture. Versions are named D, D_v2, D_v3; another origin's default name is D_2."""
     tagged = (each for each in project.load_all(Dataset) if each.tags.get(EVAL_TAG) == origin)
     ours = {each.name: each for each in tagged if _capture_name(each)}  # An extension inherits the tag.
@@ -43,14 +48,28 @@ def ensure_dataset(project: Project, capture: Capture, contents: Contents, origi
         note(f"The file or its columns changed since {parent.name}, so this is a new version, {name}.")
     tags = {EVAL_TAG: origin}
     fields = contents.fields
-    cluster_by = read_scorecard(parent, project=project).cluster_by if parent else None
-    if cluster_by and fields is not None:  # The new version inherits the scorecard, which needs that field.
-        fields = list(dict.fromkeys([*fields, cluster_by]))
+    inherited = _inherited_cluster_field(project, parent, capture) if parent and not cluster_by else []
+    if fields is not None:
+        fields = list(dict.fromkeys([*fields, *inherited]))
     return dataset_from_capture(capture, name, fields=fields, tags=tags, parent=parent, project=project)
 
 
 def _has_all_fields(dataset: Dataset) -> bool:
     return dataset.made_from is not None and "fields" not in dataset.made_from.selection
+
+
+def _inherited_cluster_field(project: Project, parent: Dataset, capture: Capture) -> list[str]:
+    """A new version inherits the scorecard, so it must keep the field that the scorecard clusters by."""
+    field = read_scorecard(parent, project=project).cluster_by
+    if field is None:
+        return []
+    try:
+        require_path(field, lambda: capture.lines("records", Record), "the file")
+    except Refused:
+        clear = command("scorecard", "--dataset-id", parent.name, "--cluster-by", "")
+        problem = f"The scorecard of {parent.name!r} clusters by {field!r}, which the file no longer has."
+        raise Refused(problem, f"Give another --cluster-by, or cluster by nothing: {clear}") from None
+    return [field]
 
 
 def _capture_name(dataset: Dataset) -> str | None:

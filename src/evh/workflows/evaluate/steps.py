@@ -73,7 +73,7 @@ def _run_all(planned: list[PlannedArm], calls: Calls) -> dict[str, Run]:
 def _prepare(project: Project, source: Source, flags: ScorecardFlags, calls: Calls, name: str | None) -> _Prepared:
     capture = ensure_capture(project, source.capture_request())
     contents = source.contents(capture)
-    dataset = ensure_dataset(project, capture, contents, source.origin, name)
+    dataset = ensure_dataset(project, capture, contents, source.origin, name, flags.cluster_by)
     give_expected(calls.scorers, capture, has_expected=contents.has_expected)
     recordings = {} if calls.is_retry else contents.arms
     arms = _in_order(recordings, calls.arms, flags.baseline)
