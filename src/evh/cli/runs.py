@@ -1,5 +1,6 @@
 """Commands for arms and runs."""
 
+from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -11,7 +12,7 @@ from evh.cli.runs_text import show_cost_estimate, show_result, show_runs
 
 def run(
     *,
-    config: str,
+    config: Annotated[list[str], Parameter(consume_multiple=True)],
     dataset_id: DatasetName = None,
     labels: LabelsName = None,
     repeat: int = 1,
@@ -24,22 +25,23 @@ def run(
     scheduler: str | None = None,
     options: Options = Options(),
 ) -> int:
-    """Run an arm on a dataset, and score it. The same command again resumes.
+    """Run arms on a dataset, and score them. The same command again resumes.
 
-    Example: evh run --config candidate --dataset-id alerts_v1 --max-cost 5
+    Example: evh run --config old new --dataset-id alerts_v1 --max-cost 5
 
-    To compare two prompts, write a config for each, such as old.yaml, and run both:
+    A config, such as old.yaml, is one arm. `vary` makes an arm of each combination instead:
 
         provider: openai  # or anthropic, python, agent
         model: my-model
         base_url: http://127.0.0.1:8000/v1  # left out for the vendor's own
         system: old.md  # the text itself, or a file beside the config
         prompt: "Classify this ticket: {{ input }}"
+        # vary: {model: [small, large], system: [old.md, new.md]}
 
     Parameters
     ----------
     config
-        NAME for data/configs/NAME.yaml, or a YAML file. The arm's name is the file's stem.
+        Each is NAME for data/configs/NAME.yaml, or a YAML file. The arm's name is the file's stem.
     repeat
         How many times to ask for each item.
     concurrency
@@ -55,35 +57,18 @@ def run(
     scheduler
         Make the arm's calls on the Dask cluster at this address, such as tcp://HOST:8786.
     """
-    from evh import runs
+    from evh.cli.grid_text import show_estimates, show_results
+    from evh.runs.answer_cache import CallSettings
+    from evh.runs.cost_cap import Budget
+    from evh.runs.grid import estimate_grid, plan_grid, run_grid
+    from evh.runs.runner import run_planned
 
+    settings = CallSettings(Budget(max_cost), concurrency, fresh, reuse)
+    planned = plan_grid(options.open(), config, dataset_id, settings, labels=labels, repeat=repeat, limit=limit)
     if dry_run:
-        forecast = runs.dry_run(
-            config,
-            dataset_id,
-            labels=labels,
-            repeat=repeat,
-            limit=limit,
-            fresh=fresh,
-            reuse=reuse,
-            project=options.project,
-        )
-        options.show(forecast, show_cost_estimate)
+        show_estimates(estimate_grid(planned), options)
         return 0
-    result = runs.run_arm(
-        config,
-        dataset_id,
-        labels=labels,
-        repeat=repeat,
-        concurrency=concurrency,
-        max_cost=max_cost,
-        limit=limit,
-        fresh=fresh,
-        reuse=reuse,
-        scheduler=scheduler,
-        project=options.project,
-    )
-    return show_result(result, options, runs.too_many_failures(result))
+    return show_results(run_grid(planned, partial(run_planned, scheduler=scheduler)), options)
 
 
 def arm_from_capture(

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -15,6 +15,7 @@ from evh.project.manifests import check_name
 from evh.project.text import read_text
 from evh.project.yaml_files import check_shape, read_yaml
 from evh.runs.arm_dependencies import variable_name
+from evh.runs.variants import variants
 from evh.scoring import ScorerSpec, parse_scorer, parse_scorers
 
 MODEL_PROVIDERS = PROVIDERS
@@ -101,17 +102,53 @@ def config_path(project: Project, arm: str) -> Path:
     return project.data / "configs" / f"{check_name(arm, 'arm')}.yaml"
 
 
+class NamedConfig(NamedTuple):
+    """One arm of a config file."""
+
+    name: str
+    config: Config
+    file: str | None  # from the project's root, unless the arm's name leads to it
+
+
 def load_config(project: Project, name_or_file: StrPath) -> tuple[str, Config]:
-    """The arm's name, which is the file's stem, and its config."""
+    """The arm's name, which is the file's stem, and its config. A file that makes several arms is refused."""
+    return one_config(project, name_or_file)[:2]
+
+
+def one_config(project: Project, name_or_file: StrPath, arm: str | None = None) -> NamedConfig:
+    """A file's only arm or, if it makes several, the one that is called `arm`."""
+    arms = load_configs(project, name_or_file)
+    chosen = arms if len(arms) == 1 else [each for each in arms if each.name == arm]
+    if not chosen:
+        made = f"{os.fspath(name_or_file)} makes {len(arms)} arms with `vary`"
+        hint = "Give a config of one arm. `evh run` takes those with `vary`."
+        raise Refused(f"{made}, and none is {arm}." if arm else f"{made}, and one is needed here.", hint)
+    return chosen[0]
+
+
+def load_configs(project: Project, name_or_file: StrPath) -> list[NamedConfig]:
+    """A file's arms: one that is named after it, or with `vary` one for each combination, as STEM-VALUE-VALUE."""
+    path = _find_config(project, name_or_file)
+    stem, written, where = check_name(path.stem, "arm"), read_yaml(path), project.relative(path)
+    if not isinstance(written, dict) or written.get("vary") is None:
+        file = None if os.fspath(name_or_file) == stem else where
+        return [NamedConfig(stem, parse_config(project, written, path, where), file)]
+    return [
+        NamedConfig(check_name(f"{stem}-{label}", "arm"), parse_config(project, keys, path, where), where)
+        for label, keys in variants(written, where)
+    ]
+
+
+def _find_config(project: Project, name_or_file: StrPath) -> Path:
     path = Path(name_or_file)
-    if path.suffix.lower() not in (".yaml", ".yml") and len(path.parts) < 2:
-        path = config_path(project, os.fspath(name_or_file))
-        if not path.is_file() and not (path := path.with_suffix(".yml")).is_file():
-            known = sorted(each.stem for each in path.parent.glob("*.y*ml"))
-            raise unknown(
-                "config", path.stem, known, project.relative(path.parent), "To write one, see: evh run --help"
-            )
-    return check_name(path.stem, "arm"), parse_config(project, read_yaml(path), path, project.relative(path))
+    if path.suffix.lower() in (".yaml", ".yml") or len(path.parts) > 1:
+        return path
+    path = config_path(project, os.fspath(name_or_file))
+    for candidate in (path, path.with_suffix(".yml")):
+        if candidate.is_file():
+            return candidate
+    known = sorted(each.stem for each in path.parent.glob("*.y*ml"))
+    raise unknown("config", path.stem, known, project.relative(path.parent), "To write one, see: evh run --help")
 
 
 def parse_config(project: Project, written: Any, path: Path, where: str) -> Config:
@@ -121,7 +158,7 @@ def parse_config(project: Project, written: Any, path: Path, where: str) -> Conf
     provider = str(written["provider"])
     if provider not in _KEYS:
         raise unknown("provider", provider, _KEYS, where)
-    allowed = dict.fromkeys(("provider", "adapter", "scorers", *_KEYS[provider]))
+    allowed = dict.fromkeys(("provider", "adapter", "scorers", "vary", *_KEYS[provider]))
     for key in written.keys() - allowed:
         raise unknown("key", key, allowed, f"a config for the provider {provider} ({where})")
     top = {key: value for key, value in written.items() if value is not None}
@@ -130,6 +167,8 @@ def parse_config(project: Project, written: Any, path: Path, where: str) -> Conf
         msgspec.structs.replace(each, rubric=text_or_file(each.rubric, path, f"{where}, rubric"))
         for each in parse_scorers(top.pop("scorers", []), where, path.parent)
     ]
+    if "vary" in top:
+        raise Refused(f"{where}: `vary` works only at the top of a config file.")
     parts: dict[str, Any] = {}
     if provider in MODEL_PROVIDERS:
         parts["model"] = check_shape(_take(top, ModelSpec), ModelSpec, where)

@@ -61,6 +61,20 @@ def estimate_judges(estimate: CostEstimate, judges: Iterable["JudgeCalls"], outp
     return estimate
 
 
+def total_estimate(estimates: Sequence[CostEstimate]) -> CostEstimate:
+    """Several arms' estimates on one dataset as one. It shows the first request that any of them would send."""
+    total = CostEstimate(f"{len(estimates)} arms", estimates[0].dataset, estimates[0].items)
+    for each in estimates:
+        total.calls += each.calls
+        total.reused += each.reused
+        total.judge_calls += each.judge_calls
+        total.judge_reused += each.judge_reused
+        total.input_tokens = _sum_if_known(total.input_tokens, each.input_tokens)
+        total.cost_at_most = _sum_if_known(total.cost_at_most, each.cost_at_most)
+        total.first_request = total.first_request or each.first_request
+    return total
+
+
 def _add_missing(estimate: CostEstimate, arm: Arm, cache: AnswerCache, asked: Iterable[Question]) -> None:
     for question in cache.unanswered(asked):
         tokens, most = arm.estimate(question) or (None, None)

@@ -9,7 +9,7 @@ from evh.project.errors import unknown
 from evh.project.values import as_list
 from evh.runs.adapters import Adapter
 from evh.runs.answer_cache import CallSettings
-from evh.runs.config import load_config, with_scorer
+from evh.runs.config import one_config, with_scorer
 from evh.runs.cost_cap import Budget, one_budget
 from evh.runs.cost_estimate import CostEstimate, estimate_judges
 from evh.runs.run import Result, Run, current_scoring, find_run
@@ -40,7 +40,7 @@ class Rescoring:
         self._project = project = Project.find(project)
         self._dataset, self._run = find_run(project, run, dataset)
         self._settings, self._primary_flags = settings, (scorer, extract, decision)
-        self._config = load_config(project, config)[1] if config else None
+        self._config = one_config(project, config, self._run.arm).config if config else None
         self._adapter = Adapter.today(project, self._adapter_path())
         self._judges_of_like = _judges_of(find_run(project, like, self._dataset)[1], project) if like else []
         self._scorecard = self._change(read_scorecard(self._dataset, labels=labels, project=project))

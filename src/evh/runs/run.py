@@ -1,5 +1,6 @@
 """A run on disk: an arm's outputs on one dataset, and the scores kept beside them."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import ClassVar
@@ -20,6 +21,8 @@ from evh.stats import AnyTime, Estimate, Verdict
 
 STARTED = "started.json"  # In the run's folder, until it is finished.
 JUDGING = "judging.jsonl"  # In the run's folder, until the judges' replies are in a scoring.
+
+_EARLIER = re.compile(r"(?P<arm>.+)~(?P<steps>[0-9]{1,9})")
 
 
 class Stopping(msgspec.Struct, frozen=True, kw_only=True):
@@ -169,6 +172,24 @@ def latest_runs(runs: Iterable[Run], dataset: Dataset) -> dict[str, Run]:
     return {run.arm: run for run in runs if run.dataset.name == dataset.name and run.limit is None}
 
 
+def whole_runs(runs: Iterable[Run], dataset: Dataset, arm: str) -> list[Run]:
+    """One arm's runs on a dataset that had no limit. `runs` are oldest first, and so are these."""
+    return [run for run in runs if (run.arm, run.dataset.name, run.limit) == (arm, dataset.name, None)]
+
+
+def arm_and_steps(name: str) -> tuple[str, int]:
+    """`ARM~N` is the run N before an arm's latest. Any other name goes no steps back."""
+    match = _EARLIER.fullmatch(name)
+    return (match["arm"], int(match["steps"])) if match else (name, 0)
+
+
+def run_of_arm(runs: Iterable[Run], dataset: Dataset, name: str) -> Run | None:
+    """The whole run that ARM or ARM~N stands for today, if there is one."""
+    arm, steps = arm_and_steps(name)
+    history = whole_runs(runs, dataset, arm)
+    return history[-1 - steps] if steps < len(history) else None
+
+
 def unfinished_runs(project: Project) -> list[Run]:
     """Runs that were started and not finished, oldest first."""
     found = []
@@ -187,7 +208,7 @@ def find_run(project: Project, name: str, dataset: Dataset | str | None) -> tupl
 
 
 def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | None) -> tuple[Dataset, list[Run]]:
-    """Runs by id, or by arm for its latest whole run. With no names, each arm's latest, the oldest arm first."""
+    """Runs by id, as ARM for its latest whole run and ARM~1 for the one before. With no names, each arm's latest."""
     wanted = [name.strip() for each in names for name in each.split(",") if name.strip()]
     if names and not wanted:
         raise Refused("A run's name is blank.", "List the runs with: evh runs")
@@ -198,7 +219,8 @@ def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | N
     latest = latest_runs(every, dataset)
     found = []
     for name in wanted or latest:
-        run = project.load(Run, name) if is_name(name) and project.has(Run, name) else latest.get(name)
+        is_id = is_name(name) and project.has(Run, name)
+        run = project.load(Run, name) if is_id else run_of_arm(every, dataset, name)
         if run is None:
             raise _no_run(project, name, dataset, every, latest)
         if run.dataset.name != dataset.name:
@@ -212,7 +234,8 @@ def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | N
 def _only_dataset(project: Project, every: list[Run], wanted: list[str]) -> str | None:
     holders = {run.dataset.name for run in every}
     for name in wanted:
-        having = {run.dataset.name for run in every if name in (run.name, run.arm)}
+        arm, _ = arm_and_steps(name)
+        having = {run.dataset.name for run in every if name == run.name or arm == run.arm}
         if not having:
             raise _unknown_run(project, name, dict.fromkeys(run.arm for run in every))
         holders &= having
@@ -227,8 +250,12 @@ def _only_dataset(project: Project, every: list[Run], wanted: list[str]) -> str 
 
 
 def _no_run(project: Project, name: str, dataset: Dataset, every: list[Run], latest: dict[str, Run]) -> Refused:
-    if partial := [run.name for run in every if run.arm == name and run.dataset.name == dataset.name]:
-        return Refused(f"The arm {name!r} has only partial runs on {dataset.name!r}.", f"Name one: {listed(partial)}.")
+    arm, _ = arm_and_steps(name)
+    if history := whole_runs(every, dataset, arm):
+        oldest = f"{arm}~{len(history) - 1}" if history[1:] else arm
+        return Refused(f"There is no run {name}: the oldest on {dataset.name!r} is {oldest}.", "See: evh runs")
+    if partial := [run.name for run in every if run.arm == arm and run.dataset.name == dataset.name]:
+        return Refused(f"The arm {arm!r} has only partial runs on {dataset.name!r}.", f"Name one: {listed(partial)}.")
     return _unknown_run(project, name, latest, f"the dataset {dataset.name!r}")
 
 

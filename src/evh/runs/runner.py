@@ -1,6 +1,5 @@
 """Running an arm on a dataset."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
@@ -27,7 +26,16 @@ from evh.runs.arms.base import Arm
 from evh.runs.arms.python import PythonArm
 from evh.runs.call_arm import ask_all, clear_leftovers
 from evh.runs.clusters import item_clusters
-from evh.runs.config import Config, Recording, as_written, config_path, load_config, with_scorer
+from evh.runs.config import (
+    Config,
+    NamedConfig,
+    Recording,
+    as_written,
+    config_path,
+    load_config,
+    one_config,
+    with_scorer,
+)
 from evh.runs.cost_cap import Budget, arm_ledger, one_budget
 from evh.runs.cost_estimate import CostEstimate, estimate_arm, estimate_judges
 from evh.runs.plan import Plan
@@ -52,6 +60,7 @@ class PlannedArm(NamedTuple):
     arm: Arm | None  # None for a recorded one
     settings: CallSettings
     joins_scorecard: bool = False  # whether its config's scorers are yet to be added to the dataset's
+    outside_cap: bool = False  # whether the user has been told that the cost cap bounds only other arms
 
 
 def run_arm(
@@ -124,7 +133,7 @@ def check_calls(planned: PlannedArm, *, also_judge: str | None = None) -> None:
     judges = _judges(planned.plan, planned.settings, also_judge)
     for judge in judges:
         judge.arm.prepare()
-    if planned.arm and planned.settings.budget.max_cost is not None:
+    if planned.arm and planned.settings.budget.max_cost is not None and not planned.outside_cap:
         _check_cost_cap(planned.arm, has_judges=bool(judges))
 
 
@@ -134,7 +143,8 @@ def score_planned(planned: PlannedArm, run: Run, calls: int, *, also_judge: str 
     judges = [spec.name for spec in _judge_specs(plan, also_judge)]
     clear_leftovers(plan.project, run)
     settings.budget.runs_made.add(run.name)
-    settings.budget.count(arm_ledger(run.folder), run.charged)
+    if arm_ledger(run.folder).exists():  # Else a command that has ended paid for it.
+        settings.budget.count(arm_ledger(run.folder), run.charged)
     if "failed" in run.statuses and not plan.fresh:
         settings.budget.keep(arm_ledger(run.folder))
     with _joining(plan) if planned.joins_scorecard else nullcontext():
@@ -209,7 +219,12 @@ def dry_run(
         Refused: The config or an argument cannot work.
     """
     settings = CallSettings(fresh=fresh, reuse=reuse)
-    plan, arm, settings, _ = _plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard)
+    return estimate_planned(_plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard))
+
+
+def estimate_planned(planned: PlannedArm) -> CostEstimate:
+    """What `run_planned` would ask and could cost."""
+    plan, arm, settings = planned.plan, planned.arm, planned.settings
     estimate = CostEstimate(plan.arm, plan.dataset.name, len(plan.positions))
     judges = _judges(plan, settings)
     outputs = estimate_arm(estimate, plan, arm) if arm else recorded_outputs(plan)
@@ -237,16 +252,30 @@ def _plan(
     scorecard: Scorecard | None,
 ) -> PlannedArm:
     check_counts(repeat, limit)
-    name, config = load_config(project, config_name)
+    named = one_config(project, config_name)
     dataset = find_dataset(project, dataset)
     card = scorecard or read_scorecard(dataset, labels=labels, project=project)
-    planned = plan_arm(project, name, config, dataset, card, settings, repeat=repeat, limit=limit)
-    plan = planned.plan
-    if planned.arm and os.fspath(config_name) != name:
-        plan.config_file = project.relative(config_name)
+    planned = plan_config(project, named, dataset, card, settings, repeat=repeat, limit=limit)
     if scorecard is None:
-        plan.scorecard = card.joined_by(plan.config.scorers, plan.adapter)
+        planned.plan.scorecard = card.joined_by(planned.plan.config.scorers, planned.plan.adapter)
     return planned._replace(joins_scorecard=scorecard is None)
+
+
+def plan_config(
+    project: Project,
+    named: NamedConfig,
+    dataset: Dataset,
+    scorecard: Scorecard,
+    settings: CallSettings,
+    *,
+    repeat: int,
+    limit: int | None,
+) -> PlannedArm:
+    """`plan_arm` for a config from a file, which the run remembers."""
+    planned = plan_arm(project, named.name, named.config, dataset, scorecard, settings, repeat=repeat, limit=limit)
+    if planned.arm:
+        planned.plan.config_file = named.file
+    return planned
 
 
 def check_counts(repeat: int, limit: int | None) -> None:

@@ -1,6 +1,6 @@
 """The scorecard: what is measured on a dataset. Every command, page and tool reads it through `read_scorecard`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -112,6 +112,10 @@ class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         if primary.type == "adapter" and adapter and primary.name not in code:
             code = code | {primary.name: adapter.source}
         return replace(self, named_scorers=[primary, *others], code=code)
+
+    def without(self, names: Collection[str]) -> "Scorecard":
+        """Less the scorers of these names."""
+        return replace(self, named_scorers=[spec for spec in self.named_scorers if spec.name not in names])
 
     def with_margins(self, margins: Mapping[str, float | None]) -> "Scorecard":
         """With these margins, by name. None takes one away."""

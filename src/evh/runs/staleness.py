@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evh.project import Project, Refused
 from evh.project.hashing import hash_file
 from evh.runs.arms.function import FUNCTION
-from evh.runs.config import Config, config_path, load_config
+from evh.runs.config import Config, config_path, one_config
 from evh.runs.run import Run, Scoring
 from evh.runs.scorecard import Scorecard
 
@@ -42,7 +42,7 @@ def _config_changes(project: Project, run: Run) -> list[Change]:
     if path is None:
         return []
     try:
-        today = load_config(project, path)[1]
+        today = one_config(project, path, run.arm).config
     except (Refused, OSError):
         return ["config"]
     then = run.config

@@ -11,9 +11,10 @@ from evh.datasets import Dataset
 from evh.project import Project, Refused
 from evh.project.errors import Taken, unknown
 from evh.project.manifests import name_from, numbered_names
-from evh.runs import Run
+from evh.runs import Result, Run
 from evh.runs.adapters import Adapter
 from evh.runs.config import Config
+from evh.runs.grid import run_grid
 from evh.runs.runner import PlannedArm, record_arms, run_planned
 from evh.runs.scorecard import Scorecard, read_scorecard, update_scorecard
 from evh.runs.scores import rescore_free
@@ -60,14 +61,13 @@ def evaluate_source(
 
 
 def _run_all(planned: list[PlannedArm], calls: Calls) -> dict[str, Run]:
-    runs = {}
-    with calls.settings.budget:
-        for arm in planned:
-            with keeping_first_error(arm, calls.first_errors):
-                run = run_planned(arm).run
-            require_an_answer(run, calls.first_errors)
-            runs[run.arm] = run
-    return runs
+    def run_one(arm: PlannedArm) -> Result:
+        with keeping_first_error(arm, calls.first_errors):
+            result = run_planned(arm)
+        require_an_answer(result.run, calls.first_errors)
+        return result
+
+    return {result.run.arm: result.run for result in run_grid(planned, run_one)}
 
 
 def _prepare(project: Project, source: Source, flags: ScorecardFlags, calls: Calls, name: str | None) -> _Prepared:
