@@ -29,7 +29,7 @@ def require_the_old_figures(evh, expected):
         assert (sheet["labels"], sheet["scorer"]) == (old["labels"], old["scorer"])
         assert [(run["name"], run["mean"]) for run in sheet["runs"]] == [(a, m[0]) for a, m in old["means"].items()]
         for run in sheet["runs"]:
-            assert set(old["means"][run["name"]][1:]) <= {each["mean"] for each in run["other_scores"].values()}
+            assert set(old["means"][run["name"]][1:]) <= {each["mean"] for each in run["scores"].values()}
 
 
 @pytest.mark.parametrize("expected", sorted(path.name for path in FIXTURES.iterdir()), indirect=True)

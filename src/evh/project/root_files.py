@@ -47,9 +47,6 @@ def write_root_files(root: Path, scratch: Path) -> None:
 
     evh.toml changes last, so that the next write finishes what a kill cut short.
     """
-    text, format_line = _marker_text(root), f"format = {FORMAT}"
-    if format_line in text.splitlines():  # The usual case needs no TOML parser.
-        return
     settings = read_settings(root)
     if settings.format == FORMAT:
         return
@@ -59,7 +56,8 @@ def write_root_files(root: Path, scratch: Path) -> None:
         upgrade(root / "data", scratch)
     _add_lines(root / ".gitattributes", _ATTRIBUTES, scratch)
     _add_lines(root / ".gitignore", (*_IGNORED, *_journal_patterns(settings.store)), scratch)
-    text, replaced = _FORMAT_LINE.subn(format_line, text)
+    format_line = f"format = {FORMAT}"
+    text, replaced = _FORMAT_LINE.subn(format_line, _marker_text(root))
     write_atomic(root / MARKER, (text if replaced else f"{format_line}\n{text}").encode(), scratch)
 
 
