@@ -163,6 +163,8 @@ def test_a_bad_file_is_used_or_refused(bench, ways):
             bench.require_whole(case)
         # The one is read only for a hint, and the other holds many records, none of which is huge.
         excused = (bench.words[0], name) == ("redteam", "evh-baseline.json") or case == "spans.json huge"
+        # A sheet reads a config only to say whether its run is stale, and one that it cannot read has changed.
+        excused |= bench.words[0] in ("inspect", "catalog", "export") and name.startswith("data/configs/")
         if not excused and re.search(r"\.(jsonl?|yaml|cedar|toml) (huge|far too deep)|\.csv huge", case):
             refused = ended.code in (1, 2) and Path(name).name in ended.err + ended.out
             bench.require(refused, case, "was not refused by name", ended)
