@@ -34,8 +34,11 @@ def remarks(
     return found
 
 
-def sheet_remarks(runs: Sequence[RunFigures], measures: Sequence[Measure], dataset: str) -> list[str]:
-    """What holds for all the runs: what they speak for, how far several verdicts hold, and which lack a range."""
+def sheet_remarks(runs: Sequence[RunFigures], measures: Sequence[Measure], dataset: str | None) -> list[str]:
+    """What holds for all the runs: what they speak for, how far several verdicts hold, and which lack a range.
+
+    With no `dataset`, the advice is for a caller of `evaluate`.
+    """
     scorers = [measure for measure in measures if measure.kind == "scorer"]
     said = _on_the_basis(runs, scorers) if runs else []
     if len(runs) < 2:
@@ -47,7 +50,9 @@ def sheet_remarks(runs: Sequence[RunFigures], measures: Sequence[Measure], datas
         )
     for scorer in scorers:
         if not scorer.has_range:
-            declare = command("scorecard", "--dataset-id", dataset, "--edit", scorer.name, "--range", "LOW", "HIGH")
+            declare = f'scorers={{"{scorer.name}": {{..., "range": (LOW, HIGH)}}}}'
+            if dataset:
+                declare = command("scorecard", "--dataset-id", dataset, "--edit", scorer.name, "--range", "LOW", "HIGH")
             said.append(
                 f"{scorer.name} has no known range, so its verdicts say which arm won most items, "
                 f"and nothing of the mean. To declare one: {declare}"

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from evh.scoring.spec import check_margin
 from evh.views.class_figures import why_no_classes
 from evh.views.grid import Grid
 from evh.views.positions import at
-from evh.views.python_sheet import Sheet
+from evh.views.python_sheet import Behind, Sheet
 from evh.views.rows import rows_at
 from evh.views.run_figures import run_figures
 from evh.views.score_figures import sheet_measures
@@ -89,7 +89,7 @@ class Inspector:
             groups=self._groups(selection.by, sliced) if selection.by else [],
             rows=rows_at(grid, self.signals, matched[selection.offset : selection.offset + selection.limit]),
         )
-        return sheet.reading(partial(Tries.read, grid, sliced))
+        return sheet._backed_by(Behind(cache(partial(Tries.read, grid, sliced))))
 
     def _set_summary(self, label_set: LabelSet) -> SetSummary:
         labelled = sum(map(bool, align_labels(label_set, self.grid.dataset)))

@@ -6,12 +6,16 @@ from itertools import chain
 from typing import Any
 
 from evh.datasets import Item
+from evh.datasets.dataset import Keys
 from evh.labels import Accepts
 from evh.runs import Scorecard
 from evh.runs.item_index import ItemIndex
 from evh.scoring import Output, Score
 from evh.views.columns import Column
 from evh.views.grid import Grid
+
+_LEADING = ("id", "arm", "repeat", "input", "expected", "output")
+_OF_AN_OUTPUT = ("status", "error", "cost", "latency")
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Tries:
 
     Attributes:
         items: All the dataset's items.
+        keys: Their ids and hashes.
         labels: Each item's accepted answers, if there are labels.
         arms: By the name that the sheet gives each.
         scorecard: What they were measured by.
@@ -41,6 +46,7 @@ class Tries:
     """
 
     items: list[Item]
+    keys: Keys
     labels: Sequence[Accepts | None] | None
     arms: dict[str, ArmTries]
     scorecard: Scorecard
@@ -51,12 +57,19 @@ class Tries:
         """Read all that a grid has."""
         items = list(chain.from_iterable(grid.dataset.item_batches()))
         arms = {column.name: _read_arm(grid, column) for column in grid.columns}
-        return cls(items, grid.labels.column if grid.labels else None, arms, grid.scorecard, in_slice)
+        return cls(
+            items, grid.dataset.keys, grid.labels.column if grid.labels else None, arms, grid.scorecard, in_slice
+        )
 
     def expected(self, position: int) -> Any:
         """An item's right answer, or a list where several are accepted."""
         accepts = self.labels[position] if self.labels else None
         return accepts[0] if accepts and len(accepts) == 1 else accepts
+
+    @property
+    def number_columns(self) -> list[str]:
+        """Those of the table's columns that hold numbers, even where every value is missing."""
+        return [*(_heading(spec.name) for spec in self.scorecard.scorers), "cost", "latency"]
 
     def columns(self) -> dict[str, list[Any]]:
         """A table with a row for each item, arm and try."""
@@ -76,16 +89,19 @@ class Tries:
             "expected": [self.expected(position) for position, *_ in rows],
             "output": [output.output for output in outputs],
         }
-        facts = {key: [getattr(each, key) for each in outputs] for key in ("status", "error", "cost", "latency")}
         for spec in self.scorecard.scorers:
             scores = [arm.scores[spec.name][line] for _, _, arm, line in rows]
-            heading = f"scores.{spec.name}" if spec.name in table or spec.name in facts else spec.name
+            heading = _heading(spec.name)
             table[heading] = [score.score for score in scores]
             table[f"{heading}_reason"] = [score.reason or score.fault for score in scores]
-        table |= facts
+        table |= {key: [getattr(output, key) for output in outputs] for key in _OF_AN_OUTPUT}
         for field in dict.fromkeys(chain.from_iterable(item.fields for item in items)):
             table[f"fields.{field}" if field in table else field] = [item.fields.get(field) for item in items]
         return table
+
+
+def _heading(scorer: str) -> str:
+    return f"scores.{scorer}" if scorer in (*_LEADING, *_OF_AN_OUTPUT) else scorer
 
 
 def _read_arm(grid: Grid, column: Column) -> ArmTries:

@@ -9,7 +9,8 @@ from evh.scoring.spec import check_margin
 from evh.stats.tries import Try, exceeds, means_of_tries, shows_loss
 from evh.suites.ci.baseline import AcceptedRun, ItemScores
 from evh.suites.ci.compare import ACCEPT, BrokenItem, Line, Status
-from evh.suites.ci.gated_run import GatedRun, Measure, TryScores
+from evh.suites.ci.gated_run import GatedRun
+from evh.suites.ci.try_scores import Measure, TryScores
 
 ITEMS_SCORED = "items-scored"
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import chain
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,21 +18,17 @@ from evh.runs.run_scores import RunScores
 from evh.runs.scorecard import Scorecard, scorers_named
 from evh.scoring import Output, Score, ScorerSpec
 from evh.stats.tries import BASELINE_TRIES, tries_to_confirm
-from evh.suites.ci.baseline import AcceptedRun, ItemScores, Metric, Settings
+from evh.suites.ci.baseline import AcceptedRun, Metric, Settings
 from evh.suites.ci.run_names import config_of, dataset_of
-
-PLACES = 12
-
-TryScores = dict[str, dict[str, float]]  # by scorer, then by item
-
-
-class Measure(NamedTuple):
-    """A score that the gate holds an arm to."""
-
-    name: str
-    margin: float
-    lower_is_better: bool
-    spec: ScorerSpec | None = None  # None for cost and latency
+from evh.suites.ci.try_scores import (
+    LabelColumn,
+    Measure,
+    TryScores,
+    accept_tries,
+    gated_measures,
+    items_fingerprint,
+    try_scores,
+)
 
 
 class GatedRun:
@@ -121,13 +116,7 @@ class GatedRun:
 
     def measures(self, scorecard: Scorecard) -> list[Measure]:
         """Every scorer; and cost and latency where the scorecard gives them a margin."""
-        margins = scorecard.margins
-        scorers = [
-            Measure(spec.name, margins.get(spec.name, self._settings.margin), spec.lower_wins, spec)
-            for spec in scorecard.scorers
-        ]
-        usage = (scorecard.cost_name, scorecard.latency_name)
-        return scorers + [Measure(name, margins[name], lower_is_better=True) for name in usage if name in margins]
+        return gated_measures(scorecard, self._settings.margin)
 
     def scores(self, scorecard: Scorecard) -> list[TryScores]:
         """For each try, the scores of the items that were not picked. Repeats within a try are averaged."""
@@ -138,18 +127,8 @@ class GatedRun:
         return [self._scores[key] for key in keys]
 
     def _read_scores(self, result: Result, scorecard: Scorecard) -> TryScores:
-        run = result.run
-        columns = {name: [each.score for each in scores] for name, scores in self._marked(result, scorecard).items()}
-        if scorecard.cost_name in scorecard.margins:
-            columns[scorecard.cost_name] = [each.cost for each in run.lines("outputs", Output)]
-        if scorecard.latency_name in scorecard.margins:
-            columns[scorecard.latency_name] = [each.latency for each in run.lines("outputs", Output)]
-        index, keys = ItemIndex.of(run, self.dataset), self.dataset.keys
-        found = {}
-        for name, values in columns.items():
-            rows = zip(keys.ids, index.means(values), keys.picked, strict=True)
-            found[name] = {id: round(score, PLACES) for id, score, picked in rows if score is not None and not picked}
-        return found
+        outputs, index = result.run.lines("outputs", Output), ItemIndex.of(result.run, self.dataset)
+        return try_scores(self._marked(result, scorecard), outputs, index, self.dataset.keys, scorecard)
 
     def _marked(self, result: Result, scorecard: Scorecard) -> dict[str, list[Score]]:
         reader = RunScores(self._project, result.run, self.dataset, scorecard)
@@ -167,32 +146,14 @@ class GatedRun:
 
     def fingerprint(self, ids: Iterable[str], scorecard: Scorecard) -> str:
         """Scores can be compared only while these items, and their labels, are what they were."""
-        labels = scorecard.load_labels(self._project, self.dataset)
-        hashes, positions = self.dataset.keys.hashes, self.dataset.positions
-        places = (positions.get(id) for id in sorted(ids))
-        return hash_value([None if at is None else (hashes[at], labels and labels.column[at]) for at in places])
+        return items_fingerprint(ids, self.dataset.keys, self._labels(scorecard))
 
     def accepted(self, scorecard: Scorecard, metrics: list[MetricResult]) -> AcceptedRun:
         """The tries so far, as a baseline keeps them."""
-        tries = self.scores(scorecard)
-        by_scorer = {name: self._by_item([each[name] for each in tries]) for name in tries[0]}
-        run = AcceptedRun(
-            scorecard=scorecard,
-            tries=len(tries),
-            fingerprint="",
-            metrics={
-                each.name: Metric(each.value, each.higher_is_better) for each in metrics if each.value is not None
-            },
-            scores={name: items for name, items in by_scorer.items() if items},
-        )
-        return replace(run, fingerprint=self.fingerprint(run.ids, scorecard))
+        run = accept_tries(self.scores(scorecard), self.dataset.keys, self._labels(scorecard), scorecard)
+        known = {each.name: Metric(each.value, each.higher_is_better) for each in metrics if each.value is not None}
+        return replace(run, metrics=known)
 
-    def _by_item(self, tries: list[dict[str, float]]) -> dict[str, ItemScores]:
-        items: dict[str, ItemScores] = {}
-        for id in self.dataset.keys.ids:
-            scores = [each.get(id) for each in tries]
-            if len(set(scores)) > 1:
-                items[id] = scores
-            elif scores[0] is not None:
-                items[id] = scores[0]
-        return items
+    def _labels(self, scorecard: Scorecard) -> LabelColumn:
+        labels = scorecard.load_labels(self._project, self.dataset)
+        return labels.column if labels else None

@@ -30,7 +30,7 @@ class ScorerFunction:
     """
 
     def __init__(self, name: str, function: Callable[..., Any], code: LiveCode) -> None:
-        self.name, self._function, self._code = name, function, code
+        self.name, self.function, self._code = name, function, code
         self.takes = _arguments_of(name, function)
         self.expected: Mapping[str, Any] = {}
         self.first_error: BaseException | None = None
@@ -41,7 +41,7 @@ class ScorerFunction:
         if type(arguments.get("expected")) in (list, dict):  # The next arm is scored against it too.
             arguments["expected"] = deepcopy(arguments["expected"])
         try:
-            returned = self._function(**arguments)
+            returned = self.function(**arguments)
             if inspect.iscoroutine(returned):
                 from asyncio import run_coroutine_threadsafe
 

@@ -11,6 +11,7 @@ from evh.project.progress import listener
 from evh.project.progress_bar import ProgressBar
 from evh.scoring.functions import lending
 from evh.views import Sheet
+from evh.views.tries import Tries
 from evh.workflows.evaluate.calls import Calls
 from evh.workflows.evaluate.columns import Columns
 from evh.workflows.evaluate.failures import scorers_errors, show_tracebacks
@@ -41,15 +42,19 @@ class Request:
         with self._display(), lending(calls.scorers.functions), self._project() as project:
             with self._source(project) as source:
                 sheet = evaluate_source(project, source, self.flags, calls, self.dataset, self.limit)
-            errors = calls.first_errors | scorers_errors(calls.scorers, sheet)
-            show_tracebacks(errors)
-            retries = {name: partial(self._try_again, name) for name in calls.arms}
-            return sheet.with_session(errors, retries, read_now=self.project is None)
+            behind = sheet._behind
+            behind.errors = calls.first_errors | scorers_errors(calls.scorers, sheet)
+            show_tracebacks(behind.errors)
+            behind.retries = {name: partial(self._try_again, name) for name in calls.arms}
+            behind.functions = {scorer.name: scorer.function for scorer in calls.scorers.functions.values()}
+            if self.project is None:
+                behind.tries()  # They are read now, and remembered, since their files are about to go.
+            return sheet
 
-    def _try_again(self, arm: str) -> Sheet:
+    def _try_again(self, arm: str) -> Tries:
         settings = replace(self.calls.settings, fresh=True)
         calls = replace(self.calls, arms={arm: self.calls.arms[arm]}, settings=settings, is_retry=True, first_errors={})
-        return replace(self, calls=calls, flags=replace(self.flags, baseline=None), limit=0).run()
+        return replace(self, calls=calls, flags=replace(self.flags, baseline=None), limit=0).run()._behind.tries()
 
     @contextmanager
     def _display(self) -> Iterator[None]:
