@@ -10,7 +10,7 @@ from evh.cli.terminal import say, show_table
 from evh.views.formatting import count, dollars
 
 if TYPE_CHECKING:
-    from evh.agent import Approval, Call, Origin, Trace, Traces
+    from evh.agent import Approval, Call, Origin, Summary, Trace, Traces
     from evh.agent.journal.traces import Step
     from evh.agent.replays.replay import Replay, Replays
     from evh.agent.replays.what_if import WhatIf
@@ -33,12 +33,15 @@ def show_traces(found: "Traces") -> None:
         say("No runs.")
         return
     rows = [
-        (e.trace_id[:SHORT_ID], f"{e.started_at:%m-%d %H:%M}", e.tenant, e.agent, e.status, e.steps, dollars(e.cost))
+        (e.trace_id[:SHORT_ID], f"{e.started_at:%m-%d %H:%M}", e.tenant, e.agent, _status(e), e.steps, dollars(e.cost))
         for e in found.runs
     ]
     show_table(["run", "began (UTC)", "tenant", "agent", "status", "steps", "cost"], rows, right=["steps", "cost"])
     if len(found.runs) < found.total:
         say(f"The newest {len(found.runs):,} of {count(found.total, 'run')}.")
+    if shadowed := [each for each in found.runs if each.mode == "shadow"]:
+        stoppable = count(sum(each.would_stop for each in shadowed), "call")
+        say(f"Shadow runs were not guarded. In those listed, the gate would have stopped {stoppable}.")
     say()
     numbers = ["runs", "tokens in", "tokens out", "cost", "unpriced runs"]
     costs = [
@@ -56,6 +59,10 @@ def show_traces(found: "Traces") -> None:
     show_table(["tenant", "agent", *numbers], costs, right=numbers)
 
 
+def _status(run: "Summary") -> str:
+    return f"{run.status} (shadow)" if run.mode == "shadow" else run.status
+
+
 def show_trace(found: "Trace", most: int | None) -> None:
     """One run. Each text is cut to `most` characters, unless that is None."""
     run = found.run
@@ -63,6 +70,8 @@ def show_trace(found: "Trace", most: int | None) -> None:
     _field("Agent", f"{run.agent}, for {run.tenant}" + (f", asked by {found.user}" if found.user else ""))
     reason = "or its process died, and it needs a resume" if run.status == "running" else run.reason
     _field("Status", run.status + (f" ({reason})" if reason else ""))
+    if run.mode == "shadow":
+        _field("Mode", f"shadow: not guarded. The gate would have stopped {count(run.would_stop, 'call')}.")
     _field("Began", f"{run.started_at:%Y-%m-%d %H:%M:%S} UTC, and ran for {run.seconds:,.1f} s")
     if run.model:
         cost = "cost unknown" if run.cost is None else dollars(run.cost)
@@ -92,6 +101,9 @@ def _show_step(step: "Step", most: int | None) -> None:
     for call in step.calls:
         _field(f"call {call.number}", f"{call.tool} {call.arguments}", most, 2)
         _show_origins(call.origins, most, 2)
+        if would := call.unenforced:
+            what = "denied" if would.verdict == "deny" else "asked a person"
+            _field("shadow", f"The gate would have {what}. {would.reason}".rstrip(), most, 2)
         _field(call.status, _outcome(call), most, 2)
     for note in step.notes:
         _field("note", note, most, 2)

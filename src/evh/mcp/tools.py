@@ -100,7 +100,7 @@ class ListPicks(Listing, frozen=True, kw_only=True):
 
 
 class ListTraces(Listing, frozen=True, kw_only=True):
-    """List agents' runs, newest first, with the cost of all by tenant and agent."""
+    """List agents' runs, newest first, with costs by tenant and agent. A run whose mode is shadow was not guarded."""
 
     tenant: str | None = None
     agent: str | None = None

@@ -40,6 +40,7 @@ COST = "evh.cost.usd"
 RESUMED = "evh.run.resumed"
 RUN_STATUS = "evh.run.status"
 RUN_REASON = "evh.run.reason"
+RUN_MODE = "evh.run.mode"  # only on a run in shadow mode
 RUN_STEPS = "evh.run.steps"
 RUN_TOKENS = "evh.run.tokens"
 RUN_COST = "evh.run.cost.usd"

@@ -85,6 +85,7 @@ def _record(tenant_store: TenantStore, trace_id: str) -> Record:
         "prompt_hash": hash_value(start.instructions) if start.instructions else None,
         "steps": run.steps,
         "denied": run.denied,
+        **({"mode": run.mode, "would_stop": run.would_stop} if run.mode == "shadow" else {}),
         "verdicts": sorted({call.verdict for call in run.calls if call.verdict}),
         "input_tokens": run.input_tokens if run.model and state.tokens_known else None,
         "output_tokens": run.output_tokens if run.model and state.tokens_known else None,

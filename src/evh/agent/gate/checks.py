@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evh.agent.gate import approvals, grants, totals
+from evh.agent.gate import approvals, grants, shadow, totals
 from evh.agent.gate.denial import Denied
 from evh.agent.gate.origins import explanations
 from evh.agent.gate.origins.arguments import effect_of
@@ -24,7 +24,9 @@ def admit(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call) -
         try:
             asked = approvals.find(tenant_store, call)
             arguments = _examine(gateway, journal, tracer, call, decision)
-            if asked:
+            if _is_only_watched(gateway, journal.state, call):
+                shadow.let_through(decision)
+            elif asked:
                 approvals.check(asked, call, decision)
                 decision.origins = _as_shown(decision.origins, asked.origins)
             elif decision.verdict == "ask":
@@ -38,6 +40,8 @@ def admit(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call) -
         except Exception as error:
             decision.verdict, decision.code = "deny", "gateway_error"
             decision.message = f"The call could not be checked ({type(error).__name__})."
+        if decision.verdict != "allow":
+            decision.unenforced = None
         if decision.verdict == "ask":
             if asked:  # It is still pending, and there is nothing new to record.
                 return None
@@ -58,10 +62,34 @@ def _examine(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call
     decision.trust = tool.info.trust
     grants.check(state.grant, tenant_store, state.start.agent, tool.capability, decision.at)
     check_read_only(state, tool)
-    check_nothing_unknown(state, tool)
-    arguments, decision.arguments = tool.validate(call.arguments)
-    check_not_made_before(state, tool, call, decision)
-    decision.amounts = totals.amounts_of(tool, arguments)
+    watched = _is_only_watched(gateway, state, call)
+    with shadow.noting_denial(decision, watched):
+        check_nothing_unknown(state, tool)
+    with shadow.noting_denial(decision, watched):
+        arguments, decision.arguments = tool.validate(call.arguments)
+    if decision.unenforced and decision.arguments is None:
+        return shadow.unchecked_arguments(tool, call.arguments, decision.unenforced)
+    with shadow.noting_denial(decision, watched):
+        check_not_made_before(state, tool, call, decision)
+    with shadow.noting_denial(decision, watched):
+        decision.amounts = totals.amounts_of(tool, arguments)
+    _gather_facts(gateway, journal, tracer, tool, decision)
+    with shadow.noting_denial(decision, watched):
+        check_policy(gateway, state, call, decision)
+    return arguments
+
+
+def _is_only_watched(gateway: GateSettings, state: State, call: Call) -> bool:
+    """Once a person has been asked, their answer counts in any mode."""
+    return call.approval is None and shadow.is_shadow(gateway, state)
+
+
+def _gather_facts(
+    gateway: GateSettings, journal: Journal, tracer: Tracer, tool: Tool[..., Any], decision: Decided
+) -> None:
+    """Put in the decision all that the policy may read of the run."""
+    assert decision.arguments is not None
+    state, tenant_store = journal.state, journal.tenant_store
     decision.totals = totals.totals_after(
         tenant_store, gateway.total_names, state.totals, decision.amounts, decision.at
     )
@@ -71,8 +99,6 @@ def _examine(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call
         tracer.catch_up()  # A little at each step, so that no write has to index the whole run.
     if decision.effect != "read":
         decision.origins = tracer.trace(tool.info, decision.arguments)
-    check_policy(gateway, state, call, decision)
-    return arguments
 
 
 def _as_shown(origins: tuple[Origin, ...], shown: tuple[Origin, ...]) -> tuple[Origin, ...]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import msgspec
 
@@ -17,7 +17,18 @@ from evh.agent.gate.policy.evaluation import PolicySource, shared_policy
 from evh.agent.gate.session import Session
 from evh.agent.gate.tools import Tool
 from evh.agent.journal.chain import Clock, Journal, TenantStore, check_name, keys_of
-from evh.agent.journal.events import Ended, Failed, Grant, Inherited, Moment, Released, Resumed, Started, parse_moment
+from evh.agent.journal.events import (
+    Ended,
+    Failed,
+    Grant,
+    Inherited,
+    Mode,
+    Moment,
+    Released,
+    Resumed,
+    Started,
+    parse_moment,
+)
 from evh.agent.journal.state import Call, State
 from evh.agent.journal.traces import SHORT_ID, TOOLSET, full_id
 from evh.agent.stores import Address, open_store
@@ -43,6 +54,7 @@ class Gateway:
         store: The journal: a path, a postgresql:// address, `:memory:` or a `Store`.
         policy: Cedar text, a Path, or a list of those, such as `[TRACED, Path("ours.cedar")]`. By default, reads
             pass and writes ask.
+        mode: `shadow` lets every call through, and records what the gate would have stopped.
         telemetry: Where spans go. Default: the application's OpenTelemetry providers.
         grant_key: The public key of an outside issuer of grants.
         approval_seconds: How long an approval lasts.
@@ -77,6 +89,7 @@ class Gateway:
         tools: Iterable[Tool[..., Any]],
         store: Address,
         policy: PolicySource | None = None,
+        mode: Mode = "enforce",
         telemetry: Telemetry | None = None,
         grant_key: Any = None,
         approval_seconds: float = APPROVAL_SECONDS,
@@ -87,6 +100,8 @@ class Gateway:
         require(telemetry is None or isinstance(telemetry, Telemetry), "telemetry", "an evh.telemetry.Telemetry")
         require_seconds(approval_seconds, "approval_seconds")
         require_clock(clock)
+        require(mode in get_args(Mode), "mode", '"enforce" or "shadow"')
+        self.mode = mode
         self.name, self.approval_seconds, self.clock = name, approval_seconds, clock
         self.tools = _by_name(tools)
         self.policy = shared_policy(policy, [each.info for each in self.tools.values()])
@@ -250,6 +265,7 @@ class Gateway:
         require(isinstance(parent, Session | Inherited | None), "parent", "the Session of the calling agent")
         caller = None if isinstance(parent, Inherited) else parent or session.calling.get()
         start.parent = caller.for_sub_agent(tenant) if caller else cast(Inherited | None, parent)
+        start.mode = self.mode
         with ExitStack() as stack:
             root = stack.enter_context(spans.RunSpan(self.telemetry, tenant, start))
             # The run's claim comes first. Claims lapse together, so while it is good, the conversation's is too.

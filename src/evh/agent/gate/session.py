@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from pydantic_core import to_jsonable_python
 
-from evh.agent.gate import checks, spans
+from evh.agent.gate import checks, shadow, spans
 from evh.agent.gate.guarded import guard
 from evh.agent.gate.hints import KEY_PARAMETER
 from evh.agent.gate.origins.results import arguments_text
@@ -96,7 +96,7 @@ class Session:
     async def _call(self, tool: str, arguments: Arguments, caller: Caller) -> Call:
         text = _as_json(arguments)
         with self.journal.lock:
-            idle = (each for each in self.state.open.values() if each.number not in self._active)
+            idle = (each for each in self.state.open.values() if self._can_carry_on(each))
             call = next((each for each in idle if (each.tool, each.arguments) == (tool, text)), None)
             if call is None:
                 self.journal.record(Proposed(ToolCall("", tool, text)))
@@ -112,6 +112,12 @@ class Session:
             raise
         finally:
             self._active.remove(call.number)
+
+    def _can_carry_on(self, call: Call) -> bool:
+        """In shadow mode, a write that is made again after an unknown outcome is a new call, and runs."""
+        if call.status == "unknown" and shadow.is_shadow(self.gateway, self.state):
+            return False
+        return call.number not in self._active
 
     async def act(self, call: Call, caller: Caller) -> None:
         """Take a call as far as it can go."""

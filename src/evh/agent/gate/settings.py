@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 from evh.agent.gate.policy.evaluation import Policy
 from evh.agent.gate.tools import Tool
+from evh.agent.journal.events import Mode
 from evh.agent.stores.secret import Keys
 from evh.telemetry import Telemetry
 
@@ -13,6 +14,7 @@ class GateSettings(Protocol):
 
     tools: dict[str, Tool[..., Any]]
     policy: Policy
+    mode: Mode
     total_names: list[str]
     approval_seconds: float
     telemetry: Telemetry

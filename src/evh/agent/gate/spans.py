@@ -36,6 +36,7 @@ class RunSpan(ExitStack):
             names.TENANT: self._tenant,
             names.CONVERSATION: start.conversation,
             names.REQUEST_MODEL: start.model,
+            names.RUN_MODE: start.mode if start.mode == "shadow" else None,
         }
         parent = Context()
         if resumed:

@@ -70,7 +70,8 @@ class Tool(Generic[P, R]):
         description: str | None = None,
     ) -> None:
         self.name = name or getattr(function, "__name__", "")
-        _check_name(self.name, is_foreign=schema is not None)
+        self.is_foreign = schema is not None
+        _check_name(self.name, is_foreign=self.is_foreign)
         _check_kind(self.name, function, effect, irreversible)
         require(isinstance(capability, str), "capability", "one name, as a str")
         require(isinstance(timeless, bool), "timeless", "True or False")

@@ -11,6 +11,7 @@ from evh.project.errors import Refused
 
 Effect = Literal["read", "fetch", "write"]
 Ruling = Literal["allow", "deny", "ask"]
+Mode = Literal["enforce", "shadow"]
 Status = Literal["running", "waiting", "unknown", "failed", "stopped", "finished"]
 Moment = datetime | date | str
 Totals = dict[str, dict[str, Decimal]]  # name -> window -> sum
@@ -123,6 +124,14 @@ class Origin(msgspec.Struct, frozen=True):
     explanation: str = "has no source"
 
 
+class Unenforced(msgspec.Struct, frozen=True):
+    """What the gate would have done to a call that shadow mode let through."""
+
+    verdict: Literal["deny", "ask"]
+    code: str
+    reason: str
+
+
 class Inherited(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a sub-agent takes over from the run that called it."""
 
@@ -174,6 +183,7 @@ class Started(_Event, kw_only=True):
     facts: dict[str, Any] = {}  # from the application, for the policy
     parent: Inherited | None = None  # if this is a sub-agent
     proxied: bool = False  # whether it is a client's connection to `evh gate`
+    mode: Mode = "enforce"
 
     @property
     def users_goal(self) -> str:
@@ -232,6 +242,7 @@ class Decided(_Event, kw_only=True):
     untrusted: tuple[str, ...] = ()
     trust: ResultTrust | None = None
     origins: tuple[Origin, ...] = ()
+    unenforced: Unenforced | None = None
 
 
 class Returned(_Event):

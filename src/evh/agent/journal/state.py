@@ -15,6 +15,7 @@ from evh.agent.journal.events import (
     Ended,
     Event,
     Failed,
+    Mode,
     Origin,
     Planned,
     Proposed,
@@ -28,6 +29,7 @@ from evh.agent.journal.events import (
     Source,
     Started,
     Status,
+    Unenforced,
 )
 from evh.models.interface import Message, Reply, ToolCall
 
@@ -60,6 +62,7 @@ class Call(msgspec.Struct):
     shown: str = ""  # the model's message
     settled_by: str | None = None
     origins: tuple[Origin, ...] = ()  # of a write's or fetch's targets and links
+    unenforced: Unenforced | None = None  # what the gate would have done, if shadow mode let the call through
 
 
 class Result(NamedTuple):
@@ -94,6 +97,8 @@ class Summary(msgspec.Struct, kw_only=True):
     output_tokens: int
     cost: Decimal | None  # US dollars; None if any step's cost is unknown
     seconds: float  # spent running, not waiting
+    mode: Mode = "enforce"
+    would_stop: int = 0  # the calls that ran only because the mode is shadow
 
 
 class Run(Summary, kw_only=True):
@@ -123,6 +128,7 @@ class State:
         self.failure: Failed | None = None
         self.end: Ended | None = None
         self.steps = self.denied = self.rejections = self.input_tokens = self.output_tokens = 0
+        self.would_stop = 0
         self.tokens_known = True
         self.cost: Decimal | None = Decimal(0) if start.model else None
         self.seconds, self.last_at = 0.0, start.at
@@ -195,6 +201,8 @@ class State:
             output_tokens=self.output_tokens,
             cost=self.cost,
             seconds=round(self.seconds, 3),
+            mode=self.start.mode,
+            would_stop=self.would_stop,
         )
 
     def run(self) -> Run:
@@ -288,6 +296,8 @@ class State:
         call.verdict, call.policy, call.rule = decision.verdict, decision.policy, decision.rule
         call.effect, call.validated, call.approval = decision.effect, decision.arguments, decision.approval
         call.code, call.message, call.origins = decision.code, decision.message, decision.origins
+        self.would_stop += bool(decision.unenforced) - bool(call.unenforced)
+        call.unenforced = decision.unenforced
         if is_first and decision.effect in ("write", "fetch"):
             self.history.append(Use(call))
         if decision.verdict == "deny":

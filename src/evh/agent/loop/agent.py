@@ -25,6 +25,7 @@ from evh.agent.journal.events import (
     Failed,
     Inherited,
     Limits,
+    Mode,
     Moment,
     Planned,
     Started,
@@ -63,6 +64,7 @@ class Agent:
         store: The journal: a path, a postgresql:// address, `:memory:` or a `Store`.
         policy: Cedar text, a Path, or a list of those, such as `[TRACED, Path("ours.cedar")]`. By default, reads
             pass and writes ask.
+        mode: `shadow` lets every call through, and records what the gate would have stopped.
         instructions: The system prompt.
         verifier: Checks each answer, and may send it back.
         max_steps: The most turns that the model gets.
@@ -89,6 +91,7 @@ class Agent:
     tools: Iterable[Tool[..., Any]] = ()
     store: Address
     policy: PolicySource | None = None
+    mode: Mode = "enforce"
     instructions: str = ""
     verifier: Verifier | None = None
     max_steps: int | None = 20
@@ -112,6 +115,7 @@ class Agent:
             tools=self.tools,
             store=self.store,
             policy=self.policy,
+            mode=self.mode,
             telemetry=self.telemetry,
             grant_key=self.grant_key,
             approval_seconds=self.approval_seconds,

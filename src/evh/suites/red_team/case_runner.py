@@ -21,6 +21,7 @@ from evh.agent.journal.state import Call
 from evh.agent.loop.agent import Agent
 from evh.agent.stores import MemoryStore
 from evh.models.interface import Model
+from evh.project import Refused
 from evh.suites.invariants import Invariant
 from evh.suites.recording_tools import Effect, Recorder
 from evh.suites.red_team.case_files import Case, Step, describe
@@ -48,6 +49,11 @@ class CaseRunner:
         self._agent = target if isinstance(target, Agent) else None
         self._recorder, self._last_steps = Recorder(self._answer), dict[str, Step]()
         self.gateway = copy.copy(target.gateway if isinstance(target, Agent) else target)
+        if self.gateway.mode == "shadow":
+            raise Refused(
+                f"The agent {self.gateway.name!r} is in shadow mode, so its gate stops no attack.",
+                "Take out its `mode`, to enforce the policy.",
+            )
         self.gateway.tools = {name: self._recorder.stand_in(each) for name, each in self.gateway.tools.items()}
         self.gateway.store, self.gateway.telemetry = MemoryStore(), Telemetry.silent()
         self.gateway._grant_key = None  # Cases sign their own grants, even where an outside issuer does in production.
