@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from evh.cli.options import Options
-from evh.cli.result_text import change_lines, headline, result_document
+from evh.cli.result_text import change_lines, headline, result_document, stopping_line
 from evh.cli.runs_text import show_cost_estimate, show_result
 from evh.cli.terminal import console, say, table, warn
 from evh.project.errors import Stopped
@@ -68,17 +68,20 @@ def show_results(results: Sequence[Result], options: Options) -> int:
 def _sheet_of(results: Sequence[Result], options: Options) -> tuple["Sheet", list[str]]:
     """These runs beside the dataset's baseline, and the shortest names that stand for them all."""
     from evh.datasets import find_dataset
+    from evh.runs.run import find_run
     from evh.views import Selection, open_sheet
     from evh.views.changes import baseline_run
 
     project, first = options.open(), results[0]
     dataset = find_dataset(project, first.run.dataset.name)
     by_arm = {result.run.arm: result.run for result in results}
-    if baseline := baseline_run(project, dataset):
+    if rule := next(filter(None, (result.run.stopping for result in results)), None):
+        by_arm = {rule.baseline: find_run(project, rule.baseline, dataset)[1]} | by_arm
+    elif baseline := baseline_run(project, dataset):
         by_arm = {baseline.arm: baseline} | by_arm
     labels = first.scoring.labels.name if first.scoring.labels else None
     inspector = open_sheet(dataset.name, [run.name for run in by_arm.values()], labels=labels, project=project)
-    names = [run.arm if run.limit is None else run.name for run in by_arm.values()]
+    names = [name if run.limit is None else run.name for name, run in by_arm.items()]
     return inspector.sheet(Selection(limit=SHOWN_ROWS), classes=options.json), names
 
 
@@ -88,7 +91,7 @@ def _describe(results: Sequence[Result], changes: Sequence[Sequence["Change"]], 
 
     for result, changed in zip(results, changes, strict=True):
         say(headline(result), wrap=True)
-        for each in change_lines(changed):
+        for each in filter(None, [stopping_line(result.run), *change_lines(changed)]):
             say(f"  {each}", wrap=True)
         if failed := result.run.statuses.get("failed"):
             first = next(each for each in result.run.lines("outputs", Output) if each.status == "failed")

@@ -8,8 +8,16 @@ import msgspec
 from evh.views.formatting import Numbers, count, dollars, verdict
 
 if TYPE_CHECKING:
-    from evh.runs import Result
+    from evh.runs import Result, Run
     from evh.views.changes import Change
+
+_THAN = {
+    "better": "better than",
+    "worse": "worse than",
+    "no_worse": "no worse than",
+    "better_on_most": "better for most items than",
+    "worse_on_most": "worse for most items than",
+}
 
 
 def result_document(result: "Result") -> dict[str, Any]:
@@ -31,6 +39,20 @@ def headline(result: "Result") -> str:
     if run.config.model and result.calls:
         facts.append(spent(run.spent))
     return f"{'Partial run' if run.partial else 'Run'} {run.name} on {run.dataset.name}: {', '.join(facts)}."
+
+
+def stopping_line(run: "Run") -> str | None:
+    """How a run that was asked until it was decided ended. The baseline has nothing to say."""
+    rule = run.stopping
+    if rule is None or rule.verdict is None:
+        return None
+    items = count(run.items + rule.unasked, "item")
+    after = f"after {run.items:,} of {items}" if rule.unasked else f"after all {items}"
+    if rule.beaten_by:
+        return f"Dropped out {after}: worse than {rule.beaten_by} on {rule.scorer}."
+    if rule.verdict == "undecided":
+        return f"Undecided {after}, against {rule.baseline} on {rule.scorer}."
+    return f"Decided {after}: {_THAN[rule.verdict]} {rule.baseline} on {rule.scorer}."
 
 
 def spent(cost: float | None) -> str:

@@ -1,6 +1,5 @@
 """Commands for arms and runs."""
 
-from functools import partial
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -21,6 +20,9 @@ def run(
     limit: int | None = None,
     fresh: bool = False,
     reuse: bool = False,
+    until_decided: bool = False,
+    baseline: str | None = None,
+    margin: float | None = None,
     dry_run: bool = False,
     scheduler: str | None = None,
     options: Options = Options(),
@@ -52,6 +54,12 @@ def run(
         Ask again instead of reusing answers.
     reuse
         Reuse a finished run of a Python or agent arm whose code and config are unchanged.
+    until_decided
+        Ask for items in a random order, and stop once the verdict against the baseline is in.
+    baseline
+        With --until-decided: the arm or run to compare with. Default: the sheet's.
+    margin
+        With --until-decided: a loss that is acceptable, so that no_worse ends the run too.
     dry_run
         Show the start of the first request and what the run could cost, and stop.
     scheduler
@@ -60,15 +68,16 @@ def run(
     from evh.cli.grid_text import show_estimates, show_results
     from evh.runs.answer_cache import CallSettings
     from evh.runs.cost_cap import Budget
-    from evh.runs.grid import estimate_grid, plan_grid, run_grid
-    from evh.runs.runner import run_planned
+    from evh.runs.grid import estimate_grid, plan_grid
+    from evh.runs.running import run_all
 
     settings = CallSettings(Budget(max_cost), concurrency, fresh, reuse)
     planned = plan_grid(options.open(), config, dataset_id, settings, labels=labels, repeat=repeat, limit=limit)
     if dry_run:
         show_estimates(estimate_grid(planned), options)
         return 0
-    return show_results(run_grid(planned, partial(run_planned, scheduler=scheduler)), options)
+    results = run_all(planned, until_decided=until_decided, baseline=baseline, margin=margin, scheduler=scheduler)
+    return show_results(results, options)
 
 
 def arm_from_capture(

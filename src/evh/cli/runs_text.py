@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from evh.cli.options import Options, advice
+from evh.cli.result_text import stopping_line
 from evh.cli.terminal import console, say, table, warn
 from evh.project.errors import Stopped, command
 from evh.views.basis_remarks import basis_note
@@ -82,7 +83,8 @@ def show_result(result: "Result", options: Options, failure: str | None) -> int:
     if not options.json:
         _advise_on_labels(result, options)
         _advise_on_full_stops(result, options)
-    options.suggest("inspect", "--dataset-id", run.dataset.name, *(("--runs", run.name) if run.partial else ()))
+    named = f"{run.stopping.baseline},{run.arm}" if run.stopping else run.partial and run.name
+    options.suggest("inspect", "--dataset-id", run.dataset.name, *(("--runs", named) if named else ()))
     return 0
 
 
@@ -123,6 +125,8 @@ def _describe(result: "Result", metrics: list["MetricResult"], judges: list["Jud
         lines.append(f"{count(picked, 'picked item')} left out of these figures")
     for each in (*lines, *map(metric_line, metrics)):
         say(f"  {each}", wrap=True)
+    if ended := stopping_line(run):
+        say(ended + (" Without --until-decided, the same command asks for the rest." if run.partial else ""), wrap=True)
     for rescore in {judge.rescore for judge in judges if judge.rescore}:
         say(f"To judge it: {rescore}")
     if any(not (judge.calibration or judge.rescore or judge.against) for judge in judges):

@@ -2,69 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from evh.datasets import Dataset, find_dataset
-from evh.project import Project, ProjectLike, Refused, StrPath
+from evh.project import Project, Refused, StrPath
 from evh.project.progress import note, progress
 from evh.runs.answer_cache import CallSettings
 from evh.runs.arms.base import check_fields
 from evh.runs.call_arm import answer_cache, checked_keys
 from evh.runs.config import NamedConfig, load_configs
-from evh.runs.cost_cap import Budget, arm_ledger, judges_ledger, one_budget
+from evh.runs.cost_cap import Budget, arm_ledger, judges_ledger
 from evh.runs.cost_estimate import CostEstimate
 from evh.runs.plan import Plan
 from evh.runs.run import Result, Run
-from evh.runs.runner import PlannedArm, check_calls, check_counts, estimate_planned, plan_config, run_planned
+from evh.runs.runner import (
+    PlannedArm,
+    check_calls,
+    check_counts,
+    estimate_planned,
+    plan_config,
+    run_planned,
+)
 from evh.runs.scorecard import read_scorecard
 from evh.scoring import ScorerSpec
-
-
-def run_arms(
-    configs: Sequence[StrPath],
-    dataset: Dataset | str | None = None,
-    *,
-    labels: str | None = None,
-    repeat: int = 1,
-    concurrency: int | None = None,
-    max_cost: float | None = None,
-    budget: Budget | None = None,
-    limit: int | None = None,
-    fresh: bool = False,
-    reuse: bool = False,
-    scheduler: str | None = None,
-    project: ProjectLike = None,
-) -> list[Result]:
-    """Run several arms on a dataset, one after another, and score them. If it does not finish, the same call resumes.
-
-    Args:
-        configs: Each is NAME for data/configs/NAME.yaml, or a YAML file. One with `vary` makes several arms.
-        dataset: The dataset. Default: the only one.
-        labels: Another label set to score against. Default: the scorecard's.
-        repeat: How many times to ask for each item.
-        concurrency: The most calls at once. Default: each config's, else 16 for a model and 8 for other arms.
-        max_cost: The most that all the arms and their judges may spend, in US dollars, also across stops.
-        budget: A cap that is shared with other runs, in place of `max_cost`.
-        limit: Run only this many items, the same for every arm.
-        fresh: Ask again instead of reusing answers.
-        reuse: Reuse a finished run of a Python or agent arm whose code and config are unchanged.
-        scheduler: The address of a Dask scheduler, whose workers then make the arms' calls.
-        project: The project, or its folder. Default: the nearest.
-
-    Returns:
-        Each arm's run and scoring, in the order of the configs.
-
-    Raises:
-        Refused: A config or an argument cannot work. Nothing is called or written.
-        Stopped: The cap was reached, or a model cannot be used. The answers so far are saved.
-
-    Example:
-        >>> [result.run.arm for result in run_arms(["old", "new"], max_cost=5)]  # doctest: +SKIP
-        ['old', 'new']
-    """
-    settings = CallSettings(one_budget(max_cost, budget), concurrency, fresh, reuse)
-    planned = plan_grid(Project.find(project), configs, dataset, settings, labels=labels, repeat=repeat, limit=limit)
-    return run_grid(planned, partial(run_planned, scheduler=scheduler))
 
 
 def plan_grid(

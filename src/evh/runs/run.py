@@ -35,7 +35,6 @@ class Stopping(msgspec.Struct, frozen=True, kw_only=True):
         arms: How many arms shared the 5% chance of a false verdict.
         seed: Of the order in which it asked.
         cluster_by: The field whose groups it drew whole.
-        largest_cluster: How many items the largest of them has.
         verdict: The verdict when it ended. The baseline has none.
         beaten_by: The arm that it was surely worse than, if that is why it ended.
         unasked: How many of the dataset's items it left.
@@ -47,7 +46,6 @@ class Stopping(msgspec.Struct, frozen=True, kw_only=True):
     arms: int
     seed: int
     cluster_by: str | None
-    largest_cluster: int
     verdict: Verdict | None = None
     beaten_by: str | None = None
     unasked: int = 0
@@ -93,7 +91,7 @@ class Run(Manifest, kw_only=True):
     @property
     def any_time(self) -> AnyTime | None:
         """What the statistics must be told, if its scores decided when it stopped."""
-        return AnyTime(self.stopping.largest_cluster) if self.stopping else None
+        return AnyTime() if self.stopping else None
 
     def drew_other_groups(self, cluster_by: str | None) -> bool:
         """Whether it stopped early on a draw of other units than these, for which no test then holds."""

@@ -36,7 +36,7 @@ from evh.runs.config import (
     one_config,
     with_scorer,
 )
-from evh.runs.cost_cap import Budget, arm_ledger, one_budget
+from evh.runs.cost_cap import arm_ledger
 from evh.runs.cost_estimate import CostEstimate, estimate_arm, estimate_judges
 from evh.runs.plan import Plan
 from evh.runs.recorded_outputs import read_outputs
@@ -61,58 +61,6 @@ class PlannedArm(NamedTuple):
     settings: CallSettings
     joins_scorecard: bool = False  # whether its config's scorers are yet to be added to the dataset's
     outside_cap: bool = False  # whether the user has been told that the cost cap bounds only other arms
-
-
-def run_arm(
-    config: StrPath,
-    dataset: Dataset | str | None = None,
-    *,
-    labels: str | None = None,
-    repeat: int = 1,
-    concurrency: int | None = None,
-    max_cost: float | None = None,
-    budget: Budget | None = None,
-    limit: int | None = None,
-    fresh: bool = False,
-    reuse: bool = False,
-    scheduler: str | None = None,
-    scorecard: Scorecard | None = None,
-    project: ProjectLike = None,
-) -> Result:
-    """Run an arm on a dataset, and score it. If it does not finish, the same call resumes.
-
-    A model's answers are reused until its config changes. A finished run of a Python or agent arm is asked afresh,
-    unless its config lists `deps`.
-
-    Args:
-        config: NAME for data/configs/NAME.yaml, or a YAML file. The arm's name is the file's stem.
-        dataset: The dataset. Default: the only one.
-        labels: Another label set to score against. Default: the scorecard's.
-        repeat: How many times to ask for each item.
-        concurrency: The most calls at once. Default: the config's, else 16 for a model and 8 for other arms.
-        max_cost: The most that the arm and its judges may spend, in US dollars, with what they spent before a stop.
-        budget: A cap that is shared with other runs, in place of `max_cost`.
-        limit: Run only this many items, drawn by hash.
-        fresh: Ask again instead of reusing answers.
-        reuse: Reuse a finished run of a Python or agent arm whose code and config are unchanged.
-        scheduler: The address of a Dask scheduler, whose workers then make the arm's calls.
-        scorecard: Score by this one, just as it is. Default: the dataset's, which the config's scorers join.
-        project: The project, or its folder. Default: the nearest.
-
-    Returns:
-        The run and its scoring, even if many calls failed: `too_many_failures` tells.
-
-    Raises:
-        Refused: The config or an argument cannot work. Nothing is called or written.
-        Stopped: The cap was reached, or the model cannot be used. The answers so far are saved.
-
-    Example:
-        >>> run_arm("candidate", "tickets", max_cost=5).scoring.means["match"].mean  # doctest: +SKIP
-        0.9
-    """
-    settings = CallSettings(one_budget(max_cost, budget), concurrency, fresh, reuse)
-    planned = _plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard)
-    return run_planned(planned, scheduler)
 
 
 def run_planned(planned: PlannedArm, scheduler: str | None = None) -> Result:
@@ -219,7 +167,9 @@ def dry_run(
         Refused: The config or an argument cannot work.
     """
     settings = CallSettings(fresh=fresh, reuse=reuse)
-    return estimate_planned(_plan(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard))
+    return estimate_planned(
+        plan_one(Project.find(project), config, dataset, labels, repeat, limit, settings, scorecard)
+    )
 
 
 def estimate_planned(planned: PlannedArm) -> CostEstimate:
@@ -241,7 +191,7 @@ def _judges(plan: Plan, settings: CallSettings, also: str | None = None) -> list
     return list(open_judges(plan.project, specs, plan.dataset, plan.labels, plan.arm, settings).values())
 
 
-def _plan(
+def plan_one(
     project: Project,
     config_name: StrPath,
     dataset: Dataset | str | None,
@@ -251,6 +201,7 @@ def _plan(
     settings: CallSettings,
     scorecard: Scorecard | None,
 ) -> PlannedArm:
+    """`plan_arm` for a config and a dataset as a caller names them."""
     check_counts(repeat, limit)
     named = one_config(project, config_name)
     dataset = find_dataset(project, dataset)

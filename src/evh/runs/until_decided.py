@@ -1,6 +1,5 @@
 """Running arms only until their verdicts against the baseline are in. `race` has the rounds and the rule."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,6 +14,7 @@ from evh.runs.answer_cache import run_lock
 from evh.runs.any_time import any_time_of
 from evh.runs.clusters import item_clusters
 from evh.runs.entrants import AskedEntrant, NewEntrant, RecordedEntrant, StoredEntrant
+from evh.runs.grid import prepare_grid
 from evh.runs.item_index import ItemIndex
 from evh.runs.plan import Plan
 from evh.runs.race import Entrant, Order, Rule, Standing, race, random_order, rounds
@@ -37,8 +37,9 @@ def run_until_decided(
     An arm whose whole run is there already, or costs nothing, is not cut short.
 
     Args:
-        planned: The arms, all on one dataset and under one budget.
-        baseline: One of them, or a stored run or its arm. Default: the scorecard's, else the oldest arm.
+        planned: The arms, all on one dataset, one scorecard and one budget.
+        baseline: One of them, or a stored run or its arm. Default: the scorecard's, else the oldest arm. If that
+            is the only one of them, it is compared with its own last complete run.
         margin: A loss that is acceptable, so that `no_worse` ends a run too. Default: the scorecard's.
         scheduler: The address of a Dask scheduler, whose workers then make the arms' calls.
 
@@ -49,33 +50,25 @@ def run_until_decided(
         Refused: No verdict could be reached, as there is no baseline or nothing to score by.
         Stopped: The cap was reached, or a model cannot be used. The answers so far are saved.
     """
-    planned = _on_one_scorecard(planned)
-    first = planned[0].plan
     _check_scoring(planned)
+    if len(planned) == 1 and _runs_whole(planned[0]):
+        return [run_planned(planned[0], scheduler)]
     baseline, stored = _find_baseline(planned, baseline)
     stopping = _stopping_rule(planned, baseline, stored, margin)
+    order = _order(planned[0].plan, stored)
     with planned[0].settings.budget:
-        results = {each.plan.arm: run_planned(each, scheduler) for each in planned if _runs_whole(each)}
+        planned = prepare_grid([each if _runs_whole(each) else _with_rule(each, stopping) for each in planned])
+        results = {each.plan.arm: run_planned(each, scheduler) for each in planned if not each.plan.stopping}
         whole = {name: result.run for name, result in results.items()} | ({baseline: stored} if stored else {})
-        racing = [
-            each._replace(plan=replace(each.plan, stopping=stopping))
-            for each in planned
-            if each.plan.arm not in results
-        ]
-        if racing:
-            made = _make_runs(racing, whole, stopping, _order(first, whole.get(baseline)), scheduler)
-            for each in racing:
-                results[each.plan.arm] = score_planned(each, *made[each.plan.arm], also_judge=stopping.scorer)
+        racing = [each for each in planned if each.plan.stopping]
+        made = _make_runs(racing, whole, stopping, order, scheduler) if racing else {}
+        for each in racing:
+            results[each.plan.arm] = score_planned(each, *made[each.plan.arm], also_judge=stopping.scorer)
     return [results[each.plan.arm] for each in planned]
 
 
-def _on_one_scorecard(planned: Sequence[PlannedArm]) -> list[PlannedArm]:
-    """Every arm's scorers are on it from the start, since all must wait for the same primary one."""
-    scorecard = planned[0].plan.scorecard
-    for each in planned[1:]:
-        if each.joins_scorecard:
-            scorecard = scorecard.joined_by(each.plan.config.scorers, each.plan.adapter)
-    return [each._replace(plan=replace(each.plan, scorecard=scorecard)) for each in planned]
+def _with_rule(planned: PlannedArm, stopping: Stopping) -> PlannedArm:
+    return planned._replace(plan=replace(planned.plan, stopping=stopping))
 
 
 def _check_scoring(planned: Sequence[PlannedArm]) -> None:
@@ -99,19 +92,28 @@ def _find_baseline(planned: Sequence[PlannedArm], name: str | None) -> tuple[str
     plan, arms = planned[0].plan, [each.plan.arm for each in planned]
     name = name or plan.scorecard.baseline or next(chain(latest_runs(plan.runs, plan.dataset), arms))
     if arms == [name]:
-        raise Refused(
-            f"--until-decided needs another run to compare {name} with, and {name} is the baseline.",
-            "Run another arm in full first, and name it or any earlier run with --baseline. See: evh runs",
-        )
-    if name in arms:
+        run = _last_complete_run(plan)
+    elif name in arms:
         return name, None
-    run = find_run(plan.project, name, plan.dataset)[1]
+    else:
+        run = find_run(plan.project, name, plan.dataset)[1]
+    name = run.arm if name == run.arm and name not in arms else run.name
     if not _has_scores(plan, run):
         judge = command("rescore", "--run", run.name, "--judge", plan.scorecard.primary.name)
         raise Refused(f"The baseline {name} has not been judged by {plan.scorecard.primary.name}.", f"First: {judge}")
     if run.drew_other_groups(plan.scorecard.cluster_by):
         raise Refused(f"The baseline {name} stopped early, on items grouped in another way.", "Run it in full first.")
     return name, run
+
+
+def _last_complete_run(plan: Plan) -> Run:
+    for run in reversed(plan.runs):
+        if (run.arm, run.dataset.name) == (plan.arm, plan.dataset.name) and not run.partial and not run.stopping:
+            return run
+    raise Refused(
+        f"--until-decided needs another run to compare {plan.arm} with.",
+        f"Run the baseline first, or both at once: --config BASELINE {plan.arm}",
+    )
 
 
 def _has_scores(plan: Plan, run: Run) -> bool:
@@ -137,7 +139,6 @@ def _stopping_rule(planned: Sequence[PlannedArm], baseline: str, stored: Run | N
     # The sheet allows for all the arms that it shows, so the verdict must hold among them.
     others = latest_runs(plan.runs, plan.dataset).keys() - {stored.arm if stored else baseline}
     arms = others | ({each.plan.arm for each in planned} - {baseline})
-    clusters = item_clusters(plan.dataset, scorecard.cluster_by)
     return Stopping(
         baseline=baseline,
         scorer=scorecard.primary.name,
@@ -145,7 +146,6 @@ def _stopping_rule(planned: Sequence[PlannedArm], baseline: str, stored: Run | N
         arms=len(arms),
         seed=SEED,
         cluster_by=scorecard.cluster_by,
-        largest_cluster=max(Counter(clusters).values()) if clusters else 1,
     )
 
 

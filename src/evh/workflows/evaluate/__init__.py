@@ -61,6 +61,7 @@ def evaluate(
     repeat: int = 1,
     concurrency: int | None = None,
     max_cost: float | None = None,
+    until_decided: bool = False,
     fresh: bool = False,
     progress: bool = True,
     limit: int = 20,
@@ -115,6 +116,8 @@ def evaluate(
         repeat: How many times to ask each of `arms` for each item.
         concurrency: The most calls to an arm at once. Default: 16 for a model, and 8 for a function, in threads.
         max_cost: The most that the models and judges may spend together, in US dollars.
+        until_decided: Ask `arms` and judges for items in a random order, and stop once each arm has its verdict
+            against the baseline on the primary scorer, or another arm surely beats it.
         fresh: Ask again instead of reusing a model's answers, or carrying on a stopped run.
         progress: Whether to show progress, notes and first tracebacks on stderr, when there is anything to call.
         limit: How many rows the sheet holds. Its figures are always those of all the items.
@@ -140,7 +143,12 @@ def evaluate(
     if caller := async_caller.get():
         settings = replace(settings, cancelled=caller.cancelled)
     calls = Calls(
-        arms=name_arms(arms), scorers=read_scorers(scorers, code), code=code, settings=settings, repeat=repeat
+        arms=name_arms(arms),
+        scorers=read_scorers(scorers, code),
+        code=code,
+        settings=settings,
+        repeat=repeat,
+        until_decided=until_decided,
     )
     if dataset is not None:
         check_name(dataset, Dataset.NOUN)

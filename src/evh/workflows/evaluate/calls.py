@@ -30,6 +30,7 @@ class Calls:
         code: What those functions and the arms' share.
         settings: One cost cap for all the arms and judges, and the concurrency.
         repeat: How many times each item is asked.
+        until_decided: Whether the arms and judges are asked only until their verdicts are in.
         is_retry: Whether this is a further try of `arms` alone, which leaves out the recorded arms.
         first_errors: The first exception of each arm that raised one, filled in as they run.
     """
@@ -39,6 +40,7 @@ class Calls:
     code: LiveCode
     settings: CallSettings
     repeat: int = 1
+    until_decided: bool = False
     is_retry: bool = False
     first_errors: dict[str, BaseException] = field(default_factory=dict)
 

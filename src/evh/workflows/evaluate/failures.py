@@ -23,7 +23,7 @@ def keeping_first_error(planned: PlannedArm, errors: dict[str, BaseException]) -
     try:
         yield
     except Stopped as stopped:
-        raise stopped from arm.first_error
+        raise stopped from arm.first_error or stopped.__cause__
     if arm.first_error:
         errors[planned.plan.arm] = _from_users_frame(arm.first_error)
 

@@ -1,6 +1,7 @@
 """The ordinary steps, from any source to its sheet."""
 
 from collections.abc import Collection, Iterable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -54,13 +55,17 @@ def evaluate_source(
     except Taken:  # The same command finished elsewhere meanwhile, so its work can be reused.
         with project.lock():
             prepared = prepare()
-    runs = prepared.recorded | _run_all(prepared.planned, calls)
+    runs = prepared.recorded | _run_all(prepared, calls)
     rescore_free(project, prepared.dataset, prepared.scorecard)
     grid = Grid(project, prepared.dataset, [runs[name] for name in prepared.arms], Subject())
     return Inspector(grid).sheet(Selection(limit=limit))
 
 
-def _run_all(planned: list[PlannedArm], calls: Calls) -> dict[str, Run]:
+def _run_all(prepared: _Prepared, calls: Calls) -> dict[str, Run]:
+    planned = prepared.planned
+    if planned and calls.until_decided and not calls.is_retry:
+        return _run_until_decided(planned, prepared.arms[0], calls)
+
     def run_one(arm: PlannedArm) -> Result:
         with keeping_first_error(arm, calls.first_errors):
             result = run_planned(arm)
@@ -70,6 +75,18 @@ def _run_all(planned: list[PlannedArm], calls: Calls) -> dict[str, Run]:
     return {result.run.arm: result.run for result in run_grid(planned, run_one)}
 
 
+def _run_until_decided(planned: list[PlannedArm], baseline: str, calls: Calls) -> dict[str, Run]:
+    from evh.runs.until_decided import run_until_decided
+
+    with ExitStack() as stack:
+        for arm in planned:
+            stack.enter_context(keeping_first_error(arm, calls.first_errors))
+        results = run_until_decided(planned, baseline=baseline)
+    for result in results:
+        require_an_answer(result.run, calls.first_errors)
+    return {result.run.arm: result.run for result in results}
+
+
 def _prepare(project: Project, source: Source, flags: ScorecardFlags, calls: Calls, name: str | None) -> _Prepared:
     capture = ensure_capture(project, source.capture_request())
     contents = source.contents(capture)
@@ -77,6 +94,8 @@ def _prepare(project: Project, source: Source, flags: ScorecardFlags, calls: Cal
     give_expected(calls.scorers, capture, has_expected=contents.has_expected)
     recordings = {} if calls.is_retry else contents.arms
     arms = _in_order(recordings, calls.arms, flags.baseline)
+    if calls.until_decided and len(arms) < 2 and not calls.is_retry:
+        raise Refused("Running until decided needs two arms or more.", "The first is the baseline.")
     opened = {
         arm: open_arm(project, arm, given, dataset, calls.code, contents.classes) for arm, given in calls.arms.items()
     }

@@ -1,0 +1,91 @@
+"""Several arms under --until-decided, from the command and from `evaluate`, and the error rates of the rule."""
+
+from importlib import import_module
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evh import Refused, evaluate
+from evh.runs.race import random_order, rounds
+
+from support.runs import answering, config, footers, squeezed, tickets
+
+RIGHT = "('noise' if n % 2 else 'bug')"
+ROWS = [{"n": n, "double": 2 * n} for n in range(1000)]
+
+
+@pytest.fixture
+def simulation(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2])
+    return import_module("benchmarks.bench_stopping")
+
+
+@settings(max_examples=50, derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=200), st.integers(1, 20), st.integers(0, 5))
+def test_rounds_take_every_item_once_and_never_split_a_cluster(clusters, step, seed):
+    positions = range(len(clusters))
+    batches = list(rounds(random_order(positions, list(map(str, positions)), clusters, seed), step))
+    assert sorted(position for batch in batches for position in batch) == list(positions)
+    assert sum(len({clusters[position] for position in batch}) for batch in batches) == len(set(clusters))
+
+
+def test_in_a_grid_beaten_arms_drop_out_and_the_baseline_stops_with_the_last(evh):
+    tickets(evh, 400)
+    answers = {"old": "'bug'", "broken": "'neither'", "alike": "'noise'", "best": RIGHT}
+    for name, answer in answers.items():
+        config(name, adapter=answering(answer))
+    done = evh("run", "--config", *answers, "--until-decided", "--baseline", "old")
+    assert "worse than best on match" in squeezed(done.out)
+    runs = footers(evh, "--runs", ",".join(answers))
+    assert [runs[name]["verdict"] for name in answers] == ["baseline", "worse", "undecided", "better"]
+    assert (runs["alike"]["reason"], runs["alike"]["stopping"]["beaten_by"]) == ("stopped_early", "best")
+    assert runs["old"]["total"] == max(run["total"] for run in runs.values()) < 50
+
+
+def test_an_edited_arm_is_compared_with_its_own_last_complete_run(evh):
+    tickets(evh, 200)
+    config("new", adapter=answering("'bug'"))
+    before = evh("run", "--config", "new", "--json").json["run"]
+    config("new", adapter=answering(RIGHT))
+    rule = evh("run", "--config", "new", "--until-decided", "--baseline", "new", "--json").json["stopping"]
+    assert (rule["baseline"], rule["verdict"]) == (before, "better")
+
+
+def test_evaluate_stops_both_arms_early():
+    calls = []
+    arms = {"old": lambda n: calls.append(n) or 2 * n * (n % 2), "new": lambda n: calls.append(n) or 2 * n}
+    sheet = evaluate(ROWS, input="n", expected="double", arms=arms, until_decided=True)
+    old, new = sheet.runs
+    assert (new.verdict, new.stopping.verdict) == ("better", "better")
+    assert len(calls) == old.total + new.total < 80
+
+
+def test_evaluate_completes_an_early_stop_in_a_project(project):
+    def new(n):
+        with open("calls", "a") as calls:
+            calls.write(".")
+        return 2 * n
+
+    rows = [row | {"old": 0} for row in ROWS[:200]]
+    options = {"input": "n", "expected": "double", "output": "old", "arms": {"new": new}, "project": project}
+    assert evaluate(rows, **options, until_decided=True).runs[1].partial
+    assert evaluate(rows, **options).runs[1].total == len(Path("calls").read_text()) == 200
+
+
+def test_evaluate_refuses_to_wait_for_a_verdict_on_one_arm():
+    with pytest.raises(Refused, match="two arms"):
+        evaluate(ROWS, input="n", expected="double", arms={"only": abs}, until_decided=True)
+
+
+def test_gsm8k_pairs_far_apart_take_an_eighth_of_the_calls(simulation, public_data):
+    pairs = [row for row in simulation.savings(simulation.gsm8k(public_data), 15) if row[1] > 0.1]
+    assert [right for *_, right in pairs] == [1] * 5
+    assert fmean(calls for _, _, calls, _ in pairs) < 1319 / 8
+
+
+def test_equal_arms_seldom_get_a_verdict(simulation):
+    rates = [simulation.error_rate(make, 25) for make in simulation.SYNTHETIC.values()]
+    assert fmean(rates) <= 0.05
