@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from itertools import count
@@ -5,6 +6,8 @@ from itertools import count
 import pytest
 
 from evh import captures
+from evh.runs import read_scorecard
+from evh.workflows.validate import validate
 
 from support.commands import write_jsonl
 from support.crashes import run_until
@@ -57,3 +60,28 @@ def test_several_at_once_all_succeed_and_agree(evh):
     assert [process.returncode for process in processes] == [0] * 4, outputs
     assert len({out for out, _ in outputs}) == 1
     assert evh("validate", "--json").json["checked"]["run"] == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize(
+    ("words", "dataset", "made", "labels"),
+    [
+        (["dataset-split", "r", "--test", "0.5"], "r_test", "datasets/r_test", "r/expected"),
+        (["reference-promote", "--labels", "mine", "--reason", "checked"], "r", "references/r/*", "r/mine"),
+    ],
+    ids=["split", "reference"],
+)
+def test_a_thing_and_its_scorecard_appear_together(evh, project, words, dataset, made, labels):
+    start = ("--project", "start")
+    evh(*EVAL, "--id", "q", *start)
+    evh("label-import", "r.jsonl", "--id", "q", "--label", "new", "--set", "mine", "--by", "me", *start)
+    for step in count():
+        folder = shutil.copytree(project.root / "start", project.root / f"cut-{step}")
+        code = run_until(step, [*words, "--project", folder])
+        is_made = any(folder.glob(f"data/{made}"))
+        if (folder / "data" / "datasets" / dataset).exists():
+            assert (read_scorecard(dataset, project=folder).labels == labels) == is_made
+        assert validate(project=folder).ok
+        if code is None:
+            break
+    assert is_made

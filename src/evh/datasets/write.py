@@ -67,11 +67,11 @@ def freeze(
         dataset.keys, dataset.weighted = keys, len(weights) > 1
         if parent:
             _record_lineage(draft, dataset, parent)
+        if like:
+            inherit_scorecard(project, dataset, like)
         draft.commit(dataset)
         if hidden_by_name:
             record_hiding(project, dataset.name)
-        if like:
-            inherit_scorecard(project, dataset, like)
         return dataset
 
 

@@ -78,10 +78,11 @@ def promote_reference(
             reason=reason,
         )
         with project.draft(Reference, name) as draft:
+            earlier = current_reference(project, dataset.name)
+            if tier == "gold" or earlier is None or earlier.tier == "silver":
+                names = [each.name for each in links]
+                write_scorecard_version(project, dataset, "reference-promote", labels=names, comes_with=made)
             draft.commit(made)
-            in_force = current_reference(project, dataset.name)
-            if in_force and in_force.name == name:  # A silver one does not displace a gold one.
-                write_scorecard_version(project, dataset, "reference-promote", labels=[each.name for each in links])
     return made
 
 

@@ -102,6 +102,16 @@ class Project:
         """Whether a thing of this kind and name is stored."""
         return name in self._unpublished(kind) or (self.folder(kind, name) / kind.FILE).is_file()
 
+    def manifest_path(self, kind: type[Manifest], name: str) -> str:
+        """The path under data/ of a thing's manifest, for `holds`."""
+        return (self.folder(kind, name) / kind.FILE).relative_to(self.data).as_posix()
+
+    def holds(self, manifest_path: str) -> bool:
+        """As `has`, for a caller that cannot name the kind."""
+        drafts = self._state.batch.drafts if self._state.batch else []
+        is_drafted = any(self.manifest_path(draft.kind, draft.name) == manifest_path for draft in drafts)
+        return is_drafted or (self.data / manifest_path).is_file()
+
     def names(self, kind: type[Manifest], prefix: str = "") -> list[str]:
         """The names of the stored things of one kind, sorted."""
         parent = self.data / kind.SHELF

@@ -202,6 +202,8 @@ class _Checks:
             yield from self._link(LabelSet, link)
 
     def _scorecard(self, scorecard: ScorecardVersion) -> Iterator[str]:
+        if scorecard.is_waiting(self._project):
+            return
         yield from self._link(Dataset, scorecard.dataset)
         for name in scorecard.labels:
             if not self._project.has(LabelSet, name):
