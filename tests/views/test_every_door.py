@@ -90,3 +90,13 @@ def test_other_runs_and_their_order_change_no_figure_at_any_door(
     row = re.search(r'<tr data-run="candidate">.*?</tr>', page, re.DOTALL)[0]
     assert f"{wanted['runs'][1]['mean']:.1%}" in row
     assert wanted["runs"][1]["verdict"].replace("_", " ") in row
+
+    with chdir(crowded):
+        gate = evh("check", "--update", "--suite", "none", "--run", "candidate.yaml", "--reuse", "--json", code=None)
+    means = {name: wanted["runs"][1]["scores"][name]["mean"] for name in names}
+    if gate.json["updated"]:
+        said = {line["id"]: line["message"] for line in gate.json["results"]}
+        for name, mean in means.items():
+            assert said["scores" if name == "match" else f"scores/{name}"].startswith(f"A mean of {mean:.4g} on")
+    else:  # It takes no baseline that nothing could fall below.
+        assert not any(means.values())
