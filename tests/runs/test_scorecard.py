@@ -216,3 +216,13 @@ def test_a_declared_range_turns_a_verdict_on_most_items_into_one_on_the_mean(evh
     assert evh("eval", "r.jsonl", "--id", "id", "--score-from", "old", "new", "--json").json["runs"][1]["low"]
     evh("scorecard", "--lower-is-better")
     assert footers(evh)["new"]["verdict"] == "worse"
+
+
+def test_a_margin_that_spans_scores_from_0_to_1_needs_a_wider_range(evh):
+    write_jsonl("s.jsonl", [{"q": "x", "a": 0.5, "b": 1}, {"q": "y", "a": 0.2, "b": 0}])
+    evh("eval", "s.jsonl", "--input", "q", "--output", "a", "b", "--score-from", "a", "b")
+    before = snapshot(".")
+    assert "--range LOW HIGH" in evh("scorecard", "--margin", 2, code=2).err
+    assert snapshot(".") == before
+    evh("scorecard", "--range", 0, 10, "--margin", 2)
+    assert evh("inspect", "--json").json["measures"][0]["margin"] == 2

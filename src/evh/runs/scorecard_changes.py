@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from evh.datasets import Dataset, find_dataset
-from evh.labels import find_labels
+from evh.labels import Labels, find_labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import command, unknown
 from evh.project.values import as_list
@@ -160,16 +160,41 @@ def _checked(project: Project, dataset: Dataset, scorecard: Scorecard, before: S
     runs = latest_runs(project.load_all(Run), dataset)
     if runs and scorecard.baseline not in (None, before.baseline, *runs):
         raise unknown("arm", scorecard.baseline or "", runs, f"the dataset {dataset.name!r}")
-    for name, margin in scorecard.margins.items():
-        spec = scorecard.scorer(name)
-        checked_margin(margin, spec.bounds if spec else None)
     for spec in scorecard.scorers:
         source = scorecard.code.get(spec.name)
         if (spec, source) != (before.scorer(spec.name), before.code.get(spec.name)):
             make_scorer(spec, Adapter(project, source.path, source.source) if source else None)
             for run in runs.values():
                 _check_range(project, run, dataset, spec)
+    for name, margin in scorecard.margins.items():
+        scorer = scorecard.scorer(name)
+        checked_margin(margin, scorer.bounds if scorer else None)
+        is_new = (margin, scorer) != (before.margins.get(name), before.scorer(name))
+        if is_new and scorer and scorer.bounds is None and margin >= 1:
+            readers = [RunScores(project, run, dataset, scorecard) for run in runs.values()]
+            if _all_from_0_to_1(readers, name, scorecard.load_labels(project, dataset)):
+                raise margin_spans_scores(dataset.name, name, margin)
     return scorecard
+
+
+def _all_from_0_to_1(readers: list[RunScores], name: str, labels: Labels | None) -> bool:
+    """Whether the runs have scores by this scorer, and the sheet would take their range to be 0 to 1."""
+    scores = set[float | None]()
+    for reader in readers:
+        spec = next(each for each in reader.scorers if each.name == name)
+        scores.update(reader.values(spec, labels).scores)
+    known = [score for score in scores if score is not None]
+    return bool(known) and min(known) >= 0 and max(known) <= 1
+
+
+def margin_spans_scores(dataset: str, scorer: str, margin: float) -> Refused:
+    """The refusal of a margin of 1 or more for a scorer that has no range, and whose scores lie from 0 to 1."""
+    edit = command("scorecard", "--dataset-id", dataset, "--edit", scorer)
+    return Refused(
+        f"A margin of {margin:g} spans every score of {scorer}, from 0 to 1, so any arm would pass.",
+        f"A margin is in the score's own units, so for two points: {edit} --margin 0.02\n"
+        f"If its scores can lie further apart: {edit} --range LOW HIGH --margin {margin:g}",
+    )
 
 
 def _check_range(project: Project, run: Run, dataset: Dataset, spec: ScorerSpec) -> None:
