@@ -6,14 +6,14 @@ from typing import Any
 from evh.project.values import as_text, example
 from evh.scoring.final_answer import Statement, stated_answers
 from evh.scoring.marks import Mark, Measure, mark_for
-from evh.scoring.number_words import spelt_number
+from evh.scoring.number_words import SCALE, has_an_amount, spelt_number
 from evh.scoring.numbers import CURRENCY, LONGEST, NUMBER, Number, plain_notation, same_number, to_number
 from evh.scoring.outputs import NoAnswer, Unscorable
 from evh.scoring.spec import ScorerSpec
 
 _UP_TO_LAST_DIGIT = re.compile(r".*[\d¼-¾⅐-⅞]", re.DOTALL)
-# Up to the last place that is surely outside any number: not "1 and 3/4", "minus 8" or "negative 8".
-_UP_TO_LAST_BREAK = re.compile(r".*(?:[\n=>。，]| (?=[a-z]{2}(?<!an)(?<!mi)(?<!ne)))", re.DOTALL)
+# Up to the last place that is surely outside any number: not "1 and 3/4", "minus 8" or "2 million 500 thousand".
+_UP_TO_LAST_BREAK = re.compile(rf".*(?:[\n>。，]|(?==)| (?=[a-z]{{2}}(?<!an)(?<!mi)(?<!ne))(?!{SCALE}|point \d))", re.S)
 _SIMPLE = re.compile(r"\$?(\d{1,18})(?:\.?|\.?\s*\n.*)", re.DOTALL)
 _LEAD = re.compile(r"(?i:[\s$~≈+\"']|about|approximately|approx\.|around|roughly|exactly|equal to)*")
 _UNIT = re.compile(rf"(?:[\s$°²³./\"'!。]|{CURRENCY}|[^\W\dπ])*+")
@@ -24,6 +24,11 @@ _ALGEBRA = re.compile(r"[<>≤≥]|\d!|\d[a-fijnp-rt-z]\b|\b[a-z] ?[-+*/] ?\d|\d
 # A spreadsheet may write -8 as (8) or 8-. Neither (1, 5) nor (1,5) is one.
 _ACCOUNTING_NEGATIVE = re.compile(rf"\(({CURRENCY}?\d+(?:,\d{{3}})*(?:\.\d+)?)\)|([\d,.]+)-")
 _CITATION = re.compile(r"\[(?<!\[\[)\^?\d{1,2}\](?!\{)")
+_PRECISION = re.compile(r"to \d\d? (?:decimal|significant|sig\.? fig|d\.?p\b|s\.?f\b)")
+# What may be more of the same number, though evh cannot be sure: "2 million and 5", "3 point 5", "2 mil".
+_MORE_BEFORE = re.compile(rf"(?:\d ?{SCALE}(?: and)?|\d point) $")
+_MORE_AFTER = re.compile(r" point \d| ?mil\b| and (?:an?|one|two|three) (?:third|fourth|fifth|eighth|tenth|half)")
+_NEXT_NUMBER = re.compile(r"(?: and)? \d")
 _EQUALS = re.compile(r"[=≈]")
 _FORMULA_BEFORE = re.compile(
     r"(?:[\^√±]|sqrt|\\(?:[dt]?frac|pm|log|ln|sin|cos|tan)|[}\]]\{|(?:\\pi|π) ?/|\b[b-z] ?\+)[ ({]*$"
@@ -98,9 +103,11 @@ def final_number(reply: str) -> Number:
     if number := _last_number(reply):
         return number
     spelt = spelt_number(plain_notation(reply))
-    if spelt is None:
-        raise NoAnswer("no number")
-    return Number(spelt)
+    if spelt is not None:
+        return Number(spelt)
+    if has_an_amount(reply):
+        raise _unclear(reply)
+    raise NoAnswer("no number")
 
 
 def _only_number(text: str) -> Number:
@@ -122,7 +129,7 @@ def _stated_number(statement: Statement) -> Number | None:
     if simple := _SIMPLE.fullmatch(statement.text):
         return Number(int(simple[1]))
     if statement.enclosed:
-        result = _EQUALS.split(plain_notation(statement.text))[-1].strip()
+        result = _EQUALS.split(plain_notation(f"={statement.text}"))[-1].strip()
         if _ALGEBRA.search(result):
             raise _a_formula(result)
         return _only_number(result)
@@ -159,9 +166,13 @@ def _last_number(text: str) -> Number | None:
         if "}" in words:  # The break may be inside a LaTeX command, such as \text{ cm}^2.
             start = text.rfind("\n", 0, start) + 1
             words = text[start : min(digit.end() + _TAIL, end)]
-        found = list(NUMBER.finditer(plain_notation(words)))
+        plain = plain_notation(words)
+        found = list(NUMBER.finditer(_PRECISION.sub("", plain) if "to " in plain else plain))
         if found:
-            return _checked(found[-1])
+            last = found[-1]
+            if has_an_amount(last.string[last.end() :] + text[digit.end() + _TAIL : end]):
+                raise _unclear(text[start:])
+            return _checked(last)
         end = max(start - 1, 0)
     return None
 
@@ -170,10 +181,17 @@ def _checked(found: re.Match[str]) -> Number:
     text, start = found.string, found.start()
     if _FORMULA_AFTER.match(text, found.end()) or _FORMULA_BEFORE.search(text, max(0, start - 10), start):
         raise _a_formula(text[max(0, start - 20) :])
+    goes_on = _MORE_AFTER.match(text, found.end()) or (found["scales"] and _NEXT_NUMBER.match(text, found.end()))
+    if goes_on or _MORE_BEFORE.search(text, max(0, start - 20), start):
+        raise _unclear(text[max(0, start - 20) :])
     number = to_number(found)
     if number is None:
         raise NoAnswer(f"{example(found[0])} is not a number")
     return number
+
+
+def _unclear(text: str) -> Unscorable:
+    return Unscorable(f"it is not clear which number {example(text)} means")
 
 
 def _a_formula(text: str) -> Unscorable:

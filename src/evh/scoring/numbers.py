@@ -7,14 +7,11 @@ from fractions import Fraction
 import msgspec
 
 from evh.scoring.final_answer import without_emphasis, without_latex_text
+from evh.scoring.number_words import SCALE, SCALES, joined_amounts
 
 Exact = int | Fraction
 LONGEST = 1000  # digits; a model that runs on can write more than Python will convert
 
-SCALES = {
-    "hundred": 100, "dozen": 12, "thousand": 10**3, "lakh": 10**5, "million": 10**6, "mio": 10**6, "mn": 10**6,
-    "crore": 10**7, "billion": 10**9, "bn": 10**9, "mrd": 10**9, "trillion": 10**12,
-}  # fmt: skip
 _SCALE_LETTERS = {"k": 10**3, "K": 10**3, "m": 10**6, "M": 10**6, "b": 10**9, "B": 10**9}
 _HAN_SCALES = {"百": 100, "千": 10**3, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8}
 
@@ -41,8 +38,8 @@ NUMBER = re.compile(
     )
     (?:
         (?P<percent>[ ]?(?:%|(?i:per[ ]?cent)\b))
-      | (?P<scales>(?:[ ]?(?i:{"|".join(SCALES)})s?\b)+)
-      | (?P<letter>[kKmMbB]\b)
+      | (?P<scales>(?:[ -]?{SCALE})+)
+      | (?(currency)(?:[ ](?=[KMB]))?)(?P<letter>[kKmMbB]\b)
     )?""",
     re.VERBOSE,
 )
@@ -66,9 +63,10 @@ _LATEX_FRACTION = re.compile(
 _LATEX_SIGNS = {
     r"\$": "$", r"\%": "%", "{,}": ",", r",\!": ",", r"\!": "", r"\,": " ", r"\;": " ", "\\ ": " ", r"\times": "×",
     r"\cdot": "·", r"^\circ": "°", r"^{\circ}": "°", r"\approx": "≈", r"\left": "", r"\right": "", r"\displaystyle": "",
-    r"\(": "", r"\)": "", r"\[": "", r"\]": "",
+    r"\(- ": "-", r"\(": "", r"\)": "", r"\[": "", r"\]": "",
 }  # fmt: skip
 _LATEX_SIGN = re.compile("|".join(map(re.escape, _LATEX_SIGNS)))
+_SPACED_MINUS = re.compile(r"(?:(?<=[=$({])|(?<== ))- (?=\d)")  # In a formula, it is no bullet or dash.
 _UNIT_POWER = re.compile(r"(?:(?<=[A-Za-z]{2})|(?<=[\d /][ms]))\^\{?-?[123]\}?")  # as in cm^2 and m/s^2
 
 
@@ -99,6 +97,10 @@ def plain_notation(text: str) -> str:
     if "\\" in text or "{" in text:
         text = _LATEX_SIGN.sub(lambda sign: _LATEX_SIGNS[sign[0]], without_latex_text(text))
         text = _LATEX_FRACTION.sub(_plain_latex_fraction, text).replace("--", "")
+    if "- " in text:
+        text = _SPACED_MINUS.sub("-", text)
+    if " " in text:
+        text = joined_amounts(text)
     return _UNIT_POWER.sub("", text) if "^" in text else text
 
 
@@ -113,7 +115,7 @@ def to_number(found: re.Match[str]) -> Number | None:
         return None
     if found["sign"] or found["late_sign"]:
         value = -value
-    for word in (found["scales"] or "").lower().split():
+    for word in (found["scales"] or "").lower().replace("-", " ").split():
         value *= SCALES.get(word.removesuffix("s"), 1)
     number = Number(value, percent=bool(found["percent"]))
     letter = found["letter"]
