@@ -12,7 +12,8 @@ PICKS_B = [
     "B is correct. A is not.", "A. Rome is wrong.\nB. Paris fits.\nC. Oslo is wrong.\n\nB", "Therefore, B.",
     "B. Paris\n\nA common mistake is Rome.", "The answer is a city, so I choose B.", "The answer is B, and A is wrong.",
     "Let me think.\n\n(B) Paris", "B\n\nRome (A) is in Italy.", "The answer is Paris (B).", "'B'",
-    '["B"]', "Rome is not it. The right statement is B.",
+    '["B"]', "Rome is not it. The right statement is B.", "B. E. coli", "The answer is E. coli (B).",
+    "E. coli is the cause.\nB", "B. mitochondria", "I would go with B on this one.",
 ]  # fmt: skip
 
 
@@ -35,6 +36,11 @@ def test_the_letter_is_read_however_it_is_written_and_is_shown(reply):
         ("A, B", "A", "no_answer"),
         ("<think>It must be B", "B", "no_answer"),
         ("Vitamin C helps.", "C", "unreadable"),
+        ("E. coli is the cause.", "E", "unreadable"),
+        ("Answer: *C. difficile*", "C", "unreadable"),
+        ("B. F. Skinner", "B", "unreadable"),
+        ("The answer is B cells.", "B", "unreadable"),
+        ("E", "E. coli", "unreadable"),
         ("It is not B.", "B", "unreadable"),
         ("I would not choose B.", "B", "unreadable"),
         ("The wrong one is B.", "B", "unreadable"),

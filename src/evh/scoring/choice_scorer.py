@@ -22,6 +22,28 @@ _LETTER = rf"""(?<![A-Za-z\d'’.°])(?:
     | [B-HJ]{_NO_WORD_NEXT}
     | [AI]{_NO_WORD_NEXT}(?![ ](?!{_FOLLOWS_A_LETTER})[A-Za-z\d])  # not the words "A" and "I"
 )"""
+# "E. coli" has the form of "B. mitochondria", so only knowing the name tells them apart.
+_SPECIES = re.compile(
+    r"""\b(?: A\.[ ](?:aegypti|afarensis|baumannii|flavus|fumigatus|gambiae|niger|thaliana|tumefaciens)
+            | B\.[ ](?:abortus|anthracis|burgdorferi|cereus|fragilis|henselae|pertussis|subtilis|thuringiensis)
+            | C\.[ ](?:albicans|auris|botulinum|diff|difficile|diphtheriae|elegans|jejuni|neoformans|parvum
+                      |perfringens|pneumoniae|tetani|trachomatis)
+            | D\.[ ](?:discoideum|melanogaster|radiodurans|rerio)
+            | E\.[ ](?:[Cc]oli|cloacae|faecalis|faecium|granulosus|histolytica|vermicularis)
+            | F\.[ ](?:hepatica|tularensis)
+            | G\.[ ](?:lamblia|vaginalis)
+            | H\.[ ](?:capsulatum|ducreyi|erectus|habilis|influenzae|neanderthalensis|[Pp]ylori|sapiens)
+          )\b""",
+    re.VERBOSE,
+)
+# After a bare letter, what may make it part of a name: "B. F. Skinner", "B cells", "C major".
+_REST_OF_A_NAME = re.compile(
+    rf"""\.[ ][A-Z]\.[ ]?[A-Z]
+       | [ ](?!{_FOLLOWS_A_LETTER}
+              | (?:which|that|this|the|not|only|here|then|too|though|however|based|given|due|according|instead|if|so
+                  |for|in|on|by|to|of|at|with|from|over|rather|would|was|has|should|must)\b)[a-z]""",
+    re.VERBOSE,
+)
 _ANY_LETTER = re.compile(_LETTER, re.VERBOSE)
 _OPENING = re.compile(rf"""(?:[\s"'$>#-]|\[(?="))*?(?:the[ ])?(?P<letter>{_LETTER})""", re.VERBOSE)
 _CLOSING = re.compile(r"(?:\(([A-J])\)|\b(?:is|ist|es|est|[Oo]ption|[Cc]hoice):? ([A-J]))[.!]?$")
@@ -78,8 +100,8 @@ def chosen_letter(reply: str) -> str:
         return listed.pop()
     if letter := _closing_letter(lines[-1]):
         return letter
-    if _ANY_LETTER.search(text):
-        raise Unscorable(f"it is not clear which letter {example(text)} picks")
+    if _ANY_LETTER.search(text) or _SPECIES.search(reply):
+        raise _unclear(reply)
     raise NoAnswer("no letter from A to J")
 
 
@@ -93,7 +115,8 @@ def _label_letter(label: Any) -> str | None:
 
 
 def _plain(text: str) -> str:
-    return without_latex_text(without_emphasis(normalize("NFKC", text))).replace("\\(", "").replace("\\)", "")
+    text = without_latex_text(without_emphasis(normalize("NFKC", text))).replace("\\(", "").replace("\\)", "")
+    return _SPECIES.sub("species", text) if ". " in text else text
 
 
 def _option_line(line: str) -> re.Match[str] | None:
@@ -121,7 +144,13 @@ def _single(found: re.Match[str]) -> str:
     other = _ANOTHER.match(found.string, found.end())
     if other and _letter_in(other["letter"]) != letter:
         raise NoAnswer("more than one letter")
+    if found["letter"] == letter and _REST_OF_A_NAME.match(found.string, found.end()):
+        raise _unclear(found.string[found.start() :])
     return letter
+
+
+def _unclear(text: str) -> Unscorable:
+    return Unscorable(f"it is not clear which letter {example(text)} picks")
 
 
 def _letter_in(written: str) -> str:
