@@ -8,6 +8,7 @@ from evh.scoring import Output, Scorer, parse_scorer
 
 from support.commands import write_jsonl
 from support.message_shapes import CALL_LISTS, REPLIES, anthropic_batch_line, openai_batch_line, response
+from support.scoring import outcome
 
 SHAPES = REPLIES | CALL_LISTS
 FORBIDS_DELETE = {"type": "tool_calls", "forbidden": ["delete"]}
@@ -172,3 +173,9 @@ def test_a_batch_line_that_expired_is_unscored_wherever_the_output_is_taken_from
     rows = [line | {"truth": "Paris"} for line in (write("Paris", []), expired)]
     cells = evaluated(evh, rows, "--id", "custom_id", "--output", path)
     assert [cell["score"] for cell in cells] == [1, None]
+
+
+def test_a_phrase_in_a_list_is_a_tools_name_only_if_the_label_knows_it():
+    assert outcome(FORBIDS_DELETE, ["I will delete it now"]) == "unreadable"
+    assert outcome("tool_calls", ["search the web"], "search the web") == 1
+    assert outcome("tool_calls", ["Web Search"], "Calculator") == 0

@@ -22,6 +22,8 @@ UNREADABLE = "(unreadable)"
 _EXAMPLE_LENGTH = 120
 _TOOL_NAME = re.compile(r"[\w.:/-]+(?: [\w.:/-]+){0,5}")
 _ONE_WORD_NAME = re.compile(r"[\w.:/-]+")
+_TITLE_WORD = r"[A-Z][\w.:/-]*"
+_SURELY_A_NAME = re.compile(rf"{_ONE_WORD_NAME.pattern}|{_TITLE_WORD}(?: {_TITLE_WORD}){{1,5}}")  # as in "Web Search"
 _NAME_LIST = re.compile(r"\s*+\[?[\w.:/-]++(?: *+[,;|\n]\s*+[\w.:/-]++)*+\]?\s*+")
 _KEY_OF_CALLS = re.compile(r"tool|function|call|action|invo[kc]", re.IGNORECASE)
 # How models and programs write calls in text, other than as JSON or in `<tool_call>` tags. Each pattern begins with
@@ -62,9 +64,9 @@ def read_calls(value: Any, names: Collection[str] = ()) -> list[Call]:
     """Find the tool calls in a call, a list of them, a text, a message, a conversation or a whole response.
 
     Args:
-        value: A JSON value, or a text that holds one. A text in a list is a tool's name.
-        names: Tools that are known to exist. Outside a list, `"search"` and `{"search": {...}}` could be any answer,
-            so they are calls only of these.
+        value: A JSON value, or a text that holds one. A word or a title in a list is a tool's name.
+        names: Tools that are known to exist. A phrase could be any answer, and so could `"search"` and
+            `{"search": {...}}` outside a list, so they are calls only of these.
 
     Returns:
         The calls, in order. Empty only if the value plainly makes none, as prose does.
@@ -81,6 +83,14 @@ def read_calls(value: Any, names: Collection[str] = ()) -> list[Call]:
     if finder.unread:
         raise Unreadable(finder.unread[0], finder.calls)
     return finder.calls
+
+
+def possible_names(value: Any) -> list[str]:
+    """The texts in a list that are short enough to be tools' names, for a list that is known to hold no prose."""
+    listed = _data_in(value) if isinstance(value, str) else value
+    if not isinstance(listed, list):
+        return []
+    return [each for each in listed if isinstance(each, str) and _TOOL_NAME.fullmatch(each)]
 
 
 def stored_calls(turns: Iterable[Turn]) -> list[dict[str, Any]]:
@@ -125,7 +135,7 @@ class _CallFinder:
         data = _data_in(text)
         if data is not MISSING:
             self.read(data, in_list=in_list)
-        elif text.strip() in self.names or (in_list and _TOOL_NAME.fullmatch(text)):
+        elif text.strip() in self.names or (in_list and _SURELY_A_NAME.fullmatch(text)):
             self.calls.append(Call(text.strip()))
         elif names := self._listed_names(text):
             self.calls += map(Call, names)

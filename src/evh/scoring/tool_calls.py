@@ -3,7 +3,7 @@
 from typing import Any
 
 from evh.messages import Call, Unreadable, read_calls, unwrap_json
-from evh.messages.calls import UNREADABLE
+from evh.messages.calls import UNREADABLE, possible_names
 from evh.project.values import MISSING, as_text, same_json
 from evh.scoring.outputs import Output, Unscorable
 from evh.scoring.spec import ScorerSpec
@@ -57,7 +57,7 @@ def check_calls(spec: ScorerSpec, answer: Any, accepts: list[Any]) -> str | None
 def calls_made(answer: Any) -> list[tuple[str, Any]]:
     """Each call's name and arguments, to show. A part that cannot be read is listed, so as not to look like none."""
     try:
-        calls = read_calls(answer)
+        calls = read_calls(answer, possible_names(answer))
     except Unreadable as error:
         calls = [*error.calls, Call(UNREADABLE)]
     return [(call.name, call.arguments) for call in calls]
@@ -72,8 +72,9 @@ def _alternatives(label: list[Any]) -> list[list[Any]]:
 
 
 def _expected_calls(label: Any) -> list[Call]:
+    listed = label if isinstance(label, list) else [label]
     try:
-        return read_calls(label if isinstance(label, list) else [label])
+        return read_calls(listed, possible_names(listed))
     except Unreadable as error:
         raise Unscorable(f"the expected call {error.example} is neither a name nor {{name, arguments}}") from None
 
