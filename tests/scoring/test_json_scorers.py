@@ -167,3 +167,12 @@ def test_a_schemas_pattern_has_the_time_limit(monkeypatch):
     schema = {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": "^(a|aa)+$", "items": {"$ref": "#"}}
     found = [outcome({"schema": schema}, [text]) for text in ("aa", "b", "a" * 60 + "!")]
     assert found == [1, 0, "scorer_failed"]
+
+
+@pytest.mark.parametrize("closed_by", ["additionalProperties", "unevaluatedProperties"])
+def test_patterns_of_keys_are_checked_within_the_time_limit(monkeypatch, closed_by):
+    monkeypatch.setattr("evh.project.patterns.TIME_LIMIT", 0.05)
+    by_key = {"^(a|aa)+$": {"type": "integer"}, "^a": {"minimum": 1}, "^\\p{Lu}": {"type": "string"}}
+    spec = {"schema": {"items": {closed_by: False, "patternProperties": by_key}}}
+    values = [{"aa": 1, "É": "x"}, {"aa": "x"}, {"aa": 0}, {"b": 1}, {"a" * 60 + "!": 1}]
+    assert [outcome(spec, [value]) for value in values] == [1, 0, 0, 0, "scorer_failed"]
