@@ -259,3 +259,10 @@ def test_a_partitioned_folder_keeps_its_partition_columns(evh, project):
     evh("dataset-create", "--dataset-id", "d", "--source", "hive", "--body", "q")
     found = {item.id: (item.fields.get("model"), item.fields["day"]) for item in project.load(Dataset, "d")}
     assert found == {"1": ("x/y", "mon"), "2": (None, "tue")}
+
+
+@pytest.mark.parametrize("last", ["Total,,7", ',Grand total:,"1,200.5"', "Average,0.5,75%\n,,"])
+def test_a_last_row_of_totals_is_refused_and_is_an_item_anywhere_else(read, last):
+    with pytest.raises(Refused, match="line 3: it looks like a row of totals"):
+        read("t.csv", f"q,a,b\nx,1,2\n{last}\n")
+    assert len(read("t.csv", f"q,a,b\n{last}\nTotal,noun,2\n")) == 2

@@ -12,7 +12,7 @@ from evh.project.progress import note
 from evh.project.text import ENCODING_HINT, PEEK_BYTES, Text, is_utf8
 from evh.project.values import MAX_RECORD_BYTES, TOO_LARGE
 from evh.tables.csv_dialect import find_dialect
-from evh.tables.header import CellBatch, Cells, Header, count_filled, find_header
+from evh.tables.header import CellBatch, Cells, Header, count_filled, find_header, without_totals
 from evh.tables.table import Batch, Row, Shard, TextTable
 
 if TYPE_CHECKING:
@@ -54,12 +54,16 @@ class Delimited(TextTable):
         return self.text.stored_size > SCANNED_BYTES
 
     def read(self, shard: Shard) -> Iterator[Batch]:
-        return self._parse(shard, self._blocks(shard), 0, 0 if shard.start else self.skipped)
+        batches = self._parse(shard, self._blocks(shard), 0, 0 if shard.start else self.skipped)
+        return without_totals(batches) if shard.is_last else batches
 
     def skim(self, shard: Shard) -> Iterator[Batch]:
         if not self._large or self.header.has_empty_columns:
-            yield from self.read(shard)
-            return
+            return self.read(shard)
+        batches = self._skim(shard)
+        return without_totals(batches) if shard.is_last else batches
+
+    def _skim(self, shard: Shard) -> Iterator[Batch]:
         lines = 0
         skip = 0 if shard.start else self.skipped
         for text, scan in self.dialect.whole_rows(self._blocks(shard), large=True):

@@ -1,7 +1,8 @@
 """The header of a spreadsheet's table: where it stands, and which columns it names."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -12,6 +13,11 @@ from evh.tables.table import Batch, Row, Shard, match_column
 HEAD_ROWS = 50  # The header is looked for among this many rows.
 
 Cells = list[str]
+
+_TOTAL = re.compile(
+    r"\s*(?:(?:grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totale|totaal|合计|总计|合計)[\s:]*", re.I
+)
+_FIGURE = re.compile(r"\W*\d[\d\s.,':]*\W*")
 
 
 @dataclass
@@ -82,6 +88,24 @@ class Header:
             return False
         first_cells = map(itemgetter(0), rows)
         return all(map(str.strip, first_cells))
+
+
+def without_totals(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same batches, which end a table. Its last row is refused if it is a word such as `Total`, and figures."""
+    last = None
+    for batch in batches:
+        yield batch
+        if len(batch):
+            last = batch
+    if last is not None:
+        _refuse_totals(last.take([len(last) - 1]))
+
+
+def _refuse_totals(last: Batch) -> None:
+    word, *figures = [cell for cell in last.rows()[0].values() if cell.strip()] or [""]
+    if figures and _TOTAL.fullmatch(word) and all(map(_FIGURE.fullmatch, figures)):
+        cause = f"it looks like a row of totals ({word.strip()}), which would count as an item"
+        raise last.refuse(0, cause, "Delete it. If it is an item, move it above another row.")
 
 
 def find_header(rows: list[Cells], expect: Sequence[str]) -> int:

@@ -77,6 +77,7 @@ class Shard:
     end: int | None = None
     size: int = 0  # about how many bytes will be read
     data: list[bytes] | None = None
+    is_last: bool = True  # False where a table of text is known to go on
 
     def refuse(self, number: int, cause: str, hint: str | None = None) -> Refused:
         """The refusal of the row that has this number within the shard."""
@@ -142,14 +143,14 @@ class TextTable(Table):
         data: list[bytes] = []
         for block in filter(None, blocks):
             if end - start >= shard_bytes:
-                yield Shard(self, start, end, end - start, data if self.carried else None)
+                yield Shard(self, start, end, end - start, data if self.carried else None, is_last=False)
                 start, data = end, []
             end += len(block)
             if self.carried:
                 data.append(block)
             if len(block) > MAX_RECORD_BYTES:  # Reading it now refuses it before any more is unpacked.
-                last = Shard(self, start, end, end - start, data if self.carried else None)
-                deque(self.read(last), maxlen=0)
+                so_far = Shard(self, start, end, end - start, data if self.carried else None, is_last=False)
+                deque(self.read(so_far), maxlen=0)
         yield Shard(self, start, end, end - start, data if self.carried else None)
 
 

@@ -14,7 +14,16 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 from evh.project.errors import Refused, unknown
 from evh.project.progress import note
 from evh.project.text import open_file, stored_size
-from evh.tables.header import HEAD_ROWS, CellBatch, Cells, Header, count_filled, find_header, has_columns
+from evh.tables.header import (
+    HEAD_ROWS,
+    CellBatch,
+    Cells,
+    Header,
+    count_filled,
+    find_header,
+    has_columns,
+    without_totals,
+)
 from evh.tables.table import Batch, Names, Shard, Table, several
 
 MAX_UNPACKED_BYTES = 1 << 30  # A sheet is held in memory whole.
@@ -79,6 +88,9 @@ class Workbook(Table):
         return dict.fromkeys(self.header.columns) if self._has_rows else None
 
     def read(self, shard: Shard) -> Iterator[Batch]:
+        return without_totals(self._read(shard))
+
+    def _read(self, shard: Shard) -> Iterator[Batch]:
         with self._open() as book:
             rest = islice(_rows(book, self.sheet), self._skipped, None)
             first = self._skipped + 1
