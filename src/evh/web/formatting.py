@@ -9,6 +9,7 @@ import msgspec
 
 from evh.datasets.dataset import short_id
 from evh.labels.design import Basis
+from evh.messages import Turn, read_conversation
 from evh.project.errors import command
 from evh.project.values import as_text
 from evh.views.basis_remarks import basis_note
@@ -78,10 +79,12 @@ def whole(value: Any) -> str:
     return as_text(value)
 
 
-def turns(value: Any) -> bool:
-    """Whether a value is a conversation, with nothing in it but who said what."""
-    is_list = isinstance(value, list) and bool(value)
-    return is_list and all(isinstance(each, dict) and each.keys() == {"role", "content"} for each in value)
+def turns(value: Any) -> list[Turn]:
+    """The turns of a conversation with nothing in it but who said what. Any other value is shown whole."""
+    conversation = read_conversation(value) if isinstance(value, list) else None
+    found = conversation.turns if conversation else []
+    is_plain = all(turn == Turn(turn.role, turn.text, turn.parts) for turn in found)
+    return found if is_plain else []
 
 
 def sets_of(names: str, dataset: str) -> str:
