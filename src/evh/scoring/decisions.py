@@ -1,6 +1,7 @@
 """What a scorer reads in a reply, without a label. Two replies that read alike are one decision."""
 
 from collections.abc import Callable
+from itertools import islice
 
 from evh.messages.reasoning import without_reasoning
 from evh.project.embedded_json import find_json
@@ -56,7 +57,7 @@ def _stated_text(text: str) -> str:
     """Of a stated answer the whole line counts, since a shorter reading could make two answers one."""
     if text.lstrip().startswith(("{", "[", "```")):  # JSON, whose keys and values keep their case
         return text
-    readings = final_texts(text)[:2]
+    readings = list(islice(final_texts(text), 2))
     return readings[-1] if readings else text
 
 

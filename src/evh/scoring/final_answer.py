@@ -16,6 +16,7 @@ _MOST_UNIT_WORDS = 2  # as in "18 square feet"; a number with more is in a sente
 _EMPHASIS = re.compile(r"([*_`])(?<![A-Za-z\d*_\\)}].)(\1{0,2})(?=[^\s*_])(.{1,500}?)(?<=\S)\1\2(?![A-Za-z\d])")
 _STRAY_BOLD = re.compile(r"(?<=\S)\*\*(?![\w({-])")
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*(?:\{|(?P<bare>[^\s$]+))")
+_LATEX_TEXT = re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:bf|rm|it)|mbox)\s*\{([^{}]*)\}")
 _BRACE = re.compile(r"\\.|[{}]")
 _BETWEEN_BOXES = re.compile(r"(?:[\s$,]|\\[()]|and|or)*")
 _ANSWER_TAG = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.IGNORECASE | re.DOTALL)
@@ -64,7 +65,7 @@ def stated_answers(reply: str) -> list[Statement]:
         found += _last_box(reply)
     if "#" in reply:
         found += _after_hashes(reply)
-    if "nswer" in reply or "NSWER" in reply:
+    if "nswer" in reply or ("W" in reply and "NSWER" in reply):  # One character is sought far faster.
         found += _in_json(reply) or _after_phrases(reply)
         if "</" in reply:
             found += [Statement(tag.start(), _tidy(tag[1]), False) for tag in _ANSWER_TAG.finditer(reply)]
@@ -73,7 +74,8 @@ def stated_answers(reply: str) -> list[Statement]:
         found += [_rest_of_line(reply, phrase.end()) for phrase in phrases]
     if not found:
         return found
-    found.sort(key=lambda statement: (statement.position, statement.enclosed), reverse=True)
+    if len(found) > 1:
+        found.sort(key=lambda statement: (statement.position, statement.enclosed), reverse=True)
     return [statement for statement in found if statement.text]
 
 
@@ -86,7 +88,7 @@ def without_emphasis(text: str) -> str:
 
 def without_latex_text(text: str) -> str:
     r"""`\text{Paris}` as `Paris`."""
-    return re.sub(r"\\(?:text(?:bf|it|rm)?|math(?:bf|rm|it)|mbox)\s*\{([^{}]*)\}", r"\1", text)
+    return _LATEX_TEXT.sub(r"\1", text) if "\\" in text else text
 
 
 def _last_box(reply: str) -> Iterator[Statement]:
@@ -173,4 +175,5 @@ def _rest_of_line(reply: str, start: int) -> Statement:
 
 def _tidy(text: str) -> str:
     """Bold that opened before the phrase leaves its closing mark behind."""
-    return _STRAY_BOLD.sub("", without_emphasis(text)).strip()
+    plain = without_emphasis(text)
+    return (_STRAY_BOLD.sub("", plain) if "**" in plain else plain).strip()

@@ -4,7 +4,7 @@ import re
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -28,19 +28,26 @@ def normalized_text(value: Any) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
-def final_texts(answer: Any) -> list[str]:
+def final_texts(answer: Any) -> Iterator[str]:
     """How a reply's answer reads without what surrounds it, the fullest reading first. A bare answer has none."""
     if type(answer) is not str or (answer.isalnum() and answer.isascii()):
-        return []
+        return
     if answer.startswith(("{", "[")) and parse_json(answer) is not MISSING:  # Data is compared whole, or by a path.
-        return []
+        return
     statements = stated_answers(answer)
     if not statements:
         line = answer.strip()
         plain = line if "\n" in line else without_emphasis(line)
-        return [] if plain == line else [plain]
-    line, clause = statements[0].text, statements[0].clause
-    return [line, line.removesuffix("."), clause, without_latex_text(clause).strip("\"'“”$ ")]
+        if plain != line:
+            yield plain
+        return
+    line = statements[0].text
+    yield line
+    if not line.isalnum():
+        yield line.removesuffix(".")
+        clause = statements[0].clause
+        yield clause
+        yield without_latex_text(clause).strip("\"'“”$ ")
 
 
 def match_measure(answer: Any, accepts: list[Any]) -> Mark:
@@ -52,11 +59,11 @@ def match_measure(answer: Any, accepts: list[Any]) -> Mark:
         # A data frame turns 1 into 1.0 when its column has a gap. Two texts, such as versions, stay apart.
         if (type(label) is float or type(answer) is float) and as_key(label) == as_key(answer):
             return RIGHT
-    readings = final_texts(answer)
-    for reading in readings:
+    reading = None
+    for reading in final_texts(answer):
         if normalized_text(reading) in labels:
             return mark_for(True, reading, answer)
-    return mark_for(False, readings[-1], answer) if readings else WRONG
+    return WRONG if reading is None else mark_for(False, reading, answer)
 
 
 def exact_measure(answer: Any, accepts: list[Any]) -> Mark:
