@@ -84,7 +84,10 @@ def dataset_from_capture(
     if add and earlier:
         added_ids = {item.id for items in _select(source, selection, earlier) for item in items}
         origin.carried = earlier.items - len(added_ids.intersection(earlier.keys.ids))
+        carried: Iterable[list[Item]]
         carried = ([item for item in items if item.id not in added_ids] for items in _carried(project, earlier))
+        if source.stratify and dedup:
+            carried = _with_repeats(carried, _select(source, selection), dedup)
         batches = chain(carried, _select(source, selection, earlier))
     return freeze(project, dataset, batches, parent=earlier, fieldset=fieldset)
 
@@ -99,6 +102,15 @@ def _carried(project: Project, earlier: Dataset) -> Iterator[list[Item]]:
         for item in items:
             of_its_capture = weights.get(next(origin), 1.0)
             item.weight = of_its_capture if item.weight == 1 else item.weight
+        yield items
+
+
+def _with_repeats(carried: Iterable[list[Item]], new: Iterable[list[Item]], dedup: str) -> Iterator[list[Item]]:
+    """An earlier item also stands for the new records that are dropped for repeating it."""
+    weights = {_duplicate_key(item, dedup): item.weight for items in new for item in items}
+    for items in carried:
+        for item in items:
+            item.weight += weights.pop(_duplicate_key(item, dedup), 0.0)
         yield items
 
 

@@ -92,6 +92,8 @@ def _is_partial(dataset: Dataset, labels: Labels) -> bool:
 
 def draw_of(label_set: LabelSet, own: Dataset) -> Draw | None:
     """How a set's rows were drawn from its own dataset, if that is known."""
+    if not own.answers_to(label_set.dataset.hash):
+        return None
     if label_set.design:
         return Draw.read(label_set, label_set.design, own)
     if not label_set.random_sample:
@@ -109,7 +111,8 @@ def _strata_in(project: Project, dataset: Dataset, label_set: LabelSet) -> tuple
         return strata, drawn
     own = dataset if name == dataset.name else project.load(Dataset, name)
     draw = draw_of(label_set, own)
-    assert draw is not None
+    if draw is None:
+        return strata, drawn
     was_drawn = set(draw.drawn)
     for at, there in enumerate(_positions_in(own, dataset)):
         if there is not None and draw.strata[there] is not None:
@@ -131,7 +134,8 @@ def basis_of(project: Project, dataset: Dataset, labels: Labels | None, position
     if not is_partial and not dataset.weighted:
         return None
     design = item_design(project, dataset, labels)
-    has_label = [bool(labels.column[at]) if labels else True for at in positions]
+    column = labels.column if labels else None
+    has_label = [bool(column[at]) for at in positions] if column else [True] * len(positions)
     described = design.described(positions) if design else list(compress(positions, has_label))
     has_draw = bool(design and design.has_draw)
     production = None
@@ -139,6 +143,6 @@ def basis_of(project: Project, dataset: Dataset, labels: Labels | None, position
         production = round(sum(design.whole.weights[at] for at in described))
     if all(has_label):
         return Basis(None, len(positions), len(positions), len(positions), 0, production) if production else None
-    drawn = design.whole.drawn if design else []
-    blank = sum(drawn[at] and not labelled for at, labelled in zip(positions, has_label, strict=True)) if drawn else 0
+    unlabelled = [at for at, is_labelled in zip(positions, has_label, strict=True) if not is_labelled]
+    blank = sum(design.whole.drawn[at] for at in unlabelled) if design else 0
     return Basis("drawn" if has_draw else "unknown", len(positions), len(described), sum(has_label), blank, production)

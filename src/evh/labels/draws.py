@@ -100,4 +100,4 @@ def load_draw(project: Project, dataset: Dataset, draw_id: str) -> Draw | None:
     if not project.has(LabelDraw, name):
         return None
     stored = project.load(LabelDraw, name)
-    return Draw.read(stored, stored.design, dataset)
+    return Draw.read(stored, stored.design, dataset) if dataset.answers_to(stored.dataset.hash) else None

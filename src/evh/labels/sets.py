@@ -78,8 +78,13 @@ class LabelSet(Manifest, kw_only=True):
         """Answers can be compared with answers, and verdicts with verdicts on the same run for the same judge."""
         return self.verdicts_on == other.verdicts_on and (self.verdicts_on is None or self.judge == other.judge)
 
+    def can_agree_with(self, other: "LabelSet") -> bool:
+        """Whether their agreement means anything. It does not where one holds a copy of the other's labels."""
+        is_copied = other.link() in self.links("earlier") or self.link() in other.links("earlier")
+        return self.is_comparable_with(other) and not is_copied
+
     def links(self, role: str) -> list[Link]:
-        """What it was made from, as capture, outcomes, run, rules or file. A second capture is kept as capture_2."""
+        """What it was made from: capture, outcomes, run, rules, file or earlier. A second capture is capture_2."""
         return [link for key, link in self.made_from.items() if key.partition("_")[0] == role]
 
 
@@ -153,7 +158,7 @@ def _agreements(
     for name in project.names(LabelSet):
         try:
             other = project.load(LabelSet, name)
-            if other.is_comparable_with(label_set) and other.link() not in label_set.links("earlier"):
+            if other.can_agree_with(label_set):
                 yield other.hash, agree(align_labels(other, dataset), column, other.how, label_set.how)
         except (Refused, OSError):
             note(f"The label set {name} cannot be read, so agreement with it is left out. See: evh validate")

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import count
+from itertools import compress, count
 
 from evh.labels import Labels
 from evh.labels.design import ItemDesign
@@ -29,7 +29,15 @@ def why_no_classes(grid: Grid) -> str | None:
         return f"Classes are left out: they need a primary scorer of the type match, exact or cost, not {primary.type}."
     if _true_classes(grid, grid.labels, primary) is None:
         return f"Classes are left out, as the labels have more than {MOST_CLASSES} different values."
+    design = design_for(grid, primary)
+    if design and design.has_draw and not _labels_every_stratum(grid.labels, design):
+        return "Classes are left out, as some kinds of item have no label. See: evh label-sheet --help"
     return None
+
+
+def _labels_every_stratum(labels: Labels, design: ItemDesign) -> bool:
+    strata = design.whole.strata
+    return {*compress(strata, labels.column), None}.issuperset(strata)
 
 
 def class_figures(grid: Grid, column: Column, results: ScoreColumns, positions: Sequence[int]) -> ClassReport | None:

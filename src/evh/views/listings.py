@@ -191,7 +191,7 @@ def list_label_sets(dataset: str | None = None, *, project: ProjectLike = None) 
     ]
     pairs = []
     for first, second in combinations(sets, 2):
-        if first.is_comparable_with(second):
+        if first.can_agree_with(second):
             agreement = _agreement(first, second, datasets[second.dataset.name])
             if agreement.items:
                 pairs.append(SetPair(first.name, second.name, *msgspec.structs.astuple(agreement)))

@@ -9,14 +9,14 @@ from evh.labels.draws import Draw, load_draw, whole_population
 from evh.labels.sets import Label, set_name, write_labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_file
-from evh.project.manifests import Link
+from evh.project.manifests import Link, numbered_names
 from evh.project.progress import note
 from evh.runs import read_scorecard
 from evh.runs.run import Run, find_run
 from evh.workflows.label_rows import ItemFinder, LabelColumn, LabelRow, read_label_rows
 from evh.workflows.verdict_columns import Labelled, judge_of_verdicts, look_like_verdicts, named_judge
 
-NEARLY_ALL = 0.95  # Rows that people skip are the hard ones, so a sample with more gaps is no longer random.
+NEARLY_ALL = 0.95  # Rows that people skip are the hard ones, so a set with more gaps is not called random.
 
 
 def import_labels(
@@ -142,7 +142,7 @@ class _Importer:
             earlier = self._project.load(LabelSet, link.name)
             if not earlier.is_comparable_with(made):
                 continue
-            made.made_from["earlier"] = link
+            made.made_from |= dict(zip(numbered_names("earlier"), [link, *earlier.links("earlier")], strict=False))
             for label in earlier.lines("labels", Label):
                 position = dataset.positions[label.id]
                 if label.accepts and not labels[position]:

@@ -39,9 +39,10 @@ KEPT = {
         "Output": "status repeat cost latency score input_tokens output_tokens",
         "Score": "score right repeat fault",
         # Captures
-        "Capture": "name created_at importer window sample read kept newest continues",
+        "Capture": "name created_at importer window sample stratify read kept newest continues",
         "Window": "since until",
         "Sample": "rate seed",
+        "Stratify": "per",
         "Link": "name",
         "Record": "created_at",
         # Datasets, labels and picks
