@@ -40,7 +40,8 @@ def scored(evh):
     write_jsonl("log.jsonl", log())
     evh(*STRATIFIED)
     evh("dataset-from-capture", "c", "--dataset-id", "d")
-    evh("arm-from-capture", "--as", "bot", "--field", "bot", "--cost", "cost")
+    Path("bot.yaml").write_text("provider: recorded\ncapture: c\nfield: bot\ncost_field: cost")
+    evh("run", "--config", "bot.yaml")
     evh("arm-from-capture", "--as", "next", "--field", "next")
 
 
@@ -81,7 +82,7 @@ def test_weights_follow_items_into_versions_and_splits_and_picks_have_none(evh, 
     assert total_weight(project, "d2") == pytest.approx(1500)
     assert total_weight(project, "d2_test") + total_weight(project, "d2_validation") == pytest.approx(1500)
     evh("pick", "--dataset-id", "d2", "--item", "1000", "--for", "d")
-    evh("dataset-extend", "d", "--dataset-id", "d3")
+    evh("dataset-extend", "d", "--picks", "--dataset-id", "d3")
     evh("arm-from-capture", "--dataset-id", "d3", "--as", "bot", "--field", "bot")
     label(evh, "truth", "--dataset-id", "d3")
     bot = arms(evh, "--dataset-id", "d3")["bot"]
@@ -113,7 +114,7 @@ def test_the_ci_gate_counts_every_item_alike(evh, scored):
     Path("arm.yaml").write_text("provider: python\nadapter: arm.py")
     evh("check", "--update", "--suite", "none", "--run", "d:arm.yaml")
     Path("arm.py").write_text("def call(item, params): return 'yes' if int(item.id) % 50 else 'no'")
-    assert "50.0%" in evh("check", code=1).out
+    assert "From 1 to 0.5" in evh("check", code=1).out
 
 
 @pytest.mark.parametrize(
