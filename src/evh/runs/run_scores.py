@@ -100,6 +100,7 @@ class RunScores:
     def mean(self, spec: ScorerSpec, labels: Labels | None) -> Estimate:
         """The run's mean, as the sheet shows it. Where a scoring holds that, no score is read."""
         stored = self.stored(spec, labels)
+        # Format 1 stored its means unweighted.
         is_weighted = item_design(self._project, self.dataset, labels if spec.needs_labels else None)
         if stored and stored.scoring.cluster_by == self.scorecard.cluster_by and not is_weighted:
             return stored.scoring.means[stored.name]
@@ -185,15 +186,3 @@ def mean_score(
     return msgspec.structs.replace(mean, low=None, high=None) if run.is_rival(spec) else mean
 
 
-def whole_run_mean(
-    run: Run, dataset: Dataset, spec: ScorerSpec, values: list[float | None], clusters: Sequence[Hashable] | None
-) -> Estimate:
-    """The mean that the sheet shows, from a value for each output: repeats are averaged, and picked items left out."""
-    index = ItemIndex.of(run, dataset)
-    means = index.means(values)
-    if dataset.picked or run.partial:
-        positions = dict.fromkeys(index.positions) if run.partial else range(dataset.items)
-        unpicked = [at for at in positions if not dataset.keys.picked[at]]
-        means = [means[at] for at in unpicked]
-        clusters = clusters and [clusters[at] for at in unpicked]
-    return mean_score(run, spec, means, clusters)

@@ -14,7 +14,7 @@ from evh.runs.answer_cache import CallSettings, run_lock
 from evh.runs.clusters import item_clusters
 from evh.runs.output_columns import write_chunks
 from evh.runs.run import Run, Scoring, current_scoring, latest_runs
-from evh.runs.run_scores import RunScores, whole_run_mean
+from evh.runs.run_scores import RunScores
 from evh.runs.scorecard import Scorecard
 from evh.runs.stored_scores import scores_role, write_scores
 from evh.scoring import Output, Score, ScorerSpec
@@ -60,7 +60,7 @@ def score_run(
     and with `keep_stored` every scorer does. `adapter` is the run's own, kept for its `same` and `production_ran`.
     """
     reader, labels = RunScores(project, run, dataset, scorecard), scorecard.load_labels(project, dataset)
-    clusters = item_clusters(dataset, scorecard.cluster_by)
+    item_clusters(dataset, scorecard.cluster_by)  # An unknown field is refused before any judge is paid.
     named = [spec for spec in reader.scorers if spec.name in judges]
     calls = open_judges(project, named, dataset, labels, run.arm, settings) if settings else {}
     with run_lock(run.folder):
@@ -73,7 +73,7 @@ def score_run(
                 else:
                     batches = _without_calls(draft, scoring, reader, spec, labels, keep_stored)
                 values = write_scores(draft, scoring, scores_role(spec.name), batches)
-                scoring.means[spec.name] = whole_run_mean(run, dataset, spec, values, clusters)
+                scoring.means[spec.name] = reader.mean_of(spec, labels, values)
             write_chunks(draft, scoring, reader.output_chunks())
             last = current_scoring(project, run)
             if last and all(getattr(last, key) == getattr(scoring, key) for key in _SAME_SCORING):
