@@ -184,5 +184,3 @@ def mean_score(
     """The mean of items' scores. A run's ties with itself under a pairwise judge are certain: they have no interval."""
     mean = estimate(scores, clusters=clusters, bounds=spec.bounds, any_time=run.any_time)
     return msgspec.structs.replace(mean, low=None, high=None) if run.is_rival(spec) else mean
-
-
