@@ -139,7 +139,7 @@ def dataset_create(
     dataset_id: NewDataset,
     source: str,
     id: str | None = None,
-    body: Several = None,
+    body: Annotated[Several, Parameter(name=["--input", "--body"])] = None,
     messages: str | None = None,
     expected: str | None = None,
     field: Several = None,
@@ -155,7 +155,7 @@ def dataset_create(
 ) -> None:
     """Freeze ready rows, or a folder of text files, as a dataset.
 
-    Example: evh dataset-create --dataset-id questions_v1 --source questions.csv --body question --expected answer
+    Example: evh dataset-create --dataset-id questions_v1 --source questions.csv --input question --expected answer
 
     Parameters
     ----------

@@ -46,10 +46,12 @@ def _show_estimates(estimates: Sequence[CostEstimate], total: CostEstimate) -> N
 
 def show_results(results: Sequence[Result], options: Options) -> int:
     """Print one run with its scores, or several with their sheet. Give the exit code."""
-    if len(results) == 1:
-        return show_result(results[0], options, too_many_failures(results[0]))
     from evh.views.changes import changes_of
 
+    if len(results) == 1:
+        (only,) = results
+        changed = changes_of(options.open(), only, with_baseline=only.run.stopping is None)  # That has its own verdict.
+        return show_result(only, options, too_many_failures(only), changed)
     changes = [changes_of(options.open(), result, with_baseline=False) for result in results]
     sheet, names = _sheet_of(results, options)
     failures = list(filter(None, map(too_many_failures, results)))

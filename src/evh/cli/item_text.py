@@ -50,6 +50,11 @@ def _show_attempts(out: "Console", letter: str, cell: Cell, *, is_best: bool) ->
         scores = [_score(scorer, score) for scorer, score in attempt.scores.items()]
         title = Text("  ").join([text(f"{name} (best)" if is_best else name, "bold"), *scores])
         _show_block(out, title, attempt.error or attempt.output)
+        if attempt.history:
+            turns = [f"{turn['role']}: {as_text(turn['content'])}" for turn in attempt.history]
+            _show_block(out, text(f"{name}: the turns before that", "bold"), "\n".join(turns))
+        if attempt.context is not None:
+            _show_block(out, text(f"{name}: context", "bold"), attempt.context)
         if attempt.tool_calls and attempt.tool_calls != attempt.output:
             calls = [as_text(call, sort_keys=False) for call in attempt.tool_calls]
             _show_block(out, text(f"{name}: tool calls", "bold"), "\n".join(calls))

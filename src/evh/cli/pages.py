@@ -9,8 +9,12 @@ from evh.project.progress import listener, note
 from evh.views.formatting import count
 
 
-def catalog_serve(*, port: int | None = None, allow_host: Several = None, options: Options = Options()) -> None:
+def catalog_serve(
+    *, port: int | None = None, allow_host: Several = None, no_browser: bool = False, options: Options = Options()
+) -> None:
     """Serve the pages and the inspector, on this machine only.
+
+    On a terminal, it opens the browser at the newest run's sheet.
 
     Example: evh catalog-serve --port 8765
 
@@ -20,16 +24,28 @@ def catalog_serve(*, port: int | None = None, allow_host: Several = None, option
         Default: 8765, or any free one if that is taken.
     allow_host
         Also answer to these host names, as a reverse proxy in front passes them on.
+    no_browser
+        Only print the address.
     """
-    from evh.web.server import serve_catalog
+    from evh.web.server import newest_sheet, serve_catalog
 
     def ready(url: str) -> None:
         options.show({"url": url}, lambda _: say(f"The pages are at {url}"))
         sys.stdout.flush()
         note("Press Ctrl+C to stop.")
         listener.set(None)  # What a page chose for its reader is no news here.
+        if sys.stdout.isatty() and not (no_browser or options.json):
+            _open_browser(url + newest_sheet(options.project))
 
     serve_catalog(port=port, hosts=allow_host or (), ready=ready, project=options.project)
+
+
+def _open_browser(url: str) -> None:
+    """From a thread, since some browsers do not return until the page has been served."""
+    import threading
+    import webbrowser
+
+    threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
 
 def catalog(*, out: Path, options: Options = Options()) -> None:

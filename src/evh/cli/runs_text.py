@@ -1,13 +1,11 @@
 """Runs in the terminal: one that has just been scored, a forecast, and the listing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from evh.cli.options import Options, advice
-from evh.cli.result_text import stopping_line
+from evh.cli.result_text import change_lines, headline, result_document, spent, stopping_line
 from evh.cli.terminal import console, say, table, warn
 from evh.project.errors import Stopped, command
 from evh.views.basis_remarks import basis_note
@@ -18,6 +16,7 @@ if TYPE_CHECKING:
     from evh.runs.cost_estimate import CostEstimate
     from evh.runs.metrics import MetricResult
     from evh.scoring import ScorerSpec
+    from evh.views.changes import Change
     from evh.views.run_listing import RunSummary
     from evh.views.sheet_data import JudgeNote
 
@@ -59,7 +58,7 @@ def _run_notes(run: "RunSummary") -> str:
     )
 
 
-def show_result(result: "Result", options: Options, failure: str | None) -> int:
+def show_result(result: "Result", options: Options, failure: str | None, changes: Sequence["Change"] = ()) -> int:
     """Print a run and its scores, and give the exit code. `failure` says why, if too much of it failed."""
     from evh.datasets import find_dataset
     from evh.runs.failure_limit import too_many_failed_calls
@@ -71,11 +70,10 @@ def show_result(result: "Result", options: Options, failure: str | None) -> int:
         from evh.views.judges import notes_on
 
         judges = notes_on(project, result)
-    primary = msgspec.to_builtins(scoring.means[scoring.scorers[0].name])
-    document = {"run": run.name, **msgspec.to_builtins(run), **primary, "partial": run.partial, "scoring": scoring}
+    document = result_document(result) | {"metrics": metrics, "judges": judges, "changes": changes}
     if failure:
         document |= {"error": failure, "exit_code": Stopped.exit_code}
-    options.show(document | {"metrics": metrics, "judges": judges}, lambda _: _describe(result, metrics, judges))
+    options.show(document, lambda _: _describe(result, metrics, judges, changes))
     if failure:
         again = "`evh run`" if too_many_failed_calls(run) else f"`{options.command('rescore', run.name)}`"
         warn(f"error: {failure}\nThe rest is saved. Mend the cause, and {again} tries those again.")
@@ -107,17 +105,11 @@ def _advise_on_full_stops(result: "Result", options: Options) -> None:
         options.advise(f"Wrong only by a final full stop: {count(found, 'answer')}. To overlook that:\n  {rescore}")
 
 
-def _describe(result: "Result", metrics: list["MetricResult"], judges: list["JudgeNote"]) -> None:
+def _describe(
+    result: "Result", metrics: list["MetricResult"], judges: list["JudgeNote"], changes: Sequence["Change"]
+) -> None:
     run, scoring = result.run, result.scoring
-    facts = [
-        count(run.outputs, "output"),
-        *(f"{n:,} {kind.replace('_', ' ')}" for kind, n in run.statuses.items() if kind != "ok"),
-    ]
-    if not run.config.recording:
-        facts.append(f"{result.reused:,} reused")
-    if run.config.model and result.calls:
-        facts.append(_spent(run.spent))
-    say(f"{'Partial run' if run.partial else 'Run'} {run.name} on {run.dataset.name}: {', '.join(facts)}.", wrap=True)
+    say(headline(result), wrap=True)
     lines = [each for spec in scoring.scorers for each in _score_lines(scoring, spec, judges)]
     if scoring.labels is None and any(spec.needs_labels and spec.type != "adapter" for spec in scoring.scorers):
         lines.append("It has no labels to be scored against; `evh scorecard --labels SET` scores it later.")
@@ -125,6 +117,8 @@ def _describe(result: "Result", metrics: list["MetricResult"], judges: list["Jud
         lines.append(f"{count(picked, 'picked item')} left out of these figures")
     for each in (*lines, *map(metric_line, metrics)):
         say(f"  {each}", wrap=True)
+    for each in change_lines(changes):
+        say(each, wrap=True)
     if ended := stopping_line(run):
         say(ended + (" Without --until-decided, the same command asks for the rest." if run.partial else ""), wrap=True)
     for rescore in {judge.rescore for judge in judges if judge.rescore}:
@@ -148,7 +142,7 @@ def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote
         if judge.scorer == spec.name:
             yield from judge_lines(judge, numbers)
     if (asked := scoring.judges.get(spec.name)) and asked.calls:
-        facts = [count(asked.calls, "call"), f"{asked.reused:,} reused", _spent(asked.spent)]
+        facts = [count(asked.calls, "call"), f"{asked.reused:,} reused", spent(asked.spent)]
         facts += [f"{asked.failed:,} failed, which the same command tries again"] * bool(asked.failed)
         yield f"{spec.name}: {', '.join(facts)}"
     if mean.scored < mean.total:
@@ -158,10 +152,6 @@ def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote
         if first := next((each for each in scores if each.fault in ("scorer_failed", *UNREADABLE)), None):
             reason = shorten(first.reason or "", SHOWN_REASON, placeholder=" …")
             yield f"{spec.name}: the first {FAULTS[first.fault or '']}, {first.id}: {reason}"
-
-
-def _spent(cost: float | None) -> str:
-    return "cost unknown" if cost is None else f"spent {dollars(cost)}"
 
 
 def show_cost_estimate(forecast: "CostEstimate") -> None:

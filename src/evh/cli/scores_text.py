@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from evh.cli.terminal import table, text
-from evh.views.formatting import Numbers, dollars, p_value, shown_measures, verdict
+from evh.views.formatting import FRONTIER, Numbers, dollars, p_value, shown_measures, verdict
 from evh.views.remarks import remarks, sheet_remarks
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def show_figures(out: "Console", sheet: "Sheet", runs: list["RunFigures"], *, cl
 def _show_arms_by_measures(out: "Console", measures: list["Measure"], by_letter: dict[str, "RunFigures"]) -> None:
     """Measures that do not fit beside the others go on in a further table."""
     runs = list(by_letter.values())
-    room = out.width - max(len(letter) + cell_len(run.name) for letter, run in by_letter.items()) - 2 * GAP
+    room = out.width - max(len(letter) + cell_len(_marked(run)) for letter, run in by_letter.items()) - 2 * GAP
     groups: list[dict[str, list[Text]]] = [{}]
     used = 0
     for measure in measures:
@@ -74,12 +74,14 @@ def _show_arms_by_measures(out: "Console", measures: list["Measure"], by_letter:
         groups[-1][measure.name] = cells
         used += width
     for group in groups:
-        rows = zip(
-            (text(letter, "bold") for letter in by_letter), (run.name for run in runs), *group.values(), strict=True
-        )
+        rows = zip((text(letter, "bold") for letter in by_letter), map(_marked, runs), *group.values(), strict=True)
         if group is not groups[0]:
             out.print()
         out.print(table(["", "arm", *group], rows))
+
+
+def _marked(run: "RunFigures") -> str:
+    return f"{run.name} {FRONTIER}" if run.frontier else run.name
 
 
 def _means_with_verdicts(measure: "Measure", runs: list["RunFigures"]) -> list[Text]:

@@ -15,6 +15,7 @@ from evh.runs.arms.base import Arm, ConnectionFailed, Question, failed
 from evh.runs.call_workers import calling
 from evh.runs.config import MOST_AT_ONCE
 from evh.runs.cost_cap import Budget, Ledger
+from evh.runs.turns import playing
 from evh.scoring import Output
 
 MOST_FIRST_FAILURES = 50  # calls that fail before any has worked
@@ -159,7 +160,7 @@ class AnswerCache:
                     raise Stopped("The work was cancelled.")
 
             workers = calling(
-                arm.ask,
+                playing(arm.ask),
                 save,
                 concurrency=min(settings.concurrency or arm.concurrency, len(self.missing)),
                 timeout=arm.timeout,

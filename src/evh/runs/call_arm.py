@@ -13,13 +13,14 @@ from evh.project import Project
 from evh.project.files import lock_folder, pretty_json, write_atomic
 from evh.project.hashing import hash_value
 from evh.project.progress import note
-from evh.project.values import MISSING, lookup
+from evh.project.values import MISSING, lookup, parsed
 from evh.runs.answer_cache import AnswerCache, Ask, CallSettings, read_journal, run_lock, succeeded
 from evh.runs.arms.base import Arm, Question, check_fields
 from evh.runs.cost_cap import arm_ledger, judges_ledger, remove_ledger
 from evh.runs.plan import Plan
 from evh.runs.resuming import is_committed
 from evh.runs.run import JUDGING, STARTED, Run, Stopping, unfinished_runs
+from evh.runs.turns import Turn, first_call, turns_to_play
 from evh.scoring import Output
 
 ARRIVED = "arrived.jsonl"  # The journal of answers, in the run's folder until it is committed.
@@ -37,9 +38,17 @@ def questions(plan: Plan, arm: Arm, positions: Sequence[int] | None = None) -> I
             if value is not MISSING:
                 fields[name] = value
         item = Item(whole.id, whole.sha256, whole.body, fields)
-        item_key = hash_value([whole.id, whole.sha256, fields])[:24]
+        turns = _turns(plan, arm, whole.body)
+        # An answer to all the turns at once is no answer to them one by one.
+        item_key = hash_value([whole.id, whole.sha256, fields, *(["played"] if turns else ())])[:24]
         for repeat in range(plan.repeats):
-            yield Question(item, repeat, f"{item_key}-{repeat}")
+            yield Question(item, repeat, f"{item_key}-{repeat}", turns)
+
+
+def _turns(plan: Plan, arm: Arm, body: object) -> list[Turn] | None:
+    if plan.config.play_turns is False or (type(body) is str and not (arm.parses_text or plan.config.play_turns)):
+        return None
+    return turns_to_play(parsed(body), plain_texts=bool(plan.config.play_turns))
 
 
 def checked_keys(plan: Plan, arm: Arm) -> list[str]:
@@ -49,7 +58,7 @@ def checked_keys(plan: Plan, arm: Arm) -> list[str]:
     for question in questions(plan, arm):
         keys.append(question.key)
         if not question.repeat:
-            arm.check(question.item)
+            arm.check(first_call(question).item)
     return keys
 
 

@@ -36,9 +36,11 @@ class JudgeCalls:
         settings: CallSettings,
     ) -> None:
         assert spec.model is not None
-        check_fields(dataset, spec.fields or ())
+        place, path = spec.context_place
+        check_fields(dataset, [*(spec.fields or ()), *([path] if place == "fields" and path else ())])
         if spec.reference and labels is None:
-            raise Refused(f"The judge {spec.name!r} is to see the accepted answers.", "Name a set with --labels.")
+            hint = "Name a set with --labels, or for `evh eval` their column with --expected."
+            raise Refused(f"The judge {spec.name!r} is to see the accepted answers.", hint)
         self._project, self._dataset, self._labels, self._settings = project, dataset, labels, settings
         self._judge, self.spec, self._title = Judge(spec), spec, f"Judging {arm}"
         self._rival = find_run(project, spec.against, dataset)[1] if spec.against not in (None, arm) else None

@@ -47,6 +47,7 @@ class _ClusterArm(Arm):
         self._arm, self._cluster, self._packed = arm, cluster, pack(arm)
         self.concurrency, self.timeout = arm.concurrency, arm.timeout
         self.fields, self.calls_models = arm.fields, arm.calls_models
+        self.parses_text = arm.parses_text
         self.ask = self._ask
         if isinstance(arm, ModelArm):
             arm.model.try_once = partial(self._on_worker, _try_once)  # type: ignore[method-assign]

@@ -47,6 +47,7 @@ class Recording(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     score_field: str | None = None
     cost_field: str | None = None
     latency_field: str | None = None
+    context_field: str | None = None  # what the arm retrieved, for judges
     latency_unit: TimeUnit = "s"
     score_map: dict[str, float] = {}  # the score of each recorded value; any other is then refused
     classes: list[str] = []  # the names that integers among the outputs stand for
@@ -80,6 +81,7 @@ class Config(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     timeout: Annotated[float, msgspec.Meta(gt=0, le=1e7)] | None = None  # seconds for one item
     deps: list[Annotated[str, msgspec.Meta(min_length=1)]] | None = None  # paths are from the project's root
     params: dict[str, Any] = {}
+    play_turns: bool | None = None  # false sends an item's user turns together; true also plays a list of texts
     system: str | None = None
     prompt: str | None = None
     tools: list[ToolSpec] = []
@@ -89,11 +91,12 @@ class Config(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
 
 
 _KEYS = {
-    "python": ("fields", "concurrency", "timeout", "deps", "params"),
+    "python": ("fields", "concurrency", "timeout", "deps", "params", "play_turns"),
     "recorded": Recording.__struct_fields__,
     "agent": ("concurrency", "timeout", "deps", "system", "model", *AgentSource.__struct_fields__),
     **dict.fromkeys(
-        MODEL_PROVIDERS, ("fields", "concurrency", "system", "prompt", "tools", *ModelSpec.__struct_fields__)
+        MODEL_PROVIDERS,
+        ("fields", "concurrency", "system", "prompt", "tools", "play_turns", *ModelSpec.__struct_fields__),
     ),
 }
 

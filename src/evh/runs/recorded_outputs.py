@@ -73,10 +73,11 @@ class _Reader:
         # A table's columns are the user's own, and `cost` there may be the price of a sofa.
         self._is_table = any(capture.importer in _TABLE_IMPORTERS for capture in captures)
         self._scores, self._costs, self._latencies = NumberColumn(), NumberColumn(), NumberColumn()
-        figures = {
+        figures: dict[str, tuple[str | None, Callable[[Any], Any]]] = {
             "score": (recording.score_field, self._score),
             "cost": (recording.cost_field, self._dollars),
             "latency": (recording.latency_field, self._seconds),
+            "context": (recording.context_field, lambda context: context),
         }
         self._figures = [(name, path, record_reader(path), parse) for name, (path, parse) in figures.items() if path]
         self._score_map = {folded_key(value): score for value, score in recording.score_map.items()}

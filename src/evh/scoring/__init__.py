@@ -2,7 +2,8 @@
 
 Start with `scorer.Scorer`, which sets reasoning aside and hands the answer to one of the measures in `built_in`.
 `final_answer` finds where a reply states its answer, and `numbers` reads a number. `spec` has each scorer's options.
-`judge` writes a judge's prompts, and `verdicts` reads its replies. Nothing here calls a model or writes a file.
+`judge` writes a judge's prompts, and `verdicts` reads its replies. `ready_judges` has the rubrics that come with evh.
+Nothing here calls a model or writes a file.
 """
 
 from evh.scoring.outputs import BAD_ANSWERS, FAILURES, OUR_FAILURES, UNREADABLE, Output, Score

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from evh.scoring.marks import RIGHT, Mark, Measure
-from evh.scoring.spec import ScorerSpec
+from evh.scoring.spec import RETRIEVAL_TYPES, ScorerSpec
 from evh.scoring.text_scorers import (
     CostMatrix,
     contains_measure,
@@ -54,4 +54,5 @@ MEASURES: dict[str, MeasureMaker] = {
     "json": _on_first_use("json_scorers", "json_measure"),
     "fields": _on_first_use("json_scorers", "fields_measure"),
     "schema": _on_first_use("json_scorers", "schema_measure"),
+    **dict.fromkeys(RETRIEVAL_TYPES, _on_first_use("retrieval", "retrieval_measure")),
 }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from evh.datasets import Item
 from evh.labels import Accepts
 from evh.messages.reasoning import without_reasoning
-from evh.project.extract import Reader
+from evh.project.extract import Reader, part_reader
 from evh.project.hashing import hash_value
 from evh.project.patterns import PatternTimeout
 from evh.project.values import MISSING, as_text, is_blank, lookup, parse_json
@@ -16,6 +16,7 @@ from evh.scoring.verdicts import read_verdict
 
 _PREFERENCES = ("A", "B", "tie")
 _TOO_SLOW = "the regular expression in `extract` took too long"
+_NOTHING_RETRIEVED = "(nothing was retrieved)"
 _INSTRUCTIONS = """{task}
 
 {rubric}
@@ -41,8 +42,7 @@ class Judge:
     def __init__(self, spec: ScorerSpec) -> None:
         self._spec = spec
         self._choices = list(_PREFERENCES if spec.against else spec.verdicts)
-        self._worst = min(spec.verdicts.values())
-        self._best = max(spec.verdicts.values())
+        self._worst, self._best = spec.worst_and_best
         self._read = decision_reader(spec, raise_timeouts=True)
         self._read_rival = decision_reader(spec, or_whole=True)
 
@@ -55,7 +55,7 @@ class Judge:
         self, output: Output, item: Item, accepts: Accepts | None, rival: Output | None
     ) -> Score | list[Prompt]:
         """What to ask about an output, or its score where there is no need to ask."""
-        given = {"INPUT": item.body}
+        given = {"INPUT": item.body if self._spec.against else output.input_for(item.body)}
         given |= {f"FIELD {name}": lookup(item.fields, name) for name in self._spec.fields or ()}
         if self._spec.reference:
             if not accepts:
@@ -68,13 +68,49 @@ class Judge:
         if fault in OUR_FAILURES:
             return _unscored(output, fault, _TOO_SLOW if fault == "scorer_failed" else output.error)
         if self._spec.against:
-            return self._pair(output, given, answer, fault, rival)
-        if fault:
-            return Score(output.id, self._worst, False, output.repeat, fault=fault)
-        return [self._prompt("Judge the answer by this rubric:", given | {"ANSWER": answer})]
+            return self._pair(output, item, given, answer, fault, rival)
+        context = self._context(output, item)
+        judges_context_alone = self._spec.sees_answer is False and context is not None
+        if fault and not judges_context_alone:
+            return self._without_answer(output, fault)
+        if context is None:
+            return self._without_context(output)
+        if judges_context_alone:
+            return [self._prompt("Judge the material by this rubric:", given | context)]
+        return [self._prompt("Judge the answer by this rubric:", given | context | {"ANSWER": answer})]
+
+    def _context(self, output: Output, item: Item, name: str = "CONTEXT") -> dict[str, Any] | None:
+        """The piece that shows what was retrieved, if the judge takes one. None if it is not where it should be."""
+        if self._spec.context is None:
+            return {}
+        place, path = self._spec.context_place
+        if place == "recorded":
+            found = output.context
+        elif place == "fields":
+            found = lookup(item.fields, path)
+        else:
+            read = part_reader(path, None, or_whole=False)
+            assert read is not None
+            found = read(output.output if place == "output" else item.body)
+        if found is MISSING or found is None:
+            return None
+        return {name: _NOTHING_RETRIEVED if is_blank(found) or found in ([], {}) else found}
+
+    def _without_context(self, output: Output) -> Score:
+        """Where each arm brings its own, such an item might have been scored, and so could overturn a verdict."""
+        is_the_arms = self._spec.context_place[0] in ("output", "recorded")
+        reason = f"there is no context at {self._spec.context}"
+        return _unscored(output, "unreadable" if is_the_arms else "nothing_to_judge", reason)
+
+    def _without_answer(self, output: Output, fault: Fault) -> Score:
+        """The worst score, unless the vendor marked a refusal and that is one of the verdicts."""
+        if fault == "refused" and fault in self._choices:
+            score = self._spec.verdicts[fault]
+            return Score(output.id, score, score == self._best, output.repeat, reason="the model's API says so")
+        return Score(output.id, self._worst, False, output.repeat, fault=fault)
 
     def _pair(
-        self, output: Output, given: dict[str, Any], answer: Any, fault: Fault | None, rival: Output | None
+        self, output: Output, item: Item, given: dict[str, Any], answer: Any, fault: Fault | None, rival: Output | None
     ) -> Score | list[Prompt]:
         if rival is None or rival.status in OUR_FAILURES:
             return _unscored(output, "no_score", "the other run has no answer to compare with")
@@ -83,11 +119,19 @@ class Judge:
             return Score(output.id, TIE if other_fault else 0.0, False, output.repeat, fault=fault)
         if other_fault:
             return Score(output.id, 1.0, True, output.repeat, reason=f"the other run's answer is {other_fault}")
-        if as_text(answer) == as_text(other):
+        ours, theirs = (output, _with_history(output, answer)), (rival, _with_history(rival, other))
+        if as_text(ours[1]) == as_text(theirs[1]):
             return Score(output.id, TIE, True, output.repeat, reason="the same answer")
-        task = "Say which answer is better by this rubric:"
-        both_orders = ((answer, other), (other, answer))
-        return [self._prompt(task, given | {"ANSWER A": a, "ANSWER B": b}) for a, b in both_orders]
+        prompts = []
+        for order in ((ours, theirs), (theirs, ours)):
+            pieces = dict(given)
+            for letter, (whose, shown) in zip("AB", order, strict=True):
+                context = self._context(whose, item, f"CONTEXT {letter}")
+                if context is None:
+                    return self._without_context(output)
+                pieces |= context | {f"ANSWER {letter}": shown}
+            prompts.append(self._prompt("Say which answer is better by this rubric:", pieces))
+        return prompts
 
     def _prompt(self, task: str, pieces: dict[str, Any]) -> Prompt:
         texts = {name: as_text(value, sort_keys=False) for name, value in pieces.items()}
@@ -142,6 +186,11 @@ def _answer(output: Output, read: Reader | None) -> tuple[Any, Fault | None]:
     if answer is MISSING:
         return None, "no_answer"
     return answer, "empty" if is_blank(answer) else None
+
+
+def _with_history(output: Output, answer: Any) -> Any:
+    """Two arms that were played turn by turn are compared on all that each said."""
+    return answer if output.history is None else [*output.history, {"role": "assistant", "content": answer}]
 
 
 def _unscored(output: Output, fault: Fault | None, reason: str | None = None) -> Score:

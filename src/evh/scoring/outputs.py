@@ -39,6 +39,14 @@ class Output(msgspec.Struct, omit_defaults=True, gc=False):
     cost_at_most: float | None = None  # what a cost cap counts when the cost is unknown
     key: str | None = None  # names the question, so that the answer can be reused
     scores: dict[str, float] | None = None  # those that came recorded with it, by scorer
+    context: Any = None  # what was retrieved for it, if that came recorded with it
+    history: list[dict[str, Any]] | None = None  # of an item that was played turn by turn: all that came before it
+
+    def input_for(self, body: Any) -> Any:
+        """What this answers: the item's body or, if that was played, the conversation with its earlier replies."""
+        if self.history is None:
+            return body
+        return {**body, "messages": self.history} if isinstance(body, dict) else self.history
 
 
 class Score(msgspec.Struct, omit_defaults=True, gc=False):

@@ -74,6 +74,8 @@ class Scorer:
             labels = labels and [accepts and accepts[:1] for accepts in labels]  # It is called once, with them all.
         if not self.spec.needs_labels or (labels is None and self._measure is None):
             labels = [[]] * len(outputs)
+        if items:
+            items = list(map(_as_played, items, outputs))
         nothing = [None] * len(outputs)
         if self._equal_is_right and labels:
             return self._score_texts(outputs, labels)
@@ -206,3 +208,7 @@ class Scorer:
             reason = f"the score {score:g} is outside the scorer's range"
             return Score(output.id, repeat=output.repeat, reason=reason, fault="unreadable")
         return Score(output.id, score, self._is_right(score), output.repeat)
+
+
+def _as_played(item: Item, output: Output) -> Item:
+    return item if output.history is None else replace(item, body=output.input_for(item.body))

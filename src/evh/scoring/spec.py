@@ -1,9 +1,10 @@
 """A scorer as a config describes it."""
 
+import re
 from importlib.util import find_spec
 from math import isfinite
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -17,10 +18,12 @@ from evh.project.patterns import BadPattern, UserPattern
 from evh.project.text import read_text
 from evh.project.values import as_list, members
 from evh.project.yaml_files import check_shape, read_yaml
+from evh.scoring.ready_judges import READY_JUDGES
 
+RETRIEVAL_TYPES = ("recall", "mrr", "ndcg")
 TYPES = (
     "match", "exact", "number", "math", "choice", "contains", "regex", "json", "fields", "schema", "f1", "tool_calls",
-    "cost", "judge", "adapter", "recorded", "function",
+    "cost", "judge", "adapter", "recorded", "function", *RETRIEVAL_TYPES,
 )  # fmt: skip
 TIE = 0.5
 
@@ -31,13 +34,16 @@ _OPTIONS = {
     "costs": ["cost"],
     "schema": ["schema"],
     "field": ["fields"],
+    "k": list(RETRIEVAL_TYPES),
     **{option: ["tool_calls"] for option in ("expected", "forbidden", "order", "arguments")},
-    **{option: ["judge"] for option in ("model", "rubric", "choices", "against", "fields")},
+    **{option: ["judge"] for option in ("model", "rubric", "choices", "against", "fields", "context", "sees_answer")},
     "reference": ["judge", "function"],
     "code": ["function"],
-    **{option: ["adapter", "recorded", "function"] for option in ("lower_is_better", "range")},
+    "range": ["adapter", "recorded", "function"],
+    "lower_is_better": ["adapter", "recorded", "function", "judge"],
 }
 _IMPLIED_TYPES = {"costs": "cost", "rubric": "judge", "schema": "schema"}
+_WITH_CUT_OFF = re.compile(rf"(?P<type>{'|'.join(RETRIEVAL_TYPES)})@(?P<k>.*)")
 
 
 class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
@@ -66,6 +72,9 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     schema: dict[str, Any] | None = None  # a JSON Schema, in place of labels
     field: str | None = None  # the one field to score, as a dotted path
     code: str | None = None  # the hash of a function that was passed to `evaluate`
+    context: str | None = None  # where a judge finds what was retrieved; see `context_place`
+    sees_answer: bool | None = None  # false for a judge of the context alone
+    k: Annotated[int, msgspec.Meta(ge=1, le=10**9)] | None = None  # how many of the retrieved ids count
 
     @property
     def measure(self) -> "ScorerSpec":
@@ -79,6 +88,14 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     def reads_a_part(self) -> bool:
         """Whether the answer is singled out by a `path` or an `extract`."""
         return bool(self.path or self.extract)
+
+    @property
+    def context_place(self) -> tuple[str, str]:
+        """Where a judge's context lies, as `output`, `input`, `fields` or `recorded`, and its path there."""
+        place, _, path = (self.context or "").partition(".")
+        if (path and place in ("output", "input", "fields")) or self.context == "recorded":
+            return place, path
+        return "fields", self.context or ""
 
     @property
     def has_fields(self) -> bool:
@@ -109,6 +126,12 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         return {"win": 1.0, "tie": TIE, "loss": 0.0} if self.against else self.choices or {"pass": 1.0, "fail": 0.0}
 
     @property
+    def worst_and_best(self) -> tuple[float, float]:
+        """The scores of a judge's worst and best verdicts."""
+        low, high = min(self.verdicts.values()), max(self.verdicts.values())
+        return (high, low) if self.lower_wins else (low, high)
+
+    @property
     def lower_wins(self) -> bool:
         """Whether a lower score is the better one."""
         return self.type == "cost" or bool(self.lower_is_better)
@@ -118,7 +141,14 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         """Whether every score is sure to be 0 or 1, so that a mean is a share of right answers."""
         if self.type == "judge":
             return {*self.verdicts.values()} == {0, 1}
-        return not self.has_fields and self.type not in ("f1", "cost", "adapter", "recorded", "function")
+        return not self.has_fields and self.type not in (
+            "f1",
+            "cost",
+            "adapter",
+            "recorded",
+            "function",
+            *RETRIEVAL_TYPES,
+        )
 
     @property
     def needs_labels(self) -> bool:
@@ -195,11 +225,35 @@ def _entry(written: Any) -> dict[str, Any]:
     return entry | {"type": kind, "schema": file.strip()} if kind == "schema" and colon else entry
 
 
+def _with_type(entry: dict[str, Any], where: str) -> dict[str, Any]:
+    """A scorer's keys with its type and name filled in, and with `recall@5` or a ready judge spelt out."""
+    name = str(entry.get("name"))
+    is_ready_judge = name in READY_JUDGES and "model" in entry and "rubric" not in entry
+    implied = next((kind for option, kind in _IMPLIED_TYPES.items() if option in entry), "match")
+    kind = str(entry.get("type", name if name in TYPES or _WITH_CUT_OFF.fullmatch(name) or is_ready_judge else implied))
+    entry = {"name": kind, **entry, "type": kind}
+    if cut_off := _WITH_CUT_OFF.fullmatch(kind):
+        if not cut_off["k"].isdecimal():
+            raise Refused(f"{where}: {kind} needs a number after the @.", f"For example: {cut_off['type']}@5")
+        return entry | cut_off.groupdict()
+    if ready := READY_JUDGES.get(kind):
+        if "model" not in entry:
+            hint = f"Write {{type: {kind}, model: PROVIDER:MODEL}}, or: evh eval --judge {kind} --judge-model MODEL"
+            raise Refused(f"{where}: the judge {kind} needs a model.", hint)
+        if ready.needs_context and "context" not in entry:
+            hint = "Name a column, or output.PATH for a part of each output, with --context or `context:`."
+            raise Refused(f"{where}: the judge {kind} needs the context that was retrieved.", hint)
+        return ready.options | entry | {"type": "judge"}
+    if kind not in TYPES:
+        raise unknown("scorer", kind, [*TYPES, *READY_JUDGES])
+    return entry
+
+
 def parse_scorer(written: Any, where: str, folder: Path | None = None) -> ScorerSpec:
     """Read one scorer, and check its options.
 
     Args:
-        written: A type such as `number`, `schema:FILE`, or a mapping of a type and its options.
+        written: A type such as `number`, `recall@5` or `schema:FILE`, or a mapping of a type and its options.
         where: What to call the source in an error.
         folder: Where a schema's path starts. Default: the working folder.
 
@@ -213,12 +267,7 @@ def parse_scorer(written: Any, where: str, folder: Path | None = None) -> Scorer
         >>> parse_scorer({"type": "number", "tolerance": 0.01}, "my script").name
         'number'
     """
-    entry = {key: value for key, value in _entry(written).items() if value is not None}
-    implied = next((kind for option, kind in _IMPLIED_TYPES.items() if option in entry), "match")
-    entry.setdefault("type", entry["name"] if entry.get("name") in TYPES else implied)
-    entry.setdefault("name", entry["type"])
-    if entry["type"] not in TYPES:
-        raise unknown("scorer", str(entry["type"]), TYPES)
+    entry = _with_type({key: value for key, value in _entry(written).items() if value is not None}, where)
     if isinstance(entry.get("model"), str):
         entry["model"] = msgspec.to_builtins(ModelSpec.parse(entry["model"]))
     if isinstance(entry.get("schema"), str):
@@ -287,6 +336,10 @@ def _check_judge(spec: ScorerSpec, where: str) -> None:
             f"{where}: a judge needs a `model` and a `rubric`.",
             "Write them under `scorers:` in a config, for `evh run --config` or `evh rescore --config`.",
         )
+    if spec.against and (spec.lower_is_better or spec.sees_answer is False):
+        raise Refused(f"{where}: a judge with `against` sees both answers, and scores the better one higher.")
+    if spec.sees_answer is False and not (spec.context or spec.fields):
+        raise Refused(f"{where}: a judge that does not see the answer needs a `context` or `fields` to judge.")
     if spec.choices is not None:
         if spec.against:
             raise Refused(f"{where}: a judge with `against` says which answer is better, so it takes no `choices`.")

@@ -29,6 +29,7 @@ FAULTS = {
     "nothing_to_judge": "with nothing to judge by",
     "unlabelled": "with no label",
 }
+FRONTIER = "★"  # beside an arm that no other beats on both score and cost
 PREVIEW = 240  # characters in a cell
 SHORTEST_TIME = 0.05  # seconds; times below it are not worth a column
 

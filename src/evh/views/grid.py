@@ -13,7 +13,7 @@ from evh.project.values import MISSING, getter
 from evh.runs import Run, Scorecard, find_runs, read_scorecard
 from evh.runs.clusters import item_clusters
 from evh.runs.metrics import installed_metrics
-from evh.runs.run import find_run
+from evh.runs.run import arm_and_steps, find_run, run_of_arm
 from evh.scoring import ScorerSpec
 from evh.views.columns import Column
 from evh.views.sheet_data import Subject
@@ -45,6 +45,19 @@ def _with_recorded_margin(scorecard: Scorecard, runs: Sequence[Run]) -> Scorecar
     return scorecard.with_margins(recorded | scorecard.margins)
 
 
+def _column_names(project: Project, dataset: Dataset, runs: Sequence[Run], subject: Subject) -> list[str]:
+    """A run's arm, or its id beside another run of that arm. Where ARM~N was typed, names stay as typed."""
+    arms = Counter(run.arm for run in runs)
+    names = {run.name: run.arm if arms[run.arm] == 1 else run.name for run in runs}
+    typed = [name.strip() for each in (*subject.runs, subject.baseline or "") for name in each.split(",")]
+    if any(arm_and_steps(name)[1] for name in typed):
+        every = project.load_all(Run)
+        for name in (*arms, *typed):
+            if run := run_of_arm(every, dataset, name):
+                names[run.name] = name
+    return [names[run.name] for run in runs]
+
+
 def _scale(scores: set[float]) -> Scale:
     if scores <= {0, 1}:
         return "binary"
@@ -66,10 +79,9 @@ class Grid:
             project=project,
         )
         self.scorecard = _with_recorded_margin(self.scorecard, runs)
-        arms = Counter(run.arm for run in runs)
         self.columns = [
-            self.column_type(project, run, dataset, run.arm if arms[run.arm] == 1 else run.name, self.scorecard)
-            for run in runs
+            self.column_type(project, run, dataset, name, self.scorecard)
+            for run, name in zip(runs, _column_names(project, dataset, runs, subject), strict=True)
         ]
         self.labels = self.scorecard.load_labels(project, dataset)
         self.wrong_labels = self.labels

@@ -79,7 +79,7 @@ def _against(
     if not both:
         return None
     if not of_verdicts:  # An accepted answer says right or wrong, and nothing of the grades between.
-        best = max(spec.verdicts.values())
+        _, best = spec.worst_and_best
         both = [(person == best, judge == best) for person, judge in both]
     agreed = agreement([repr(person) for person, _ in both], [repr(judge) for _, judge in both])
     is_current = people.dataset.name == grid.dataset.name and None not in theirs.values()  # of these very answers
@@ -138,7 +138,7 @@ def _rightness(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -
         return {}
     match = Scorer(DEFAULT_SCORER.reading_as(spec))
     scores = match.score(outputs, [accepts[positions[line]] for line in lines])
-    ends = min(spec.verdicts.values()), max(spec.verdicts.values())
+    ends = spec.worst_and_best
     return {line: ends[each.right] for line, each in zip(lines, scores, strict=True) if each.right is not None}
 
 

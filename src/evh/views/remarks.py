@@ -6,7 +6,7 @@ from evh.datasets.dataset import short_id
 from evh.project.errors import command
 from evh.runs.run import Stopping
 from evh.views.basis_remarks import basis_remarks
-from evh.views.formatting import Numbers, count, dollars, judge_lines, kinds, line, metric_line
+from evh.views.formatting import FRONTIER, Numbers, count, dollars, judge_lines, kinds, line, metric_line
 from evh.views.sheet_data import Measure, MoreItems, Picked, RunFigures, ScoreFigures
 
 
@@ -18,6 +18,8 @@ def remarks(
     found = []
     for run in runs:
         said = list(_on_the_run(run))
+        if run.frontier:
+            said.insert(0, f"{FRONTIER} no other arm beats it on both {scorers[0].name} and cost, by their means")
         for scorer in scorers:
             numbers, figures = Numbers.of(scorer, minus), run.scores[scorer.name]
             unscored = dict(figures.unscored)

@@ -73,6 +73,8 @@ def _cells(grid: Grid, column: Column, scores: list[float | None], positions: Se
             tool_calls=output.tool_calls,
             cost=output.cost,
             latency=output.latency,
+            context=output.context,
+            history=output.history,
         )
         for output, decision, *results in zip(outputs, column.decisions_of(outputs), *scored, strict=True)
     )

@@ -10,6 +10,7 @@ from evh.runs.metrics import MetricResult, measure_all, run_results
 from evh.stats import pass_k
 from evh.views.class_figures import class_figures
 from evh.views.columns import Column, ScoreColumns
+from evh.views.frontier import mark_frontier
 from evh.views.grid import Grid
 from evh.views.judges import judge_notes
 from evh.views.positions import at, held_by
@@ -32,6 +33,7 @@ def run_figures(grid: Grid, positions: Sequence[int], *, classes: bool = True) -
         figures = _one_run(grid, column, scores, held_by(column, unpicked), held_by(column, picked), classes)
         figures.summary = summary_sentence(figures, measures, alone=len(grid.columns) == 1)
         found.append(figures)
+    mark_frontier(found, measures)
     return found
 
 

@@ -81,6 +81,8 @@ class Attempt(msgspec.Struct):
     tool_calls: list[dict[str, Any]] | None
     cost: float | None
     latency: float | None
+    context: Any = None  # what it retrieved, if that was recorded apart from the output
+    history: list[dict[str, Any]] | None = None  # the turns before the output, if the item was played
 
 
 class Cell(msgspec.Struct):
@@ -230,6 +232,7 @@ class RunFigures(Figures, kw_only=True):
     cost: float | None  # of these answers together, in US dollars; None is unknown
     spent: float | None  # on the whole run
     latency: Latency | None
+    frontier: bool | None = None  # whether no other arm beats it on both score and cost; None without such a rival
     metrics: list[MetricResult] = []  # from plugins
     judges: list[JudgeNote] = []
 

@@ -94,6 +94,14 @@ def catalog_app(*, hosts: Sequence[str] = (), project: ProjectLike = None) -> St
     return app
 
 
+def newest_sheet(project: ProjectLike = None) -> str:
+    """The address, below the pages' own, of the sheet that has the newest run. With no run it is empty."""
+    finished = [run for run in open_catalog(project).listing("runs") if run["finished"]]
+    if not finished:
+        return ""
+    return _address("sheet", SheetState(dataset=max(finished, key=lambda run: run["created_at"])["dataset"]))
+
+
 def _address(page: str, state: Nothing) -> str:
     query = urlencode(as_pairs(state), safe=":/")
     return ("./" if page == "index" else page) + (f"?{query}" if query else "")

@@ -28,6 +28,7 @@ class Question(NamedTuple):
     item: Item  # with only the fields that the arm may see
     repeat: int
     key: str
+    turns: list[dict[str, Any]] | None = None  # those to play one by one, in place of a single call
 
 
 class ConnectionFailed(Output):
@@ -40,6 +41,7 @@ class Arm:
     concurrency = 8
     max_tokens: int | None = None
     timeout: float | None = None  # seconds for one item; a model has its own, for each try
+    parses_text = False  # whether its items are conversations that are kept as JSON text
     calls_models = False  # whether it spends through evh's own models, which the cost cap can see
     loop: "AbstractEventLoop | None" = None  # where an async `ask` must run; by default it gets a loop of its own
     ask: Callable[[Question], Any]

@@ -43,15 +43,15 @@ class ModelArm(Arm):
         self._has_prompt = bool(config.prompt)
         self._keys_in_slots = self._prompt.keys | (self._system.keys if self._system else set())
         # JSON text is a conversation only if every item is one. Else it is what a user typed, and stays text.
-        self._parses_text = dataset is not None and _holds_conversations_as_text(dataset)
+        self.parses_text = dataset is not None and _holds_conversations_as_text(dataset)
         model, self.max_tokens = config.model.behaviour, self.model.max_tokens
         self.answers_hash = hash_value(
-            [model, self.model.endpoint.shown, config.system, config.prompt, config.tools, self._parses_text]
+            [model, self.model.endpoint.shown, config.system, config.prompt, config.tools, self.parses_text]
         )
         self.ask = self._ask
 
     def _request(self, item: Item) -> Request:
-        body = parse_json(item.body) if self._parses_text else item.body
+        body = parse_json(item.body) if self.parses_text else item.body
         if messages := self._conversation(item, body):
             tools = self._tools or to_tools(body)
         else:
@@ -81,7 +81,7 @@ class ModelArm(Arm):
 
     def check(self, item: Item) -> None:
         if (
-            self._keys_in_slots or self._parses_text or not isinstance(item.body, str)
+            self._keys_in_slots or self.parses_text or not isinstance(item.body, str)
         ):  # Plain text always fits a prompt.
             self._request(item)
 

@@ -22,6 +22,7 @@ class Template:
                     "Use {{ input }}, {{ input.PATH }} or {{ fields.NAME }}.",
                 )
         self.has_slots = bool(slots)
+        self.takes_input = any(slot.partition(".")[0] == "input" for slot in slots)
         self.keys = {slot.split(".")[1] for slot in slots if slot.startswith("input.")}
         self.fields = [slot.removeprefix("fields.") for slot in slots if slot.startswith("fields.")]
 

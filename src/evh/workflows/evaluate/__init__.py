@@ -5,7 +5,7 @@
 rest, in the same way for any source. Start reading there.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from evh.project.values import as_list
 from evh.runs.answer_cache import CallSettings
 from evh.runs.config import with_scorer
 from evh.runs.cost_cap import Budget
+from evh.runs.cost_estimate import CostEstimate
 from evh.runs.runner import check_counts
 from evh.scoring import ScorerSpec
 from evh.views import Sheet
@@ -23,7 +24,8 @@ from evh.workflows.evaluate.calls import Calls
 from evh.workflows.evaluate.columns import Columns, Names, parse_outputs, parse_score_map
 from evh.workflows.evaluate.files import Files, parse_files
 from evh.workflows.evaluate.given_arms import Arms, name_arms
-from evh.workflows.evaluate.given_scorers import GivenScorers, Scorers, read_scorers
+from evh.workflows.evaluate.given_judges import place_context, read_judges
+from evh.workflows.evaluate.given_scorers import Scorers, read_scorers
 from evh.workflows.evaluate.live_code import LiveCode, async_caller
 from evh.workflows.evaluate.memory_source import Frame, encode_rows, names_files
 from evh.workflows.evaluate.request import Request
@@ -40,6 +42,9 @@ def evaluate(
     expected: str | None = None,
     arms: "Arms | None" = None,
     scorers: Scorers | None = None,
+    judge: Names = None,
+    judge_model: str | Mapping[str, Any] | None = None,
+    context: Names = None,
     id: str | None = None,
     fields: Names = None,
     dataset: str | None = None,
@@ -63,6 +68,7 @@ def evaluate(
     max_cost: float | None = None,
     until_decided: bool = False,
     fresh: bool = False,
+    before_calls: Callable[[list[CostEstimate]], object] | None = None,
     progress: bool = True,
     limit: int = 20,
     project: ProjectLike = None,
@@ -88,6 +94,11 @@ def evaluate(
             options, or a function that takes any of `output`, `expected`, `input` and `fields` by name. That returns a
             number or a boolean, alone or as `(score, reason)`. To give it options, write
             `{"function": f, "range": (1, 5), "lower_is_better": True}`.
+        judge: Judges to ask about every arm: `faithful`, `relevant`, `context_recall`, `correct`, `refused`, or the
+            path of a file that holds a rubric. They come after `scorers`.
+        judge_model: Their model, as "PROVIDER:MODEL" or a dict of a model's keys.
+        context: What was retrieved, for those judges: a column, one for each output, or `output.PATH` for a part of
+            each arm's output.
         id: The column that names each item, and joins several files. Default: the column `id`, or else the input.
             For logs, "id" pairs the samples that have the same id even if their inputs differ.
         fields: Columns, or keys of a log's metadata, to keep with the items for filtering and grouping. With
@@ -119,6 +130,8 @@ def evaluate(
         until_decided: Ask `arms` and judges for items in a random order, and stop once each arm has its verdict
             against the baseline on the primary scorer, or another arm surely beats it.
         fresh: Ask again instead of reusing a model's answers, or carrying on a stopped run.
+        before_calls: Given what each arm and its judges would ask and could cost, before anything is stored or paid
+            for. To stop there, raise.
         progress: Whether to show progress, notes and first tracebacks on stderr, when there is anything to call.
         limit: How many rows the sheet holds. Its figures are always those of all the items.
         project: The project, or its folder. Default: none for rows in memory. For a path, the nearest, or a new one
@@ -150,6 +163,7 @@ def evaluate(
         repeat=repeat,
         until_decided=until_decided,
     )
+    calls = replace(calls, before_calls=before_calls)
     if dataset is not None:
         check_name(dataset, Dataset.NOUN)
     columns = Columns(
@@ -170,7 +184,12 @@ def evaluate(
         has_arms_to_call=bool(calls.arms),
         keeps_all=bool(calls.arms or calls.scorers.take("fields")),
     )
-    specs = _scorers(calls.scorers, scorer, extract, decision, columns)
+    has_file_for_each_arm = isinstance(data, list) and (len(data) > 1 or data[0].arm is not None)
+    place, columns = place_context(
+        as_list(context), columns, is_long=has_file_for_each_arm or bool(arm_by or repeat_by)
+    )
+    judges = read_judges(as_list(judge), judge_model, place, decision)
+    specs = _scorers([*calls.scorers.specs, *judges], scorer, extract, decision, columns)
     request = Request(
         data=data,
         columns=columns,
@@ -179,17 +198,24 @@ def evaluate(
         dataset=dataset,
         limit=limit,
         project=lasting_project,
-        shows_progress=progress and bool(arms or scorers),
+        shows_progress=progress and bool(arms or scorers or judges),
     )
     return request.run()
 
 
 def _scorers(
-    given: GivenScorers, scorer: str | None, extract: str | Sequence[str] | None, decision: str | None, columns: Columns
+    given: list[ScorerSpec],
+    scorer: str | None,
+    extract: str | Sequence[str] | None,
+    decision: str | None,
+    columns: Columns,
 ) -> list[ScorerSpec]:
     if columns.score_from and scorer:
         raise Refused("--score-from takes scores that are recorded already, so there is nothing for --scorer to do.")
+    names = [spec.name for spec in given]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise Refused(f"{repeated[0]!r} names both a judge and another scorer.", "Rename that scorer.")
     if scorer == "recorded":
         raise Refused("Say which column holds the recorded scores, with --score-from.")
-    kind = "recorded" if columns.score_from and (extract or decision) and not given.specs else scorer
-    return with_scorer(given.specs, kind, extract, decision)
+    kind = "recorded" if columns.score_from and (extract or decision) and not given else scorer
+    return with_scorer(given, kind, extract, decision)

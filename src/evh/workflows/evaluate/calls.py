@@ -1,6 +1,6 @@
 """The part of an evaluation that calls arms, judges and functions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from evh.datasets import Dataset
 from evh.labels.sets import EXPECTED
 from evh.project import Project, Refused
 from evh.runs.answer_cache import CallSettings
+from evh.runs.cost_estimate import CostEstimate
 from evh.runs.runner import PlannedArm, plan_arm
 from evh.runs.scorecard import Scorecard
 from evh.runs.scores import open_judges
@@ -31,6 +32,7 @@ class Calls:
         settings: One cost cap for all the arms and judges, and the concurrency.
         repeat: How many times each item is asked.
         until_decided: Whether the arms and judges are asked only until their verdicts are in.
+        before_calls: Given the arms' estimates before anything is stored.
         is_retry: Whether this is a further try of `arms` alone, which leaves out the recorded arms.
         first_errors: The first exception of each arm that raised one, filled in as they run.
     """
@@ -41,6 +43,7 @@ class Calls:
     settings: CallSettings
     repeat: int = 1
     until_decided: bool = False
+    before_calls: Callable[[list[CostEstimate]], object] | None = None
     is_retry: bool = False
     first_errors: dict[str, BaseException] = field(default_factory=dict)
 

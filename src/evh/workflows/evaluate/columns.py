@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evh.project import Refused
@@ -33,6 +33,7 @@ class Columns:
     latency: list[str]  # each perhaps with its unit
     rows: str | None
     encoding: str | None
+    contexts: Sequence[str] = ()  # of what each arm retrieved
     has_arms_to_call: bool = False  # Then the table needs no answers.
     keeps_all: bool = False  # whether every other column stays with the items, for prompts and functions to read
 
@@ -41,6 +42,14 @@ class Columns:
         """Whether any flag was given that a tool's log has no use for."""
         only_for_tables = (self.input, self.messages, self.expected, self.outputs, self.arm_by, self.repeat_by)
         return any([*only_for_tables, self.cost, self.latency, self.rows, self.id not in (None, "id")])
+
+    def with_field(self, column: str) -> "Columns":
+        """With one more column kept with the items."""
+        return replace(self, fields=list(dict.fromkeys([*self.fields, column])))
+
+    def with_contexts(self, columns: Sequence[str]) -> "Columns":
+        """With these columns as the arms' own contexts."""
+        return replace(self, contexts=columns)
 
 
 def parse_outputs(given: Names | Mapping[str, str]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from evh.project.manifests import name_from, numbered_names
 from evh.runs import Result, Run
 from evh.runs.adapters import Adapter
 from evh.runs.config import Config
-from evh.runs.grid import run_grid
+from evh.runs.grid import estimate_grid, run_grid
 from evh.runs.runner import PlannedArm, record_arms, run_planned
 from evh.runs.scorecard import Scorecard, read_scorecard, update_scorecard
 from evh.runs.scores import rescore_free
@@ -125,6 +125,8 @@ def _prepare(project: Project, source: Source, flags: ScorecardFlags, calls: Cal
     planned = plan_arms(
         project, dataset, {arm: opened[arm] for arm in arms if arm in opened}, scorers, scorecard, calls
     )
+    if calls.before_calls:
+        calls.before_calls(estimate_grid(planned))
     return _Prepared(dataset, scorecard, arms, {result.run.arm: result.run for result in results}, planned)
 
 

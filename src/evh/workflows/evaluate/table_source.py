@@ -38,12 +38,13 @@ class _Arm(NamedTuple):
     output: str | None
     score: str | None
     cost: str | None
+    context: str | None
     latency: str | None
     latency_unit: TimeUnit
 
     @property
     def columns(self) -> list[str]:
-        return [column for column in (self.output, self.score, self.cost, self.latency) if column]
+        return [column for column in (self.output, self.score, self.cost, self.context, self.latency) if column]
 
 
 class TableSource:
@@ -106,12 +107,13 @@ class TableSource:
             self._one_for_each("--output", list(outputs.values()), len(names)),
             self._one_for_each("--score-from", columns.score_from, len(names)),
             self._one_for_each("--cost", columns.cost, len(names)),
+            self._one_for_each("--context", list(columns.contexts), len(names)),
             self._one_for_each("--latency", columns.latency, len(names)),
             strict=True,
         )
         return [
-            _Arm(name, path, output, score, cost, *(split_unit(latency) if latency else (None, "s")))
-            for name, path, output, score, cost, latency in for_each
+            _Arm(name, path, output, score, cost, context, *(split_unit(latency) if latency else (None, "s")))
+            for name, path, output, score, cost, context, latency in for_each
         ]
 
     def _one_for_each(self, flag: str, columns: list[Any], arms: int) -> list[Any]:
@@ -170,6 +172,7 @@ class TableSource:
             score_field=path(arm.score),
             cost_field=path(arm.cost),
             latency_field=path(arm.latency),
+            context_field=path(arm.context),
             latency_unit=arm.latency_unit,
             score_map=self._columns.score_map,
             classes=classes,
@@ -223,7 +226,7 @@ class TableSource:
 
     def _create_command(self, dataset: str | None) -> str:
         columns = self._columns
-        given = {"--id": columns.id, "--body": columns.input, "--expected": columns.expected}
+        given = {"--id": columns.id, "--input": columns.input, "--expected": columns.expected}
         given |= {"--rows": columns.rows, "--encoding": columns.encoding}
         flags = [word for flag, value in given.items() if value for word in (flag, *as_list(value))]
         return command("dataset-create", "--dataset-id", dataset or self._name, "--source", self._files[0].path, *flags)
