@@ -46,7 +46,7 @@ def test_vary_makes_an_arm_of_each_combination_and_ends_with_their_sheet(evh):
         }
         again = evh("run", "--config", "try")
         assert len(server.requests) == 16
-    assert "E  try-large-new  100.0%" in again.out
+    assert "E try-large-new ★ 100.0%" in squeezed(again.out)
     assert "--runs production,try-small-old," in again.err
 
 
