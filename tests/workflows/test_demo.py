@@ -19,6 +19,9 @@ def test_the_story_holds_in_figures(evh_process):
     assert (candidate["verdict"], sheet["lower_is_better"]) == ("better", True)
     assert sheet["rows"]
     assert all({"wrong", "new"} <= set(row["signals"]) and "search" in row["body"] for row in sheet["rows"])
+    _, early, whole = results(story, "run")
+    assert (early["stopping"]["verdict"], whole["reused"]) == ("better", early["items"])
+    assert early["items"] < whole["items"]
     (deploy,) = results(story, "deploy-sheet")
     assert (deploy["ran_other"], deploy["differences"]) == (4, {"model stand-in-old": 4})
     assert results(story, "dataset-extend")[0]["picked"] == 3

@@ -91,6 +91,7 @@ def story(alerts: int) -> Iterator[str | Step]:
     yield "Is the new prompt better? Tools answer from the recording, so nothing real runs"
     yield _evh("arm-from-capture --dataset-id october --as production --like deployed", lines=0)
     yield _evh("run --config deployed --dataset-id october", lines=0)
+    yield _evh("run --config candidate --dataset-id october --until-decided", lines=2)
     yield _evh("run --config candidate --dataset-id october", lines=0)
     yield _evh("inspect --dataset-id october --wrong-against closed --new-vs v1 --limit 3", lines=None)
 
