@@ -12,10 +12,11 @@ from itertools import combinations
 from pathlib import Path
 from random import Random
 from statistics import fmean
+from typing import NamedTuple
 
 from evh.runs.race import Rule, Scores, Standing, race, random_order, rounds
 from evh.scoring import ScorerSpec
-from evh.stats import AnyTime
+from evh.stats import AnyTime, decide, pair
 
 TRIALS = 1000
 ITEMS = 1319
@@ -46,7 +47,7 @@ class Trial:
     columns: Sequence[Column]
     margin: float | None = None
     clusters: list[int] | None = None
-    largest: int = 1
+    any_time: AnyTime = field(default_factory=AnyTime)
     false_verdicts: tuple[str, ...] = field(default=("better", "worse", "better_on_most", "worse_on_most"))
 
     def run(self, seed: int) -> list[Standing]:
@@ -54,7 +55,7 @@ class Trial:
         positions = range(len(baseline.column))
         order = random_order(positions, list(map(str, positions)), self.clusters, seed)
         scorer = ScorerSpec(name="score", type="recorded")
-        rule = Rule(scorer, self.margin, len(arms), self.clusters, AnyTime(self.largest))
+        rule = Rule(scorer, self.margin, len(arms), self.clusters, self.any_time)
         return race(baseline, arms, rounds(order, AT_ONCE), rule)[1:]
 
 
@@ -65,14 +66,30 @@ def gsm8k(folder: Path) -> dict[str, list[float]]:
     return {system: [float(row[system]["is_correct"]) for row in rows] for system in SYSTEMS}
 
 
-def savings(systems: dict[str, list[float]], trials: int) -> Iterator[tuple[str, float, float, float]]:
-    """For each pair: its name, how far apart it is, the mean number of calls, and the share of right verdicts."""
+class Saving(NamedTuple):
+    """One pair of systems, over many orders."""
+
+    name: str
+    gap: float
+    calls: float
+    right: float  # the share that end with the verdict `better`
+    covered: float  # the share whose last interval holds the gap
+
+
+def _covers(before: Column, after: Column, positions: list[int], gap: float) -> bool:
+    (result,) = decide([pair([before[at] for at in positions], [after[at] for at in positions], any_time=AnyTime())])
+    return result.low is not None and result.high is not None and result.low <= gap <= result.high
+
+
+def savings(systems: dict[str, list[float]], trials: int) -> Iterator[Saving]:
+    """Race each pair of systems in so many orders."""
     for worse, better in combinations(systems, 2):
         trial = Trial([systems[worse], systems[better]])
         ends = [trial.run(seed)[0] for seed in range(trials)]
         gap = fmean(systems[better]) - fmean(systems[worse])
         right = fmean(end.verdict == "better" for end in ends)
-        yield f"`{better}` against `{worse}`", gap, fmean(len(end.asked) for end in ends), right
+        covered = fmean(_covers(systems[worse], systems[better], end.asked, gap) for end in ends)
+        yield Saving(f"`{better}` against `{worse}`", gap, fmean(len(end.asked) for end in ends), right, covered)
 
 
 def _coins(chance: Random, share: float) -> list[float]:
@@ -97,7 +114,14 @@ def _unequal_clusters(chance: Random) -> Trial:
         clusters += [cluster] * size
         before += [float(not wins)] * size
         after += [float(wins)] * size
-    return Trial([before, after], clusters=clusters, largest=10)
+    return Trial([before, after], clusters=clusters, any_time=AnyTime(10))
+
+
+def _unequal_weights(chance: Random) -> Trial:
+    """The same with single items that stand for 1 or for 10."""
+    weights = [1.0 if chance.random() < 0.8 else 10.0 for _ in range(ITEMS)]
+    after = [float(chance.random() < (0.75 if weight == 1 else 0.4)) for weight in weights]
+    return Trial([[1 - score for score in after], after], any_time=AnyTime(10, weights))
 
 
 def _fails_when_wrong(chance: Random) -> Trial:
@@ -117,6 +141,7 @@ SYNTHETIC: dict[str, Callable[[Random], Trial]] = {
     "Right 70% of the time": lambda chance: Trial([_coins(chance, 0.7), _coins(chance, 0.7)]),
     "A small gain on most items, a large loss on a few": _skewed,
     "Groups of 1 and of 10 that are won or lost whole": _unequal_clusters,
+    "Items that weigh 1 or 10": _unequal_weights,
     "30% of one arm's wrong answers are failed calls": _fails_when_wrong,
     "Scores with no known range": _no_range,
     "Loses exactly the margin of 0.05 (false `no_worse`)": _at_the_margin,
@@ -148,13 +173,16 @@ def main(words: list[str]) -> None:
         print("Skipped: set EVH_PUBLIC_DATA to the folder that holds gsm8k/.")
         return
     systems = gsm8k(Path(os.environ["EVH_PUBLIC_DATA"]))
-    print("| GSM8K pair | Points apart | Calls | Times fewer | Ends `better` |\n" + "|---" * 5 + "|")
+    print("| GSM8K pair | Points apart | Calls | Times fewer | Ends `better` | Interval holds |\n" + "|---" * 6 + "|")
     far_apart = []
-    for name, gap, calls, right in savings(systems, trials):
-        print(f"| {name} | {100 * gap:.1f} | {calls:,.0f} | {ITEMS / calls:.1f} | {right:.1%} |", flush=True)
+    for name, gap, calls, right, covered in savings(systems, trials):
+        print(
+            f"| {name} | {100 * gap:.1f} | {calls:,.0f} | {ITEMS / calls:.1f} | {right:.1%} | {covered:.1%} |",
+            flush=True,
+        )
         if gap > 0.1:
             far_apart.append(calls)
-    print(f"| All pairs more than 10 points apart | | {fmean(far_apart):,.0f} | {ITEMS / fmean(far_apart):.1f} | |")
+    print(f"| All pairs more than 10 points apart | | {fmean(far_apart):,.0f} | {ITEMS / fmean(far_apart):.1f} | | |")
     print("\n| Equal arms | Any false verdict |\n|---|---|")
     for name, make in equal_arms(systems).items():
         print(f"| {name} | {error_rate(make, trials):.1%} |", flush=True)

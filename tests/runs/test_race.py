@@ -75,15 +75,27 @@ def test_evaluate_completes_an_early_stop_in_a_project(project):
     assert evaluate(rows, **options).runs[1].total == len(Path("calls").read_text()) == 200
 
 
+def test_assertions_take_no_unasked_item_for_a_loss():
+    rows, options = [row | {"old": 2 * row["n"] * (row["n"] % 2)} for row in ROWS], {"input": "n", "output": "old"}
+    options |= {"expected": "double", "scorers": {"right": "match", "short": lambda output: True}}
+    sheet = evaluate(rows, arms={"new": lambda n: 2 * n}, until_decided=True, **options)
+    sheet.assert_no_worse()
+    with pytest.raises(Refused, match="every item"):
+        sheet.assert_no_worse(baseline="baseline.json")
+    with pytest.raises(AssertionError, match="new is worse") as failure:
+        evaluate(rows, arms={"new": lambda n: -1}, until_decided=True, **options).assert_no_worse()
+    assert str(failure.value).count("-1  [0]") == 5
+
+
 def test_evaluate_refuses_to_wait_for_a_verdict_on_one_arm():
     with pytest.raises(Refused, match="two arms"):
         evaluate(ROWS, input="n", expected="double", arms={"only": abs}, until_decided=True)
 
 
 def test_gsm8k_pairs_far_apart_take_an_eighth_of_the_calls(simulation, public_data):
-    pairs = [row for row in simulation.savings(simulation.gsm8k(public_data), 15) if row[1] > 0.1]
-    assert [right for *_, right in pairs] == [1] * 5
-    assert fmean(calls for _, _, calls, _ in pairs) < 1319 / 8
+    pairs = [pair for pair in simulation.savings(simulation.gsm8k(public_data), 15) if pair.gap > 0.1]
+    assert [pair.right for pair in pairs] == [1] * 5
+    assert fmean(pair.calls for pair in pairs) < 1319 / 8
 
 
 def test_equal_arms_seldom_get_a_verdict(simulation):

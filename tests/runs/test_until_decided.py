@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from evh.datasets import find_dataset
+from evh.project import Project
 from evh.project.hashing import draw
 from evh.runs import run_arm
 from evh.stats import AnyTime, decide, estimate, pair
@@ -12,7 +14,7 @@ from evh.views import Selection, Subject
 from evh.views.public import open_catalog
 
 from support import model_servers as faults
-from support.commands import snapshot
+from support.commands import snapshot, write_jsonl
 from support.model_servers import ModelServer
 from support.runs import (
     PRICED,
@@ -190,6 +192,37 @@ def test_scores_with_no_known_range_stop_on_who_wins_most(evh, lower_is_better, 
     config("new", adapter=answering("'a long answer'") + scoring, scorers=[length])
     assert evh(*EARLY).json["stopping"]["verdict"] == footers(evh)["new"]["verdict"] == verdict
     assert footers(evh)["new"]["low"] is None
+
+
+def test_weighted_items_decide_by_their_weights(evh):
+    """The arm wins on the rare kind and loses on half of the common one, which counts for far more."""
+    kinds = ["rare"] * 150 + ["common"] * 1500
+    fields = [{"kind": kind, "bot": "no" if kind == "rare" else "yes"} for kind in kinds]
+    write_jsonl("log.jsonl", [{"id": f"t{n}", "body": f"q{n}", "fields": each} for n, each in enumerate(fields)])
+    evh("capture", "--query", "path=log.jsonl", "--stratify", "kind", "--per", 150, "--capture", "c")
+    evh("dataset-from-capture", "c", "--dataset-id", "d")
+    evh("arm-from-capture", "--as", "bot", "--field", "bot")
+    scoring = "def score(output, expected, item):\n    return output == 'yes'\n"
+    config("new", adapter=answering("'yes' if n < 150 or n % 2 else 'no'") + scoring)
+    result, new = evh(*EARLY).json, footers(evh)["new"]
+    assert (result["stopping"]["verdict"], result["partial"], new["verdict"]) == ("worse", True, "worse")
+    assert new["better"] > new["worse"]
+
+
+def test_picked_items_wait_until_all_the_others_are_asked(evh):
+    tickets(evh, ITEMS)
+    evh("dataset-split", "tickets", "--test", 0.1)
+    held_out = [item.id for item in find_dataset(Project.find(), "tickets_test")]
+    evh("pick", "--dataset-id", "tickets", "--for", "tickets_validation", "--item", *held_out)
+    evh("dataset-extend", "tickets_validation", "--picks", "--dataset-id", "more")
+    config("old", adapter=answering("'bug'"))
+    config("same", adapter=answering("'bug'"))
+    config("new", adapter=answering(RIGHT))
+    on_more = ("--dataset-id", "more", "--labels", "tickets/expected", "--json")
+    evh("run", "--config", "old", *on_more)
+    early = evh("run", "--config", "new", "--until-decided", *on_more).json
+    assert {output.id for output in outputs(early)}.isdisjoint(held_out)
+    assert evh("run", "--config", "same", "--until-decided", *on_more).json["items"] == ITEMS
 
 
 def test_it_allows_for_the_other_arms_on_the_sheet(evh):

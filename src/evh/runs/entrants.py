@@ -1,5 +1,6 @@
 """The arms of a race: one that is asked, one whose recorded answers are judged, and a run that is stored."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ from evh.runs.call_arm import answer_cache, begin_run, checked_keys, finish_run,
 from evh.runs.item_index import ItemIndex, mean_of_known
 from evh.runs.plan import Plan
 from evh.runs.race import Scores
-from evh.runs.run import Run, Stopping
+from evh.runs.run import JUDGING_EARLY, Run, Stopping
 from evh.runs.run_scores import RunScores
 from evh.runs.scores import open_judges
 from evh.scoring import Output
@@ -135,6 +136,11 @@ class RecordedEntrant(NewEntrant):
 
     def commit(self, positions: Sequence[int], stopping: Stopping) -> tuple[Run, int]:
         """Store a run of these items. It made no calls."""
+        standing = self.plan.standing
+        was_judged_now = (self.folder / JUDGING_EARLY).exists()
+        if standing and standing.stopping == stopping and not was_judged_now:
+            shutil.rmtree(self.folder)
+            return standing, 0
         return self.plan.commit(self.answers(positions), stopping=stopping), 0
 
 

@@ -21,6 +21,7 @@ from evh.stats import AnyTime, Estimate, Verdict
 
 STARTED = "started.json"  # In the run's folder, until it is finished.
 JUDGING = "judging.jsonl"  # In the run's folder, until the judges' replies are in a scoring.
+JUDGING_EARLY = f"rounds/{JUDGING}"  # For a run that is judged before its commit, which removes loose files.
 
 _EARLIER = re.compile(r"(?P<arm>.+)~(?P<steps>[0-9]{1,9})")
 

@@ -74,6 +74,8 @@ def _loss(baseline: RunFigures, run: RunFigures, measure: Measure, margin: float
         items = f"{count(after.worse or 0, 'item')} got worse and {after.better or 0:,} better."
         return f"{run.name} is worse than {baseline.name} on {measure.name}: {', '.join(facts)}. {items}"
     lost = before.scored - (after.pairs or 0)  # items that the baseline has a score for, and this arm has not
+    if run.partial:  # What it was never asked is no loss.
+        lost = min(lost, after.total - after.scored)
     if lost > 0 and after.verdict == "undecided" and not _stays_within(lost, loss, after, margin, measure):
         return (
             f"{run.name} may be worse than {baseline.name} on {measure.name}: "
@@ -96,7 +98,7 @@ def _worst_losses(tries: Tries, baseline: str, arm: str, measure: Measure) -> It
     by_position = {}
     for position in tries.in_slice:
         before, after = old[position], new[position]
-        if before is not None:
+        if before is not None and not tries.arms[arm].was_spared(position):
             by_position[position] = float("inf") if after is None else sign * (after - before)
     worst = sorted((at for at, loss in by_position.items() if loss > 0), key=lambda at: -by_position[at])
     yield from describe_items(tries, worst, [baseline, arm], measure.name)

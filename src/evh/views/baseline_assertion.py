@@ -48,6 +48,8 @@ class BaselineAssertion:
 
     def __post_init__(self) -> None:
         for arm, tried in self.first.arms.items():
+            if tried.is_partial:
+                raise Refused(f"A baseline file is about every item, and {arm} has only some.", "Run it in full.")
             if not tried.is_recorded and arm not in self.retries:
                 hint = f"Use the sheet that `evaluate` returns, or: {command('check')}"
                 raise Refused(f"The rule may need to ask {arm} again, and this sheet cannot.", hint)

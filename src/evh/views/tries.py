@@ -26,6 +26,11 @@ class ArmTries:
     scores: dict[str, list[Score]]
     index: ItemIndex
     is_recorded: bool
+    is_partial: bool
+
+    def was_spared(self, position: int) -> bool:
+        """Whether an item was left out by a limit or an early stop."""
+        return self.is_partial and not self.index.lines(position)
 
     def item_means(self, scorer: str) -> list[float | None]:
         """Each item's score, averaged over its repeats."""
@@ -108,4 +113,5 @@ def _read_arm(grid: Grid, column: Column) -> ArmTries:
     batches = {spec.name: column.reader.batches(spec, grid.labels) for spec in column.scorers}
     scores = {name: list(chain.from_iterable(each)) for name, each in batches.items()}
     column.index.positions  # noqa: B018 - It is read from a file when first asked for.
-    return ArmTries(list(column.run.lines("outputs", Output)), scores, column.index, bool(column.run.config.recording))
+    run = column.run
+    return ArmTries(list(run.lines("outputs", Output)), scores, column.index, bool(run.config.recording), run.partial)
