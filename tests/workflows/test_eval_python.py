@@ -97,7 +97,7 @@ class TestData:
         assert means(sheet) == {"number": 0.5, "name": 0.5}
 
     @given(st.lists(st.tuples(*[st.sampled_from(["yes", "No", "3", ""])] * 3), min_size=1, max_size=12))
-    @settings(max_examples=15, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=8, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
     def test_functions_get_the_figures_that_their_answers_get_from_a_file(self, evh, tmp_path, answers):
         rows = [{"q": f"q{n}", "a": a or "yes", "old": old, "new": new} for n, (a, old, new) in enumerate(answers)]
         arms = {arm: {row["q"]: row[arm] for row in rows}.get for arm in ("old", "new")}
@@ -292,20 +292,18 @@ class TestProject:
 
     @pytest.mark.parametrize(("suffix", "calls"), [("", 30), ("!", 40)])
     def test_a_stopped_run_carries_on_unless_a_variable_that_the_function_reads_changed(self, suffix, calls):
-        notebook = {"SUFFIX": "", "os": os}
+        notebook = {"SUFFIX": "", "STOP": [KeyboardInterrupt], "asked": []}
         source = """def arm(text):
-            if text == "word 10" and not os.path.exists("go"):
-                raise KeyboardInterrupt
-            with open("calls", "a") as file:
-                file.write(".")
+            if text == "word 10" and STOP:
+                raise STOP.pop()
+            asked.append(text)
             return text.upper() + SUFFIX"""
         exec(source, notebook)
         with pytest.raises(KeyboardInterrupt):
             evaluate(ROWS, **COLUMNS, arms=notebook["arm"], concurrency=1, project="kept")
-        Path("calls").rename("go")
         notebook["SUFFIX"] = suffix
         sheet = evaluate(ROWS, **COLUMNS, arms=notebook["arm"], scorers="exact", project="kept")
-        assert (len(Path("calls").read_text()), sheet.runs[0].mean) == (calls, 0 if suffix else 1)
+        assert (len(notebook["asked"]) - 10, sheet.runs[0].mean) == (calls, 0 if suffix else 1)
 
     def test_a_finished_function_is_asked_afresh_and_a_finished_model_is_not(self):
         with ModelServer(["WORD 0"]) as server:

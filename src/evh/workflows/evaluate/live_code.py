@@ -19,6 +19,10 @@ class AsyncCaller(NamedTuple):
 
 async_caller: ContextVar[AsyncCaller | None] = ContextVar("async_caller", default=None)
 
+# Running a function changes what it can reach, such as a cache or a client's connections, and that is no edit.
+# So for the hash that each had when an evaluation ended, this has the one under which it ran.
+_hash_before: dict[str, str] = {}
+
 
 class LiveCode:
     """Names functions by their hashes, and gives async ones an event loop.
@@ -42,7 +46,17 @@ class LiveCode:
             return os.urandom(32).hex()
         from evh.execution.function_hash import function_hash
 
-        return function_hash(function)
+        digest = function_hash(function)
+        return _hash_before.get(digest, digest)
+
+    def note_how_it_ended(self) -> None:
+        """Let a later call in this process know each function again, unless it has been changed since."""
+        if not self._is_stored or not self._hashes:
+            return
+        from evh.execution.function_hash import function_hash
+
+        for function, digest in self._hashes.values():
+            _hash_before[function_hash(function)] = digest
 
     @staticmethod
     def loop() -> "AbstractEventLoop":

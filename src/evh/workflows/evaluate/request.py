@@ -38,6 +38,12 @@ class Request:
 
     def run(self) -> Sheet:
         """Take the ordinary steps, and give the sheet."""
+        try:
+            return self._run()
+        finally:
+            self.calls.code.note_how_it_ended()
+
+    def _run(self) -> Sheet:
         calls = self.calls
         with self._display(), lending(calls.scorers.functions), self._project() as project:
             with self._source(project) as source:
