@@ -14,9 +14,13 @@ BLOCK = re.compile(r"(?:^<!-- ([^\n]*?) -->\n)?^```(\w*)\n(.*?)^```$", re.MULTIL
 
 
 def examples(page):
-    """(directive, language, text) for each block that is written or run."""
+    """(directive, language, text) for each block that is written or run, or that shows what the one before it prints."""
     blocks = BLOCK.findall(page.read_text())
-    return [b for b in blocks if b[0].startswith("file: ") or (b[1] in ("console", "python") and b[0] != "not run")]
+    return [
+        b
+        for b in blocks
+        if b[0].startswith(("file: ", "output")) or (b[1] in ("console", "python") and b[0] != "not run")
+    ]
 
 
 def commands(block):
@@ -27,7 +31,11 @@ def commands(block):
 def test_the_examples_of_a_page_run_in_order(page, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "capture_output": True, "text": True}
+    printed = None
     for directive, language, text in examples(page):
+        if directive == "output":
+            assert printed == text
+            continue
         if directive.startswith("file: "):
             file = tmp_path / directive.removeprefix("file: ")
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -44,6 +52,7 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path):
                 f"{text if language == 'python' else line[-1]}\n{done.stdout}{done.stderr}"
             )
             assert "Traceback" not in done.stderr
+            printed = done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

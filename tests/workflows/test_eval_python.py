@@ -122,6 +122,8 @@ class TestData:
             (ROWS, {"arms": {"ok": right, "x": {"provider": "openai", "modle": "m"}}}, "no key 'modle'"),
             (ROWS, {"scorers": {"x": lambda answer: 1}}, "has the parameter 'answer'"),
             (ROWS, {"scorers": {"x": lambda expected: 1}, "expected": None}, "takes `expected`"),
+            (ROWS, {"arms": "my-model"}, "PROVIDER:MODEL"),
+            (ROWS, {"arms": None}, "nothing to evaluate"),
             (ROWS, {"output": "n", "arms": {"n": right}}, "names both"),
         ],
     )
@@ -265,6 +267,22 @@ class TestErrors:
 
 
 class TestProject:
+    def test_the_same_rows_make_the_same_dataset_anywhere(self):
+        first, second = (evaluate(ROWS, **COLUMNS, arms=right, project=folder) for folder in "ab")
+        assert first.dataset_hash == second.dataset_hash
+
+    def test_one_cap_holds_for_all_the_models_and_only_a_project_promises_to_carry_on(self):
+        with ModelServer(["WORD 0"]) as server:
+            priced = server.config(price={"input": 0, "output": 1000}, max_tokens=2)  # $0.002 a call
+            arms = {"a": priced, "b": priced | {"temperature": 1}, "f": right}
+            with pytest.raises(Stopped, match="project=FOLDER"):
+                evaluate(ROWS[:3], **COLUMNS, arms=arms, max_cost=0.009)
+            assert len(server.requests) == 4
+            with pytest.raises(Stopped, match="saved"):
+                evaluate(ROWS[:3], **COLUMNS, arms=arms, max_cost=0.009, project=".")
+            evaluate(ROWS[:3], **COLUMNS, arms=arms, project=".")
+            assert len(server.requests) == 4 + 6
+
     def test_another_process_shows_the_stored_scores_and_keeps_them_through_a_rescore(self, evh, evh_process):
         arms = {"old": half_right, "new": right}
         sheet = evaluate(ROWS, **COLUMNS, arms=arms, scorers=[short, "match"], project=".")

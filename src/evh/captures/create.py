@@ -50,6 +50,7 @@ def capture(
     force: bool = False,
     executor: Executor | None = None,
     scheduler: str | None = None,
+    stored_query: Mapping[str, Any] | None = None,
     project: ProjectLike = None,
 ) -> Capture:
     """Read the records that a query asks of an importer into a new capture.
@@ -67,6 +68,7 @@ def capture(
         force: Replace a capture of the same name.
         executor: What reads a large file's pieces. By default, a process for each core.
         scheduler: The address of a Dask scheduler, whose workers then read in place of an `executor`.
+        stored_query: What to record as the query instead, as when its path is a temporary file's.
         project: The project's folder. By default, the nearest one.
 
     Returns:
@@ -114,7 +116,7 @@ def capture(
             files=shards.files(pairs) | drawn,
             importer=plugin.name,
             importer_sha256=plugin.code_hash(),
-            query=without_secrets(move_paths(query, Path(), project.relative)),
+            query=without_secrets(dict(stored_query or move_paths(query, Path(), project.relative))),
             window=window,
             sample=sample,
             stratify=rule,

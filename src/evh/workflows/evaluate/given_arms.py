@@ -9,7 +9,7 @@ import msgspec
 
 from evh.datasets import Dataset
 from evh.models import ModelSpec
-from evh.project import Project, Refused
+from evh.project import Project, Refused, StrPath
 from evh.project.manifests import check_name, name_from
 from evh.runs.arms.base import Arm
 from evh.runs.arms.function import FUNCTION, FunctionArm
@@ -64,7 +64,7 @@ def open_arm(
         model = ModelSpec.parse(given)
         return OpenedArm(Config(provider=model.provider, model=model))
     if isinstance(given, str | os.PathLike):
-        return OpenedArm(load_config(project, given)[1])
+        return OpenedArm(_stored_config(project, given))
     if isinstance(given, Mapping):
         return OpenedArm(parse_config(project, _config_keys(given), Path.cwd() / name, f"The arm {name!r}"))
     if _is_agent(given):
@@ -75,6 +75,15 @@ def open_arm(
         raise Refused(f"The arm {name!r} is a {type(given).__name__}.", _KINDS)
     config = Config(provider=FUNCTION, params={"function": function_name(given)})
     return OpenedArm(config, FunctionArm(name, given, code.hash(given), code.loop, classes))
+
+
+def _stored_config(project: Project, name_or_file: StrPath) -> Config:
+    try:
+        return load_config(project, name_or_file)[1]
+    except Refused as refusal:
+        if not refusal.message.startswith("There is no config"):
+            raise
+        raise Refused(refusal.message, f"{refusal.hint}\nA model is named as PROVIDER:MODEL.") from None
 
 
 def _config_keys(given: Mapping[str, Any]) -> dict[str, Any]:

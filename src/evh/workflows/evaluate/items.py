@@ -23,7 +23,8 @@ def ensure_capture(project: Project, request: CaptureRequest) -> Capture:
     """The capture that a request names."""
     if project.has(Capture, request.name):
         return project.load(Capture, request.name)
-    return captures.capture(request.importer, request.query, request.name, project=project)
+    name, stored = request.name, request.stored_query
+    return captures.capture(request.importer, request.query, name, stored_query=stored, project=project)
 
 
 def ensure_dataset(

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import is_dataclass, replace
 from datetime import date
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ from evh.project import Project, Refused
 from evh.runs.arms.base import plain_value
 from evh.workflows.evaluate.columns import Columns
 from evh.workflows.evaluate.files import File, Files
+from evh.workflows.evaluate.source import CaptureRequest
 from evh.workflows.evaluate.table_source import TableSource
 
 ORIGIN = "Python"
@@ -110,7 +112,7 @@ def _arrow_stream(table: Any) -> bytes:
 
 
 def _is_row(row: object) -> bool:
-    return isinstance(row, Mapping | msgspec.Struct) or hasattr(row, "model_dump") or hasattr(row, _DATACLASS)
+    return isinstance(row, Mapping | msgspec.Struct) or hasattr(row, "model_dump") or is_dataclass(row)
 
 
 def _plain(value: Any) -> Any:
@@ -123,8 +125,22 @@ def _plain(value: Any) -> Any:
     return plain_value(value)
 
 
-_DATACLASS = "__dataclass_fields__"
 _encoder = msgspec.json.Encoder(enc_hook=_plain)
+
+
+class _MemorySource(TableSource):
+    """The temporary file's path is stored nowhere, so the same rows make the same capture."""
+
+    def __init__(self, project: Project, path: Path, columns: Columns) -> None:
+        if not (columns.has_arms_to_call or columns.outputs or columns.messages or columns.score_from):
+            hint = 'Give arms={"new": function}, or name a column of answers with output=COLUMN.'
+            raise Refused("There is nothing to evaluate.", hint)
+        super().__init__(project, [File(str(path))], columns, None)
+        self.origin = ORIGIN
+
+    def capture_request(self) -> CaptureRequest:
+        request = super().capture_request()
+        return replace(request, stored_query={key: each for key, each in request.query.items() if key != "path"})
 
 
 @contextmanager
@@ -134,9 +150,7 @@ def memory_source(project: Project, rows: EncodedRows, columns: Columns) -> Iter
         path = Path(folder, rows.file_name)
         path.write_bytes(rows.content)
         try:
-            source = TableSource(project, [File(str(path))], columns, None)
-            source.origin = ORIGIN
-            yield source
+            yield _MemorySource(project, path, columns)
         except Refused as refusal:
             if str(path) not in str(refusal):
                 raise

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
-from evh.project import Project
+from evh.project import Project, Stopped
 from evh.project.progress import listener
 from evh.project.progress_bar import ProgressBar
 from evh.scoring.functions import lending
@@ -21,6 +21,8 @@ from evh.workflows.evaluate.scorecard_flags import ScorecardFlags
 from evh.workflows.evaluate.source import Source
 from evh.workflows.evaluate.steps import evaluate_source
 from evh.workflows.evaluate.table_source import TableSource
+
+_NOTHING_KEPT = "Nothing was kept. With project=FOLDER, the same call would carry on from the answers so far."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,10 @@ class Request:
         """Take the ordinary steps, and give the sheet."""
         try:
             return self._run()
+        except Stopped as stopped:
+            if self.project:
+                raise
+            raise Stopped(stopped.message, _NOTHING_KEPT) from stopped.__cause__
         finally:
             self.calls.code.note_how_it_ended()
 

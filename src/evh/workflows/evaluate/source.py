@@ -15,6 +15,7 @@ class CaptureRequest:
     name: str
     importer: str
     query: dict[str, Any]
+    stored_query: dict[str, Any] | None = None  # where the query's path is temporary
 
 
 @dataclass(frozen=True)
