@@ -14,7 +14,7 @@ BLOCK = re.compile(r"(?:^<!-- ([^\n]*?) -->\n)?^```(\w*)\n(.*?)^```$", re.MULTIL
 
 
 def examples(page):
-    """(directive, language, text) for each block that is written or run, or that shows what the one before it prints."""
+    """(directive, language, text) for each block that is written, is run, or shows what the last one printed."""
     blocks = BLOCK.findall(page.read_text())
     return [
         b
