@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -68,7 +69,7 @@ class TestData:
 
         make = {
             "pandas": lambda: pd.DataFrame(ROWS).set_index("q"),
-            "polars": lambda: pytest.importorskip("polars").DataFrame(ROWS),
+            "polars": lambda: pl.DataFrame(ROWS),
             "arrow": lambda: pa.Table.from_pylist(ROWS),
             "columns": lambda: {key: [row[key] for row in ROWS] for key in ROWS[0]},
             "generator": lambda: iter(ROWS),

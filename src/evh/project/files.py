@@ -146,6 +146,8 @@ class LineFinder:
     def take(self, lines: Sequence[int], shape: type[T]) -> list[T]:
         """The lines with these numbers, from 0, in the order given."""
         self._scan_past(max(lines, default=-1))
+        if isinstance(lines, range) and lines.step == 1:
+            return self._take_stretch(lines, shape)
         found: dict[int, T] = {}
         for at, wanted in groupby(sorted(lines), key=lambda line: bisect_right(self._first_lines, line) - 1):
             numbers = list(wanted)
@@ -153,7 +155,19 @@ class LineFinder:
             found.update(zip(numbers, decode_block(self.folder / self._blocks[at][0], chosen, shape), strict=True))
         return [found[line] for line in lines]
 
-    def _read(self, at: int, lines: list[int]) -> bytes:
+    def _take_stretch(self, lines: range, shape: type[T]) -> list[T]:
+        found: list[T] = []
+        while len(found) < len(lines):
+            start = lines[len(found)]
+            at = bisect_right(self._first_lines, start) - 1
+            first = self._first_lines[at]
+            chosen = self._read(at, range(start - first, min(lines.stop, self._first_lines[at + 1]) - first))
+            found += decode_block(self.folder / self._blocks[at][0], chosen, shape)
+            if len(found) != min(lines.stop, self._first_lines[at + 1]) - lines.start:
+                raise Refused(f"A file in {self.folder} is damaged: a line holds no one value.", REPAIR_HINT)
+        return found
+
+    def _read(self, at: int, lines: Sequence[int]) -> bytes:
         """Some lines of one block, by their ascending places in it."""
         file, offset, size = self._blocks[at]
         with open(os.path.join(self.folder, file), "rb", buffering=0) as opened:
@@ -163,6 +177,8 @@ class LineFinder:
             starts = self._starts[at]
             first = opened.seek(offset + starts[lines[0]]) - offset
             span = opened.read(starts[lines[-1] + 1] - first)
+        if isinstance(lines, range):
+            return span
         return b"".join([span[starts[line] - first : starts[line + 1] - first] for line in lines])
 
     def _scan_past(self, line: int) -> None:

@@ -123,6 +123,8 @@ def _say_what_the_last_run_cost(plan: Plan) -> None:
     last = plan.previous
     if plan.fresh or plan.reuse or last is None or last.answers_hash != plan.answers_hash:
         return
+    if not (plan.config.adapter or plan.config.agent):  # A live function has no config file, and no way to reuse.
+        return
     seconds = fsum(each.latency or 0 for each in last.lines("outputs", _Timed))
     cost = "" if last.cost is None else f" and cost ${last.cost:,.4f}"
     note(
