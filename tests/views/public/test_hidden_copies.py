@@ -242,3 +242,11 @@ def test_agent_arms_keep_their_calls_hidden_and_still_disagree_in_an_export(root
     assert_hides(root, "runs")
     for served in (root, root.with_name("export")):
         assert open_catalog(served).sheet(Subject(), Selection())["signals"]["disagree"] == 1
+
+
+def test_the_keys_of_hidden_labels_are_not_shown_as_scorers_names(root):
+    truth = {"zqpatient": "flu", "age": 5}
+    rows = [{"q": f"Case {n}", "truth": truth, "a": truth | {"age": n}} for n in range(3)]
+    columns = ("--input", "q", "--expected", "truth", "--output", "a")
+    run(root, "eval", write_jsonl(root / "cases.jsonl", rows), *columns, "--scorer", "fields")
+    assert_hides(root, "cases", "zqpatient", still="fields")

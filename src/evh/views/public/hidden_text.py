@@ -11,13 +11,16 @@ import msgspec
 from evh.datasets import Dataset, Item
 from evh.datasets.dataset import Body
 from evh.datasets.fields import Field
+from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.labels import LabelSet
 from evh.project import Refused
 from evh.project.files import read_blocks
 from evh.project.hashing import hash_file, hash_value
 from evh.project.manifests import read_manifest
 from evh.project.values import MISSING, parse_json, parts
+from evh.project.versions import load_versions
 from evh.views.public.answer_fields import answer_fields
+from evh.views.public.field_scorers import without_field_scorers
 from evh.views.public.hidden_row_match import HiddenRowMatch
 from evh.views.public.hidden_text_search import QUOTE, HiddenTextSearch
 from evh.views.public.manifest_cache import M, ManifestCache
@@ -158,6 +161,10 @@ class MaskedProject(ManifestCache):
             raise Refused(f"The dataset {owner!r} cannot be read, so it counts as hidden.", "Run `evh validate`.")
         if kind is LabelSet and owner not in self.readable:
             raise Refused(f"There is no dataset {owner!r}, so no label set {name!r}.")
+        if kind is ScorecardVersion and self.hides_anything:
+            version = self._bare.load(ScorecardVersion, name)
+            shown = without_field_scorers(version)
+            return cast(M, shown if shown is not version and self._has_hidden_labels(owner) else version)
         if kind is not Dataset:
             return self._bare.load(kind, name)
         if not self.has(kind, name):
@@ -169,6 +176,12 @@ class MaskedProject(ManifestCache):
         if self.hides(name):
             dataset.fields = self._shown_in(dataset)
         return cast(M, dataset)
+
+    def _has_hidden_labels(self, dataset: str) -> bool:
+        """Whether any labels that a dataset has ever been scored against may be hidden."""
+        versions = load_versions(self._bare, ScorecardVersion, f"{dataset}/")
+        owners = {name.partition("/")[0] for version in versions for name in version.labels}
+        return any(map(self.has_hidden, {dataset, *owners}))
 
     def _open_datasets(self) -> set[str]:
         """Hiding passes down to whatever was made from a dataset, and one that is gone may have been hidden."""
