@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from evh import evaluate
 from evh.datasets import find_dataset
 from evh.project import Project
 from evh.project.hashing import draw
@@ -21,9 +22,12 @@ from support.runs import (
     answering,
     config,
     footers,
+    judge,
     knows,
+    likes_good,
     number_in,
     outputs,
+    prefers_good,
     squeezed,
     tickets,
     tickets_to_judge,
@@ -233,6 +237,40 @@ def test_it_allows_for_the_other_arms_on_the_sheet(evh):
     config("new", adapter=answering(RIGHT), concurrency=1)
     assert evh(*EARLY).json["stopping"]["arms"] == 3
     assert footers(evh)["new"]["verdict"] == "better"
+
+
+def test_a_judge_is_asked_only_as_far_as_the_arm_and_never_twice(evh, server):
+    tickets_to_judge(evh, ITEMS)
+    server.script = likes_good
+    config("new", adapter=answering("f'good {n}'"), scorers=[judge(server)])
+    assert "evh rescore --run" in evh(*EARLY, code=2).err
+    evh("rescore", "production", "--config", "new")
+    result = evh(*EARLY).json
+    assert len(server.requests) - ITEMS == result["items"] == result["scoring"]["judges"]["fair"]["calls"] < 30
+    assert footers(evh)["new"]["verdict"] == "better"
+    evh(*RUN)
+    assert len(server.requests) == 2 * ITEMS
+
+
+def test_a_judge_that_compares_answers_stops_early_too(evh, server):
+    tickets_to_judge(evh, ITEMS)
+    server.script = prefers_good
+    config("new", adapter=answering("'good'"), scorers=[judge(server, against="production")])
+    result = evh(*EARLY).json
+    assert len(server.requests) == 2 * result["items"] < 60
+    assert footers(evh)["new"]["verdict"] == "better"
+
+
+def test_recorded_answers_are_judged_only_until_decided_and_once(evh, server):
+    server.script = likes_good
+    rows = [{"q": f"question {n}", "old": "poor", "new": "good"} for n in range(ITEMS)]
+    fair = judge(server, type="judge")
+    options = {"input": "q", "output": ["old", "new"], "scorers": {fair.pop("name"): fair}, "project": Project.find()}
+    for _ in range(2):
+        old, new = evaluate(rows, **options, until_decided=True).runs
+        assert (new.verdict, len(server.requests)) == ("better", old.total + new.total)
+    assert evaluate(rows, **options).runs[1].total == len(server.requests) / 2 == ITEMS
+    assert not list(Path("data/runs").glob("*/rounds"))
 
 
 def test_the_cost_cap_stops_it_and_the_same_command_carries_on(evh, server):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from evh.views.formatting import Numbers, count, dollars, verdict
+from evh.views.remarks import more_items_remark
 
 if TYPE_CHECKING:
     from evh.runs import Result, Run
@@ -69,3 +70,5 @@ def change_lines(changes: Sequence["Change"]) -> Iterator[str]:
             difference = numbers.plain(figures.difference, "+") + (" points" if measure.is_share else "")
             interval = numbers.span(figures.difference_low, figures.difference_high, "+")
             yield f"  {measure.name}: {difference}{interval and f' ({interval})'}, {verdict(figures.verdict)}"
+            if figures.more_items:
+                yield f"    {more_items_remark(figures.more_items, needs_labels=measure.reads_labels)}"

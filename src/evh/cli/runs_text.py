@@ -81,8 +81,12 @@ def show_result(result: "Result", options: Options, failure: str | None, changes
     if not options.json:
         _advise_on_labels(result, options)
         _advise_on_full_stops(result, options)
-    named = f"{run.stopping.baseline},{run.arm}" if run.stopping else run.partial and run.name
-    options.suggest("inspect", "--dataset-id", run.dataset.name, *(("--runs", named) if named else ()))
+        if run.stopping and run.partial:
+            options.advise("To complete it, run the same command without --until-decided.")
+    shown = ["--runs", run.name] if run.partial else []
+    if run.stopping:
+        shown = ["--runs", f"{run.stopping.baseline},{run.arm}", "--disagree"]
+    options.suggest("inspect", "--dataset-id", run.dataset.name, *shown)
     return 0
 
 
@@ -110,6 +114,8 @@ def _describe(
 ) -> None:
     run, scoring = result.run, result.scoring
     say(headline(result), wrap=True)
+    if ended := stopping_line(run):
+        say(f"  {ended}", wrap=True)
     lines = [each for spec in scoring.scorers for each in _score_lines(scoring, spec, judges)]
     if scoring.labels is None and any(spec.needs_labels and spec.type != "adapter" for spec in scoring.scorers):
         lines.append("It has no labels to be scored against; `evh scorecard --labels SET` scores it later.")
@@ -119,8 +125,6 @@ def _describe(
         say(f"  {each}", wrap=True)
     for each in change_lines(changes):
         say(each, wrap=True)
-    if ended := stopping_line(run):
-        say(ended + (" Without --until-decided, the same command asks for the rest." if run.partial else ""), wrap=True)
     for rescore in {judge.rescore for judge in judges if judge.rescore}:
         say(f"To judge it: {rescore}")
     if any(not (judge.calibration or judge.rescore or judge.against) for judge in judges):

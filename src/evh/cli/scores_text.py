@@ -89,10 +89,12 @@ def _means_with_verdicts(measure: "Measure", runs: list["RunFigures"]) -> list[T
     means = [Numbers.of(measure).mean(each.mean) for each in figures]
     width = max(map(len, means))
     cells = []
-    for mean, each in zip(means, figures, strict=True):
+    for mean, each, run in zip(means, figures, runs, strict=True):
         cell = Text.assemble((mean.rjust(width), "bold"))
         if 0 < each.scored < each.total:  # A mean of some of the items must never pass for one of all.
             cell.append(f" ({each.scored:,}/{each.total:,})", "dim")
+        elif each.scored and run.partial:
+            cell.append(f" (on {each.scored:,})", "dim")
         if each.verdict != "baseline" and each.scored:
             cell.append(f" {verdict(each.verdict)}", STYLES[each.verdict])
         cells.append(cell)

@@ -12,13 +12,13 @@ import msgspec
 from evh.datasets import Dataset, Item
 from evh.labels import Labels
 from evh.project import Project, Refused
-from evh.project.files import lock_folder, write_atomic
+from evh.project.files import lock_folder, make_folder, write_atomic
 from evh.project.hashing import hash_value
 from evh.runs.answer_cache import AnswerCache, Answers, CallSettings, read_journal, succeeded
 from evh.runs.arms.base import Question, check_fields
 from evh.runs.arms.judge import JudgeArm
 from evh.runs.cost_cap import judges_ledger
-from evh.runs.run import JUDGING, Judged, Run, Scoring, find_run
+from evh.runs.run import JUDGING, JUDGING_EARLY, Judged, Run, Scoring, find_run
 from evh.scoring import Output, Score, ScorerSpec
 from evh.scoring.judge import Judge, Prompt
 
@@ -51,10 +51,12 @@ class JudgeCalls:
     def judge(self, run: Run) -> tuple[list[Score], list[Output], Judged]:
         """A score for each output, and the replies behind them. The caller holds the run's lock."""
         outputs = partial(run.lines, "outputs", Output)
-        cache = self.answer_cache(outputs(), run.folder / JUDGING)
-        if not (run.stopping and run.stopping.scorer == self.spec.name):  # That judge was asked as the run went.
+        began_early = run.stopping is not None and run.stopping.scorer == self.spec.name
+        journal = run.folder / (JUDGING_EARLY if began_early else JUDGING)
+        cache = self.answer_cache(outputs(), journal)
+        if not began_early:
             cache.say_what_is_reused(self._title, self._settings)
-        scores = self._scores(cache, outputs, run.folder)
+        scores = self._scores(cache, outputs, run.folder, journal)
         replies = cache.outputs()
         judged = Judged(
             answers_hash=self.arm.answers_hash,
@@ -68,11 +70,15 @@ class JudgeCalls:
 
     def judge_some(self, outputs: list[Output], folder: Path) -> list[Score]:
         """Score outputs of a run that is not finished. The replies wait in its folder, whose lock the caller holds."""
-        return self._scores(self.answer_cache(outputs, folder / JUDGING), lambda: outputs, folder)
+        journal = folder / JUDGING_EARLY
+        return self._scores(self.answer_cache(outputs, journal), lambda: outputs, folder, journal)
 
-    def _scores(self, cache: AnswerCache, outputs: Callable[[], Iterable[Output]], folder: Path) -> list[Score]:
+    def _scores(
+        self, cache: AnswerCache, outputs: Callable[[], Iterable[Output]], folder: Path, journal: Path
+    ) -> list[Score]:
         if cache.missing:
             self.arm.prepare()
+            make_folder(journal.parent)
         with cache.asking(self.arm, self._settings, title=self._title, ledger=judges_ledger(folder)) as ask:
             ask(self.questions(outputs()))
         by_key = {reply.key: reply for reply in cache.outputs()}
@@ -130,18 +136,24 @@ def _same_repeat(output: Output, rivals: list[Output]) -> Output | None:
     return rivals[output.repeat % len(rivals)] if rivals else None
 
 
-def _journals(project: Project) -> list[Path]:
-    return sorted((project.data / Run.SHELF).glob(f"*/{JUDGING}"))
+def _journals(project: Project) -> dict[Path, Path]:
+    """Each journal of judges' replies, with the folder of its run."""
+    runs = project.data / Run.SHELF
+    paths = sorted([*runs.glob(f"*/{JUDGING}"), *runs.glob(f"*/{JUDGING_EARLY}")])
+    return {path: runs / path.relative_to(runs).parts[0] for path in paths}
 
 
 def clear_journals(project: Project, scoring: Scoring) -> None:
     """Take out of the journals what a scoring now holds. Replies to other questions stay, as they were paid for."""
     kept = {reply.key for name in scoring.judges for reply in scoring.lines(f"replies-{name}", Output)}
-    for path in _journals(project):
-        with suppress(BlockingIOError), lock_folder(path.parent, wait=False):
+    for path, folder in _journals(project).items():
+        with suppress(BlockingIOError), lock_folder(folder, wait=False):
             lines = read_journal(path)
             rest = [each for each in lines if each.key not in kept]
             if not succeeded(rest):
                 path.unlink(missing_ok=True)
+                if path.parent != folder:
+                    with suppress(OSError):
+                        path.parent.rmdir()
             elif len(rest) < len(lines):
                 write_atomic(path, msgspec.json.Encoder().encode_lines(rest))

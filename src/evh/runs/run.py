@@ -17,7 +17,7 @@ from evh.project.versions import Version, latest_version, load_versions
 from evh.runs.adapters import AdapterRef
 from evh.runs.config import Config
 from evh.scoring import ScorerSpec
-from evh.stats import AnyTime, Estimate, Verdict
+from evh.stats import Estimate, Verdict
 
 STARTED = "started.json"  # In the run's folder, until it is finished.
 JUDGING = "judging.jsonl"  # In the run's folder, until the judges' replies are in a scoring.
@@ -88,11 +88,6 @@ class Run(Manifest, kw_only=True):
     def partial(self) -> bool:
         """Whether it answers for a random part of the dataset, because of a limit or an early stop."""
         return self.limit is not None or bool(self.stopping and self.stopping.unasked)
-
-    @property
-    def any_time(self) -> AnyTime | None:
-        """What the statistics must be told, if its scores decided when it stopped."""
-        return AnyTime() if self.stopping else None
 
     def drew_other_groups(self, cluster_by: str | None) -> bool:
         """Whether it stopped early on a draw of other units than these, for which no test then holds."""

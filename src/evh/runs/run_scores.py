@@ -182,5 +182,5 @@ def mean_score(
     run: Run, spec: ScorerSpec, scores: Sequence[float | None], clusters: Sequence[Hashable] | None = None
 ) -> Estimate:
     """The mean of items' scores. A run's ties with itself under a pairwise judge are certain: they have no interval."""
-    mean = estimate(scores, clusters=clusters, bounds=spec.bounds, any_time=run.any_time)
+    mean = estimate(scores, clusters=clusters, bounds=spec.bounds)
     return msgspec.structs.replace(mean, low=None, high=None) if run.is_rival(spec) else mean

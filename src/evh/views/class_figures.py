@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import compress, count
 
+from msgspec.structs import replace
+
 from evh.labels import Labels
 from evh.labels.design import ItemDesign
 from evh.project.values import as_text
@@ -71,7 +73,11 @@ def _weighted_report(
         answer = said.pop() if len(said) == 1 else None
         answers.append((answer if is_exact else normalized_text(answer)) if type(answer) is str else None)
     clusters = grid.clusters and at(grid.clusters, positions)
-    return weighted_class_report(outcomes, answers, design.whole.take(positions), clusters)
+    report = weighted_class_report(outcomes, answers, design.whole.take(positions), clusters)
+    if report and column.run.stopping:  # These intervals are for a sample of a fixed size.
+        bare = [replace(each, precision_interval=None, recall_interval=None) for each in report.classes]
+        return replace(report, classes=bare)
+    return report
 
 
 def _number_outcomes(column: Column, results: ScoreColumns, truths: list[str]) -> None:

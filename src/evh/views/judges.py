@@ -84,9 +84,8 @@ def _against(
     agreed = agreement([repr(person) for person, _ in both], [repr(judge) for _, judge in both])
     is_current = people.dataset.name == grid.dataset.name and None not in theirs.values()  # of these very answers
     corrected = None
-    if (
-        is_current and (people.design or people.random_sample) and not column.run.stopping
-    ):  # Its interval is fixed-size.
+    has_fixed_size = column.run.stopping is None  # which the corrected mean's interval takes for granted
+    if is_current and has_fixed_size and (people.design or people.random_sample):
         corrected = _corrected(grid, column, spec, people, theirs, positions)
     return Calibration(people.name, of_verdicts, agreed.items, agreed.agreed, agreed.kappa, corrected)
 

@@ -101,14 +101,14 @@ def _on_the_stop(stopping: Stopping, items: int) -> str:
     if not stopping.unasked:
         return "has the stricter test of --until-decided; running it without the flag gives the usual one, for no calls"
     beaten = f", as {stopping.beaten_by} surely beats it" if stopping.beaten_by else ""
-    return f"stopped early{beaten}; its figures allow for that, and rest on {count(items, 'item')} drawn at random"
+    return f"stopped early{beaten}; the figures allow for that, and rest on {count(items, 'random item')}"
 
 
 def _on_a_score(figures: ScoreFigures, scorer: Measure, numbers: Numbers, unscored: dict[str, int]) -> Iterator[str]:
     if figures.verdict == "undecided" and figures.scored:
         yield f"undecided: {_why_undecided(figures, scorer, numbers)}"
     if figures.more_items:
-        yield _on_more_items(figures.more_items, needs_labels=scorer.reads_labels)
+        yield more_items_remark(figures.more_items, needs_labels=scorer.reads_labels)
     if figures.verdict == "no_worse" and scorer.margin is not None:
         yield f"shown to lose less than the margin of {numbers.size(scorer.margin)}"
     if figures.bad_answers:
@@ -119,7 +119,8 @@ def _on_a_score(figures: ScoreFigures, scorer: Measure, numbers: Numbers, unscor
         yield f"for example {short_id(example.id)}: {line(example.reason)}"
 
 
-def _on_more_items(more: MoreItems, *, needs_labels: bool) -> str:
+def more_items_remark(more: MoreItems, *, needs_labels: bool) -> str:
+    """What it would take to decide a comparison that is too close."""
     items = count(more.items, "more labelled item" if needs_labels else "more item")
     calls = f", for {count(more.calls, 'call')}" if more.calls else ""
     cost = f" and {dollars(more.cost)}" if more.cost else ""
@@ -130,7 +131,7 @@ def _why_undecided(figures: ScoreFigures, scorer: Measure, numbers: Numbers) -> 
     if figures.more_labels:
         return f"labels on about {count(figures.more_labels, 'more disagreement')} would decide it, or make it exact"
     if figures.reason == "stopped_early":
-        return "a run was cut short for another comparison; run it without --until-decided to complete it"
+        return "a run stopped too early for this comparison; without --until-decided it is completed"
     if figures.reason == "unlabelled":
         return "some kinds of item on which it may differ have no label"
     if figures.reason == "unscored" and figures.basis and figures.basis.blank:
