@@ -146,6 +146,13 @@ def close(tenant_store: TenantStore, approval: Approval, decision: Decided) -> N
         tenant_store.put(APPROVAL, approval.id, approval)
 
 
+def give_back(tenant_store: TenantStore, call: Call) -> None:
+    """The call's tool paused and will be run again, so its approval is not used up yet."""
+    if approval := find(tenant_store, call):
+        approval.status = "granted"
+        tenant_store.put(APPROVAL, approval.id, approval)
+
+
 def decide(tenant_store: TenantStore, id: str, *, granted: bool, by: str, note: str | None, now: float) -> Approval:
     """Record a person's yes or no."""
     check_name("an approver", by)

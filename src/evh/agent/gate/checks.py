@@ -1,6 +1,6 @@
 """The checks that a call must pass, in order. All of them run inside the transaction that records the decision."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from evh.agent.gate import approvals, grants, shadow, totals
 from evh.agent.gate.denial import Denied
@@ -16,42 +16,67 @@ from evh.agent.journal.state import Call, State
 from evh.agent.stores import Store
 
 
+class _Judged(NamedTuple):
+    decision: Decided
+    arguments: dict[str, Any] | None  # as the tool takes them
+    asked: approvals.Approval | None  # the approval that this call has asked for before
+
+
 def admit(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call) -> dict[str, Any] | None:
     """Decide on a call, durably. Gives the tool's arguments if it may run."""
-    tenant_store, arguments, asked = journal.tenant_store, None, None
     with journal.transaction():
-        decision = Decided(at=journal.now(), call=call.number, approval=call.approval)
-        try:
-            asked = approvals.find(tenant_store, call)
-            arguments = _examine(gateway, journal, tracer, call, decision)
-            if _is_only_watched(gateway, journal.state, call):
-                shadow.let_through(decision)
-            elif asked:
-                approvals.check(asked, call, decision)
-                decision.origins = _as_shown(decision.origins, asked.origins)
-            elif decision.verdict == "ask":
-                check_can_ask(tenant_store.store)
-                decision.origins = explanations.explain(decision.origins, journal.state)
-                approvals.check_approvable(decision.arguments, gateway.tools[call.tool].validate(call.arguments)[1])
-            if decision.verdict == "ask" and asked and approvals.is_granted(asked):
-                decision.verdict = "allow"
-        except Denied as denial:
-            decision.verdict, decision.code, decision.message = "deny", denial.code, denial.message
-        except Exception as error:
-            decision.verdict, decision.code = "deny", "gateway_error"
-            decision.message = f"The call could not be checked ({type(error).__name__})."
-        if decision.verdict != "allow":
-            decision.unenforced = None
-        if decision.verdict == "ask":
-            if asked:  # It is still pending, and there is nothing new to record.
-                return None
-            decision.approval = approvals.request(tenant_store, journal.state, call, decision, gateway.approval_seconds)
+        judged = _judge(gateway, journal, tracer, call)
+        _record(gateway, journal, call, judged)
+    return judged.arguments if judged.decision.verdict == "allow" else None
+
+
+def ask_if_needed(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call) -> bool:
+    """Whether a call must wait for a person, who is then asked. Any other verdict is left for `admit` to reach."""
+    with journal.transaction():
+        judged = _judge(gateway, journal, tracer, call)
+        if judged.decision.verdict == "ask":
+            _record(gateway, journal, call, judged)
+    return judged.decision.verdict == "ask"
+
+
+def _judge(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call) -> _Judged:
+    tenant_store, arguments, asked = journal.tenant_store, None, None
+    decision = Decided(at=journal.now(), call=call.number, approval=call.approval)
+    try:
+        asked = approvals.find(tenant_store, call)
+        arguments = _examine(gateway, journal, tracer, call, decision)
+        if _is_only_watched(gateway, journal.state, call):
+            shadow.let_through(decision)
         elif asked:
-            approvals.close(tenant_store, asked, decision)
-        if decision.verdict == "allow":
-            totals.reserve(tenant_store, decision)
-        journal.record(decision)
-    return arguments if decision.verdict == "allow" else None
+            approvals.check(asked, call, decision)
+            decision.origins = _as_shown(decision.origins, asked.origins)
+        elif decision.verdict == "ask":
+            check_can_ask(tenant_store.store)
+            decision.origins = explanations.explain(decision.origins, journal.state)
+            approvals.check_approvable(decision.arguments, gateway.tools[call.tool].validate(call.arguments)[1])
+        if decision.verdict == "ask" and asked and approvals.is_granted(asked):
+            decision.verdict = "allow"
+    except Denied as denial:
+        decision.verdict, decision.code, decision.message = "deny", denial.code, denial.message
+    except Exception as error:
+        decision.verdict, decision.code = "deny", "gateway_error"
+        decision.message = f"The call could not be checked ({type(error).__name__})."
+    if decision.verdict != "allow":
+        decision.unenforced = None
+    return _Judged(decision, arguments, asked)
+
+
+def _record(gateway: GateSettings, journal: Journal, call: Call, judged: _Judged) -> None:
+    tenant_store, decision = journal.tenant_store, judged.decision
+    if decision.verdict == "ask":
+        if judged.asked:  # It is still pending, and there is nothing new to record.
+            return
+        decision.approval = approvals.request(tenant_store, journal.state, call, decision, gateway.approval_seconds)
+    elif judged.asked:
+        approvals.close(tenant_store, judged.asked, decision)
+    if decision.verdict == "allow":
+        totals.reserve(tenant_store, decision)
+    journal.record(decision)
 
 
 def _examine(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call, decision: Decided) -> dict[str, Any]:

@@ -9,17 +9,18 @@ from typing import Any, cast, get_args
 
 import msgspec
 
-from evh.agent.gate import approvals, grants, session, spans
+from evh.agent.gate import grants, session, spans
 from evh.agent.gate.conversations import CONVERSATION, continue_conversation
+from evh.agent.gate.endings import ending
 from evh.agent.gate.guarded import guard
-from evh.agent.gate.parameters import read_facts, require, require_clock, require_seconds
+from evh.agent.gate.parameters import read_documents, read_facts, require, require_clock, require_seconds
 from evh.agent.gate.policy.evaluation import PolicySource, shared_policy
 from evh.agent.gate.session import Session
 from evh.agent.gate.tools import Tool
+from evh.agent.gate.verifier import Verifier
 from evh.agent.journal.chain import Clock, Journal, TenantStore, check_name, keys_of
 from evh.agent.journal.events import (
-    Ended,
-    Failed,
+    Document,
     Grant,
     Inherited,
     Mode,
@@ -29,7 +30,7 @@ from evh.agent.journal.events import (
     Started,
     parse_moment,
 )
-from evh.agent.journal.state import Call, State
+from evh.agent.journal.state import State
 from evh.agent.journal.traces import SHORT_ID, TOOLSET, full_id
 from evh.agent.stores import Address, open_store
 from evh.agent.stores.secret import Keys
@@ -55,6 +56,7 @@ class Gateway:
         policy: Cedar text, a Path, or a list of those, such as `[TRACED, Path("ours.cedar")]`. By default, reads
             pass and writes ask.
         mode: `shadow` lets every call through, and records what the gate would have stopped.
+        verifier: Checks the answer that is given to `Session.finish`.
         telemetry: Where spans go. Default: the application's OpenTelemetry providers.
         grant_key: The public key of an outside issuer of grants.
         approval_seconds: How long an approval lasts.
@@ -90,6 +92,7 @@ class Gateway:
         store: Address,
         policy: PolicySource | None = None,
         mode: Mode = "enforce",
+        verifier: Verifier | None = None,
         telemetry: Telemetry | None = None,
         grant_key: Any = None,
         approval_seconds: float = APPROVAL_SECONDS,
@@ -101,7 +104,8 @@ class Gateway:
         require_seconds(approval_seconds, "approval_seconds")
         require_clock(clock)
         require(mode in get_args(Mode), "mode", '"enforce" or "shadow"')
-        self.mode = mode
+        require(verifier is None or hasattr(verifier, "verify"), "verifier", "an object with a verify method")
+        self.mode, self.verifier = mode, verifier
         self.name, self.approval_seconds, self.clock = name, approval_seconds, clock
         self.tools = _by_name(tools)
         self.policy = shared_policy(policy, [each.info for each in self.tools.values()])
@@ -197,6 +201,7 @@ class Gateway:
         grant: str | None = None,
         read_only: bool = False,
         as_of: Moment | None = None,
+        documents: Iterable[Document | str] = (),
         user: str | None = None,
         conversation: str | None = None,
         facts: Mapping[str, Any] | None = None,
@@ -210,6 +215,7 @@ class Gateway:
             grant: A signed token. Default: a grant for just these tools.
             read_only: Deny every write.
             as_of: Withhold material that is dated later, or not dated.
+            documents: Untrusted texts that your model is given. `session.prompt` holds them, fenced.
             user: Who asked, and so cannot approve.
             conversation: Carry on the totals and sources of this conversation's last turn.
             facts: JSON values that rules read as `context.facts`, such as the user's role.
@@ -225,7 +231,8 @@ class Gateway:
         start = Started(agent=self.name, toolset=self.toolset, goal=goal, read_only=read_only, user=user)
         start.as_of = None if as_of is None else parse_moment(as_of)
         start.conversation, start.facts = conversation, read_facts(facts)
-        with self.begin(start, tenant, grant, parent) as opened, _ending(opened):
+        start.documents = read_documents(documents)
+        with self.begin(start, tenant, grant, parent) as opened, ending(opened):
             yield opened
 
     @contextmanager
@@ -247,7 +254,7 @@ class Gateway:
         with self.load(trace_id, tenant, grant, with_loop=False) as opened:
             if opened.state.end:
                 raise Refused(f"Run {trace_id} has ended.", "To carry on its totals and sources, use a conversation.")
-            with _ending(opened):
+            with ending(opened):
                 yield opened
 
     @contextmanager
@@ -377,26 +384,3 @@ def _by_name(tools: Iterable[Tool[..., Any]]) -> dict[str, Tool[..., Any]]:
             raise Refused(f"Two tools are named {each.name!r}.")
         found[each.name] = each
     return found
-
-
-@contextmanager
-def _ending(opened: Session) -> Iterator[None]:
-    """The run ends with the block, unless a call holds it. After an error it has failed, and may be reopened."""
-    journal = opened.journal
-
-    def holds(call: Call) -> bool:
-        if call.status == "waiting":  # A call that was refused need not be made again to learn so.
-            return approvals.is_open(approvals.find(journal.tenant_store, call), journal.now())
-        return call.status in ("running", "unknown")
-
-    try:
-        yield
-    except BaseException as error:
-        with journal.lock:
-            if not journal.closed:
-                journal.record(Failed("caller", type(error).__name__, str(error)))
-        raise
-    with journal.lock:
-        opened.abandon_reads()
-        if not any(map(holds, journal.state.open.values())):
-            journal.record(Ended("finished"))

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 
-from evh.agent.gate import totals
+from evh.agent.gate import approvals, totals
 from evh.agent.journal.chain import Journal
 from evh.agent.journal.events import Returned, Settled
 from evh.agent.journal.state import Call
@@ -35,4 +35,6 @@ def record_outcome(journal: Journal, event: Returned | Settled) -> None:
     with journal.transaction():
         if event.undone if isinstance(event, Returned) else not event.happened:
             totals.release(journal.tenant_store, journal.state.decisions[event.call])
+        if isinstance(event, Returned) and event.status == "paused":
+            approvals.give_back(journal.tenant_store, journal.state.open[event.call])
         journal.record(event)

@@ -1,10 +1,11 @@
 """Checks of what a programmer passes in, so that a mistake shows where it was made and not in the middle of a run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 
+from evh.agent.journal.events import Document
 from evh.project.errors import Refused
 
 LONGEST_SECONDS = 10**9
@@ -38,3 +39,14 @@ def read_facts(facts: Mapping[str, Any] | None) -> dict[str, Any]:
     except TypeError as error:
         raise Refused(f"`facts` must hold JSON values, Decimals or dates: {error}.") from None
     return plain
+
+
+def read_documents(documents: Iterable[Document | str], notes: Iterable[Document | str] = ()) -> tuple[Document, ...]:
+    """The untrusted texts that a run is given."""
+    as_notes = [Document(each.text, each.date, "note") for each in _as_documents(notes)]
+    return (*_as_documents(documents), *as_notes)
+
+
+def _as_documents(given: Iterable[Document | str]) -> list[Document]:
+    items = [given] if isinstance(given, (str, Document)) else given or ()
+    return [each if isinstance(each, Document) else Document(each) for each in items]

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from pydantic_core import to_jsonable_python
 
-from evh.agent.gate import checks, shadow, spans
+from evh.agent.gate import answers, checks, shadow, spans
 from evh.agent.gate.guarded import guard
 from evh.agent.gate.hints import KEY_PARAMETER
 from evh.agent.gate.origins.results import arguments_text
@@ -18,9 +18,11 @@ from evh.agent.gate.origins.tracer import Tracer
 from evh.agent.gate.outcomes import claim_write, may_still_complete, record_outcome
 from evh.agent.gate.settings import GateSettings
 from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking, uses_thread
-from evh.agent.gate.tools import ReportedFailure, Tool, ToolError, as_result
+from evh.agent.gate.tools import Deferred, Paused, ReportedFailure, Tool, ToolError, as_result
+from evh.agent.gate.verifier import Verdict
+from evh.agent.journal import transcript
 from evh.agent.journal.chain import Journal
-from evh.agent.journal.events import Inherited, Proposed, Returned, Settled
+from evh.agent.journal.events import DEFERRED, Inherited, Proposed, Returned, Settled
 from evh.agent.journal.state import Call, Run
 from evh.models.interface import ToolCall
 from evh.project.values import MAX_RECORD_BYTES
@@ -33,6 +35,7 @@ current: ContextVar["Session | None"] = ContextVar("session", default=None)  # w
 calling: ContextVar["Session | None"] = ContextVar("calling", default=None)  # whose tool is running
 
 Arguments = Mapping[str, Any] | str | None
+Body = Callable[[], Any]
 
 
 class Session:
@@ -51,9 +54,15 @@ class Session:
         """The run as it stands now."""
         return self.state.run()
 
+    @property
+    def prompt(self) -> str:
+        """The goal for your model, followed by each of the run's documents that passes `as_of`, in its fence."""
+        start = self.state.start
+        return transcript.goal_message(start.goal, transcript.visible(start.documents, start.as_of)).content
+
     async def call(self, tool: str, arguments: Arguments = None) -> Call:
         """As `call_sync`, from async code."""
-        return await self._call(tool, arguments, awaiting)
+        return await self.perform(tool, arguments, awaiting)
 
     def call_sync(self, tool: str, arguments: Arguments = None) -> Call:
         """Put one call through the gateway. A denial does not raise.
@@ -69,7 +78,26 @@ class Session:
         Raises:
             Refused: The session's block has ended.
         """
-        return run_blocking(self._call(tool, arguments, blocking))
+        return run_blocking(self.perform(tool, arguments, blocking))
+
+    def finish(self, answer: object) -> Verdict:
+        """Record the agent's answer, and put it to the gateway's verifier. The run still ends with its block.
+
+        Args:
+            answer: A text, or a structured answer, which is kept as JSON.
+
+        Returns:
+            The verifier's word. If it is not `accepted`, you can show the model its `reason` and finish again.
+            A run whose last answer was rejected ends as `stopped`, with no answer.
+
+        Raises:
+            Refused: The session's block has ended.
+        """
+        return run_blocking(answers.record_answer(self.journal, self.gateway.verifier, answer, blocking))
+
+    async def finish_async(self, answer: object) -> Verdict:
+        """As `finish`, without holding up the event loop while the verifier works."""
+        return await answers.record_answer(self.journal, self.gateway.verifier, answer, awaiting)
 
     def guarded(self) -> list[Callable[..., Any]]:
         """The tools as plain functions that belong to this run, and so work on any thread.
@@ -93,17 +121,21 @@ class Session:
             if call.status == "running" and call.effect != "write":
                 self.journal.record(Returned(call.number, "error", code="interrupted"))
 
-    async def _call(self, tool: str, arguments: Arguments, caller: Caller) -> Call:
-        text = _as_json(arguments)
+    def must_wait(self, tool: str, arguments: Arguments) -> bool:
+        """Whether a call needs a person first, who is then asked. For a framework that can pause only beforehand."""
         with self.journal.lock:
-            idle = (each for each in self.state.open.values() if self._can_carry_on(each))
-            call = next((each for each in idle if (each.tool, each.arguments) == (tool, text)), None)
-            if call is None:
-                self.journal.record(Proposed(ToolCall("", tool, text)))
-                call = self.state.calls[-1]
+            call = self._find_or_propose(tool, arguments, "")
+            return may_run(call) and checks.ask_if_needed(self.gateway, self.journal, self._tracer, call)
+
+    async def perform(
+        self, tool: str, arguments: Arguments, caller: Caller, body: Body | None = None, id: str = ""
+    ) -> Call:
+        """Make a call. An adapter gives the `body` to run in place of the tool's function, and its own `id` for it."""
+        with self.journal.lock:
+            call = self._find_or_propose(tool, arguments, id)
             self._active.add(call.number)
         try:
-            await self.act(call, caller)
+            await self.act(call, caller, body)
             self.journal.commit()
             return msgspec.structs.replace(call)
         except BaseException as error:
@@ -113,19 +145,32 @@ class Session:
         finally:
             self._active.remove(call.number)
 
+    def _find_or_propose(self, tool: str, arguments: Arguments, id: str) -> Call:
+        """The same call, made again, carries on one that is still open."""
+        text = _as_json(arguments)
+        for each in self.state.open.values():
+            is_same = (each.tool, each.arguments) == (tool, text) and (each.id == id or each.status == "unknown")
+            if is_same and self._can_carry_on(each):
+                return each
+        self.journal.record(Proposed(ToolCall(id, tool, text)))
+        return self.state.calls[-1]
+
     def _can_carry_on(self, call: Call) -> bool:
         """In shadow mode, a write that is made again after an unknown outcome is a new call, and runs."""
         if call.status == "unknown" and shadow.is_shadow(self.gateway, self.state):
             return False
         return call.number not in self._active
 
-    async def act(self, call: Call, caller: Caller) -> None:
+    async def act(self, call: Call, caller: Caller, body: Body | None = None) -> None:
         """Take a call as far as it can go."""
         with spans.tool_span(self.gateway, self.state, call):
             if call.status == "unknown":
                 await self._ask_tool(call, caller, just_failed=False)
             if may_run(call) and (arguments := self._admit(call)) is not None:
-                await self._execute(self.gateway.tools[call.tool], call, arguments, caller)
+                tool = self.gateway.tools[call.tool]
+                if tool.takes_key:
+                    arguments[KEY_PARAMETER] = self.key(call)
+                await self._execute(tool, call, body or partial(tool.function, **arguments), caller)
                 if call.status == "unknown":
                     await self._ask_tool(call, caller, just_failed=True)
 
@@ -147,10 +192,7 @@ class Session:
                 caller._used_by_sub_agents.append(used)
             caller = caller._parent
 
-    async def _execute(self, tool: Tool[..., Any], call: Call, arguments: dict[str, Any], caller: Caller) -> None:
-        if tool.takes_key:
-            arguments[KEY_PARAMETER] = self.key(call)
-        work: Callable[[], Any] = partial(tool.function, **arguments)
+    async def _execute(self, tool: Tool[..., Any], call: Call, work: Body, caller: Caller) -> None:
         outer = calling.set(self)
         try:
             event = _returned(call, await self._run_tool(call, work, caller, self._seconds_for(tool)))
@@ -158,6 +200,10 @@ class Session:
             event = Returned(call.number, "error", str(error), code="tool_error", undone=True)
         except ReportedFailure as error:
             event = Returned(call.number, "error", str(error), code="tool_error")
+        except Paused:
+            event = Returned(call.number, "paused", code="paused", undone=True)
+        except Deferred:
+            event = Returned(call.number, "ok", code=DEFERRED)
         except Exception as error:
             event = failure(call, error)
         except BaseException as error:

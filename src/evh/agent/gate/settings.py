@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 from evh.agent.gate.policy.evaluation import Policy
 from evh.agent.gate.tools import Tool
+from evh.agent.gate.verifier import Verifier
 from evh.agent.journal.events import Mode
 from evh.agent.stores.secret import Keys
 from evh.telemetry import Telemetry
@@ -16,6 +17,7 @@ class GateSettings(Protocol):
     policy: Policy
     mode: Mode
     total_names: list[str]
+    verifier: Verifier | None
     approval_seconds: float
     telemetry: Telemetry
 

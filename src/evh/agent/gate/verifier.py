@@ -4,9 +4,10 @@ from collections.abc import Awaitable
 from typing import Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from evh.agent.journal.events import Document
-from evh.agent.journal.state import Call
+from evh.agent.journal.state import Call, State
 
 
 class Attempt(msgspec.Struct, frozen=True):
@@ -48,3 +49,21 @@ class Verifier(Protocol):
 
     def verify(self, attempt: Attempt) -> Verdict | Awaitable[Verdict]:
         """Judge an answer."""
+
+
+def attempt(state: State) -> Attempt:
+    """The answer that waits to be verified, with all that it could rest on."""
+    calls = (*state.earlier_calls, *state.calls)
+    if state.start.as_of:  # A verifier's reason goes to the model, so it may know no more than the model does.
+        calls = tuple(replace(call, result=call.visible or "", documents=None, message=None) for call in calls)
+    start = state.start
+    documents = tuple(state.documents)
+    return Attempt(
+        start.goal,
+        state.candidate or "",
+        calls,
+        documents,
+        start.instructions,
+        state.earlier_goals,
+        state.earlier_answers,
+    )

@@ -18,6 +18,7 @@ Totals = dict[str, dict[str, Decimal]]  # name -> window -> sum
 SourceKind = Literal["goal", "trusted", "listed", "authored", "used", "untrusted"]
 
 WINDOWS = ("run", "day", "month")  # over which a total is kept
+DEFERRED = "deferred"  # the code of a call whose tool left its result to be given from outside the run
 MOVED_ON = "approval_expired"  # why a turn was stopped from outside, when its conversation went on without it
 
 
@@ -249,7 +250,7 @@ class Returned(_Event):
     """What a tool gave back, or how it failed."""
 
     call: int
-    status: Literal["ok", "error", "unknown"]
+    status: Literal["ok", "error", "unknown", "paused"]  # A framework runs a tool that paused again, from its start.
     result: str = ""
     documents: tuple[Document, ...] | None = None
     code: str | None = None
@@ -265,6 +266,12 @@ class Settled(_Event):
     happened: bool
     by: str
     result: str = ""
+
+
+class Answered(_Event):
+    """An answer from another framework's agent."""
+
+    text: str
 
 
 class Checked(_Event):
@@ -299,6 +306,7 @@ Event = (
     | Decided
     | Returned
     | Settled
+    | Answered
     | Checked
     | Failed
     | Ended

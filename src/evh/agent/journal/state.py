@@ -8,6 +8,8 @@ import msgspec
 
 from evh.agent.journal import transcript
 from evh.agent.journal.events import (
+    DEFERRED,
+    Answered,
     Checked,
     Decided,
     Document,
@@ -121,6 +123,7 @@ class State:
         self.calls: list[Call] = []
         self.open: dict[int, Call] = {}  # the calls that have no final outcome, in order
         self.paused: dict[int, Call] = {}  # those among them that wait or are unknown
+        self.suspended: set[int] = set()  # the calls whose own tools have paused another framework's run
         self.decisions: dict[int, Decided] = {}  # the last decision on each open call
         self.reply: Reply | None = None  # the last plan
         self.candidate: str | None = None  # an answer that is not yet verified
@@ -170,7 +173,7 @@ class State:
         """The run's status, as listings show it."""
         if self.end:
             return self.end.status
-        if self.paused:
+        if self.paused or self.suspended:
             return "unknown" if self.unknown() else "waiting"
         return "failed" if self.failure else "running"
 
@@ -234,6 +237,8 @@ class State:
                 self._received(event)
             case Settled():
                 self._settled(self.open[event.call], event)
+            case Answered():
+                self._answered(event.text)
             case Checked():
                 self._checked(event)
             case Failed():
@@ -259,6 +264,7 @@ class State:
                 self._mark_unknown(call, "interrupted")
 
     def _note_reopening(self) -> None:
+        self.suspended.clear()
         self.reopened_after = len(self.calls)
         self.earlier_writes = [call for call in self.calls if call.effect == "write" and call.status == "ok"]
 
@@ -293,6 +299,7 @@ class State:
         is_first = call.effect != decision.effect
         self.decisions[call.number] = decision
         self.paused.pop(call.number, None)
+        self.suspended.discard(call.number)
         call.verdict, call.policy, call.rule = decision.verdict, decision.policy, decision.rule
         call.effect, call.validated, call.approval = decision.effect, decision.arguments, decision.approval
         call.code, call.message, call.origins = decision.code, decision.message, decision.origins
@@ -324,7 +331,12 @@ class State:
             return
         if event.undone:
             self._count(self.decisions[call.number], -1)
-        self._observe(call, event.status)
+        if event.status == "paused" or event.code == DEFERRED:
+            self.suspended.add(call.number)
+        if event.status == "paused":
+            call.status = "proposed"
+        else:
+            self._observe(call, event.status)
 
     def _mark_unknown(self, call: Call, code: str | None) -> None:
         call.status, call.code = "unknown", code
@@ -375,6 +387,11 @@ class State:
         del self.open[call.number]
         self.decisions.pop(call.number, None)
         self.messages.append(Message("tool", shown, tool_call_id=call.id))
+
+    def _answered(self, text: str) -> None:
+        self.steps += 1
+        self.candidate, self.answer = text, None
+        self.suspended.clear()
 
     def _checked(self, event: Checked) -> None:
         if event.accepted:

@@ -9,7 +9,18 @@ from typing import Any, get_args
 import msgspec
 
 from evh.agent.journal.chain import TenantStore, check_name, keys_of
-from evh.agent.journal.events import Checked, Document, Failed, Limits, Planned, Resumed, Status, ToolInfo
+from evh.agent.journal.events import (
+    Answered,
+    Checked,
+    Document,
+    Failed,
+    Limits,
+    Planned,
+    Proposed,
+    Resumed,
+    Status,
+    ToolInfo,
+)
 from evh.agent.journal.state import Call, Run, Summary
 from evh.agent.stores import Address, Store, find_store
 from evh.project import ProjectLike
@@ -219,6 +230,9 @@ def trace(
     for event in events:
         if isinstance(event, Planned):
             step = _describe(steps[step.number + 1], event)
+        elif isinstance(event, (Proposed, Answered)):
+            step = steps[step.number + 1]
+            step.text = event.text if isinstance(event, Answered) else ""
         elif isinstance(event, Checked):
             step.accepted = event.accepted
             if not event.accepted:

@@ -10,7 +10,7 @@ from typing import Any, TypedDict, Unpack
 import msgspec
 
 from evh.agent.gate.gateway import APPROVAL_SECONDS, Gateway
-from evh.agent.gate.parameters import read_facts, require
+from evh.agent.gate.parameters import read_documents, read_facts
 from evh.agent.gate.policy.evaluation import PolicySource
 from evh.agent.gate.session import Session
 from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking
@@ -109,13 +109,13 @@ class Agent:
     def __post_init__(self) -> None:
         if not hasattr(self.model, "complete"):
             raise Refused(f"{self.model!r} is not a model.", "Make one with evh.models.open_model(...).")
-        require(self.verifier is None or hasattr(self.verifier, "verify"), "verifier", "an object with a verify method")
         gateway = Gateway(
             self.name,
             tools=self.tools,
             store=self.store,
             policy=self.policy,
             mode=self.mode,
+            verifier=self.verifier,
             telemetry=self.telemetry,
             grant_key=self.grant_key,
             approval_seconds=self.approval_seconds,
@@ -208,7 +208,7 @@ class Agent:
             limits=self.limits,
             read_only=read_only,
             as_of=None if as_of is None else parse_moment(as_of),
-            documents=(*_documents(documents, "document"), *_documents(notes, "note")),
+            documents=read_documents(documents, notes),
             user=user,
             conversation=conversation,
             facts=read_facts(facts),
@@ -241,12 +241,6 @@ class Agent:
                 f"The model {self.model.name} has no known price, so a limit on money could not be kept.",
                 "Give the model a price, or limit max_tokens.",
             )
-
-
-def _documents(given: Iterable[Document | str], source: str) -> list[Document]:
-    items = [given] if isinstance(given, (str, Document)) else given or ()
-    documents = [each if isinstance(each, Document) else Document(each) for each in items]
-    return [Document(each.text, each.date, source) if source == "note" else each for each in documents]
 
 
 class _LiveEnvironment:

@@ -2,9 +2,7 @@
 
 from typing import Protocol
 
-from msgspec.structs import replace
-
-from evh.agent.gate.verifier import Attempt
+from evh.agent.gate.verifier import Attempt, attempt
 from evh.agent.journal.events import Checked, Ended, Event, Failed, Planned
 from evh.agent.journal.state import Call, State
 from evh.models.interface import Message
@@ -49,24 +47,6 @@ async def run_loop(state: State, environment: Environment) -> None:
                 if out_of_time(state):
                     environment.record(Ended("stopped", "max_seconds"))
                 return
-
-
-def attempt(state: State) -> Attempt:
-    """The answer that waits to be verified, with all that it could rest on."""
-    calls = (*state.earlier_calls, *state.calls)
-    if state.start.as_of:  # A verifier's reason goes to the model, so it may know no more than the model does.
-        calls = tuple(replace(call, result=call.visible or "", documents=None, message=None) for call in calls)
-    start = state.start
-    documents = tuple(state.documents)
-    return Attempt(
-        start.goal,
-        state.candidate or "",
-        calls,
-        documents,
-        start.instructions,
-        state.earlier_goals,
-        state.earlier_answers,
-    )
 
 
 def reason_to_stop(state: State) -> str | None:
