@@ -26,8 +26,8 @@ EVAL = ["eval", "r.jsonl", "--input", "q", "--output", "out"]
 
 def test_the_public_names_are_few_and_all_load():
     assert sorted(library.__all__) == [
-        "EvhError", "Project", "Refused", "Selection", "Stopped", "arm_from_capture", "capture", "dataset_from_capture",
-        "evaluate", "label_from_capture", "open_sheet", "run_arm", "validate",
+        "EvhError", "Project", "Refused", "Selection", "Sheet", "Stopped", "arm_from_capture", "capture",
+        "dataset_from_capture", "evaluate", "evaluate_async", "label_from_capture", "open_sheet", "run_arm", "validate",
     ]  # fmt: skip
     assert all(callable(getattr(library, name)) for name in library.__all__)
 

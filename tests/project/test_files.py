@@ -24,6 +24,8 @@ def test_any_lines_read_back_in_order_and_by_number(tmp_path_factory, groups, da
         finder = LineFinder(folder, parts)
         for lines in data.draw(st.lists(st.lists(st.integers(0, len(every) - 1)), max_size=3)):
             assert finder.take(lines, object) == [every[line] for line in lines]
+        start, stop = (data.draw(st.integers(0, len(every))) for _ in range(2))
+        assert finder.take(range(start, stop), object) == every[start:stop]
 
 
 def test_an_appended_file_cut_at_any_byte_keeps_its_whole_lines_and_can_grow(tmp_path):

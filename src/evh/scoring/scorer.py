@@ -15,7 +15,7 @@ from evh.project.patterns import PatternTimeout
 from evh.project.values import MISSING, as_number
 from evh.scoring.built_in import MEASURES
 from evh.scoring.functions import UserScore, lent_function
-from evh.scoring.marks import Mark
+from evh.scoring.marks import RIGHT, WRONG, Mark
 from evh.scoring.outputs import OUR_FAILURES, Fault, NoAnswer, Output, Score, ScorerFailed, Unscorable
 from evh.scoring.spec import TIE, ScorerSpec
 from evh.scoring.text_scorers import CostMatrix
@@ -166,7 +166,9 @@ class Scorer:
         assert self._user_score is not None
         assert item is not None
         try:
-            marks = [self._user_mark(self._user_score(answer, label, item)) for label in accepts or [None]]
+            if len(accepts) < 2:
+                return self._user_mark(self._user_score(answer, accepts[0] if accepts else None, item))
+            marks = [self._user_mark(self._user_score(answer, label, item)) for label in accepts]
         except Unscorable:
             raise
         except KeyboardInterrupt:
@@ -179,6 +181,8 @@ class Scorer:
     def _user_mark(self, returned: Any) -> Mark:
         """From a number or a boolean, alone or with a reason."""
         value, reason = returned if isinstance(returned, tuple) else (returned, None)
+        if type(returned) is bool and not (self.spec.range or self.spec.lower_is_better):
+            return RIGHT if returned else WRONG
         if value is None:
             raise ScorerFailed(str(reason or "the scorer's function gave None"))
         score = as_number(float(value))

@@ -152,18 +152,15 @@ def evaluate(
     lasting_project = Project.find(project) if project is not None or isinstance(data, list) else None
     code = LiveCode(is_stored=lasting_project is not None)
     check_counts(repeat, None)
-    settings = CallSettings(Budget(max_cost), concurrency, fresh)
-    if caller := async_caller.get():
-        settings = replace(settings, cancelled=caller.cancelled)
     calls = Calls(
         arms=name_arms(arms),
         scorers=read_scorers(scorers, code),
         code=code,
-        settings=settings,
+        settings=_settings(max_cost, concurrency, fresh),
         repeat=repeat,
         until_decided=until_decided,
+        before_calls=before_calls,
     )
-    calls = replace(calls, before_calls=before_calls)
     if dataset is not None:
         check_name(dataset, Dataset.NOUN)
     columns = Columns(
@@ -201,6 +198,12 @@ def evaluate(
         shows_progress=progress and bool(arms or scorers or judges),
     )
     return request.run()
+
+
+def _settings(max_cost: float | None, concurrency: int | None, fresh: bool) -> CallSettings:
+    settings = CallSettings(Budget(max_cost), concurrency, fresh)
+    caller = async_caller.get()
+    return replace(settings, cancelled=caller.cancelled) if caller else settings
 
 
 def _scorers(

@@ -16,6 +16,7 @@ from evh.workflows.evaluate.calls import Calls
 from evh.workflows.evaluate.columns import Columns
 from evh.workflows.evaluate.failures import scorers_errors, show_tracebacks
 from evh.workflows.evaluate.files import File
+from evh.workflows.evaluate.live_code import LiveCode
 from evh.workflows.evaluate.memory_source import EncodedRows, memory_source
 from evh.workflows.evaluate.scorecard_flags import ScorecardFlags
 from evh.workflows.evaluate.source import Source
@@ -65,7 +66,14 @@ class Request:
 
     def _try_again(self, arm: str) -> Tries:
         settings = replace(self.calls.settings, fresh=True)
-        calls = replace(self.calls, arms={arm: self.calls.arms[arm]}, settings=settings, is_retry=True, first_errors={})
+        calls = Calls(
+            arms={arm: self.calls.arms[arm]},
+            scorers=self.calls.scorers,
+            code=LiveCode(is_stored=self.project is not None),
+            settings=settings,
+            repeat=self.calls.repeat,
+            is_retry=True,
+        )
         return replace(self, calls=calls, flags=replace(self.flags, baseline=None), limit=0).run()._behind.tries()
 
     @contextmanager
