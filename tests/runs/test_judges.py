@@ -11,6 +11,7 @@ from evh.stats import prediction_powered
 
 from support import model_servers as faults
 from support.commands import snapshot
+from support.label_sheets import fill_sheet
 from support.model_servers import ModelServer, says
 from support.runs import (
     PRICED,
@@ -273,6 +274,19 @@ class TestCalibration:
         assert (found["mean"], found["low"], found["high"]) == pytest.approx((0.8, wanted.low, wanted.high))
         assert all("corrected by their labels, 80.0%" in evh(*words).out for words in (["inspect"], RUN[:-1]))
         assert self.calibration(evh, "--cluster-by", "team")["corrected"]["scored"] == 50
+
+    def test_sheets_drawn_by_a_field_correct_it_with_their_weights(self, evh, server):
+        """The judge passes everything. People fail the hard items: one in 20, but a third of the labels."""
+        tickets_to_judge(evh, 200, "--field", "hard", hard=lambda n: n % 20 == 0)
+        server.script = lambda seen: verdict(seen, "pass")
+        config("code", adapter=answering("'bug'"), scorers=[judge(server)])
+        evh(*RUN)
+        for name in ("first", "second"):
+            evh("label-sheet", "--runs", "code", "--by", "hard", "--budget", 15, "--out", f"{name}.csv")
+            fill_sheet(f"{name}.csv", lambda row: "fail" if row["field: hard"] == "true" else "pass", "verdict: fair")
+            evh("label-import", f"{name}.csv", "--set", name, "--by", "maya")
+        corrected = self.calibration(evh)["corrected"]
+        assert (corrected["mean"], corrected["scored"]) == (pytest.approx(0.95), 30)
 
     @pytest.mark.parametrize("run_shown", [False, True])
     def test_accepted_answers_say_whether_the_judge_was_right(self, evh, run, run_shown):

@@ -1,21 +1,11 @@
-import csv
-from pathlib import Path
-
 from support.commands import write_jsonl
-
-
-def read_sheet(path):
-    with Path(path).open(newline="", encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
+from support.owner import read_csv, write_csv
 
 
 def fill_sheet(path, answer=lambda _: "yes", column="label"):
     """Write answer(row) in each row, as a labeller would. Returns the rows."""
-    rows = read_sheet(path)
-    with Path(path).open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(row | {column: answer(row)} for row in rows)
+    rows = read_csv(path)
+    write_csv(path, [row | {column: answer(row)} for row in rows])
     return rows
 
 

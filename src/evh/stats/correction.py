@@ -40,13 +40,27 @@ def prediction_powered(
         return None
     intervals = {trust: sample.interval() for trust, sample in usable.items()}
     trust = min(intervals, key=lambda each: intervals[each][1] - intervals[each][0])
-    ends = list(intervals[trust])
+    ends = [*intervals[trust], *_ends_with_blanks(judge, human, design, trust, clusters)]
+    return Estimate(usable[trust].mean, min(ends), max(ends), sum(labelled), len(judge))
+
+
+def _ends_with_blanks(
+    judge: Sequence[float],
+    human: Sequence[float | None],
+    design: Design,
+    trust: float,
+    clusters: Sequence[Hashable] | None,
+) -> list[float]:
+    """The interval's ends had every blank row got the worst score, and had every one got the best."""
     blanks = [was_drawn and label is None for was_drawn, label in zip(design.drawn, human, strict=True)]
-    for extreme in (0.0, 1.0) if any(blanks) else ():
+    if not any(blanks):
+        return []
+    ends: list[float] = []
+    for extreme in (0.0, 1.0):
         filled = [extreme if is_blank else label for is_blank, label in zip(blanks, human, strict=True)]
         if sample := corrected_sample(judge, filled, design, trust, clusters):
             ends += sample.interval()
-    return Estimate(usable[trust].mean, min(ends), max(ends), sum(labelled), len(judge))
+    return ends
 
 
 def corrected_sample(
@@ -73,7 +87,7 @@ def judge_weight(judge: Sequence[float], human: Sequence[float | None], design: 
         return 0.0
     covariance = variance = 0.0
     for places in design.members():
-        labels = {at: label for at in places if (label := human[at]) is not None}
+        labels = {at: human[at] or 0.0 for at in places if human[at] is not None}
         judged_mean = math.fsum(judge[at] for at in labels) / len(labels)
         label_mean = math.fsum(labels.values()) / len(labels)
         for at, label in labels.items():

@@ -8,6 +8,7 @@ counts the chance in which items the dataset happens to hold.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from operator import mul
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from msgspec import Struct
 from evh.stats.intervals import FEWEST_GROUPS, MOST_MISSED, Bounds, Sample, shared_clusters
 
 
-class Design(Struct, frozen=True):
+class Design(Struct, frozen=True, dict=True):
     """How items came to be scored. Each attribute has an entry for every item, whether it was drawn or not.
 
     Attributes:
@@ -45,6 +46,10 @@ class Design(Struct, frozen=True):
 
     def members(self) -> list[list[int]]:
         """The places of each stratum's items."""
+        return self._members
+
+    @cached_property
+    def _members(self) -> list[list[int]]:
         places = defaultdict[Hashable, list[int]](list)
         for at, stratum in enumerate(self.strata):
             places[stratum].append(at)
