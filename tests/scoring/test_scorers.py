@@ -45,6 +45,8 @@ values = st.recursive(
         ("json", '```json\n{"a": 1.0}\n```', [{"a": 1}], 1),
         ("json", '{"a": true}', [{"a": 1}], 0),
         ("f1", "the red fox", ["Red fox cub!", "dog"], 0.8),
+        ("f1", {"city": "New York City"}, ["New York"], 2 / 3),
+        ("f1", '["red","fox"]', ["fox red"], 1),
         ("f1", "東京都", ["東京"], 0.8),
         (COSTS, "near", ["42"], 1),
         (COSTS, "unheard of", ["42"], 5),

@@ -10,7 +10,7 @@ from typing import Any
 
 from evh.project.embedded_json import parse_cell
 from evh.project.patterns import BadPattern, UserPattern
-from evh.project.values import MISSING, as_key, as_text, example, parse_json
+from evh.project.values import MISSING, as_key, as_text, example, parse_json, parsed
 from evh.scoring.final_answer import stated_answers, without_emphasis, without_latex_text
 from evh.scoring.marks import RIGHT, WRONG, Mark, Measure, mark_for
 from evh.scoring.outputs import Unscorable
@@ -130,11 +130,21 @@ def f1_measure(answer: Any, accepts: list[Any]) -> Mark:
 
 def _words(value: Any) -> Counter[str]:
     """As in SQuAD's script: no case, punctuation or articles. Other scripts' punctuation goes too."""
-    text = normalized_text(value).translate(_ASCII_PUNCTUATION)
+    is_json_text = type(value) is str and value.lstrip().startswith(("{", "["))
+    text = normalized_text(_spaced(parsed(value) if is_json_text else value)).translate(_ASCII_PUNCTUATION)
     if not text.isascii():
         text = "".join(each for each in text if not unicodedata.category(each).startswith("P"))
         text = _HAN_OR_KANA.sub(r" \g<0> ", text)  # They have no spaces, so each character is a word.
     return Counter([word for word in text.split() if word not in _ARTICLES])
+
+
+def _spaced(value: Any) -> str:
+    """Compact JSON has only punctuation between its keys and values, which would run together into one word."""
+    if isinstance(value, dict):
+        return " ".join(f"{key} {_spaced(each)}" for key, each in value.items())
+    if isinstance(value, list):
+        return " ".join(map(_spaced, value))
+    return as_text(value)
 
 
 class CostMatrix:
