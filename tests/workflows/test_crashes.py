@@ -13,6 +13,7 @@ from support.commands import write_jsonl
 from support.crashes import run_until
 
 EVAL = ["eval", "r.jsonl", "--input", "q", "--expected", "truth", "--output", "old", "new", "--json"]
+IMPORT = ["label-import", "r.jsonl", "--id", "q", "--label", "new", "--by", "me"]
 
 
 @pytest.fixture(autouse=True)
@@ -67,14 +68,21 @@ def test_several_at_once_all_succeed_and_agree(evh):
     ("words", "dataset", "made", "labels"),
     [
         (["dataset-split", "r", "--test", "0.5"], "r_test", "datasets/r_test", "r/expected"),
-        (["reference-promote", "--labels", "mine", "--reason", "checked"], "r", "references/r/*", "r/mine"),
+        (
+            ["reference-promote", "--dataset-id", "r", "--labels", "mine", "--reason", "ok"],
+            "r",
+            "references/r/*",
+            "r/mine",
+        ),
+        ([*IMPORT, "--set", "first", "--dataset-id", "bare"], "bare", "labels/bare/first", "bare/first"),
     ],
-    ids=["split", "reference"],
+    ids=["split", "reference", "first label set"],
 )
 def test_a_thing_and_its_scorecard_appear_together(evh, project, words, dataset, made, labels):
     start = ("--project", "start")
     evh(*EVAL, "--id", "q", *start)
-    evh("label-import", "r.jsonl", "--id", "q", "--label", "new", "--set", "mine", "--by", "me", *start)
+    evh(*IMPORT, "--set", "mine", *start)
+    evh("dataset-create", "--dataset-id", "bare", "--source", "r.jsonl", "--id", "q", "--body", "q", *start)
     for step in count():
         folder = shutil.copytree(project.root / "start", project.root / f"cut-{step}")
         code = run_until(step, [*words, "--project", folder])

@@ -123,9 +123,9 @@ def write_labels(
         if draw:
             label_set.design = draw.design
             draw.write(draft, label_set, dataset)
+        _score_against_first_set(project, label_set, dataset, column)
         draft.commit(label_set)
         dataset.remember(label_set.hash, lambda: column)
-        _score_against_first_set(project, label_set, dataset, column)
     return label_set
 
 
@@ -140,7 +140,7 @@ def _score_against_first_set(
     built_on = {link.name for link in label_set.design.builds_on} if label_set.design else set()
     if scorecard and built_on.intersection(scorecard.labels):  # The new set holds the earlier one's labels too.
         names = [label_set.name if name in built_on else name for name in scorecard.labels]
-        write_scorecard_version(project, dataset, "further labels", labels=names)
+        write_scorecard_version(project, dataset, "further labels", labels=names, comes_with=label_set)
         return
     if scorecard and scorecard.labels and not scorecard.labels_inherited:
         return
@@ -149,7 +149,7 @@ def _score_against_first_set(
         inherited = align_labels(project.load(LabelSet, name), dataset)
         if any(theirs and not ours for theirs, ours in zip(inherited, column, strict=True)):
             names.append(name)
-    write_scorecard_version(project, dataset, "first label set", labels=names)
+    write_scorecard_version(project, dataset, "first label set", labels=names, comes_with=label_set)
 
 
 def _agreements(
