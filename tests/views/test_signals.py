@@ -177,6 +177,23 @@ def test_one_decision_with_different_reasons_does_not_disagree(evh, owner, by):
         assert [each["id"] for each in read_csv("s.csv")] == ["two"]
 
 
+def test_the_scorecard_and_not_the_runs_shown_says_which_outputs_are_the_same(evh, owner):
+    said = {arm: {"decision": "file", "why": arm} for arm in ("prod", "one", "two")}
+    owner.dataset("d", [record("a", **said)])
+    owner.arms("d", "one", "two")
+    assert owner.rows("d", "--runs", "one,two", "--disagree") == ["a"]
+    joined = evh("arm-from-capture", "--as", "prod", "--like", owner.python_arm("like", SAME))
+    assert "says which outputs agree" in joined.err
+    Path("kept.yaml").write_text(evh("scorecard", "--yaml").out)
+    for runs in ("one,two", "one,two,prod"):
+        assert owner.rows("d", "--runs", runs, "--disagree") == []
+    Path("plain.yaml").write_text("same: null")
+    evh("scorecard", "--file", "plain.yaml")
+    assert owner.rows("d", "--runs", "prod,one", "--disagree") == ["a"]
+    evh("scorecard", "--file", "kept.yaml")
+    assert owner.rows("d", "--runs", "prod,one", "--disagree") == []
+
+
 def test_a_failure_of_ours_is_neither_wrong_nor_a_disagreement(evh, owner):
     owner.dataset("d", [record(id, said="x", outcome={"truth": "x"}) for id in "ab"])
     owner.label("d")

@@ -20,6 +20,8 @@ def show_change(change: ScorecardChange, *, dry_run: bool) -> None:
         facts.append(f"baseline {scorecard.baseline}")
     if scorecard.cluster_by:
         facts.append(f"clustered by {scorecard.cluster_by}")
+    if scorecard.same:
+        facts.append(f"outputs compared by {scorecard.same}")
     out.print(text(change.dataset, "bold"), text(f"· {' · '.join(facts)}"))
     out.print()
     out.print(table(["scorer", "type", "range", "better", "margin", "options"], _rows(scorecard), right=["margin"]))

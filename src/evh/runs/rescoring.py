@@ -74,6 +74,8 @@ class Rescoring:
         if adapter := self._adapter:  # An adapter that scores for every arm is taken as it is today.
             edited = [name for name, source in scorecard.code.items() if source.path == adapter.ref.path]
             scorecard = replace(scorecard, code=scorecard.code | dict.fromkeys(edited, adapter.source))
+            if scorecard.same is None and adapter.has("same"):
+                scorecard = replace(scorecard, same=adapter.ref.path)
         if any(self._primary_flags):
             scorecard = scorecard.with_primary(with_scorer(scorecard.scorers, *self._primary_flags)[0], self._adapter)
         return scorecard

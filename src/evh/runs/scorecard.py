@@ -30,6 +30,7 @@ class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         margins: By name, the largest loss that is acceptable, in the score's own units. Beside the scorers' names
             there may be `cost_name`, in US dollars an answer, and `latency_name`, in seconds.
         code: For each scorer of the type `adapter`, the module whose `score` measures every arm.
+        same: The adapter, by its path, whose `same` says whether any two arms' outputs are one decision.
         cluster_by: The field whose equal values make items count as one.
         baseline: The arm that the others are compared with.
         run_parts: By scorer and run, the `path`, `extract` and `or_whole` that a format 1 run was read by, where
@@ -41,6 +42,7 @@ class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     named_scorers: list[ScorerSpec] = []
     margins: dict[str, float] = {}
     code: dict[str, AdapterSource] = {}
+    same: str | None = None
     cluster_by: str | None = None
     baseline: str | None = None
     run_parts: dict[str, dict[str, dict[str, str | bool]]] = {}
@@ -89,7 +91,8 @@ class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         return Labels([project.load(LabelSet, name) for name in names], dataset)
 
     def joined_by(self, scorers: Sequence[ScorerSpec], adapter: Adapter | None) -> "Scorecard":
-        """With one arm's scorers added under their names. One that reuses a name takes that scorer's place.
+        """With one arm's scorers added under their names. One that reuses a name takes that scorer's place,
+        as its adapter's `same` takes that of an earlier one.
 
         Only that arm has said that its answer lies in a part of its output, so the others may give theirs bare.
         """
@@ -100,7 +103,8 @@ class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
                 named[spec.name] = spec.lent()
             if spec.type == "adapter" and adapter:
                 code[spec.name] = adapter.source
-        return replace(self, named_scorers=list(named.values()), code=code)
+        same = adapter.ref.path if adapter and adapter.has("same") else self.same
+        return replace(self, named_scorers=list(named.values()), code=code, same=same)
 
     def with_primary(self, primary: ScorerSpec, adapter: Adapter | None = None) -> "Scorecard":
         """With this scorer first. The one that it displaces stays on, unless that was the plain `match`."""
@@ -146,6 +150,16 @@ def checked_margin(margin: float, bounds: tuple[float, float] | None) -> float:
     decide([], margin=margin)
     check_margin(margin, bounds)
     return margin
+
+
+def margin_spans_scores(dataset: str, scorer: str, margin: float) -> Refused:
+    """The refusal of a margin of 1 or more for a scorer that has no range, and whose scores lie from 0 to 1."""
+    edit = command("scorecard", "--dataset-id", dataset, "--edit", scorer)
+    return Refused(
+        f"A margin of {margin:g} spans every score of {scorer}, from 0 to 1, so any arm would pass.",
+        f"A margin is in the score's own units, so for two points: {edit} --margin 0.02\n"
+        f"If its scores can lie further apart: {edit} --range LOW HIGH --margin {margin:g}",
+    )
 
 
 def read_scorecard(
@@ -241,5 +255,7 @@ def _changes_for_every_arm(dataset: Dataset, before: Scorecard, after: Scorecard
         earlier = before.scorer(spec.name)
         if earlier and (earlier != spec or before.code.get(spec.name) != after.code.get(spec.name)):
             yield f"The scorer {spec.name} has changed: its new version holds {where}."
+    if after.same and after.same != before.same:
+        yield f"The `same` in {after.same} now says which outputs agree, {where}."
     if before.labels and after.labels != before.labels:
         yield f"The labels are now {after.labels or 'none'} {where}."

@@ -19,7 +19,7 @@ from evh.runs.config import with_scorer
 from evh.runs.cost_estimate import CostEstimate, estimate_judges
 from evh.runs.run import Run, latest_runs
 from evh.runs.run_scores import RunScores, make_scorer
-from evh.runs.scorecard import Scorecard, checked_margin, read_scorecard, update_scorecard
+from evh.runs.scorecard import Scorecard, checked_margin, margin_spans_scores, read_scorecard, update_scorecard
 from evh.runs.scorecard_file import with_file
 from evh.runs.scores import open_judges, rescore_free
 from evh.scoring import Output, ScorerSpec, parse_scorer
@@ -185,16 +185,6 @@ def _all_from_0_to_1(readers: list[RunScores], name: str, labels: Labels | None)
         scores.update(reader.values(spec, labels).scores)
     known = [score for score in scores if score is not None]
     return bool(known) and min(known) >= 0 and max(known) <= 1
-
-
-def margin_spans_scores(dataset: str, scorer: str, margin: float) -> Refused:
-    """The refusal of a margin of 1 or more for a scorer that has no range, and whose scores lie from 0 to 1."""
-    edit = command("scorecard", "--dataset-id", dataset, "--edit", scorer)
-    return Refused(
-        f"A margin of {margin:g} spans every score of {scorer}, from 0 to 1, so any arm would pass.",
-        f"A margin is in the score's own units, so for two points: {edit} --margin 0.02\n"
-        f"If its scores can lie further apart: {edit} --range LOW HIGH --margin {margin:g}",
-    )
 
 
 def _check_range(project: Project, run: Run, dataset: Dataset, spec: ScorerSpec) -> None:

@@ -29,6 +29,7 @@ class _Keys(msgspec.Struct, forbid_unknown_fields=True):
     scorers: Any = UNSET
     cost: _Usage | UnsetType | None = UNSET
     latency: _Usage | UnsetType | None = UNSET
+    same: str | UnsetType | None = UNSET
     cluster_by: str | UnsetType | None = UNSET
     baseline: str | UnsetType | None = UNSET
 
@@ -54,8 +55,16 @@ def with_file(project: Project, scorecard: Scorecard, path: Path) -> Scorecard:
         scorecard = scorecard.with_primary(scorecard.known_scorer(keys.primary))
     scorecard = scorecard.with_margins({scorecard.cost_name: cost, scorecard.latency_name: latency})
     labels = ",".join(keys.labels) if isinstance(keys.labels, list) else keys.labels
-    given = {"labels": labels, "cluster_by": keys.cluster_by, "baseline": keys.baseline}
+    same = _adapter_with_same(project, path.parent / keys.same) if keys.same else keys.same
+    given = {"labels": labels, "same": same, "cluster_by": keys.cluster_by, "baseline": keys.baseline}
     return replace(scorecard, **{key: value or None for key, value in given.items() if value is not UNSET})
+
+
+def _adapter_with_same(project: Project, path: Path) -> str:
+    adapter = Adapter.today(project, project.relative(path))
+    assert adapter is not None
+    adapter.function("same")  # Refuses one that has none.
+    return adapter.ref.path
 
 
 def _usage_margin(scorecard: Scorecard, name: str, given: _Usage | UnsetType | None) -> float | None:
@@ -108,6 +117,7 @@ def as_file(project: Project, scorecard: Scorecard) -> dict[str, Any]:
         "scorers": scorers,
         "cost": {"margin": scorecard.margins.get(scorecard.cost_name)},
         "latency": {"margin": scorecard.margins.get(scorecard.latency_name)},
+        "same": scorecard.same and os.path.relpath(project.root / scorecard.same),
         "cluster_by": scorecard.cluster_by,
         "baseline": scorecard.baseline,
     }

@@ -1,7 +1,7 @@
 """One run as columns beside its dataset: decisions, scores, costs. Long outputs are read only for the rows shown."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from evh.runs import Run, Scorecard
 from evh.runs.item_index import ItemIndex
 from evh.runs.output_columns import OutputColumns, decisions_of
 from evh.runs.run_scores import RunScores
-from evh.runs.scores import kept_adapter
+from evh.runs.same_decision import Same, same_function
 from evh.runs.stored_scores import ScoreTable, ScoreValues
 from evh.scoring import OUR_FAILURES, Output, Score, ScorerSpec
 
@@ -113,10 +113,9 @@ class Column:
         found = self.output_columns.decisions
         return found if self.index.one_each else [None if at is None else found[at] for at in self.typical_lines]
 
-    def same_function(self) -> Callable[[Any, Any], Any] | None:
-        """The `same` of the run's adapter, which says whether two outputs agree, if it has one."""
-        adapter = kept_adapter(self._project, self.reader)
-        return adapter.function("same") if adapter and adapter.has("same") else None
+    def same_function(self) -> Same | None:
+        """The scorecard's `same`, which says whether two of `whole_outputs` agree, if it has one."""
+        return same_function(self._project, self.dataset, self.reader.scorecard)
 
     def whole_outputs(self) -> list[Any]:
         """For each item; MISSING where there is none. Only an adapter's `same` needs them all."""

@@ -14,8 +14,8 @@ from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.values import MISSING, as_key, as_list, as_number
 from evh.runs import read_scorecard
+from evh.runs.scorecard import margin_spans_scores
 from evh.runs.staleness import changes_since, scored_by_old_readers
-from evh.scoring.spec import check_margin
 from evh.views.class_figures import why_no_classes
 from evh.views.grid import Grid
 from evh.views.positions import at
@@ -60,8 +60,9 @@ class Inspector:
             raise Refused("The number of rows cannot be negative.")
         grid, measures = self.grid, sheet_measures(self.grid)
         primary = measures[0]
-        if primary.has_range:
-            check_margin(primary.margin, grid.scorecard.primary.bounds or (0, 1))
+        is_taken_as_0_to_1 = primary.has_range and grid.scorecard.primary.bounds is None
+        if is_taken_as_0_to_1 and primary.margin and primary.margin >= 1:
+            raise margin_spans_scores(grid.dataset.name, primary.name, primary.margin)
         sliced, matched = self.slice(selection.where), self.matching(selection)
         key = (selection if brief else selection.where, classes)
         if key not in self._run_figures:

@@ -10,6 +10,7 @@ from evh.datasets import Dataset, versions
 from evh.labels import align_labels
 from evh.project.progress import note
 from evh.project.values import MISSING, folded_key, is_blank, members
+from evh.runs.same_decision import Same
 from evh.runs.scorecard import DEFAULT_SCORER
 from evh.scoring import ScorerSpec
 from evh.views.columns import Column
@@ -106,8 +107,8 @@ class Signals:
         return flags
 
     @cached_property
-    def _same(self) -> Callable[[Any, Any], Any] | None:
-        return next(filter(None, (column.same_function() for column in self._grid.columns)), None)
+    def _same(self) -> Same | None:
+        return self._grid.columns[0].same_function()
 
     @cached_property
     def _outputs(self) -> list[list[Any]]:
@@ -140,7 +141,7 @@ def wrong_scorer(primary: ScorerSpec) -> ScorerSpec:
     return DEFAULT_SCORER.reading_as(primary)
 
 
-def differ(same: Callable[[Any, Any], Any], a: Any, b: Any, errors: set[str]) -> bool:
+def differ(same: Same, a: Any, b: Any, errors: set[str]) -> bool:
     """Whether an adapter's `same` tells two outputs apart. The type of any error is added to `errors`."""
     if a is MISSING or b is MISSING:
         return False

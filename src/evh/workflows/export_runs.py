@@ -1,6 +1,6 @@
 """A dataset's runs for an export, with every score that its sheet could ask for worked out beforehand."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
@@ -20,7 +20,7 @@ from evh.project.progress import progress
 from evh.runs import Config, Run, Scorecard, read_scorecard
 from evh.runs.metrics import MetricResult, installed_metrics
 from evh.runs.output_columns import Chunk, write_chunks
-from evh.runs.scores import kept_adapter
+from evh.runs.same_decision import same_function
 from evh.runs.staleness import changes_since
 from evh.runs.stored_scores import write_scores
 from evh.scoring import Output, Score, ScorerSpec
@@ -59,22 +59,36 @@ class RunExporter:
         project: The project that is exported.
         target: The export.
         dataset: The dataset whose runs to write.
-        link: The dataset's copy.
         ids: What the copy calls each item.
     """
 
-    def __init__(
-        self, project: MaskedProject, target: Project, dataset: MaskedDataset, link: Link, ids: list[str]
-    ) -> None:
-        self._project, self._target, self._dataset, self._link, self._ids = project, target, dataset, link, ids
+    def __init__(self, project: MaskedProject, target: Project, dataset: MaskedDataset, ids: list[str]) -> None:
+        self._project, self._target, self._dataset, self._ids = project, target, dataset, ids
         self._scorecard = read_scorecard(dataset, project=project)
         runs = [run for run in project.load_all(Run) if run.dataset.name == dataset.name]
         self._columns = [Column(project, run, dataset, run.name, self._scorecard) for run in runs]
-        self._same_in = _runs_with_same(project, self._columns)
+        self._same = same_function(project, dataset, self._scorecard)
         self._decisions: dict[tuple[int, str | int], int] = {}
 
-    def write_scorecard(self, dataset: Dataset) -> None:
-        """Put the scorecard on the dataset's copy, without rubrics, patterns or code."""
+    def differences(self) -> list[list[tuple[int, int]]]:
+        """For each item, the pairs of its outputs that the scorecard's `same` tells apart. Empty if it has none."""
+        same, found = self._same, []
+        if same:
+            for outputs in self._outputs[1]:
+                pairs = permutations(enumerate(outputs), 2)
+                found.append([(i, j) for (i, a), (j, b) in pairs if differ(same, a, b, set())])
+        return found
+
+    def write(self, copied: Dataset) -> None:
+        """Put the scorecard and every run on the dataset's copy."""
+        self._write_scorecard(copied)
+        with progress(f"Exporting the runs on {self._dataset.name}", len(self._columns)) as task:
+            for column in self._columns:
+                self._write_run(column, copied.link())
+                task.done += 1
+
+    def _write_scorecard(self, dataset: Dataset) -> None:
+        """Without rubrics, patterns or code."""
         scorers = list(map(self._spec, self._scorecard.named_scorers))
         own = self._scorecard
         shown = Scorecard(named_scorers=scorers, margins=own.margins, cluster_by=own.cluster_by, baseline=own.baseline)
@@ -83,15 +97,8 @@ class RunExporter:
             self._target, dataset, "export", labels=labels, settings=msgspec.json.decode(msgspec.json.encode(shown))
         )
 
-    def write(self) -> None:
-        """Write every run."""
-        with progress(f"Exporting the runs on {self._dataset.name}", len(self._columns)) as task:
-            for column in self._columns:
-                self._write_run(column)
-                task.done += 1
-
-    def _write_run(self, column: Column) -> None:
-        run, exported = column.run, self._manifest(column)
+    def _write_run(self, column: Column, dataset: Link) -> None:
+        run, exported = column.run, self._manifest(column, dataset)
         with self._target.draft(ExportedRun, run.name) as draft:
             if self._dataset.masks:
                 outputs = map(self._line, column.index.positions, run.lines("outputs", Output))
@@ -102,25 +109,21 @@ class RunExporter:
                 write_chunks(draft, exported, column.reader.output_chunks())
             for labels in self._labels:
                 exported.against[labels.name if labels else NO_LABELS] = self._scored(draft, exported, column, labels)
-            if self._same_in:
+            if self._same:
                 exported.files["output_numbers"] = draft.write("output_numbers", self._outputs[0][run.name])
-            same = column.same_function() if exported.same_in == run.name else None
-            if same:
-                exported.files["differ"] = draft.write("differ", self._differences(same))
             draft.commit(exported)
 
-    def _manifest(self, column: Column) -> ExportedRun:
+    def _manifest(self, column: Column, dataset: Link) -> ExportedRun:
         run, scorings = column.run, column.reader.scorings
         return ExportedRun(
             **{key: getattr(run, key) for key in RUN_FIGURES},
-            dataset=self._link,
+            dataset=dataset,
             config=Config(provider=run.config.provider),
             config_hash="",
             answers_hash="",
             request_hash="",
             scorers=list(map(self._spec, column.scorers)),
             against={},
-            same_in=self._same_in.get(run.name),
             stale=list(changes_since(self._project, run, scorings, self._scorecard)),
             old_readers=bool(scorings) and scorings[-1].format == 1,
         )
@@ -211,18 +214,3 @@ class RunExporter:
                     distinct[at].append(line.output)
                 places.append(distinct[at].index(line.output))
         return numbers, distinct
-
-    def _differences(self, same: Callable[[Any, Any], Any]) -> Iterator[list[tuple[int, int]]]:
-        for outputs in self._outputs[1]:
-            yield [(i, j) for (i, a), (j, b) in permutations(enumerate(outputs), 2) if differ(same, a, b, set())]
-
-
-def _runs_with_same(project: Project, columns: list[Column]) -> dict[str, str]:
-    """For each run whose adapter has a `same`, the first run that has that very adapter."""
-    first_with: dict[tuple[str, str], str] = {}
-    found = {}
-    for column in columns:
-        adapter = kept_adapter(project, column.reader)
-        if adapter and adapter.has("same"):
-            found[column.run.name] = first_with.setdefault((adapter.ref.path, adapter.ref.sha256), column.run.name)
-    return found

@@ -67,13 +67,11 @@ class _Exporter:
         datasets = [self._project.dataset(name) for name in self._project.names(Dataset)]
         for dataset in datasets:
             ids = list(map(self._id, dataset.keys.ids, dataset.keys.hashes))
-            copied = self._dataset(dataset, ids)
-            link = copied.link()
+            runs = RunExporter(self._project, self._target, dataset, ids)
+            copied = self._dataset(dataset, ids, runs.differences())
             for name in self._project.names(LabelSet, f"{dataset.name}/"):
                 self._labels(self._project.load(LabelSet, name), dataset, copied)
-            runs = RunExporter(self._project, self._target, dataset, link, ids)
-            runs.write_scorecard(copied)
-            runs.write()
+            runs.write(copied)
         self._listings(datasets)
 
     def _number(self, key: Hashable) -> int:
@@ -89,7 +87,7 @@ class _Exporter:
         place, _ = self._shown.setdefault(id(shown), (len(self._shown), shown))
         return f"{PLACE}{place}/{self._number(digest)}"
 
-    def _dataset(self, dataset: MaskedDataset, ids: list[str]) -> Dataset:
+    def _dataset(self, dataset: MaskedDataset, ids: list[str], differences: list[list[tuple[int, int]]]) -> Dataset:
         def item(at: int, real: Item) -> Item:
             source = None if at in dataset.masks else real.source
             fields = dataset.mask(at, real.fields)
@@ -109,6 +107,8 @@ class _Exporter:
             clusters = item_clusters(dataset, read_scorecard(dataset, project=self._project).cluster_by)
             if clusters:
                 files["clusters"] = draft.write("clusters", clusters)
+            if differences:
+                files["differ"] = draft.write("differ", differences)
             made = Dataset(
                 name=dataset.name,
                 created_at=dataset.created_at,

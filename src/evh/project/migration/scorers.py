@@ -40,6 +40,12 @@ class ScoredRun:
         source = (self._holder.folder / self._holder.files["adapter"][0].file).read_bytes()
         return {"path": self._holder.adapter["path"], "source": b64encode(source).decode()}
 
+    @property
+    def same(self) -> str | None:
+        """The path of its adapter, if that has a function `same`."""
+        adapter = self._holder.adapter
+        return adapter["path"] if adapter and "same" in adapter["functions"] else None
+
     def measured_like(self, lead: "ScoredRun") -> Json:
         """The lead's first scorer as it applied to this run, which could keep its answer in another part."""
         wanted, own_first = lead.scorers[0], self.scorers[0]
@@ -102,9 +108,9 @@ def scorer_settings(shown: list[ScoredRun], every: list[ScoredRun]) -> Json:
             if spec["name"] != primary and spec is not each.measured_like(lead):
                 settings.keep_part(settings.add(spec, each.code(spec)), each.run, spec)
     scorers = [_against_arm(spec, shown) for spec in settings.scorers.values()]
-    if not leads and scorers == [MATCH]:
-        return {}
-    found = {"named_scorers": scorers, "code": settings.code, "run_parts": settings.run_parts}
+    found: Json = {"same": next(filter(None, (each.same for each in shown)), None)}
+    if leads or scorers != [MATCH]:
+        found |= {"named_scorers": scorers, "code": settings.code, "run_parts": settings.run_parts}
     return {key: value for key, value in found.items() if value}
 
 

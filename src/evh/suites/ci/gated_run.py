@@ -53,7 +53,7 @@ class GatedRun:
         """The dataset's, with the config's scorers: what `--update` would keep a copy of."""
         stored = read_scorecard(self.dataset, labels=self._settings.labels, project=self._project)
         joined = stored.joined_by(self._config.scorers, self._adapter)
-        return replace(joined, version=None, baseline=None, cluster_by=None)
+        return replace(joined, version=None, baseline=None, cluster_by=None, same=None)
 
     def kept_scorecard(self, accepted: AcceptedRun) -> Scorecard:
         """The baseline's copy, unless the settings name other labels."""

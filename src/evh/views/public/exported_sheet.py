@@ -1,6 +1,6 @@
 """An export's sheet. Whatever needs hidden text or the owner's code was worked out when the export was written."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -14,6 +14,7 @@ from evh.project.values import MISSING
 from evh.runs import Run, Scorecard
 from evh.runs.metrics import MetricResult
 from evh.runs.output_columns import OutputColumns, stored_chunks
+from evh.runs.same_decision import Same
 from evh.runs.stored_scores import ScoreTable
 from evh.scoring import ScorerSpec
 from evh.views.columns import Column
@@ -37,13 +38,12 @@ class Scored(msgspec.Struct):
 class ExportedRun(Run, kw_only=True):
     """A run's outputs with the tables that its scorings hold, and without its config.
 
-    Where an adapter has a `same`, the file "output_numbers" numbers the different outputs on each item, and "differ"
-    has the pairs of those that `same` told apart.
+    Where the scorecard has a `same`, the file "output_numbers" numbers the different outputs on each item, and the
+    dataset's file "differ" has the pairs of those that `same` told apart.
     """
 
     scorers: list[ScorerSpec]
     against: dict[str, Scored]  # by the name of the labels
-    same_in: str | None  # the run whose file "differ" stands for this one's `same`
     stale: list[str]  # what had changed since the run, when it was exported
     old_readers: bool  # whether evh 0.1 gave its last scores
 
@@ -73,16 +73,22 @@ class ExportedColumn(Column):
     def output_columns(self) -> OutputColumns:
         return OutputColumns.of(stored_chunks(self.run))
 
-    def same_function(self) -> Callable[[Any, Any], Any] | None:
-        if self.run.same_in is None:
+    def same_function(self) -> Same | None:
+        differ = list(self._differences())
+        if not differ:
             return None
-        differ = list(self._project.load(Run, self.run.same_in).lines("differ", list[tuple[int, int]]))
         return lambda first, second: (first[1], second[1]) not in differ[first[0]]
 
     def whole_outputs(self) -> list[Any]:
         """In place of each output, its item's position and its number there."""
-        numbers = list(self.run.lines("output_numbers", int))
+        numbers = list(self._output_numbers())
         return [MISSING if line is None else (at, numbers[line]) for at, line in enumerate(self.typical_lines)]
+
+    def _differences(self) -> Iterable[list[tuple[int, int]]]:
+        return self.dataset.lines("differ", list[tuple[int, int]])
+
+    def _output_numbers(self) -> Iterable[int]:
+        return self.run.lines("output_numbers", int)
 
 
 class ExportedGrid(Grid):
