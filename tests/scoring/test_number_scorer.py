@@ -107,6 +107,8 @@ def test_a_number_is_read_as_a_person_reads_it_and_is_shown(wanted, reply):
         ("3 point 5", "5", "unreadable"),
         ("2 mil", "2", "unreadable"),
         ("There are 18 in the two boxes.", "18", 1),
+        ("It went from 3 to 18 significantly.", "18", 1),
+        ("It is exact to 5 decimal places.", "5", 1),
         ("It is $18 per thousand.", "18", 1),
     ],
     ids=lambda value: str(value)[:24],

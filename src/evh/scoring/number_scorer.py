@@ -24,7 +24,7 @@ _ALGEBRA = re.compile(r"[<>≤≥]|\d!|\d[a-fijnp-rt-z]\b|\b[a-z] ?[-+*/] ?\d|\d
 # A spreadsheet may write -8 as (8) or 8-. Neither (1, 5) nor (1,5) is one.
 _ACCOUNTING_NEGATIVE = re.compile(rf"\(({CURRENCY}?\d+(?:,\d{{3}})*(?:\.\d+)?)\)|([\d,.]+)-")
 _CITATION = re.compile(r"\[(?<!\[\[)\^?\d{1,2}\](?!\{)")
-_PRECISION = re.compile(r"to \d\d? (?:decimal|significant|sig\.? fig|d\.?p\b|s\.?f\b)")
+_PRECISION = re.compile(r"to \d\d? (?:decimal|significant\b|sig\.? fig|d\.?p\b|s\.?f\b)")
 # What may be more of the same number, though evh cannot be sure: "2 million and 5", "3 point 5", "2 mil".
 _MORE_BEFORE = re.compile(rf"(?:\d ?{SCALE}(?: and)?|\d point) $")
 _MORE_AFTER = re.compile(r" point \d| ?mil\b| and (?:an?|one|two|three) (?:third|fourth|fifth|eighth|tenth|half)")
@@ -98,7 +98,8 @@ def final_number(reply: str) -> Number:
         is_denial = statement.text.lower().startswith("not ")
         if not is_denial and (number := _last_number(statement.clause)):
             return number
-    if "]" in reply and (number := _last_number(_CITATION.sub("", reply))):
+    without_asides = _PRECISION.sub("", _CITATION.sub("", reply) if "]" in reply else reply)
+    if without_asides != reply and (number := _last_number(without_asides)):
         return number
     if number := _last_number(reply):
         return number
@@ -166,8 +167,7 @@ def _last_number(text: str) -> Number | None:
         if "}" in words:  # The break may be inside a LaTeX command, such as \text{ cm}^2.
             start = text.rfind("\n", 0, start) + 1
             words = text[start : min(digit.end() + _TAIL, end)]
-        plain = plain_notation(words)
-        found = list(NUMBER.finditer(_PRECISION.sub("", plain) if "to " in plain else plain))
+        found = list(NUMBER.finditer(plain_notation(words)))
         if found:
             last = found[-1]
             if has_an_amount(last.string[last.end() :] + text[digit.end() + _TAIL : end]):
