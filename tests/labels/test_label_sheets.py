@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from evh.labels import LabelSet
 from evh.tables import read_rows
 from evh.tables.csv_writer import cell, csv_bytes, uncell
+from evh.tables.workbook_writer import workbook_bytes
 
 from support.commands import write_jsonl
 from support.owner import fill_in, read_csv, record, write_csv
@@ -76,6 +77,25 @@ def test_a_sheet_holds_the_items_asked_for_and_no_other_labels(evh):
     assert (len(small), small < large, small == other) == (10, True, False)
 
 
+def test_a_workbook_holds_every_text_as_it_is_and_can_be_imported(evh, owner):
+    bodies = {"007": "=1+1", "1e5": "<r><t>a</t> & b</r>", "-x": 'é,"b"\nc'}
+    owner.dataset("d", [record(id, body) for id, body in bodies.items()])
+    evh("label-sheet", "--out", "s.xlsx")
+    rows = [row for _, row in read_rows("s.xlsx")]
+    assert {row["id"]: row["input"] for row in rows} == bodies
+    filled = [(name, [cell(row[name] or "1/2") for row in rows]) for name in rows[0]]
+    Path("s.xlsx").write_bytes(b"".join(workbook_bytes([filled])))
+    assert "--force" in owner.refusal("label-sheet", "--out", "s.xlsx")
+    evh("label-import", "s.xlsx", *IMPORT[2:])
+    assert owner.labels("d", "people") == {id: ["1/2"] for id in bodies}
+
+
+def test_a_text_that_a_workbook_would_cut_is_refused(owner):
+    owner.dataset("d", [record("a", "x" * 40_000)])
+    assert "Row 2" in owner.refusal("label-sheet", "--out", "s.xlsx")
+    assert not Path("s.xlsx").exists()
+
+
 @pytest.mark.usefixtures("hundred")
 def test_a_sheet_that_someone_wrote_in_is_not_overwritten(evh, owner):
     evh(*SHEET)
@@ -89,7 +109,7 @@ def test_a_sheet_that_someone_wrote_in_is_not_overwritten(evh, owner):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["--out", "s.xlsx"], ".csv"),
+        (["--out", "s.ods"], ".csv"),
         (["--out", "absent/s.csv"], "no folder absent"),
         (["--out", "s.csv", "--sample", 0], "at least 1"),
         (["--out", "s.csv", "--items", "disagree", "--runs", "p"], "two runs"),

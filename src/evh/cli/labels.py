@@ -109,7 +109,7 @@ def label_sheet(
     force: bool = False,
     options: Options = Options(),
 ) -> None:
-    """Write a CSV file for people to label in a spreadsheet.
+    """Write a .csv or .xlsx file for people to label in a spreadsheet.
 
     Example: evh label-sheet --runs old,new --budget 100 --out review.csv
 

@@ -50,8 +50,8 @@ def _lines(columns: Iterable[list[str]]) -> bytes:
     return ('"' + '"\r\n"'.join(map('","'.join, zip(*escaped, strict=True))) + '"\r\n').encode()
 
 
-def write_csv(path: Path, pieces: Iterable[bytes]) -> None:
-    """Write the pieces from `csv_bytes` to a file, whole or not at all."""
+def write_pieces(path: Path, pieces: Iterable[bytes]) -> None:
+    """Write the pieces from `csv_bytes` or `workbook_bytes` to a file, whole or not at all."""
     if path.is_dir() or not path.parent.is_dir():
         raise Refused(f"{path} is a folder." if path.is_dir() else f"There is no folder {path.parent}.")
     write_atomic(path, pieces)

@@ -12,7 +12,7 @@ from evh.project.progress import progress
 from evh.project.text import open_file
 from evh.runs.item_index import ItemIndex
 from evh.scoring import Output
-from evh.tables.csv_writer import Columns, cell, csv_bytes, write_csv
+from evh.tables.csv_writer import Columns, cell, csv_bytes, write_pieces
 from evh.views.columns import Column
 from evh.views.grid import Grid
 from evh.views.rows import winners
@@ -32,17 +32,21 @@ def write_sheet_csv(inspector: Inspector, selection: Selection, path: StrPath) -
 
 
 def write_table(
-    path: Path, grid: Grid, positions: Sequence[int], columns: Callable[[Sequence[int]], Iterable[Columns]]
+    path: Path,
+    grid: Grid,
+    positions: Sequence[int],
+    columns: Callable[[Sequence[int]], Iterable[Columns]],
+    encode: Callable[[Iterable[Iterable[Columns]]], Iterator[bytes]] = csv_bytes,
 ) -> None:
-    """Write a CSV file, from a function that gives the columns for some of its rows."""
+    """Write a table, as CSV by default, from a function that gives the columns for some of its rows."""
 
     def batches() -> Iterator[Iterable[Columns]]:
-        with progress("Writing the CSV", len(positions)) as task:
+        with progress("Writing the table", len(positions)) as task:
             for batch in grid.batches(positions):
                 yield columns(batch)
                 task.done += len(batch)
 
-    write_csv(path, csv_bytes(batches()))
+    write_pieces(path, encode(batches()))
 
 
 def input_columns(dataset: Dataset, items: Sequence[Item]) -> Iterator[Columns]:

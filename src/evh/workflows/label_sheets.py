@@ -16,7 +16,8 @@ from evh.project.values import as_list, is_blank
 from evh.runs import find_runs
 from evh.scoring import Output
 from evh.tables import read_rows
-from evh.tables.csv_writer import Columns, cell
+from evh.tables.csv_writer import Columns, cell, csv_bytes
+from evh.tables.workbook_writer import workbook_bytes
 from evh.views.columns import Column
 from evh.views.grid import Grid
 from evh.views.sheet import Inspector
@@ -27,7 +28,7 @@ from evh.workflows.verdict_columns import verdict_columns
 
 Which = Literal["all", "unlabelled", "disagree"]
 
-_SAVE_AS_WORKBOOK = "A spreadsheet opens it, and `evh label-import` also reads it once it is saved as .xlsx."
+_ENCODERS = {".csv": csv_bytes, ".xlsx": workbook_bytes}
 _FILLED = re.compile(rf"{sheet_keys.ID}|input|field: .*|link|.*: output|{sheet_keys.KEY}")  # the columns that evh fills
 
 
@@ -58,13 +59,13 @@ def label_sheet(
     force: bool = False,
     project: ProjectLike = None,
 ) -> LabelSheet:
-    """Write items to a CSV file for people to label. It shows no other labels and no scores, which could sway them.
+    """Write items to a table for people to label. It shows no other labels and no scores, which could sway them.
 
     Beside the outputs of `runs` stand an empty column `label` for the right answer, and one for each judge's verdict.
 
     Args:
         dataset: The dataset. Default: the only one, or the only one that has these runs.
-        out: The CSV file to write.
+        out: The file to write: .csv or .xlsx.
         items: Every item, those that no set labels, or those on which the runs disagree.
         ids: Of those, only these.
         runs: The runs whose outputs to show, by id or arm.
@@ -95,7 +96,7 @@ def label_sheet(
         rows = _matching_rows(grid, items, ids, sample, seed)
     shown = [column.run for column in grid.columns]
     origin = rows.origin._replace(run=shown[0].hash[: sheet_keys.RUN_DIGITS] if len(shown) == 1 else None)
-    write_table(path, grid, rows.positions, lambda some: _columns(grid, some, str(origin)))
+    write_table(path, grid, rows.positions, lambda some: _columns(grid, some, str(origin)), _ENCODERS[path.suffix.lower()])
     words = verdict_columns(grid.columns)
     return LabelSheet(
         file=str(path),
@@ -159,8 +160,8 @@ def _grid(project: Project, dataset: str | None, runs: Sequence[str], items: Whi
 
 
 def _check_target(path: Path, force: bool) -> None:
-    if path.suffix.lower() != ".csv":
-        raise Refused(f"A label sheet is a CSV file, so {path} should end in .csv.", _SAVE_AS_WORKBOOK)
+    if path.suffix.lower() not in _ENCODERS:
+        raise Refused(f"A label sheet is a CSV file or a workbook, so {path} should end in .csv or .xlsx.")
     if force or not path.is_file():
         return
     try:
