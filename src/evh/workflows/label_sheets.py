@@ -96,7 +96,9 @@ def label_sheet(
         rows = _matching_rows(grid, items, ids, sample, seed)
     shown = [column.run for column in grid.columns]
     origin = rows.origin._replace(run=shown[0].hash[: sheet_keys.RUN_DIGITS] if len(shown) == 1 else None)
-    write_table(path, grid, rows.positions, lambda some: _columns(grid, some, str(origin)), _ENCODERS[path.suffix.lower()])
+    write_table(
+        path, grid, rows.positions, lambda some: _columns(grid, some, str(origin)), _ENCODERS[path.suffix.lower()]
+    )
     words = verdict_columns(grid.columns)
     return LabelSheet(
         file=str(path),
