@@ -14,6 +14,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import evh as library
+from evh.cli import main
 from evh.views import Selection, Subject
 from evh.views.public import open_catalog
 from evh.views.public.truncation import truncate
@@ -256,3 +258,18 @@ def test_the_page_and_the_terminal_make_the_same_remarks(triage, evh):
 def test_a_narrow_row_tells_apart_label_sets_with_one_short_name(triage):
     names = set(re.findall(r'data-name="([^"]*)"', Visitor(triage).get("/sheet", dataset="alerts_v2").text))
     assert {"alerts/outcomes", "fresh/outcomes"} <= names
+
+
+@pytest.mark.parametrize(
+    ("is_terminal", "flags", "opens"), [(True, [], True), (True, ["--no-browser"], False), (False, [], False)]
+)
+def test_on_a_terminal_the_browser_opens_at_the_newest_runs_sheet(evh, monkeypatch, is_terminal, flags, opens):
+    for name in ("newest", "older", "newest"):
+        rows = [{"q": "Why?", "a": "So", name: "So"}]
+        library.evaluate(rows, input="q", arms={"live": str.upper}, dataset=name, project=".", progress=False)
+    opened = []
+    monkeypatch.setattr("evh.cli.pages._open_browser", opened.append)
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
+    monkeypatch.setattr("sys.stdout.isatty", lambda: is_terminal)
+    assert main(["catalog-serve", "--port", "0", *flags]) == 0
+    assert [url.split("/", 3)[3] for url in opened] == (["sheet?dataset=newest"] if opens else [])

@@ -1,5 +1,6 @@
 """`evh eval` with models, prompts and ready judges, and no config."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from evh.scoring import parse_scorers
 
 from support import model_servers as faults
 from support.commands import write_jsonl
+from support.manual import DOCS
 from support.model_servers import ModelServer
 from support.runs import answering, config, footers, pieces, squeezed, verdict
 
@@ -160,3 +162,15 @@ def test_flags_that_cannot_work_are_refused_and_nothing_is_asked_or_written(evh,
         given = [server.flag if word == "MODEL" else word for word in words.split()]
         assert problem in squeezed(evh(*RAG, *given, code=2).err)
     assert (server.requests, Path("data").exists()) == ([], False)
+
+
+def test_the_examples_on_the_rag_page_that_need_a_judge_run(evh, monkeypatch, capsys):
+    page = (DOCS / "rag.md").read_text()
+    Path("rag.jsonl").write_text(re.search(r"file: rag.jsonl -->\n```json\n(.*?)```", page, re.S)[1])
+    Path("my_rag.py").write_text("def old(q): return {'answer': 'No', 'docs': []}\ndef new(q): return old(q)")
+    monkeypatch.syspath_prepend(Path.cwd())
+    with ModelServer(grounded) as server:
+        page = page.replace("openai:my-judge", server.flag)
+        assert "faithful" in evh(*re.search(r"\$ evh (eval rag.jsonl .*)", page)[1].split()).out
+        exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
+    assert re.search(r"faithful.*\n +old +0.0%", capsys.readouterr().out)
