@@ -1,10 +1,12 @@
 import asyncio
+import re
 
 import msgspec
 import pytest
 
 from evh.models import Message, ModelSpec, ModelUnusable, Request, ToolCall, ToolSpec, open_model
 
+from support.judge_cases import judge_the_cases
 from support.real_model import real_model  # noqa: F401
 
 
@@ -40,3 +42,14 @@ def test_a_real_server_answers_without_a_key_and_within_the_cost_bound(model):
 
     with pytest.raises(ModelUnusable, match="Check the model's name"):
         asyncio.run(model(model="no-such-model").complete(question))
+
+
+def test_a_ready_judges_reply_gives_its_verdict_or_no_score_at_all(real_model):  # noqa: F811
+    """The model is far too small to judge well. Run with -s to see how it did."""
+    for name, cases in judge_the_cases(real_model.config(max_tokens=64, temperature=0)).items():
+        for wanted, found in cases:
+            print(name, wanted, found.score, repr(found.reason))
+            if found.score is None:
+                assert found.fault == "unreadable_verdict"
+            else:
+                assert re.search("pass|fail|refused|answered", found.reason, re.IGNORECASE)
