@@ -3,9 +3,10 @@
 from evh.runs.config import Config, load_config
 from evh.runs.cost_cap import Budget
 from evh.runs.failure_limit import too_many_failures
+from evh.runs.recorded_arms import arm_from_capture
 from evh.runs.rescoring import rescore
 from evh.runs.run import Result, Run, Scoring, find_runs, scorings
-from evh.runs.runner import arm_from_capture, dry_run
+from evh.runs.runner import dry_run
 from evh.runs.running import run_arm, run_arms
 from evh.runs.scorecard import Scorecard, read_scorecard
 from evh.runs.scorecard_changes import change_scorecard

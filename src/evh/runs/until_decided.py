@@ -18,9 +18,10 @@ from evh.runs.grid import prepare_grid
 from evh.runs.item_index import ItemIndex
 from evh.runs.plan import Plan
 from evh.runs.race import Entrant, Order, Rule, Standing, race, random_order, rounds
+from evh.runs.recorded_arms import recorded_outputs
 from evh.runs.run import Result, Run, Stopping, find_run, latest_runs
 from evh.runs.run_scores import RunScores
-from evh.runs.runner import PlannedArm, check_calls, recorded_outputs, run_planned, score_planned
+from evh.runs.runner import PlannedArm, check_calls, run_planned, score_planned
 
 SEED = 0  # One order for every arm, so that runs which stopped at different points still share their first items.
 

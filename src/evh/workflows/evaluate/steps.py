@@ -16,7 +16,8 @@ from evh.runs import Result, Run
 from evh.runs.adapters import Adapter
 from evh.runs.config import Config
 from evh.runs.grid import estimate_grid, run_grid
-from evh.runs.runner import PlannedArm, record_arms, run_planned
+from evh.runs.recorded_arms import record_arms
+from evh.runs.runner import PlannedArm, run_planned
 from evh.runs.scorecard import Scorecard, read_scorecard, update_scorecard
 from evh.runs.scores import rescore_free
 from evh.scoring import ScorerSpec
