@@ -11,7 +11,7 @@ from evh.project.folder import Draft
 from evh.project.manifests import Manifest
 from evh.project.values import MISSING, as_text, parsed
 from evh.runs.run import Run
-from evh.scoring import OUR_FAILURES, Output, ScorerSpec, decision_reader
+from evh.scoring import UNSCORED, Output, ScorerSpec, decision_reader
 from evh.scoring.decisions import TextReader, text_reader
 from evh.scoring.tool_calls import calls_made
 
@@ -68,9 +68,9 @@ def chunks_from_outputs(run: Run, spec: ScorerSpec) -> Iterator[Chunk]:
     for outputs in run.batches("outputs", Output):
         keys = _keys(_decision_texts(outputs, spec), read, always_hash=_decides_by_calls(spec))
         costs = [output.cost for output in outputs]
-        if run.statuses.keys() & OUR_FAILURES:
+        if run.statuses.keys() & UNSCORED:
             for at, output in enumerate(outputs):
-                if output.status in OUR_FAILURES:
+                if output.status in UNSCORED:
                     keys[at], costs[at] = None, output.cost or 0.0
         has_calls, rulings = [False] * len(outputs), list[Rulings | None]([None]) * len(outputs)
         for at in [at for at, output in enumerate(outputs) if output.tool_calls]:

@@ -6,15 +6,15 @@ Start with `scorer.Scorer`, which sets reasoning aside and hands the answer to o
 Nothing here calls a model or writes a file.
 """
 
-from evh.scoring.outputs import BAD_ANSWERS, FAILURES, OUR_FAILURES, UNREADABLE, Output, Score
+from evh.scoring.outputs import BAD_ANSWERS, FAILURES, UNREADABLE, UNSCORED, Output, Score
 from evh.scoring.scorer import Scorer
 from evh.scoring.spec import ScorerSpec, decision_reader, parse_scorer, parse_scorers
 
 __all__ = [
     "BAD_ANSWERS",
     "FAILURES",
-    "OUR_FAILURES",
     "UNREADABLE",
+    "UNSCORED",
     "Output",
     "Score",
     "Scorer",

@@ -10,7 +10,7 @@ from evh.project.extract import Reader, part_reader
 from evh.project.hashing import hash_value
 from evh.project.patterns import PatternTimeout
 from evh.project.values import MISSING, as_text, is_blank, lookup, parse_json
-from evh.scoring.outputs import OUR_FAILURES, Fault, Output, Score
+from evh.scoring.outputs import UNSCORED, Fault, Output, Score
 from evh.scoring.spec import TIE, ScorerSpec, decision_reader
 from evh.scoring.verdicts import read_verdict
 
@@ -65,7 +65,7 @@ class Judge:
             if is_blank(value) or value in ([], {}):
                 return _unscored(output, "nothing_to_judge", f"{name.lower()} is empty")
         answer, fault = _answer(output, self._read)
-        if fault in OUR_FAILURES:
+        if fault in UNSCORED:
             return _unscored(output, fault, _TOO_SLOW if fault == "scorer_failed" else output.error)
         if self._spec.against:
             return self._pair(output, item, given, answer, fault, rival)
@@ -112,7 +112,7 @@ class Judge:
     def _pair(
         self, output: Output, item: Item, given: dict[str, Any], answer: Any, fault: Fault | None, rival: Output | None
     ) -> Score | list[Prompt]:
-        if rival is None or rival.status in OUR_FAILURES:
+        if rival is None or rival.status in UNSCORED:
             return _unscored(output, "no_score", "the other run has no answer to compare with")
         other, other_fault = _answer(rival, self._read_rival)
         if fault:

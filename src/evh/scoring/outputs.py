@@ -18,7 +18,7 @@ FAILURES: tuple[Fault, ...] = ("failed", "scorer_failed")
 # Nothing broke, but evh could not read an output, a label or a judge's reply.
 UNREADABLE: tuple[Fault, ...] = ("unreadable", "unreadable_verdict")
 # Every fault that leaves an item unscored although it has all that its scorer needs.
-OUR_FAILURES: tuple[Fault, ...] = (*FAILURES, *UNREADABLE, "off_recording", "no_score", "not_judged")
+UNSCORED: tuple[Fault, ...] = (*FAILURES, *UNREADABLE, "off_recording", "no_score", "not_judged")
 
 
 class Output(msgspec.Struct, omit_defaults=True, gc=False):

@@ -16,7 +16,7 @@ from evh.project.values import MISSING, as_number
 from evh.scoring.built_in import MEASURES
 from evh.scoring.functions import UserScore, lent_function
 from evh.scoring.marks import RIGHT, WRONG, Mark
-from evh.scoring.outputs import OUR_FAILURES, Fault, NoAnswer, Output, Score, ScorerFailed, Unscorable
+from evh.scoring.outputs import UNSCORED, Fault, NoAnswer, Output, Score, ScorerFailed, Unscorable
 from evh.scoring.spec import TIE, ScorerSpec
 from evh.scoring.text_scorers import CostMatrix
 from evh.scoring.tool_calls import calls_of
@@ -146,7 +146,7 @@ class Scorer:
 
     def _not_ok(self, output: Output, fault: Fault, accepts: Accepts, item: Item | None, reason: str | None) -> Score:
         """Unscored for a failure of ours, and the worst score for a bad answer."""
-        if fault in OUR_FAILURES:
+        if fault in UNSCORED:
             return Score(output.id, repeat=output.repeat, reason=output.error, fault=fault)
         if self.spec.field is not None:
             from evh.scoring.json_scorers import wanted_fields
@@ -199,7 +199,7 @@ class Scorer:
             return Score(output.id, repeat=output.repeat, fault="not_judged")
         if output.status == "ok":
             return Score(output.id, TIE, True, output.repeat)
-        if output.status in OUR_FAILURES:
+        if output.status in UNSCORED:
             return Score(output.id, repeat=output.repeat, reason=output.error, fault=output.status)
         return Score(output.id, TIE, False, output.repeat, fault=output.status)
 

@@ -17,7 +17,7 @@ from evh.runs.output_columns import OutputColumns, decisions_of
 from evh.runs.run_scores import RunScores
 from evh.runs.same_decision import Same, same_function
 from evh.runs.stored_scores import ScoreTable, ScoreValues
-from evh.scoring import OUR_FAILURES, Output, Score, ScorerSpec
+from evh.scoring import UNSCORED, Output, Score, ScorerSpec
 
 
 class ScoreColumns(msgspec.Struct):
@@ -91,7 +91,7 @@ class Column:
     @property
     def decided_all(self) -> bool:
         """Whether the run has every item, and no failure of ours left an output without a decision."""
-        return self.index.whole and self.run.statuses.keys().isdisjoint(OUR_FAILURES)
+        return self.index.whole and self.run.statuses.keys().isdisjoint(UNSCORED)
 
     @cached_property
     def typical_lines(self) -> Sequence[int | None]:
