@@ -1,7 +1,8 @@
 """Asking an arm for each item of a plan, and making a run of the answers."""
 
+import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from itertools import chain
 from math import fsum
@@ -24,13 +25,24 @@ from evh.runs.turns import Turn, first_call, turns_to_play
 from evh.scoring import Output
 
 ARRIVED = "arrived.jsonl"  # The journal of answers, in the run's folder until it is committed.
+REMEMBERED_BYTES = 8 << 20  # A smaller dataset is read once, and not for each arm's checks and again for its calls.
 
 
 def questions(plan: Plan, arm: Arm, positions: Sequence[int] | None = None) -> Iterator[Question]:
     """A question for each repeat of the plan's items, or of those at `positions`, in the dataset's order."""
+    dataset = plan.dataset
     if positions is None and plan.limit is not None:
         positions = plan.positions
-    items = plan.dataset if positions is None else plan.dataset.items_at(positions)
+    if positions is not None:
+        return _questions(plan, arm, dataset.items_at(positions))
+    stored_bytes = sum(os.path.getsize(dataset.folder / part.file) for part in chain(*dataset.files.values()))
+    if stored_bytes * plan.repeats > REMEMBERED_BYTES:
+        return _questions(plan, arm, dataset)
+    key = ("questions", tuple(arm.fields), plan.repeats, plan.config.play_turns, arm.parses_text)
+    return iter(dataset.remember(key, lambda: list(_questions(plan, arm, dataset))))
+
+
+def _questions(plan: Plan, arm: Arm, items: Iterable[Item]) -> Iterator[Question]:
     for whole in items:
         fields = {}
         for name in arm.fields:
