@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evh.datasets.dataset import short_id
 from evh.project.errors import command
-from evh.runs.run import Stopping
+from evh.runs.run import Stopping, arm_and_steps
 from evh.views.basis_remarks import basis_remarks
 from evh.views.formatting import FRONTIER, Numbers, count, dollars, judge_lines, kinds, line, metric_line
 from evh.views.sheet_data import Measure, MoreItems, Picked, RunFigures, ScoreFigures
@@ -89,7 +89,9 @@ def _on_the_run(run: RunFigures) -> Iterator[str]:
         yield _on_the_stop(run.stopping, run.total + run.picked.total)
     elif run.partial:
         yield f"a partial run, of {count(run.total + run.picked.total, 'item')}"
-    if edited := [change for change in run.stale if change not in ("labels", "readers")]:
+    edited = [change for change in run.stale if change not in ("labels", "readers")]
+    _, steps_back = arm_and_steps(run.name)
+    if edited and not steps_back:  # Whoever names an earlier run knows that.
         yield f"stale: its {' and '.join(edited)} changed after this run, so run it again"
     if "labels" in run.stale:
         yield "stale: its labels changed after it was scored; these figures use today's"
