@@ -50,7 +50,8 @@ def show_results(results: Sequence[Result], options: Options) -> int:
 
     if len(results) == 1:
         (only,) = results
-        changed = changes_of(options.open(), only, with_baseline=only.run.stopping is None)  # That has its own verdict.
+        is_decided = only.run.stopping is not None and only.run.stopping.verdict != "undecided"  # It says so itself.
+        changed = changes_of(options.open(), only, with_baseline=not is_decided)
         return show_result(only, options, too_many_failures(only), changed)
     changes = [changes_of(options.open(), result, with_baseline=False) for result in results]
     sheet, names = _sheet_of(results, options)
