@@ -20,7 +20,7 @@ from evh.runs.arms.base import Arm, Question, check_fields
 from evh.runs.cost_cap import arm_ledger, judges_ledger, remove_ledger
 from evh.runs.plan import Plan
 from evh.runs.resuming import is_committed
-from evh.runs.run import JUDGING, STARTED, Run, Stopping, unfinished_runs
+from evh.runs.run import JUDGING_EARLY, STARTED, Run, Stopping, unfinished_runs
 from evh.runs.turns import Turn, first_call, turns_to_play
 from evh.scoring import Output
 
@@ -114,7 +114,7 @@ def finish_run(
     folder, outputs, standing = plan.project.folder(Run, plan.run_id), cache.outputs(keys), plan.standing
     failures = sum(each.status == "failed" for each in outputs)
     is_same = standing and (standing.statuses.get("failed", 0), standing.stopping) == (failures, stopping)
-    if standing and is_same and cache.charged <= plan.spent_before and not (folder / JUDGING).exists():
+    if standing and is_same and cache.charged <= plan.spent_before and not (folder / JUDGING_EARLY).exists():
         shutil.rmtree(folder)  # Any failed calls failed again, and for nothing, so there is nothing new to keep.
         settings.budget.forget(arm_ledger(folder))
         return standing
