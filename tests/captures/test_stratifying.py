@@ -69,6 +69,15 @@ def test_the_sheet_estimates_productions_rate_and_says_so(evh, scored):
     assert arms(evh, "--where", "kind:fraud")["bot"]["mean"] == 0
 
 
+def test_one_failure_on_a_heavy_item_counts_for_all_that_it_stands_for(evh, project, scored):
+    label(evh, "truth")
+    heavy = max(project.load(Dataset, "d"), key=lambda item: item.weight)
+    Path("arm.py").write_text(f"def call(item, params): return 1 / 0 if item.id == {heavy.id!r} else 'yes'")
+    Path("arm.yaml").write_text("provider: python\nadapter: arm.py")
+    assert "estimate production's rate" in evh("run", "--config", "arm.yaml").out
+    assert arms(evh)["arm"]["scores"]["match"]["unscored_share"] == pytest.approx(0.049)
+
+
 def test_a_budget_of_labels_keeps_the_captures_weights(evh, scored):
     label(evh, "truth", "--budget", 12)
     assert arms(evh)["bot"]["mean"] == pytest.approx(0.98)

@@ -8,10 +8,11 @@ from evh.cli.options import Options, advice
 from evh.cli.result_text import change_lines, headline, result_document, spent, stopping_line
 from evh.cli.terminal import console, say, table, warn
 from evh.project.errors import Stopped, command
-from evh.views.basis_remarks import basis_note
+from evh.views.basis_remarks import basis_note, basis_remarks
 from evh.views.formatting import FAULTS, Numbers, count, dollars, joined, judge_lines, line, metric_line
 
 if TYPE_CHECKING:
+    from evh.labels.design import Basis
     from evh.runs import Result, Scoring
     from evh.runs.cost_estimate import CostEstimate
     from evh.runs.metrics import MetricResult
@@ -63,17 +64,20 @@ def show_result(result: "Result", options: Options, failure: str | None, changes
     from evh.datasets import find_dataset
     from evh.runs.failure_limit import too_many_failed_calls
     from evh.runs.metrics import outcome_metrics
+    from evh.views.run_listing import basis_of_result
 
     run, scoring, project = result.run, result.scoring, options.open()
-    metrics, judges = outcome_metrics(project, run, find_dataset(project, run.dataset.name)), list["JudgeNote"]()
+    dataset = find_dataset(project, run.dataset.name)
+    basis = basis_of_result(project, dataset, result)
+    metrics, judges = outcome_metrics(project, run, dataset), list["JudgeNote"]()
     if any(spec.model for spec in scoring.scorers):
         from evh.views.judges import notes_on
 
         judges = notes_on(project, result)
-    document = result_document(result) | {"metrics": metrics, "judges": judges, "changes": changes}
+    document = result_document(result) | {"metrics": metrics, "judges": judges, "changes": changes, "basis": basis}
     if failure:
         document |= {"error": failure, "exit_code": Stopped.exit_code}
-    options.show(document, lambda _: _describe(result, metrics, judges, changes))
+    options.show(document, lambda _: _describe(result, metrics, judges, changes, basis))
     if failure:
         again = "`evh run`" if too_many_failed_calls(run) else f"`{options.command('rescore', run.name)}`"
         warn(f"error: {failure}\nThe rest is saved. Mend the cause, and {again} tries those again.")
@@ -110,7 +114,11 @@ def _advise_on_full_stops(result: "Result", options: Options) -> None:
 
 
 def _describe(
-    result: "Result", metrics: list["MetricResult"], judges: list["JudgeNote"], changes: Sequence["Change"]
+    result: "Result",
+    metrics: list["MetricResult"],
+    judges: list["JudgeNote"],
+    changes: Sequence["Change"],
+    basis: "Basis | None",
 ) -> None:
     run, scoring = result.run, result.scoring
     say(headline(result), wrap=True)
@@ -121,6 +129,8 @@ def _describe(
         lines.append("It has no labels to be scored against; `evh scorecard --labels SET` scores it later.")
     if (picked := run.items - scoring.means[scoring.scorers[0].name].total) > 0:
         lines.append(f"{count(picked, 'picked item')} left out of these figures")
+    if basis:
+        lines += basis_remarks(basis, has_mean=scoring.means[scoring.scorers[0].name].mean is not None)
     for each in (*lines, *map(metric_line, metrics)):
         say(f"  {each}", wrap=True)
     for each in change_lines(changes):

@@ -127,6 +127,8 @@ def shortfalls(sheet: Sheet, tries: Tries, least: float, scorer: str | None, arm
 
 def _shortfall(run: RunFigures, measure: Measure, least: float, lowest: float) -> str | None:
     figures, numbers = run.scores[measure.name], Numbers.of(measure)
+    if figures.mean is None and figures.scored:
+        return f"{run.name} has no mean on {measure.name}, as some kinds of item have no label."
     if figures.mean is None:
         return f"{run.name} has no score on {measure.name}: {kinds(figures.unscored)}."
     interval = numbers.span(figures.low, figures.high)
@@ -135,7 +137,8 @@ def _shortfall(run: RunFigures, measure: Measure, least: float, lowest: float) -
         return f"{scores}, which is below {numbers.mean(least)}."
     failures = {kind: number for kind, number in figures.unscored.items() if kind not in _NOT_TO_BE_SCORED}
     unscored = min(sum(failures.values()), figures.total - figures.scored)
-    at_worst = (figures.mean * figures.scored + lowest * unscored) / (figures.scored + unscored)
+    share = unscored / (figures.scored + unscored) if figures.unscored_share is None else figures.unscored_share
+    at_worst = figures.mean * (1 - share) + lowest * share
     if exceeds(least, at_worst):
         return f"{scores}, but its unscored items could take it below {numbers.mean(least)}: {kinds(failures)}."
     return None

@@ -158,7 +158,7 @@ def _corrected(
 ) -> Estimate | None:
     """The mean that people would give the judged items, if every one of those had a chance of being labelled."""
     scores = column.item_scores(spec, grid.labels)
-    judged = {at: score for at in positions if (score := scores[at]) is not None}
+    judged = {at: scores[at] or 0.0 for at in positions if scores[at] is not None}
     design = item_design(grid.project, grid.dataset, Labels([people], grid.dataset))
     if design and len(design.described(list(judged))) < len(judged):
         return None

@@ -7,9 +7,10 @@ from functools import cache
 import msgspec
 
 from evh.datasets import Dataset, find_dataset
+from evh.labels import Labels
 from evh.labels.design import Basis, basis_of
 from evh.project import Project, ProjectLike, Refused
-from evh.runs import Run, Scorecard, read_scorecard
+from evh.runs import Result, Run, Scorecard, read_scorecard
 from evh.runs.deploying import Promotion, promotions
 from evh.runs.run import Stopping, unfinished_runs
 from evh.runs.run_scores import RunScores
@@ -78,6 +79,22 @@ def list_runs(dataset: str | None = None, *, project: ProjectLike = None) -> lis
     return found
 
 
+def basis_of_result(project: Project, dataset: Dataset, result: Result) -> Basis | None:
+    """What the primary mean of a run speaks for, as it was just scored."""
+    link = result.scoring.labels
+    scorecard = read_scorecard(dataset, labels=link.name if link else None, project=project)
+    mean = result.scoring.means[result.scoring.scorers[0].name]
+    reader = RunScores(project, result.run, dataset, scorecard)
+    return _basis(project, reader, mean, scorecard.load_labels(project, dataset) if link else None)
+
+
+def _basis(project: Project, reader: RunScores, mean: Estimate, labels: Labels | None) -> Basis | None:
+    if not mean.scored or (mean.scored == mean.total and not reader.dataset.weighted):
+        return None
+    needed = labels if reader.scorers[0].needs_labels else None
+    return basis_of(project, reader.dataset, needed, reader.counted_positions())
+
+
 def _promoted(promotion: Promotion, latest: Promotion) -> Promoted:
     return Promoted(promotion.created_at, promotion.reason, promotion is latest)
 
@@ -113,8 +130,6 @@ def _add_score(summary: RunSummary, project: Project, run: Run, dataset: Dataset
     primary = reader.scorers[0]
     summary.scorer, summary.score = primary.name, reader.mean(primary, labels)
     summary.lower_is_better, summary.is_share = primary.lower_wins, primary.is_share
-    if dataset.weighted or (summary.score.scored and summary.score.scored < summary.score.total):
-        needed = labels if primary.needs_labels else None
-        summary.basis = basis_of(project, dataset, needed, reader.counted_positions())
+    summary.basis = _basis(project, reader, summary.score, labels)
     if labels:
         summary.labels, summary.labels_hash = labels.name, labels.hash

@@ -15,7 +15,14 @@ from evh.views.grid import Grid
 from evh.views.more_items import more_items
 from evh.views.positions import at, held_by
 from evh.views.sheet_data import Example, Measure, ScoreFigures
-from evh.views.weighted_figures import basis_for, design_for, more_labels, weighted_quantile, weighted_scorer_pair
+from evh.views.weighted_figures import (
+    basis_for,
+    design_for,
+    more_labels,
+    unscored_share,
+    weighted_quantile,
+    weighted_scorer_pair,
+)
 
 Values = list[float | None]
 
@@ -78,6 +85,7 @@ def _scorer_mean(grid: Grid, column: Column, number: int, positions: Sequence[in
         mean = mean_score(column.run, spec, at(scores, positions), grid.clusters and at(grid.clusters, positions))
     figures = _from_estimate(mean)
     figures.basis = basis_for(grid, spec, positions)
+    figures.unscored_share = unscored_share(grid, column, spec, positions)
     lines = column.index.lines_of(positions)
     faults = Counter(filter(None, at(column.score_columns(spec, grid.labels).faults, lines)))
     if not column.index.whole:

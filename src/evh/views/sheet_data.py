@@ -211,6 +211,7 @@ class ScoreFigures(Figures, kw_only=True):
     """One run on one measure. Only cost and latency have the last three."""
 
     unscored_example: Example | None = None
+    unscored_share: float | None = None  # where items are weighted, the share that those it failed on stand for
     median: float | None = None
     p95: float | None = None
     ratio: float | None = None  # its total over the baseline's, on the items that both have

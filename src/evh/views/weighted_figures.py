@@ -88,6 +88,20 @@ def _reads_as_primary(spec: ScorerSpec, primary: ScorerSpec) -> bool:
     return (spec.type, spec.path, spec.extract) == (primary.type, primary.path, primary.extract)
 
 
+def unscored_share(grid: Grid, column: Column, spec: ScorerSpec, positions: Sequence[int]) -> float | None:
+    """The weighted share of the items that were to be scored and have no score. None if no item is weighted."""
+    design = design_for(grid, spec)
+    if design is None:
+        return None
+    labels = grid.labels.column if grid.labels and spec.needs_labels else None
+    positions = _without_excused(grid, column, column.scorers.index(spec), design.described(positions))
+    weights = design.whole.take(positions).expansion([labels[each] if labels else True for each in positions])
+    if not weights:
+        return None
+    scores = at(column.item_scores(spec, grid.labels), positions)
+    return sum(weight for weight, score in zip(weights, scores, strict=True) if score is None) / sum(weights)
+
+
 def more_labels(grid: Grid, column: Column, positions: Sequence[int], figures: ScoreFigures) -> int | None:
     """For an undecided run, about how many more of its disagreements with the baseline to label, if any are left."""
     if grid.labels is None or figures.verdict != "undecided":
