@@ -16,7 +16,8 @@ KEPT = {
         " sets runs by groups measures classes_left_out",
         "Measure": "name kind lower_is_better is_share has_range margin reads_labels",
         "ScoreFigures": "mean low high scored total verdict reason pairs difference difference_low difference_high"
-        " detectable win_rate better worse p bad_answers unscored median p95 ratio basis more_labels more_items",
+        " detectable win_rate better worse p bad_answers unscored median p95 ratio"
+        " unscored_share basis more_labels more_items",
         "MoreItems": "items calls cost",
         "Stopping": "baseline scorer margin arms seed cluster_by verdict beaten_by unasked",
         "Basis": "labels items described labelled blank production",
