@@ -288,6 +288,7 @@ class TestProject:
         arms = {"old": half_right, "new": right}
         sheet = evaluate(ROWS, **COLUMNS, arms=arms, scorers=[short, "match"], project=".")
         evh("rescore", "new")
+        assert "evh.evaluate" in evh("scorecard", "--edit", "short", "--range", 0, 5, code=2).err
         evh("validate")
         shown = evh_process("inspect", "--json").json
         assert {run["name"]: run["scores"]["short"]["mean"] for run in shown["runs"]} == means(sheet, "short")

@@ -138,6 +138,11 @@ def _with_options(
 ) -> Scorecard:
     spec = scorecard.known_scorer(edit) if edit else scorecard.primary
     if options:
+        if spec.type == "function":  # No score would fit the new options, and none could be made here.
+            example = f'scorers={{"{spec.name}": {{"function": ..., "range": (LOW, HIGH)}}}}'
+            raise Refused(
+                f"{spec.name!r} is a function, so its options are given to evh.evaluate.", f"Write: {example}"
+            )
         edited = parse_scorer(msgspec.to_builtins(spec) | dict(options), f"the scorer {spec.name!r}")
         scorers = [edited if each == spec else each for each in scorecard.scorers]
         scorecard = replace(scorecard, named_scorers=scorers)
