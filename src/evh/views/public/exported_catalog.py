@@ -8,14 +8,17 @@ import msgspec
 
 from evh.datasets import Dataset
 from evh.datasets.fields import Field
+from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.folder import EXPORT, find_root, is_export
 from evh.project.hashing import hash_value
 from evh.project.manifests import Manifest
+from evh.project.migration.upgrade import FIRST_VERSION
 from evh.runs import Run
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.catalog import Catalog
+from evh.views.public.export_format_1 import Format1Grid, format_1_sheet
 from evh.views.public.exported_sheet import ExportedGrid, ExportedInspector, ExportedRun
 from evh.views.public.hidden_text import PLACE, MaskedProject, Shown
 from evh.views.public.manifest_cache import M
@@ -51,7 +54,7 @@ def open_catalog(project: ProjectLike = None) -> Catalog:
         What the pages and MCP read.
 
     Raises:
-        Refused: There is no such folder, or it is an export that an earlier evh wrote.
+        Refused: There is no such folder.
     """
     root = find_root(project)
     if not root.is_dir():
@@ -81,6 +84,23 @@ class ExportedProject(MaskedProject):
 
     def _gather(self) -> None:
         self.hides_anything = self.stored.hides_anything
+
+
+class Format1Export(ExportedProject):
+    """An export that evh 0.1 wrote. Its runs and scorecards are given today's shapes as they are read."""
+
+    def names(self, kind: type[Manifest], prefix: str = "") -> list[str]:
+        if kind is ScorecardVersion:
+            return [f"{name}/{FIRST_VERSION}" for name in self.readable if f"{name}/".startswith(prefix)]
+        return super().names(kind, prefix)
+
+    def _read(self, kind: type[M], name: str) -> M:
+        if kind is ScorecardVersion:
+            return cast(M, format_1_sheet(self._bare, name.partition("/")[0]).scorecard())
+        if kind is Run:
+            run = self._bare.load(Run, name)
+            return cast(M, format_1_sheet(self._bare, run.dataset.name).exported(run))
+        return super()._read(kind, name)
 
 
 class ExportedTraces(PublicTraces):
@@ -127,8 +147,6 @@ class ExportedCatalog(Catalog):
         super().__init__(root / EXPORT)
         with self.reading():
             self.name = self._veil.stored.project
-        if self._veil.stored.format == 1:
-            raise Refused(f"evh 0.1 wrote the export {root}.", "Run `evh export` again in its project.")
 
     def listing(self, name: str) -> Any:
         with self.reading():
@@ -154,10 +172,13 @@ class ExportedCatalog(Catalog):
 
     def _open(self) -> tuple[MaskedProject, PublicTraces]:
         veil = ExportedProject(self.root)
+        if veil.stored.format == 1:
+            veil = Format1Export(self.root)
         return veil, ExportedTraces(veil)
 
     def _inspect(self, veil: MaskedProject, dataset: Dataset, runs: list[Run], subject: Subject) -> ExportedInspector:
-        return ExportedInspector(ExportedGrid(veil, dataset, runs, subject))
+        grid_type = Format1Grid if isinstance(veil, Format1Export) else ExportedGrid
+        return ExportedInspector(grid_type(veil, dataset, runs, subject))
 
     def _trace_of(self, veil: MaskedProject, dataset: str, position: int) -> str | None:
         return self._veil.stored.trace_links.get(dataset, {}).get(position)
