@@ -63,9 +63,9 @@ KEPT = {
         "Promoted": "at current",
         # Agent traces
         "Summary": "trace_id tenant agent started_at status reason model steps denied input_tokens output_tokens"
-        " cost seconds",
+        " cost seconds mode would_stop",
         "Run": "trace_id tenant agent started_at status reason model steps denied input_tokens output_tokens"
-        " cost seconds approval",
+        " cost seconds mode would_stop approval",
         "Trace": "run read_only as_of limits previous steps verified",
         "Limits": "steps tokens cost seconds rejections",
         "Step": "number at model input_tokens output_tokens cost calls accepted",
