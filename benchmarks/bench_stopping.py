@@ -14,7 +14,7 @@ from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
-from evh.runs.race import Rule, Scores, Standing, race, random_order, rounds
+from evh.runs.sequential_test import ArmProgress, Scores, SequentialTest, ask_in_rounds, random_order, rounds
 from evh.scoring import ScorerSpec
 from evh.stats import AnyTime, decide, pair
 
@@ -50,13 +50,13 @@ class Trial:
     any_time: AnyTime = field(default_factory=AnyTime)
     false_verdicts: tuple[str, ...] = field(default=("better", "worse", "better_on_most", "worse_on_most"))
 
-    def run(self, seed: int) -> list[Standing]:
+    def run(self, seed: int) -> list[ArmProgress]:
         baseline, *arms = (Known(str(number), column) for number, column in enumerate(self.columns))
         positions = range(len(baseline.column))
         order = random_order(positions, list(map(str, positions)), self.clusters, seed)
         scorer = ScorerSpec(name="score", type="recorded")
-        rule = Rule(scorer, self.margin, len(arms), self.clusters, self.any_time)
-        return race(baseline, arms, rounds(order, AT_ONCE), rule)[1:]
+        rule = SequentialTest(scorer, self.margin, len(arms), self.clusters, self.any_time)
+        return ask_in_rounds(baseline, arms, rounds(order, AT_ONCE), rule)[1:]
 
 
 def gsm8k(folder: Path) -> dict[str, list[float]]:
@@ -82,7 +82,7 @@ def _covers(before: Column, after: Column, positions: list[int], gap: float) -> 
 
 
 def savings(systems: dict[str, list[float]], trials: int) -> Iterator[Saving]:
-    """Race each pair of systems in so many orders."""
+    """Compare each pair of systems in so many orders."""
     for worse, better in combinations(systems, 2):
         trial = Trial([systems[worse], systems[better]])
         ends = [trial.run(seed)[0] for seed in range(trials)]

@@ -13,7 +13,7 @@ from evh.labels.design import item_design
 from evh.project import Project, Refused
 from evh.project.progress import progress
 from evh.runs.adapters import Adapter
-from evh.runs.any_time import any_time_mean
+from evh.runs.anytime_figures import any_time_mean
 from evh.runs.clusters import item_clusters
 from evh.runs.item_index import ItemIndex
 from evh.runs.output_columns import DECISIONS, Chunk, chunks_from_outputs, stored_chunks

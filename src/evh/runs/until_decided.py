@@ -1,4 +1,4 @@
-"""Running arms only until their verdicts against the baseline are in. `race` has the rounds and the rule."""
+"""Running arms only until their verdicts are in. `sequential_test` has the rounds and the rule."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,17 +11,25 @@ from evh.labels.design import item_design
 from evh.project import Refused, Stopped
 from evh.project.errors import command
 from evh.runs.answer_cache import run_lock
-from evh.runs.any_time import any_time_of
+from evh.runs.anytime_figures import any_time_of
 from evh.runs.clusters import item_clusters
-from evh.runs.entrants import AskedEntrant, NewEntrant, RecordedEntrant, StoredEntrant
 from evh.runs.grid import prepare_grid
 from evh.runs.item_index import ItemIndex
 from evh.runs.plan import Plan
-from evh.runs.race import Entrant, Order, Rule, Standing, race, random_order, rounds
 from evh.runs.recorded_arms import recorded_outputs
 from evh.runs.run import Result, Run, Stopping, find_run, latest_runs
 from evh.runs.run_scores import RunScores
 from evh.runs.runner import PlannedArm, check_calls, run_planned, score_planned
+from evh.runs.score_sources import CalledRun, FinishedRun, NewRun, RecordedRun
+from evh.runs.sequential_test import (
+    ArmProgress,
+    Order,
+    ScoreSource,
+    SequentialTest,
+    ask_in_rounds,
+    random_order,
+    rounds,
+)
 
 SEED = 0  # One order for every arm, so that runs which stopped at different points still share their first items.
 
@@ -61,9 +69,9 @@ def run_until_decided(
         planned = prepare_grid([each if _runs_whole(each) else _with_rule(each, stopping) for each in planned])
         results = {each.plan.arm: run_planned(each, scheduler) for each in planned if not each.plan.stopping}
         whole = {name: result.run for name, result in results.items()} | ({baseline: stored} if stored else {})
-        racing = [each for each in planned if each.plan.stopping]
-        made = _make_runs(racing, whole, stopping, order, scheduler) if racing else {}
-        for each in racing:
+        with_rule = [each for each in planned if each.plan.stopping]
+        made = _make_runs(with_rule, whole, stopping, order, scheduler) if with_rule else {}
+        for each in with_rule:
             results[each.plan.arm] = score_planned(each, *made[each.plan.arm], also_judge=stopping.scorer)
     return [results[each.plan.arm] for each in planned]
 
@@ -164,45 +172,47 @@ def _order(plan: Plan, baseline: Run | None) -> Order:
 
 
 def _make_runs(
-    racing: Sequence[PlannedArm], whole: dict[str, Run], stopping: Stopping, order: Order, scheduler: str | None
+    with_rule: Sequence[PlannedArm], whole: dict[str, Run], stopping: Stopping, order: Order, scheduler: str | None
 ) -> dict[str, tuple[Run, int]]:
-    """Race these arms, beside the whole runs. Give each one's run, and the number of calls that were made to it."""
-    plan = racing[0].plan
+    """Ask these arms in rounds, beside the whole runs. Give the run of each, and its number of calls."""
+    plan = with_rule[0].plan
     project, dataset = plan.project, plan.dataset
     with ExitStack() as locks:
-        new = [_entrant(each, scheduler, locks) for each in racing]
-        for entrant in sorted(new, key=lambda each: each.name):  # In one order, or two processes could deadlock.
-            locks.enter_context(run_lock(entrant.folder))
+        new = [_new_run(each, scheduler, locks) for each in with_rule]
+        for source in sorted(new, key=lambda each: each.name):  # In one order, or two processes could deadlock.
+            locks.enter_context(run_lock(source.folder))
         if any(project.has(Run, each.plan.run_id) for each in new):
             return _made_meanwhile(new)
-        entrants: dict[str, Entrant] = {each.name: each for each in new}
+        sources: dict[str, ScoreSource] = {each.name: each for each in new}
         for name, run in whole.items():
-            entrants[name] = StoredEntrant(name, RunScores(project, run, dataset, plan.scorecard), plan.labels)
-        baseline = entrants.pop(stopping.baseline)
+            sources[name] = FinishedRun(name, RunScores(project, run, dataset, plan.scorecard), plan.labels)
+        baseline = sources.pop(stopping.baseline)
         clusters = item_clusters(dataset, stopping.cluster_by)
-        rule = Rule(plan.scorecard.primary, stopping.margin, stopping.arms, clusters, any_time_of(dataset, clusters))
+        rule = SequentialTest(
+            plan.scorecard.primary, stopping.margin, stopping.arms, clusters, any_time_of(dataset, clusters)
+        )
         with ExitStack() as calling:
-            for entrant in new:
-                entrant.begin(calling, list(chain.from_iterable(order)))
+            for source in new:
+                source.begin(calling, list(chain.from_iterable(order)))
             batches = rounds(order, max(each.items_at_once for each in new))
-            ends = {each.entrant.name: each for each in race(baseline, list(entrants.values()), batches, rule)}
+            ends = {each.source.name: each for each in ask_in_rounds(baseline, list(sources.values()), batches, rule)}
             asked = {each.name: _with_picked(each, ends[each.name].asked) for each in new}
         return {each.name: _commit(each, asked[each.name], ends[each.name], stopping) for each in new}
 
 
-def _entrant(planned: PlannedArm, scheduler: str | None, stack: ExitStack) -> NewEntrant:
+def _new_run(planned: PlannedArm, scheduler: str | None, stack: ExitStack) -> NewRun:
     plan, arm, settings = planned.plan, planned.arm, planned.settings
     check_calls(planned, also_judge=plan.scorecard.primary.name)
     if arm is None:
-        return RecordedEntrant(plan, recorded_outputs(plan), settings)
+        return RecordedRun(plan, recorded_outputs(plan), settings)
     if scheduler is not None:
         from evh.runs.call_on_cluster import on_cluster
 
         arm = stack.enter_context(on_cluster(plan, arm, scheduler))
-    return AskedEntrant(plan, arm, settings)
+    return CalledRun(plan, arm, settings)
 
 
-def _made_meanwhile(new: Sequence[NewEntrant]) -> dict[str, tuple[Run, int]]:
+def _made_meanwhile(new: Sequence[NewRun]) -> dict[str, tuple[Run, int]]:
     """The runs of the process whose locks were waited for."""
     project = new[0].plan.project
     if not all(project.has(Run, each.plan.run_id) for each in new):
@@ -210,18 +220,18 @@ def _made_meanwhile(new: Sequence[NewEntrant]) -> dict[str, tuple[Run, int]]:
     return {each.name: (project.load(Run, each.plan.run_id), 0) for each in new}
 
 
-def _with_picked(entrant: NewEntrant, asked: list[int]) -> list[int]:
+def _with_picked(source: NewRun, asked: list[int]) -> list[int]:
     """An arm that was asked for all the other items gets the picked ones too, so that its run is whole."""
-    dataset = entrant.plan.dataset
+    dataset = source.plan.dataset
     picked = [position for position, is_picked in enumerate(dataset.keys.picked) if is_picked]
     if picked and len(asked) + len(picked) == dataset.items:
-        entrant.answers(picked)
+        source.answers(picked)
         return sorted(asked + picked)
     return sorted(asked)
 
 
-def _commit(entrant: NewEntrant, positions: list[int], end: Standing, rule: Stopping) -> tuple[Run, int]:
-    unasked = entrant.plan.dataset.items - len(positions)
-    return entrant.commit(
+def _commit(source: NewRun, positions: list[int], end: ArmProgress, rule: Stopping) -> tuple[Run, int]:
+    unasked = source.plan.dataset.items - len(positions)
+    return source.commit(
         positions, structs.replace(rule, verdict=end.verdict, beaten_by=end.beaten_by, unasked=unasked)
     )

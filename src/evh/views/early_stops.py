@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from evh.labels.design import ItemDesign
-from evh.runs.any_time import allows_a_test, any_time_of
+from evh.runs.anytime_figures import allows_a_test, any_time_of
 from evh.stats import AnyTime, Paired
 from evh.views.columns import Column
 from evh.views.grid import Grid

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from math import ceil, fsum
 
-from evh.runs.any_time import any_time_mean
+from evh.runs.anytime_figures import any_time_mean
 from evh.runs.run_scores import mean_score
 from evh.runs.weighted_means import weighted_mean_score
 from evh.scoring import BAD_ANSWERS, UNREADABLE, Output, ScorerSpec

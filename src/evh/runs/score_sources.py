@@ -1,4 +1,4 @@
-"""The arms of a race: one that is asked, one whose recorded answers are judged, and a run that is stored."""
+"""Where the scores of each round come from: a finished run, an arm that is called, or recorded answers."""
 
 import shutil
 from collections import defaultdict
@@ -12,10 +12,10 @@ from evh.runs.arms.base import Arm
 from evh.runs.call_arm import answer_cache, begin_run, checked_keys, finish_run, questions
 from evh.runs.item_index import ItemIndex, mean_of_known
 from evh.runs.plan import Plan
-from evh.runs.race import Scores
 from evh.runs.run import JUDGING_EARLY, Run, Stopping
 from evh.runs.run_scores import RunScores
 from evh.runs.scores import open_judges
+from evh.runs.sequential_test import Scores
 from evh.scoring import Output
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 NOT_TO_BE_SCORED = ("unlabelled", "nothing_to_judge")
 
 
-class StoredEntrant:
+class FinishedRun:
     """A finished run."""
 
     is_stored = True
@@ -42,7 +42,7 @@ class StoredEntrant:
         return {position: self._scores[position] for position in positions if position in self._scores}
 
 
-class NewEntrant:
+class NewRun:
     """A run that is being made. Its subclasses say where the answers come from.
 
     Attributes:
@@ -87,7 +87,7 @@ class NewEntrant:
         raise NotImplementedError
 
 
-class AskedEntrant(NewEntrant):
+class CalledRun(NewRun):
     """An arm that is called."""
 
     def __init__(self, plan: Plan, arm: Arm, settings: CallSettings) -> None:
@@ -121,7 +121,7 @@ class AskedEntrant(NewEntrant):
         return [key for at in positions for key in self._keys[at * repeats : (at + 1) * repeats]]
 
 
-class RecordedEntrant(NewEntrant):
+class RecordedRun(NewRun):
     """Answers that were recorded, of which only the judging is paid for."""
 
     def __init__(self, plan: Plan, outputs: Iterable[Output], settings: CallSettings) -> None:

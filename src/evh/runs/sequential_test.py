@@ -24,8 +24,8 @@ _WINS: tuple[Verdict, ...] = ("better", "better_on_most")
 _LOSSES: tuple[Verdict, ...] = ("worse", "worse_on_most")
 
 
-class Entrant(Protocol):
-    """An arm in a race.
+class ScoreSource(Protocol):
+    """An arm whose scores are asked for, a round at a time.
 
     Attributes:
         name: What it is called.
@@ -44,10 +44,10 @@ class Entrant(Protocol):
 
 
 @dataclass
-class Standing:
+class ArmProgress:
     """How far an arm has come."""
 
-    entrant: Entrant
+    source: ScoreSource
     asked: list[int] = field(default_factory=list)
     scores: Scores = field(default_factory=dict)
     verdict: Verdict | None = None
@@ -55,7 +55,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Rule:
+class SequentialTest:
     """How two arms' scores become a verdict. `arms` is how many share the 5% chance of a false one."""
 
     scorer: ScorerSpec
@@ -64,7 +64,7 @@ class Rule:
     clusters: Sequence[int] | None
     any_time: AnyTime
 
-    def verdict(self, baseline: Standing, arm: Standing) -> Verdict:
+    def verdict(self, baseline: ArmProgress, arm: ArmProgress) -> Verdict:
         """On the items that both have been asked for."""
         in_both = set(baseline.asked)
         positions = [position for position in arm.scores if position in in_both]
@@ -74,7 +74,7 @@ class Rule:
             lower_is_better=self.scorer.lower_wins,
             clusters=self.clusters and [self.clusters[position] for position in positions],
             bounds=self.scorer.bounds,
-            unbounded=baseline.entrant.unbounded or arm.entrant.unbounded,
+            unbounded=baseline.source.unbounded or arm.source.unbounded,
             any_time=self.any_time.at(positions),
         )
         return verdict_among(paired, self.arms, margin=self.margin)
@@ -102,7 +102,9 @@ def rounds(order: Order, step: int) -> Iterator[list[int]]:
         yield sorted(batch)
 
 
-def race(baseline: Entrant, arms: Sequence[Entrant], batches: Iterable[list[int]], rule: Rule) -> list[Standing]:
+def ask_in_rounds(
+    baseline: ScoreSource, arms: Sequence[ScoreSource], batches: Iterable[list[int]], rule: SequentialTest
+) -> list[ArmProgress]:
     """Ask until every arm is decided or surely beaten by another, or the items run out.
 
     Args:
@@ -114,36 +116,36 @@ def race(baseline: Entrant, arms: Sequence[Entrant], batches: Iterable[list[int]
     Returns:
         How far each came, the baseline first.
     """
-    reference = Standing(baseline)
-    standings = [Standing(arm, verdict="undecided") for arm in arms]
-    running = standings
+    reference = ArmProgress(baseline)
+    compared = [ArmProgress(arm, verdict="undecided") for arm in arms]
+    running = compared
     for positions in batches:
-        for standing in (reference, *running):
-            standing.scores |= standing.entrant.scores(positions)
-            standing.asked += positions
-        for standing in running:
-            standing.verdict = rule.verdict(reference, standing)
-            standing.beaten_by = _beaten_by(standing, running, rule) if standing.verdict == "undecided" else None
+        for progress in (reference, *running):
+            progress.scores |= progress.source.scores(positions)
+            progress.asked += positions
+        for progress in running:
+            progress.verdict = rule.verdict(reference, progress)
+            progress.beaten_by = _beaten_by(progress, running, rule) if progress.verdict == "undecided" else None
         running = _going_on(running, baseline)
         if not running and len(reference.asked) >= baseline.paid_for:
             break
-    return [reference, *standings]
+    return [reference, *compared]
 
 
-def _beaten_by(arm: Standing, running: Sequence[Standing], rule: Rule) -> str | None:
+def _beaten_by(arm: ArmProgress, running: Sequence[ArmProgress], rule: SequentialTest) -> str | None:
     rivals = (other for other in running if other is not arm)
-    return next((rival.entrant.name for rival in rivals if rule.verdict(rival, arm) in _LOSSES), None)
+    return next((rival.source.name for rival in rivals if rule.verdict(rival, arm) in _LOSSES), None)
 
 
-def _going_on(running: Sequence[Standing], baseline: Entrant) -> list[Standing]:
+def _going_on(running: Sequence[ArmProgress], baseline: ScoreSource) -> list[ArmProgress]:
     """A winner stays in for as long as an arm is open, since it may beat that arm sooner than the baseline can."""
 
-    def is_open(arm: Standing) -> bool:
-        can_learn_more = not (arm.entrant.is_stored and baseline.is_stored)
+    def is_open(arm: ArmProgress) -> bool:
+        can_learn_more = not (arm.source.is_stored and baseline.is_stored)
         return arm.verdict == "undecided" and arm.beaten_by is None and can_learn_more
 
-    def stays(arm: Standing) -> bool:
-        if len(arm.asked) < arm.entrant.paid_for:
+    def stays(arm: ArmProgress) -> bool:
+        if len(arm.asked) < arm.source.paid_for:
             return True
         return is_open(arm) or (any_open and arm.verdict in _WINS)
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evh import Refused, evaluate
-from evh.runs.race import random_order, rounds
+from evh.runs.sequential_test import random_order, rounds
 
 from support.runs import answering, config, footers, squeezed, tickets
 
