@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from evh import Refused, evaluate
 from evh.runs.sequential_test import random_order, rounds
 
-from support.runs import answering, config, footers, squeezed, tickets
+from support.model_servers import ModelServer, hangs
+from support.runs import answering, config, footers, knows, squeezed, start, tickets, wait_until
 
 RIGHT = "('noise' if n % 2 else 'bug')"
 ROWS = [{"n": n, "double": 2 * n} for n in range(1000)]
@@ -43,6 +44,24 @@ def test_in_a_grid_beaten_arms_drop_out_and_the_baseline_stops_with_the_last(evh
     assert [runs[name]["verdict"] for name in answers] == ["baseline", "worse", "undecided", "better"]
     assert (runs["alike"]["reason"], runs["alike"]["stopping"]["beaten_by"]) == ("stopped_early", "best")
     assert runs["old"]["total"] == max(run["total"] for run in runs.values()) < 50
+
+
+def test_eval_asks_a_model_only_until_it_is_decided(evh):
+    with ModelServer(knows) as server:
+        sheet = tickets(evh, 200, "--model", server.flag, "--until-decided")
+    assert (sheet["runs"][1]["verdict"], len(server.requests)) == ("better", sheet["runs"][1]["total"])
+    assert len(server.requests) < 50
+
+
+def test_a_run_that_is_killed_carries_on_and_repeats_only_the_call_in_flight(evh):
+    tickets(evh, 200)
+    with ModelServer(lambda seen: hangs() if len(server.requests) == 6 else knows(seen)) as server:
+        config("new", server.config(), concurrency=1)
+        with start("run", "--config", "new", "--until-decided") as process:
+            wait_until(lambda: len(server.requests) == 6)
+            process.kill()
+        result = evh("run", "--config", "new", "--until-decided", "--json").json
+    assert (result["stopping"]["verdict"], len(server.requests)) == ("better", result["items"] + 1)
 
 
 def test_an_edited_arm_is_compared_with_its_own_last_complete_run(evh):

@@ -57,6 +57,7 @@ def evaluate(
     max_tokens: int | None = None,
     max_cost: MaxCost = None,
     concurrency: int | None = None,
+    until_decided: bool = False,
     fresh: bool = False,
     dry_run: bool = False,
     limit: RowLimit = 20,
@@ -118,6 +119,8 @@ def evaluate(
         The cap on each reply of the models and judges. --max-cost needs one.
     concurrency
         Calls at once. Default: 16.
+    until_decided
+        Ask the models and judges only until each arm's verdict is in.
     fresh
         Ask again instead of reusing answers.
     dry_run
@@ -135,6 +138,7 @@ def evaluate(
         context=context,
         max_cost=max_cost,
         concurrency=concurrency,
+        until_decided=until_decided,
         fresh=fresh,
         input=input,
         output=output,
