@@ -14,7 +14,7 @@ VALUES = st.sampled_from([None, True, False, 0, 1, 0.0, 1.0, "", "1", [1], {"a":
 
 class Holder(Manifest, kw_only=True):
     NOUN: ClassVar[str] = "holder"
-    SHELF: ClassVar[str] = "holders"
+    FOLDER: ClassVar[str] = "holders"
     FILE: ClassVar[str] = "holder.json"
 
 

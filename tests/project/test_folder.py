@@ -12,7 +12,7 @@ from support.commands import snapshot
 
 class Note(Manifest, kw_only=True):
     NOUN: ClassVar[str] = "note"
-    SHELF: ClassVar[str] = "notes"
+    FOLDER: ClassVar[str] = "notes"
     FILE: ClassVar[str] = "note.json"
 
 

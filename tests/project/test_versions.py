@@ -7,7 +7,7 @@ from evh.project.versions import Version, heads, latest_version, load_versions, 
 
 class Memo(Version, kw_only=True):
     NOUN: ClassVar[str] = "memo"
-    SHELF: ClassVar[str] = "memos"
+    FOLDER: ClassVar[str] = "memos"
     FILE: ClassVar[str] = "memo.json"
 
     text: str

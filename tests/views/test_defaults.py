@@ -182,8 +182,8 @@ def test_a_splits_first_set_goes_before_the_labels_that_it_inherited(evh, evalua
 
 def test_an_empty_list_of_calls_is_a_label_that_a_call_breaks(evaluate):
     rows = [{"q": "hello", "g": [], "o": [{"name": "delete", "arguments": {}}]}, {"q": "bye", "g": [], "o": "Bye."}]
-    (footer,) = evaluate(rows, ("--expected", "g", "--scorer", "tool_calls"))["runs"]
-    assert (footer["mean"], footer["scored"]) == (0.5, 2)
+    (figures,) = evaluate(rows, ("--expected", "g", "--scorer", "tool_calls"))["runs"]
+    assert (figures["mean"], figures["scored"]) == (0.5, 2)
 
 
 def test_a_rescore_changes_the_gate_only_once_it_is_accepted(evh, evaluate):

@@ -54,7 +54,7 @@ class Capture(Manifest, kw_only=True):
     """
 
     NOUN = "capture"
-    SHELF = "captures"
+    FOLDER = "captures"
     FILE = "capture.json"
     STORED_APART = ("created_at",)
 

@@ -84,14 +84,14 @@ def dataset_from_capture(
 def adding(capture: str, parent: str, like: "Dataset", options: Options) -> list[str]:
     """The words of the command that adds a capture to a dataset, selecting as `like` or an earlier version did."""
     from evh.datasets import versions
-    from evh.datasets.dataset import next_version
+    from evh.datasets.dataset import suggest_name
 
     project = options.open()
     origins = (each.made_from for each in versions(project, like) if each.made_from and each.made_from.capture)
     chosen = next((each.selection for each in origins), {})
     given = {"--where": chosen.get("where"), "--one-per": chosen.get("one_per"), "--dedup": chosen.get("dedup")}
     flags = [word for flag, value in given.items() if value for word in (flag, *as_list(value))]
-    name = next_version(project, parent)
+    name = suggest_name(project, parent)
     return ["dataset-from-capture", capture, "--dataset-id", name, "--from", parent, "--add", *flags]
 
 

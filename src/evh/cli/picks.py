@@ -116,14 +116,14 @@ def picks(
     tag
         Only those with KEY=VALUE.
     """
-    from evh.datasets.dataset import next_version
+    from evh.datasets.dataset import suggest_name
     from evh.views.listings import list_picks
 
     groups = list_picks(target=target, tags=pairs("--tag", tag), project=options.project)
     options.show(groups, _show_picks)
     if groups and (first := groups[0].target) and not tag:
         with advice():
-            options.suggest("dataset-extend", first, "--dataset-id", next_version(options.open(), first), "--picks")
+            options.suggest("dataset-extend", first, "--dataset-id", suggest_name(options.open(), first), "--picks")
 
 
 def _show_picks(groups: list["PickGroup"]) -> None:

@@ -133,7 +133,7 @@ class Dataset(Manifest, kw_only=True):
     """
 
     NOUN: ClassVar[str] = "dataset"
-    SHELF: ClassVar[str] = "datasets"
+    FOLDER: ClassVar[str] = "datasets"
     FILE: ClassVar[str] = "dataset.json"
     STORED_APART: ClassVar[tuple[str, ...]] = ("created_at",)
 
@@ -308,7 +308,7 @@ def ancestors(name: str, datasets: Mapping[str, Dataset], parents: Callable[[Dat
     return [datasets[each] for each in names]
 
 
-def next_version(project: Project, name: str) -> str:
+def suggest_name(project: Project, name: str) -> str:
     """A free name to suggest: alerts_v2 after alerts or alerts_v1."""
     stem = re.sub(r"(?<![a-z])v\d+$", "v", name, count=1)
     prefix = f"{name}_v" if stem == name else stem

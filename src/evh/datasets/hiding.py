@@ -11,7 +11,7 @@ class Hiding(Version, kw_only=True):
     """Named DATASET/STAMP. It holds nothing of the dataset but its name, so it is safe to commit without it."""
 
     NOUN: ClassVar[str] = "hiding record"
-    SHELF: ClassVar[str] = "hiding"
+    FOLDER: ClassVar[str] = "hiding"
     FILE: ClassVar[str] = "hiding.json"
     DEPTH: ClassVar[int] = 2
 

@@ -18,7 +18,7 @@ class ScorecardVersion(Version, kw_only=True):
     """Named DATASET/STAMP. All are kept, and the last that is not waiting is in force."""
 
     NOUN: ClassVar[str] = "scorecard"
-    SHELF: ClassVar[str] = "scorecards"
+    FOLDER: ClassVar[str] = "scorecards"
     FILE: ClassVar[str] = "scorecard.json"
     DEPTH: ClassVar[int] = 2
 

@@ -19,7 +19,7 @@ class LabelDraw(Manifest, kw_only=True):
     """Named DATASET/ID. Its sheet's keys end with the ID."""
 
     NOUN: ClassVar[str] = "label draw"
-    SHELF: ClassVar[str] = "draws"
+    FOLDER: ClassVar[str] = "draws"
     FILE: ClassVar[str] = "draw.json"
     DEPTH: ClassVar[int] = 2
     STORED_APART: ClassVar[tuple[str, ...]] = ("created_at",)

@@ -18,7 +18,7 @@ class Reference(Version, kw_only=True):
     """Label sets that someone promoted, with a reason and a tier. Named DATASET/STAMP; all are kept."""
 
     NOUN: ClassVar[str] = "reference set"
-    SHELF: ClassVar[str] = "references"
+    FOLDER: ClassVar[str] = "references"
     FILE: ClassVar[str] = "reference.json"
     DEPTH: ClassVar[int] = 2
 

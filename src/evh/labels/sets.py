@@ -50,7 +50,7 @@ class LabelSet(Manifest, kw_only=True):
     """
 
     NOUN: ClassVar[str] = "label set"
-    SHELF: ClassVar[str] = "labels"
+    FOLDER: ClassVar[str] = "labels"
     FILE: ClassVar[str] = "labels.json"
     DEPTH: ClassVar[int] = 2
     UNHASHED: ClassVar[tuple[str, ...]] = (*Manifest.UNHASHED, "agreement")

@@ -96,7 +96,7 @@ class Project:
     def folder(self, kind: type[Manifest], name: str) -> Path:
         """Where the thing of this kind and name is stored, or would be."""
         steps = name.split("/", kind.DEPTH - 1)
-        return self.data.joinpath(kind.SHELF, *(check_name(step, kind.NOUN) for step in steps))
+        return self.data.joinpath(kind.FOLDER, *(check_name(step, kind.NOUN) for step in steps))
 
     def has(self, kind: type[Manifest], name: str) -> bool:
         """Whether a thing of this kind and name is stored."""
@@ -114,7 +114,7 @@ class Project:
 
     def names(self, kind: type[Manifest], prefix: str = "") -> list[str]:
         """The names of the stored things of one kind, sorted."""
-        parent = self.data / kind.SHELF
+        parent = self.data / kind.FOLDER
         further_steps = ["*"] * (kind.DEPTH - 1 - prefix.count("/"))
         pattern = "/".join([f"{prefix}*", *further_steps, kind.FILE])
         found = {str(path.parent.relative_to(parent)) for path in parent.glob(pattern)}

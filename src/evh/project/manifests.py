@@ -67,7 +67,7 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=Tr
     """The base of every manifest. `Project.load` and `Draft.commit` return it, with `folder` set."""
 
     NOUN: ClassVar[str]  # for messages
-    SHELF: ClassVar[str]  # the folder under data/
+    FOLDER: ClassVar[str]  # the folder under data/
     FILE: ClassVar[str]
     DEPTH: ClassVar[int] = 1  # label sets are named DATASET/SET
     UNHASHED: ClassVar[tuple[str, ...]] = ("created_at", "hash", "supersedes")

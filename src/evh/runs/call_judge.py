@@ -138,7 +138,7 @@ def _same_repeat(output: Output, rivals: list[Output]) -> Output | None:
 
 def _journals(project: Project) -> dict[Path, Path]:
     """Each journal of judges' replies, with the folder of its run."""
-    runs = project.data / Run.SHELF
+    runs = project.data / Run.FOLDER
     paths = sorted([*runs.glob(f"*/{JUDGING}"), *runs.glob(f"*/{JUDGING_EARLY}")])
     return {path: runs / path.relative_to(runs).parts[0] for path in paths}
 

@@ -29,7 +29,7 @@ class Promotion(Version, kw_only=True):
     """Named by a stamp. All are kept, and the latest is in force."""
 
     NOUN: ClassVar[str] = "promotion"
-    SHELF: ClassVar[str] = "promotions"
+    FOLDER: ClassVar[str] = "promotions"
     FILE: ClassVar[str] = "promotion.json"
 
     run: Link

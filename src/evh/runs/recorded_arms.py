@@ -81,7 +81,7 @@ def arm_from_capture(
 
     def change(scorecard: Scorecard) -> Scorecard:
         if has_flags:
-            scorecard = scorecard.with_primary(scorers[0].lent(), adapter)
+            scorecard = scorecard.with_primary(scorers[0].or_whole_output(), adapter)
         return scorecard.joined_by(scorers, adapter)
 
     hashes: dict[str, str | None] = {each.name: each.hash for each in others}

@@ -56,7 +56,7 @@ class Run(Manifest, kw_only=True):
     """Its name is its id. Its file "outputs" is in the dataset's order, then by repeat."""
 
     NOUN: ClassVar[str] = "run"
-    SHELF: ClassVar[str] = "runs"
+    FOLDER: ClassVar[str] = "runs"
     FILE: ClassVar[str] = "run.json"
 
     arm: str
@@ -113,7 +113,7 @@ class Scoring(Version, kw_only=True):
     """One pass of scorers over a run, named RUN/scores-STAMP. Each scorer's file matches the outputs line for line."""
 
     NOUN: ClassVar[str] = "scoring"
-    SHELF: ClassVar[str] = "runs"
+    FOLDER: ClassVar[str] = "runs"
     FILE: ClassVar[str] = "scores.json"
     DEPTH: ClassVar[int] = 2
 
@@ -153,11 +153,20 @@ class Result(msgspec.Struct):
 
 
 def scorings(project: Project, run: Run) -> list[Scoring]:
-    """Every scoring of a run, oldest first."""
+    """Load every scoring of a run.
+
+    Args:
+        project: The project.
+        run: The run.
+
+    Returns:
+        The scorings, oldest first.
+    """
     return load_versions(project, Scoring, f"{run.name}/scores-")
 
 
 def current_scoring(project: Project, run: Run) -> Scoring | None:
+    """A run's newest scoring, if it has been scored."""
     return latest_version(project, Scoring, f"{run.name}/scores-")
 
 
@@ -187,7 +196,7 @@ def run_of_arm(runs: Iterable[Run], dataset: Dataset, name: str) -> Run | None:
 def unfinished_runs(project: Project) -> list[Run]:
     """Runs that were started and not finished, oldest first."""
     found = []
-    for path in (project.data / Run.SHELF).glob(f"*/{STARTED}"):
+    for path in (project.data / Run.FOLDER).glob(f"*/{STARTED}"):
         if not (path.parent / Run.FILE).exists():
             with suppress(FileNotFoundError, *UNDECODABLE):  # It has just finished, or was never of use.
                 found.append(msgspec.json.decode(path.read_bytes(), type=Run).place(path.parent))
@@ -195,6 +204,7 @@ def unfinished_runs(project: Project) -> list[Run]:
 
 
 def find_run(project: Project, name: str, dataset: Dataset | str | None) -> tuple[Dataset, Run]:
+    """One run and its dataset, by the run's id or its arm. Several names are refused."""
     if "," in name or not name.strip():
         raise Refused("Name one run: its id, or its arm.", "See: evh runs")
     dataset, (run,) = find_runs(project, [name], dataset)
@@ -202,7 +212,20 @@ def find_run(project: Project, name: str, dataset: Dataset | str | None) -> tupl
 
 
 def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | None) -> tuple[Dataset, list[Run]]:
-    """Runs by id, as ARM for its latest whole run and ARM~1 for the one before. With no names, each arm's latest."""
+    """Find runs on one dataset.
+
+    Args:
+        project: The project.
+        names: Each is a run's id, ARM for its latest whole run, or ARM~1 for the one before. With none, each
+            arm's latest run is taken.
+        dataset: The dataset, or its name. None finds it from the runs.
+
+    Returns:
+        The dataset, and the runs.
+
+    Raises:
+        Refused: A name is blank or unknown, or it is not clear which dataset is meant.
+    """
     wanted = [name.strip() for each in names for name in each.split(",") if name.strip()]
     if names and not wanted:
         raise Refused("A run's name is blank.", "List the runs with: evh runs")

@@ -100,7 +100,7 @@ class Scorecard(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
         code = dict(self.code)
         for spec in scorers_named(scorers, adapter):
             if named.get(spec.name) != spec:
-                named[spec.name] = spec.lent()
+                named[spec.name] = spec.or_whole_output()
             if spec.type == "adapter" and adapter:
                 code[spec.name] = adapter.source
         same = adapter.ref.path if adapter and adapter.has("same") else self.same

@@ -116,8 +116,8 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         """This measure, of the part of an output that `other` reads."""
         return msgspec.structs.replace(self, path=other.path, extract=other.extract, or_whole=other.or_whole)
 
-    def lent(self) -> "ScorerSpec":
-        """For another arm, which may give its answer bare."""
+    def or_whole_output(self) -> "ScorerSpec":
+        """This scorer, reading the whole output where that lacks the part that it looks for."""
         return msgspec.structs.replace(self, or_whole=self.reads_a_part or None)
 
     @property

@@ -125,7 +125,7 @@ class _Checks:
     def folder(self) -> Iterator[str]:
         self._project.settings()
         for kind in (Capture, Dataset, LabelSet, Reference, Run):
-            for folder in sorted((self._project.data / kind.SHELF).glob("/".join("*" * kind.DEPTH))):
+            for folder in sorted((self._project.data / kind.FOLDER).glob("/".join("*" * kind.DEPTH))):
                 stopped = (folder / STARTED).exists()
                 if not stopped and not (folder / kind.FILE).exists() and any(folder.glob("*.jsonl")):
                     yield f"{self._project.relative(folder)} has data but no {kind.FILE}"

@@ -68,7 +68,7 @@ def test_a_run_meets_a_hidden_body_wherever_a_plain_search_says_so(tmp_path):
     bodies = ["pin 1", " pin 2", 42, {"q": "a", "n": 1}, ["b", "c"], '{"k":1}', "a text that is long enough to quote"]
     capture(tmp_path, "private", [{"id": f"i{n}", "body": body} for n, body in enumerate(bodies)])
     run(tmp_path, "dataset-from-capture", "private", "--dataset-id", "private", "--hide-text")
-    veil, rng, verdicts = MaskedProject(tmp_path), random.Random(1), []
+    project, rng, verdicts = MaskedProject(tmp_path), random.Random(1), []
     forms = [lambda e: [e], lambda e: {"k": e}, json.dumps, " {} ".format, "so: {}".format, lambda e: str(e).upper()]
 
     def value():
@@ -79,7 +79,7 @@ def test_a_run_meets_a_hidden_body_wherever_a_plain_search_says_so(tmp_path):
 
     for _ in range(2000):
         goal, rest = value(), value()
-        verdicts.append(veil.is_met_in(goal, rest))
+        verdicts.append(project.is_met_in(goal, rest))
         assert verdicts[-1] == plainly_met(bodies, goal, rest), (goal, rest)
     assert 400 < sum(verdicts) < 1600
 

@@ -18,7 +18,7 @@ Json = dict[str, Any]
 class Dataset(Manifest, kw_only=True, forbid_unknown_fields=False):
     """A dataset, and what it was made from."""
 
-    SHELF = "datasets"
+    FOLDER = "datasets"
     FILE = "dataset.json"
 
     items: int
@@ -54,7 +54,7 @@ class Dataset(Manifest, kw_only=True, forbid_unknown_fields=False):
 class LabelSet(Manifest, kw_only=True, forbid_unknown_fields=False):
     """A label set."""
 
-    SHELF = "labels"
+    FOLDER = "labels"
     FILE = "labels.json"
     DEPTH = 2
     UNHASHED = (*Manifest.UNHASHED, "agreement")
@@ -69,7 +69,7 @@ class LabelSet(Manifest, kw_only=True, forbid_unknown_fields=False):
 class Reference(Manifest, kw_only=True, forbid_unknown_fields=False):
     """A promotion of label sets, named DATASET/NUMBER."""
 
-    SHELF = "references"
+    FOLDER = "references"
     FILE = "reference.json"
     DEPTH = 2
 
@@ -81,7 +81,7 @@ class Reference(Manifest, kw_only=True, forbid_unknown_fields=False):
 class Run(Manifest, kw_only=True, forbid_unknown_fields=False):
     """A finished run. It is partial if it has a `limit`."""
 
-    SHELF = "runs"
+    FOLDER = "runs"
     FILE = "run.json"
 
     arm: str
@@ -94,7 +94,7 @@ class Run(Manifest, kw_only=True, forbid_unknown_fields=False):
 class Scoring(Manifest, kw_only=True, forbid_unknown_fields=False):
     """One pass of scorers over a run, named RUN/scores-NUMBER."""
 
-    SHELF = "runs"
+    FOLDER = "runs"
     FILE = "scores.json"
     DEPTH = 2
 
@@ -143,11 +143,11 @@ class Format1Project:
         return self._by_time(Run)
 
     def _by_time(self, kind: type[M]) -> list[M]:
-        found = self._read(kind, self._data / kind.SHELF, kind.DEPTH)
+        found = self._read(kind, self._data / kind.FOLDER, kind.DEPTH)
         return sorted(found, key=lambda each: each.created_at)
 
     def _by_number(self, kind: type[M], owner: str) -> list[M]:
-        found = self._read(kind, self._data / kind.SHELF / owner, 1)
+        found = self._read(kind, self._data / kind.FOLDER / owner, 1)
         return sorted(found, key=lambda each: (len(each.name), each.name))
 
     def _read(self, kind: type[M], folder: Path, depth: int) -> Iterator[M]:

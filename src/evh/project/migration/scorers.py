@@ -55,11 +55,11 @@ class ScoredRun:
             judged = [spec for each in reversed(self.scorings) for spec in each.scorers if spec["name"] in each.judges]
             return _same_measure(wanted, [*judged, *self.scorers]) or _measure(wanted) | _part(own_first)
         if not self.chosen:
-            return _lent(wanted)
+            return _or_whole_output(wanted)
         own = _same_measure(wanted, self.scorers)
         if own and self.code(wanted) == lead.code(wanted):
             return own
-        return _measure(wanted) | _part(own_first) if _reads_a_part(own_first) else _lent(wanted)
+        return _measure(wanted) | _part(own_first) if _reads_a_part(own_first) else _or_whole_output(wanted)
 
 
 @dataclass
@@ -74,7 +74,7 @@ class _Settings:
         """Add a scorer, unless it is there. Returns its name, which is numbered if another scorer had that name."""
         for name in numbered_names(spec["name"]):
             if name not in self.scorers:
-                self.scorers[name] = _lent(spec) | {"name": name}
+                self.scorers[name] = _or_whole_output(spec) | {"name": name}
                 self.code |= {name: code} if code else {}
             if _same_measure(spec, [self.scorers[name]]) and self.code.get(name) == code:
                 return name
@@ -132,7 +132,7 @@ def _reads_a_part(spec: Json) -> bool:
     return bool(spec.get("path") or spec.get("extract"))
 
 
-def _lent(spec: Json) -> Json:
+def _or_whole_output(spec: Json) -> Json:
     """For another arm, which may give its answer bare."""
     return spec | {"or_whole": True} if _reads_a_part(spec) else spec
 

@@ -75,7 +75,7 @@ class Catalog:
         sys.dont_write_bytecode = True  # An adapter that imports its neighbours would leave __pycache__ beside them.
         self.root, self.name = root, root.resolve().name
         self._lock = threading.RLock()
-        self._veil: MaskedProject
+        self._project: MaskedProject
         self._stamp: Stamp | None = None
         self._held = False
         self._answers: dict[Hashable, Any] = {}  # for as long as one reading lasts
@@ -83,13 +83,13 @@ class Catalog:
 
     def listing(self, name: str) -> Any:
         """One of LISTINGS."""
-        with self.reading() as veil:
-            return self._once(name, lambda: LISTINGS[name](veil))
+        with self.reading() as project:
+            return self._once(name, lambda: LISTINGS[name](project))
 
     def dataset(self, name: str) -> Json:
-        with self.reading() as veil:
+        with self.reading() as project:
             entries = {each["name"]: each for each in self.listing("datasets")}
-            found: Json = entries[veil.dataset(name).name]
+            found: Json = entries[project.dataset(name).name]
             return found
 
     def capture(self, name: str, *, offset: int = 0, limit: int = 20) -> Json:
@@ -103,28 +103,28 @@ class Catalog:
             return {**truncate(details, PREVIEW), "offset": offset, "records": records}
 
     def capture_details(self, name: str) -> Json:
-        with self.reading() as veil:
-            return PublicCapture(veil, veil.load(Capture, name)).details()
+        with self.reading() as project:
+            return PublicCapture(project, project.load(Capture, name)).details()
 
     def sheet(self, subject: Subject, selection: Selection) -> Json:
         """The sheet as `evh inspect --json` gives it, with long texts cut."""
-        with self.reading() as veil:
+        with self.reading() as project:
             _check_page(selection.offset, selection.limit)
-            page = self._once(subject, lambda: self._inspector(veil, subject)).page(selection)
-            self._link_traces(veil, page["dataset"], page["rows"])
+            page = self._once(subject, lambda: self._inspector(project, subject)).page(selection)
+            self._link_traces(project, page["dataset"], page["rows"])
             return page
 
     def item(self, subject: Subject, item_id: str) -> Json:
         """One row of the sheet, whole, with its dataset's name."""
-        with self.reading() as veil:
-            inspector = self._once(subject, lambda: self._inspector(veil, subject))
+        with self.reading() as project:
+            inspector = self._once(subject, lambda: self._inspector(project, subject))
             row = {"dataset": inspector.dataset.name, **inspector.item(item_id)}
-            self._link_traces(veil, row["dataset"], [row])
+            self._link_traces(project, row["dataset"], [row])
             return row
 
     def csv(self, subject: Subject, selection: Selection) -> Iterator[bytes]:
-        with self.reading() as veil:
-            pieces = self._inspector(veil, subject).csv(selection)
+        with self.reading() as project:
+            pieces = self._inspector(project, subject).csv(selection)
         return self._guarded(pieces)
 
     def traces(
@@ -150,15 +150,15 @@ class Catalog:
     def reading(self) -> Iterator[MaskedProject]:
         """Within it, every answer hides the same things."""
         with self._lock:
-            veil, outermost = None, not self._held
+            project, outermost = None, not self._held
             try:
-                veil = self._current() if outermost else self._veil
+                project = self._current() if outermost else self._project
                 self._held = True
-                yield veil
+                yield project
             except _Vetted:
                 raise
             except Exception as error:
-                hiding = veil is None or veil.hides_anything
+                hiding = project is None or project.hides_anything
                 raise self._refusal(error, hiding=hiding) from None if hiding else error
             finally:
                 if outermost:
@@ -179,44 +179,44 @@ class Catalog:
             yield piece
 
     def _current(self) -> MaskedProject:
-        now = stamp([self.root / MARKER, *self.root.glob(f"data/{Dataset.SHELF}/*/*")])
-        if now != self._stamp or self._veil.is_stale():
-            self._veil, self._traces = self._open()
+        now = stamp([self.root / MARKER, *self.root.glob(f"data/{Dataset.FOLDER}/*/*")])
+        if now != self._stamp or self._project.is_stale():
+            self._project, self._traces = self._open()
             self._stamp = now
             self._inspectors.clear()
-        return self._veil
+        return self._project
 
-    def _inspector(self, veil: MaskedProject, subject: Subject) -> PublicInspector:
-        dataset, runs = compared_runs(veil, subject)
+    def _inspector(self, project: MaskedProject, subject: Subject) -> PublicInspector:
+        dataset, runs = compared_runs(project, subject)
         subject = msgspec.structs.replace(subject, dataset=dataset.name, runs=tuple(run.name for run in runs))
-        manifests = [path for shelf in ("labels", "scorecards") for path in veil.data.glob(f"{shelf}/*/*/*.json")]
+        manifests = [path for shelf in ("labels", "scorecards") for path in project.data.glob(f"{shelf}/*/*/*.json")]
         manifests += [path for run in runs for path in (run.folder / Run.FILE, *run.folder.glob("*/*.json"))]
         key = (subject, stamp(manifests))
         if key not in self._inspectors:  # A new context has no listener: the sheet itself says what was chosen.
-            self._inspectors[key] = Context().run(self._inspect, veil, dataset, runs, subject)
+            self._inspectors[key] = Context().run(self._inspect, project, dataset, runs, subject)
             if len(self._inspectors) > INSPECTORS_KEPT:
                 self._inspectors.popitem(last=False)
         self._inspectors.move_to_end(key)
         return self._inspectors[key]
 
-    def _inspect(self, veil: MaskedProject, dataset: Dataset, runs: list[Run], subject: Subject) -> PublicInspector:
-        return PublicInspector(Grid(veil, dataset, runs, subject))
+    def _inspect(self, project: MaskedProject, dataset: Dataset, runs: list[Run], subject: Subject) -> PublicInspector:
+        return PublicInspector(Grid(project, dataset, runs, subject))
 
     def _open(self) -> tuple[MaskedProject, PublicTraces]:
-        veil = open_masked_project(self.root)
-        return veil, PublicTraces(veil)
+        project = open_masked_project(self.root)
+        return project, PublicTraces(project)
 
     def _records(self, name: str, places: range) -> list[Json]:
-        capture = self._veil.load(Capture, name)
-        return list(map(PublicCapture(self._veil, capture).record, places, capture.take("records", places, Record)))
+        capture = self._project.load(Capture, name)
+        return list(map(PublicCapture(self._project, capture).record, places, capture.take("records", places, Record)))
 
-    def _link_traces(self, veil: MaskedProject, dataset: str, rows: list[Json]) -> None:
+    def _link_traces(self, project: MaskedProject, dataset: str, rows: list[Json]) -> None:
         with suppress(EvhError):  # A journal that is out of reach costs only the links.
             for row in rows:
-                row["trace"] = self._trace_of(veil, dataset, row["position"])
+                row["trace"] = self._trace_of(project, dataset, row["position"])
 
-    def _trace_of(self, veil: MaskedProject, dataset: str, position: int) -> str | None:
-        item_id = veil.dataset(dataset).keys.ids[position]
+    def _trace_of(self, project: MaskedProject, dataset: str, position: int) -> str | None:
+        item_id = project.dataset(dataset).keys.ids[position]
         return item_id if self._traces.has(item_id) else None
 
     def _refusal(self, error: Exception, *, hiding: bool) -> Refused:

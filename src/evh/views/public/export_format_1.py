@@ -44,7 +44,7 @@ class _RunScores(Manifest, kw_only=True):
     """A run's scores by its own scorers, and by the primary scorer of each run that could lead a sheet."""
 
     NOUN: ClassVar[str] = "run"
-    SHELF: ClassVar[str] = "sealed"
+    FOLDER: ClassVar[str] = "sealed"
     FILE: ClassVar[str] = "sealed.json"
 
     scored_with: str | None  # labels

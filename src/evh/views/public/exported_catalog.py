@@ -32,7 +32,7 @@ class Listings(Manifest, kw_only=True):
     """Its files are "traces", "summaries" and, for each capture, "records-" and the capture's place."""
 
     NOUN: ClassVar[str] = "export"
-    SHELF: ClassVar[str] = "listings"
+    FOLDER: ClassVar[str] = "listings"
     FILE: ClassVar[str] = "listings.json"
 
     project: str
@@ -106,7 +106,7 @@ class Format1Export(ExportedProject):
 class ExportedTraces(PublicTraces):
     """The traces that an export holds in place of a journal."""
 
-    _veil: ExportedProject
+    _project: ExportedProject
 
     def find(self, tenant: str | None, agent: str | None, status: str | None) -> tuple[list[Key], list[Json]]:
         from evh.agent.journal.state import Summary
@@ -120,7 +120,7 @@ class ExportedTraces(PublicTraces):
         return list(found), plain(costs.listed(), hidden=False)
 
     def read(self, key: Key) -> Json:
-        return self._veil.stored.take("traces", [self._lines[key][0]], Json)[0]
+        return self._project.stored.take("traces", [self._lines[key][0]], Json)[0]
 
     def summary(self, key: Key) -> Json:
         return self._lines[key][1]
@@ -134,51 +134,53 @@ class ExportedTraces(PublicTraces):
 
     @cached_property
     def _lines(self) -> dict[Key, tuple[int, Json]]:
-        summaries = enumerate(self._veil.stored.lines("summaries", Json))
+        summaries = enumerate(self._project.stored.lines("summaries", Json))
         return {(each["tenant"], each["trace_id"]): (line, each) for line, each in summaries}
 
 
 class ExportedCatalog(Catalog):
     """The views of an export."""
 
-    _veil: ExportedProject
+    _project: ExportedProject
 
     def __init__(self, root: Path) -> None:
         super().__init__(root / EXPORT)
         with self.reading():
-            self.name = self._veil.stored.project
+            self.name = self._project.stored.project
 
     def listing(self, name: str) -> Any:
         with self.reading():
-            return self._veil.stored.listings[name]
+            return self._project.stored.listings[name]
 
     def sheet(self, subject: Subject, selection: Selection) -> Json:
         """Its figures carry the hashes of what they were worked out from, not those of the copies."""
         with self.reading():
-            page, hashes = super().sheet(subject, selection), self._veil.stored.hashes
+            page, hashes = super().sheet(subject, selection), self._project.stored.hashes
             sets = [hashes.get(name) for name in (page["labels"] or "").split(",")]
             labels = sets[0] if len(sets) == 1 else hash_value(sets) if all(sets) else None
             originals = {"dataset_hash": hashes.get(page["dataset"]), "labels_hash": labels}
             return page | {key: page[key] and value for key, value in originals.items()}
 
     def capture_details(self, name: str) -> Json:
-        if name not in (captures := self._veil.stored.captures):
+        if name not in (captures := self._project.stored.captures):
             raise unknown("capture", name, captures)
         return captures[name]
 
     def _records(self, name: str, places: range) -> list[Json]:
-        stored = self._veil.stored
+        stored = self._project.stored
         return stored.take(f"records-{list(stored.captures).index(name)}", places, Json)
 
     def _open(self) -> tuple[MaskedProject, PublicTraces]:
-        veil = ExportedProject(self.root)
-        if veil.stored.format == 1:
-            veil = Format1Export(self.root)
-        return veil, ExportedTraces(veil)
+        project = ExportedProject(self.root)
+        if project.stored.format == 1:
+            project = Format1Export(self.root)
+        return project, ExportedTraces(project)
 
-    def _inspect(self, veil: MaskedProject, dataset: Dataset, runs: list[Run], subject: Subject) -> ExportedInspector:
-        grid_type = Format1Grid if isinstance(veil, Format1Export) else ExportedGrid
-        return ExportedInspector(grid_type(veil, dataset, runs, subject))
+    def _inspect(
+        self, project: MaskedProject, dataset: Dataset, runs: list[Run], subject: Subject
+    ) -> ExportedInspector:
+        grid_type = Format1Grid if isinstance(project, Format1Export) else ExportedGrid
+        return ExportedInspector(grid_type(project, dataset, runs, subject))
 
-    def _trace_of(self, veil: MaskedProject, dataset: str, position: int) -> str | None:
-        return self._veil.stored.trace_links.get(dataset, {}).get(position)
+    def _trace_of(self, project: MaskedProject, dataset: str, position: int) -> str | None:
+        return self._project.stored.trace_links.get(dataset, {}).get(position)

@@ -14,54 +14,64 @@ from evh.views.public.traces import PublicTraces
 
 
 def open_masked_project(root: Path) -> MaskedProject:
-    veil = MaskedProject(root)
-    if veil.hides_anything and not veil.hides_everything:
+    project = MaskedProject(root)
+    if project.hides_anything and not project.hides_everything:
         try:
-            veil.hide([*_earlier_versions(veil), *_same_records(veil), *_same_rows(veil), *_agent_runs(veil)])
+            project.hide(
+                [*_earlier_versions(project), *_same_records(project), *_same_rows(project), *_agent_runs(project)]
+            )
         except (EvhError, OSError):
-            veil.hides_everything = True
-    return veil
+            project.hides_everything = True
+    return project
 
 
-def _earlier_versions(veil: MaskedProject) -> Iterator[tuple[str, str]]:
+def _earlier_versions(project: MaskedProject) -> Iterator[tuple[str, str]]:
     """Between versions an id names one item. With no ids of its own, a row is known by its texts."""
-    for dataset in filter(veil.was_hidden_by_name, veil.hidden):
+    for dataset in filter(project.was_hidden_by_name, project.hidden):
         ids = set(dataset.keys.ids)
-        for earlier in ancestors(dataset.name, veil.readable, attrgetter("made_of"))[1:]:
+        for earlier in ancestors(dataset.name, project.readable, attrgetter("made_of"))[1:]:
             yield from (key for key in _keys(earlier) if key[0] in ids)
-            if left := {i: digest for i, digest in _keys(earlier) if i not in ids and veil.shown(digest) is None}:
-                rows = (each for each in _rows(veil, earlier) if each.id in left)
-                yield from ((each.id, left[each.id]) for each in rows if veil.is_repeated_in(each.body, each.fields))
+            if left := {i: digest for i, digest in _keys(earlier) if i not in ids and project.shown(digest) is None}:
+                rows = (each for each in _rows(project, earlier) if each.id in left)
+                yield from ((each.id, left[each.id]) for each in rows if project.is_repeated_in(each.body, each.fields))
 
 
-def _rows(veil: MaskedProject, dataset: Dataset) -> Iterable[Item | Record]:
+def _rows(project: MaskedProject, dataset: Dataset) -> Iterable[Item | Record]:
     """Its records, which have the columns that its items left out."""
     link = dataset.made_from and dataset.made_from.capture
-    return veil.load(Capture, link.name).lines("records", Record) if link and veil.has(Capture, link.name) else dataset
+    return (
+        project.load(Capture, link.name).lines("records", Record)
+        if link and project.has(Capture, link.name)
+        else dataset
+    )
 
 
-def _same_records(veil: MaskedProject) -> Iterator[tuple[str, str]]:
+def _same_records(project: MaskedProject) -> Iterator[tuple[str, str]]:
     """A record may have been scrubbed or edited on its way to one dataset, and not to another."""
-    for dataset in veil.readable.values():
-        if not veil.hides(dataset.name) and any(i in veil.ids and veil.shown(h) is None for i, h in _keys(dataset)):
+    for dataset in project.readable.values():
+        if not project.hides(dataset.name) and any(
+            i in project.ids and project.shown(h) is None for i, h in _keys(dataset)
+        ):
             items = dataset.lines("items", Item)
-            yield from ((e.id, e.sha256) for e in items if (e.id, e.created_at, e.source) in veil.origins)
+            yield from ((e.id, e.sha256) for e in items if (e.id, e.created_at, e.source) in project.origins)
 
 
-def _same_rows(veil: MaskedProject) -> Iterator[tuple[str, str]]:
+def _same_rows(project: MaskedProject) -> Iterator[tuple[str, str]]:
     """A file may have been read again with other columns as the body."""
-    for dataset in veil.readable.values():
-        if not veil.hides(dataset.name) and any(veil.shown(digest) is None for digest in dataset.keys.hashes):
-            yield from ((e.id, e.sha256) for e in dataset if veil.overlaps.found(e.id, e.body, e.fields))
+    for dataset in project.readable.values():
+        if not project.hides(dataset.name) and any(project.shown(digest) is None for digest in dataset.keys.hashes):
+            yield from ((e.id, e.sha256) for e in dataset if project.overlaps.found(e.id, e.body, e.fields))
 
 
-def _agent_runs(veil: MaskedProject) -> Iterator[tuple[str, str]]:
-    journal, captures = PublicTraces(veil), veil.load_all(Capture)
-    names = {name for each in captures if each.importer == "journal" for name in made_from_capture(veil, each.name)}
-    names |= {name for name, each in veil.readable.items() if "setting" in each.fields and veil.unreadable(Capture)}
-    for dataset in (veil.readable[name] for name in names if not veil.hides(name)):
+def _agent_runs(project: MaskedProject) -> Iterator[tuple[str, str]]:
+    journal, captures = PublicTraces(project), project.load_all(Capture)
+    names = {name for each in captures if each.importer == "journal" for name in made_from_capture(project, each.name)}
+    names |= {
+        name for name, each in project.readable.items() if "setting" in each.fields and project.unreadable(Capture)
+    }
+    for dataset in (project.readable[name] for name in names if not project.hides(name)):
         try:
-            yield from ((e.id, e.sha256) for e in dataset if veil.shown(e.sha256) is None and journal.hides(e))
+            yield from ((e.id, e.sha256) for e in dataset if project.shown(e.sha256) is None and journal.hides(e))
         except (EvhError, OSError):  # What its runs met cannot be told.
             yield from _keys(dataset)
 

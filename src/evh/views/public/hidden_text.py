@@ -37,22 +37,22 @@ class MaskedDataset(Dataset):
     """Filters, sorts, groups and `new` read fields from here, so they never see a hidden value."""
 
     @property
-    def _veil(self) -> "MaskedProject":
-        return cast(MaskedProject, self.__dict__["veil"])
+    def _project(self) -> "MaskedProject":
+        return cast(MaskedProject, self.__dict__["project"])
 
     @cached_property
     def hidden(self) -> bool:
-        return self._veil.hides(self.name)
+        return self._project.hides(self.name)
 
     @cached_property
     def masks(self) -> dict[int, frozenset[str]]:
         """By position, each hidden item's visible fields."""
-        if not self._veil.hides_anything:
+        if not self._project.hides_anything:
             return {}
         own, names = _visible(self.fields), dict[int, frozenset[str]]()
         masks = {}
         for at, digest in enumerate(self.keys.hashes):
-            shown = self._veil.shown(digest)
+            shown = self._project.shown(digest)
             if (shown := own if shown is None and self.hidden else shown) is not None:
                 if id(shown) not in names:
                     names[id(shown)] = frozenset(_shared(own, shown))
@@ -62,7 +62,7 @@ class MaskedDataset(Dataset):
     def public_id(self, at: int) -> str:
         """An id that would let a guess at a hidden body be checked gives way to the item's place."""
         item_id, digest = self.keys.ids[at], self.keys.hashes[at]
-        return f"{PLACE}{at + 1}" if at in self.masks and self._veil.id_tells(item_id, digest) else item_id
+        return f"{PLACE}{at + 1}" if at in self.masks and self._project.id_tells(item_id, digest) else item_id
 
     def mask(self, at: int, fields: dict[str, Any]) -> dict[str, Any]:
         names = self.masks.get(at)
@@ -81,7 +81,7 @@ class MaskedProject(ManifestCache):
     def __init__(self, root: Path) -> None:
         super().__init__(root)
         self._bare = ManifestCache(root)
-        folders = [each.name for each in (self.data / Dataset.SHELF).glob("*/") if any(each.glob("*.json*"))]
+        folders = [each.name for each in (self.data / Dataset.FOLDER).glob("*/") if any(each.glob("*.json*"))]
         intact = self._bare.load_all(Dataset)
         if len(intact) < len(folders) or any(each.text == "hidden" for each in intact):  # Their items will be needed.
             intact = list(filter(_has_keys, intact))
@@ -170,7 +170,7 @@ class MaskedProject(ManifestCache):
         if not self.has(kind, name):
             return super()._read(kind, name)
         dataset = read_manifest(MaskedDataset, self.folder(kind, name))
-        dataset.__dict__["veil"] = self
+        dataset.__dict__["project"] = self
         if self.hides_anything and name in self.readable:
             dataset.keys = self.readable[name].keys
         if self.hides(name):
@@ -192,7 +192,7 @@ class MaskedProject(ManifestCache):
 
     def _gather(self) -> None:
         for name in self.damaged:
-            self._add(_salvaged(self.data / Dataset.SHELF / name), NOTHING)
+            self._add(_salvaged(self.data / Dataset.FOLDER / name), NOTHING)
         for dataset in self.hidden:
             # An heir leaves its sources' items to those sources.
             sources = set() if self.was_hidden_by_name(dataset) else dataset.sources

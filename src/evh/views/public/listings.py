@@ -1,7 +1,7 @@
 """The listings of datasets, labels, runs and picks, less hidden text."""
 
 from evh.captures import Capture
-from evh.datasets.dataset import next_version
+from evh.datasets.dataset import suggest_name
 from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.labels import LabelSet, Reference
 from evh.runs import Run, Scoring
@@ -13,60 +13,60 @@ from evh.views.public.records import PublicCapture
 from evh.views.run_listing import list_runs
 
 
-def captures(veil: MaskedProject) -> list[Json]:
-    return [PublicCapture(veil, each).summary() for each in veil.load_all(Capture)]
+def captures(project: MaskedProject) -> list[Json]:
+    return [PublicCapture(project, each).summary() for each in project.load_all(Capture)]
 
 
-def datasets(veil: MaskedProject) -> list[Json]:
-    return [_dataset(veil, entry) for entry in list_datasets(project=veil)]
+def datasets(project: MaskedProject) -> list[Json]:
+    return [_dataset(project, entry) for entry in list_datasets(project=project)]
 
 
-def _dataset(veil: MaskedProject, entry: DatasetEntry) -> Json:
-    shown: Json = plain(entry, hidden=veil.has_hidden(entry.name))
+def _dataset(project: MaskedProject, entry: DatasetEntry) -> Json:
+    shown: Json = plain(entry, hidden=project.has_hidden(entry.name))
     if entry.origin and entry.origin.kind != "source":  # That is a path; the others name stored things.
         shown["origin"]["name"] = entry.origin.name
     return shown | {
-        "text": "hidden" if veil.hides(entry.name) else "open",
-        "hidden_items": len(veil.dataset(entry.name).masks),
-        "next_version": next_version(veil, entry.name),
+        "text": "hidden" if project.hides(entry.name) else "open",
+        "hidden_items": len(project.dataset(entry.name).masks),
+        "next_version": suggest_name(project, entry.name),
     }
 
 
-def labels(veil: MaskedProject) -> Json:
-    found = list_label_sets(project=veil)
-    hidden = {each.name for each in found.sets if veil.has_hidden(each.dataset)}
+def labels(project: MaskedProject) -> Json:
+    found = list_label_sets(project=project)
+    hidden = {each.name for each in found.sets if project.has_hidden(each.dataset)}
     return {
         "sets": [plain(each, hidden=each.name in hidden) for each in found.sets],
         "agreement": [plain(each, hidden=bool(hidden & {each.first, each.second})) for each in found.agreement],
     }
 
 
-def runs(veil: MaskedProject) -> list[Json]:
+def runs(project: MaskedProject) -> list[Json]:
     """The reason for a promotion belongs to no one dataset, so it may speak of any."""
-    return [plain(each, hidden=veil.hides_anything) for each in list_runs(project=veil)]
+    return [plain(each, hidden=project.hides_anything) for each in list_runs(project=project)]
 
 
-def picks(veil: MaskedProject) -> list[Json]:
-    groups = list_picks(project=veil)
-    return [{"target": each.target, "picks": [_pick(veil, pick) for pick in each.picks]} for each in groups]
+def picks(project: MaskedProject) -> list[Json]:
+    groups = list_picks(project=project)
+    return [{"target": each.target, "picks": [_pick(project, pick) for pick in each.picks]} for each in groups]
 
 
-def faults(veil: MaskedProject) -> list[str]:
+def faults(project: MaskedProject) -> list[str]:
     """What is left out because it cannot be read."""
-    found = [f"The dataset {name} cannot be read, so it counts as hidden." for name in veil.damaged]
+    found = [f"The dataset {name} cannot be read, so it counts as hidden." for name in project.damaged]
     kinds = (Capture, LabelSet, Reference, ScorecardVersion, Run, Scoring, Promotion)
-    found += [f"The {kind.NOUN} {name} cannot be read." for kind in kinds for name in veil.unreadable(kind)]
-    return found + ["Which items are hidden cannot be told, so all text is."] * veil.hides_everything
+    found += [f"The {kind.NOUN} {name} cannot be read." for kind in kinds for name in project.unreadable(kind)]
+    return found + ["Which items are hidden cannot be told, so all text is."] * project.hides_everything
 
 
-def _pick(veil: MaskedProject, pick: PickEntry) -> Json:
-    hidden = veil.hides(pick.dataset) or veil.shown(pick.sha256) is not None
+def _pick(project: MaskedProject, pick: PickEntry) -> Json:
+    hidden = project.hides(pick.dataset) or project.shown(pick.sha256) is not None
     shown: Json = plain(pick, hidden=hidden)
-    shown["labels"] = [plain(e, hidden=hidden or veil.hides(e.set.partition("/")[0])) for e in pick.labels]
-    return shown | {"id": _pick_id(veil, pick) if hidden else pick.id, "hidden": hidden}
+    shown["labels"] = [plain(e, hidden=hidden or project.hides(e.set.partition("/")[0])) for e in pick.labels]
+    return shown | {"id": _pick_id(project, pick) if hidden else pick.id, "hidden": hidden}
 
 
-def _pick_id(veil: MaskedProject, pick: PickEntry) -> str:
-    if pick.dataset in veil.readable and (at := veil.dataset(pick.dataset).positions.get(pick.id)) is not None:
-        return veil.dataset(pick.dataset).public_id(at)
+def _pick_id(project: MaskedProject, pick: PickEntry) -> str:
+    if pick.dataset in project.readable and (at := project.dataset(pick.dataset).positions.get(pick.id)) is not None:
+        return project.dataset(pick.dataset).public_id(at)
     return f"{PLACE}?" if is_telling(pick.id, pick.sha256) else pick.id

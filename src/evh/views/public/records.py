@@ -16,18 +16,18 @@ from evh.views.public.traces import PublicTraces
 
 
 class PublicCapture:
-    def __init__(self, veil: MaskedProject, capture: Capture) -> None:
-        self._veil, self._capture, self._traces = veil, capture, PublicTraces(veil)
-        self.datasets = made_from_capture(veil, capture.name)
+    def __init__(self, project: MaskedProject, capture: Capture) -> None:
+        self._project, self._capture, self._traces = project, capture, PublicTraces(project)
+        self.datasets = made_from_capture(project, capture.name)
         # A record may have been scrubbed or edited since it became an item, so there its id counts too.
-        self._by_id = bool(veil.damaged) or any(map(veil.hides, self.datasets)) or self._is_met_by_id()
+        self._by_id = bool(project.damaged) or any(map(project.hides, self.datasets)) or self._is_met_by_id()
         self._whole = self._feeds_hidden_text()
 
     def has_hidden(self) -> bool:
-        if not self._veil.hides_anything:
+        if not self._project.hides_anything:
             return False
         records = self._capture.lines("records", Record)
-        key = ("has hidden", self._veil)
+        key = ("has hidden", self._project)
         return self._by_id or self._whole or self._capture.remember(key, lambda: any(map(self._is_hidden, records)))
 
     def summary(self) -> Json:
@@ -58,42 +58,42 @@ class PublicCapture:
         return self._shown(record) is not None
 
     def _shown(self, record: Record) -> Shown | None:
-        veil = self._veil
-        if not veil.hides_anything:
+        project = self._project
+        if not project.hides_anything:
             return None
-        if (shown := veil.shown(hash_value(record.body))) is not None:
+        if (shown := project.shown(hash_value(record.body))) is not None:
             return shown
-        edited = record.id in veil.ids and (
-            self._by_id or (record.id, record.created_at, record.source) in veil.origins
+        edited = record.id in project.ids and (
+            self._by_id or (record.id, record.created_at, record.source) in project.origins
         )
         is_run = self._capture.importer == "journal"
-        if self._whole or edited or veil.overlaps.found(record.id, record.body, record.fields):
+        if self._whole or edited or project.overlaps.found(record.id, record.body, record.fields):
             return NOTHING
         return NOTHING if is_run and self._traces.hides(record) else None
 
     def _is_met_by_id(self) -> bool:
         """Hidden items took their labels or recorded answers from the records with their ids, whatever the bodies."""
-        name, veil = self._capture.name, self._veil
-        if not veil.hides_anything:
+        name, project = self._capture.name, self._project
+        if not project.hides_anything:
             return False
-        runs = (run for run in veil.load_all(Run) if run.config.recording and name in run.config.recording.captures)
-        answered = bool(veil.unreadable(Run)) or any(veil.has_hidden(run.dataset.name) for run in runs)
+        runs = (run for run in project.load_all(Run) if run.config.recording and name in run.config.recording.captures)
+        answered = bool(project.unreadable(Run)) or any(project.has_hidden(run.dataset.name) for run in runs)
         return answered or self._gave_labels("capture")
 
     def _gave_labels(self, role: str) -> bool:
         """To a dataset that has hidden items. A damaged label set may have come from any capture."""
-        veil = self._veil
-        links = ((link, each.dataset.name) for each in veil.load_all(LabelSet) for link in each.links(role))
+        project = self._project
+        links = ((link, each.dataset.name) for each in project.load_all(LabelSet) for link in each.links(role))
         owners = [name for link, name in links if link.name == self._capture.name]
-        damaged = {name.partition("/")[0] for name in veil.unreadable(LabelSet)} & veil.readable.keys()
-        return any(map(veil.has_hidden, [*owners, *damaged]))
+        damaged = {name.partition("/")[0] for name in project.unreadable(LabelSet)} & project.readable.keys()
+        return any(map(project.has_hidden, [*owners, *damaged]))
 
     def _feeds_hidden_text(self) -> bool:
         """Its outcomes were joined to hidden items, or it holds their near twins; which records, no hash tells."""
-        veil = self._veil
-        by_name = (each.name for each in veil.hidden if veil.was_hidden_by_name(each))
-        carried = [e for name in by_name for e in ancestors(name, veil.readable, lambda each: {each.carries or ""})]
-        origins = (each.made_from for each in (*veil.hidden, *carried) if each.made_from)
+        project = self._project
+        by_name = (each.name for each in project.hidden if project.was_hidden_by_name(each))
+        carried = [e for name in by_name for e in ancestors(name, project.readable, lambda each: {each.carries or ""})]
+        origins = (each.made_from for each in (*project.hidden, *carried) if each.made_from)
         twins = (each.capture for each in origins if each.selection.get("dedup") == "text")
         return self._gave_labels("outcomes") or any(link and link.name == self._capture.name for link in twins)
 

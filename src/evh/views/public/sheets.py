@@ -27,8 +27,8 @@ ROWS_KEPT = 1000
 class PublicInspector(Inspector):
     def __init__(self, grid: Grid) -> None:
         super().__init__(grid)
-        self.dataset, veil = cast(MaskedDataset, grid.dataset), cast(MaskedProject, grid.project)
-        self._hidden_sets = {each.name for each in grid.sets if veil.hides(each.dataset.name)}
+        self.dataset, project = cast(MaskedDataset, grid.dataset), cast(MaskedProject, grid.project)
+        self._hidden_sets = {each.name for each in grid.sets if project.hides(each.dataset.name)}
         # A scorer's reason may quote the label.
         self._hidden_reasons = bool(grid.labels and self._hidden_sets & {each.name for each in grid.labels.sets})
         self._previews: dict[int, Json] = {}

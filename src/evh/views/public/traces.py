@@ -25,8 +25,8 @@ _TRACE_ID = re.compile(r"[0-9a-f]{32}")
 class PublicTraces:
     """The store that evh.toml names. With none, or before its first run, there are no traces."""
 
-    def __init__(self, veil: MaskedProject) -> None:
-        self._veil = veil
+    def __init__(self, project: MaskedProject) -> None:
+        self._project = project
         self._store: Store | None = None
         self._hidden: set[str] = set()
         self._open: set[str] = set()
@@ -65,7 +65,7 @@ class PublicTraces:
 
     def hides(self, run: "Item | Record") -> bool:
         """Of what the importer `journal` made of a run. Only the journal knows a conversation's earlier turns."""
-        if run.id in self._veil.ids or self._veil.is_met_in(run.body, run.fields):
+        if run.id in self._project.ids or self._project.is_met_in(run.body, run.fields):
             return True
         alone = isinstance(setting := run.fields.get("setting"), dict) and not setting.get("previous")
         return not alone and (bool(self.trace(run.id)["hidden"]) if self.has(run.id) else setting is not None)
@@ -76,11 +76,11 @@ class PublicTraces:
         return next((tenant for tenant in store.tenants() if store.trace_ids(tenant, trace_id)), None)
 
     def _opened(self) -> "Store | None":
-        if self._store is None and (address := self._veil.settings().store):
+        if self._store is None and (address := self._project.settings().store):
             from evh.agent.stores import find_store
 
-            if "://" in address or (self._veil.root / os.path.expanduser(address)).exists():
-                self._store = find_store(project=self._veil)
+            if "://" in address or (self._project.root / os.path.expanduser(address)).exists():
+                self._store = find_store(project=self._project)
         return self._store
 
     def read(self, key: Key) -> Json:
@@ -90,7 +90,7 @@ class PublicTraces:
         assert store is not None
         try:
             found = trace(trace_id, tenant=tenant, store=store)
-            hidden = self._veil.hides_anything and self._is_hidden(store, found)
+            hidden = self._project.hides_anything and self._is_hidden(store, found)
         except Refused:
             return _damaged(store, tenant, trace_id)
         shown: Json = plain(found, hidden=hidden)
@@ -116,8 +116,8 @@ class PublicTraces:
         return True
 
     def _meets_hidden(self, found: "Trace") -> bool:
-        known = found.run.trace_id in self._veil.ids or found.run.trace_id in self._hidden
-        return known or self._veil.is_met_in(found.goal, plain(found, hidden=False))
+        known = found.run.trace_id in self._project.ids or found.run.trace_id in self._hidden
+        return known or self._project.is_met_in(found.goal, plain(found, hidden=False))
 
 
 def summary_of(trace: Json) -> Json:

@@ -54,7 +54,7 @@ class ScorecardFlags:
 def _as_stored(named: ScorerSpec, scorecard: Scorecard) -> ScorerSpec:
     """A recorded score keeps the range and direction that the scorecard gives it, unless a flag declares a range."""
     known = scorecard.scorer(named.name)
-    return known if known and known.type == named.type == "recorded" and not named.range else named.lent()
+    return known if known and known.type == named.type == "recorded" and not named.range else named.or_whole_output()
 
 
 def _without_old_answers(scorecard: Scorecard, dataset: Dataset) -> str | None:
