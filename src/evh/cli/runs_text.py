@@ -87,6 +87,8 @@ def show_result(result: "Result", options: Options, failure: str | None, changes
         _advise_on_full_stops(result, options)
         if run.stopping and run.partial:
             options.advise("To complete it, run the same command without --until-decided.")
+        elif run.stopping and run.stopping.verdict == "undecided":
+            options.advise("Without --until-decided, the same command makes no calls and applies the usual test.")
     shown = ["--runs", run.name] if run.partial else []
     if run.stopping:
         shown = ["--runs", f"{run.stopping.baseline},{run.arm}", "--disagree"]
