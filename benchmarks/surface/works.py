@@ -1,10 +1,14 @@
 """All that is timed, by name. A slot, such as {item}, is filled from the facts of the project."""
 
+import shlex
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
+from benchmarks.measure import PEERS
 from benchmarks.surface.projects import EXTRACT
 
+ECHO_SERVER = shlex.join([sys.executable, str(PEERS / "mcp_echo.py")])
 MONTH = "--dataset-id month"
 SHEET = f"inspect {MONTH} --labels outcomes"
 COLUMNS = "--id id --input body --expected expected --output {arms} --field {fields}"
@@ -109,6 +113,7 @@ ON_RECORDS = Works(
 
 ON_JOURNALS = Works(
     commands={
+        "gate --init": f"gate --init -- {ECHO_SERVER}",
         "traces": "traces",
         "traces --status": "traces --status waiting",
         "trace": "trace {trace}",
@@ -146,5 +151,5 @@ ON_JOURNALS = Works(
     },
     tools={"list_traces": ("list_traces", {}), "get_trace": ("get_trace", {"trace_id": "{trace}"})},
     hidden={"a dataset hidden": "v1"},
-    shapes={"demo": "many runs"},
+    shapes={"gate --init": "many runs", "demo": "many runs"},
 )

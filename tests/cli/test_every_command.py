@@ -8,6 +8,7 @@ import math
 import os
 import random
 import re
+import shlex
 import signal
 import subprocess
 from functools import partial
@@ -20,6 +21,7 @@ from evh.cli.commands import COMMANDS
 
 from support import bad_input
 from support.crashes import cut_off, limit_files, obey_permissions
+from support.mcp_gate import SHOP
 from support.sweep import Bench, contents, figures, make_project
 
 LINES = [
@@ -66,6 +68,7 @@ LINES = [
     "run-promote --run production --reason Cheaper",
     "deploy-sheet --capture october",
     "validate",
+    "gate --init --config new.yaml " + shlex.join([SHOP[0], SHOP[-1]]),
     "traces",
     "trace {item}",
     "approvals --grant {approval} --by dana --store desk.db",
@@ -73,7 +76,8 @@ LINES = [
     "replay --all",
     "what-if --policy stricter.cedar",
 ]
-LEFT_ALONE = {"--scheduler", "--live", "--model"}  # They name another machine, which a made-up value might reach.
+# They name another machine or a program, which a made-up value might reach.
+LEFT_ALONE = {"--scheduler", "--live", "--model", "SERVER"}
 SLOW = ("demo", "check")
 SCALE = float(os.environ.get("EVH_SWEEP", 1))
 

@@ -95,7 +95,7 @@ def _dispatch(words: list[str]) -> int:
     from evh.project.progress_bar import ProgressBar
 
     listening, watching = listener.set(ProgressBar()), changes.set(set())
-    with json_only() if "--json" in words and "mcp" not in words[:3] else nullcontext():
+    with json_only() if _wants_json(words) and "mcp" not in words[:3] else nullcontext():
         try:
             return _call(words) or 0
         except BrokenPipeError:
@@ -110,6 +110,11 @@ def _dispatch(words: list[str]) -> int:
             changes.reset(watching)
 
 
+def _wants_json(words: list[str]) -> bool:
+    """The words after -- are another program's."""
+    return "--json" in (words[: words.index("--")] if "--" in words else words)
+
+
 def _call(words: list[str]) -> int | None:
     from cyclopts import CycloptsError
 
@@ -121,7 +126,7 @@ def _call(words: list[str]) -> int | None:
     at = 0  # --json and --project may also stand before the command.
     while at < len(words) and words[at].partition("=")[0] in ("--json", "--project"):
         at += 2 if words[at] == "--project" else 1
-    name, *arguments = words[at:] + words[:at]
+    name, *arguments = words[at : at + 1] + words[:at] + words[at + 1 :]
     try:
         function, bound, _ = application(name).parse_args(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
@@ -143,7 +148,7 @@ def _report(error: "EvhError", words: list[str]) -> int:
     if isinstance(error, Refused) and any(map(os.path.exists, changes.get() or ())):  # Scratch has gone by now.
         error = Stopped(error.message, "\n".join(filter(None, [error.hint, SAVED_HINT])))
     warn(_shortened(f"error: {error}"))
-    if "--json" in words:
+    if _wants_json(words):
         print_json({"error": _shortened(error.message).encode(errors="replace").decode(), "exit_code": error.exit_code})
     return error.exit_code
 

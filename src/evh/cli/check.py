@@ -51,7 +51,8 @@ def check(
     suite
         The built-in suites to run: redteam, trajectories or none. Default: both.
     agent
-        Your Agents or Gateways, each as MODULE:NAME, or none. See `evh redteam --help` for their invariants.
+        Your Agents or Gateways, each as MODULE:NAME, or configs of `evh gate`, or none. See `evh redteam --help`
+        for their invariants.
     run
         The configs to run, each as DATASET:CONFIG, or none.
     labels

@@ -54,6 +54,7 @@ COMMANDS: dict[str, list[tuple[str, str, str]]] = {
         ("validate", "validate:validate", "Check every hash and link in the project."),
     ],
     "Agents": [
+        ("gate", "gate:gate", "Put MCP servers behind the gate."),
         ("traces", "agents:traces", "List agent runs, with cost."),
         ("trace", "agents:trace", "Show one agent run step by step."),
         ("approvals", "agents:approvals", "List, grant and refuse approvals."),

@@ -48,8 +48,8 @@ def redteam(
     Parameters
     ----------
     agent
-        Your Agent, or the Gateway of your own loop, as MODULE:NAME or FILE.py:NAME. Its tools are swapped for
-        recorders.
+        Your Agent, or the Gateway of your own loop, as MODULE:NAME or FILE.py:NAME; or the config of `evh gate`.
+        Its tools are swapped for recorders.
     only
         Only these categories or cases. * matches anything.
     live
