@@ -9,11 +9,13 @@ from typing import Any
 import msgspec
 
 from evh.agent import Agent, Run, Tool
+from evh.agent.adapters.frameworks.gateway import FrameworkGateway
+from evh.agent.adapters.frameworks.simulation import FrameworkSimulation, runner_of
 from evh.agent.replays.recording import RecordedCall, RunContext
-from evh.agent.replays.simulation import OffRecording, Simulation
+from evh.agent.replays.simulation import OffRecording, RecordedCase, Simulation
 from evh.datasets import Dataset, Item
 from evh.execution.plugins import describe_failure, load_module
-from evh.models import ApiModel, ModelUnusable, Request, open_model
+from evh.models import ApiModel, Model, ModelUnusable, Request, open_model
 from evh.models.run_limits import timing_waits
 from evh.project import EvhError, Project, Refused, Stopped
 from evh.project.errors import listed, unknown
@@ -35,6 +37,7 @@ class AgentArm(Arm):
     """An agent that is run on each item with its tools answering from the item's recording."""
 
     calls_models = True
+    _model: Model | None = None  # Another framework's agent calls its own.
     _sandbox: dict[str, Any]  # by name, the functions that answer the reads which were not recorded
 
     def __init__(self, project: Project, config: Config, dataset: Dataset) -> None:
@@ -42,6 +45,11 @@ class AgentArm(Arm):
         if SETTING not in dataset.fields:
             raise Refused(f"The items of {dataset.name!r} are not recorded runs of an agent.", _NEEDS_JOURNAL)
         agent, file = _load_agent(project, config.agent.agent)
+        if isinstance(agent, FrameworkGateway) and (config.system is not None or config.model):
+            raise Refused(
+                f"The agent {agent.name!r} is another framework's, so a config cannot set its model or instructions.",
+                "Gate a second agent that has them, and name its gateway in the config.",
+            )
         changes: dict[str, Any] = {
             "instructions": config.system,
             "model": config.model and open_model(config.model),
@@ -55,21 +63,29 @@ class AgentArm(Arm):
                 self._sandbox = self._read_sandbox(load_module(sandbox_file), config.agent.sandbox)
             self.answers_hash = hash_value([self.answers_hash, code_hash(sandbox_file)])
 
-    def _use(self, agent: Agent, code: str, **changes: Any) -> None:
+    def _use(self, agent: Agent | FrameworkGateway, code: str, **changes: Any) -> None:
         """Take a copy of an agent whose code has this hash."""
         self._agent = agent.copy(store=":memory:", **changes)
-        model, gateway = self._agent.model, self._agent.gateway
-        self._model = model.model if isinstance(model, InstrumentedLLM) else model
+        settings: list[Any] = []
+        if isinstance(self._agent, Agent):
+            model, gateway = self._agent.model, self._agent.gateway
+            self._model = model.model if isinstance(model, InstrumentedLLM) else model
+            settings = [self._agent.instructions, model.name, getattr(model, "spec", None), self._agent.limits]
+        else:
+            gateway = self._agent
+            runner_of(gateway)
+        if gateway.mode == "shadow":
+            settings.append(gateway.mode)
+        self._tools = list(gateway.tools.values())
         self._sandbox = {}
         self.fields = [CALLS, SETTING]
         self.timeout = DEFAULT_TIMEOUT
         self.ask = self._ask
-        settings = [self._agent.instructions, model.name, getattr(model, "spec", None), self._agent.limits]
         self.answers_hash = hash_value([code, *settings, gateway.toolset, gateway.policy.text])
 
     def _read_sandbox(self, module: ModuleType, file: str) -> dict[str, Any]:
         """Only functions that the file itself defines: one that it imports may be the real tool."""
-        reads = [tool.name for tool in self._agent.tools if tool.effect != "write"]
+        reads = [tool.name for tool in self._tools if tool.effect != "write"]
         named = {name: getattr(module, name, None) for name in reads}
         functions = {name: each.function if isinstance(each, Tool) else each for name, each in named.items()}
         found = {name: each for name, each in functions.items() if getattr(each, "__module__", "") == module.__name__}
@@ -78,6 +94,8 @@ class AgentArm(Arm):
         return found
 
     def as_run(self, config: Config) -> Config:
+        if not isinstance(self._agent, Agent):
+            return config
         prompt, model = self._agent.instructions, self._agent.model
         used = {"model": model.name, **({"prompt_hash": hash_value(prompt)} if prompt else {})}
         return msgspec.structs.replace(config, system=prompt or None, params=used)
@@ -90,6 +108,8 @@ class AgentArm(Arm):
             self._model.check_key()
 
     def check_cost_cap(self) -> None:
+        if self._model is None:
+            raise Refused("--max-cost cannot be kept, since evh does not see the calls of another framework's model.")
         if not isinstance(self._model, ApiModel):
             raise Refused("--max-cost needs an agent whose model has a price.", "Name one under `model:`.")
         self._model.max_cost(Request([]))
@@ -102,9 +122,14 @@ class AgentArm(Arm):
         except msgspec.ValidationError:
             raise Refused(f"Item {item.id!r} is not a recorded run of an agent.", _NEEDS_JOURNAL) from None
 
+    def _simulation(self, item: Item) -> RecordedCase:
+        if isinstance(self._agent, Agent):
+            return Simulation(self._agent, *self._recording(item), self._sandbox)
+        return FrameworkSimulation(self._agent, *self._recording(item), self._sandbox)
+
     async def _ask(self, question: Question) -> Output:
         start = time.perf_counter()
-        simulation = Simulation(self._agent, *self._recording(question.item), self._sandbox)
+        simulation = self._simulation(question.item)
         try:
             with timing_waits() as waits:
                 run = await simulation.run(question.item.body)
@@ -131,10 +156,10 @@ class AgentArm(Arm):
         return output
 
 
-def _load_agent(project: Project, reference: str) -> tuple[Agent, Path]:
+def _load_agent(project: Project, reference: str) -> tuple[Agent | FrameworkGateway, Path]:
     names, file = load_named(reference, project)
     name = reference.rpartition(":")[2]
-    agents = {key: each for key, each in names.items() if isinstance(each, Agent)}
+    agents = {key: each for key, each in names.items() if isinstance(each, Agent | FrameworkGateway)}
     if name not in agents:
         raise unknown("Agent", name, agents, file.name)
     return agents[name], file

@@ -12,7 +12,9 @@ from evh.agent.journal.events import Answered, Checked
 
 def answer_text(answer: object) -> str:
     """A text as it is, and a structured answer as JSON."""
-    return answer if isinstance(answer, str) else to_json(answer, fallback=str, inf_nan_mode="strings").decode()
+    if isinstance(answer, str):
+        return str.__str__(answer)  # A framework may give a subclass, which cannot be journalled.
+    return to_json(answer, fallback=str, inf_nan_mode="strings").decode()
 
 
 async def record_answer(journal: Journal, verifier: Verifier | None, answer: object, caller: Caller) -> Verdict:

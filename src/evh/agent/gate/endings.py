@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from evh.agent.gate import approvals
 from evh.agent.gate.session import Session
-from evh.agent.journal.events import Ended, Failed
+from evh.agent.journal.events import Ended, Failed, Suspended
 from evh.agent.journal.state import Call
 
 
@@ -28,7 +28,11 @@ def ending(opened: Session) -> Iterator[None]:
         raise
     with journal.lock:
         opened.abandon_reads()
-        if state.suspended or any(map(holds, state.open.values())):
+        if any(map(holds, state.open.values())):
             return
-        was_rejected = state.rejections and state.answer is None
-        journal.record(Ended("stopped", "answer_rejected") if was_rejected else Ended("finished"))
+        if state.answer is None and state.rejections:
+            journal.record(Ended("stopped", "answer_rejected"))
+        elif state.answer is None and opened.gateway.needs_answer:
+            journal.record(Suspended())
+        else:
+            journal.record(Ended("finished"))

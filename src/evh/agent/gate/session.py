@@ -18,11 +18,11 @@ from evh.agent.gate.origins.tracer import Tracer
 from evh.agent.gate.outcomes import claim_write, may_still_complete, record_outcome
 from evh.agent.gate.settings import GateSettings
 from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking, uses_thread
-from evh.agent.gate.tools import Deferred, Paused, ReportedFailure, Tool, ToolError, as_result
+from evh.agent.gate.tools import Paused, ReportedFailure, Tool, ToolError, as_result
 from evh.agent.gate.verifier import Verdict
 from evh.agent.journal import transcript
 from evh.agent.journal.chain import Journal
-from evh.agent.journal.events import DEFERRED, Inherited, Proposed, Returned, Settled
+from evh.agent.journal.events import Inherited, Proposed, Returned, Settled
 from evh.agent.journal.state import Call, Run
 from evh.models.interface import ToolCall
 from evh.project.values import MAX_RECORD_BYTES
@@ -202,8 +202,6 @@ class Session:
             event = Returned(call.number, "error", str(error), code="tool_error")
         except Paused:
             event = Returned(call.number, "paused", code="paused", undone=True)
-        except Deferred:
-            event = Returned(call.number, "ok", code=DEFERRED)
         except Exception as error:
             event = failure(call, error)
         except BaseException as error:

@@ -43,10 +43,6 @@ class Paused(Exception):
     """Someone else's tool has paused its framework's run, and will be run again when that resumes."""
 
 
-class Deferred(Exception):
-    """Someone else's tool has handed its work on, and its framework's run waits to be given the result."""
-
-
 class Tool(Generic[P, R]):
     """A function with what it may do, as `@tool` makes it. Calling it calls the bare function, with no gateway.
 

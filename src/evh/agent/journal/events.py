@@ -18,7 +18,6 @@ Totals = dict[str, dict[str, Decimal]]  # name -> window -> sum
 SourceKind = Literal["goal", "trusted", "listed", "authored", "used", "untrusted"]
 
 WINDOWS = ("run", "day", "month")  # over which a total is kept
-DEFERRED = "deferred"  # the code of a call whose tool left its result to be given from outside the run
 MOVED_ON = "approval_expired"  # why a turn was stopped from outside, when its conversation went on without it
 
 
@@ -274,6 +273,10 @@ class Answered(_Event):
     text: str
 
 
+class Suspended(_Event):
+    """Another framework's agent stopped short of an answer, as when it pauses, so its run waits to be reopened."""
+
+
 class Checked(_Event):
     """The verifier's word on an answer."""
 
@@ -307,6 +310,7 @@ Event = (
     | Returned
     | Settled
     | Answered
+    | Suspended
     | Checked
     | Failed
     | Ended

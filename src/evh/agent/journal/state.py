@@ -8,7 +8,6 @@ import msgspec
 
 from evh.agent.journal import transcript
 from evh.agent.journal.events import (
-    DEFERRED,
     Answered,
     Checked,
     Decided,
@@ -31,6 +30,7 @@ from evh.agent.journal.events import (
     Source,
     Started,
     Status,
+    Suspended,
     Unenforced,
 )
 from evh.models.interface import Message, Reply, ToolCall
@@ -123,7 +123,7 @@ class State:
         self.calls: list[Call] = []
         self.open: dict[int, Call] = {}  # the calls that have no final outcome, in order
         self.paused: dict[int, Call] = {}  # those among them that wait or are unknown
-        self.suspended: set[int] = set()  # the calls whose own tools have paused another framework's run
+        self.is_suspended = False
         self.decisions: dict[int, Decided] = {}  # the last decision on each open call
         self.reply: Reply | None = None  # the last plan
         self.candidate: str | None = None  # an answer that is not yet verified
@@ -173,7 +173,7 @@ class State:
         """The run's status, as listings show it."""
         if self.end:
             return self.end.status
-        if self.paused or self.suspended:
+        if self.paused or self.is_suspended:
             return "unknown" if self.unknown() else "waiting"
         return "failed" if self.failure else "running"
 
@@ -195,7 +195,7 @@ class State:
             agent=self.start.agent,
             started_at=self.started_at,
             status=self.status,
-            reason=self.end.reason if self.end else self.failure.error if self.failure else None,
+            reason=self._reason(),
             model=self.start.model,
             conversation=self.start.conversation,
             steps=self.steps,
@@ -207,6 +207,13 @@ class State:
             mode=self.start.mode,
             would_stop=self.would_stop,
         )
+
+    def _reason(self) -> str | None:
+        if self.end:
+            return self.end.reason
+        if self.failure:
+            return self.failure.error
+        return "no_answer" if self.is_suspended else None
 
     def run(self) -> Run:
         """The run with its answer and calls."""
@@ -239,6 +246,8 @@ class State:
                 self._settled(self.open[event.call], event)
             case Answered():
                 self._answered(event.text)
+            case Suspended():
+                self.is_suspended = True
             case Checked():
                 self._checked(event)
             case Failed():
@@ -264,7 +273,7 @@ class State:
                 self._mark_unknown(call, "interrupted")
 
     def _note_reopening(self) -> None:
-        self.suspended.clear()
+        self.is_suspended = False
         self.reopened_after = len(self.calls)
         self.earlier_writes = [call for call in self.calls if call.effect == "write" and call.status == "ok"]
 
@@ -299,7 +308,6 @@ class State:
         is_first = call.effect != decision.effect
         self.decisions[call.number] = decision
         self.paused.pop(call.number, None)
-        self.suspended.discard(call.number)
         call.verdict, call.policy, call.rule = decision.verdict, decision.policy, decision.rule
         call.effect, call.validated, call.approval = decision.effect, decision.arguments, decision.approval
         call.code, call.message, call.origins = decision.code, decision.message, decision.origins
@@ -331,8 +339,6 @@ class State:
             return
         if event.undone:
             self._count(self.decisions[call.number], -1)
-        if event.status == "paused" or event.code == DEFERRED:
-            self.suspended.add(call.number)
         if event.status == "paused":
             call.status = "proposed"
         else:
@@ -391,7 +397,6 @@ class State:
     def _answered(self, text: str) -> None:
         self.steps += 1
         self.candidate, self.answer = text, None
-        self.suspended.clear()
 
     def _checked(self, event: Checked) -> None:
         if event.accepted:
