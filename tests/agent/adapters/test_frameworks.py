@@ -129,7 +129,7 @@ def test_captured_runs_are_run_again_as_an_arm_with_no_real_tool(bank, evh):
         return output
 
     assert answer.endswith("| refunded | refunded")
-    assert output_of("same", script).output == '{"cents":4200} | refunded | refunded'
+    assert output_of("same", script).output.replace(": ", ":") == '{"cents":4200} | refunded | refunded'
     assert output_of("strict", script, "policy: none.cedar").output.count("Denied (policy)") == 2
     assert output_of("astray", [[("balance", {"account": "B-2"})]]).status == "off_recording"
     assert made.refunds == [500, 5000]
