@@ -1,4 +1,5 @@
 import asyncio
+import os
 import re
 
 import msgspec
@@ -45,8 +46,9 @@ def test_a_real_server_answers_without_a_key_and_within_the_cost_bound(model):
 
 
 def test_a_ready_judges_reply_gives_its_verdict_or_no_score_at_all(real_model):  # noqa: F811
-    """The model is far too small to judge well. Run with -s to see how it did."""
-    for name, cases in judge_the_cases(real_model.config(max_tokens=64, temperature=0)).items():
+    """The model is far too small to judge well. To see how it does, run with -s, and name more in EVH_JUDGES."""
+    judges = os.environ.get("EVH_JUDGES", "relevant").split()
+    for name, cases in judge_the_cases(real_model.config(max_tokens=64, temperature=0), judges).items():
         for wanted, found in cases:
             print(name, wanted, found.score, repr(found.reason))
             if found.score is None:

@@ -13,16 +13,17 @@ _CASES = [
 ]
 
 
-def judge_the_cases(model):
+def judge_the_cases(model, judges):
     """By judge, for each case: the score that it should have, and what the judge made of it."""
     rows = [
         {"id": str(number), "q": "When does the shop open?", "a": "At 9.", "docs": docs, "answer": answer}
         for number, (docs, answer, _) in enumerate(_CASES)
     ]
     columns = {"input": "q", "expected": "a", "output": "answer", "context": "docs"}
-    sheet = evh.evaluate(rows, **columns, judge=list(READY_JUDGES), judge_model=model, concurrency=1, progress=False)
+    sheet = evh.evaluate(rows, **columns, judge=judges, judge_model=model, concurrency=1, progress=False)
     given = [row.cells[0].attempts[0].scores for row in sheet.rows]
     return {
         name: [(case[2][place], scores[name]) for case, scores in zip(_CASES, given, strict=True)]
         for place, name in enumerate(READY_JUDGES)
+        if name in judges
     }

@@ -4,7 +4,8 @@ import pytest
 
 import evh as library
 
-from support.runs import answering, config, footers, squeezed, tickets
+from support.model_servers import ModelServer
+from support.runs import answering, config, footers, judge, prefers_good, squeezed, tickets
 
 RIGHT = "'noise' if n % 2 else 'bug'"
 
@@ -36,6 +37,15 @@ def test_a_tilde_counts_back_through_an_arms_whole_runs(evh):
     assert footers(evh, "--baseline", "rules~1")["rules"]["difference"] == 0.5
     assert evh("rescore", "--run", "rules~2", "--json").json["run"] == first
     assert "the oldest on 'tickets' is rules~2" in evh("inspect", "--runs", "rules~3", code=2).err
+
+
+def test_a_pairwise_judge_can_compare_an_arm_with_its_previous_run(evh):
+    tickets(evh, 2)
+    run(evh, "'bad'")
+    with ModelServer(prefers_good) as server:
+        scorers = [judge(server, against="rules~1")]
+        assert run(evh, "'good'", "--json", scorers=scorers).json["scoring"]["means"]["fair"]["mean"] == 1
+    assert footers(evh)["rules"]["scores"]["fair"]["mean"] == 1
 
 
 def sheet_of(arms):

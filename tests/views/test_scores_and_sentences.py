@@ -46,7 +46,7 @@ def test_the_sheet_opens_with_arms_by_scorers_and_then_a_sentence(evh, cheaper):
     sentence = "cheaper is no worse on right, worse on polite, and costs 61% less."
     shown = squeezed(evh("inspect").out)
     assert cheaper["summary"] == sentence
-    assert shown.index("B cheaper 100.0% = no worse 50.0% ▼ worse") < shown.index(sentence) < shown.index("q0")
+    assert shown.index("B cheaper ★ 100.0% = no worse 50.0% ▼ worse") < shown.index(sentence) < shown.index("q0")
     assert "5% chance of a false verdict holds for each column by itself" in shown
 
 

@@ -17,7 +17,7 @@ from evh.runs.anytime_figures import any_time_mean
 from evh.runs.clusters import item_clusters
 from evh.runs.item_index import ItemIndex
 from evh.runs.output_columns import DECISIONS, Chunk, chunks_from_outputs, stored_chunks
-from evh.runs.run import Run, Scoring, latest_runs, scorings
+from evh.runs.run import Run, Scoring, run_of_arm, scorings
 from evh.runs.scorecard import Scorecard
 from evh.runs.stored_scores import ScoreValues, StoredScores
 from evh.runs.weighted_means import weighted_mean_score
@@ -50,7 +50,7 @@ class RunScores:
             return spec
         if spec.against == self.run.arm and self.run.partial:
             return replace(spec, against=self.run.name)
-        rival = latest_runs(self._project.load_all(Run), self.dataset).get(spec.against)
+        rival = run_of_arm(self._project.load_all(Run), self.dataset, spec.against)
         return replace(spec, against=rival.name) if rival else spec
 
     @cached_property

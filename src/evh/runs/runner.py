@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
+
 from evh.datasets import Dataset, find_dataset
 from evh.execution.plugins import entry_points
 from evh.project import Project, ProjectLike, Refused, StrPath
@@ -28,7 +30,7 @@ from evh.runs.cost_cap import arm_ledger
 from evh.runs.cost_estimate import CostEstimate, estimate_arm, estimate_judges
 from evh.runs.plan import Plan
 from evh.runs.recorded_arms import recorded_outputs, recorded_plan, replay_recorded
-from evh.runs.run import Result, Run
+from evh.runs.run import Result, Run, arm_and_steps, run_of_arm
 from evh.runs.scorecard import Scorecard, read_scorecard, scorers_named, update_scorecard
 from evh.runs.scores import open_judges, rescore_free, score_run
 from evh.scoring import ScorerSpec
@@ -174,8 +176,17 @@ def _judge_specs(plan: Plan, also: str | None) -> list[ScorerSpec]:
 
 
 def _judges(plan: Plan, settings: CallSettings, also: str | None = None) -> list["JudgeCalls"]:
-    specs = _judge_specs(plan, also)
+    specs = [_before_the_run(plan, spec) for spec in _judge_specs(plan, also)]
     return list(open_judges(plan.project, specs, plan.dataset, plan.labels, plan.arm, settings).values())
+
+
+def _before_the_run(plan: Plan, spec: ScorerSpec) -> ScorerSpec:
+    """What a judge will call ARM~1 is that arm's latest run, until the new one is made."""
+    arm, steps = arm_and_steps(spec.against or "")
+    if arm != plan.arm or not steps or plan.limit is not None or plan.finished:
+        return spec
+    rival = run_of_arm(plan.runs, plan.dataset, f"{arm}~{steps - 1}")
+    return msgspec.structs.replace(spec, against=rival.name) if rival else spec
 
 
 def plan_one(
