@@ -1,6 +1,7 @@
 """Items with several user turns."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -96,3 +97,25 @@ def test_play_turns_true_also_plays_a_list_of_texts(evh, body):
         config("model", server.config(), play_turns=True)
         assert evh("run", "--config", "model", "--json").json["mean"] == 1
     assert [said(seen.body["messages"]) for seen in server.requests] == ["a", "aAc"]
+
+
+@pytest.mark.parametrize("command", ["catalog", "export"])
+def test_played_turns_and_recorded_contexts_stay_hidden_with_their_dataset(evh, command):
+    chats(evh)
+    config("code", adapter="def call(item, params): return 'zebra' if len(item.body) == 2 else 'C'")
+    evh("run", "--config", "code")
+    for name in ("old", "new"):
+        write_jsonl(f"{name}.jsonl", [{"q": "Why?", "answer": "So", "docs": ["okapi"]}])
+    with ModelServer(lambda seen: verdict(seen, "pass")) as server:
+        flags = ("--context", "docs", "--judge", "faithful", "--judge-model", server.flag, "--dataset-id", "rag")
+        evh("eval", "old.jsonl", "new.jsonl", "--input", "q", "--output", "answer", *flags)
+
+    def shown():
+        evh(command, "--out", "out")
+        written = b"".join(path.read_bytes() for path in Path("out").rglob("*") if path.is_file())
+        return [word in written for word in (b"zebra", b"okapi")]
+
+    assert shown() == [True, True]
+    evh("dataset-hide", "chats")
+    evh("dataset-hide", "rag")
+    assert shown() == [False, False]
