@@ -46,6 +46,8 @@ def test_a_pairwise_judge_can_compare_an_arm_with_its_previous_run(evh):
         scorers = [judge(server, against="rules~1")]
         assert run(evh, "'good'", "--json", scorers=scorers).json["scoring"]["means"]["fair"]["mean"] == 1
     assert footers(evh)["rules"]["scores"]["fair"]["mean"] == 1
+    evh("scorecard", "--primary", "fair")
+    assert "that run's id" in evh("run", "--config", "rules", "--until-decided", code=2).err
 
 
 def sheet_of(arms):

@@ -17,7 +17,7 @@ from evh.runs.grid import prepare_grid
 from evh.runs.item_index import ItemIndex
 from evh.runs.plan import Plan
 from evh.runs.recorded_arms import recorded_outputs
-from evh.runs.run import Result, Run, Stopping, find_run, latest_runs
+from evh.runs.run import Result, Run, Stopping, arm_and_steps, find_run, latest_runs
 from evh.runs.run_scores import RunScores
 from evh.runs.runner import PlannedArm, check_calls, run_planned, score_planned
 from evh.runs.score_sources import CalledRun, FinishedRun, NewRun, RecordedRun
@@ -90,6 +90,10 @@ def _check_scoring(planned: Sequence[PlannedArm]) -> None:
         raise Refused(
             f"--until-decided waits for a verdict on {primary.name}, which needs labels.", f"Name them: {choose}"
         )
+    rival_arm, steps_back = arm_and_steps(primary.against or "")
+    if steps_back and any(each.plan.arm == rival_arm for each in planned):
+        problem = f"{primary.name} compares with {primary.against}, which would be another run once this one is made."
+        raise Refused(problem, "For --until-decided, give `against` that run's id. See: evh runs")
     design = item_design(plan.project, plan.dataset, plan.labels if primary.needs_labels else None)
     if design and design.has_draw:
         problem = f"--until-decided cannot wait for a verdict on {primary.name}, as its labels are a drawn sample."
