@@ -31,7 +31,7 @@ class Declaration(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 UNDECLARED = Declaration(effect="write", irreversible=True)
 
 
-def as_tool(function: Callable[..., Any], spec: "ToolSpec", declaration: Declaration) -> "Tool[..., Any]":
+def declared_tool(function: Callable[..., Any], spec: "ToolSpec", declaration: Declaration) -> "Tool[..., Any]":
     """Someone else's tool, as the user has declared it."""
     from evh.agent.gate.tools import Tool
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Required, TypedDict, Unpack
 
-from evh.agent.adapters.declarations import UNDECLARED, Declaration, as_tool
+from evh.agent.adapters.declarations import UNDECLARED, Declaration, declared_tool
 from evh.agent.gate import session
 from evh.agent.gate.gateway import Gateway
 from evh.agent.gate.parameters import require
@@ -125,7 +125,7 @@ def _tools(specs: list[ToolSpec], declared: Mapping[str, Mapping[str, Any]]) -> 
     for name in declared.keys() - set(names):
         raise unknown("tool", name, names, "the agent, though `tools` declares it")
     declarations = {name: check_shape(each, Declaration, f"tools[{name!r}]") for name, each in declared.items()}
-    return [as_tool(_only_in_framework, spec, declarations.get(spec.name, UNDECLARED)) for spec in distinct]
+    return [declared_tool(_only_in_framework, spec, declarations.get(spec.name, UNDECLARED)) for spec in distinct]
 
 
 def _only_in_framework(**_arguments: Any) -> None:

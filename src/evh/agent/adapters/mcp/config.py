@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from evh.agent.adapters.declarations import Declaration
 from evh.project import Refused, StrPath
 from evh.project.yaml_files import check_shape, read_yaml
 
@@ -16,25 +17,6 @@ GIVEN_SERVER = "server"  # the name of the one on the command line
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _WEB_SCHEMES = ("http://", "https://")
-
-
-class Declaration(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    """What the user says of one tool. The keys are those of `@tool`, and `free_text` stands for its `FreeText`."""
-
-    effect: Literal["read", "fetch", "write"]
-    capability: str | None = None
-    targets: list[str] = []
-    irreversible: bool = False
-    trusted: bool | list[str] = False
-    lists: list[str] = []
-    authors: dict[str, list[str]] | None = None
-    timeless: bool = False
-    totals: dict[str, str | int] = {}
-    timeout: float | None = None
-    free_text: list[str] = []
-
-
-UNDECLARED = Declaration(effect="write", irreversible=True)
 
 
 class ServerConfig(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from evh.agent.adapters.mcp.config import UNDECLARED, Declaration
+from evh.agent.adapters.declarations import UNDECLARED, Declaration
 from evh.agent.adapters.mcp.gateway import as_tool
 from evh.agent.adapters.mcp.pins import Definition
 from evh.project import Refused

@@ -6,9 +6,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from evh.agent.adapters.mcp.config import UNDECLARED, Declaration, GateConfig, read_config
+from evh.agent.adapters.declarations import UNDECLARED, Declaration, declared_tool
+from evh.agent.adapters.mcp.config import GateConfig, read_config
 from evh.agent.adapters.mcp.pins import Definition, read_pins
 from evh.agent.gate.gateway import Gateway
 from evh.agent.gate.policy.ready import BY_NAME
@@ -16,6 +15,7 @@ from evh.agent.gate.session import Session
 from evh.agent.gate.tools import Tool
 from evh.agent.journal.events import Document, Inherited, Started
 from evh.agent.stores.addresses import is_database
+from evh.models.interface import ToolSpec
 from evh.project import Refused, StrPath
 from evh.project.errors import command, unknown
 from evh.project.progress import note
@@ -80,28 +80,8 @@ def _tools(config: GateConfig, pins: Mapping[str, Definition]) -> list[Tool[...,
 
 def as_tool(name: str, definition: Definition, declaration: Declaration) -> Tool[..., Any]:
     """A server's tool, as the user has declared it."""
-    declared = msgspec.structs.asdict(declaration)
-    declared["capability"] = declaration.capability or name
-    schema = _with_free_text(name, definition["inputSchema"], declared.pop("free_text"))
-    return Tool(_forward, name=name, schema=schema, description=definition.get("description", ""), **declared)
-
-
-def _with_free_text(tool: str, schema: dict[str, Any], names: list[str]) -> dict[str, Any]:
-    for name in names:
-        fields = schema.get("properties", {})
-        if not isinstance(fields.get(name), dict):
-            raise unknown("argument", name, fields, f"the tool {tool}, for its free_text")
-        schema = {**schema, "properties": {**fields, name: _as_free_text(fields[name])}}
-    return schema
-
-
-def _as_free_text(field: dict[str, Any]) -> dict[str, Any]:
-    marked = {**field, "x-free-text": True}
-    if "anyOf" in field:
-        marked["anyOf"] = list(map(_as_free_text, field["anyOf"]))
-    if isinstance(field.get("items"), dict):
-        marked["items"] = _as_free_text(field["items"])
-    return marked
+    spec = ToolSpec(name, definition.get("description", ""), definition["inputSchema"])
+    return declared_tool(_forward, spec, declaration)
 
 
 async def _forward(**_checked: Any) -> str:
