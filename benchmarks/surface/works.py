@@ -124,6 +124,7 @@ ON_JOURNALS = Works(
         "replay": "replay {trace}",
         "replay --all": "replay --all",
         "what-if": "what-if --policy new.cedar",
+        "policy-suggest": "policy-suggest",
         "capture, journal": "capture --importer journal --capture new",
         "capture, journal, 1 in 10": "capture --importer journal --capture new --sample-rate 0.1",
         "run, agent, 8 items": f"run --config desk.yaml {MONTH} --limit 8",

@@ -75,6 +75,7 @@ LINES = [
     "resolve {lost} --happened --by dana --store desk.db",
     "replay --all",
     "what-if --policy stricter.cedar",
+    "policy-suggest --out drafted.cedar",
 ]
 # They name another machine or a program, which a made-up value might reach.
 LEFT_ALONE = {"--scheduler", "--live", "--model", "SERVER"}

@@ -28,6 +28,7 @@ from .journal.traces import traces as traces
 from .loop.agent import Agent as Agent
 from .replays.replay import replay as replay
 from .replays.replay import replay_all as replay_all
+from .replays.suggest_policy import suggest_policy as suggest_policy
 from .replays.what_if import what_if as what_if
 from .stores import Busy as Busy
 from .stores import MemoryStore as MemoryStore

@@ -13,6 +13,7 @@ from evh.cli.agents_text import (
     show_replay,
     show_replays,
     show_settled,
+    show_suggestion,
     show_trace,
     show_traces,
     show_what_if,
@@ -54,7 +55,9 @@ def traces(
 
     found = traces.traces(tenant=tenant, agent=agent, status=status, limit=limit, store=store, project=options.project)
     options.show(found, show_traces)
-    if found.runs:
+    if found.runs and found.runs[0].mode == "shadow":
+        options.suggest("policy-suggest", "--agent", found.runs[0].agent, *_where(found.runs[0].tenant, store))
+    elif found.runs:
         options.suggest("trace", found.runs[0].trace_id[:SHORT_ID], *_where(found.runs[0].tenant, store))
 
 
@@ -84,7 +87,7 @@ def trace(
     options.show(found, lambda _: show_trace(found, None if full else PREVIEW))
     run = found.run
     short, where = run.trace_id[:SHORT_ID], _where(run.tenant, store)
-    if run.status == "waiting":
+    if run.approval:
         options.suggest("approvals", *where)
     elif run.status == "unknown":
         options.suggest("resolve", "--help")
@@ -238,6 +241,48 @@ def what_if(
     options.show(found, show_what_if)
     if found.changes:
         options.suggest("trace", found.changes[0].trace_ids[0][:SHORT_ID], *_where(tenant, store))
+
+
+def policy_suggest(
+    *,
+    out: Path | None = None,
+    force: bool = False,
+    headroom: float = 1.5,
+    agent: str | None = None,
+    tenant: Tenant = None,
+    store: StoreAddress = None,
+    options: Options = Options(),
+) -> None:
+    """Draft the tightest policy that an agent's recorded calls would pass, and show its what-if.
+
+    The draft trusts whatever those runs did, so read it before you use it.
+
+    Example: evh policy-suggest --store journal.db --out policy.cedar
+
+    Parameters
+    ----------
+    out
+        Also write the draft to this file.
+    force
+        Replace the file if it exists.
+    headroom
+        A daily cap is this many times the busiest day's total.
+    agent
+        Whose policy. May be left out if the tenant has only one agent.
+    """
+    from evh.agent.replays.suggest_policy import suggest_policy
+    from evh.project.files import write_atomic
+
+    if out and out.exists() and not force:
+        raise Refused(f"{out} exists already.", "Name another file, or replace it with --force.")
+    found = suggest_policy(tenant=tenant, agent=agent, headroom=headroom, store=store, project=options.project)
+    if out:
+        write_atomic(out, found.policy.encode())
+    options.show(found, show_suggestion)
+    if out:
+        options.advise(f"Wrote {out}. To enforce it, make it the agent's policy and take out the shadow mode.")
+    else:
+        options.advise("To keep the draft, add: --out policy.cedar")
 
 
 def _person(given: str | None) -> str:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from evh.agent import Approval, Call, Origin, Summary, Trace, Traces
     from evh.agent.journal.traces import Step
     from evh.agent.replays.replay import Replay, Replays
+    from evh.agent.replays.suggest_policy import Suggestion
     from evh.agent.replays.what_if import WhatIf
 
 PREVIEW = 300
@@ -205,6 +206,19 @@ def show_replays(many: "Replays") -> None:
     say(f"{many.identical:,} identical, {many.different:,} different, {many.skipped:,} skipped.")
     if not many.identical + many.different:
         say("No run could be replayed, so nothing was tested.")
+
+
+def show_suggestion(found: "Suggestion") -> None:
+    """A drafted policy, what it leaves open, and its what-if."""
+    say(found.policy)
+    if found.unrestricted:
+        say(
+            f"No rule limits these, as their values are prose or too varied: {', '.join(found.unrestricted)}.",
+            wrap=True,
+        )
+    show_what_if(found.what_if)
+    say()
+    say(found.caution, wrap=True)
 
 
 def show_what_if(found: "WhatIf") -> None:

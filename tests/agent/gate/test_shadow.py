@@ -2,8 +2,9 @@
 
 import pytest
 
-from evh.agent import Gateway, Tool, refuse, replay, what_if
+from evh.agent import Gateway, Tool, refuse, replay, trace, what_if
 from evh.project import Refused
+from evh.views.public.allowlist import plain
 
 from support.agents import ASK, CAP, DONE, PERMIT, Desk, buy
 from support.pages import Visitor, with_mcp
@@ -82,6 +83,9 @@ def test_every_listing_marks_a_shadow_run(evh, project):
     assert "would have stopped 1 call" in visitor.get("/trace", id=id).text
     listed = with_mcp(project.root, lambda client: client.call_tool("list_traces", {})).structured_content
     assert (listed["traces"][0]["mode"], listed["traces"][0]["would_stop"]) == ("shadow", 1)
+    hidden = plain(trace(id, **desk.place), hidden=True)
+    assert hidden["run"]["mode"] == "shadow"
+    assert hidden["steps"][0]["calls"][0]["unenforced"] == {"verdict": "ask", "code": "policy", "reason": None}
 
 
 def test_the_red_team_does_not_pass_a_gate_that_stops_nothing(evh, project):

@@ -89,18 +89,25 @@ def what_if(
     return WhatIf(len(ids), calls, sum(each.calls for each in ordered), ordered)
 
 
-def _judged(events: list[Event]) -> Iterator[tuple[str, Ruling, Decided]]:
-    """Each call's first meeting with the policy: its tool, the verdict, and what the policy saw."""
+def decisions(events: list[Event]) -> Iterator[tuple[str, Decided]]:
+    """Each of a run's decisions, with the name of its call's tool."""
     tools: list[str] = []
-    met: set[int] = set()
     for event in events:
         if isinstance(event, Planned):
             tools += [each.name for each in event.reply.tool_calls]
         elif isinstance(event, Proposed):
             tools.append(event.call.name)
-        elif isinstance(event, Decided) and event.policy and event.call not in met:
-            met.add(event.call)
-            yield tools[event.call - 1], event.policy, event
+        elif isinstance(event, Decided):
+            yield tools[event.call - 1], event
+
+
+def _judged(events: list[Event]) -> Iterator[tuple[str, Ruling, Decided]]:
+    """Each call's first meeting with the policy: its tool, the verdict, and what the policy saw."""
+    met: set[int] = set()
+    for tool, decision in decisions(events):
+        if decision.policy and decision.call not in met:
+            met.add(decision.call)
+            yield tool, decision.policy, decision
 
 
 class _Policies:

@@ -69,7 +69,8 @@ KEPT = {
         "Trace": "run read_only as_of limits previous steps verified",
         "Limits": "steps tokens cost seconds rejections",
         "Step": "number at model input_tokens output_tokens cost calls accepted",
-        "Call": "number step status code effect verdict policy rule approval",
+        "Call": "number step status code effect verdict policy rule approval unenforced",
+        "Unenforced": "verdict code",
     }.items()
 }
 

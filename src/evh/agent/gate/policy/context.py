@@ -93,7 +93,7 @@ def context_value(key: str, shape: CedarType, facts: Facts, tool: ToolInfo, tota
         case "args":
             return facts.arguments
         case "domains":
-            return {name: _domains(name, facts.arguments.get(name)) for name in shape["attributes"]}
+            return {name: domains_in(name, facts.arguments.get(name)) for name in shape["attributes"]}
         case "origins":
             return _origin_sets(facts.origins)
         case "totals":
@@ -132,7 +132,8 @@ def _sums(sums: Mapping[str, Any], kind: str | None) -> dict[str, Any]:
     return {window: int(total) if kind == "integer" else total for window, total in sums.items()}
 
 
-def _domains(name: str, value: Any) -> list[str]:
+def domains_in(name: str, value: Any) -> list[str]:
+    """The domains of the addresses or URLs in an argument. Anything else in it is denied."""
     domains = []
     for member in value if isinstance(value, list) else [value or ""]:
         parts = [part.strip(" ") for part in _BETWEEN_ADDRESSES.split(str(member))]
