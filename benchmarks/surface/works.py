@@ -55,6 +55,7 @@ ON_RECORDS = Works(
         "arm-from-capture": f"arm-from-capture {MONTH} --as new --field arm0 --labels outcomes {EXTRACT}",
         "rescore": "rescore --run candidate --labels people",
         "runs": "runs",
+        "judges": "judges faithful",
         "scorecard": "scorecard month",
         "scorecard --add": "scorecard month --add f1",
         "inspect": SHEET,

@@ -52,6 +52,7 @@ LINES = [
     "arm-from-capture --dataset-id v1 --as new --like deployed",
     "rescore --run deployed --scorer exact",
     "runs",
+    "judges faithful",
     "scorecard october --add f1 --margin f1=0.1",
     "inspect --dataset-id october --new-vs v1",
     "inspect --dataset-id october --csv new.csv",
@@ -78,7 +79,7 @@ LINES = [
     "policy-suggest --out drafted.cedar",
 ]
 # They name another machine or a program, which a made-up value might reach.
-LEFT_ALONE = {"--scheduler", "--live", "--model", "SERVER"}
+LEFT_ALONE = {"--scheduler", "--live", "--model", "--judge-model", "SERVER"}
 SLOW = ("demo", "check")
 SCALE = float(os.environ.get("EVH_SWEEP", 1))
 

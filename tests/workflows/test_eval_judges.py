@@ -4,9 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 import evh as library
 from evh.scoring import parse_scorers
+from evh.scoring.ready_judges import READY_JUDGES
 
 from support import model_servers as faults
 from support.commands import write_jsonl
@@ -174,3 +176,11 @@ def test_the_examples_on_the_rag_page_that_need_a_judge_run(evh, monkeypatch, ca
         assert "faithful" in evh(*re.search(r"\$ evh (eval rag.jsonl .*)", page)[1].split()).out
         exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
     assert re.search(r"faithful.*\n +old +0.0%", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("name", READY_JUDGES)
+def test_a_printed_judge_can_be_copied_and_is_the_same_judge(evh, name):
+    assert name in evh("judges").out
+    printed = yaml.safe_load(evh("judges", name).out.replace("PROVIDER:MODEL", "openai:m"))["scorers"]
+    ready = {name: {"model": "openai:m", "context": printed[name].get("context")}}
+    assert parse_scorers(printed, "test") == parse_scorers(ready, "test")

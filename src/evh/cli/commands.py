@@ -4,7 +4,7 @@
 COMMANDS: dict[str, list[tuple[str, str, str]]] = {
     "Start here": [
         ("demo", "demo:demo", "Walk through a small synthetic project, offline."),
-        ("eval", "evaluate:evaluate", "Score the outputs recorded in a file, and compare them."),
+        ("eval", "evaluate:evaluate", "Score a file's outputs, or models' answers to it."),
     ],
     "Capture": [
         ("capture", "captures:capture", "Read production's records into a capture."),
@@ -31,6 +31,7 @@ COMMANDS: dict[str, list[tuple[str, str, str]]] = {
         ("run", "runs:run", "Run an arm on a dataset."),
         ("arm-from-capture", "runs:arm_from_capture", "Make an arm of what production answered."),
         ("rescore", "runs:rescore", "Score a run again, without calling its arm."),
+        ("judges", "judges:judges", "List the ready judges, or print one to copy."),
         ("runs", "runs:runs", "List the runs."),
     ],
     "Compare": [
