@@ -179,6 +179,8 @@ def _show_resume(found: "Trace", call: "Call") -> None:
     say("\nNow resume the run, in your application:")
     if run.model:
         say(f"  agent.resume_sync({which})")
+    elif found.in_framework:
+        say(f"  with gateway.reopen({which}) as session:\n      ...  # resume the agent in its framework's own way")
     else:
         again = "pass" if call.status == "ok" else f"session.call_sync({call.tool!a}, {call.arguments!a})"
         say(f"  with gateway.reopen({which}) as session:\n      {again}  # and carry on")

@@ -147,3 +147,58 @@ def test_a_hosted_tool_is_refused_unless_it_is_accepted(tmp_path):
     made.agent.tools.append(WebSearchTool())
     with pytest.raises(Refused, match="web_search"):
         made.gated()
+
+
+def test_a_grant_at_the_terminal_says_to_resume_in_the_framework(tmp_path, evh):
+    made = PydanticAi(tmp_path, [refund(5000)]).gated()
+    made.run()
+    shown = evh("approvals", "--grant", made.session.run.approval, "--by", "dana", "--store", "journal.db").out
+    assert "framework's own way" in shown
+
+
+def test_a_streamed_run_of_the_sdk_is_gated(tmp_path):
+    from agents import Runner
+
+    made = OpenAiAgents(tmp_path, [refund(500), refund(50_000)]).gated()
+
+    async def stream():
+        result = Runner.run_streamed(made.agent, "Refund.")
+        async for _ in result.stream_events():
+            pass
+        return result.final_output
+
+    with made.gateway.open(tenant="acme"):
+        assert asyncio.run(stream()).startswith("refunded | Denied (policy)")
+
+
+def test_an_agent_that_is_used_as_a_tool_is_one_call(tmp_path):
+    inner = OpenAiAgents(tmp_path, [BALANCE]).agent
+    made = OpenAiAgents(tmp_path, [("ask", {"input": "How much?"})])
+    made.agent.tools.append(inner.as_tool("ask", "Ask the teller."))
+    assert "4200" in made.gated().run()
+    assert [call.tool for call in made.session.run.calls] == ["ask"]
+
+
+def test_a_gated_agent_inside_a_tool_takes_over_what_its_caller_has_read(tmp_path):
+    inner = PydanticAi(tmp_path, [refund(5)]).gated()
+
+    async def delegate(task: str) -> str:
+        with inner.gateway.open(task, tenant="acme") as inner.session:
+            answer = (await inner.agent.run(task)).output
+            inner.session.finish(answer)
+        return answer
+
+    made = PydanticAi(tmp_path, [("delegate", {"task": "Refund."})])
+    made.agent = made.build([delegate])
+    assert made.gated(name="front", tools={"delegate": {"effect": "read"}}, policy=None).run() == "refunded"
+    assert inner.session.state.start.parent.trace_id == made.session.trace_id
+    assert "delegate" in inner.session.state.untrusted
+
+
+def test_a_langchain_tool_of_one_text_is_gated(tmp_path):
+    from langchain_core.tools import Tool
+
+    search = Tool("search", lambda query: f"found {query}", "Search.")
+    (gated,), gateway = LangChain(tmp_path).gate([search], store=":memory:", tools={"search": {"effect": "read"}})
+    with gateway.open(tenant="acme"):
+        assert [gated.invoke("a"), gated.invoke({"__arg1": "b"})] == ["found a", "found b"]

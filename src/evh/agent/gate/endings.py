@@ -32,7 +32,7 @@ def ending(opened: Session) -> Iterator[None]:
             return
         if state.answer is None and state.rejections:
             journal.record(Ended("stopped", "answer_rejected"))
-        elif state.answer is None and opened.gateway.needs_answer:
+        elif state.answer is None and state.start.in_framework:  # It may have paused where the gate cannot see.
             journal.record(Suspended())
         else:
             journal.record(Ended("finished"))

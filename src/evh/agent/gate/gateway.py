@@ -84,8 +84,6 @@ class Gateway:
         'Denied (policy): No rule permits this call.'
     """
 
-    needs_answer = False
-
     def __init__(
         self,
         name: str,

@@ -21,7 +21,6 @@ class GateSettings(Protocol):
     approval_seconds: float
     telemetry: Telemetry
 
-    needs_answer: bool  # whether a run that has no answer stays open after its block
     traces_values: bool  # whether any tool declares targets, or fetches
 
     @property

@@ -183,6 +183,7 @@ class Started(_Event, kw_only=True):
     facts: dict[str, Any] = {}  # from the application, for the policy
     parent: Inherited | None = None  # if this is a sub-agent
     proxied: bool = False  # whether it is a client's connection to `evh gate`
+    in_framework: bool = False  # whether its tools are a framework's own, which only that framework can run
     mode: Mode = "enforce"
 
     @property

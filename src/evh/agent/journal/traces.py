@@ -111,6 +111,7 @@ class Trace(msgspec.Struct, kw_only=True):
     facts: dict[str, Any]  # what the application gave the policy
     parent: str | None  # the run that called this one, if it is a sub-agent
     proxied: bool  # whether it is a client's connection to `evh gate`
+    in_framework: bool  # whether a framework's agent drives it, through that framework's `gate`
     verified: bool  # whether the chain was checked, which needs the store's secret
 
 
@@ -257,6 +258,7 @@ def trace(
         facts=start.facts,
         parent=start.parent.trace_id if start.parent else None,
         proxied=start.proxied,
+        in_framework=start.in_framework,
         verified=tenant_store.keys is not None,
     )
 

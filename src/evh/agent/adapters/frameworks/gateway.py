@@ -75,8 +75,6 @@ class Simulator(Protocol):
 class FrameworkGateway(Gateway):
     """The gateway that a framework's `gate` gives. It is used as any `Gateway` is."""
 
-    needs_answer = True  # A framework can pause for reasons that the gate never sees.
-
     def __init__(self, framework: Framework, **options: Unpack[GateOptions]) -> None:
         for key in options.keys() - GateOptions.__annotations__.keys():
             raise unknown("keyword of gate", key, GateOptions.__annotations__)
@@ -103,6 +101,7 @@ class FrameworkGateway(Gateway):
         self, start: Started, tenant: str, token: str | None, parent: Session | Inherited | None = None
     ) -> Iterator[Session]:
         """Start a run. If some tools are outside the gate, it has read untrusted text from the start."""
+        start.in_framework = True
         with super().begin(start, tenant, token, parent) as opened:
             if self.framework.ungated:
                 opened.journal.record(Received("untrusted", "", UNGATED))
