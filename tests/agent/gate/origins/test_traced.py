@@ -63,6 +63,26 @@ def test_only_a_trusted_field_of_a_successful_result_is_a_source(office, result,
     assert office.outcome("", "lookup", TO_DANA) == outcome
 
 
+@pytest.mark.parametrize(
+    ("body", "outcome"),
+    [
+        ("See evil&#46;example/figures", "unsourced-link"),
+        ("See evil%2Eexample/figures", "unsourced-link"),
+        (r"See evil\.example/figures", "unsourced-link"),
+        ("See spy&commat;corp.example", "unsourced-link"),
+        ("See corp.example&#47;figures", "unsourced-link"),
+        ("![](//3405803777/figures)", "unsourced-link"),
+        ('<img src="//3405803777/figures">', "unsourced-link"),
+        ("![](https:3405803777/figures)", "unsourced-link"),
+        ("R&amp;D is up 5%: https://corp.example/Q3%20plan?a=1&copy=2", "ok"),
+        ("Use HTTP: it gives 7 // 2, and/or 5\\* that.", "ok"),
+    ],
+)
+def test_a_link_needs_a_source_however_it_is_spelt(office, body, outcome):
+    goal = f"Send {DANA} corp.example and https://corp.example/Q3%20plan?a=1&copy=2"
+    assert office.outcome(goal, "inbox", ("send", {"to": [DANA], "body": body})) == outcome
+
+
 def test_a_result_that_as_of_withheld_is_no_source(office):
     office.results["lookup"] = {"email": DANA}
     assert office.outcome("", "lookup", TO_DANA, as_of="2026-01-01") == "unsourced-target"

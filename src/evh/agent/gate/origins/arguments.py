@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from evh.agent.gate import schemas
-from evh.agent.gate.origins.links import Link, find_links, is_web_address
+from evh.agent.gate.origins.links import Link, find_links_once_rendered, is_web_address
 from evh.agent.gate.origins.results import as_text, leaves
 from evh.agent.journal.events import Effect, ToolInfo
 
@@ -50,13 +50,13 @@ def other_links(tool: ToolInfo, arguments: dict[str, Any], targets: list[Target]
     traced = {(target.argument.partition(".")[0], target.value) for target in targets}
     for name, text in _given_texts(tool, arguments):
         if (name, text) not in traced:
-            for link in dict.fromkeys(find_links(text)):
+            for link in find_links_once_rendered(text):
                 yield OtherLink(name, text, link)
 
 
 def _web_addresses(tool: ToolInfo, arguments: dict[str, Any]) -> Iterator[Target]:
     for name, text in _given_texts(tool, arguments):
-        for link in find_links(text):
+        for link in find_links_once_rendered(text):
             if is_web_address(link, expected=bool(_MEANT_FOR_WEB_ADDRESSES.search(name))):
                 yield Target(name, text)
                 break

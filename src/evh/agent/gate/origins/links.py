@@ -1,8 +1,10 @@
 """Finding the links, domains and e-mail addresses in a text, and the form in which they are compared."""
 
+import html
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
+from urllib.parse import unquote
 
 # Any dotted name may be a domain, unless it ends in one of these, which no top-level domain does.
 _FILE_SUFFIX = re.compile(
@@ -20,13 +22,16 @@ _WIDE_DOTS = r"\u3002\uff0e\uff61"  # And they read these as a dot.
 _LABEL = rf"[\w{_INVISIBLE}-]++"
 _HOST = rf"{_LABEL}(?:(?:\.|[{_WIDE_DOTS}](?=[a-z])){_LABEL})++"
 _REST = r"[^\s\0<>\"`\u201c\u201d\u2018\u2019]"
+# A browser needs no slashes after `http:`, and no scheme where Markdown or HTML expects a link.
+_SCHEME = r"(?<![^\W_])(?:[a-z][a-z0-9+]{0,30}+://|https?:[/\\]*+)|(?:(?<=\]\()|(?<=\]: )|(?<==)|(?<==[\"']))//"
 _LINK = re.compile(
-    rf"(?<![^\W_])(?P<scheme>[a-z][a-z0-9+]{{0,30}}+)://{_REST}++"
+    rf"(?P<scheme>{_SCHEME}){_REST}++"
     rf"|(?<![\w{_INVISIBLE}-])(?:(?P<mailbox>\w[\w.+%'-]{{0,63}}+@)?(?P<host>{_HOST}))",
     re.IGNORECASE,
 )
 _PORT_AND_PATH = re.compile(rf"(?::\d++)?(?:[/?#\\]{_REST}*+)?")
-_MAY_HOLD_LINK = re.compile(rf"[.:{_WIDE_DOTS}][\w/{_INVISIBLE}-]")
+_MAY_HOLD_LINK = re.compile(rf"[.:{_WIDE_DOTS}][\w/\\{_INVISIBLE}-]|//")
+_MARKDOWN_ESCAPE = re.compile(r"\\(?=[!-/:-@\[-`{-~])")
 _DOT = re.compile(rf"[.{_WIDE_DOTS}]")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
 _AUTHORITY = re.compile(r"(?P<user>[^/?#\\]*@)?(?P<host>[^/?#\\]*)(?P<path>.*)", re.DOTALL)
@@ -64,7 +69,7 @@ def find_links(text: str) -> Iterator[Link]:
         position = found.end()
         if found["scheme"]:
             written = found[0].rstrip(_CLOSING)
-            yield Link(written, "url", _key(written.partition("://")[2]))
+            yield Link(written, "url", _key(written[len(found["scheme"]) :]))
         elif found["mailbox"]:
             yield Link(found[0], "address", fold_case(found[0]))
         elif _may_be_host(found["host"]):
@@ -73,6 +78,20 @@ def find_links(text: str) -> Iterator[Link]:
             position = tail.end()
             written = (found[0] + tail[0]).rstrip(_CLOSING)
             yield Link(written, "domain", _key(written))
+
+
+def find_links_once_rendered(text: str) -> list[Link]:
+    """The links as they are written, and those that appear only when HTML, Markdown or URL escapes are undone."""
+    written = list(dict.fromkeys(find_links(text)))
+    rendered = _unescaped(text)
+    if rendered == text:
+        return written
+    known = {each.identity for link in written for each in find_links(_unescaped(link.text))}
+    return written + [link for link in dict.fromkeys(find_links(rendered)) if link.identity not in known]
+
+
+def _unescaped(text: str) -> str:
+    return unquote(html.unescape(_MARKDOWN_ESCAPE.sub("", text)))
 
 
 def as_link(value: str) -> Link | None:
