@@ -155,6 +155,23 @@ def test_a_parameter_that_no_rule_reads_may_have_any_type_and_the_approver_sees_
     assert [each.arguments for each in approvals(store=gateway.store)] == [arguments]
 
 
+def test_a_tool_is_never_given_a_secrets_mask_in_place_of_its_text():
+    got = []
+
+    @tool(capability="c", effect="write")
+    def log_in(password: SecretStr, spares: tuple[SecretStr, ...] = ()) -> None:
+        got.append(password.get_secret_value())
+
+    gateway = Gateway("g", tools=[log_in], policy="permit(principal, action, resource);", store=":memory:")
+    with gateway.open(tenant="acme") as session:
+        for arguments in ({"password": SecretStr("ours")}, {"password": "a", "spares": [SecretStr("ours")]}):
+            denied = session.call_sync("log_in", arguments)
+            assert denied.code == "invalid_arguments"
+            assert "ours" not in denied.arguments
+        session.guarded()[0](password=SecretStr("the model's"))
+    assert got == ["the model's"]
+
+
 def test_a_policy_needs_only_a_tools_json_schema():
     properties = {"n": {"type": ["integer", "null"]}, "anything": True, "items": {"type": "array"}}
     info = ToolInfo("t", "", {"type": "object", "properties": properties}, "c", "write")

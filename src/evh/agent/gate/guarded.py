@@ -4,6 +4,8 @@ from collections.abc import Callable
 from inspect import iscoroutinefunction
 from typing import Any, Protocol
 
+from pydantic import Secret, SecretBytes, SecretStr
+
 from evh.agent.gate.tools import Tool
 from evh.agent.journal.state import Call
 
@@ -22,7 +24,8 @@ def guard(tool: Tool[..., Any], find_session: Callable[[], TakesCalls]) -> Calla
     """A function with the tool's name, docstring and parameters, which gives the text to show the model."""
 
     def named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        return {**tool.signature.bind_partial(*args).arguments, **kwargs}
+        given = {**tool.signature.bind_partial(*args).arguments, **kwargs}
+        return {name: _as_written(value) for name, value in given.items()}
 
     def call_sync(*args: Any, **kwargs: Any) -> str:
         return find_session().call_sync(tool.name, named(args, kwargs)).shown
@@ -37,3 +40,8 @@ def guard(tool: Tool[..., Any], find_session: Callable[[], TakesCalls]) -> Calla
     hints = {name: each.annotation for name, each in tool.signature.parameters.items()}
     guarded.__annotations__ = {**hints, "return": str}
     return guarded  # type: ignore[no-any-return]
+
+
+def _as_written(value: Any) -> Any:
+    """The framework has wrapped the model's text as the hint says, and a Secret would reach the tool as its mask."""
+    return value.get_secret_value() if isinstance(value, Secret | SecretStr | SecretBytes) else value

@@ -27,6 +27,7 @@ from evh.project.values import MAX_RECORD_BYTES
 
 KEY_PARAMETER = "idempotency_key"
 LISTED_ERRORS = 5
+MASKED_SECRET = "**********"  # all that pydantic puts in JSON for a Secret
 
 _JSON_MISFITS = {"int_type", "float_type", "bool_type", "string_type"}
 
@@ -65,6 +66,8 @@ class HintedArguments:
         values = dict(zip(self.signature.parameters, model.__dict__.values(), strict=True))
         as_json = model.model_dump(mode="json", by_alias=True, warnings=False, exclude=self._opaque_fields or None)
         for name in self.opaque:  # Its dump would mislead an approver, so it stands as the model wrote it.
+            if MASKED_SECRET in schemas.nodes(written.get(name)):
+                raise Denied("invalid_arguments", f"{name}: holds a secret's mask. Give its text, or leave it out.")
             if name in written:
                 as_json[name] = written[name]
         return values, as_json
