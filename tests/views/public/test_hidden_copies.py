@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from evh.agent import Agent, tool
+from evh.agent import Agent, Gateway, tool
 from evh.cli import main
 from evh.testing import ScriptedModel, call, say
 from evh.views import Selection, Subject
@@ -118,6 +118,17 @@ def test_a_run_whose_trace_is_hidden_is_hidden_in_a_dataset_too(root):
     run(root, "arm-from-capture", "--dataset-id", "runs", "--as", "production", "--field", "output")
     assert_hides(root, "private", still=f"{OPEN}-goal")
     assert open_catalog(root).dataset("runs")["hidden_items"] == 2
+
+
+@pytest.mark.parametrize("callers_store", ["journal.db", "another.db"])
+def test_a_sub_agents_run_is_hidden_with_its_callers(root, callers_store):
+    dataset(root, "private", [secret := record(SECRET, 0)])
+    callers = [(callers_store, secret["body"], f"{SECRET}-reworded"), ("journal.db", "Other work.", f"{OPEN}-goal")]
+    for store, goal, task in callers:
+        gateway = Gateway("caller", tools=[], store=root / store)
+        with gateway.store, gateway.open(goal, tenant="acme") as session:
+            agent_run(root, task, say("Done."), parent=session)
+    assert_hides(root, "private", still=f"{OPEN}-goal")
 
 
 def test_a_trace_is_hidden_if_its_goal_is_a_short_turn_of_a_hidden_conversation(root):

@@ -64,10 +64,12 @@ class PublicTraces:
         return self._tenant_of(trace_id) is not None
 
     def hides(self, run: "Item | Record") -> bool:
-        """Of what the importer `journal` made of a run. Only the journal knows a conversation's earlier turns."""
+        """Of what the importer `journal` made of a run. Only the journal knows the earlier turns, and the caller."""
         if run.id in self._project.ids or self._project.is_met_in(run.body, run.fields):
             return True
-        alone = isinstance(setting := run.fields.get("setting"), dict) and not setting.get("previous")
+        alone = isinstance(setting := run.fields.get("setting"), dict) and not (
+            setting.get("previous") or setting.get("parent")
+        )
         return not alone and (bool(self.trace(run.id)["hidden"]) if self.has(run.id) else setting is not None)
 
     def _tenant_of(self, trace_id: str) -> str | None:
@@ -103,17 +105,27 @@ class PublicTraces:
         return shown | {"hidden": hidden}
 
     def _is_hidden(self, store: "Store", found: "Trace") -> bool:
-        """A turn of a conversation has seen the turns before it."""
+        """A turn of a conversation has seen the turns before it, and a sub-agent was told what its caller saw."""
         from evh.agent.journal.traces import trace
 
         chain = [found]
-        while not self._meets_hidden(last := chain[-1]):
+        while not self._meets_hidden(last := chain[-1]) and not self._has_hidden_caller(store, last):
             if last.previous is None or last.previous in self._open:
                 self._open.update(each.run.trace_id for each in chain if each.run.status in ("finished", "stopped"))
                 return False
             chain.append(trace(last.previous, tenant=last.run.tenant, store=store))
         self._hidden.update(each.run.trace_id for each in chain)
         return True
+
+    def _has_hidden_caller(self, store: "Store", found: "Trace") -> bool:
+        from evh.agent.journal.traces import trace
+
+        if found.parent is None or found.parent in self._open:
+            return False
+        tenant = self._tenant_of(found.parent)
+        if tenant is None:  # It is in another journal, so nothing shows that it met no hidden item.
+            return True
+        return self._is_hidden(store, trace(found.parent, tenant=tenant, store=store))
 
     def _meets_hidden(self, found: "Trace") -> bool:
         known = found.run.trace_id in self._project.ids or found.run.trace_id in self._hidden
