@@ -1,6 +1,7 @@
 """The pace against kinds of rate limit, on a clock that jumps instead of waiting."""
 
 import asyncio
+import math
 import random
 import selectors
 from collections import Counter, deque
@@ -52,17 +53,24 @@ def sliding_window(limit):
     return allows
 
 
-def simulate(allows, calls, concurrency, latency=0.05):
+def simulate(allows, calls, concurrency, latency=0.05, most_in_flight=math.inf):
     """The seconds and the tries that the calls took. Raises TimeoutError if the pacer gives up."""
     clock, chance, jobs, tries = JumpingClock(), random.Random(1), iter(range(calls)), []
 
+    at_work = 0
+
     async def work(pacer):
+        nonlocal at_work
         for _ in jobs:
             while True:
                 began = await pacer.begin()
                 tries.append(began)
-                refused = not allows(clock.now)
-                await asyncio.sleep(0.004 if refused else latency * chance.uniform(0.5, 1.5))
+                refused = at_work >= most_in_flight or not allows(clock.now)
+                if not refused:
+                    at_work += 1
+                    await asyncio.sleep(latency * chance.uniform(0.5, 1.5))
+                    at_work -= 1
+                await asyncio.sleep(0.004 if refused else 0.001)
                 pacer.end(began, refused=refused)
                 if not refused:
                     break
@@ -98,6 +106,16 @@ def test_calls_come_close_to_the_limit_without_hammering_it(limit, rate, concurr
     seconds, tries = simulate(limit(), 2000, concurrency)
     assert 2000 / seconds > 0.9 * rate
     assert tries < 1.6 * 2000
+
+
+@pytest.mark.parametrize("concurrency", [16, 256])
+@pytest.mark.parametrize("latency", [0.05, 2])
+@pytest.mark.parametrize("most", [1, 4, 10])
+def test_calls_come_close_to_a_limit_on_the_number_in_flight(most, latency, concurrency):
+    calls = 400 * most
+    seconds, tries = simulate(lambda now: True, calls, concurrency, latency, most_in_flight=most)
+    assert calls / seconds > 0.9 * most / latency
+    assert tries < 1.6 * calls + concurrency
 
 
 def test_the_pace_climbs_back_when_the_limit_lifts():

@@ -14,17 +14,55 @@ HEADROOM = 30  # tries a second above what the server took. The pace starts high
 QUIET_SECONDS = 20  # without a refusal, after which the limit may have lifted
 QUIET_SPEEDUP = 0.05  # of the pace, at each answer from then on
 CATCH_UP_SECONDS = 0.02  # A timer that fires late must not lower the pace.
+PROBE_SECONDS = 1.0  # after a refusal, before one more try in flight is risked
+DRIFT = 0.2  # of the number in flight, by which refusals may differ and still be one limit
 
 
-class Pacer:
-    """Spaces out the tries of one event loop, and so decides how many are in flight.
+class Window:
+    """A server's limit on the tries in flight, for as long as its refusals look like one.
 
-    Until the server refuses a try for its rate limit, nothing waits. From then on each refusal lowers the pace and
-    each answer raises it, the more so the longer none has been refused. A limit on the number in flight alone would
-    not do: with quick answers, even one call at a time is too fast.
+    They do while they all come at about the same number in flight. A limit by the second refuses at any number.
     """
 
     def __init__(self) -> None:
+        self.size = math.inf
+        self.ruled_out = False
+        self._refused_at = -math.inf
+        self._settled_size = math.inf  # what the first burst of refusals left in flight
+
+    def refused(self, others_in_flight: int) -> None:
+        """Make room for only as many as the server is at work on."""
+        self._refused_at = _now()
+        self._resize(min(self.size, others_in_flight))
+
+    def answered(self, began: float) -> None:
+        """Make room for one more, if the last refusal is long enough ago."""
+        if self.size == math.inf or began <= self._refused_at:
+            return
+        if self._settled_size == math.inf:
+            self._settled_size = self.size
+        if _now() - self._refused_at > PROBE_SECONDS:
+            self._resize(self.size + 1)
+
+    def _resize(self, size: float) -> None:
+        usual = self._settled_size
+        has_strayed = usual < math.inf and abs(size - usual) > DRIFT * usual + 2
+        self.ruled_out = size < 1 or has_strayed
+        self.size = math.inf if self.ruled_out else size
+
+
+class Pacer:
+    """Decides when each try of one event loop may begin.
+
+    Until the server refuses a try for its rate limit, nothing waits. The first guess is then a limit on the number in
+    flight. Once that is ruled out, tries are spaced in time: each refusal lowers the pace and each answer raises it,
+    the more so the longer none has been refused.
+    """
+
+    def __init__(self) -> None:
+        self._window = Window()
+        self._try_ended = asyncio.Event()
+        self._has_told_user = False
         self._pace = math.inf  # tries a second
         self._pace_at_next_answer: float | None = None
         self._answers_in_a_row = 0
@@ -38,8 +76,11 @@ class Pacer:
 
     async def begin(self) -> float:
         """Wait until a try may begin, and give that time. `end` must follow."""
-        if self._pace < math.inf:
+        if min(self._pace, self._window.size) < math.inf:
             async with self._line:
+                while len(self._in_flight) >= self._window.size and not self._stopped_by:
+                    self._try_ended.clear()
+                    await self._try_ended.wait()
                 early = self._next_turn - _now()
                 if early > 0 and not self._stopped_by:
                     await asyncio.sleep(early)
@@ -56,6 +97,7 @@ class Pacer:
     def end(self, began: float, *, refused: bool) -> None:
         """Learn from a try: whether it met the rate limit."""
         self._in_flight.remove(began)
+        self._try_ended.set()
         if refused:
             self._slow_down(began)
         else:
@@ -76,6 +118,7 @@ class Pacer:
 
     def _speed_up(self, began: float) -> None:
         self._refusing_since = None
+        self._window.answered(began)
         self._answers_in_a_row += 1
         if began <= self._slowed_at:  # It left at the old pace, and says nothing of the new one.
             return
@@ -90,10 +133,13 @@ class Pacer:
         self._answers_in_a_row = 0
         if began in self._recent:
             self._recent.remove(began)
-        if began <= self._slowed_at:
-            return
-        if self._slowed_at == -math.inf:
+        if not self._has_told_user:
+            self._has_told_user = True
             note("The server has a rate limit, so the calls are slowed to suit it.")
+        if not self._window.ruled_out:
+            self._window.refused(len(self._in_flight))
+        if not self._window.ruled_out or began <= self._slowed_at:
+            return
         self._slowed_at = _now()
         if self._pace_at_next_answer is None:
             self._pace = self._pace_at_next_answer = SLOWDOWN * min(self._pace, len(self._recent) + HEADROOM)
