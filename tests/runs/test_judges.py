@@ -83,7 +83,7 @@ def test_replies_are_reused_by_repeats_a_rescore_and_a_later_version(evh, server
 def test_a_failed_call_is_unscored_and_the_same_command_tries_it_again(evh, server, again):
     tickets_to_judge(evh, 4)
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server)])
-    server.script = [faults.error(400, "Too long."), likes_good]
+    server.script = [faults.error(413, "Too long."), likes_good]
     shown = squeezed(evh(*RUN[:-1], code=3).out)
     assert all(part in shown for part in ("3/4 scored", "1 failed", "Too long"))
     assert (evh(*again).json["scored"], len(server.requests)) == (4, 5)
@@ -356,12 +356,28 @@ def test_a_judge_is_asked_for_a_structured_verdict_whose_key_no_text_can_plant(e
     assert (planted.score, planted.fault) == (None, "unreadable_verdict")
 
 
-def test_a_judge_without_structured_output_is_asked_for_text_and_its_replies_are_reused(evh, server):
-    complaint = "response_format is not supported"
+@pytest.mark.parametrize(
+    "rejection",
+    [
+        faults.error(400, "response_format is not supported"),
+        faults.error(400, "Bad request"),
+        faults.raw({"detail": "Extra inputs are not permitted"}, 422),
+        faults.raw({"error": {"code": "unsupported_parameter", "message": "Not for this model"}}, 400),
+    ],
+)
+def test_a_judge_without_structured_output_is_asked_for_text_and_its_replies_are_reused(evh, server, rejection):
     tickets_to_judge(evh, 4)
-    server.script = lambda seen: faults.error(400, complaint) if "response_format" in seen.body else likes_good(seen)
+    server.script = lambda seen: rejection if "response_format" in seen.body else likes_good(seen)
     config("code", adapter=MOSTLY_GOOD, scorers=[judge(server)], concurrency=1)
     assert evh(*RUN, "--concurrency", "1").json["mean"] == 0.75
     assert ["response_format" in seen.body for seen in server.requests] == [True, False, False, False, False]
     evh("rescore", "code")
     assert len(server.requests) == 5
+
+
+def test_a_prompt_that_fails_in_either_form_does_not_cost_the_others_their_schema(evh, server):
+    tickets_to_judge(evh, 3)
+    server.script = lambda seen: faults.error(400, "Too long") if pieces(seen)["ANSWER"] == "long" else likes_good(seen)
+    config("code", adapter=answering("['long', 'good', 'good'][n]"), scorers=[judge(server)])
+    evh(*RUN, "--concurrency", "1", code=3)
+    assert ["response_format" in seen.body for seen in server.requests] == [True, False, True, True]

@@ -10,7 +10,7 @@ import msgspec
 from evh.models import pacing
 from evh.models.apis.base import EncodedRequest
 from evh.models.failures import LONGEST_PAUSE, Failure
-from evh.models.interface import ModelUnusable, Reply, Request, SchemaRejected, Usage
+from evh.models.interface import ModelUnusable, Reply, Request, Usage
 from evh.models.run_limits import RunLimits, run_limits, timed_wait
 from evh.models.spec import ModelSpec
 from evh.models.wire import Wire
@@ -90,10 +90,9 @@ class ApiModel:
         encoded, limits = self.wire.encode(request), run_limits.get()
         try:
             return await self._with_retries(encoded, limits)
-        except SchemaRejected:  # The caller may ask again without the schema, so the run goes on.
-            raise
         except (ModelUnusable, Stopped) as error:
-            if limits:
+            may_drop_schema = request.response_schema and isinstance(error, ModelUnusable) and error.bad_request
+            if limits and not may_drop_schema:
                 limits.pacer.stop(error)
             raise
 

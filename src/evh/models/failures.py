@@ -51,6 +51,7 @@ _STATUS_BY_CODE = {
     "overloaded_error": 529,
 }
 _STATUSES_AFTER_WORK = {408, 500, 502, 504, 520, 524}  # The model may have answered a gateway that had given up.
+_BAD_REQUEST_STATUSES = {400, 415, 422, 501}
 _NAMES_SCHEMA = re.compile(
     r"response[_ ]?(format|(json)?_?schema|mime)|json[_ ](schema|mode)|output_?config|output[_ ]format|text\.format"
     r"|(structured|native)[_ ]?output",
@@ -69,6 +70,7 @@ class Failure(NamedTuple):
         rate_limited: Whether the server asked for fewer calls.
         billed: Whether the vendor may charge for the try. False only if it was never sent, or was turned away.
         about_schema: Whether the server rejected the request for its structured output.
+        bad_request: Whether the server could not take the request as it was written, whatever reason it gave.
     """
 
     kind: Kind
@@ -78,6 +80,7 @@ class Failure(NamedTuple):
     rate_limited: bool = False
     billed: bool = False
     about_schema: bool = False
+    bad_request: bool = False
 
     def pause(self, retries_made: int) -> float | None:
         """The seconds to wait before the next try, or None if there should be none."""
@@ -148,13 +151,15 @@ def read_failure(status: int, headers: Mapping[str, str], body: str) -> Failure:
     rate_limited = status == 429 or budget_in_flight
     billed = began_answering or status < 300 or status in _STATUSES_AFTER_WORK
     about_schema = status in (400, 404, 422, 501) and names_schema(f"{error.get('param')} {message}")
+    bad_request = status in _BAD_REQUEST_STATUSES and kind in (None, "setting") and not began_answering
+    failure = Failure(kind or "failed", text, billed=billed, about_schema=about_schema, bad_request=bad_request)
     if kind or not _is_temporary(status, headers, rate_limited):
-        return Failure(kind or "failed", text, billed=billed, about_schema=about_schema)
+        return failure
     if wait is not None and wait > LONGEST_RETRY_AFTER:
         return Failure(
             "failed", f"a request to wait {wait:,.0f} s, {text}", wait, rate_limited=rate_limited, billed=billed
         )
-    return Failure("temporary", text, wait, rate_limited=rate_limited, billed=billed, about_schema=about_schema)
+    return failure._replace(kind="temporary", retry_after=wait, rate_limited=rate_limited)
 
 
 def _is_temporary(status: int, headers: Mapping[str, str], rate_limited: bool) -> bool:

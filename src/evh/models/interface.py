@@ -176,11 +176,13 @@ class ModelError(Exception):
     Args:
         message: What failed, and where.
         unreached: Whether the connection failed, so that the server may be gone.
+        bad_request: Whether the server could not take the request as it was written, so that a plainer one may work.
     """
 
-    def __init__(self, message: str, *, unreached: bool = False) -> None:
+    def __init__(self, message: str, *, unreached: bool = False, bad_request: bool = False) -> None:
         super().__init__(message)
         self.unreached = unreached
+        self.bad_request = bad_request
 
 
 class ModelUnusable(ModelError):

@@ -74,14 +74,17 @@ class Wire:
         after = f" after {tries} tries" if tries > 1 else ""
         message = f"{self.spec.model} at {self.endpoint.shown} failed{after}: {said}."
         if failure.kind == "schema":
-            return SchemaRejected(f"{message} Change response_schema, or remove it and ask for JSON in the prompt.")
+            hint = "Change response_schema, or remove it and ask for JSON in the prompt."
+            return SchemaRejected(f"{message} {hint}", bad_request=True)
         advice = {
             "key": self.endpoint.key_advice(),
             "quota": "The account's quota or credit has run out.",
             "address": "Check the model's name and base_url.",
             "setting": "Check the model's settings.",
         }.get(failure.kind)
-        return ModelUnusable(f"{message} {advice}") if advice else ModelError(message, unreached=failure.unreached)
+        if advice:
+            return ModelUnusable(f"{message} {advice}", bad_request=failure.bad_request)
+        return ModelError(message, unreached=failure.unreached, bad_request=failure.bad_request)
 
     def check_key(self) -> None:
         """Raise `Refused` now if the first try would, for want of a key."""

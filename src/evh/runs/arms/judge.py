@@ -3,7 +3,7 @@
 import msgspec
 
 from evh.datasets import Item
-from evh.models import Message, ModelSpec, Reply, Request, SchemaRejected
+from evh.models import Message, ModelError, ModelSpec, Reply, Request
 from evh.runs.arms.model import ModelArm
 from evh.runs.config import Config
 
@@ -26,8 +26,10 @@ class JudgeArm(ModelArm):
     async def _complete(self, request: Request) -> tuple[Reply, float]:
         try:
             return await super()._complete(request)
-        except SchemaRejected:
-            if request.response_schema is None:  # It is the user's own schema that the server rejects.
+        except ModelError as error:
+            if request.response_schema is None or not error.bad_request:
                 raise
+        # Not every server says what it objects to. The schema was to blame only if the same prompt works without it.
+        answered = await super()._complete(msgspec.structs.replace(request, response_schema=None))
         self._asks_for_json = False
-        return await super()._complete(msgspec.structs.replace(request, response_schema=None))
+        return answered
