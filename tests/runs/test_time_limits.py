@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.runs import config, outputs, tickets
+from support.runs import config, outputs, scores, tickets
 
 RUN = ("run", "--config", "code", "--json")
 ADAPTER = """
@@ -80,3 +80,26 @@ def test_a_scorer_that_is_cancelled_fails_only_its_item(evh):
     score = "def score(output, label, item): return asyncio.run(cancelled()) if item.id == 't7' else 1"
     config("code", adapter=ADAPTER.format(kind="def", pause="pass", fault="pass") + score)
     assert evh(*RUN).json["scoring"]["means"]["adapter"]["scored"] == 19
+
+
+@pytest.mark.parametrize("hang", ["forever()", "while True: pass", "retrying()"])
+def test_a_scorer_that_hangs_fails_only_its_item(evh, monkeypatch, hang):
+    monkeypatch.setattr("evh.scoring.time_limit.LIMIT_SECONDS", 0.5)
+    tickets(evh, 20)
+    score = f"""
+def retrying():
+    while True:
+        try:
+            forever()
+        except Exception:
+            pass
+
+def score(output, label, item):
+    assert threading.current_thread() is threading.main_thread()
+    if item.id == "t7":
+        {hang}
+    return 1
+"""
+    config("code", adapter=ADAPTER.format(kind="def", pause="pass", fault="pass") + score)
+    found = {each.id: (each.fault, each.reason) for each in scores(evh(*RUN).json, "adapter") if each.fault}
+    assert found == {"t7": ("scorer_failed", "timed out (0.5 s allowed)")}

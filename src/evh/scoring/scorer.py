@@ -1,6 +1,7 @@
 """Scoring outputs. An arm's bad answer is wrong; what evh cannot read, or fails at, is unscored."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from evh.scoring.marks import RIGHT, WRONG, Mark
 from evh.scoring.outputs import UNSCORED, Fault, NoAnswer, Output, Score, ScorerFailed, Unscorable
 from evh.scoring.spec import TIE, ScorerSpec
 from evh.scoring.text_scorers import CostMatrix
+from evh.scoring.time_limit import ScoreTimeout, TimeLimit
 from evh.scoring.tool_calls import calls_of
 
 _OUT_OF_REACH = "only the program that passed this function to evh.evaluate can score with it"
@@ -42,6 +44,7 @@ class Scorer:
     def __init__(self, spec: ScorerSpec, user_score: UserScore | None = None, *, is_rival: bool = False) -> None:
         self.spec = spec
         self._user_score = user_score or lent_function(spec)
+        self._time_limit = TimeLimit()
         self._is_rival = is_rival
         self._measure = MEASURES[spec.type](spec) if spec.type in MEASURES else None
         self._read_output = part_reader(spec.path, spec.extract, or_whole=bool(spec.or_whole), raise_timeouts=True)
@@ -79,7 +82,8 @@ class Scorer:
         nothing = [None] * len(outputs)
         if self._equal_is_right and labels:
             return self._score_texts(outputs, labels)
-        return list(map(self._score, outputs, labels or nothing, items or nothing))
+        with self._time_limit.enforced() if self._user_score else nullcontext():
+            return list(map(self._score, outputs, labels or nothing, items or nothing))
 
     def _score_texts(self, outputs: Sequence[Output], labels: Sequence[Accepts | None]) -> list[Score]:
         """The commonest case, one text against one, needs no reading if they are equal or were met before."""
@@ -165,14 +169,17 @@ class Scorer:
     def _ask_user(self, answer: Any, accepts: Accepts, item: Item | None) -> Mark:
         assert self._user_score is not None
         assert item is not None
+        call, score = self._time_limit.call, self._user_score
         try:
             if len(accepts) < 2:
-                return self._user_mark(self._user_score(answer, accepts[0] if accepts else None, item))
-            marks = [self._user_mark(self._user_score(answer, label, item)) for label in accepts]
+                return self._user_mark(call(score, answer, accepts[0] if accepts else None, item))
+            marks = [self._user_mark(call(score, answer, label, item)) for label in accepts]
         except Unscorable:
             raise
         except KeyboardInterrupt:
             raise
+        except ScoreTimeout as error:
+            raise ScorerFailed(str(error)) from None
         except BaseException as error:  # even SystemExit or CancelledError
             raise ScorerFailed(describe_failure(error)) from None
         best_of = min if self.spec.lower_wins else max
