@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from evh.captures import Capture
 from evh.datasets import Dataset, find_dataset
 from evh.datasets.dataset import origin_captures
-from evh.datasets.source_records import find_captures
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_value
 from evh.project.yaml_files import dump_yaml
@@ -23,17 +22,19 @@ from evh.runs.config import (
     with_scorer,
 )
 from evh.runs.plan import Plan
-from evh.runs.recorded_outputs import read_outputs
 from evh.runs.run import Result, Run
 from evh.runs.run_writer import RunWriter
 from evh.runs.scorecard import Scorecard, read_scorecard, update_scorecard
 from evh.runs.scores import rescore_free, score_run
 from evh.scoring import Output
 
+if TYPE_CHECKING:  # Captures bring every importer with them, and a run that calls an arm needs none.
+    from evh.captures import Capture
+
 
 def arm_from_capture(
     dataset: Dataset | str | None,
-    capture: Capture | str | None,
+    capture: "Capture | str | None",
     name: str,
     *,
     like: StrPath | None = None,
@@ -64,6 +65,8 @@ def arm_from_capture(
     Raises:
         Refused: A name is unknown or taken, or an item has no record. Nothing is written.
     """
+    from evh.datasets.source_records import find_captures
+
     project = Project.find(project)
     dataset = find_dataset(project, dataset)
     if capture is None and any(origins := origin_captures(project, dataset)) and not all(origins):
@@ -129,6 +132,8 @@ def recorded_plan(
     project: Project, name: str, config: Config, dataset: Dataset, scorecard: Scorecard, limit: int | None = None
 ) -> Plan:
     """The plan of a recorded config, with the hashes that its captures have today."""
+    from evh.captures import Capture
+
     assert config.recording is not None
     capture, *others = (project.load(Capture, each) for each in config.recording.captures)
     hashes = {each.name: each.hash for each in others}
@@ -146,6 +151,9 @@ def recorded_outputs(plan: Plan) -> list[Output]:
 
 def _recorded(plans: list[Plan]) -> Iterator[list[list[Output]]]:
     """Each plan's recorded outputs, a batch at a time."""
+    from evh.captures import Capture
+    from evh.runs.recorded_outputs import read_outputs
+
     first = plans[0]
     assert first.config.recording is not None
     batches = read_outputs(plans, [first.project.load(Capture, each) for each in first.config.recording.captures])
