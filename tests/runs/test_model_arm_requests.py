@@ -1,8 +1,13 @@
 """What a model arm sends for an item, and what it records of the reply."""
 
 import json
+import subprocess
+import sys
 
 import pytest
+from msgspec.structs import replace
+
+from evh.runs.plan import Plan
 
 from support import model_servers as answers
 from support.commands import write_jsonl
@@ -74,3 +79,36 @@ def test_a_run_reaches_gemini_through_pydantic_ai(evh):
     with ModelServer(answers.raw({"candidates": [{"content": {"parts": [{"text": "bug"}]}}]})) as server:
         config("model", server.config(provider="google"))
         assert evh(*RUN).json["mean"] == 0.5
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        [{"role": "user", "content": [IMAGE_PART]}],
+        PICTURE,
+        {"contents": [{"role": "user", "parts": [{"text": "Hello"}]}]},
+        [{"role": "user", "content": "Hello"}, {"role": "user", "content": "Again"}],
+    ],
+)
+def test_an_answer_of_format_1_is_not_reused_for_an_item_that_is_now_sent_otherwise(evh, monkeypatch, body):
+    rows = [{"id": "a", "body": body, "truth": "bug"}, {"id": "b", "body": "An image is missing", "truth": "bug"}]
+    write_jsonl("rows.jsonl", rows)
+    evh("dataset-create", "--dataset-id", "pictures", "--source", "rows.jsonl", "--expected", "truth")
+    describe = Plan.describe
+    with ModelServer("noise") as server:
+        config("model", server.config())
+        with monkeypatch.context() as format_1:
+            format_1.setattr("evh.runs.call_arm._how_asked", lambda *_: [])
+            format_1.setattr(Plan, "describe", lambda plan: replace(describe(plan), format=1))
+            evh(*RUN)
+        server.script = "bug"
+        assert [each.output for each in outputs(evh(*RUN).json)] == ["bug", "noise"]
+        sent = len(server.requests)
+        evh(*RUN)
+        assert len(server.requests) == sent
+
+
+def test_running_an_arm_imports_no_importer():
+    code = "import sys, evh.cli.runs, evh.runs.arms.model; print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"evh.captures", "evh.importers", "evh.tables"} & set(imported)

@@ -38,7 +38,8 @@ def questions(plan: Plan, arm: Arm, positions: Sequence[int] | None = None) -> I
     stored_bytes = sum(os.path.getsize(dataset.folder / part.file) for part in chain(*dataset.files.values()))
     if stored_bytes * plan.repeats > REMEMBERED_BYTES:
         return _questions(plan, arm, dataset)
-    key = ("questions", tuple(arm.fields), plan.repeats, plan.config.play_turns, arm.parses_text)
+    prompts = plan.config.model is not None, plan.config.system, plan.config.prompt  # which decide what is unpacked
+    key = ("questions", tuple(arm.fields), plan.repeats, plan.config.play_turns, arm.parses_text, prompts)
     return iter(dataset.remember(key, lambda: list(_questions(plan, arm, dataset))))
 
 
@@ -51,10 +52,16 @@ def _questions(plan: Plan, arm: Arm, items: Iterable[Item]) -> Iterator[Question
                 fields[name] = value
         item = Item(whole.id, whole.sha256, whole.body, fields)
         turns = _turns(plan, arm, whole.body)
-        # An answer to all the turns at once is no answer to them one by one.
-        item_key = hash_value([whole.id, whole.sha256, fields, *(["played"] if turns else ())])[:24]
+        item_key = hash_value([whole.id, whole.sha256, fields, *_how_asked(arm, item, turns)])[:24]
         for repeat in range(plan.repeats):
             yield Question(item, repeat, f"{item_key}-{repeat}", turns)
+
+
+def _how_asked(arm: Arm, item: Item, turns: list[Turn] | None) -> list[str]:
+    """A stored answer to all the turns at once, or to the item as JSON text, is no answer to this question."""
+    if turns:
+        return ["played"]
+    return ["unpacked"] if arm.unpacks(item) else []
 
 
 def _turns(plan: Plan, arm: Arm, body: object) -> list[Turn] | None:

@@ -55,6 +55,9 @@ class _ClusterArm(Arm):
     def check(self, item: Item) -> None:
         self._arm.check(item)
 
+    def unpacks(self, item: Item) -> bool:
+        return self._arm.unpacks(item)
+
     def prepare(self) -> None:
         self._cluster.once(_prepare, self._packed)
 

@@ -6,9 +6,12 @@ from functools import cached_property
 
 from evh.datasets import Dataset
 from evh.labels import Labels
+from evh.messages import read_conversation
 from evh.project import Project
 from evh.project.hashing import draw_positions, hash_value
+from evh.project.values import parsed
 from evh.runs.adapters import Adapter
+from evh.runs.arms.base import may_hold_images
 from evh.runs.config import Config
 from evh.runs.resuming import runs_to_resume, spent_on
 from evh.runs.run import Run, Stopping, unfinished_runs
@@ -97,7 +100,16 @@ class Plan:
     def standing(self) -> Run | None:
         """The arm's latest run, if it is this very one and its answers may be reused."""
         run = self.previous
-        return run if run in self.reusable_runs and run and run.request_hash == self.request_hash else None
+        if run is None or run not in self.reusable_runs or run.request_hash != self.request_hash:
+            return None
+        return None if run.format == 1 and self._differs_from_format_1 else run
+
+    @cached_property
+    def _differs_from_format_1(self) -> bool:
+        """Its runs sent images and some conversations otherwise. The questions' keys tell which answers still hold."""
+        if self.config.recording:
+            return False
+        return any(may_hold_images(item) or read_conversation(parsed(item.body)) for item in self.dataset)
 
     @property
     def finished(self) -> Run | None:

@@ -55,6 +55,10 @@ class Arm:
     def check(self, item: Item) -> None:
         """Refuse an item that cannot be asked, before anything is paid for."""
 
+    def unpacks(self, item: Item) -> bool:
+        """Whether an item has what format 1's runs sent as JSON text: an image, or turns that are not in `messages`."""
+        return False
+
     def prepare(self) -> None:
         """Refuse if no call could work."""
 
@@ -76,6 +80,11 @@ def check_fields(dataset: Dataset, names: Iterable[str]) -> None:
     for name in names:
         if not any(name == field or name.startswith(f"{field}.") for field in dataset.fields):
             raise unknown("field", name, dataset.fields, f"the dataset {dataset.name!r}")
+
+
+def may_hold_images(item: Item) -> bool:
+    """A quick test that misses none: every vendor's shape has the word, in a key or a media type."""
+    return b"image" in msgspec.json.encode([item.body, item.fields])
 
 
 def failed(question: Question, error: str, kind: type[Output] = Output) -> Output:

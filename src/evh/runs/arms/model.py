@@ -19,7 +19,7 @@ from evh.models.conversations import to_tools
 from evh.project import Refused, Stopped
 from evh.project.hashing import hash_value
 from evh.project.values import as_text, parse_json, parsed
-from evh.runs.arms.base import CARRY_ON, Arm, ConnectionFailed, Question, failed
+from evh.runs.arms.base import CARRY_ON, Arm, ConnectionFailed, Question, failed, may_hold_images
 from evh.runs.arms.images import user_turn, wrapped_turn
 from evh.runs.arms.prompts import Template
 from evh.runs.config import Config
@@ -84,6 +84,11 @@ class ModelArm(Arm):
             self._keys_in_slots or self.parses_text or not isinstance(item.body, str)
         ):  # Plain text always fits a prompt.
             self._request(item)
+
+    def unpacks(self, item: Item) -> bool:
+        if isinstance(item.body, dict) and "messages" not in item.body and self._conversation(item, item.body):
+            return True
+        return may_hold_images(item) and any(each.images for each in self._request(item).messages)
 
     def prepare(self) -> None:
         self.model.check_key()
