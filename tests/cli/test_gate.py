@@ -60,12 +60,21 @@ def test_the_command_serves_a_client_from_any_folder_and_keeps_its_files_beside_
     configure(EVERYTHING)
     Path("elsewhere").mkdir()
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "old", "version": "1"}}
-    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})
-    done = evh_process("gate", "--config", "../gate.yaml", "--", *SHOP, input=f"not JSON\n{request}\n", cwd="elsewhere")
-    assert json.loads(done.out.splitlines()[-1])["result"]["protocolVersion"] == "2025-06-18"
-    assert Path("journal.db").exists()
+    calls = [{"name": "refund", "arguments": {"account": "a"}}, {"name": "refund", "arguments": ["a"]}, None]
+    requests = enumerate([("initialize", hello), *(("tools/call", each) for each in calls)])
+    lines = [
+        json.dumps({"jsonrpc": "2.0", "id": id, "method": name, "params": given}) for id, (name, given) in requests
+    ]
+    Path("requests").write_text("\n".join(["not JSON", "[1]", *lines, ""]))
+    with open("requests") as file:
+        done = evh_process("gate", "--config", "../gate.yaml", "--", *SHOP, stdin=file, cwd="elsewhere")
+    replies = {each["id"]: each for each in map(json.loads, done.out.splitlines())}
+    assert replies[0]["result"]["protocolVersion"] == "2025-06-18"
+    assert replies[1]["result"]["isError"] is False  # though the client had left by then
+    assert [replies[id]["error"]["code"] for id in (2, 3)] == [-32602] * 2
+    assert recorded()[0].status == "finished"
     assert Path("gate.pins.json").exists()
-    assert list(Path("elsewhere").iterdir()) == []
+    assert [each.name for each in Path("elsewhere").iterdir()] == ["calls.jsonl"]
 
 
 @pytest.mark.parametrize(
@@ -93,6 +102,12 @@ def test_a_mistake_is_refused_by_name_and_nothing_is_written(evh, project, confi
     before = snapshot(project.root)
     assert said in evh("gate", "--accept", "--", *server, code=2).err
     assert snapshot(project.root) == before
+
+
+def test_init_leaves_alone_a_config_that_it_cannot_add_to(evh):
+    Path("gate.yaml").write_text('{"policy": "traced"}')
+    assert "cannot be added" in evh("gate", "--init", "--", *SHOP, code=2).err
+    assert Path("gate.yaml").read_text() == '{"policy": "traced"}'
 
 
 def test_traces_what_if_and_captures_work_on_a_gates_journal(evh):

@@ -47,10 +47,15 @@ async def _transport(server):
     config = read_config("gate.yaml")
     servers = servers_of(config, server)
     (gate_reads, client_writes), (client_reads, gate_writes) = os.pipe(), os.pipe()
+
+    async def serve_to_the_end(started):
+        with anyio.CancelScope(shield=True):  # A real gate, too, ends only when its client has gone.
+            await serve(config, servers, started, (gate_reads, gate_writes), "evh gate --changes")
+
     try:
         with processes.running(servers) as started, anyio.fail_after(PATIENCE):
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(serve, config, servers, started, (gate_reads, gate_writes), "evh gate --changes")
+                tasks.start_soon(serve_to_the_end, started)
                 try:
                     yield PipeReader(client_reads), PipeWriter(client_writes)
                 finally:

@@ -8,7 +8,9 @@ import os
 import sys
 from pathlib import Path
 
+WATCHED = []
 ACCOUNT = {"account": {"type": "string"}}
+RESOURCES = {"resources": {"subscribe": True}} if "--resources" in sys.argv else {}
 TOOLS = [
     {
         "name": "balance",
@@ -36,6 +38,8 @@ def call(params):
     with open("calls.jsonl", "a") as calls:
         print(json.dumps({**params, "pid": os.getpid(), "parent": os.getppid()}), file=calls)
     account = params["arguments"].get("account")
+    for uri in WATCHED:
+        send({"method": "notifications/resources/updated", "params": {"uri": uri}})
     if account == "announce":
         send({"method": "notifications/tools/list_changed"})
     if account == "hang":
@@ -47,15 +51,27 @@ def call(params):
     return {"result": {"content": content, "isError": account == "closed"}}
 
 
+def answer_newest(method, params):
+    """As a server of the 2026 protocol alone, which has no handshake."""
+    if "io.modelcontextprotocol/protocolVersion" not in params.get("_meta", {}):
+        return {"error": {"code": -32022, "message": "Unsupported protocol version"}}
+    found = {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}}
+    reply = found if method == "server/discover" else answer(method, params)
+    return {"result": {"resultType": "complete", "ttlMs": 0, "cacheScope": "private", **reply["result"]}}
+
+
 def answer(method, params):
     if method == "initialize":
         result = {
             "protocolVersion": params["protocolVersion"],
-            "capabilities": {"tools": {"listChanged": True}},
+            "capabilities": {"tools": {"listChanged": True}} | RESOURCES,
             "serverInfo": {"name": "shop", "version": "1"},
         }
         instructions = Path("instructions.txt")
         return {"result": result | ({"instructions": instructions.read_text()} if instructions.exists() else {})}
+    if method == "resources/subscribe":
+        WATCHED.append(params["uri"])
+        return {"result": {}}
     if method == "tools/list":  # a page for each tool
         tools = json.loads(Path("tools.json").read_text()) if Path("tools.json").exists() else TOOLS
         page = int(params.get("cursor", 0))
@@ -66,7 +82,8 @@ def answer(method, params):
 
 if __name__ == "__main__":
     print("The shop is open.", flush=True)  # Many servers let such a line slip onto stdout.
+    respond = answer_newest if "--newest" in sys.argv else answer
     for line in sys.stdin:
         request = json.loads(line)
-        if "id" in request and (reply := answer(request["method"], request.get("params", {}))):
+        if "id" in request and (reply := respond(request["method"], request.get("params", {}))):
             send({"id": request["id"], **reply})

@@ -8,6 +8,7 @@ from evh.agent.loop.agent import Agent
 from evh.execution.plugins import find_file
 from evh.project import Project
 from evh.project.errors import Refused, unknown
+from evh.project.progress import note
 from evh.suites.invariants import Invariant
 
 INVARIANTS = "invariants"
@@ -43,6 +44,7 @@ def _load_gate(name: str, project: Project) -> tuple[Gateway, list[Invariant]]:
     gateway = load_gateway(find_file(name, project.root))
     config = gateway.config
     if config.settings.invariants is None:
+        note(f"To give {name} invariants, put them in a Python file, and name it there:  invariants: FILE.py")
         return gateway, []
     found, path = load_named(f"{config.locate(config.settings.invariants)}:{INVARIANTS}", project)
     if INVARIANTS not in found:

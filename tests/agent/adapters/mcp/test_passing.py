@@ -60,6 +60,33 @@ async def test_half_of_a_character_in_a_result_does_not_leave_the_call_unanswere
         assert "half ?" in text_of(await client.call_tool("balance", {"account": "half"}))
 
 
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_server_with_no_handshake_serves_a_client_of_either_protocol(mode):
+    configure()
+    async with gate([*SHOP, "--newest"], mode=mode) as client:
+        assert "acct-77" in text_of(await client.call_tool("balance", {"account": "a"}))
+
+
+async def test_a_client_that_listens_hears_of_a_change_to_a_resource():
+    configure()
+    async with gate([*SHOP, "--resources"]) as client, client.listen(resource_subscriptions=["shop://a"]) as events:
+        await client.call_tool("balance", {"account": "a"})
+        assert (await anext(events)).uri == "shop://a"
+
+
+async def test_calls_at_once_each_get_their_own_answer_however_long():
+    configure(tools=READS)
+    names, answers = [str(number) * 20_000 * number for number in range(8)], {}
+
+    async def measure(name):
+        answers[name] = (await client.call_tool("measure", {"name": name})).structured_content["name"]
+
+    async with gate(STUDIO) as client, anyio.create_task_group() as tasks:
+        for name in names:
+            tasks.start_soon(measure, name)
+    assert answers == {name: name for name in names}
+
+
 @pytest.fixture
 def studio_address(project):
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+import yaml
 
 from evh.agent.adapters.mcp import pins, processes
 from evh.agent.adapters.mcp.config import GateConfig, Server, Settings, read_config, servers_of
@@ -76,6 +77,12 @@ def draft_gate(config: StrPath, server: Sequence[str] = ()) -> Drafted:
     offered = _offered(servers_of(gate, server))
     tools = {name: each for name, each in offered.items() if "inputSchema" in each}
     text = f"{written.rstrip()}\n\n{draft.tools_section(tools)}"
+    try:
+        yaml.compose(text, yaml.SafeLoader)
+    except yaml.YAMLError:
+        raise Refused(
+            f"`tools` cannot be added to {path}.", "Start each of its keys on a line, with no braces."
+        ) from None
     make_folder(path.parent)
     pins.pin(gate, offered, accepted=offered)
     write_atomic(path, text.encode())

@@ -13,7 +13,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import TypeAdapter, ValidationError
 
 from evh import __version__
-from evh.agent.adapters.mcp.config import Server, with_variables
+from evh.agent.adapters.mcp.config import GIVEN_SERVER, Server, with_variables
 from evh.agent.adapters.mcp.pins import Definition, instructions_key
 from evh.agent.adapters.mcp.pipes import Json
 from evh.agent.adapters.mcp.processes import Process
@@ -39,8 +39,8 @@ class Upstream:
         self._calls: OutgoingCalls | None = None
 
     def __str__(self) -> str:
-        where = self.server.config.url or self.server.config.words[0]
-        return f"{self.server.name} ({without_secrets(where)})"
+        where = str(without_secrets(self.server.config.url or self.server.config.words[0]))
+        return where if self.server.name == GIVEN_SERVER else f"{self.server.name} ({where})"
 
     @property
     def capabilities(self) -> types.ServerCapabilities:
