@@ -29,11 +29,15 @@ class Window:
         self.ruled_out = False
         self._refused_at = -math.inf
         self._settled_size = math.inf  # what the first burst of refusals left in flight
+        self._outgrown_at = math.inf  # since when it has been too large for that limit
 
     def refused(self, others_in_flight: int) -> None:
         """Make room for only as many as the server is at work on."""
         self._refused_at = _now()
-        self._resize(min(self.size, others_in_flight))
+        self._outgrown_at = math.inf
+        self.size = min(self.size, others_in_flight)
+        if self.size < 1 or self._drift() < -1:
+            self._rule_out()
 
     def answered(self, began: float) -> None:
         """Make room for one more, if the last refusal is long enough ago."""
@@ -41,14 +45,21 @@ class Window:
             return
         if self._settled_size == math.inf:
             self._settled_size = self.size
-        if _now() - self._refused_at > PROBE_SECONDS:
-            self._resize(self.size + 1)
+        if began >= self._outgrown_at:  # Not sooner, as a refusal may be on its way.
+            self._rule_out()
+        elif _now() - self._refused_at > PROBE_SECONDS:
+            self.size += 1
+            if self._drift() > 1:
+                self._outgrown_at = min(self._outgrown_at, _now())
 
-    def _resize(self, size: float) -> None:
-        usual = self._settled_size
-        has_strayed = usual < math.inf and abs(size - usual) > DRIFT * usual + 2
-        self.ruled_out = size < 1 or has_strayed
-        self.size = math.inf if self.ruled_out else size
+    def _drift(self) -> float:
+        """How far the size is from where it settled, in units of what one limit could explain."""
+        if self._settled_size == math.inf:
+            return 0.0
+        return (self.size - self._settled_size) / (DRIFT * self._settled_size + 2)
+
+    def _rule_out(self) -> None:
+        self.ruled_out, self.size = True, math.inf
 
 
 class Pacer:
