@@ -137,6 +137,13 @@ class TestBaselineFile:
             with pytest.raises(AssertionError, match=message):
                 sheet.assert_no_worse(baseline=self.FILE)
 
+    def test_an_edited_lambda_is_another_scorer(self):
+        strict, lax = {"short": lambda output: len(output) < 5}, {"short": lambda output: len(output) < 50}
+        sheet_of(ROWS[:10], strict, bot=wrong_on(1)).assert_no_worse(baseline=self.FILE, update=True)
+        sheet_of(ROWS[:10], strict, bot=wrong_on(1)).assert_no_worse(baseline=self.FILE)
+        with pytest.raises(AssertionError, match="short has changed"):
+            sheet_of(ROWS[:10], lax, bot=wrong_on(9)).assert_no_worse(baseline=self.FILE)
+
     @pytest.mark.parametrize("arm", [failing_on(20), wrong_on(100)])
     def test_scores_that_would_guard_nothing_are_not_accepted(self, arm):
         with pytest.raises(Refused, match="guard nothing"):
@@ -154,6 +161,11 @@ class TestBaselineFile:
             recorded(10).assert_no_worse(baseline="evh-baseline.json")
         with pytest.raises(Refused, match="belongs to `evh check`"):
             recorded(10).assert_no_worse(baseline="evh-baseline.json", update=True)
+
+
+def test_a_least_score_that_no_arm_could_reach_is_refused():
+    with pytest.raises(Refused, match=r"90% right is 0\.9"):
+        sheet_of(ROWS[:5], bot=wrong_on(0)).assert_at_least(90)
 
 
 def test_the_html_has_a_plot_for_each_arm_and_scorer_and_keeps_errors_as_text():

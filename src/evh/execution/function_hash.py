@@ -96,16 +96,26 @@ def _code_parts(value: Any) -> list[Any] | None:
     return None if wrapped is None else [wrapped, vars(value)]
 
 
-def _function_parts(function: FunctionType) -> list[Any]:
+def closure_values(function: FunctionType) -> list[Any]:
+    """The values of the enclosing functions' variables that a function uses."""
     closure = []
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # It is not filled yet.
             closure.append(cell.cell_contents)
-    parts = [function.__qualname__, closure, vars(function)]
+    return closure
+
+
+def globals_used(function: FunctionType) -> dict[str, Any]:
+    """The variables of its module that a function names."""
+    return {name: function.__globals__[name] for name in _names_in(function.__code__) if name in function.__globals__}
+
+
+def _function_parts(function: FunctionType) -> list[Any]:
+    parts = [function.__qualname__, closure_values(function), vars(function)]
     code = function.__code__
     if _is_library(code.co_filename):
         return [*parts, function.__module__]
-    used = {name: function.__globals__[name] for name in _names_in(code) if name in function.__globals__}
+    used = globals_used(function)
     return [*parts, code, function.__defaults__, function.__kwdefaults__, used, _imported_files(code.co_filename)]
 
 

@@ -117,7 +117,11 @@ def shortfalls(sheet: Sheet, tries: Tries, least: float, scorer: str | None, arm
         raise Refused("The sheet has no arm." if not runs else "The least score must be a number.")
     if measures[name].lower_is_better:
         raise Refused(f"On {name} a lower score is better, so a least score says nothing.", "Name another `scorer`.")
-    lowest = (tries.scorecard.known_scorer(name).bounds or (0, 1))[0]
+    bounds = tries.scorecard.known_scorer(name).bounds
+    if bounds and least > bounds[1]:
+        hint = "The score is in the scorer's own units: 90% right is 0.9."
+        raise Refused(f"No arm could reach {least:g}, as {name} goes up to {bounds[1]:g}.", hint)
+    lowest = (bounds or (0, 1))[0]
     for run in [runs[arm]] if arm else runs.values():
         if problem := _shortfall(run, measures[name], least, lowest):
             scores = tries.arms[run.name].item_means(name)

@@ -1,17 +1,14 @@
 """A sheet's arms against a baseline file, by the rule of `evh check`."""
 
-import ast
-import inspect
-import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from evh.execution.source_hash import source_hash
 from evh.project import Project, Refused
 from evh.project.errors import command
-from evh.project.hashing import hash_value
 from evh.runs import Scorecard
 from evh.runs.failure_limit import MOST_FAILED
 from evh.scoring import ScorerSpec
@@ -136,7 +133,7 @@ class BaselineAssertion:
         """Today's, with each function named by its source, which is the same on every machine."""
         scorecard = self.first.scorecard
         scorers = [
-            replace(spec, code=_source_hash(self.functions.get(spec.name))) if spec.code else spec
+            replace(spec, code=source_hash(self.functions.get(spec.name))) if spec.code else spec
             for spec in scorecard.named_scorers
         ]
         return replace(scorecard, named_scorers=scorers, version=None, baseline=None, cluster_by=None)
@@ -149,13 +146,3 @@ def _scores(tries: Tries, arm: str, scorecard: Scorecard) -> TryScores:
 
 def _settings(spec: ScorerSpec) -> tuple[object, ...]:
     return spec.measure, spec.path, spec.extract
-
-
-def _source_hash(function: object) -> str:
-    """Of a `def` without its comments and layout. Any other function is known only by its scorer's name."""
-    try:
-        statement = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]  # type: ignore[arg-type]
-    except (OSError, TypeError, SyntaxError):
-        return "unknown"
-    is_def = isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef)
-    return hash_value(ast.unparse(statement))[:16] if is_def else "unknown"
