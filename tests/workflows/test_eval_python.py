@@ -153,7 +153,7 @@ class TestArms:
             sheet = evaluate(ROWS[:4], input="q", output="a", arms=[half_right], scorers={"loud": judge})
         assert means(sheet) == {"a": 1, "half_right": 0.5}
 
-    def test_an_agents_reads_are_real_and_its_writes_are_not(self):
+    def test_an_agents_reads_are_real_and_its_writes_are_not(self, capsys):
         done = []
 
         @tool(effect="read", capability="words:read")
@@ -172,6 +172,7 @@ class TestArms:
         agent = Agent("desk", model=model, tools=[look, send], store=":memory:")
         sheet = evaluate(ROWS[:1], **COLUMNS, arms=[agent], project="kept")
         assert (means(sheet), done) == ({"desk": 1}, ["look"])
+        assert "Its writes (send) never run" in capsys.readouterr().err
         assert [each["name"] for each in sheet.rows[0].cells[0].attempts[0].tool_calls] == ["look", "send"]
 
     def test_async_arms_share_one_loop_from_call_to_call_even_inside_another(self):
@@ -222,6 +223,29 @@ class TestArms:
 
 
 class TestScorers:
+    def test_the_decision_is_what_every_scorer_reads_unless_it_names_another_part(self):
+        scorers = {
+            "match": "match",
+            "exact": "exact",
+            "text": lambda output: isinstance(output, str),
+            "source": {"function": lambda output: output == "book", "path": "source"},
+        }
+        arms = {"bot": lambda text: {"word": text.upper(), "source": "book"}}
+        sheet = evaluate(ROWS[:5], **COLUMNS, arms=arms, scorers=scorers, decision="word")
+        assert [sheet.runs[0].scores[name].mean for name in scorers] == [1, 1, 1, 1]
+
+    def test_a_blank_answer_does_not_beat_real_ones_on_a_scale_below_zero(self):
+        arms = {"always": lambda _: "four", "seldom": lambda text: "four" if text.endswith("0") else None}
+        sheet = evaluate(ROWS, input="q", arms=arms, scorers={"brief": lambda output: -len(output)})
+        assert means(sheet) == {"always": -4, "seldom": -4}
+
+    def test_no_command_is_suggested_for_a_functions_range(self, evh):
+        evaluate(ROWS, input="q", arms=[right, half_right], scorers={"size": lambda output: len(output)}, project=".")
+        shown = " ".join(evh("inspect").out.split())
+        assert 'To declare one: scorers={"size"' in shown
+        with pytest.raises(Refused, match=r'further apart: scorers=\{"short"'):
+            evaluate(ROWS, input="q", arms=[right], scorers=[short], margin=2)
+
     def test_a_function_gets_what_it_names_and_may_give_a_reason(self):
         rows = [{"q": "x", "a": ["one"], "topic": "t"}, {"q": "y", "a": ["one", "two"], "topic": "u"}]
         seen = []
@@ -242,6 +266,19 @@ class TestScorers:
 
 
 class TestErrors:
+    @pytest.mark.parametrize(
+        ("keywords", "message"),
+        [
+            ({"input": None}, "with input="),
+            ({"max_cost": -1}, "^max_cost= is in US dollars"),
+            ({"judge": "relevant"}, "Add judge_model="),
+            ({"input": "--fresh"}, "no column '--fresh'"),
+        ],
+    )
+    def test_a_refusal_names_keywords_and_not_flags(self, keywords, message):
+        with pytest.raises(Refused, match=message):
+            evaluate(ROWS, **COLUMNS | keywords, arms=[right])
+
     def test_what_raises_is_unscored_and_its_first_traceback_is_shown_once(self, capsys):
         def arm(text):
             return {"word 1": "WORD 1", "word 2": "WORD 2"}[text]

@@ -136,6 +136,8 @@ class RunScores:
         if not all(0 <= each.score <= 1 for each in scores if each.score is not None):
             for each in scores:  # On a scale whose ends no one gave, no score is known to be the best.
                 each.right = each.right if each.fault else None
+        if spec.type == "function" and not spec.lower_wins:
+            _put_bad_answers_last(scores)
         return iter([scores])
 
     def score_some(
@@ -162,6 +164,14 @@ class RunScores:
             adapter = Adapter(self._project, source.path, source.source) if source else None
             self._scorers[key] = make_scorer(spec, adapter, run=self.run)
         return self._scorers[key]
+
+
+def _put_bad_answers_last(scores: list[Score]) -> None:
+    """A blank or refused answer is given 0, which on a scale that goes below 0 would beat the real answers."""
+    lowest = min((each.score for each in scores if each.score is not None), default=0.0)
+    for each in scores:
+        if each.fault and each.score is not None:
+            each.score = lowest
 
 
 def _settings(spec: ScorerSpec) -> tuple[object, ...]:

@@ -152,13 +152,21 @@ def checked_margin(margin: float, bounds: tuple[float, float] | None) -> float:
     return margin
 
 
-def margin_spans_scores(dataset: str, scorer: str, margin: float) -> Refused:
+def range_keyword(scorer: str) -> str:
+    """How a caller of `evaluate` declares a scorer's range."""
+    return f'scorers={{"{scorer}": {{..., "range": (LOW, HIGH)}}}}'
+
+
+def margin_spans_scores(dataset: str, scorer: ScorerSpec, margin: float) -> Refused:
     """The refusal of a margin of 1 or more for a scorer that has no range, and whose scores lie from 0 to 1."""
-    edit = command("scorecard", "--dataset-id", dataset, "--edit", scorer)
+    edit = command("scorecard", "--dataset-id", dataset, "--edit", scorer.name)
+    narrow, widen = f"{edit} --margin 0.02", f"{edit} --range LOW HIGH --margin {margin:g}"
+    if scorer.type == "function":
+        narrow, widen = "0.02", range_keyword(scorer.name)
     return Refused(
-        f"A margin of {margin:g} spans every score of {scorer}, from 0 to 1, so any arm would pass.",
-        f"A margin is in the score's own units, so for two points: {edit} --margin 0.02\n"
-        f"If its scores can lie further apart: {edit} --range LOW HIGH --margin {margin:g}",
+        f"A margin of {margin:g} spans every score of {scorer.name}, from 0 to 1, so any arm would pass.",
+        f"A margin is in the score's own units, so for two points: {narrow}\n"
+        f"If its scores can lie further apart: {widen}",
     )
 
 

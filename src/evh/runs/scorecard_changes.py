@@ -178,7 +178,7 @@ def _checked(project: Project, dataset: Dataset, scorecard: Scorecard, before: S
         if is_new and scorer and scorer.bounds is None and margin >= 1:
             readers = [RunScores(project, run, dataset, scorecard) for run in runs.values()]
             if _all_from_0_to_1(readers, name, scorecard.load_labels(project, dataset)):
-                raise margin_spans_scores(dataset.name, name, margin)
+                raise margin_spans_scores(dataset.name, scorer, margin)
     return scorecard
 
 

@@ -8,6 +8,8 @@ from evh.agent import Agent
 from evh.agent.replays.recording import RecordedCall, RunContext
 from evh.datasets import Dataset, Item
 from evh.project import Refused
+from evh.project.errors import listed
+from evh.project.progress import note
 from evh.traffic.agent_arm import AgentArm
 from evh.traffic.journal_importer import CALLS, SETTING
 
@@ -36,6 +38,8 @@ class LiveAgentArm(AgentArm):
         if not self._is_recorded:
             self.fields = []
             self._sandbox = {tool.name: tool.function for tool in agent.tools if tool.effect != "write"}
+            if writes := [tool.name for tool in agent.tools if tool.effect == "write"]:
+                note(f"{agent.name} really reads. Its writes ({listed(writes)}) never run, and are told that they did.")
 
     def _recording(self, item: Item) -> tuple[RunContext, list[RecordedCall]]:
         if self._is_recorded:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from evh.datasets.dataset import short_id
 from evh.project.errors import command
 from evh.runs.run import Stopping, arm_and_steps
+from evh.runs.scorecard import range_keyword
 from evh.views.basis_remarks import basis_remarks
 from evh.views.formatting import FRONTIER, Numbers, count, dollars, judge_lines, kinds, line, metric_line
 from evh.views.sheet_data import Measure, MoreItems, Picked, RunFigures, ScoreFigures
@@ -52,8 +53,8 @@ def sheet_remarks(runs: Sequence[RunFigures], measures: Sequence[Measure], datas
         )
     for scorer in scorers:
         if not scorer.has_range:
-            declare = f'scorers={{"{scorer.name}": {{..., "range": (LOW, HIGH)}}}}'
-            if dataset:
+            declare = range_keyword(scorer.name)
+            if dataset and not scorer.is_function:
                 declare = command("scorecard", "--dataset-id", dataset, "--edit", scorer.name, "--range", "LOW", "HIGH")
             said.append(
                 f"{scorer.name} has no known range, so its verdicts say which arm won most items, "

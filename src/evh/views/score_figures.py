@@ -38,7 +38,10 @@ def sheet_measures(grid: Grid) -> list[Measure]:
         is_share = not spec.lower_wins and (spec.is_share or scales == {"binary"})
         has_range = spec.bounds is not None or "unknown" not in scales
         margin = scorecard.margins.get(spec.name)
-        measures.append(Measure(spec.name, "scorer", spec.lower_wins, is_share, has_range, margin, spec.needs_labels))
+        is_function = spec.type == "function"
+        measures.append(
+            Measure(spec.name, "scorer", spec.lower_wins, is_share, has_range, margin, spec.needs_labels, is_function)
+        )
     cost, latency = scorecard.cost_name, scorecard.latency_name
     measures.append(Measure(cost, "cost", True, False, False, scorecard.margins.get(cost)))
     measures.append(Measure(latency, "latency", True, False, False, scorecard.margins.get(latency)))

@@ -62,7 +62,7 @@ class Inspector:
         primary = measures[0]
         is_taken_as_0_to_1 = primary.has_range and grid.scorecard.primary.bounds is None
         if is_taken_as_0_to_1 and primary.margin and primary.margin >= 1:
-            raise margin_spans_scores(grid.dataset.name, primary.name, primary.margin)
+            raise margin_spans_scores(grid.dataset.name, grid.scorecard.primary, primary.margin)
         sliced, matched = self.slice(selection.where), self.matching(selection)
         key = (selection if brief else selection.where, classes)
         if key not in self._run_figures:

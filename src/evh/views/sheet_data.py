@@ -164,6 +164,7 @@ class Measure(msgspec.Struct):
     has_range: bool  # Without one, a verdict says only which arm won most items.
     margin: float | None
     reads_labels: bool = False
+    is_function: bool = False  # Its options are given to `evaluate`, and no command can change them.
 
 
 class MoreItems(msgspec.Struct):

@@ -14,7 +14,7 @@ KEPT = {
         # The sheet
         "Sheet": "dataset labels scorer lower_is_better is_share margin cluster_by items in_slice matched signals"
         " sets runs by groups measures classes_left_out",
-        "Measure": "name kind lower_is_better is_share has_range margin reads_labels",
+        "Measure": "name kind lower_is_better is_share has_range margin reads_labels is_function",
         "ScoreFigures": "mean low high scored total verdict reason pairs difference difference_low difference_high"
         " detectable win_rate better worse p bad_answers unscored median p95 ratio"
         " unscored_share basis more_labels more_items",

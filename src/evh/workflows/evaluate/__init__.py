@@ -26,6 +26,7 @@ from evh.workflows.evaluate.files import Files, parse_files
 from evh.workflows.evaluate.given_arms import Arms, name_arms
 from evh.workflows.evaluate.given_judges import place_context, read_judges
 from evh.workflows.evaluate.given_scorers import Scorers, read_scorers
+from evh.workflows.evaluate.keywords import naming_keywords
 from evh.workflows.evaluate.live_code import LiveCode, async_caller
 from evh.workflows.evaluate.memory_source import Frame, encode_rows, names_files
 from evh.workflows.evaluate.request import Request
@@ -34,6 +35,7 @@ from evh.workflows.evaluate.scorecard_flags import ScorecardFlags
 __all__ = ["evaluate"]
 
 
+@naming_keywords()
 def evaluate(
     file: Files | Iterable[Any] | Frame,
     *,
@@ -89,7 +91,8 @@ def evaluate(
             each arm, one column for them all, or one for each.
         expected: The column of right answers. Without it, the sheet shows where the arms disagree.
         arms: The arms to call, by name. Each is a function of the input (plain or async), a model such as
-            "openai:my-model", a config (a dict, or its name or path), or an `Agent`.
+            "openai:my-model", a config (a dict, or its name or path), or an `Agent`. An agent's reads are real, and
+            its writes never run: each is approved and told that it worked.
         scorers: The scorers by name, the primary first. Each is a type such as "number", a dict of a type and its
             options, or a function that takes any of `output`, `expected`, `input` and `fields` by name. That returns a
             number or a boolean, alone or as `(score, reason)`. To give it options, write
@@ -108,7 +111,8 @@ def evaluate(
             scorecard, which starts as "match", or the scores that a log holds.
         extract: Regular expressions, tried in order. The first group of the last match is the answer, in outputs and
             labels alike.
-        decision: The dotted path to the part of a structured output that is scored.
+        decision: The dotted path to the part of a structured output that is scored. Like `extract`, it holds for
+            the primary scorer, and for each of `scorers` that names no part of its own.
         messages: A column of conversations, in place of `input` and `output`. The last assistant turn is the output.
         margin: The largest loss that is acceptable, in the score's units: 0.02 is two points of a share.
         cluster_by: A column whose equal values make items count as one, such as the document that they ask about.
@@ -186,7 +190,8 @@ def evaluate(
         as_list(context), columns, is_long=has_file_for_each_arm or bool(arm_by or repeat_by)
     )
     judges = read_judges(as_list(judge), judge_model, place, decision)
-    specs = _scorers([*calls.scorers.specs, *judges], scorer, extract, decision, columns)
+    given = [_reading_the_answer(spec, extract, decision) for spec in calls.scorers.specs]
+    specs = _scorers([*given, *judges], scorer, extract, decision, columns)
     request = Request(
         data=data,
         columns=columns,
@@ -204,6 +209,10 @@ def _settings(max_cost: float | None, concurrency: int | None, fresh: bool) -> C
     settings = CallSettings(Budget(max_cost), concurrency, fresh)
     caller = async_caller.get()
     return replace(settings, cancelled=caller.cancelled) if caller else settings
+
+
+def _reading_the_answer(spec: ScorerSpec, extract: str | Sequence[str] | None, decision: str | None) -> ScorerSpec:
+    return spec if spec.reads_a_part else with_scorer([spec], None, extract, decision)[0]
 
 
 def _scorers(

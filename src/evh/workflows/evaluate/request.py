@@ -8,7 +8,6 @@ from functools import partial
 
 from evh.project import Project, Stopped
 from evh.project.progress import listener
-from evh.project.progress_bar import ProgressBar
 from evh.scoring.functions import lending
 from evh.views import Sheet
 from evh.views.tries import Tries
@@ -16,6 +15,7 @@ from evh.workflows.evaluate.calls import Calls
 from evh.workflows.evaluate.columns import Columns
 from evh.workflows.evaluate.failures import scorers_errors, show_tracebacks
 from evh.workflows.evaluate.files import File
+from evh.workflows.evaluate.keywords import KeywordDisplay
 from evh.workflows.evaluate.live_code import LiveCode
 from evh.workflows.evaluate.memory_source import EncodedRows, memory_source
 from evh.workflows.evaluate.scorecard_flags import ScorecardFlags
@@ -79,7 +79,7 @@ class Request:
     @contextmanager
     def _display(self) -> Iterator[None]:
         """A door that is listening already, such as the terminal, keeps its own display."""
-        token = listener.set(listener.get() or (ProgressBar() if self.shows_progress else None))
+        token = listener.set(listener.get() or (KeywordDisplay() if self.shows_progress else None))
         try:
             yield
         finally:
