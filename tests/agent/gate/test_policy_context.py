@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import pytest
@@ -170,6 +171,14 @@ def test_a_tool_is_never_given_a_secrets_mask_in_place_of_its_text():
             assert "ours" not in denied.arguments
         session.guarded()[0](password=SecretStr("the model's"))
     assert got == ["the model's"]
+
+
+def test_a_key_that_is_bound_to_a_tool_is_kept_from_the_model():
+    def search(query: str, key: str) -> None:
+        """Search the shop."""
+
+    spec = tool(capability="c", effect="read", name="search")(partial(search, key="ours")).spec
+    assert (spec.description, list(spec.parameters["properties"])) == ("Search the shop.", ["query"])
 
 
 def test_a_policy_needs_only_a_tools_json_schema():

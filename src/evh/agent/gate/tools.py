@@ -91,7 +91,7 @@ class Tool(Generic[P, R]):
         self.signature, parameters = self._arguments.signature, self._arguments.schema
         self.info = ToolInfo(
             name=self.name,
-            description=(inspect.getdoc(function) or "") if description is None else description,
+            description=_docstring(function) if description is None else description,
             parameters=parameters,
             capability=capability,
             effect=effect,
@@ -150,6 +150,13 @@ class Tool(Generic[P, R]):
             f"The total {total!r} of the tool {self.name} adds up {amount!r}, which is not an int or Decimal argument.",
             "Money is never a float: use Decimal, or whole cents.",
         )
+
+
+def _docstring(function: Callable[..., Any]) -> str:
+    """A partial's own describes `functools.partial`."""
+    if isinstance(function, partial) and function.__doc__ == partial.__doc__:
+        function = function.func
+    return inspect.getdoc(function) or ""
 
 
 def _check_name(name: str, *, is_foreign: bool) -> None:
