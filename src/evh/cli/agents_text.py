@@ -226,6 +226,10 @@ def show_suggestion(found: "Suggestion") -> None:
 def show_what_if(found: "WhatIf") -> None:
     """The decisions that would change, by tool and rule."""
     say(f"{found.changed:,} of {count(found.calls, 'decision')} in {count(found.runs, 'run')} would change.")
+    if found.untraced:
+        calls, tools = count(sum(found.untraced.values()), "call"), ", ".join(sorted(found.untraced))
+        say(f"The policy reads origins, but {calls} had no `targets` declared, and so none traced: {tools}.")
+        say("Such a call is judged as having no target. Declare `targets`, record new runs, and try again.")
     rows = []
     for each in found.changes:
         ids = [id[:SHORT_ID] for id in each.trace_ids[:EXAMPLES]]

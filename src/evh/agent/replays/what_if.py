@@ -1,5 +1,6 @@
 """What-if: which recorded decisions another policy would change."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
@@ -34,6 +35,7 @@ class WhatIf(msgspec.Struct):
     calls: int  # those that reached the policy
     changed: int
     changes: list[Change]
+    untraced: dict[str, int] = {}  # by tool: calls whose origins the policy reads, recorded with no `targets` declared
 
 
 def what_if(
@@ -68,7 +70,7 @@ def what_if(
         raise Refused(f"The tenant {tenant_store.tenant!r} has no runs of the agent {agent!r}.")
     policies = _Policies(policy, tenant_store)
     changes: dict[tuple[str, str, Ruling, Ruling], Change] = {}
-    calls = 0
+    calls, untraced = 0, Counter[str]()
     with progress("Judging", len(ids), "runs") as task:
         for task.done, trace_id in enumerate(ids):
             events, _ = tenant_store.read(trace_id)
@@ -78,6 +80,8 @@ def what_if(
                 calls += 1
                 # An older journal has a read where today's gateway would see a fetch.
                 seen.effect = effect_of(fitted.tools[tool], seen.arguments or {}, seen.untrusted)
+                if seen.effect != "read" and not _was_traced(fitted.tools[tool], seen):
+                    untraced[tool] += 1
                 new = fitted.decide(Facts.of(tenant_store.tenant, start, tool, seen))
                 if new.verdict != was:
                     key = (tool, new.rule, was, new.verdict)
@@ -86,7 +90,13 @@ def what_if(
                     if trace_id not in change.trace_ids[-1:]:
                         change.trace_ids.append(trace_id)
     ordered = sorted(changes.values(), key=lambda each: (-each.calls, each.tool, each.rule))
-    return WhatIf(len(ids), calls, sum(each.calls for each in ordered), ordered)
+    changed = sum(each.calls for each in ordered)
+    return WhatIf(len(ids), calls, changed, ordered, dict(untraced) if policies.read_origins() else {})
+
+
+def _was_traced(tool: ToolInfo, seen: Decided) -> bool:
+    """A fetch has targets without declaring them, unless 0.1 recorded it."""
+    return bool(tool.targets) or any(origin.role == "target" for origin in seen.origins)
 
 
 def decisions(events: list[Event]) -> Iterator[tuple[str, Decided]]:
@@ -119,6 +129,9 @@ class _Policies:
         ever = (tool for toolset in tenant_store.scan(TOOLSET, list[ToolInfo]) for tool in toolset)
         self._named = {tool.name: tool for tool in ever if f'"{tool.name}"' in text}
         self._fitted: dict[str, Policy] = {}
+
+    def read_origins(self) -> bool:
+        return any(policy.reads_origins() for policy in self._fitted.values())
 
     def fit(self, toolset: str) -> Policy:
         if toolset not in self._fitted:

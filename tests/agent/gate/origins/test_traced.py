@@ -205,6 +205,15 @@ def test_an_approval_says_where_each_value_came_from(evh, tmp_path):
         assert f'to "{SPY}" came from the body in the result of inbox' in evh(*words, "--store", "journal.db").out
 
 
+def test_what_if_names_the_tools_whose_calls_were_recorded_without_targets(evh, tmp_path):
+    office = Office(tmp_path / "journal.db")
+    script = [call("inbox"), call("restart"), call("send", to=[DANA]), say("Done.")]
+    office.agent(*script, policy=PERMIT).run_sync("Go.", tenant="acme")
+    assert what_if(TRACED, store=office.store).untraced == {"restart": 1}
+    assert what_if(PERMIT, store=office.store).untraced == {}
+    assert "1 call had no `targets` declared" in evh("what-if", "--policy", "traced", "--store", "journal.db").out
+
+
 def test_origins_survive_a_resume_and_are_the_same_in_replay_and_what_if(evh, tmp_path):
     office = Office(tmp_path / "journal.db")
     office.results |= {"lookup": {"email": DANA}, "notes": SPY}

@@ -75,6 +75,11 @@ class Policy:
             found |= self._view(each.name, each.effect).get("facts", {}).get("attributes", {})
         return found
 
+    def reads_origins(self) -> bool:
+        """Whether any rule reads `context.origins`."""
+        paths = (read.path for rule in self.rules.values() for read in rule.reads(cedar_types.UNTYPED))
+        return any(path[:1] == ("origins",) for path in paths)
+
     def keys_read(self) -> list[str]:
         """The names that the rules read inside arguments, such as the keys of a map."""
         paths = (read.path for rule in self.rules.values() for read in rule.reads(cedar_types.UNTYPED))
