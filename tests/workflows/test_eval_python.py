@@ -3,6 +3,8 @@
 import asyncio
 import functools
 import os
+import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -369,3 +371,11 @@ class TestProject:
                 arms = {"file": lambda text: Path("answer").read_text(), "model": server.flag}
                 sheet = evaluate(ROWS[:1], **COLUMNS, arms=arms, project="kept")
         assert (means(sheet), len(server.requests)) == ({"file": 1, "model": 1}, 1)
+
+
+def test_evaluating_functions_in_memory_imports_no_heavy_library():
+    script = (
+        "import sys, evh; evh.evaluate([{'q': 'a'}], input='q', arms=[str.upper], scorers=lambda output: True);"
+        "print({'numpy', 'pandas', 'pydantic', 'yaml', 'evh.agent'} & {*sys.modules})"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

@@ -41,7 +41,8 @@ def new_stamp(after: str = "") -> str:
     """
     moment = datetime.now(UTC).replace(tzinfo=None)
     if _STAMP.fullmatch(after):
-        earliest = datetime.strptime(after.rpartition("-")[0], _TIME_FORMAT) + timedelta(microseconds=1)
+        second, microseconds, _ = after.split("-")
+        earliest = datetime.fromisoformat(second) + timedelta(microseconds=int(microseconds) + 1)
         moment = max(moment, earliest)
     return f"{moment.strftime(_TIME_FORMAT)}-{os.urandom(2).hex()}"
 
