@@ -76,6 +76,8 @@ ON_RECORDS = Works(
     },
     library={
         "evaluate": 'evh.evaluate("month.csv", input="body", output="{arms}".split(), dataset="new")',
+        "evaluate_async": '__import__("asyncio").run('
+        'evh.evaluate_async("month.csv", input="body", output="{arms}".split(), dataset="new"))',
         "capture": 'evh.capture("jsonl", dict(path="month.jsonl"), "new")',
         "dataset_from_capture": 'evh.dataset_from_capture("month", "new")',
         "label_from_capture": 'evh.label_from_capture("month", "month", "rules.yaml", "new")',

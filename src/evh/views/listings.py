@@ -15,6 +15,7 @@ from evh.labels import LabelSet, align_labels, current_reference
 from evh.labels.agreement import agree
 from evh.labels.sets import labels_for
 from evh.project import Project, ProjectLike, Refused
+from evh.project.progress import note
 from evh.stats import Agreement
 
 
@@ -145,7 +146,8 @@ def _scorecard(project: Project, dataset: Dataset) -> ScorecardEntry | None:
 
     try:
         scorecard = read_scorecard(dataset, project=project)
-    except Refused:
+    except Refused as error:  # One damaged scorecard does not hide the datasets.
+        note(f"The scorecard of {dataset.name} cannot be read: {error.message}")
         return None
     scorers = [spec.name for spec in scorecard.scorers]
     return ScorecardEntry(scorecard.labels, scorers, scorecard.margins, scorecard.cluster_by, scorecard.baseline)

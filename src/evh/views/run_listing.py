@@ -1,7 +1,6 @@
 """The project's runs as plain data, each with its mean by its dataset's scorecard."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 
 import msgspec
@@ -10,6 +9,7 @@ from evh.datasets import Dataset, find_dataset
 from evh.labels import Labels
 from evh.labels.design import Basis, basis_of
 from evh.project import Project, ProjectLike, Refused
+from evh.project.progress import note
 from evh.runs import Result, Run, Scorecard, read_scorecard
 from evh.runs.deploying import Promotion, promotions
 from evh.runs.run import Stopping, unfinished_runs
@@ -120,8 +120,10 @@ def _summary(project: Project, run: Run, scorecard_of: Callable[[str], tuple[Dat
         cost=run.cost,
     )
     if summary.finished:
-        with suppress(Refused):  # One run that cannot be scored does not hide the rest.
+        try:
             _add_score(summary, project, run, *scorecard_of(run.dataset.name))
+        except Refused as error:  # One run that cannot be scored does not hide the rest.
+            note(f"The scores of {run.name} cannot be read: {error.message}")
     return summary
 
 
