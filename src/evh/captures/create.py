@@ -94,9 +94,7 @@ def capture(
     with ExitStack() as stack:
         executor = executor or LocalPool() if scheduler is None else stack.enter_context(_cluster(scheduler, plugin))
         source = plugin.build(sample, executor)
-        if chain and isinstance(source, Rows):
-            source.usual_order = cast(DateOrder | None, chain[-1].details.get("date_order"))
-        plan = _plan(source, query, executor)
+        plan = _plan(source, query, executor, chain)
         draft = stack.enter_context(project.draft(Capture, name, replace=force))
         writer = stack.enter_context(PairWriter(draft.folder))
         if plan:
@@ -104,9 +102,7 @@ def capture(
         else:
             seen = _read_stream(plugin, _record_batches(plugin, source, query, sample), writer, duplicates)
         pairs = duplicates.resolve(draft.folder, writer.finish(), number=bool(plan and plan.derives_ids))
-        counts, details = _importer_report(plugin, source)
-        counts |= {"without_time": seen.without_time} | duplicates.left_out
-        read = max(counts.pop("read", 0), seen.read)
+        read, counts, details = _importer_report(plugin, source, seen, duplicates)
         design, drawn = _design(sample, read, _records_in(pairs)), {}
         if rule:
             pairs, design, rows = keep_stratified(draft.folder, pairs, rule, sample or Sample(1, _seed(seed, chain)))
@@ -124,7 +120,7 @@ def capture(
             read=read,
             kept=_records_in(pairs),
             newest=format_time(seen.newest) if seen.newest else None,
-            counts={reason: number for reason, number in counts.items() if number},
+            counts=counts,
             details=without_secrets(details),
             continues=chain[-1].link() if chain else None,
             starts_at=format_time(start) if start else None,
@@ -153,7 +149,9 @@ def _cluster(scheduler: str, plugin: Plugin) -> AbstractContextManager[Executor]
     return connect(scheduler, plugin.code())
 
 
-def _plan(source: Importer, query: dict[str, Any], executor: Executor) -> ReadPlan | None:
+def _plan(source: Importer, query: dict[str, Any], executor: Executor, chain: list[Capture]) -> ReadPlan | None:
+    if chain and isinstance(source, Rows):
+        source.usual_order = cast(DateOrder | None, chain[-1].details.get("date_order"))
     if not isinstance(source, Rows) or type(source).records is not Rows.records:
         return None
     return source.plan(query if executor.shares_files else move_paths(query, Path(), os.path.abspath), executor)
@@ -261,10 +259,16 @@ def _record_batches(
         )
 
 
-def _importer_report(plugin: Plugin, source: Importer) -> tuple[dict[str, int], dict[str, str]]:
+def _importer_report(
+    plugin: Plugin, source: Importer, seen: ReadCounts, duplicates: DuplicateIds
+) -> tuple[int, dict[str, int], dict[str, str]]:
+    """How many records were read, the counts by reason that are not zero, and the importer's details."""
     with plugin.blamed():
         counts = msgspec.convert(dict(getattr(source, "counts", {})), dict[str, int])
-        return counts, msgspec.convert(dict(getattr(source, "details", {})), dict[str, str])
+        details = msgspec.convert(dict(getattr(source, "details", {})), dict[str, str])
+    counts |= {"without_time": seen.without_time} | duplicates.left_out
+    read = max(counts.pop("read", 0), seen.read)
+    return read, {reason: number for reason, number in counts.items() if number}, details
 
 
 def _ids_before(folder: Path, pairs: list[FilePair], start: datetime) -> Iterator[str]:
