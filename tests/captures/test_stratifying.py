@@ -117,13 +117,22 @@ def test_samples_at_two_rates_are_weighted_when_they_are_joined(evh, project):
     assert Counter(project.load(Dataset, "d2").item_weights()).keys() == {10, 2}
 
 
-def test_the_ci_gate_counts_every_item_alike(evh, scored):
+def test_the_ci_gate_fails_on_a_rare_kind_that_weighs_little(evh, scored):
     label(evh, "truth")
     Path("arm.py").write_text("def call(item, params): return 'yes'")
     Path("arm.yaml").write_text("provider: python\nadapter: arm.py")
     evh("check", "--update", "--suite", "none", "--run", "d:arm.yaml")
     Path("arm.py").write_text("def call(item, params): return 'yes' if int(item.id) % 50 else 'no'")
     assert "From 1 to 0.5" in evh("check", code=1).out
+
+
+def test_the_ci_gate_fails_on_a_loss_in_production_that_gains_on_a_rare_kind_would_hide(evh, scored):
+    label(evh, "truth")
+    Path("arm.py").write_text("def call(item, params): return 'yes' if int(item.id) % 50 else 'no'")
+    Path("arm.yaml").write_text("provider: python\nadapter: arm.py")
+    evh("check", "--update", "--suite", "none", "--run", "d:arm.yaml")
+    Path("arm.py").write_text("def call(item, params): return 'no' if int(item.id) % 50 else 'yes'")
+    assert "From 0.98 to 0.02, weighted" in evh("check", code=1).out
 
 
 @pytest.mark.parametrize(

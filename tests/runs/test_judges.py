@@ -287,6 +287,7 @@ class TestCalibration:
             evh("label-import", f"{name}.csv", "--set", name, "--by", "maya")
         corrected = self.calibration(evh)["corrected"]
         assert (corrected["mean"], corrected["scored"]) == (pytest.approx(0.95), 30)
+        assert "agrees with people on 95.0% of items, weighted from 30" in squeezed(evh("inspect").out)
 
     @pytest.mark.parametrize("run_shown", [False, True])
     def test_accepted_answers_say_whether_the_judge_was_right(self, evh, run, run_shown):

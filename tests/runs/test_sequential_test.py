@@ -41,7 +41,7 @@ def test_in_a_grid_beaten_arms_drop_out_and_the_baseline_stops_with_the_last(evh
     done = evh("run", "--config", *answers, "--until-decided", "--baseline", "old")
     assert "worse than best on match" in squeezed(done.out)
     runs = footers(evh, "--runs", ",".join(answers))
-    assert [runs[name]["verdict"] for name in answers] == ["baseline", "worse", "undecided", "better"]
+    assert [runs[name]["verdict"] for name in answers] == ["baseline", "worse", "stopped_early", "better"]
     assert (runs["alike"]["reason"], runs["alike"]["stopping"]["beaten_by"]) == ("stopped_early", "best")
     assert runs["old"]["total"] == max(run["total"] for run in runs.values()) < 50
 

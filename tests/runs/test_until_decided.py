@@ -333,3 +333,16 @@ def test_an_undecided_sheet_says_how_many_more_items_would_decide_it_and_their_c
         f"about {more['items']} more labelled items would decide it, for {more['calls']} calls and ${more['cost']:.4f}"
     )
     assert said in squeezed(evh("inspect", "--runs", "old,new").out)
+
+
+def test_assertions_do_not_take_the_items_of_a_stopped_run_for_all_of_them():
+    rows = [{"q": n, "a": "yes"} for n in range(ITEMS)]
+    arms = {"old": lambda q: "no", "new": lambda q: "yes"}
+    scorers = {"right": lambda output: output == "yes", "short": lambda output: len(output) < 9}
+    sheet = evaluate(rows, input="q", expected="a", arms=arms, scorers=scorers, until_decided=True)
+    assert [sheet.runs[1].scores[name].verdict for name in scorers] == ["better", "stopped_early"]
+    sheet.assert_at_least(0.3, arm="new")
+    with pytest.raises(AssertionError, match="stopped too early to show 99"):
+        sheet.assert_at_least(0.99, arm="new")
+    with pytest.raises(AssertionError, match="may be worse than old on short"):
+        sheet.assert_no_worse(margin=0.02)

@@ -153,6 +153,13 @@ def test_class_figures_and_kappa_agree_with_scikit_learn(rng, size, classes):
     assert agreed.kappa == (None if math.isnan(kappa) else pytest.approx(kappa))
 
 
+def test_weighted_agreement_matches_scikit_learn():
+    people, judge, weights = list("aabbab"), list("abbbaa"), [40, 1, 2.5, 2.5, 40, 1]
+    found = agreement(people, judge, weights)
+    assert found.agreed == pytest.approx(metrics.accuracy_score(people, judge, sample_weight=weights))
+    assert found.kappa == pytest.approx(metrics.cohen_kappa_score(people, judge, sample_weight=weights))
+
+
 def test_pass_k_is_the_chance_of_drawing_only_right_tries(rng):
     tries = rng.integers(3, 9, 200)
     right = rng.binomial(tries, 0.7)

@@ -10,7 +10,7 @@ from evh.cli.options import Several
 # Naming what exists
 DatasetName = Annotated[str | None, Parameter(help="The dataset. Default: the only one.")]
 DatasetOfRun = Annotated[str | None, Parameter(help="The dataset. Default: the only one that has this run.")]
-RunName = Annotated[str, Parameter(help="A run's id, or an arm for its latest whole run.")]
+RunName = Annotated[str, Parameter(help="A run's id, or an arm for its latest run.")]
 LabelsName = Annotated[str | None, Parameter(help="Another set to score against, this once. Default: the scorecard's.")]
 
 # Reading a source

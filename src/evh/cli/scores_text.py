@@ -27,6 +27,7 @@ STYLES = {
     "better_on_most": "green",
     "worse_on_most": "red",
     "undecided": "yellow",
+    "stopped_early": "yellow",
 }
 
 

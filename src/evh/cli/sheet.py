@@ -46,7 +46,7 @@ def inspect(
     dataset_id
         The dataset. Default: the only one that has these runs.
     runs
-        Run ids, or arms for their latest whole run. The first is the baseline. Default: every arm.
+        Run ids, or arms for their latest run. The first is the baseline. Default: every arm.
     baseline
         The arm that the others are compared with. Default: the scorecard's.
     labels

@@ -46,6 +46,15 @@ class ItemDesign(NamedTuple):
         """Those of the positions that figures may speak for."""
         return [at for at in positions if self.whole.strata[at] is not None]
 
+    def weights_of(self, scored: Sequence[int], *, among: Sequence[int]) -> list[float] | None:
+        """How much of `among` each scored item stands for. None if some kind of item has no score at all."""
+        described, has_score = self.described(among), set(scored)
+        weights = self.whole.take(described).expansion([at in has_score or None for at in described])
+        if not weights:
+            return None
+        by_position = dict(zip(described, weights, strict=True))
+        return [by_position.get(at, 0.0) for at in scored]
+
 
 def item_design(project: Project, dataset: Dataset, labels: Labels | None) -> ItemDesign | None:
     """Find the weights that a figure must use.

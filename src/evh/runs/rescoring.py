@@ -125,7 +125,7 @@ def rescore(
     A judge is asked only if the run's config or this call names it, and only for replies that the project lacks.
 
     Args:
-        run: A run's id, or an arm for its latest whole run.
+        run: A run's id, or an arm for its latest run.
         dataset: The dataset. Default: the only one that has this run.
         labels: Another label set to score against, this once.
         config: A config, as it is today. Its scorers join the scorecard, and its adapter becomes the run's.

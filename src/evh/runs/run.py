@@ -187,7 +187,7 @@ def arm_and_steps(name: str) -> tuple[str, int]:
 
 
 def run_of_arm(runs: Iterable[Run], dataset: Dataset, name: str) -> Run | None:
-    """The whole run that ARM or ARM~N stands for today, if there is one."""
+    """The run that ARM or ARM~N stands for today, if there is one."""
     arm, steps = arm_and_steps(name)
     history = whole_runs(runs, dataset, arm)
     return history[-1 - steps] if steps < len(history) else None
@@ -216,7 +216,7 @@ def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | N
 
     Args:
         project: The project.
-        names: Each is a run's id, ARM for its latest whole run, or ARM~1 for the one before. With none, each
+        names: Each is a run's id, ARM for its latest run, or ARM~1 for the one before. With none, each
             arm's latest run is taken.
         dataset: The dataset, or its name. None finds it from the runs.
 

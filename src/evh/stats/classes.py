@@ -1,6 +1,6 @@
 """Figures for answers that are classes: precision and recall against the truth, and agreement between two labellers."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -65,22 +65,28 @@ def class_report(truth: Sequence[str], predicted: Sequence[str], counts: Sequenc
     return ClassReport(classes, confusion)
 
 
-def agreement(a: Sequence[str], b: Sequence[str]) -> Agreement:
+def agreement(a: Sequence[str], b: Sequence[str], weights: Sequence[float] | None = None) -> Agreement:
     """Say how often two labellers agree, and how far that is beyond chance.
 
     Args:
         a: The first labeller's label for each item.
         b: The second's, in the same order.
+        weights: How much each item counts in the share and in kappa, if not all alike.
 
     Returns:
         The share agreed, Cohen's kappa and the confusion table.
     """
-    confusion = _confusion(a, b)
-    items = len(a)
-    in_b = Counter(b)
-    agreed = sum(row.get(name, 0) for name, row in confusion.items())
-    by_chance = sum(sum(row.values()) * in_b[name] for name, row in confusion.items())
-    return Agreement(items, _share(agreed, items), _share(agreed * items - by_chance, items**2 - by_chance), confusion)
+    in_a, in_b = defaultdict[str, float](float), defaultdict[str, float](float)
+    agreed = total = 0.0
+    for first, second, weight in zip(a, b, weights or [1.0] * len(a), strict=True):
+        in_a[first] += weight
+        in_b[second] += weight
+        total += weight
+        if first == second:
+            agreed += weight
+    by_chance = sum(in_a[name] * in_b[name] for name in in_a)
+    kappa = _share(agreed * total - by_chance, total * total - by_chance)
+    return Agreement(len(a), _share(agreed, total), kappa, _confusion(a, b))
 
 
 def _confusion(rows: Sequence[str], columns: Sequence[str], counts: Sequence[int] | None = None) -> Confusion:
@@ -92,5 +98,5 @@ def _confusion(rows: Sequence[str], columns: Sequence[str], counts: Sequence[int
     return confusion
 
 
-def _share(part: int, whole: int) -> float | None:
+def _share(part: float, whole: float) -> float | None:
     return part / whole if whole else None

@@ -21,17 +21,18 @@ def tries_to_confirm(measures: int) -> int:
     )
 
 
-def means_of_tries(old: Sequence[Try], new: Sequence[Try]) -> tuple[list[float], list[float]]:
+def means_of_tries(
+    old: Sequence[Try], new: Sequence[Try], weights: Sequence[float] | None = None
+) -> tuple[list[float], list[float]]:
     """Each try's mean. Where a try left an item unscored, the item's mean over all the others stands in."""
     tries = [*old, *new]
-    rows = []
-    for scores in zip(*tries, strict=True):
-        if None not in scores:
-            rows.append(scores)
-        elif known := [score for score in scores if score is not None]:
-            usual = fsum(known) / len(known)
-            rows.append(tuple(usual if score is None else score for score in scores))
-    means = [fsum(column) / len(rows) for column in zip(*rows, strict=True)] or [0.0] * len(tries)
+    rows, total = [], 0.0
+    for at, scores in enumerate(zip(*tries, strict=True)):
+        if known := [score for score in scores if score is not None]:
+            usual, weight = fsum(known) / len(known), weights[at] if weights else 1.0
+            rows.append([weight * (usual if score is None else score) for score in scores])
+            total += weight
+    means = [fsum(column) / total for column in zip(*rows, strict=True)] or [0.0] * len(tries)
     return means[: len(old)], means[len(old) :]
 
 

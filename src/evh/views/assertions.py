@@ -19,6 +19,7 @@ CELL = 70  # characters of an input or an answer
 Margins = float | Mapping[str, float] | None  # one for every scorer, or by name
 
 _NOT_TO_BE_SCORED = ("unlabelled", "nothing_to_judge")
+_COMPLETE = "Run it without `until_decided`, which pays for nothing twice."
 
 
 def margins_by_name(sheet: Sheet, tries: Tries, given: Margins) -> dict[str, float]:
@@ -73,21 +74,24 @@ def _loss(baseline: RunFigures, run: RunFigures, measure: Measure, margin: float
         ]
         items = f"{count(after.worse or 0, 'item')} got worse and {after.better or 0:,} better."
         return f"{run.name} is worse than {baseline.name} on {measure.name}: {', '.join(facts)}. {items}"
+    may_be_worse = f"{run.name} may be worse than {baseline.name} on {measure.name}"
+    if margin is not None and after.verdict == "stopped_early" and not is_within_margin:
+        return f"{may_be_worse}: a run stopped too early to tell. {_COMPLETE}"
+    if margin is not None and after.reason == "unlabelled":
+        return f"{may_be_worse}: some kinds of item on which they differ have no label."
     lost = before.scored - (after.pairs or 0)  # items that the baseline has a score for, and this arm has not
     if run.partial:  # What it was never asked is no loss.
         lost = min(lost, after.total - after.scored)
     if lost > 0 and after.verdict == "undecided" and not _stays_within(lost, loss, after, margin, measure):
-        return (
-            f"{run.name} may be worse than {baseline.name} on {measure.name}: "
-            f"it has no score for {count(lost, 'item')} that {baseline.name} has ({kinds(after.unscored)})."
-        )
+        items = count(lost, "item")
+        return f"{may_be_worse}: it has no score for {items} that {baseline.name} has ({kinds(after.unscored)})."
     return None
 
 
 def _stays_within(lost: int, loss: float, figures: ScoreFigures, margin: float | None, measure: Measure) -> bool:
     """Whether the loss stays within the margin even if each of the `lost` items went from right to wrong."""
-    pairs = figures.pairs or 0
-    return measure.is_share and not exceeds((loss * pairs + lost) / (pairs + lost), margin or 0)
+    share = figures.unscored_share or lost / ((figures.pairs or 0) + lost)  # The first is weighted.
+    return measure.is_share and not exceeds(loss * (1 - share) + share, margin or 0)
 
 
 def _worst_losses(tries: Tries, baseline: str, arm: str, measure: Measure) -> Iterator[str]:
@@ -139,6 +143,9 @@ def _shortfall(run: RunFigures, measure: Measure, least: float, lowest: float) -
     scores = f"{run.name} scores {numbers.mean(figures.mean)}{interval and f' ({interval})'} on {measure.name}"
     if exceeds(least, figures.mean):
         return f"{scores}, which is below {numbers.mean(least)}."
+    # A run stops when it looks convincing, so its mean flatters it. Only the interval speaks for the unasked items.
+    if run.stopping and run.partial and exceeds(least, lowest if figures.low is None else figures.low):
+        return f"{scores}, but it stopped too early to show {numbers.mean(least)}. {_COMPLETE}"
     failures = {kind: number for kind, number in figures.unscored.items() if kind not in _NOT_TO_BE_SCORED}
     unscored = min(sum(failures.values()), figures.total - figures.scored)
     share = unscored / (figures.scored + unscored) if figures.unscored_share is None else figures.unscored_share

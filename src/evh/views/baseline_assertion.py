@@ -12,11 +12,11 @@ from evh.project.errors import command
 from evh.runs import Scorecard
 from evh.runs.failure_limit import MOST_FAILED
 from evh.scoring import ScorerSpec
-from evh.stats.tries import BASELINE_TRIES, tries_to_confirm
+from evh.stats.tries import BASELINE_TRIES
 from evh.suites.ci.baseline import AcceptedRun, Baseline, Settings, read_baseline, write_baseline
 from evh.suites.ci.compare import Line
 from evh.suites.ci.compare_scores import ITEMS_SCORED, compare_scores
-from evh.suites.ci.try_scores import TryScores, accept_tries, gated_measures, items_fingerprint, try_scores
+from evh.suites.ci.try_scores import TryScores, Weighting, accept_tries, gated_measures, items_fingerprint, try_scores
 from evh.views.assertions import describe_items
 from evh.views.tries import Tries
 
@@ -68,10 +68,11 @@ class BaselineAssertion:
     def _losses_of(self, arm: str, before: AcceptedRun, settings: Settings) -> Iterator[str]:
         scorecard = before.scorecard.with_margins({**self.first.scorecard.margins, **self.margins})
         measures = gated_measures(scorecard, settings.margin)
-        most_tries = tries_to_confirm(len(before.scores) + 1) if arm in self.retries else 1
+        weighting = Weighting(self.first.keys, self.first.item_design, self.first.label_design)
+        most_tries = weighting.most_tries(before) if arm in self.retries else 1
         tries = [_scores(self.first, arm, scorecard)]
         while True:
-            lines = compare_scores(arm, before, tries, measures, primary="")
+            lines = compare_scores(arm, before, tries, measures, weighting, primary="")
             failed = [line for line in lines if line.status == "failed"]
             if not failed or len(tries) == most_tries:
                 break

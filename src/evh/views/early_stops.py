@@ -28,11 +28,11 @@ def as_allowed(grid: Grid, column: Column, paired: Paired, design: ItemDesign | 
 
 
 def explain_early_stop(grid: Grid, column: Column, figures: ScoreFigures, design: ItemDesign | None) -> None:
-    """Give an undecided comparison the reason `stopped_early`, if a run without the rule might decide it."""
+    """Call a comparison `stopped_early`, and not `undecided`, if a run without the rule might decide it."""
     runs = (grid.columns[0].run, column.run)
     is_cut_short = figures.reason == "too_close" and any(run.stopping and run.partial for run in runs)
     if is_cut_short or (figures.pairs and not _has_a_test(grid, column, design)):
-        figures.reason = "stopped_early"
+        figures.verdict = figures.reason = "stopped_early"
 
 
 def _has_a_test(grid: Grid, column: Column, design: ItemDesign | None) -> bool:

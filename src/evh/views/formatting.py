@@ -14,7 +14,15 @@ if TYPE_CHECKING:
     from evh.stats import Estimate
     from evh.views.sheet_data import JudgeNote, Measure, RunFigures
 
-SIGNS = {"better": "▲", "worse": "▼", "better_on_most": "△", "worse_on_most": "▽", "no_worse": "=", "undecided": "?"}
+SIGNS = {
+    "better": "▲",
+    "worse": "▼",
+    "better_on_most": "△",
+    "worse_on_most": "▽",
+    "no_worse": "=",
+    "undecided": "?",
+    "stopped_early": "…",
+}
 FAULTS = {
     "cut_off": "cut off",
     "no_answer": "with no answer to extract",
@@ -217,7 +225,8 @@ def judge_lines(judge: "JudgeNote", numbers: Numbers) -> Iterator[str]:
         yield f"{name}: not calibrated"
         return
     kappa = "" if people.kappa is None else f", kappa {people.kappa:.2f}"
-    yield f"{name}: agrees with people on {people.agreed:.1%} of {people.items:,} ({people.labels}){kappa}"
+    labelled = f"of items, weighted from {people.items:,}" if people.weighted else f"of {people.items:,}"
+    yield f"{name}: agrees with people on {people.agreed:.1%} {labelled} ({people.labels}){kappa}"
     if mean := people.corrected:
         yield f"{name}: corrected by their labels, {numbers.estimate(mean)}"
 

@@ -75,19 +75,23 @@ def _against(
     results = column.score_columns(spec, grid.labels)
     theirs = _verdicts(grid, column, spec, people) if of_verdicts else _rightness(grid, column, spec, people)
     lines = [line for line in column.index.lines_of(positions) if theirs.get(line) is not None]
-    both = [(theirs[line], results.scores[line]) for line in lines if not results.faults[line]]
+    lines = [line for line in lines if not results.faults[line]]
+    both = [(theirs[line], results.scores[line]) for line in lines]
     if not both:
         return None
     if not of_verdicts:  # An accepted answer says right or wrong, and nothing of the grades between.
         _, best = spec.worst_and_best
         both = [(person == best, judge == best) for person, judge in both]
-    agreed = agreement([repr(person) for person, _ in both], [repr(judge) for _, judge in both])
+    design = item_design(grid.project, grid.dataset, Labels([people], grid.dataset))
+    weights = design.weights_of([column.index.positions[line] for line in lines], among=positions) if design else None
+    agreed = agreement([repr(person) for person, _ in both], [repr(judge) for _, judge in both], weights)
     is_current = people.dataset.name == grid.dataset.name and None not in theirs.values()  # of these very answers
     corrected = None
     has_fixed_size = column.run.stopping is None  # which the corrected mean's interval takes for granted
     if is_current and has_fixed_size and (people.design or people.random_sample):
         corrected = _corrected(grid, column, spec, people, theirs, positions)
-    return Calibration(people.name, of_verdicts, agreed.items, agreed.agreed, agreed.kappa, corrected)
+    is_weighted = len(set(weights or ())) > 1
+    return Calibration(people.name, of_verdicts, agreed.items, agreed.agreed, agreed.kappa, corrected, is_weighted)
 
 
 def _verdicts(grid: Grid, column: Column, spec: ScorerSpec, people: LabelSet) -> dict[int, float | None]:

@@ -110,6 +110,8 @@ def _on_the_stop(stopping: Stopping, items: int) -> str:
 def _on_a_score(figures: ScoreFigures, scorer: Measure, numbers: Numbers, unscored: dict[str, int]) -> Iterator[str]:
     if figures.verdict == "undecided" and figures.scored:
         yield f"undecided: {_why_undecided(figures, scorer, numbers)}"
+    if figures.verdict == "stopped_early":
+        yield "a run stopped too early for this comparison; without --until-decided it is completed"
     if figures.more_items:
         yield more_items_remark(figures.more_items, needs_labels=scorer.reads_labels)
     if figures.verdict == "no_worse" and scorer.margin is not None:
@@ -133,8 +135,6 @@ def more_items_remark(more: MoreItems, *, needs_labels: bool) -> str:
 def _why_undecided(figures: ScoreFigures, scorer: Measure, numbers: Numbers) -> str:
     if figures.more_labels:
         return f"labels on about {count(figures.more_labels, 'more disagreement')} would decide it, or make it exact"
-    if figures.reason == "stopped_early":
-        return "a run stopped too early for this comparison; without --until-decided it is completed"
     if figures.reason == "unlabelled":
         return "some kinds of item on which it may differ have no label"
     if figures.reason == "unscored" and figures.basis and figures.basis.blank:

@@ -12,6 +12,7 @@ _PHRASES = {
     "better_on_most": "better for most items on",
     "worse_on_most": "worse for most items on",
     "undecided": "not shown to differ on",
+    "stopped_early": "compared on too few items for a verdict on",
 }
 _NOT_COMPARED = "not compared on"
 _SMALLEST_CHANGE = 0.005  # of the baseline's cost or latency
@@ -55,7 +56,7 @@ def _usage_clauses(measure: Measure, figures: ScoreFigures) -> list[str]:
             return ["costs the same"]
         return [f"costs {_change(ratio, 'less', 'more', 'as much')}"]
     is_brief = max(figures.mean or 0, (figures.mean or 0) - (figures.difference or 0)) < SHORTEST_TIME
-    if figures.verdict == "undecided" or is_brief or abs(ratio - 1) < _SMALLEST_CHANGE:
+    if figures.verdict in ("undecided", "stopped_early") or is_brief or abs(ratio - 1) < _SMALLEST_CHANGE:
         return []
     return [f"takes {_change(ratio, 'less time', 'more time', 'as long')}"]
 

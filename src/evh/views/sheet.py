@@ -204,7 +204,7 @@ def open_sheet(
 
     Args:
         dataset: The dataset. Default: the only one that has these runs.
-        runs: Run ids, or arms for their latest whole run. The first is the baseline. Default: every arm.
+        runs: Run ids, or arms for their latest run. The first is the baseline. Default: every arm.
         baseline: The run or arm that the others are compared with.
         labels: The label set to score against.
         wrong_against: The label set for the signal `wrong`, and for the scores unless `labels` is given.

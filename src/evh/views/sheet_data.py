@@ -18,7 +18,7 @@ class Subject(msgspec.Struct, frozen=True, kw_only=True):
 
     Attributes:
         dataset: The dataset. Default: the only one that has these runs.
-        runs: Run ids, or arms for their latest whole run. The first is the baseline. Default: every arm.
+        runs: Run ids, or arms for their latest run. The first is the baseline. Default: every arm.
         baseline: The run or arm to put first.
         labels: The label set to score against.
         wrong_against: The label set for the signal `wrong`, and for the scores unless `labels` is given.
@@ -142,6 +142,7 @@ class Calibration(msgspec.Struct):
     agreed: float | None  # a share
     kappa: float | None
     corrected: Estimate | None  # the prediction-powered mean, which needs a random sample
+    weighted: bool = False  # whether `agreed` and `kappa` allow for unequal chances of being labelled
 
 
 class JudgeNote(msgspec.Struct):

@@ -8,6 +8,7 @@ from typing import Any
 from evh.datasets import Item
 from evh.datasets.dataset import Keys
 from evh.labels import Accepts
+from evh.labels.design import ItemDesign, item_design
 from evh.runs import Scorecard
 from evh.runs.item_index import ItemIndex
 from evh.scoring import Output, Score
@@ -48,6 +49,8 @@ class Tries:
         arms: By the name that the sheet gives each.
         scorecard: What they were measured by.
         in_slice: The positions of the items that the sheet's figures cover.
+        item_design: How the items were drawn, if they are weighted.
+        label_design: The same for figures that need the labels.
     """
 
     items: list[Item]
@@ -56,15 +59,17 @@ class Tries:
     arms: dict[str, ArmTries]
     scorecard: Scorecard
     in_slice: Sequence[int]
+    item_design: ItemDesign | None
+    label_design: ItemDesign | None
 
     @classmethod
     def read(cls, grid: Grid, in_slice: Sequence[int]) -> "Tries":
         """Read all that a grid has."""
         items = list(chain.from_iterable(grid.dataset.item_batches()))
         arms = {column.name: _read_arm(grid, column) for column in grid.columns}
-        return cls(
-            items, grid.dataset.keys, grid.labels.column if grid.labels else None, arms, grid.scorecard, in_slice
-        )
+        labels = grid.labels.column if grid.labels else None
+        of_items, of_labels = (item_design(grid.project, grid.dataset, each) for each in (None, grid.labels))
+        return cls(items, grid.dataset.keys, labels, arms, grid.scorecard, in_slice, of_items, of_labels)
 
     def expected(self, position: int) -> Any:
         """An item's right answer, or a list where several are accepted."""

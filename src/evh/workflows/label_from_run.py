@@ -18,7 +18,7 @@ def label_from_run(run: str, name: str, *, dataset: str | None = None, project: 
     """Make a `model` set of a run's decisions. Only a whole answer labels its item; of repeats, the commonest does.
 
     Args:
-        run: A run's id, or an arm for its latest whole run.
+        run: A run's id, or an arm for its latest run.
         name: The new set's name.
         dataset: The dataset. Default: the only one that has this run.
         project: The project, or its folder. Default: the nearest.

@@ -108,7 +108,9 @@ def _against(run: GatedRun, before: AcceptedRun, margin: float | None) -> list[L
     if before.fingerprint != run.fingerprint(before.ids, scorecard):
         return [cannot_compare(suite)]
     measures = run.measures(_with_margin(scorecard, margin))
-    return compare_scores(suite, before, run.scores(scorecard), measures, scorecard.primary.name)
+    return compare_scores(
+        suite, before, run.scores(scorecard), measures, run.weighting(scorecard), scorecard.primary.name
+    )
 
 
 def _needs_confirming(lines: list[Line]) -> bool:

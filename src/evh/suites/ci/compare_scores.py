@@ -10,13 +10,13 @@ from evh.stats.tries import Try, exceeds, means_of_tries, shows_loss
 from evh.suites.ci.baseline import AcceptedRun, ItemScores
 from evh.suites.ci.compare import ACCEPT, BrokenItem, Line, Status
 from evh.suites.ci.gated_run import GatedRun
-from evh.suites.ci.try_scores import Measure, TryScores
+from evh.suites.ci.try_scores import Measure, TryScores, Weighting
 
 ITEMS_SCORED = "items-scored"
 
 
 def compare_scores(
-    suite: str, before: AcceptedRun, tries: list[TryScores], measures: list[Measure], primary: str
+    suite: str, before: AcceptedRun, tries: list[TryScores], measures: list[Measure], weighting: Weighting, primary: str
 ) -> list[Line]:
     """A line for the count of scored items, and one for each measure that the baseline has scores of."""
     lines = [_compare_scored(suite, before, tries)]
@@ -24,8 +24,11 @@ def compare_scores(
         if measure.name in before.scores:
             ids = list(before.scores[measure.name])
             new = [[each[measure.name].get(id) for id in ids] for each in tries]
-            line_id = _line_id(measure.name, primary)
-            lines.append(_compare_measure(suite, line_id, measure, ids, before.by_try(measure.name), new))
+            line_id, old = _line_id(measure.name, primary), before.by_try(measure.name)
+            found = [_compare_measure(suite, line_id, measure, ids, old, new, None)]
+            if weights := weighting.weights(measure, ids):
+                found.insert(0, _compare_measure(suite, line_id, measure, ids, old, new, weights))
+            lines.append(next((line for line in found if line.status == "failed"), found[0]))
     return lines
 
 
@@ -46,15 +49,22 @@ def _compare_scored(suite: str, before: AcceptedRun, tries: list[TryScores]) -> 
 
 
 def _compare_measure(
-    suite: str, line_id: str, measure: Measure, ids: list[str], old: Sequence[Try], new: Sequence[Try]
+    suite: str,
+    line_id: str,
+    measure: Measure,
+    ids: list[str],
+    old: Sequence[Try],
+    new: Sequence[Try],
+    weights: list[float] | None,
 ) -> Line:
     sign = -1 if measure.lower_is_better else 1
-    old_means, new_means = means_of_tries(old, new)
+    old_means, new_means = means_of_tries(old, new, weights)
     old_gains, new_gains = [sign * each for each in old_means], [sign * each for each in new_means]
     moves = sorted(_moves(ids, old, new), key=lambda move: sign * _change(move))
     broken = [move for move in moves if sign * _change(move) < 0]
     before, after = fsum(old_means) / len(old_means), fsum(new_means) / len(new_means)
-    message = f"From {before:.4g} to {after:.4g}: {len(broken):,} worse, {len(moves) - len(broken):,} better."
+    change = f"From {before:.4g} to {after:.4g}" + (", weighted as on the sheet" if weights else "")
+    message = f"{change}: {len(broken):,} worse, {len(moves) - len(broken):,} better."
     if shows_loss(old_gains, new_gains, measure.margin):
         in_every_try = f", in each of {len(new)} tries" if len(new) > 1 else ""
         why = f"That is worse by more than the margin of {measure.margin:g}{in_every_try}."

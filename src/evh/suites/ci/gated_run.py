@@ -5,6 +5,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from evh.labels.design import item_design
 from evh.project import Project
 from evh.project.hashing import hash_value
 from evh.runs import dry_run, load_config, read_scorecard, run_arm
@@ -17,13 +18,14 @@ from evh.runs.run import Result, Run
 from evh.runs.run_scores import RunScores
 from evh.runs.scorecard import Scorecard, scorers_named
 from evh.scoring import Output, Score, ScorerSpec
-from evh.stats.tries import BASELINE_TRIES, tries_to_confirm
+from evh.stats.tries import BASELINE_TRIES
 from evh.suites.ci.baseline import AcceptedRun, Metric, Settings
 from evh.suites.ci.run_names import config_of, dataset_of
 from evh.suites.ci.try_scores import (
     LabelColumn,
     Measure,
     TryScores,
+    Weighting,
     accept_tries,
     gated_measures,
     items_fingerprint,
@@ -72,8 +74,14 @@ class GatedRun:
         return 1 if self.is_recorded or self._reuse else BASELINE_TRIES
 
     def most_tries(self, accepted: AcceptedRun) -> int:
-        """How many tries in a row must show a loss. The count of scored items is a measure too."""
-        return 1 if self.is_recorded else tries_to_confirm(len(accepted.scores) + 1)
+        """How many tries in a row must show a loss."""
+        return 1 if self.is_recorded else self.weighting(self.kept_scorecard(accepted)).most_tries(accepted)
+
+    def weighting(self, scorecard: Scorecard) -> Weighting:
+        """How the dataset's items and this scorecard's labels were drawn."""
+        project, dataset = self._project, self.dataset
+        of_labels = item_design(project, dataset, scorecard.load_labels(project, dataset))
+        return Weighting(dataset.keys, item_design(project, dataset, None), of_labels)
 
     def estimate(self, scorecard: Scorecard) -> CostEstimate:
         """What the first try would ask and could cost, less a pairwise judge whose rival has yet to be run."""

@@ -7,10 +7,12 @@ from msgspec.structs import replace
 
 from evh.datasets.dataset import Keys
 from evh.labels import Accepts
+from evh.labels.design import ItemDesign
 from evh.project.hashing import hash_value
 from evh.runs.item_index import ItemIndex
 from evh.runs.scorecard import Scorecard
 from evh.scoring import Output, Score, ScorerSpec
+from evh.stats.tries import tries_to_confirm
 from evh.suites.ci.baseline import AcceptedRun, ItemScores
 
 PLACES = 12
@@ -26,6 +28,34 @@ class Measure(NamedTuple):
     margin: float
     lower_is_better: bool
     spec: ScorerSpec | None = None  # None for cost and latency
+
+
+class Weighting(NamedTuple):
+    """How the sheet weights a dataset's items. The gate checks that mean too, as the plain one can hide a loss.
+
+    Attributes:
+        keys: The dataset's items.
+        of_items: The design behind a measure that needs no labels, if there is one.
+        of_labels: That behind one that does.
+    """
+
+    keys: Keys
+    of_items: ItemDesign | None
+    of_labels: ItemDesign | None
+
+    def weights(self, measure: Measure, ids: Sequence[str]) -> list[float] | None:
+        """How much each of these scored items stands for. None if they support no weighted mean."""
+        design = self.of_labels if measure.spec and measure.spec.needs_labels else self.of_items
+        if design is None:
+            return None
+        position_of = {id: at for at, id in enumerate(self.keys.ids)}
+        unpicked = [at for at, is_picked in enumerate(self.keys.picked) if not is_picked]
+        return design.weights_of([position_of[id] for id in ids], among=unpicked)
+
+    def most_tries(self, accepted: AcceptedRun) -> int:
+        """How many tries in a row must show a loss. Each mean is a measure, and so is the count of scored items."""
+        means_each = 2 if self.of_items or self.of_labels else 1
+        return tries_to_confirm(means_each * len(accepted.scores) + 1)
 
 
 def gated_measures(scorecard: Scorecard, usual_margin: float) -> list[Measure]:

@@ -27,7 +27,7 @@ KEPT = {
         " difference_high detectable win_rate better worse p picked pass_k bad_answers unscored scores cost"
         " basis more_labels more_items stopping summary stale frontier spent latency metrics judges",
         "JudgeNote": "scorer against is_rival rescore calibration",
-        "Calibration": "labels of_verdicts items agreed kappa corrected",
+        "Calibration": "labels of_verdicts items agreed kappa corrected weighted",
         "MetricResult": "name higher_is_better value error",  # The error is an exception's type.
         "Picked": "mean scored right total",
         "Latency": "median p95",
