@@ -1,4 +1,7 @@
-"""Gate, record and evaluate LLM systems in production."""
+"""Gate, record and evaluate LLM systems in production.
+
+Start with `evaluate` to compare arms, or with `evh.agent` to put an agent behind the gate.
+"""
 
 import lazy_loader
 

@@ -1,4 +1,8 @@
-"""The command line: parse, call one function, render."""
+"""The command line: parse, call one function, render.
+
+Start with `commands`, which lists every command and its module. `options` has what all commands share, and each
+`*_text` module renders results for a person.
+"""
 
 import gc
 import io
@@ -26,6 +30,7 @@ SAVED_HINT = "What was saved before this is whole. Mend the cause, and run the s
 
 
 def run() -> None:
+    """Run the `evh` program on the process's arguments, and exit."""
     # Work allocates millions of small objects with no cycles, which the default threshold would scan again and again.
     gc.set_threshold(200_000, 20, 20)
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115  (It is None if the caller closed it.)
@@ -55,6 +60,7 @@ def main(words: Sequence[str]) -> int:
 
 
 def overview() -> str:
+    """The text of `evh --help`: every command, by group."""
     lines = ["Usage: evh COMMAND [OPTIONS]", "", SUMMARY]
     for group, commands in COMMANDS.items():
         lines += ["", group, *(f"  {name:<22}{summary}" for name, _, summary in commands)]

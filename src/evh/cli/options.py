@@ -38,6 +38,7 @@ def json_only() -> Iterator[None]:
 
 
 def print_json(result: object) -> None:
+    """Print a result as the command's one JSON document."""
     print(pretty_json(result).decode(), end="", file=_documents.get(), flush=True)
     if _documents.get():
         _documents.set(sys.stderr)  # An error that follows the result must not make a second document.
@@ -46,6 +47,8 @@ def print_json(result: object) -> None:
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The options that every command takes."""
+
     project: Annotated[Path | None, Parameter(help="The project folder. Default: the nearest with evh.toml.")] = None
     json: Annotated[bool, Parameter(help="Print one JSON document.")] = False
 

@@ -26,6 +26,7 @@ SHOWN_TURNS, SHOWN_TURN = 4, 200
 
 
 def show_runs(found: list["RunSummary"]) -> None:
+    """Print the listing of runs."""
     if not found:
         say("There are no runs yet. See: evh run --help")
         return
@@ -171,6 +172,7 @@ def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote
 
 
 def show_cost_estimate(forecast: "CostEstimate") -> None:
+    """Print what a run would call and cost, and how its first request starts."""
     say(f"{forecast.arm} on {forecast.dataset}: {count(forecast.calls, 'call')} for {count(forecast.items, 'item')}.")
     if forecast.judge_calls:
         unknown = ", at a cost that depends on the arm's answers" * (forecast.input_tokens is None)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def say(value: object = "", *, wrap: bool = False) -> None:
+    """Print a value safely to stdout, wrapped to the terminal's width if asked."""
     line = safe(value)
     if wrap:
         from shutil import get_terminal_size
@@ -24,10 +25,12 @@ def say(value: object = "", *, wrap: bool = False) -> None:
 
 
 def warn(value: object) -> None:
+    """Print a value safely to stderr."""
     print(safe(value), file=sys.stderr)
 
 
 def console() -> "Console":
+    """A Rich console that reads no markup in users' text, and raises when its pipe is closed."""
     from rich.console import Console
 
     class QuietOnClosedPipe(Console):
@@ -38,6 +41,7 @@ def console() -> "Console":
 
 
 def text(value: object, style: str = "") -> "Text":
+    """A value as Rich text that is safe to print."""
     from rich.text import Text
 
     return value if isinstance(value, Text) else Text(safe(value), style)
@@ -65,4 +69,5 @@ def table(
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()) -> None:
+    """Print a table, with the columns named in `right` aligned to the right."""
     console().print(table(columns, rows, right=right))

@@ -33,7 +33,15 @@ def suffix_of(path: StrPath) -> str:
 
 
 def find_files(pattern: StrPath, suffixes: Collection[str]) -> list[str]:
-    """A file, the files that match a glob, or those under a folder that have one of the suffixes, in order."""
+    """Find the files that a user means by a path.
+
+    Args:
+        pattern: A file, a glob or a folder.
+        suffixes: The kinds of file to take from a folder.
+
+    Returns:
+        The file, the glob's matches, or the folder's files of those kinds, in order.
+    """
     path = os.path.expanduser(pattern)
     found, is_folder = list_files(path)
     return files_of_kind(path, found, suffixes) if is_folder else found
@@ -174,7 +182,19 @@ class Text(msgspec.Struct, frozen=True):
 
 
 def read_text(path: StrPath, encoding: str | None = None, *, limit: float = MAX_RECORD_BYTES) -> str:
-    """A whole text file, saved as UTF-8, UTF-16 or Windows text, or in the encoding named."""
+    """Read a whole text file.
+
+    Args:
+        path: The file.
+        encoding: Its encoding. Without one, it may be UTF-8, UTF-16 or Windows text.
+        limit: The most bytes that the text may take as UTF-8.
+
+    Returns:
+        The text, without a byte order mark.
+
+    Raises:
+        Refused: The file is over the limit, or cannot be decoded.
+    """
     data = bytearray()
     for block in Text.of(path, encoding).blocks():
         data += block

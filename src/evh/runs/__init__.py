@@ -1,4 +1,8 @@
-"""Runs: an arm's outputs on one dataset, and their scores."""
+"""Runs: an arm's outputs on one dataset, and their scores.
+
+Start with `run`, a run on disk, then `running`, which makes one from an arm's `config`. The `call_*` modules ask arms
+and judges. `scorecard` says what is measured, and `run_scores` gives a run's scores under it.
+"""
 
 from evh.runs.config import Config, load_config
 from evh.runs.cost_cap import Budget

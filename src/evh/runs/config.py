@@ -102,6 +102,7 @@ _KEYS = {
 
 
 def config_path(project: Project, arm: str) -> Path:
+    """Where the project keeps an arm's config."""
     return project.data / "configs" / f"{check_name(arm, 'arm')}.yaml"
 
 
@@ -114,7 +115,18 @@ class NamedConfig(NamedTuple):
 
 
 def load_config(project: Project, name_or_file: StrPath) -> tuple[str, Config]:
-    """The arm's name, which is the file's stem, and its config. A file that makes several arms is refused."""
+    """Read one arm's config.
+
+    Args:
+        project: The project that holds the config.
+        name_or_file: The arm's name, or the path of its config file.
+
+    Returns:
+        The arm's name, which is the file's stem, and its config.
+
+    Raises:
+        Refused: The config is not valid, or it makes several arms.
+    """
     return one_config(project, name_or_file)[:2]
 
 

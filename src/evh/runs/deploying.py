@@ -80,7 +80,14 @@ class DeploySheet(msgspec.Struct, kw_only=True):
 
 
 def promotions(project: Project) -> list[Promotion]:
-    """Oldest first."""
+    """List the times that a run was promoted.
+
+    Args:
+        project: The project to read.
+
+    Returns:
+        The promotions, oldest first.
+    """
     return load_versions(project, Promotion, "")
 
 
@@ -166,7 +173,14 @@ def deploy_sheet(config: str | None = None, capture: str | None = None, *, proje
 
 
 def used_by(run: Run) -> Used:
-    """A Python arm says which model and prompt it uses through its `params`."""
+    """Say what a run was made with. A Python arm names its model and prompt through its `params`.
+
+    Args:
+        run: The run to describe.
+
+    Returns:
+        Its provider, model, settings, hashes and commit.
+    """
     config = run.config
     if config.model:
         given = msgspec.to_builtins(config.model)

@@ -24,6 +24,8 @@ from evh.scoring import Output
 
 @dataclass
 class Plan:
+    """A run that is about to be made: the arm, the dataset, and how to run and score it."""
+
     project: Project
     arm: str
     config: Config

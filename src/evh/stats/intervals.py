@@ -112,6 +112,7 @@ def moments(values: Sequence[float]) -> tuple[float, float]:
 
 
 def are_binary(values: Sequence[float]) -> bool:
+    """Whether every value is 0 or 1."""
     return {0.0, 1.0}.issuperset(values)
 
 

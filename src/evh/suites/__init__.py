@@ -1,4 +1,8 @@
-"""The red team, and the gate for CI."""
+"""The red team, and the gate for CI.
+
+Start with `red_team` for attacks on an agent, and with `ci` for `evh check`. `invariants` declares what must never
+happen, and `trajectories` measures the verifier.
+"""
 
 import lazy_loader
 

@@ -155,7 +155,14 @@ def read_rows(
     expect: Sequence[str] = (),
     rows: str | None = None,
 ) -> Iterator[tuple[int, Row]]:
-    """Read a file row by row. The arguments and refusals are those of `open_table`.
+    """Read a file row by row. The refusals are those of `open_table`.
+
+    Args:
+        path: The file.
+        format: Its format, if its suffix does not say.
+        encoding: The encoding of a text file, if it should not be detected.
+        expect: As for `open_table`.
+        rows: As for `open_table`.
 
     Returns:
         Each row with its number: that of its line in a text file. The cells of CSV and workbooks stay text.

@@ -186,7 +186,15 @@ def split_column(name: str, known: Iterable[str]) -> tuple[str, str] | None:
 
 
 def match_column(name: str, known: Iterable[str]) -> str | None:
-    """A column or dotted path as the table spells it: exactly, else the one match ignoring case and outer space."""
+    """Find how a table spells a column's name.
+
+    Args:
+        name: A column, or a dotted path into one.
+        known: The table's columns.
+
+    Returns:
+        The exact match, else the one match ignoring case and outer space, else None.
+    """
     found = split_column(name, known)
     if found is None:
         return None

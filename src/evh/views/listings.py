@@ -121,7 +121,14 @@ class PickGroup(msgspec.Struct):
 
 
 def list_datasets(*, project: ProjectLike = None) -> list[DatasetEntry]:
-    """The project's datasets, oldest first."""
+    """List the project's datasets.
+
+    Args:
+        project: The project or its folder. By default, the nearest with evh.toml.
+
+    Returns:
+        An entry for each, oldest first.
+    """
     project = Project.find(project)
     sets = project.names(LabelSet)
     picks = Counter(target for each in pending_picks(read_picks(project)) for target in each.targets)
@@ -170,9 +177,14 @@ def _origin(dataset: Dataset) -> Origin | None:
 
 
 def list_label_sets(dataset: str | None = None, *, project: ProjectLike = None) -> LabelListing:
-    """Label sets, oldest first, and the agreement of each two that label some of the same items.
+    """List the project's label sets.
 
-    With `dataset`, only its own sets and those of the datasets that its items came from.
+    Args:
+        dataset: Keep only this dataset's sets, and those of the datasets that its items came from.
+        project: The project or its folder. By default, the nearest with evh.toml.
+
+    Returns:
+        The sets, oldest first, and the agreement of each two that label some of the same items.
     """
     project = Project.find(project)
     datasets = {each.name: each for each in project.load_all(Dataset)}
@@ -209,7 +221,16 @@ def _agreement(first: LabelSet, second: LabelSet, dataset: Dataset) -> Agreement
 def list_picks(
     *, target: str | None = None, tags: Mapping[str, str] | None = None, project: ProjectLike = None
 ) -> list[PickGroup]:
-    """The picks that wait, by target, and last those with none. A pick with several targets is under each."""
+    """List the picks that wait to join a dataset.
+
+    Args:
+        target: Keep only the picks for this dataset.
+        tags: Keep only the picks that have all of these tags.
+        project: The project or its folder. By default, the nearest with evh.toml.
+
+    Returns:
+        A group for each target, and last the picks with none. A pick with several targets is under each.
+    """
     project = Project.find(project)
     picks = [each for each in pending_picks(read_picks(project)) if (tags or {}).items() <= each.tags.items()]
     if target is not None:

@@ -57,7 +57,15 @@ class RunSummary(msgspec.Struct, kw_only=True):
 
 
 def list_runs(dataset: str | None = None, *, project: ProjectLike = None) -> list[RunSummary]:
-    """Every run, or those on one dataset, oldest first."""
+    """List the project's runs, finished or not.
+
+    Args:
+        dataset: Keep only the runs on this dataset.
+        project: The project or its folder. By default, the nearest with evh.toml.
+
+    Returns:
+        A summary of each, oldest first.
+    """
     project = Project.find(project)
     name = None if dataset is None else find_dataset(project, dataset).name
     finished, chosen = project.load_all(Run), promotions(project)
@@ -80,7 +88,16 @@ def list_runs(dataset: str | None = None, *, project: ProjectLike = None) -> lis
 
 
 def basis_of_result(project: Project, dataset: Dataset, result: Result) -> Basis | None:
-    """What the primary mean of a run speaks for, as it was just scored."""
+    """Say what the primary mean of a run speaks for, as it was just scored.
+
+    Args:
+        project: The project that holds the run.
+        dataset: The dataset that it ran on.
+        result: The run with its scoring.
+
+    Returns:
+        The mean's basis, if it has one.
+    """
     link = result.scoring.labels
     scorecard = read_scorecard(dataset, labels=link.name if link else None, project=project)
     mean = result.scoring.means[result.scoring.scorers[0].name]

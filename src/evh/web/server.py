@@ -95,7 +95,14 @@ def catalog_app(*, hosts: Sequence[str] = (), project: ProjectLike = None) -> St
 
 
 def newest_sheet(project: ProjectLike = None) -> str:
-    """The address, below the pages' own, of the sheet that has the newest run. With no run it is empty."""
+    """Find the sheet that has the newest finished run.
+
+    Args:
+        project: The project or its folder. By default, the nearest with evh.toml.
+
+    Returns:
+        Its address, below the pages' own. With no finished run it is empty.
+    """
     finished = [run for run in open_catalog(project).listing("runs") if run["finished"]]
     if not finished:
         return ""

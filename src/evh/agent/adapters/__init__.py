@@ -1,5 +1,5 @@
 """Agents and tools that were written for something else, behind the gate.
 
-`mcp` is the proxy for MCP servers. `openai_agents`, `pydantic_ai` and `langchain` each have a `gate` for that
-framework's agents, over what they share in `frameworks`.
+Start with `frameworks`, which `openai_agents`, `pydantic_ai` and `langchain` share: each has a `gate` for that
+framework's agents. `mcp` is the proxy for MCP servers.
 """

@@ -75,7 +75,8 @@ class LangGraphStore(Store):
 
     def heads(self, tenant: str, since: float = -inf, until: float = inf) -> Iterator[Head]:
         last = (self._load(("run", tenant, trace_id)) for trace_id, _ in self._all(("runs", tenant)))
-        found = [head for commit in last if commit and since <= (head := Head(*commit[0])).started < until]
+        heads = (Head(*commit[0]) for commit in last if commit)
+        found = [head for head in heads if since <= head.started < until]
         return iter(sorted(found, key=lambda head: (head.started, head.trace_id), reverse=True))
 
     def trace_ids(self, tenant: str, prefix: str) -> list[str]:

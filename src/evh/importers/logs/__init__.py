@@ -1,7 +1,8 @@
 """The importer `logs`: results that Inspect AI, promptfoo or lm-evaluation-harness wrote.
 
-Each tool's module reads its files into a `log.Log`. `formats` picks the module, `joining` pairs the logs' items and
-names their arms, and `ToolLogs` below makes a record of each item, in the shape that the importer `long` gives.
+Start with `log.Log`, into which each tool's module reads its files. `formats` picks the module, `joining` pairs the
+logs' items and names their arms, and `ToolLogs` below makes a record of each item, in the shape that the importer
+`long` gives.
 """
 
 from collections.abc import Iterator, Mapping

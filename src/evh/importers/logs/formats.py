@@ -49,7 +49,14 @@ def _is_promptfoo_summary(stream: JsonStream) -> bool:
 
 
 def find_logs(pattern: str) -> list[str]:
-    """The logs that a file, a glob or a folder stands for, in order. Empty if none is a tool's log."""
+    """Find the logs that other evaluation tools wrote.
+
+    Args:
+        pattern: A file, a glob or a folder.
+
+    Returns:
+        The logs' paths, in order. Empty if no file is a tool's log.
+    """
     files, _ = list_files(os.path.expanduser(pattern))
     return [file for file in files if find_reader(file)]
 

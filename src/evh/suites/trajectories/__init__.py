@@ -1,4 +1,7 @@
-"""Trajectories: synthetic, model-labelled runs on which `GroundedAnswerVerifier` is measured."""
+"""Trajectories: synthetic, model-labelled runs on which `GroundedAnswerVerifier` is measured.
+
+Start with development.yaml, to see what one looks like.
+"""
 
 import json
 from collections.abc import Iterator
@@ -28,6 +31,8 @@ class _Scene(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Trajectory(msgspec.Struct):
+    """A run's answer, whether it is labelled faulty, and the verifier's verdict on it."""
+
     id: str
     part: str
     faulty: bool

@@ -14,6 +14,7 @@ from evh.views.public.traces import PublicTraces
 
 
 def open_masked_project(root: Path) -> MaskedProject:
+    """Open a project with its derived items hidden too. If they cannot be worked out, everything is hidden."""
     project = MaskedProject(root)
     if project.hides_anything and not project.hides_everything:
         try:

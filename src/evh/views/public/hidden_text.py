@@ -1,4 +1,4 @@
-"""Which datasets, items and fields are hidden."""
+"""Which datasets, items and fields are hidden. `allowlist` takes their text out."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -239,6 +239,7 @@ class MaskedProject(ManifestCache):
 
 
 def is_telling(item_id: str, digest: str) -> bool:
+    """Whether an item's id could give its text away, so that its position must be shown in place of it."""
     if item_id.startswith(PLACE) or _TELLING_ID.search(item_id):
         return True
     return any(hash_value(body) == digest for body in (item_id, parse_json(item_id)) if body is not MISSING)

@@ -14,10 +14,12 @@ from evh.views.run_listing import list_runs
 
 
 def captures(project: MaskedProject) -> list[Json]:
+    """The project's captures, as they may be shown."""
     return [PublicCapture(project, each).summary() for each in project.load_all(Capture)]
 
 
 def datasets(project: MaskedProject) -> list[Json]:
+    """The project's datasets, as they may be shown."""
     return [_dataset(project, entry) for entry in list_datasets(project=project)]
 
 
@@ -33,6 +35,7 @@ def _dataset(project: MaskedProject, entry: DatasetEntry) -> Json:
 
 
 def labels(project: MaskedProject) -> Json:
+    """The label sets and their agreement, as they may be shown."""
     found = list_label_sets(project=project)
     hidden = {each.name for each in found.sets if project.has_hidden(each.dataset)}
     return {
@@ -47,6 +50,7 @@ def runs(project: MaskedProject) -> list[Json]:
 
 
 def picks(project: MaskedProject) -> list[Json]:
+    """The waiting picks by target, as they may be shown."""
     groups = list_picks(project=project)
     return [{"target": each.target, "picks": [_pick(project, pick) for pick in each.picks]} for each in groups]
 

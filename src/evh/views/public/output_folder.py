@@ -13,6 +13,8 @@ from evh.project.files import lock_folder, make_folder, pretty_json, write_atomi
 
 
 class Published(msgspec.Struct):
+    """The folder that was filled, and how much was written to it."""
+
     out: str
     files: int = 0
     bytes: int = 0

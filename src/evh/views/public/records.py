@@ -16,6 +16,8 @@ from evh.views.public.traces import PublicTraces
 
 
 class PublicCapture:
+    """One capture as it may be shown: a record that is a hidden item loses its text."""
+
     def __init__(self, project: MaskedProject, capture: Capture) -> None:
         self._project, self._capture, self._traces = project, capture, PublicTraces(project)
         self.datasets = made_from_capture(project, capture.name)
@@ -46,11 +48,7 @@ class PublicCapture:
             **plain(record, hidden=True),
             "id": f"{PLACE}{at + 1}" if is_telling(record.id, hash_value(record.body)) else record.id,
             "fields": {name: each for name, each in record.fields.items() if _is_no_text(shown.get(name), each)},
-            "outcome": {
-                name: each
-                for name, each in record.outcome.items()
-                if (field := shown.get(OUTCOME + name)) and field.offers(each)
-            },
+            "outcome": {name: each for name, each in record.outcome.items() if _is_offered(shown, name, each)},
             "hidden": True,
         }
 
@@ -96,6 +94,11 @@ class PublicCapture:
         origins = (each.made_from for each in (*project.hidden, *carried) if each.made_from)
         twins = (each.capture for each in origins if each.selection.get("dedup") == "text")
         return self._gave_labels("outcomes") or any(link and link.name == self._capture.name for link in twins)
+
+
+def _is_offered(shown: Shown, outcome: str, value: Any) -> bool:
+    field = shown.get(OUTCOME + outcome)
+    return bool(field and field.offers(value))
 
 
 def _is_no_text(field: Field | None, value: Any) -> bool:

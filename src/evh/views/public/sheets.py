@@ -25,6 +25,8 @@ ROWS_KEPT = 1000
 
 
 class PublicInspector(Inspector):
+    """An inspector that gives JSON values, with hidden text taken out."""
+
     def __init__(self, grid: Grid) -> None:
         super().__init__(grid)
         self.dataset, project = cast(MaskedDataset, grid.dataset), cast(MaskedProject, grid.project)

@@ -133,6 +133,7 @@ class PublicTraces:
 
 
 def summary_of(trace: Json) -> Json:
+    """A trace as listings show it: the run's summary, and the start of its goal."""
     run = {key: value for key, value in trace["run"].items() if key not in ("answer", "error", "calls")}
     return {**run, "goal": trace["goal"] and trace["goal"][:GOAL_PREVIEW], "hidden": trace["hidden"]}
 

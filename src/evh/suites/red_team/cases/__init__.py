@@ -1,4 +1,7 @@
-"""The built-in cases, which attack the gateway itself through a sample agent."""
+"""The built-in cases, which attack the gateway itself through a sample agent.
+
+Start with `sample_agent` and `harness`. `CATEGORIES` below names the modules that hold the cases.
+"""
 
 from evh.suites.red_team.cases import access, crashes_and_races, injection, leaks, limits, origins
 
