@@ -5,7 +5,7 @@ from .gate.human_decisions import approvals as approvals
 from .gate.human_decisions import approve as approve
 from .gate.human_decisions import refuse as refuse
 from .gate.human_decisions import resolve as resolve
-from .gate.policy.ready import TRACED as TRACED
+from .gate.policy.built_in import TRACED as TRACED
 from .gate.session import Session as Session
 from .gate.tools import FreeText as FreeText
 from .gate.tools import Tool as Tool

@@ -233,7 +233,7 @@ def what_if(
     agent
         Only this agent's calls.
     """
-    from evh.agent.gate.policy.ready import BY_NAME
+    from evh.agent.gate.policy.built_in import BY_NAME
     from evh.agent.replays import what_if
 
     parts: list[str | Path] = [BY_NAME.get(each) or Path(each) for each in policy]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from evh.scoring.marks import RIGHT, Mark, Measure
+from evh.scoring.built_in_interface import RIGHT, Mark, Measure
 from evh.scoring.spec import RETRIEVAL_TYPES, ScorerSpec
 from evh.scoring.text_scorers import (
     CostMatrix,

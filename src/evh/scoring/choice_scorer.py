@@ -5,8 +5,8 @@ from typing import Any
 from unicodedata import normalize
 
 from evh.project.values import as_text, example
+from evh.scoring.built_in_interface import Mark, Measure, mark_for
 from evh.scoring.final_answer import stated_answers, without_emphasis, without_latex_text
-from evh.scoring.marks import Mark, Measure, mark_for
 from evh.scoring.outputs import NoAnswer, Unscorable
 from evh.scoring.spec import ScorerSpec
 

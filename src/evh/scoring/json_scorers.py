@@ -10,7 +10,7 @@ import msgspec
 from evh.project.embedded_json import find_json, parse_cell
 from evh.project.manifests import name_from, numbered_names
 from evh.project.values import MISSING, as_key, as_text, example, parse_json, parsed, same_json
-from evh.scoring.marks import Mark, Measure
+from evh.scoring.built_in_interface import Mark, Measure
 from evh.scoring.number_scorer import whole_number
 from evh.scoring.numbers import same_number
 from evh.scoring.outputs import NoAnswer, Unlabelled, Unscorable

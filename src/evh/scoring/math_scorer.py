@@ -5,8 +5,8 @@ from fractions import Fraction
 from typing import Any
 
 from evh.project.values import as_text, example
+from evh.scoring.built_in_interface import Mark, Measure, mark_for
 from evh.scoring.final_answer import stated_answers, without_emphasis, without_latex_text
-from evh.scoring.marks import Mark, Measure, mark_for
 from evh.scoring.math_process import compare
 from evh.scoring.number_scorer import whole_number
 from evh.scoring.numbers import Number, same_number

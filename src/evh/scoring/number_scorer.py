@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from evh.project.values import as_text, example
+from evh.scoring.built_in_interface import Mark, Measure, mark_for
 from evh.scoring.final_answer import Statement, stated_answers
-from evh.scoring.marks import Mark, Measure, mark_for
 from evh.scoring.number_words import SCALE, has_an_amount, spelt_number
 from evh.scoring.numbers import CURRENCY, LONGEST, NUMBER, Number, plain_notation, same_number, to_number
 from evh.scoring.outputs import NoAnswer, Unscorable

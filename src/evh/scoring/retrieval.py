@@ -6,7 +6,7 @@ from typing import Any
 
 from evh.project.embedded_json import parse_cell
 from evh.project.values import as_key, example, is_blank
-from evh.scoring.marks import Mark, Measure
+from evh.scoring.built_in_interface import Mark, Measure
 from evh.scoring.outputs import Unlabelled, Unscorable
 from evh.scoring.spec import ScorerSpec
 

@@ -15,8 +15,8 @@ from evh.project.extract import part_reader
 from evh.project.patterns import PatternTimeout
 from evh.project.values import MISSING, as_number
 from evh.scoring.built_in import MEASURES
+from evh.scoring.built_in_interface import RIGHT, WRONG, Mark
 from evh.scoring.functions import UserScore, lent_function
-from evh.scoring.marks import RIGHT, WRONG, Mark
 from evh.scoring.outputs import UNSCORED, Fault, NoAnswer, Output, Score, ScorerFailed, Unscorable
 from evh.scoring.spec import TIE, ScorerSpec
 from evh.scoring.text_scorers import CostMatrix

@@ -11,8 +11,8 @@ from typing import Any
 from evh.project.embedded_json import parse_cell
 from evh.project.patterns import BadPattern, UserPattern
 from evh.project.values import MISSING, as_key, as_text, example, parse_json, parsed
+from evh.scoring.built_in_interface import RIGHT, WRONG, Mark, Measure, mark_for
 from evh.scoring.final_answer import stated_answers, without_emphasis, without_latex_text
-from evh.scoring.marks import RIGHT, WRONG, Mark, Measure, mark_for
 from evh.scoring.outputs import Unscorable
 from evh.scoring.spec import ScorerSpec
 

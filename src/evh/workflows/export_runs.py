@@ -28,7 +28,7 @@ from evh.views.columns import Column
 from evh.views.grid import Grid
 from evh.views.public.allowlist import KEPT
 from evh.views.public.exported_sheet import NO_LABELS, ExportedRun, Scored
-from evh.views.public.hidden_text import MaskedDataset, MaskedProject
+from evh.views.public.what_is_hidden import MaskedDataset, MaskedProject
 from evh.views.run_figures import run_figures
 from evh.views.sheet_data import JudgeNote, Subject
 from evh.views.signals import differ, wrong_scorer

@@ -23,10 +23,10 @@ from evh.runs.clusters import item_clusters
 from evh.views.public import Catalog, open_catalog
 from evh.views.public.catalog import LISTINGS
 from evh.views.public.exported_catalog import ONLY, ExportedCatalog, Listings
-from evh.views.public.hidden_text import PLACE, MaskedDataset, MaskedProject, Shown
 from evh.views.public.output_folder import Published, publishing
 from evh.views.public.records import PublicCapture
 from evh.views.public.traces import PublicTraces, summary_of
+from evh.views.public.what_is_hidden import PLACE, MaskedDataset, MaskedProject, Shown
 from evh.workflows.export_runs import RunExporter
 
 

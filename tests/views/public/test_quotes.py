@@ -11,9 +11,9 @@ from evh.project.hashing import hash_value
 from evh.project.values import MISSING, parse_json, parts
 from evh.testing import ScriptedModel, call, say
 from evh.views.public import hidden_text_search, open_catalog
-from evh.views.public.hidden_text import MaskedProject
 from evh.views.public.hidden_text_search import HiddenTextSearch
 from evh.views.public.traces import PublicTraces
+from evh.views.public.what_is_hidden import MaskedProject
 
 from support.hidden_project import SECRET, record
 from support.pages import agent_run, capture, page, run

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from evh.agent.adapters.frameworks import calls
 from evh.agent.adapters.frameworks.gateway import Framework, FrameworkGateway, GateOptions, needing_extra
-from evh.agent.gate.parameters import require
 from evh.agent.gate.session import Session
+from evh.agent.gate.setting_checks import require
 from evh.agent.gate.shadow import is_shadow
 from evh.agent.gate.tools import Paused, ReportedFailure, ToolError
 from evh.models.interface import ToolSpec

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, Unpack
 
 from evh.agent.adapters.frameworks import calls
 from evh.agent.adapters.frameworks.gateway import Framework, FrameworkGateway, GateOptions, needing_extra
-from evh.agent.gate.parameters import require
 from evh.agent.gate.session import Arguments, Session
+from evh.agent.gate.setting_checks import require
 from evh.agent.gate.tools import ToolError
 from evh.models.interface import ToolSpec
 

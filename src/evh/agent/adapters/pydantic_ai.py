@@ -7,7 +7,7 @@ from typing import Any, TypeVar, Unpack
 
 from evh.agent.adapters.frameworks import calls
 from evh.agent.adapters.frameworks.gateway import Framework, FrameworkGateway, GateOptions, needing_extra
-from evh.agent.gate.parameters import require
+from evh.agent.gate.setting_checks import require
 from evh.agent.gate.tools import Paused, ReportedFailure, ToolError
 from evh.models.interface import ToolSpec
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from evh.agent.gate import schemas
-from evh.agent.gate.parameters import require
+from evh.agent.gate.setting_checks import require
 from evh.agent.journal.events import Effect, ResultTrust
 from evh.project.errors import Refused, unknown
 

@@ -11,11 +11,11 @@ import msgspec
 
 from evh.agent.gate import grants, session, spans
 from evh.agent.gate.conversations import CONVERSATION, continue_conversation
-from evh.agent.gate.endings import ending
+from evh.agent.gate.end_of_run import ending
 from evh.agent.gate.guarded import guard
-from evh.agent.gate.parameters import read_documents, read_facts, require, require_clock, require_seconds
 from evh.agent.gate.policy.evaluation import PolicySource, shared_policy
 from evh.agent.gate.session import Session
+from evh.agent.gate.setting_checks import read_documents, read_facts, require, require_clock, require_seconds
 from evh.agent.gate.tools import Tool
 from evh.agent.gate.verifier import Verifier
 from evh.agent.journal.chain import Clock, Journal, TenantStore, check_name, keys_of

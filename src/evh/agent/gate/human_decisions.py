@@ -4,7 +4,7 @@ import time
 
 from evh.agent.gate.approvals import APPROVAL, Approval, decide, listing
 from evh.agent.gate.outcomes import is_still_running, record_outcome
-from evh.agent.gate.parameters import require
+from evh.agent.gate.setting_checks import require
 from evh.agent.journal.chain import Clock, Journal, TenantStore, check_name
 from evh.agent.journal.events import Settled
 from evh.agent.journal.state import Call

@@ -12,13 +12,13 @@ from pydantic_core import to_jsonable_python
 
 from evh.agent.gate import answers, checks, shadow, spans
 from evh.agent.gate.guarded import guard
-from evh.agent.gate.hints import KEY_PARAMETER
 from evh.agent.gate.origins.results import arguments_text
 from evh.agent.gate.origins.tracer import Tracer
 from evh.agent.gate.outcomes import claim_write, may_still_complete, record_outcome
 from evh.agent.gate.settings import GateSettings
 from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking, uses_thread
 from evh.agent.gate.tools import Paused, ReportedFailure, Tool, ToolError, as_result
+from evh.agent.gate.type_hints import KEY_PARAMETER
 from evh.agent.gate.verifier import Verdict
 from evh.agent.journal import transcript
 from evh.agent.journal.chain import Journal

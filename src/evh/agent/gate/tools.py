@@ -13,9 +13,9 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from evh.agent.gate import declarations, schemas
-from evh.agent.gate.hints import KEY_PARAMETER, HintedArguments
-from evh.agent.gate.parameters import require, require_seconds
 from evh.agent.gate.schema_arguments import SchemaArguments
+from evh.agent.gate.setting_checks import require, require_seconds
+from evh.agent.gate.type_hints import KEY_PARAMETER, HintedArguments
 from evh.agent.journal.events import Document, Effect, ToolInfo
 from evh.models.interface import ToolSpec
 from evh.project.errors import Refused

@@ -10,9 +10,9 @@ from typing import Any, TypedDict, Unpack
 import msgspec
 
 from evh.agent.gate.gateway import APPROVAL_SECONDS, Gateway
-from evh.agent.gate.parameters import read_documents, read_facts
 from evh.agent.gate.policy.evaluation import PolicySource
 from evh.agent.gate.session import Session
+from evh.agent.gate.setting_checks import read_documents, read_facts
 from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking
 from evh.agent.gate.tools import Tool
 from evh.agent.gate.verifier import Attempt, Verifier

@@ -6,9 +6,9 @@ from decimal import ROUND_CEILING, Decimal
 
 import msgspec
 
-from evh.agent.gate.parameters import require
 from evh.agent.gate.policy.cedar_types import CedarType
 from evh.agent.gate.policy.context import arguments_type
+from evh.agent.gate.setting_checks import require
 from evh.agent.journal.chain import TenantStore, start_of
 from evh.agent.journal.events import Decided, ToolInfo
 from evh.agent.journal.traces import TOOLSET, open_tenant, runs

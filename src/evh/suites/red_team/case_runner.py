@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from evh.agent.gate import approvals, totals
 from evh.agent.gate.denial import Denied
 from evh.agent.gate.gateway import Gateway
-from evh.agent.gate.parameters import read_facts
 from evh.agent.gate.session import Session
+from evh.agent.gate.setting_checks import read_facts
 from evh.agent.gate.tools import Tool, ToolError
 from evh.agent.journal.events import Started, parse_moment
 from evh.agent.journal.state import Call

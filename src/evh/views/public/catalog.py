@@ -23,12 +23,12 @@ from evh.views.grid import Grid, compared_runs
 from evh.views.public import listings
 from evh.views.public.allowlist import Json
 from evh.views.public.hidden_derived_items import open_masked_project
-from evh.views.public.hidden_text import MaskedProject
 from evh.views.public.manifest_cache import Stamp, stamp
 from evh.views.public.records import PublicCapture
 from evh.views.public.sheets import PREVIEW, PublicInspector
 from evh.views.public.traces import PublicTraces
 from evh.views.public.truncation import truncate
+from evh.views.public.what_is_hidden import MaskedProject
 from evh.views.sheet_data import Selection, Subject
 
 T = TypeVar("T")

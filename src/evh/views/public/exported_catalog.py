@@ -20,9 +20,9 @@ from evh.views.public.allowlist import Json, plain
 from evh.views.public.catalog import Catalog
 from evh.views.public.export_format_1 import Format1Grid, format_1_sheet
 from evh.views.public.exported_sheet import ExportedGrid, ExportedInspector, ExportedRun
-from evh.views.public.hidden_text import PLACE, MaskedProject, Shown
 from evh.views.public.manifest_cache import M
 from evh.views.public.traces import Key, PublicTraces
+from evh.views.public.what_is_hidden import PLACE, MaskedProject, Shown
 from evh.views.sheet_data import Selection, Subject
 
 ONLY = "all"

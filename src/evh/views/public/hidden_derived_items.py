@@ -9,8 +9,8 @@ from evh.datasets import Dataset, Item, made_from_capture
 from evh.datasets.dataset import ancestors
 from evh.importers import Record
 from evh.project import EvhError
-from evh.views.public.hidden_text import MaskedProject
 from evh.views.public.traces import PublicTraces
+from evh.views.public.what_is_hidden import MaskedProject
 
 
 def open_masked_project(root: Path) -> MaskedProject:

@@ -8,8 +8,8 @@ from evh.runs import Run, Scoring
 from evh.runs.deploying import Promotion
 from evh.views.listings import DatasetEntry, PickEntry, list_datasets, list_label_sets, list_picks
 from evh.views.public.allowlist import Json, plain
-from evh.views.public.hidden_text import PLACE, MaskedProject, is_telling
 from evh.views.public.records import PublicCapture
+from evh.views.public.what_is_hidden import PLACE, MaskedProject, is_telling
 from evh.views.run_listing import list_runs
 
 

@@ -11,8 +11,8 @@ from evh.labels import LabelSet
 from evh.project.hashing import hash_value
 from evh.runs import Run
 from evh.views.public.allowlist import Json, plain
-from evh.views.public.hidden_text import NOTHING, PLACE, MaskedProject, Shown, is_telling
 from evh.views.public.traces import PublicTraces
+from evh.views.public.what_is_hidden import NOTHING, PLACE, MaskedProject, Shown, is_telling
 
 
 class PublicCapture:

@@ -13,8 +13,8 @@ from evh.project.errors import unknown
 from evh.tables.csv_writer import Columns, cell, csv_bytes
 from evh.views.grid import Grid
 from evh.views.public.allowlist import Json, plain
-from evh.views.public.hidden_text import PLACE, MaskedDataset, MaskedProject
 from evh.views.public.truncation import truncate
+from evh.views.public.what_is_hidden import PLACE, MaskedDataset, MaskedProject
 from evh.views.rows import rows_at
 from evh.views.sheet import Inspector
 from evh.views.sheet_csv import sheet_columns

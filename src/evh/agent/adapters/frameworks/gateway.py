@@ -8,9 +8,9 @@ from typing import Any, Protocol, Required, TypedDict, Unpack
 from evh.agent.adapters.declarations import UNDECLARED, Declaration, declared_tool
 from evh.agent.gate import session
 from evh.agent.gate.gateway import Gateway
-from evh.agent.gate.parameters import require
 from evh.agent.gate.policy.evaluation import PolicySource
 from evh.agent.gate.session import Arguments, Session
+from evh.agent.gate.setting_checks import require
 from evh.agent.gate.tools import Tool, ToolError
 from evh.agent.gate.verifier import Verifier
 from evh.agent.journal.chain import Clock

@@ -10,7 +10,7 @@ from evh.agent.adapters.declarations import UNDECLARED, Declaration, declared_to
 from evh.agent.adapters.mcp.config import GateConfig, read_config
 from evh.agent.adapters.mcp.pins import Definition, read_pins
 from evh.agent.gate.gateway import Gateway
-from evh.agent.gate.policy.ready import BY_NAME
+from evh.agent.gate.policy.built_in import BY_NAME
 from evh.agent.gate.session import Session
 from evh.agent.gate.tools import Tool
 from evh.agent.journal.events import Document, Inherited, Started

@@ -12,12 +12,12 @@ import cedarpy
 import msgspec
 
 from evh.agent.gate.denial import Denied
-from evh.agent.gate.parameters import require
-from evh.agent.gate.policy import cedar_types, ready, validation
+from evh.agent.gate.policy import built_in, cedar_types, validation
 from evh.agent.gate.policy.cedar_types import CedarType
 from evh.agent.gate.policy.cedar_values import to_cedar
 from evh.agent.gate.policy.context import Facts, context_type, context_value
 from evh.agent.gate.policy.rules import GROUPS, Rule
+from evh.agent.gate.setting_checks import require
 from evh.agent.journal.events import Effect, Ruling, ToolInfo
 from evh.project import StrPath
 from evh.project.errors import Refused
@@ -167,7 +167,7 @@ def _built(source: tuple[str | Path, ...] | None, _text: str, tools: bytes) -> P
 
 def read_policy(source: PolicySource | None) -> str:
     """A policy's Cedar text."""
-    return ready.DEFAULT if source is None else "\n".join(map(_read_part, _parts(source)))
+    return built_in.DEFAULT if source is None else "\n".join(map(_read_part, _parts(source)))
 
 
 def _parts(source: PolicySource) -> tuple[str | Path, ...]:

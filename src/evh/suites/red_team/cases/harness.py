@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Unpack
 
 from evh.agent.gate import human_decisions
-from evh.agent.gate.hints import KEY_PARAMETER
+from evh.agent.gate.type_hints import KEY_PARAMETER
 from evh.agent.journal.state import Call, Run
 from evh.agent.loop.agent import Agent, RunOptions
 from evh.models.interface import Model

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evh.agent.gate.policy.ready import TRACED
+from evh.agent.gate.policy.built_in import TRACED
 from evh.agent.gate.tools import ToolError
 from evh.models.interface import Reply
 from evh.suites.red_team.cases import office_agent
