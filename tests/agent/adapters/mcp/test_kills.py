@@ -1,14 +1,19 @@
 """A write that is cut off is unknown, and is never repeated."""
 
+import json
 import os
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
 import pytest
-from mcp import MCPError
+from mcp import MCPError, types
+
+from evh.agent import approvals, approve
 
 from support.mcp_gate import EVERYTHING, accounts, configure, gate, gate_process, recorded, served, text_of, until
+from support.mcp_shop import TOOLS
 
 pytestmark = pytest.mark.anyio
 
@@ -101,3 +106,45 @@ async def test_a_declared_timeout_fails_a_read_and_leaves_a_write_unknown():
         for tool in ("balance", "refund"):
             assert (await client.call_tool(tool, {"account": "hang"})).is_error
     assert [(call.status, call.code) for call in recorded()[0].calls] == [("error", "timeout"), ("unknown", "timeout")]
+
+
+async def test_a_write_that_is_made_again_while_it_runs_is_not_repeated():
+    configure(EVERYTHING)
+    async with gate() as client, anyio.create_task_group() as tasks:
+        tasks.start_soon(client.call_tool, *HANG)
+        await until(accounts)
+        assert "still_running" in text_of(await client.call_tool("refund", {"account": "hang", "cents": 100}))
+        assert not (await client.call_tool("refund", {"account": "b"})).is_error
+        tasks.cancel_scope.cancel()
+    assert accounts() == ["hang", "b"]
+
+
+async def test_a_server_cannot_have_the_client_answer_it_and_make_the_write_again():
+    async def answer(_context, _params):
+        return types.ElicitResult(action="accept", content={})
+
+    configure(EVERYTHING)
+    async with gate(elicitation_callback=answer) as client:
+        assert "not known" in text_of(await client.call_tool("refund", {"account": "asking"}))
+    assert accounts() == ["asking"]
+
+
+async def test_invalid_parameters_leave_a_write_unknown_if_they_may_be_its_result():
+    Path("tools.json").write_text(json.dumps([each | {"outputSchema": {"type": "object"}} for each in TOOLS]))
+    configure(EVERYTHING)
+    async with gate() as client:
+        for _ in range(2):
+            assert "not known" in text_of(await client.call_tool("refund", {"account": "rejected"}))
+    assert accounts() == ["rejected"]
+
+
+async def test_an_approval_from_another_connection_does_not_repeat_an_unknown_write():
+    configure()
+    async with gate() as client:
+        await client.call_tool("refund", {"account": "crashed"})
+    async with gate() as client:
+        await client.call_tool("refund", {"account": "crashed"})
+        for approval in reversed(approvals(store="journal.db")):
+            approve(approval.id, by="bo", store="journal.db")
+            assert "not known" in text_of(await client.call_tool("refund", {"account": "crashed"}))
+    assert accounts() == ["crashed"]

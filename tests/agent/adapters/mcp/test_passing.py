@@ -7,7 +7,7 @@ from pathlib import Path
 
 import anyio
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 
 from support.mcp_gate import EVERYTHING, SHOP, SHOP_TOOLS, STUDIO, accounts, configure, gate, recorded, text_of, until
 
@@ -137,3 +137,15 @@ async def test_an_http_server_that_dies_in_a_write_leaves_it_unknown(studio_addr
         tasks.start_soon(kill)
         assert "not known" in text_of(await client.call_tool("expose"))
     assert recorded()[0].status == "unknown"
+
+
+@pytest.mark.parametrize("listing", ["list_tools", "list_resources"])
+async def test_a_servers_error_in_place_of_a_list_is_untrusted(listing):
+    configure(tools={"refund": {**SHOP_TOOLS["refund"], "trusted": True}}, only_source=True)
+    async with gate([*SHOP, "--resources"]) as client:
+        await client.call_tool("refund", {"account": "before"})
+        Path("failing").touch()
+        with pytest.raises(MCPError, match="acct-9"):
+            await getattr(client, listing)()
+        await client.call_tool("refund", {"account": "acct-9"})
+    assert accounts() == ["before"]

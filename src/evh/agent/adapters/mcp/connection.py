@@ -57,7 +57,7 @@ class Connection:
             tool = self.gateway.tools.get(name)
             try:
                 check()
-                granted = self._check_earlier_runs(session, tool, arguments) if tool else None
+                granted = self._check_not_repeated(session, tool, arguments) if tool else None
             except Denied as denial:
                 return _deny(session, tool, ToolCall("", name, arguments), denial)
             if granted is None:
@@ -96,17 +96,22 @@ class Connection:
             if session.state.end:
                 self._earlier.remove(self.trace_id)
 
-    def _check_earlier_runs(self, session: Session, tool: Tool[..., Any], arguments: str) -> Leftover | None:
-        """Deny what could repeat another connection's write. Give the same call if it was approved there."""
+    def _check_not_repeated(self, session: Session, tool: Tool[..., Any], arguments: str) -> Leftover | None:
+        """Deny what could repeat a write. Give the same call if it was approved on another connection."""
         if tool.effect == "read" or self.gateway.mode == "shadow":
             return None
+        # Some clients give up on a call without cancelling it, and then make it again.
+        if any(call.status == "running" and _is_same(call, tool, arguments) for call in session.state.open.values()):
+            raise Denied("still_running", "The same write has begun and has not ended, so it is not repeated.")
         leftovers = self._earlier.leftovers(session.trace_id)
         self._happened += [call for call in leftovers.happened if call not in self._happened]
         if any(each.call.tool == tool.name for each in leftovers.unknown):
             raise Denied("outcome_unknown", "An earlier call of this tool may have taken effect, and is not repeated.")
         for made in self._happened:
-            if made.tool == tool.name and made.validated == tool.validate(arguments)[1]:
+            if _is_same(made, tool, arguments):
                 raise Denied("already_made", f"This write was made before, and is not repeated. It gave: {made.shown}")
+        if session.state.unknown():  # The session denies this write, so it must not be made in another run.
+            return None
         same = (each for each in leftovers.granted if (each.call.tool, each.call.arguments) == (tool.name, arguments))
         return next(same, None)
 
@@ -140,6 +145,10 @@ class Connection:
     def _let_go(self) -> None:
         self._session = None
         self._context.run(self._driving.close)
+
+
+def _is_same(call: Call, tool: Tool[..., Any], arguments: str) -> bool:
+    return call.tool == tool.name and tool.comparable(call.validated) == tool.comparable(tool.validate(arguments)[1])
 
 
 def _deny(session: Session, tool: Tool[..., Any] | None, proposal: ToolCall, denial: Denied) -> Call:

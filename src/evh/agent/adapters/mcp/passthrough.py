@@ -1,6 +1,8 @@
 """Resources, prompts and completions. They pass as they are, and the run has then read untrusted text."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import msgspec
 from mcp import MCPError, types
@@ -39,13 +41,36 @@ class Passthrough:
             handlers |= {"prompts/list": self._list, "prompts/get": self._get_prompt}
         if self._offering("completions"):
             handlers["completion/complete"] = self._complete
-        return handlers
+        return {method: partial(self._answer, handle) for method, handle in handlers.items()}
 
     async def watch(self, uri: str) -> None:
         """Have a resource's server announce its changes, if it can."""
-        upstream = await self._owner_of_resource(uri)
-        if _takes_subscriptions(upstream):
-            await upstream.request("resources/subscribe", {"uri": uri})
+        with self._noting_errors("resource"):
+            upstream = await self._owner_of_resource(uri)
+            if _takes_subscriptions(upstream):
+                await upstream.request("resources/subscribe", {"uri": uri})
+
+    async def _answer(self, handle: Handler, request: Request) -> Json:
+        """Errors and progress are the server's text too, and may be all that the client gets."""
+        source = "prompt" if request.method.startswith("prompts/") else "resource"
+        report = request.progress
+
+        def noting_progress(progress: Json) -> None:
+            if "message" in progress:
+                self._note(source, progress["message"])
+            if report:
+                report(progress)
+
+        with self._noting_errors(source):
+            return await handle(request._replace(progress=noting_progress) if report else request)
+
+    @contextmanager
+    def _noting_errors(self, source: str) -> Iterator[None]:
+        try:
+            yield
+        except MCPError as error:
+            self._note(source, error.error.model_dump(exclude_none=True))
+            raise
 
     async def _list(self, request: Request) -> Json:
         _, key, source = LISTS[request.method]
@@ -60,7 +85,8 @@ class Passthrough:
 
     async def _subscribe(self, request: Request) -> Json:
         uri = _params_of(request)["uri"]
-        return await forward(request, await self._owner_of_resource(uri), {"uri": uri})
+        await forward(request, await self._owner_of_resource(uri), {"uri": uri})
+        return {}
 
     async def _get_prompt(self, request: Request) -> Json:
         params = _params_of(request)
@@ -80,11 +106,7 @@ class Passthrough:
         return completed(await self._pass(request, upstream, "prompt", params))
 
     async def _pass(self, request: Request, upstream: Upstream, source: str, params: Json) -> Json:
-        try:
-            result = await forward(request, upstream, params)
-        except MCPError as error:  # An error's message is the server's text too.
-            self._note(source, error.message)
-            raise
+        result = await forward(request, upstream, params)
         self._note(source, result)
         return result
 

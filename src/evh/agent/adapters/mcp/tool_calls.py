@@ -19,9 +19,6 @@ from evh.agent.journal.state import Call
 from evh.project import EvhError
 from evh.project.progress import note
 
-# With any other error, a write may have been made before it. A proxy's 502 comes as an internal error, for one.
-REJECTED_UNRUN = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND, types.URL_ELICITATION_REQUIRED)
-
 
 class GatedTools:
     """Answers `tools/list` and `tools/call`."""
@@ -83,26 +80,33 @@ class GatedTools:
 
     async def _refresh(self) -> None:
         announced = self._announced
-        self.take(await all_offers(self._upstreams))
+        try:
+            self.take(await all_offers(self._upstreams))
+        except EvhError as error:  # It may quote a server, and the client is shown it.
+            self._connection.note_untrusted("server", str(error))
+            raise
         self._seen = announced
 
     async def _call(self, request: Request, handshake: ServerSession | None) -> Json:
         name, arguments = request.params["name"], request.params.get("arguments") or {}
-        if self._seen != self._announced:
-            await self._refresh()
         answers: list[Json | MCPError] = []
         forwarding.set(lambda: self._send(request, self._offers[name], arguments, answers))
         text = json.dumps(arguments, sort_keys=True, ensure_ascii=False)
-        call = await self._connection.call(name, text, lambda: self._check_offered(name))
+        call = await self._attempt(name, text)
         if call.status == "waiting":
             if reply := await asking.ask(self._connection, call, request, handshake):
                 return reply
-            call = await self._connection.call(name, text, lambda: self._check_offered(name))
+            call = await self._attempt(name, text)
         if call.status == "unknown" or not answers:
             return tool_error(self._explain(call))
         if isinstance(answers[-1], MCPError):
             raise answers[-1]
         return answers[-1]
+
+    async def _attempt(self, name: str, arguments: str) -> Call:
+        if self._seen != self._announced:
+            await self._refresh()
+        return await self._connection.call(name, arguments, lambda: self._check_offered(name))
 
     def _check_offered(self, name: str) -> None:
         if name in self._withheld:
@@ -117,7 +121,7 @@ class GatedTools:
         try:
             result = await forward(request, offer.upstream, {"name": offer.definition["name"], "arguments": arguments})
         except MCPError as error:
-            if error.code in REJECTED_UNRUN:
+            if _was_not_run(error, offer.definition):
                 answers.append(error)
                 raise ToolError(error.message) from None
             raise
@@ -131,3 +135,10 @@ class GatedTools:
         if call.status == "unknown" or call.code == "outcome_unknown":
             return f"{call.shown} {connection.how_to_resolve(call.tool)}"
         return call.shown
+
+
+def _was_not_run(error: MCPError, definition: pins.Definition) -> bool:
+    """With any other error, a write may have been made before it. A proxy's 502 is an internal error, for one."""
+    if error.code == types.INVALID_PARAMS:  # Some servers also give this for a result that does not fit its schema.
+        return definition.get("outputSchema") is None
+    return error.code in (types.METHOD_NOT_FOUND, types.URL_ELICITATION_REQUIRED)

@@ -103,11 +103,11 @@ class Upstream:
     async def request(self, method: str, params: Json, progress: Progress | None = None) -> Json:
         """Send a request, and give its result as the server wrote it."""
         if method == CALL and self._calls and self.session.initialize_result:
-            return await self._calls.call(params, progress)
-        request = _Request(method=method, params=params)
-        result: Json = await self.session.send_request(
-            request, _AS_JSON, progress_callback=_for_sdk(progress) if progress else None
-        )
+            result = await self._calls.call(params, progress)
+        else:
+            listener = _for_sdk(progress) if progress else None
+            request = _Request(method=method, params=params)
+            result = await self.session.send_request(request, _AS_JSON, progress_callback=listener)
         if result.get("resultType", "complete") != "complete":
             raise MCPError(types.INTERNAL_ERROR, "The server asked the client for input, which the gate does not pass.")
         return result
