@@ -215,3 +215,14 @@ def test_every_door_shows_the_weighted_figures(evh, project, tmp_path_factory, h
     visitor = Visitor(project.root)
     assert "estimate all 500 items from 45 labels" in visitor.get("/sheet", dataset="d").text
     assert "from a sample of labels" in visitor.get("/runs").text
+
+
+def test_a_margin_is_not_met_by_an_arm_whose_difference_the_labels_cannot_show(evh):
+    rows = [
+        {"id": n, "q": n, "old": "yes", "new": "no" if n < 2 else "yes", "third": "yes" if n < 20 else "no"}
+        for n in range(100)
+    ]
+    evh("eval", write_jsonl("d.jsonl", rows), "--id", "id", "--input", "q", "--output", "old", "new", "third")
+    label(evh, "contested", "--runs", "old,new", "--items", "disagree")
+    with pytest.raises(AssertionError, match="third may be worse than old on match: some kinds of item"):
+        open_sheet("d", ["old", "third"]).sheet().assert_no_worse(margin=0.05)

@@ -92,6 +92,7 @@ class Sheet(sheet_data.Sheet, dict=True):
 
         Without a margin, an arm fails on the verdict `worse`. With one, it fails if it loses more than that on these
         items, and passes if it is shown to lose less. Either way it fails if its unscored items could hide a loss.
+        With a margin, so may items that an early stop left unasked, or a kind of item that has no label.
 
         With a `baseline` file, each arm is compared with its own scores there by the rule of `evh check`: a loss past
         the margin is asked for again, and fails only if it shows in every try.
@@ -131,6 +132,8 @@ class Sheet(sheet_data.Sheet, dict=True):
 
     def assert_at_least(self, score: float, *, scorer: str | None = None, arm: str | None = None) -> None:
         """Fail if an arm's mean is below a score, or would be if the items that it failed on were wrong.
+
+        A run that stopped early passes only if its whole interval reaches the score.
 
         Args:
             score: The least mean: 0.9 is 90% right.
