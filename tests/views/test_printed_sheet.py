@@ -38,7 +38,7 @@ def test_a_narrow_cell_keeps_to_the_decision(evh, project):
 @pytest.mark.parametrize("command", [("inspect", "--csv"), ("label-sheet", "--out")])
 def test_a_csv_is_the_same_however_few_rows_are_read_at_once(evh, scored, monkeypatch, command):
     evh(*command, "whole.csv")
-    monkeypatch.setattr("evh.views.grid.READ_AT_ONCE", 1)
+    monkeypatch.setattr("evh.views.run_table.READ_AT_ONCE", 1)
     evh(*command, "pieces.csv")
     assert Path("pieces.csv").read_bytes() == Path("whole.csv").read_bytes()
     assert Path("whole.csv").read_bytes().count(b"\r\n") == 21

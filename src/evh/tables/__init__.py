@@ -161,8 +161,8 @@ def read_rows(
         path: The file.
         format: Its format, if its suffix does not say.
         encoding: The encoding of a text file, if it should not be detected.
-        expect: As for `open_table`.
-        rows: As for `open_table`.
+        expect: Columns that the table should have, which helps to find a header below a title.
+        rows: Which rows, in a file that holds several tables: a dotted path in JSON, or a workbook's sheet.
 
     Returns:
         Each row with its number: that of its line in a text file. The cells of CSV and workbooks stay text.

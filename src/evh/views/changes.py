@@ -8,7 +8,7 @@ from evh.datasets import Dataset, find_dataset
 from evh.project import Project
 from evh.runs import Result, Run, read_scorecard
 from evh.runs.run import latest_runs, whole_runs
-from evh.views.grid import Grid
+from evh.views.run_table import RunTable
 from evh.views.score_figures import score_figures, sheet_measures
 from evh.views.sheet_data import Measure, ScoreFigures, Subject
 
@@ -60,12 +60,12 @@ def _before(run: Run, history: Sequence[Run]) -> Sequence[Run]:
 
 def _change(project: Project, dataset: Dataset, result: Result, earlier: Run, name: str) -> Change:
     labels = result.scoring.labels
-    grid = Grid(project, dataset, [earlier, result.run], Subject(labels=labels.name if labels else None))
+    run_table = RunTable(project, dataset, [earlier, result.run], Subject(labels=labels.name if labels else None))
     unpicked: Sequence[int] = range(dataset.items)
     if dataset.picked:
         unpicked = [position for position in unpicked if not dataset.keys.picked[position]]
-    scores = score_figures(grid, unpicked)[1]
-    measures = [each for each in sheet_measures(grid) if each.kind == "scorer" and scores[each.name].pairs]
+    scores = score_figures(run_table, unpicked)[1]
+    measures = [each for each in sheet_measures(run_table) if each.kind == "scorer" and scores[each.name].pairs]
     return Change(
         against=name,
         is_baseline=earlier.arm != result.run.arm,

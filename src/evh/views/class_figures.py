@@ -14,25 +14,25 @@ from evh.scoring.built_in import normalized_text
 from evh.stats import MOST_CLASSES, ClassReport, class_report
 from evh.stats.weighted_classes import weighted_class_report
 from evh.views.columns import Column, ScoreColumns
-from evh.views.grid import Grid
 from evh.views.positions import at
+from evh.views.run_table import RunTable
 from evh.views.weighted_figures import design_for
 
 OTHER = "(other)"  # an answer that is no label's class
 CLASS_SCORERS = ("match", "exact", "cost")
 
 
-def why_no_classes(grid: Grid) -> str | None:
+def why_no_classes(run_table: RunTable) -> str | None:
     """Why the sheet leaves out the figures for each class, if it does."""
-    primary = grid.scorecard.primary
-    if grid.labels is None:
+    primary = run_table.scorecard.primary
+    if run_table.labels is None:
         return "Classes are left out, as there are no labels."
     if primary.type not in CLASS_SCORERS:
         return f"Classes are left out: they need a primary scorer of the type match, exact or cost, not {primary.type}."
-    if _true_classes(grid, grid.labels, primary) is None:
+    if _true_classes(run_table, run_table.labels, primary) is None:
         return f"Classes are left out, as the labels have more than {MOST_CLASSES} different values."
-    design = design_for(grid, primary)
-    if design and design.has_draw and not _labels_every_stratum(grid.labels, design):
+    design = design_for(run_table, primary)
+    if design and design.has_draw and not _labels_every_stratum(run_table.labels, design):
         return "Classes are left out, as some kinds of item have no label. See: evh label-sheet --help"
     return None
 
@@ -42,18 +42,20 @@ def _labels_every_stratum(labels: Labels, design: ItemDesign) -> bool:
     return {*compress(strata, labels.column), None}.issuperset(strata)
 
 
-def class_figures(grid: Grid, column: Column, results: ScoreColumns, positions: Sequence[int]) -> ClassReport | None:
+def class_figures(
+    run_table: RunTable, column: Column, results: ScoreColumns, positions: Sequence[int]
+) -> ClassReport | None:
     """For chosen items of a run. An accepted answer is its own true class; for any other, the label's first is."""
     spec = column.primary
-    if grid.labels is None or spec.type not in CLASS_SCORERS:
+    if run_table.labels is None or spec.type not in CLASS_SCORERS:
         return None
-    truths = _true_classes(grid, grid.labels, spec)
+    truths = _true_classes(run_table, run_table.labels, spec)
     if not truths:
         return None
     if not results.class_numbers:
         _number_outcomes(column, results, truths)
-    if design := design_for(grid, spec):
-        return _weighted_report(grid, column, results, design.described(positions), design)
+    if design := design_for(run_table, spec):
+        return _weighted_report(run_table, column, results, design.described(positions), design)
     counted = []
     for number, lines_alike in Counter(at(results.class_numbers, column.index.lines_of(positions))).items():
         if class_pair := results.classes[number]:
@@ -62,7 +64,7 @@ def class_figures(grid: Grid, column: Column, results: ScoreColumns, positions: 
 
 
 def _weighted_report(
-    grid: Grid, column: Column, results: ScoreColumns, positions: Sequence[int], design: ItemDesign
+    run_table: RunTable, column: Column, results: ScoreColumns, positions: Sequence[int], design: ItemDesign
 ) -> ClassReport | None:
     outcomes, answers = [], []
     decisions, is_exact = column.output_columns.decisions, column.primary.type == "exact"
@@ -72,7 +74,7 @@ def _weighted_report(
         said = {decisions[line] for line in lines}
         answer = said.pop() if len(said) == 1 else None
         answers.append((answer if is_exact else normalized_text(answer)) if type(answer) is str else None)
-    clusters = grid.clusters and at(grid.clusters, positions)
+    clusters = run_table.clusters and at(run_table.clusters, positions)
     report = weighted_class_report(outcomes, answers, design.whole.take(positions), clusters)
     if report and column.run.stopping:  # These intervals are for a sample of a fixed size.
         bare = [replace(each, precision_interval=None, recall_interval=None) for each in report.classes]
@@ -105,10 +107,10 @@ def _class_pair(
     return label, answer if answer in known and answer != label else OTHER
 
 
-def _true_classes(grid: Grid, labels: Labels, spec: ScorerSpec) -> list[str] | None:
+def _true_classes(run_table: RunTable, labels: Labels, spec: ScorerSpec) -> list[str] | None:
     """For each item, the class of its label's first answer. None if there are too many."""
     key = ("classes", labels.hash, spec.type, spec.path, spec.extract)
-    return grid.dataset.remember(key, lambda: _first_answers(labels, spec))
+    return run_table.dataset.remember(key, lambda: _first_answers(labels, spec))
 
 
 def _first_answers(labels: Labels, spec: ScorerSpec) -> list[str] | None:

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from evh.labels import align_labels
 from evh.scoring import Output, decision_reader
 from evh.views.columns import Column
-from evh.views.grid import Grid
+from evh.views.run_table import RunTable
 from evh.views.sheet_data import Attempt, AttemptScore, Cell, Row, RowLabel
 from evh.views.signals import Signals
 
 
-def rows_at(grid: Grid, signals: Signals, positions: Sequence[int]) -> list[Row]:
+def rows_at(run_table: RunTable, signals: Signals, positions: Sequence[int]) -> list[Row]:
     """The rows of the items at these positions, with every label, output and score."""
     flags = signals.all()
-    cells = [_cells(grid, column, scores, positions) for column, scores in zip(grid.columns, grid.scores, strict=True)]
+    cells = [
+        _cells(run_table, column, scores, positions)
+        for column, scores in zip(run_table.columns, run_table.scores, strict=True)
+    ]
     return [
         Row(
             id=item.id,
@@ -23,42 +26,42 @@ def rows_at(grid: Grid, signals: Signals, positions: Sequence[int]) -> list[Row]
             fields=item.fields,
             source=item.source,
             new_fields=[name for name, column in signals.new_fields.items() if column[position]],
-            labels=_labels(grid, position),
+            labels=_labels(run_table, position),
             cells=across,
-            winners=winners(grid, position),
+            winners=winners(run_table, position),
         )
-        for position, item, *across in zip(positions, grid.dataset.items_at(positions), *cells, strict=True)
+        for position, item, *across in zip(positions, run_table.dataset.items_at(positions), *cells, strict=True)
     ]
 
 
-def winners(grid: Grid, position: int) -> list[str]:
+def winners(run_table: RunTable, position: int) -> list[str]:
     """The runs with the best primary score on an item. None if all that are scored are level."""
     scores: dict[str, float] = {}
-    for column, by_item in zip(grid.columns, grid.scores, strict=True):
+    for column, by_item in zip(run_table.columns, run_table.scores, strict=True):
         score = by_item[position]
         if score is not None:
             scores[column.name] = score
     if len(set(scores.values())) < 2:
         return []
-    best = (min if grid.columns[0].primary.lower_wins else max)(scores.values())
+    best = (min if run_table.columns[0].primary.lower_wins else max)(scores.values())
     return [name for name, score in scores.items() if score == best]
 
 
-def _labels(grid: Grid, position: int) -> list[RowLabel]:
-    read = grid.scorer and decision_reader(grid.scorer, or_whole=True)
+def _labels(run_table: RunTable, position: int) -> list[RowLabel]:
+    read = run_table.scorer and decision_reader(run_table.scorer, or_whole=True)
     labels = []
-    for label_set in grid.sets:
-        accepts = align_labels(label_set, grid.dataset)[position]
+    for label_set in run_table.sets:
+        accepts = align_labels(label_set, run_table.dataset)[position]
         if accepts:
             decisions = list(map(read, accepts)) if read else accepts
             labels.append(RowLabel(label_set.name, label_set.source, accepts, decisions))
     return labels
 
 
-def _cells(grid: Grid, column: Column, scores: list[float | None], positions: Sequence[int]) -> list[Cell]:
+def _cells(run_table: RunTable, column: Column, scores: list[float | None], positions: Sequence[int]) -> list[Cell]:
     lines = list(column.index.lines_of(positions))
     outputs = column.run.take("outputs", lines, Output)
-    scored = [column.scores_at(spec, grid.labels, lines, outputs) for spec in column.scorers]
+    scored = [column.scores_at(spec, run_table.labels, lines, outputs) for spec in column.scorers]
     attempts = (
         Attempt(
             repeat=output.repeat,

@@ -11,43 +11,43 @@ from evh.stats import pass_k
 from evh.views.class_figures import class_figures
 from evh.views.columns import Column, ScoreColumns
 from evh.views.frontier import mark_frontier
-from evh.views.grid import Grid
 from evh.views.judges import judge_notes
 from evh.views.positions import at, held_by
+from evh.views.run_table import RunTable
 from evh.views.score_figures import score_figures, sheet_measures
 from evh.views.sentences import summary_sentence
 from evh.views.sheet_data import Figures, Latency, Picked, RunFigures, ScoreFigures
 from evh.views.weighted_figures import design_for
 
 
-def run_figures(grid: Grid, positions: Sequence[int], *, classes: bool = True) -> list[RunFigures]:
+def run_figures(run_table: RunTable, positions: Sequence[int], *, classes: bool = True) -> list[RunFigures]:
     """For the items at `positions`. Picked ones get a line of their own, as they were chosen for failing."""
     picked, unpicked = list[int](), positions
-    if grid.dataset.picked:
-        is_picked = grid.dataset.keys.picked
+    if run_table.dataset.picked:
+        is_picked = run_table.dataset.keys.picked
         picked = [position for position in positions if is_picked[position]]
         unpicked = [position for position in positions if not is_picked[position]]
-    measures = sheet_measures(grid)
+    measures = sheet_measures(run_table)
     found = []
-    for column, scores in zip(grid.columns, score_figures(grid, unpicked), strict=True):
-        figures = _one_run(grid, column, scores, held_by(column, unpicked), held_by(column, picked), classes)
-        figures.summary = summary_sentence(figures, measures, alone=len(grid.columns) == 1)
+    for column, scores in zip(run_table.columns, score_figures(run_table, unpicked), strict=True):
+        figures = _one_run(run_table, column, scores, held_by(column, unpicked), held_by(column, picked), classes)
+        figures.summary = summary_sentence(figures, measures, alone=len(run_table.columns) == 1)
         found.append(figures)
     mark_frontier(found, measures)
     return found
 
 
 def _one_run(
-    grid: Grid,
+    run_table: RunTable,
     column: Column,
     scores: dict[str, ScoreFigures],
     positions: Sequence[int],
     picked: Sequence[int],
     classes: bool,
 ) -> RunFigures:
-    results, lines = column.score_columns(column.primary, grid.labels), column.index.lines_of(positions)
+    results, lines = column.score_columns(column.primary, run_table.labels), column.index.lines_of(positions)
     primary = msgspec.structs.asdict(scores[column.primary.name])
-    latency = scores[grid.scorecard.latency_name]
+    latency = scores[run_table.scorecard.latency_name]
     return RunFigures(
         **{key: primary[key] for key in Figures.__struct_fields__},
         name=column.name,
@@ -55,20 +55,21 @@ def _one_run(
         partial=column.run.partial,
         stopping=column.run.stopping,
         scores=scores,
-        picked=_picked(column, column.item_scores(column.primary, grid.labels), results, picked),
-        pass_k=_pass_k(grid, column, results, positions),
-        classes=class_figures(grid, column, results, positions) if classes else None,
+        picked=_picked(column, column.item_scores(column.primary, run_table.labels), results, picked),
+        pass_k=_pass_k(run_table, column, results, positions),
+        classes=class_figures(run_table, column, results, positions) if classes else None,
         cost=_total_cost(column, lines),
         spent=column.run.spent,
         latency=None if latency.median is None or latency.p95 is None else Latency(latency.median, latency.p95),
-        metrics=_metrics(grid, column, results, lines),
-        judges=judge_notes(grid, column, positions),
+        metrics=_metrics(run_table, column, results, lines),
+        judges=judge_notes(run_table, column, positions),
     )
 
 
-def _metrics(grid: Grid, column: Column, results: ScoreColumns, lines: Sequence[int]) -> list[MetricResult]:
+def _metrics(run_table: RunTable, column: Column, results: ScoreColumns, lines: Sequence[int]) -> list[MetricResult]:
     return measure_all(
-        grid.metrics, lambda: run_results(column.run, grid.dataset, grid.labels, results.scores, results.rights, lines)
+        run_table.metrics,
+        lambda: run_results(column.run, run_table.dataset, run_table.labels, results.scores, results.rights, lines),
     )
 
 
@@ -81,12 +82,12 @@ def _picked(column: Column, scores: list[float | None], results: ScoreColumns, p
     return Picked(mean_of_known([scores[position] for position in scored]), len(scored), right, len(positions))
 
 
-def _pass_k(grid: Grid, column: Column, results: ScoreColumns, positions: Sequence[int]) -> list[float]:
+def _pass_k(run_table: RunTable, column: Column, results: ScoreColumns, positions: Sequence[int]) -> list[float]:
     if column.run.repeats == 1:
         return []
     tries = (results.rights[lines.start : lines.stop] for lines in map(column.index.lines, positions))
     trials = [(len(rights) - rights.count(None), rights.count(True)) for rights in tries]
-    design = design_for(grid, column.primary)
+    design = design_for(run_table, column.primary)
     if design is None:
         return pass_k(trials)
     trials_at = dict(zip(positions, trials, strict=True))

@@ -11,9 +11,9 @@ from evh.scoring import BAD_ANSWERS, UNREADABLE, Output, ScorerSpec
 from evh.stats import Comparison, Design, Estimate, Paired, decide, estimate, pair, weighted_estimate, weighted_pair
 from evh.views.columns import Column
 from evh.views.early_stops import any_time_for, as_allowed, explain_early_stop, has_stopping_rule
-from evh.views.grid import Grid
 from evh.views.more_items import more_items
 from evh.views.positions import at, held_by
+from evh.views.run_table import RunTable
 from evh.views.sheet_data import Example, Measure, ScoreFigures
 from evh.views.weighted_figures import (
     basis_for,
@@ -29,12 +29,12 @@ Values = list[float | None]
 _EXPLAINED = (*UNREADABLE, "scorer_failed")  # the faults whose reason is worth showing
 
 
-def sheet_measures(grid: Grid) -> list[Measure]:
+def sheet_measures(run_table: RunTable) -> list[Measure]:
     """What the sheet compares runs on: the scorecard's scorers, the primary first, then cost and latency."""
-    scorecard = grid.scorecard
+    scorecard = run_table.scorecard
     measures = []
     for number, spec in enumerate(scorecard.scorers):
-        scales = {grid.scale(column, number) for column in grid.columns}
+        scales = {run_table.scale(column, number) for column in run_table.columns}
         is_share = not spec.lower_wins and (spec.is_share or scales == {"binary"})
         has_range = spec.bounds is not None or "unknown" not in scales
         margin = scorecard.margins.get(spec.name)
@@ -48,99 +48,103 @@ def sheet_measures(grid: Grid) -> list[Measure]:
     return measures
 
 
-def score_figures(grid: Grid, positions: Sequence[int]) -> list[dict[str, ScoreFigures]]:
+def score_figures(run_table: RunTable, positions: Sequence[int]) -> list[dict[str, ScoreFigures]]:
     """For each run, its figures by name, on the items at `positions`."""
-    scorecard = grid.scorecard
-    by_name = {spec.name: _scorer_figures(grid, number, positions) for number, spec in enumerate(scorecard.scorers)}
-    by_name[scorecard.cost_name] = _usage_figures(grid, list(map(_costs, grid.columns)), positions)
-    latencies = [column.output_columns.latencies for column in grid.columns]
-    by_name[scorecard.latency_name] = _usage_figures(grid, latencies, positions)
-    return [{name: figures[number] for name, figures in by_name.items()} for number in range(len(grid.columns))]
+    scorecard = run_table.scorecard
+    by_name = {
+        spec.name: _scorer_figures(run_table, number, positions) for number, spec in enumerate(scorecard.scorers)
+    }
+    by_name[scorecard.cost_name] = _usage_figures(run_table, list(map(_costs, run_table.columns)), positions)
+    latencies = [column.output_columns.latencies for column in run_table.columns]
+    by_name[scorecard.latency_name] = _usage_figures(run_table, latencies, positions)
+    return [{name: figures[number] for name, figures in by_name.items()} for number in range(len(run_table.columns))]
 
 
-def _scorer_figures(grid: Grid, number: int, positions: Sequence[int]) -> list[ScoreFigures]:
-    found = [_scorer_mean(grid, column, number, positions) for column in grid.columns]
-    pairs = [_scorer_pair(grid, column, number, positions) for column in grid.columns[1:]]
-    spec = grid.scorecard.scorers[number]
-    comparisons = decide(pairs, margin=grid.scorecard.margins.get(spec.name))
-    for column, figures, comparison in zip(grid.columns[1:], found[1:], comparisons, strict=True):
+def _scorer_figures(run_table: RunTable, number: int, positions: Sequence[int]) -> list[ScoreFigures]:
+    found = [_scorer_mean(run_table, column, number, positions) for column in run_table.columns]
+    pairs = [_scorer_pair(run_table, column, number, positions) for column in run_table.columns[1:]]
+    spec = run_table.scorecard.scorers[number]
+    comparisons = decide(pairs, margin=run_table.scorecard.margins.get(spec.name))
+    for column, figures, comparison in zip(run_table.columns[1:], found[1:], comparisons, strict=True):
         _add_comparison(figures, comparison)
-        explain_early_stop(grid, column, figures, design_for(grid, spec))
+        explain_early_stop(run_table, column, figures, design_for(run_table, spec))
         if figures.reason == "stopped_early":
             continue
         if figures.basis and figures.basis.labels == "drawn":
-            figures.more_labels = more_labels(grid, column, positions, figures)
+            figures.more_labels = more_labels(run_table, column, positions, figures)
         elif comparison.needed:
-            figures.more_items = more_items(grid, column, number, positions, comparison.pairs, comparison.needed)
+            figures.more_items = more_items(run_table, column, number, positions, comparison.pairs, comparison.needed)
     return found
 
 
-def _scorer_mean(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> ScoreFigures:
+def _scorer_mean(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> ScoreFigures:
     spec, positions = column.scorers[number], held_by(column, positions)
-    scores = column.item_scores(spec, grid.labels)
-    design = design_for(grid, spec)
+    scores = column.item_scores(spec, run_table.labels)
+    design = design_for(run_table, spec)
     if column.run.stopping and not (design and design.has_draw):
-        cluster_by = grid.scorecard.cluster_by
-        mean = any_time_mean(column.run, grid.dataset, spec, scores, positions, grid.clusters, cluster_by)
+        cluster_by = run_table.scorecard.cluster_by
+        mean = any_time_mean(column.run, run_table.dataset, spec, scores, positions, run_table.clusters, cluster_by)
     elif design:
-        mean = weighted_mean_score(column.run, spec, scores, positions, design, grid.clusters)
+        mean = weighted_mean_score(column.run, spec, scores, positions, design, run_table.clusters)
     else:
-        mean = mean_score(column.run, spec, at(scores, positions), grid.clusters and at(grid.clusters, positions))
+        mean = mean_score(
+            column.run, spec, at(scores, positions), run_table.clusters and at(run_table.clusters, positions)
+        )
     figures = _from_estimate(mean)
-    figures.basis = basis_for(grid, spec, positions)
-    figures.unscored_share = unscored_share(grid, column, spec, positions)
+    figures.basis = basis_for(run_table, spec, positions)
+    figures.unscored_share = unscored_share(run_table, column, spec, positions)
     lines = column.index.lines_of(positions)
-    faults = Counter(filter(None, at(column.score_columns(spec, grid.labels).faults, lines)))
+    faults = Counter(filter(None, at(column.score_columns(spec, run_table.labels).faults, lines)))
     if not column.index.whole:
         faults += Counter("missing" for position in positions if not column.index.lines(position))
     for kind, count in sorted(faults.items()):
         (figures.bad_answers if kind in BAD_ANSWERS else figures.unscored)[kind] = count
     if faults.keys() & _EXPLAINED:
-        figures.unscored_example = _first_unread(grid, column, spec, lines)
+        figures.unscored_example = _first_unread(run_table, column, spec, lines)
     return figures
 
 
-def _first_unread(grid: Grid, column: Column, spec: ScorerSpec, lines: Sequence[int]) -> Example | None:
-    faults = column.score_columns(spec, grid.labels).faults
+def _first_unread(run_table: RunTable, column: Column, spec: ScorerSpec, lines: Sequence[int]) -> Example | None:
+    faults = column.score_columns(spec, run_table.labels).faults
     first = [next(line for line in lines if faults[line] in _EXPLAINED)]
     (output,) = outputs = column.run.take("outputs", first, Output)
-    (score,) = column.scores_at(spec, grid.labels, first, outputs)
+    (score,) = column.scores_at(spec, run_table.labels, first, outputs)
     return Example(output.id, score.reason) if score.reason else None
 
 
-def _scorer_pair(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> Paired:
-    baseline = grid.columns[0]
+def _scorer_pair(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> Paired:
+    baseline = run_table.columns[0]
     spec = baseline.scorers[number]
     shared = held_by(column, held_by(baseline, positions))
-    scales = (grid.scale(baseline, number), grid.scale(column, number))
+    scales = (run_table.scale(baseline, number), run_table.scale(column, number))
     unbounded = spec.bounds is None and "unknown" in scales  # A slice may look bounded where the run is not.
-    design = design_for(grid, spec)
+    design = design_for(run_table, spec)
     has_draw = design is not None and design.has_draw
     if not has_draw:
-        shared = _to_be_scored(grid, column, number, shared)
-    if design and (has_draw or not has_stopping_rule(grid, column)):
-        paired = weighted_scorer_pair(grid, column, number, shared, design, unbounded=unbounded)
-        return as_allowed(grid, column, paired, design)
+        shared = _to_be_scored(run_table, column, number, shared)
+    if design and (has_draw or not has_stopping_rule(run_table, column)):
+        paired = weighted_scorer_pair(run_table, column, number, shared, design, unbounded=unbounded)
+        return as_allowed(run_table, column, paired, design)
     paired = pair(
-        at(baseline.item_scores(spec, grid.labels), shared),
-        at(column.item_scores(column.scorers[number], grid.labels), shared),
+        at(baseline.item_scores(spec, run_table.labels), shared),
+        at(column.item_scores(column.scorers[number], run_table.labels), shared),
         lower_is_better=spec.lower_wins,
-        clusters=grid.clusters and at(grid.clusters, shared),
+        clusters=run_table.clusters and at(run_table.clusters, shared),
         bounds=spec.bounds,
         unbounded=unbounded,
-        any_time=any_time_for(grid, column, shared),
+        any_time=any_time_for(run_table, column, shared),
     )
-    return as_allowed(grid, column, paired, design)
+    return as_allowed(run_table, column, paired, design)
 
 
-def _to_be_scored(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
+def _to_be_scored(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
     """An item with no label, or nothing to judge by, was never to be scored, so it can overturn no verdict."""
-    faults = column.score_columns(column.scorers[number], grid.labels).faults
+    faults = column.score_columns(column.scorers[number], run_table.labels).faults
     excused = ("unlabelled", "nothing_to_judge")
     if set(filter(None, faults)).isdisjoint(excused) and column.index.whole:
         return positions
-    if grid.labels and column.scorers[number].needs_labels:
-        labels = grid.labels.column
+    if run_table.labels and column.scorers[number].needs_labels:
+        labels = run_table.labels.column
         positions = [position for position in positions if labels[position]]
     lines = column.index.lines
     return [position for position in positions if not any(faults[line] in excused for line in lines(position))]
@@ -154,59 +158,63 @@ def _costs(column: Column) -> Values:
     return [None if decision is None else cost for cost, decision in zip(costs, decisions, strict=True)]
 
 
-def _usage_figures(grid: Grid, by_line: list[Values], positions: Sequence[int]) -> list[ScoreFigures]:
+def _usage_figures(run_table: RunTable, by_line: list[Values], positions: Sequence[int]) -> list[ScoreFigures]:
     """For cost or latency, from each run's value for each of its lines. Less is better, and no range is known."""
     found: list[ScoreFigures] = []
     by_item: list[Values | None] = []
-    for column, values in zip(grid.columns, by_line, strict=True):
+    for column, values in zip(run_table.columns, by_line, strict=True):
         held = held_by(column, positions)
         if values.count(None) == len(values):
             found.append(ScoreFigures(mean=None, low=None, high=None, scored=0, total=len(held)))
             by_item.append(None)
             continue
         means = column.index.means(values)
-        if grid.dataset.weighted:
-            found.append(_weighted_usage_mean(grid, column, means, values, held))
+        if run_table.dataset.weighted:
+            found.append(_weighted_usage_mean(run_table, column, means, values, held))
         else:
-            found.append(_usage_mean(grid, at(means, held), at(values, column.index.lines_of(held)), held))
+            found.append(_usage_mean(run_table, at(means, held), at(values, column.index.lines_of(held)), held))
         if column.run.stopping:  # No interval holds at any stopping time for a mean with no known range.
             found[-1].low = found[-1].high = None
         by_item.append(means)
 
     pairs = []
-    for column, figures, ours in zip(grid.columns[1:], found[1:], by_item[1:], strict=True):
+    for column, figures, ours in zip(run_table.columns[1:], found[1:], by_item[1:], strict=True):
         if ours is None or by_item[0] is None:
             pairs.append(Paired(0))
             continue
-        shared = held_by(column, held_by(grid.columns[0], positions))
+        shared = held_by(column, held_by(run_table.columns[0], positions))
         before, after = at(by_item[0], shared), at(ours, shared)
-        pairs.append(_usage_pair(grid, column, before, after, shared))
-        if grid.dataset.weighted:
-            weights = at(grid.dataset.item_weights(), shared)
+        pairs.append(_usage_pair(run_table, column, before, after, shared))
+        if run_table.dataset.weighted:
+            weights = at(run_table.dataset.item_weights(), shared)
             before, after = _times(before, weights), _times(after, weights)
         figures.ratio = _ratio(before, after)
-    for column, figures, comparison in zip(grid.columns[1:], found[1:], decide(pairs), strict=True):
+    for column, figures, comparison in zip(run_table.columns[1:], found[1:], decide(pairs), strict=True):
         _add_comparison(figures, comparison)
-        explain_early_stop(grid, column, figures, None)
+        explain_early_stop(run_table, column, figures, None)
     return found
 
 
 def _usage_pair(
-    grid: Grid, column: Column, before: Sequence[float | None], after: Sequence[float | None], shared: Sequence[int]
+    run_table: RunTable,
+    column: Column,
+    before: Sequence[float | None],
+    after: Sequence[float | None],
+    shared: Sequence[int],
 ) -> Paired:
-    clusters, any_time = grid.clusters and at(grid.clusters, shared), any_time_for(grid, column, shared)
-    design = design_for(grid, None)
+    clusters, any_time = run_table.clusters and at(run_table.clusters, shared), any_time_for(run_table, column, shared)
+    design = design_for(run_table, None)
     if design and not any_time:
         own = design.whole.take(shared)
         return weighted_pair(before, after, own, lower_is_better=True, clusters=clusters, unbounded=True)
     paired = pair(before, after, lower_is_better=True, clusters=clusters, unbounded=True, any_time=any_time)
-    return as_allowed(grid, column, paired, None)
+    return as_allowed(run_table, column, paired, None)
 
 
 def _usage_mean(
-    grid: Grid, by_item: Sequence[float | None], by_line: Sequence[float | None], positions: Sequence[int]
+    run_table: RunTable, by_item: Sequence[float | None], by_line: Sequence[float | None], positions: Sequence[int]
 ) -> ScoreFigures:
-    figures = _from_estimate(estimate(by_item, clusters=grid.clusters and at(grid.clusters, positions)))
+    figures = _from_estimate(estimate(by_item, clusters=run_table.clusters and at(run_table.clusters, positions)))
     figures.low = figures.low and max(figures.low, 0.0)
     if known := sorted(value for value in by_line if value is not None):
         figures.median = (known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2
@@ -215,14 +223,14 @@ def _usage_mean(
 
 
 def _weighted_usage_mean(
-    grid: Grid, column: Column, by_item: Values, by_line: Values, positions: Sequence[int]
+    run_table: RunTable, column: Column, by_item: Values, by_line: Values, positions: Sequence[int]
 ) -> ScoreFigures:
-    weights = grid.dataset.item_weights()
-    clusters = grid.clusters and at(grid.clusters, positions)
+    weights = run_table.dataset.item_weights()
+    clusters = run_table.clusters and at(run_table.clusters, positions)
     design = Design.of_weights(at(weights, positions))
     figures = _from_estimate(weighted_estimate(at(by_item, positions), design, clusters=clusters))
     figures.low = figures.low and max(figures.low, 0.0)
-    figures.basis = basis_for(grid, None, positions)
+    figures.basis = basis_for(run_table, None, positions)
     if lines := [line for line in column.index.lines_of(positions) if by_line[line] is not None]:
         known = [by_line[line] or 0.0 for line in lines]
         own = [weights[column.index.positions[line]] for line in lines]

@@ -17,11 +17,11 @@ from evh.runs import read_scorecard
 from evh.runs.scorecard import margin_spans_scores
 from evh.runs.staleness import changes_since, scored_by_old_readers
 from evh.views.class_figures import why_no_classes
-from evh.views.grid import Grid
 from evh.views.positions import at
 from evh.views.python_sheet import Behind, Sheet
 from evh.views.rows import rows_at
 from evh.views.run_figures import run_figures
+from evh.views.run_table import RunTable
 from evh.views.score_figures import sheet_measures
 from evh.views.sheet_data import SIGNALS, Group, RunFigures, Selection, SetSummary, Subject
 from evh.views.signals import Signals
@@ -37,8 +37,8 @@ class Inspector:
     `open_sheet` makes one.
     """
 
-    def __init__(self, grid: Grid) -> None:
-        self.grid, self.signals = grid, Signals(grid)
+    def __init__(self, run_table: RunTable) -> None:
+        self.run_table, self.signals = run_table, Signals(run_table)
         self._slices: dict[tuple[str, ...], Sequence[int]] = {}
         self._run_figures: dict[Hashable, list[RunFigures]] = {}
 
@@ -58,49 +58,49 @@ class Inspector:
         """
         if selection.limit < 0 or selection.offset < 0:
             raise Refused("The number of rows cannot be negative.")
-        grid, measures = self.grid, sheet_measures(self.grid)
+        run_table, measures = self.run_table, sheet_measures(self.run_table)
         primary = measures[0]
-        is_taken_as_0_to_1 = primary.has_range and grid.scorecard.primary.bounds is None
+        is_taken_as_0_to_1 = primary.has_range and run_table.scorecard.primary.bounds is None
         if is_taken_as_0_to_1 and primary.margin and primary.margin >= 1:
-            raise margin_spans_scores(grid.dataset.name, grid.scorecard.primary, primary.margin)
+            raise margin_spans_scores(run_table.dataset.name, run_table.scorecard.primary, primary.margin)
         sliced, matched = self.slice(selection.where), self.matching(selection)
         key = (selection if brief else selection.where, classes)
         if key not in self._run_figures:
-            self._run_figures[key] = run_figures(grid, sorted(matched) if brief else sliced, classes=classes)
+            self._run_figures[key] = run_figures(run_table, sorted(matched) if brief else sliced, classes=classes)
         runs = zip(self._run_figures[key], self.staleness(), strict=True)
         sheet = Sheet(
-            dataset=grid.dataset.name,
-            dataset_hash=grid.dataset.hash,
-            labels=grid.labels.name if grid.labels else None,
-            labels_hash=grid.labels.hash if grid.labels else None,
-            scorer=primary.name if grid.columns else None,
+            dataset=run_table.dataset.name,
+            dataset_hash=run_table.dataset.hash,
+            labels=run_table.labels.name if run_table.labels else None,
+            labels_hash=run_table.labels.hash if run_table.labels else None,
+            scorer=primary.name if run_table.columns else None,
             lower_is_better=primary.lower_is_better,
-            is_share=primary.is_share and bool(grid.columns),
+            is_share=primary.is_share and bool(run_table.columns),
             margin=primary.margin,
             measures=measures,
-            classes_left_out=why_no_classes(grid) if classes else None,
-            cluster_by=grid.scorecard.cluster_by,
-            items=grid.dataset.items,
+            classes_left_out=why_no_classes(run_table) if classes else None,
+            cluster_by=run_table.scorecard.cluster_by,
+            items=run_table.dataset.items,
             in_slice=len(sliced),
             matched=len(matched),
             signals={name: at(flags, sliced).count(True) for name, flags in self.signals.all().items()},
-            sets=list(map(self._set_summary, grid.sets)),
+            sets=list(map(self._set_summary, run_table.sets)),
             runs=[replace(figures, stale=stale) for figures, stale in runs],
             by=selection.by,
             groups=self._groups(selection.by, sliced) if selection.by else [],
-            rows=rows_at(grid, self.signals, matched[selection.offset : selection.offset + selection.limit]),
+            rows=rows_at(run_table, self.signals, matched[selection.offset : selection.offset + selection.limit]),
         )
-        return sheet._backed_by(Behind(cache(partial(Tries.read, grid, sliced))))
+        return sheet._backed_by(Behind(cache(partial(Tries.read, run_table, sliced))))
 
     def _set_summary(self, label_set: LabelSet) -> SetSummary:
-        labelled = sum(map(bool, align_labels(label_set, self.grid.dataset)))
+        labelled = sum(map(bool, align_labels(label_set, self.run_table.dataset)))
         return SetSummary(label_set.name, label_set.source, labelled, label_set.verdicts_on)
 
     def staleness(self) -> list[list[str]]:
         """For each run, what has changed since it was made. Files are looked at anew each time."""
-        project = self.grid.project
-        in_force = read_scorecard(self.grid.dataset, project=project)
-        columns = self.grid.columns
+        project = self.run_table.project
+        in_force = read_scorecard(self.run_table.dataset, project=project)
+        columns = self.run_table.columns
         by_old_readers = scored_by_old_readers([column.reader.scorings for column in columns])
         return [
             [*changes_since(project, column.run, column.reader.scorings, in_force), *(["readers"] if is_old else [])]
@@ -110,9 +110,9 @@ class Inspector:
     def slice(self, where: tuple[str, ...]) -> Sequence[int]:
         """The positions of the items that pass these filters on their fields."""
         if where not in self._slices:
-            filters, positions = list(map(Where, where)), range(self.grid.dataset.items)
+            filters, positions = list(map(Where, where)), range(self.run_table.dataset.items)
             kept: Sequence[int] = positions
-            for each, values in zip(filters, self.grid.fields([each.field for each in filters]), strict=True):
+            for each, values in zip(filters, self.run_table.fields([each.field for each in filters]), strict=True):
                 kept = _passing(each, values, kept)
             self._slices[where] = kept
         return self._slices[where]
@@ -121,7 +121,7 @@ class Inspector:
         """The positions of the rows that pass every filter, in the order asked for."""
         positions = self.slice(selection.where)
         if selection.items:
-            named = set(map(self.grid.dataset.position, selection.items))
+            named = set(map(self.run_table.dataset.position, selection.items))
             positions = [each for each in positions if each in named]
         for name in selection.signals:
             flags = self._signal(name)
@@ -136,31 +136,36 @@ class Inspector:
     def _signal(self, name: str) -> list[bool]:
         if name not in SIGNALS:
             raise unknown("signal", name, SIGNALS)
-        if name == "new" and self.grid.new_vs is None:
+        if name == "new" and self.run_table.new_vs is None:
             raise Refused("The signal `new` needs a dataset to compare with.", "Give --new-vs DATASET.")
-        primary = self.grid.scorecard.primary
-        if name == "wrong" and self.grid.wrong_labels is None and primary.needs_labels and primary.type != "adapter":
+        primary = self.run_table.scorecard.primary
+        if (
+            name == "wrong"
+            and self.run_table.wrong_labels is None
+            and primary.needs_labels
+            and primary.type != "adapter"
+        ):
             raise Refused("The signal `wrong` needs labels.", "Give --wrong-against SET.")
         return self.signals.all()[name]
 
     def _ranks(self, name: str) -> Sequence[Any]:
         """Rows with a signal, with most signals, or with a run's worst scores come first. None is last either way."""
-        grid, runs = self.grid, [column.name for column in self.grid.columns]
-        is_run = name == "new" and name in runs and grid.new_vs is None  # as in old and new
+        run_table, runs = self.run_table, [column.name for column in self.run_table.columns]
+        is_run = name == "new" and name in runs and run_table.new_vs is None  # as in old and new
         if (name in SIGNALS and not is_run) or name == "signals":
             columns = self.signals.all().values() if name == "signals" else [self._signal(name)]
             return [-sum(row) for row in zip(*columns, strict=True)]
         if name in runs:
-            sign = -1 if grid.columns[0].primary.lower_wins else 1
-            return [None if score is None else sign * score for score in grid.scores[runs.index(name)]]
-        if name != "id" and name.partition(".")[0] != "fields" and name not in grid.dataset.fields:
-            raise unknown("sort key", name, [*SIGNALS, "signals", "id", *runs, *grid.dataset.fields])
-        texts = grid.dataset.keys.ids if name == "id" else list(map(as_key, grid.fields([name])[0]))
+            sign = -1 if run_table.columns[0].primary.lower_wins else 1
+            return [None if score is None else sign * score for score in run_table.scores[runs.index(name)]]
+        if name != "id" and name.partition(".")[0] != "fields" and name not in run_table.dataset.fields:
+            raise unknown("sort key", name, [*SIGNALS, "signals", "id", *runs, *run_table.dataset.fields])
+        texts = run_table.dataset.keys.ids if name == "id" else list(map(as_key, run_table.fields([name])[0]))
         ranks = {text: rank for rank, text in enumerate(_in_order(set(texts))) if text}
         return list(map(ranks.get, texts))
 
     def _groups(self, field: str, positions: Sequence[int]) -> list[Group]:
-        values, members = self.grid.fields([field])[0], defaultdict[str, list[int]](list)
+        values, members = self.run_table.fields([field])[0], defaultdict[str, list[int]](list)
         for position in positions:
             value = values[position]
             for key in {*map(as_key, value or [None])} if type(value) is list else [as_key(value)]:
@@ -168,7 +173,8 @@ class Inspector:
         if len(members) > MOST_GROUPS:
             raise Refused(f"The field {field!r} has {len(members):,} values, and --by shows at most {MOST_GROUPS}.")
         return [
-            Group(k, len(members[k]), run_figures(self.grid, members[k], classes=False)) for k in _in_order(members)
+            Group(k, len(members[k]), run_figures(self.run_table, members[k], classes=False))
+            for k in _in_order(members)
         ]
 
 
@@ -233,4 +239,4 @@ def open_sheet(
         margin=margin,
         cluster_by=cluster_by,
     )
-    return Inspector(Grid.open(subject, project))
+    return Inspector(RunTable.open(subject, project))

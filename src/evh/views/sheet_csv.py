@@ -14,8 +14,8 @@ from evh.runs.item_index import ItemIndex
 from evh.scoring import Output
 from evh.tables.csv_writer import Columns, cell, csv_bytes, write_pieces
 from evh.views.columns import Column
-from evh.views.grid import Grid
 from evh.views.rows import winners
+from evh.views.run_table import RunTable
 from evh.views.sheet import Inspector
 from evh.views.sheet_data import Selection
 
@@ -28,12 +28,12 @@ def write_sheet_csv(inspector: Inspector, selection: Selection, path: StrPath) -
         with open_file(path) as file:
             if (header := file.readline(1 << 20)) and not _OWN_HEADER.fullmatch(header):
                 raise Refused(f"{path} exists, and may hold someone's work.", "Choose another --csv, or remove it.")
-    write_table(path, inspector.grid, inspector.matching(selection), lambda some: sheet_columns(inspector, some))
+    write_table(path, inspector.run_table, inspector.matching(selection), lambda some: sheet_columns(inspector, some))
 
 
 def write_table(
     path: Path,
-    grid: Grid,
+    run_table: RunTable,
     positions: Sequence[int],
     columns: Callable[[Sequence[int]], Iterable[Columns]],
     encode: Callable[[Iterable[Iterable[Columns]]], Iterator[bytes]] = csv_bytes,
@@ -42,7 +42,7 @@ def write_table(
 
     def batches() -> Iterator[Iterable[Columns]]:
         with progress("Writing the table", len(positions)) as task:
-            for batch in grid.batches(positions):
+            for batch in run_table.batches(positions):
                 yield columns(batch)
                 task.done += len(batch)
 
@@ -66,19 +66,19 @@ def output_column(column: Column, positions: Sequence[int], outputs: Sequence[Ou
 
 def sheet_columns(inspector: Inspector, positions: Sequence[int]) -> Iterator[Columns]:
     """Every column of the sheet's CSV, for the items at these positions."""
-    grid, flags = inspector.grid, inspector.signals.all().items()
-    items = grid.dataset.items_at(positions)
+    run_table, flags = inspector.run_table, inspector.signals.all().items()
+    items = run_table.dataset.items_at(positions)
     yield "id", [cell(item.id) for item in items]
     yield "signals", [" ".join([name for name, column in flags if column[at]]) for at in positions]
-    if grid.dataset.picked:
+    if run_table.dataset.picked:
         yield "picked", [cell(item.picked) for item in items]
-    yield from input_columns(grid.dataset, items)
-    for each in grid.sets:
-        labels = align_labels(each, grid.dataset)
+    yield from input_columns(run_table.dataset, items)
+    for each in run_table.sets:
+        labels = align_labels(each, run_table.dataset)
         yield f"label: {each.name} ({each.source})", [_one_or_list(labels[at] or []) for at in positions]
-    for column in grid.columns:
+    for column in run_table.columns:
         yield from _run_columns(inspector, column, positions)
-    yield "winners", [cell(" ".join(winners(grid, at))) for at in positions]
+    yield "winners", [cell(" ".join(winners(run_table, at))) for at in positions]
 
 
 def _run_columns(inspector: Inspector, column: Column, positions: Sequence[int]) -> Iterator[Columns]:
@@ -92,7 +92,7 @@ def _run_columns(inspector: Inspector, column: Column, positions: Sequence[int])
     if column.run.statuses.keys() != {"ok"}:
         yield f"{column.name}: status", _by_item(index, positions, [each.status for each in outputs])
     for spec in column.scorers:
-        scores = column.item_scores(spec, inspector.grid.labels)
+        scores = column.item_scores(spec, inspector.run_table.labels)
         written = {score: "" if score is None else f"{score:.15g}" for score in {scores[at] for at in positions}}
         yield f"{column.name}: {spec.name}", [written[scores[at]] for at in positions]
 

@@ -14,7 +14,7 @@ from evh.runs.same_decision import Same
 from evh.runs.scorecard import DEFAULT_SCORER
 from evh.scoring import ScorerSpec
 from evh.views.columns import Column
-from evh.views.grid import Grid
+from evh.views.run_table import RunTable
 from evh.views.sheet_data import SIGNALS, Signal
 
 FEW_VALUES = 30  # A field with more is free text, in which every value is new.
@@ -23,9 +23,9 @@ FEW_VALUES = 30  # A field with more is free text, in which every value is new.
 class Signals:
     """Each signal is a flag for each item."""
 
-    def __init__(self, grid: Grid) -> None:
-        self._grid = grid
-        self._none = [False] * grid.dataset.items
+    def __init__(self, run_table: RunTable) -> None:
+        self._run_table = run_table
+        self._none = [False] * run_table.dataset.items
 
     def all(self) -> dict[Signal, list[bool]]:
         """Every signal's flags, by its name."""
@@ -34,28 +34,28 @@ class Signals:
     @cached_property
     def wrong(self) -> list[bool]:
         """The primary scorer finds the baseline wrong. With repeats, any wrong try counts."""
-        if not self._grid.columns:
+        if not self._run_table.columns:
             return self._none
-        column = self._grid.columns[0]
-        scorer = wrong_scorer(column.primary) if self._grid.subject.wrong_against else column.primary
-        rights = column.score_columns(scorer, self._grid.wrong_labels).rights
+        column = self._run_table.columns[0]
+        scorer = wrong_scorer(column.primary) if self._run_table.subject.wrong_against else column.primary
+        rights = column.score_columns(scorer, self._run_table.wrong_labels).rights
         flags = [right is False for right in rights]
         return flags if column.index.one_each else column.index.by_item(flags, any, False)
 
     @cached_property
     def disagree(self) -> list[bool]:
         """Another run decides otherwise than the baseline."""
-        return self._decided_otherwise([(0, other) for other in range(1, len(self._grid.columns))])
+        return self._decided_otherwise([(0, other) for other in range(1, len(self._run_table.columns))])
 
     @cached_property
     def split(self) -> list[bool]:
         """The runs other than the baseline differ among themselves."""
-        return self._decided_otherwise(list(combinations(range(1, len(self._grid.columns)), 2)))
+        return self._decided_otherwise(list(combinations(range(1, len(self._run_table.columns)), 2)))
 
     @cached_property
     def unlabelled(self) -> list[bool]:
         """No set labels the item."""
-        columns = [align_labels(each, self._grid.dataset) for each in self._grid.sets]
+        columns = [align_labels(each, self._run_table.dataset) for each in self._run_table.sets]
         if any(all(column) for column in columns):
             return self._none
         return [not any(row) for row in zip(self._none, *columns, strict=True)]
@@ -68,23 +68,23 @@ class Signals:
     @cached_property
     def new_fields(self) -> dict[str, list[bool]]:
         """For each field that has few values in the other dataset, whether each item's is one that it never had."""
-        if (other := self._grid.new_vs) is None:
+        if (other := self._run_table.new_vs) is None:
             return {}
-        shared = [name for name in self._grid.dataset.fields if name in other.fields]
-        kinds = {name: {other.fields[name].type, self._grid.dataset.fields[name].type} for name in shared}
+        shared = [name for name in self._run_table.dataset.fields if name in other.fields]
+        kinds = {name: {other.fields[name].type, self._run_table.dataset.fields[name].type} for name in shared}
         closed = {name for name in shared if not kinds[name].isdisjoint(("choice", "boolean"))}
         seen = _values_in(other, shared, lambda name: name in closed)
-        for earlier in versions(self._grid.project, other)[1:]:
+        for earlier in versions(self._run_table.project, other)[1:]:
             for name, values in _values_in(earlier, seen, lambda _: True).items():
                 seen[name] |= values
-        columns = zip(seen.items(), self._grid.fields(list(seen)), strict=True)
+        columns = zip(seen.items(), self._run_table.fields(list(seen)), strict=True)
         return {name: _each_distinct(values, known.issuperset) for (name, known), values in columns}
 
     def _decided_otherwise(self, pairs: list[tuple[int, int]]) -> list[bool]:
         """Two agents also differ when the gate allowed a call for one and denied the same call for the other."""
         flags = list(self._any_differ(pairs))
         for a, b in pairs:
-            for position in _gated_otherwise(self._grid.columns[a], self._grid.columns[b]):
+            for position in _gated_otherwise(self._run_table.columns[a], self._run_table.columns[b]):
                 flags[position] = True
         return flags
 
@@ -92,8 +92,8 @@ class Signals:
         if not (wanted := list(pairs)):
             return self._none
         if self._same is None:  # Equality is transitive, so one set a row stands for all the pairs.
-            columns = [self._grid.columns[at].decisions for at in sorted({at for pair in wanted for at in pair})]
-            if all(column.decided_all for column in self._grid.columns):
+            columns = [self._run_table.columns[at].decisions for at in sorted({at for pair in wanted for at in pair})]
+            if all(column.decided_all for column in self._run_table.columns):
                 return _not_all_equal(columns)
             needs_baseline = wanted[0][0] == 0
             rows = zip(*columns, strict=True)
@@ -108,11 +108,11 @@ class Signals:
 
     @cached_property
     def _same(self) -> Same | None:
-        return self._grid.columns[0].same_function()
+        return self._run_table.columns[0].same_function()
 
     @cached_property
     def _outputs(self) -> list[list[Any]]:
-        return [column.whole_outputs() for column in self._grid.columns]
+        return [column.whole_outputs() for column in self._run_table.columns]
 
 
 def _gated_otherwise(first: Column, second: Column) -> Iterator[int]:

@@ -13,7 +13,7 @@ from evh.runs import Scorecard
 from evh.runs.item_index import ItemIndex
 from evh.scoring import Output, Score
 from evh.views.columns import Column
-from evh.views.grid import Grid
+from evh.views.run_table import RunTable
 
 _LEADING = ("id", "arm", "repeat", "input", "expected", "output")
 _OF_AN_OUTPUT = ("status", "error", "cost", "latency")
@@ -63,13 +63,15 @@ class Tries:
     label_design: ItemDesign | None
 
     @classmethod
-    def read(cls, grid: Grid, in_slice: Sequence[int]) -> "Tries":
-        """Read all that a grid has."""
-        items = list(chain.from_iterable(grid.dataset.item_batches()))
-        arms = {column.name: _read_arm(grid, column) for column in grid.columns}
-        labels = grid.labels.column if grid.labels else None
-        of_items, of_labels = (item_design(grid.project, grid.dataset, each) for each in (None, grid.labels))
-        return cls(items, grid.dataset.keys, labels, arms, grid.scorecard, in_slice, of_items, of_labels)
+    def read(cls, run_table: RunTable, in_slice: Sequence[int]) -> "Tries":
+        """Read all that a run table has."""
+        items = list(chain.from_iterable(run_table.dataset.item_batches()))
+        arms = {column.name: _read_arm(run_table, column) for column in run_table.columns}
+        labels = run_table.labels.column if run_table.labels else None
+        of_items, of_labels = (
+            item_design(run_table.project, run_table.dataset, each) for each in (None, run_table.labels)
+        )
+        return cls(items, run_table.dataset.keys, labels, arms, run_table.scorecard, in_slice, of_items, of_labels)
 
     def expected(self, position: int) -> Any:
         """An item's right answer, or a list where several are accepted."""
@@ -114,8 +116,8 @@ def _heading(scorer: str) -> str:
     return f"scores.{scorer}" if scorer in (*_LEADING, *_OF_AN_OUTPUT) else scorer
 
 
-def _read_arm(grid: Grid, column: Column) -> ArmTries:
-    batches = {spec.name: column.reader.batches(spec, grid.labels) for spec in column.scorers}
+def _read_arm(run_table: RunTable, column: Column) -> ArmTries:
+    batches = {spec.name: column.reader.batches(spec, run_table.labels) for spec in column.scorers}
     scores = {name: list(chain.from_iterable(each)) for name, each in batches.items()}
     column.index.positions  # noqa: B018 - It is read from a file when first asked for.
     run = column.run

@@ -10,21 +10,23 @@ from evh.scoring import ScorerSpec
 from evh.stats import Design, Paired, weighted_pair
 from evh.stats.allocation import labels_to_decide
 from evh.views.columns import Column
-from evh.views.grid import Grid
 from evh.views.positions import at, held_by
+from evh.views.run_table import RunTable
 from evh.views.sheet_data import ScoreFigures
 
 _FAILED = "failed"  # the stratum of items on which an arm left no answer, so that no label could help
 
 
-def design_for(grid: Grid, spec: ScorerSpec | None) -> ItemDesign | None:
+def design_for(run_table: RunTable, spec: ScorerSpec | None) -> ItemDesign | None:
     """The design behind a scorer's figures, or without a scorer behind cost and latency. Usually there is none."""
-    return item_design(grid.project, grid.dataset, grid.labels if spec and spec.needs_labels else None)
+    return item_design(run_table.project, run_table.dataset, run_table.labels if spec and spec.needs_labels else None)
 
 
-def basis_for(grid: Grid, spec: ScorerSpec | None, positions: Sequence[int]) -> Basis | None:
+def basis_for(run_table: RunTable, spec: ScorerSpec | None, positions: Sequence[int]) -> Basis | None:
     """What those figures speak for."""
-    return basis_of(grid.project, grid.dataset, grid.labels if spec and spec.needs_labels else None, positions)
+    return basis_of(
+        run_table.project, run_table.dataset, run_table.labels if spec and spec.needs_labels else None, positions
+    )
 
 
 def same_answers(first: Column, second: Column) -> list[bool | None]:
@@ -49,12 +51,12 @@ def _decisions_by_item(column: Column) -> Sequence[object | None]:
 
 
 def weighted_scorer_pair(
-    grid: Grid, column: Column, number: int, positions: Sequence[int], design: ItemDesign, *, unbounded: bool
+    run_table: RunTable, column: Column, number: int, positions: Sequence[int], design: ItemDesign, *, unbounded: bool
 ) -> Paired:
     """A run against the baseline by one scorer. `positions` are the items that both have, labelled or not."""
-    baseline = grid.columns[0]
+    baseline = run_table.columns[0]
     spec = baseline.scorers[number]
-    positions = _without_excused(grid, column, number, design.described(positions))
+    positions = _without_excused(run_table, column, number, design.described(positions))
     own, tied = design.whole.take(positions), None
     if design.has_draw:
         same = at(same_answers(baseline, column), positions)
@@ -64,19 +66,19 @@ def weighted_scorer_pair(
             own = Design(strata, drawn, own.weights)
         tied = list(map(bool, same)) if _reads_as_primary(spec, baseline.primary) else None
     return weighted_pair(
-        at(baseline.item_scores(spec, grid.labels), positions),
-        at(column.item_scores(column.scorers[number], grid.labels), positions),
+        at(baseline.item_scores(spec, run_table.labels), positions),
+        at(column.item_scores(column.scorers[number], run_table.labels), positions),
         own,
         tied=tied,
         lower_is_better=spec.lower_wins,
-        clusters=grid.clusters and at(grid.clusters, positions),
+        clusters=run_table.clusters and at(run_table.clusters, positions),
         bounds=spec.bounds,
         unbounded=unbounded,
     )
 
 
-def _without_excused(grid: Grid, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
-    faults = column.score_columns(column.scorers[number], grid.labels).faults
+def _without_excused(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
+    faults = column.score_columns(column.scorers[number], run_table.labels).faults
     if "nothing_to_judge" not in faults:
         return positions
     excused = {column.index.positions[line] for line, fault in enumerate(faults) if fault == "nothing_to_judge"}
@@ -88,25 +90,25 @@ def _reads_as_primary(spec: ScorerSpec, primary: ScorerSpec) -> bool:
     return (spec.type, spec.path, spec.extract) == (primary.type, primary.path, primary.extract)
 
 
-def unscored_share(grid: Grid, column: Column, spec: ScorerSpec, positions: Sequence[int]) -> float | None:
+def unscored_share(run_table: RunTable, column: Column, spec: ScorerSpec, positions: Sequence[int]) -> float | None:
     """The weighted share of the items that were to be scored and have no score. None if no item is weighted."""
-    design = design_for(grid, spec)
+    design = design_for(run_table, spec)
     if design is None:
         return None
-    labels = grid.labels.column if grid.labels and spec.needs_labels else None
-    positions = _without_excused(grid, column, column.scorers.index(spec), design.described(positions))
+    labels = run_table.labels.column if run_table.labels and spec.needs_labels else None
+    positions = _without_excused(run_table, column, column.scorers.index(spec), design.described(positions))
     weights = design.whole.take(positions).expansion([labels[each] if labels else True for each in positions])
     if not weights:
         return None
-    scores = at(column.item_scores(spec, grid.labels), positions)
+    scores = at(column.item_scores(spec, run_table.labels), positions)
     return sum(weight for weight, score in zip(weights, scores, strict=True) if score is None) / sum(weights)
 
 
-def more_labels(grid: Grid, column: Column, positions: Sequence[int], figures: ScoreFigures) -> int | None:
+def more_labels(run_table: RunTable, column: Column, positions: Sequence[int], figures: ScoreFigures) -> int | None:
     """For an undecided run, about how many more of its disagreements with the baseline to label, if any are left."""
-    if grid.labels is None or figures.verdict != "undecided":
+    if run_table.labels is None or figures.verdict != "undecided":
         return None
-    baseline, labels = grid.columns[0], grid.labels.column
+    baseline, labels = run_table.columns[0], run_table.labels.column
     same = same_answers(baseline, column)
     contested = [each for each in held_by(column, held_by(baseline, positions)) if same[each] is False]
     labelled = sum(bool(labels[each]) for each in contested)

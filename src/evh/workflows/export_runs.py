@@ -25,11 +25,11 @@ from evh.runs.staleness import changes_since
 from evh.runs.stored_scores import write_scores
 from evh.scoring import Output, Score, ScorerSpec
 from evh.views.columns import Column
-from evh.views.grid import Grid
 from evh.views.public.allowlist import KEPT
 from evh.views.public.exported_sheet import NO_LABELS, ExportedRun, Scored
 from evh.views.public.what_is_hidden import MaskedDataset, MaskedProject
 from evh.views.run_figures import run_figures
+from evh.views.run_table import RunTable
 from evh.views.sheet_data import JudgeNote, Subject
 from evh.views.signals import differ, wrong_scorer
 
@@ -157,15 +157,15 @@ class RunExporter:
     def _notes(self, column: Column, labels: Labels | None) -> tuple[list[MetricResult], list[JudgeNote]]:
         if not installed_metrics() and not any(each.model for each in column.scorers):
             return [], []
-        grid = copy(self._grid)
-        grid.columns, grid.labels = [column], labels
-        (figures,) = run_figures(grid, range(self._dataset.items), classes=False)
+        run_table = copy(self._run_table)
+        run_table.columns, run_table.labels = [column], labels
+        (figures,) = run_figures(run_table, range(self._dataset.items), classes=False)
         return figures.metrics, figures.judges
 
     @cached_property
-    def _grid(self) -> Grid:
+    def _run_table(self) -> RunTable:
         """With no runs, so that it has worked out no scores for its copies to inherit."""
-        return Grid(self._project, self._dataset, [], Subject())
+        return RunTable(self._project, self._dataset, [], Subject())
 
     def _decision_chunks(self, column: Column) -> Iterator[Chunk]:
         """A tool call, or a hidden or long decision, becomes a number that says only which runs were alike there."""

@@ -19,7 +19,7 @@ from evh.runs.run import find_run
 from evh.scoring.built_in import normalized_text
 from evh.stats.allocation import Pool, allocate, detectable_difference, mean_margin
 from evh.views.columns import Column
-from evh.views.grid import Grid
+from evh.views.run_table import RunTable
 from evh.views.signals import Signals
 from evh.views.weighted_figures import same_answers
 
@@ -63,20 +63,20 @@ class _Kind(NamedTuple):
     earlier_stratum: int | None = None
 
 
-def plan_budget(grid: Grid, budget: int, *, by: str | None, seed: int) -> LabelPlan:
+def plan_budget(run_table: RunTable, budget: int, *, by: str | None, seed: int) -> LabelPlan:
     """Spend a number of labels: evenly over the values of `by`, and mostly where the runs disagree.
 
     The rows of the last sheet that was imported count as drawn. Those that it left blank come first.
     """
-    dataset, earlier_sets = grid.dataset, _earlier_sets(grid)
+    dataset, earlier_sets = run_table.dataset, _earlier_sets(run_table)
     earlier = draw_of(earlier_sets[0], dataset) if earlier_sets else None
-    kinds = _kinds(grid, by, earlier)
+    kinds = _kinds(run_table, by, earlier)
     members = _members(kinds)
     was_drawn = set(earlier.drawn if earlier else ())
     columns = [align_labels(each, dataset) for each in earlier_sets]
     blanks = [at for at in sorted(was_drawn) if not any(column[at] for column in columns)][:budget]
 
-    before = _pools(grid, members, was_drawn)
+    before = _pools(run_table, members, was_drawn)
     fewest = len(blanks) + sum(not pool.drawn for pool in before)
     if budget < fewest:
         problem = f"It takes at least {fewest:,} rows to draw from every kind of item, not {budget:,}."
@@ -88,69 +88,69 @@ def plan_budget(grid: Grid, budget: int, *, by: str | None, seed: int) -> LabelP
         raise Refused(f"Every item of {dataset.name!r} is labelled already, in {earlier_sets[0].name}.")
 
     drawn = was_drawn.union(new)
-    names = (*filter(None, [by]), *(column.run.name for column in grid.columns if len(grid.columns) > 1))
+    names = (*filter(None, [by]), *(column.run.name for column in run_table.columns if len(run_table.columns) > 1))
     draw = Draw.of(kinds, list(drawn), seed=seed, by=names, builds_on=tuple(each.link() for each in earlier_sets))
-    outlook = _outlook(grid, _pools(grid, members, drawn), [each.name for each in earlier_sets])
+    outlook = _outlook(run_table, _pools(run_table, members, drawn), [each.name for each in earlier_sets])
     if outlook.to_settle:
         outlook.to_settle = len(blanks) + _budget_for_every_disagreement(before)
     return LabelPlan(draw, sorted([*blanks, *new]), outlook)
 
 
-def plan_disagreements(grid: Grid, rows: Sequence[int], *, seed: int) -> LabelPlan:
+def plan_disagreements(run_table: RunTable, rows: Sequence[int], *, seed: int) -> LabelPlan:
     """Record that these rows were drawn from the disagreements, and that no other item had a chance."""
-    flags = zip(Signals(grid).disagree, grid.dataset.keys.picked, strict=True)
+    flags = zip(Signals(run_table).disagree, run_table.dataset.keys.picked, strict=True)
     kinds = [None if picked else _Kind(None, disagrees) for disagrees, picked in flags]
     drawn = [at for at in rows if kinds[at] is not None]
-    draw = Draw.of(kinds, drawn, seed=seed, by=tuple(column.run.name for column in grid.columns))
-    return LabelPlan(draw, rows, _outlook(grid, _pools(grid, _members(kinds), set(drawn)), []))
+    draw = Draw.of(kinds, drawn, seed=seed, by=tuple(column.run.name for column in run_table.columns))
+    return LabelPlan(draw, rows, _outlook(run_table, _pools(run_table, _members(kinds), set(drawn)), []))
 
 
-def draw_among(grid: Grid, candidates: Sequence[int], rows: Sequence[int], *, seed: int) -> Draw:
+def draw_among(run_table: RunTable, candidates: Sequence[int], rows: Sequence[int], *, seed: int) -> Draw:
     """Record that these rows were drawn at random from some candidates, and speak for those alone."""
-    population = set(candidates).intersection(sheet_keys.unpicked(grid.dataset))
-    keys = [0 if at in population else None for at in range(grid.dataset.items)]
+    population = set(candidates).intersection(sheet_keys.unpicked(run_table.dataset))
+    keys = [0 if at in population else None for at in range(run_table.dataset.items)]
     return Draw.of(keys, [at for at in rows if at in population], seed=seed)
 
 
-def _earlier_sets(grid: Grid) -> list[LabelSet]:
+def _earlier_sets(run_table: RunTable) -> list[LabelSet]:
     """The sets of the newest sheet that asked what this one will: for answers, or for verdicts on these runs."""
-    primary, shown = grid.scorecard.primary, {column.run.name for column in grid.columns}
+    primary, shown = run_table.scorecard.primary, {column.run.name for column in run_table.columns}
     subjects = shown if shown and primary.model and not primary.needs_labels else {None}
-    own = [each for each in grid.project.load_all(LabelSet) if each.dataset.name == grid.dataset.name]
+    own = [each for each in run_table.project.load_all(LabelSet) if each.dataset.name == run_table.dataset.name]
     fitting = [each for each in own if (each.design or each.random_sample) and each.verdicts_on in subjects]
     newest = {(each.verdicts_on, each.judge): each for each in fitting if each.design == fitting[-1].design}
     return list(newest.values())
 
 
-def _kinds(grid: Grid, by: str | None, earlier: Draw | None) -> list[_Kind | None]:
+def _kinds(run_table: RunTable, by: str | None, earlier: Draw | None) -> list[_Kind | None]:
     """Each item's stratum. Earlier strata are divided and never joined, so earlier rows are random within each."""
-    dataset = grid.dataset
-    values = _values(grid, by) if by else [None] * dataset.items
+    dataset = run_table.dataset
+    values = _values(run_table, by) if by else [None] * dataset.items
     bands = [round(log(weight, WEIGHT_BAND)) for weight in dataset.item_weights()]
     earlier_strata = earlier.strata if earlier else [None] * dataset.items
-    kinds = map(_Kind, values, _contested(grid), bands, earlier_strata)
+    kinds = map(_Kind, values, _contested(run_table), bands, earlier_strata)
     return [None if picked else kind for kind, picked in zip(kinds, dataset.keys.picked, strict=True)]
 
 
-def _contested(grid: Grid) -> list[bool]:
+def _contested(run_table: RunTable) -> list[bool]:
     """Whether a label could tell any run from the baseline."""
-    contested = [False] * grid.dataset.items
-    for column in grid.columns[1:]:
-        same = same_answers(grid.columns[0], column)
+    contested = [False] * run_table.dataset.items
+    for column in run_table.columns[1:]:
+        same = same_answers(run_table.columns[0], column)
         contested = [flag or each is False for flag, each in zip(contested, same, strict=True)]
     return contested
 
 
-def _values(grid: Grid, by: str) -> Sequence[Hashable]:
+def _values(run_table: RunTable, by: str) -> Sequence[Hashable]:
     """Each item's value of a field, or else the class that an arm answered."""
-    dataset = grid.dataset
+    dataset = run_table.dataset
     if by.startswith("fields.") or by in dataset.fields or by.partition(".")[0] in dataset.fields:
-        return list(map(folded_key, grid.fields([by])[0]))
-    runs = [run for run in grid.project.load_all(Run) if run.dataset.name == dataset.name]
+        return list(map(folded_key, run_table.fields([by])[0]))
+    runs = [run for run in run_table.project.load_all(Run) if run.dataset.name == dataset.name]
     if not any(by in (run.name, run.arm) for run in runs):
         known = [*dataset.fields, *dict.fromkeys(run.arm for run in runs)]
         raise unknown("field or arm", by, known, f"the dataset {dataset.name!r}")
-    column = Column(grid.project, find_run(grid.project, by, dataset)[1], dataset, by, grid.scorecard)
+    column = Column(run_table.project, find_run(run_table.project, by, dataset)[1], dataset, by, run_table.scorecard)
     return [normalized_text(each) if type(each) is str else each for each in column.decisions]
 
 
@@ -162,16 +162,16 @@ def _members(kinds: Sequence[_Kind | None]) -> dict[_Kind, list[int]]:
     return members
 
 
-def _pools(grid: Grid, members: dict[_Kind, list[int]], drawn: set[int]) -> list[Pool]:
-    weights = grid.dataset.item_weights()
+def _pools(run_table: RunTable, members: dict[_Kind, list[int]], drawn: set[int]) -> list[Pool]:
+    weights = run_table.dataset.item_weights()
     return [
         Pool(kind.value, kind.disagrees, len(own), fsum(weights[at] for at in own), len(drawn.intersection(own)))
         for kind, own in members.items()
     ]
 
 
-def _outlook(grid: Grid, pools: list[Pool], builds_on: list[str]) -> Outlook:
-    if len(grid.columns) < 2:
+def _outlook(run_table: RunTable, pools: list[Pool], builds_on: list[str]) -> Outlook:
+    if len(run_table.columns) < 2:
         return Outlook(None, None, None, mean_margin(pools), None, builds_on)
     total = sum(pool.items for pool in pools if pool.disagrees)
     drawn = sum(pool.drawn for pool in pools if pool.disagrees)

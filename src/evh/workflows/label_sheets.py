@@ -19,7 +19,7 @@ from evh.tables import read_rows
 from evh.tables.csv_writer import Columns, cell, csv_bytes
 from evh.tables.workbook_writer import workbook_bytes
 from evh.views.columns import Column
-from evh.views.grid import Grid
+from evh.views.run_table import RunTable
 from evh.views.sheet import Inspector
 from evh.views.sheet_csv import input_columns, output_column, write_table
 from evh.views.sheet_data import Selection, Subject
@@ -88,21 +88,25 @@ def label_sheet(
         raise unknown("choice of items", items, ["all", "unlabelled", "disagree"])
     _check_sizes(items, ids, sample, budget, by)
     _check_target(path, force)
-    grid = _grid(project, dataset, as_list(runs), items)
+    run_table = _run_table(project, dataset, as_list(runs), items)
     if budget or by:
-        plan = plan_budget(grid, budget or sample or 0, by=by, seed=seed)
-        rows = _Rows(plan.rows, sheet_keys.Origin(draw=store_draw(project, grid.dataset, plan.draw)), plan.outlook)
+        plan = plan_budget(run_table, budget or sample or 0, by=by, seed=seed)
+        rows = _Rows(plan.rows, sheet_keys.Origin(draw=store_draw(project, run_table.dataset, plan.draw)), plan.outlook)
     else:
-        rows = _matching_rows(grid, items, ids, sample, seed)
-    shown = [column.run for column in grid.columns]
+        rows = _matching_rows(run_table, items, ids, sample, seed)
+    shown = [column.run for column in run_table.columns]
     origin = rows.origin._replace(run=shown[0].hash[: sheet_keys.RUN_DIGITS] if len(shown) == 1 else None)
     write_table(
-        path, grid, rows.positions, lambda some: _columns(grid, some, str(origin)), _ENCODERS[path.suffix.lower()]
+        path,
+        run_table,
+        rows.positions,
+        lambda some: _columns(run_table, some, str(origin)),
+        _ENCODERS[path.suffix.lower()],
     )
-    words = verdict_columns(grid.columns)
+    words = verdict_columns(run_table.columns)
     return LabelSheet(
         file=str(path),
-        dataset=grid.dataset.name,
+        dataset=run_table.dataset.name,
         rows=len(rows.positions),
         runs=[run.name for run in shown],
         random_sample=bool(origin.size or budget or by),
@@ -132,10 +136,10 @@ def _check_sizes(items: Which, ids: Sequence[str], sample: int | None, budget: i
         raise Refused("--budget and --by choose among all the items.", "Leave out --items and --item.")
 
 
-def _matching_rows(grid: Grid, items: Which, ids: Sequence[str], sample: int | None, seed: int) -> _Rows:
+def _matching_rows(run_table: RunTable, items: Which, ids: Sequence[str], sample: int | None, seed: int) -> _Rows:
     """The rows that --items and --item leave, or a plain sample of those. Nothing records why ids were named."""
-    dataset = grid.dataset
-    matching = Inspector(grid).matching(Selection(signals=() if items == "all" else (items,), items=tuple(ids)))
+    dataset = run_table.dataset
+    matching = Inspector(run_table).matching(Selection(signals=() if items == "all" else (items,), items=tuple(ids)))
     if not matching:
         what = "is unlabelled" if items == "unlabelled" else "has runs that disagree"
         item = "such item" if ids else "item"
@@ -147,18 +151,18 @@ def _matching_rows(grid: Grid, items: Which, ids: Sequence[str], sample: int | N
     if items == "all":
         return _Rows(rows, sheet_keys.Origin(size=min(sample or len(unpicked), len(unpicked)), seed=seed))
     if items == "unlabelled":
-        draw, outlook = draw_among(grid, unpicked, rows, seed=seed), None
+        draw, outlook = draw_among(run_table, unpicked, rows, seed=seed), None
     else:
-        draw, _, outlook = plan_disagreements(grid, rows, seed=seed)
-    return _Rows(rows, sheet_keys.Origin(draw=store_draw(grid.project, dataset, draw)), outlook)
+        draw, _, outlook = plan_disagreements(run_table, rows, seed=seed)
+    return _Rows(rows, sheet_keys.Origin(draw=store_draw(run_table.project, dataset, draw)), outlook)
 
 
-def _grid(project: Project, dataset: str | None, runs: Sequence[str], items: Which) -> Grid:
+def _run_table(project: Project, dataset: str | None, runs: Sequence[str], items: Which) -> RunTable:
     wanted = bool(runs) or items == "disagree"
     found, shown = find_runs(project, runs, dataset) if wanted else (find_dataset(project, dataset), [])
     if items == "disagree" and len(shown) < 2:
         raise Refused("It takes two runs to disagree.", "Name them with --runs A,B. See: evh runs")
-    return Grid(project, found, shown, Subject())
+    return RunTable(project, found, shown, Subject())
 
 
 def _check_target(path: Path, force: bool) -> None:
@@ -177,14 +181,14 @@ def _check_target(path: Path, force: bool) -> None:
         raise Refused(f"{path} exists, and may hold someone's work.", "Choose another --out, or add --force.")
 
 
-def _columns(grid: Grid, positions: Sequence[int], origin: str) -> Iterator[Columns]:
-    items = grid.dataset.items_at(positions)
+def _columns(run_table: RunTable, positions: Sequence[int], origin: str) -> Iterator[Columns]:
+    items = run_table.dataset.items_at(positions)
     yield sheet_keys.ID, [cell(item.id) for item in items]
-    yield from input_columns(grid.dataset, items)
-    if grid.dataset.remember("has links", lambda: _has_links(grid)):
+    yield from input_columns(run_table.dataset, items)
+    if run_table.dataset.remember("has links", lambda: _has_links(run_table)):
         yield "link", [cell(item.source) for item in items]
-    for_judges = verdict_columns(grid.columns)
-    for column in grid.columns:
+    for_judges = verdict_columns(run_table.columns)
+    for column in run_table.columns:
         yield _first_tries(column, positions) if for_judges else output_column(column, positions)
     for heading in (*for_judges, sheet_keys.LABEL):
         yield heading, [""] * len(items)
@@ -199,5 +203,5 @@ def _first_tries(column: Column, positions: Sequence[int]) -> Columns:
     return f"{column.name}: output", [cell(next(outputs).output if lines else None) for lines in tries]
 
 
-def _has_links(grid: Grid) -> bool:
-    return any(item.source for item in next(grid.dataset.item_batches()))
+def _has_links(run_table: RunTable) -> bool:
+    return any(item.source for item in next(run_table.dataset.item_batches()))

@@ -79,16 +79,16 @@ def suggest_picks(
     if not 1 <= count <= MOST:
         raise Refused(f"--suggest is {count}, and must be from 1 to {MOST}.")
     inspector = open_sheet(dataset, runs, labels=labels, new_vs=target, project=project)
-    grid, flags = inspector.grid, inspector.signals.all()
+    run_table, flags = inspector.run_table, inspector.signals.all()
     weights = [sum(row) for row in zip(*flags.values(), strict=True)]
     positions = _candidates(inspector, weights)
-    texts, total = _texts(grid.dataset, positions), len(positions)
-    if known := grid.new_vs:
+    texts, total = _texts(run_table.dataset, positions), len(positions)
+    if known := run_table.new_vs:
         compared = range(0, known.items, -(-known.items // COMPARED))
         texts, total = chain(texts, _texts(known, compared)), total + len(compared)
     found = []
     for chosen, novelty in _choose(_vectors(texts, total), [weights[at] for at in positions], count):
-        (item,) = grid.dataset.items_at([at := positions[chosen]])
+        (item,) = run_table.dataset.items_at([at := positions[chosen]])
         signals: list[str] = [name for name, column in flags.items() if column[at]]
         reasons = [_reason(inspector, name, at, item) for name in signals]
         if novelty >= 0.5 or not reasons:
@@ -97,15 +97,15 @@ def suggest_picks(
         found.append(Suggestion(item.id, signals, round(novelty, 2), reasons, opening))
     ids = [each.id for each in found]
     named = [f"--item={each}" for each in ids] if any(each.startswith("-") for each in ids) else ["--item", *ids]
-    words = ["pick", "--dataset-id", grid.dataset.name, *named, *(["--for", target] if target else [])]
-    return Suggestions(grid.dataset.name, target, found, command(*words) if found else None)
+    words = ["pick", "--dataset-id", run_table.dataset.name, *named, *(["--for", target] if target else [])]
+    return Suggestions(run_table.dataset.name, target, found, command(*words) if found else None)
 
 
 def _candidates(inspector: Inspector, weights: list[int]) -> list[int]:
     """One row for each body, leaving out what the target holds and what already waits for it."""
-    grid = inspector.grid
-    ids, hashes = grid.dataset.keys.ids, grid.dataset.keys.hashes
-    taken_ids, taken_hashes = _taken(grid.project, grid.new_vs)
+    run_table = inspector.run_table
+    ids, hashes = run_table.dataset.keys.ids, run_table.dataset.keys.hashes
+    taken_ids, taken_hashes = _taken(run_table.project, run_table.new_vs)
     best: dict[str, int] = {}
     for at in sorted(range(len(ids)), key=weights.__getitem__, reverse=True):
         if hashes[at] not in taken_hashes and ids[at] not in taken_ids:
@@ -156,6 +156,6 @@ def _reason(inspector: Inspector, signal: str, at: int, item: Item) -> str:
         names = [name for name, column in inspector.signals.new_fields.items() if column[at]]
         return "new " + ", ".join(f"{name}: {as_text(item.fields[name])[:40]}" for name in names)
     if signal in ("wrong", "disagree"):
-        first = inspector.grid.columns[0].name
+        first = inspector.run_table.columns[0].name
         return f"{first} is wrong" if signal == "wrong" else f"another run disagrees with {first}"
     return "the candidates are split" if signal == "split" else "it has no label"

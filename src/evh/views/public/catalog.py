@@ -19,7 +19,6 @@ from evh.importers import Record
 from evh.project import EvhError, Refused
 from evh.project.folder import MARKER
 from evh.runs import Run
-from evh.views.grid import Grid, compared_runs
 from evh.views.public import listings
 from evh.views.public.allowlist import Json
 from evh.views.public.hidden_derived_items import open_masked_project
@@ -29,6 +28,7 @@ from evh.views.public.sheets import PREVIEW, PublicInspector
 from evh.views.public.traces import PublicTraces
 from evh.views.public.truncation import truncate
 from evh.views.public.what_is_hidden import MaskedProject
+from evh.views.run_table import RunTable, compared_runs
 from evh.views.sheet_data import Selection, Subject
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ _PLAIN_SPEAKERS = (
     "evh.mcp.",
     "evh.views.public.",
     "evh.views.sheet",
-    "evh.views.grid",
+    "evh.views.run_table",
     "evh.datasets.filters",
     "evh.datasets.dataset",
     "evh.labels.sets",
@@ -200,7 +200,7 @@ class Catalog:
         return self._inspectors[key]
 
     def _inspect(self, project: MaskedProject, dataset: Dataset, runs: list[Run], subject: Subject) -> PublicInspector:
-        return PublicInspector(Grid(project, dataset, runs, subject))
+        return PublicInspector(RunTable(project, dataset, runs, subject))
 
     def _open(self) -> tuple[MaskedProject, PublicTraces]:
         project = open_masked_project(self.root)

@@ -21,7 +21,7 @@ from evh.runs.metrics import MetricResult
 from evh.runs.output_columns import OutputColumns
 from evh.runs.stored_scores import ScoreTable
 from evh.scoring import Output, Score, ScorerSpec
-from evh.views.public.exported_sheet import ExportedColumn, ExportedGrid, ExportedRun, Scored
+from evh.views.public.exported_sheet import ExportedColumn, ExportedRun, ExportedRunTable, Scored
 from evh.views.sheet_data import JudgeNote
 
 OWN = "own"  # the measure of a run's own scorers
@@ -154,7 +154,7 @@ class Format1Column(ExportedColumn):
         return self._scores.lines("tokens", int)
 
 
-class Format1Grid(ExportedGrid):
-    """A grid of the runs in such an export."""
+class Format1RunTable(ExportedRunTable):
+    """A table of the runs in such an export."""
 
     column_type = Format1Column

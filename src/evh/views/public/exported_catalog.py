@@ -18,8 +18,8 @@ from evh.project.migration.upgrade import FIRST_VERSION
 from evh.runs import Run
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.catalog import Catalog
-from evh.views.public.export_format_1 import Format1Grid, format_1_sheet
-from evh.views.public.exported_sheet import ExportedGrid, ExportedInspector, ExportedRun
+from evh.views.public.export_format_1 import Format1RunTable, format_1_sheet
+from evh.views.public.exported_sheet import ExportedInspector, ExportedRun, ExportedRunTable
 from evh.views.public.manifest_cache import M
 from evh.views.public.traces import Key, PublicTraces
 from evh.views.public.what_is_hidden import PLACE, MaskedProject, Shown
@@ -179,8 +179,8 @@ class ExportedCatalog(Catalog):
     def _inspect(
         self, project: MaskedProject, dataset: Dataset, runs: list[Run], subject: Subject
     ) -> ExportedInspector:
-        grid_type = Format1Grid if isinstance(project, Format1Export) else ExportedGrid
-        return ExportedInspector(grid_type(project, dataset, runs, subject))
+        table_type = Format1RunTable if isinstance(project, Format1Export) else ExportedRunTable
+        return ExportedInspector(table_type(project, dataset, runs, subject))
 
     def _trace_of(self, project: MaskedProject, dataset: str, position: int) -> str | None:
         return self._project.stored.trace_links.get(dataset, {}).get(position)

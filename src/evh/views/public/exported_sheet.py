@@ -18,9 +18,9 @@ from evh.runs.same_decision import Same
 from evh.runs.stored_scores import ScoreTable
 from evh.scoring import ScorerSpec
 from evh.views.columns import Column
-from evh.views.grid import Grid
 from evh.views.public.sheets import PublicInspector
 from evh.views.python_sheet import Sheet
+from evh.views.run_table import RunTable
 from evh.views.sheet import EVERY_ROW
 from evh.views.sheet_data import JudgeNote, Selection, Subject
 
@@ -91,8 +91,8 @@ class ExportedColumn(Column):
         return self.run.lines("output_numbers", int)
 
 
-class ExportedGrid(Grid):
-    """A grid of exported runs."""
+class ExportedRunTable(RunTable):
+    """A table of exported runs."""
 
     column_type = ExportedColumn
 
@@ -112,10 +112,10 @@ class ExportedInspector(PublicInspector):
 
     def sheet(self, selection: Selection = EVERY_ROW, *, classes: bool = True, brief: bool = False) -> Sheet:
         """Plugins' metrics and judges' calibrations read the text, so an export has them for whole datasets only."""
-        sheet, grid = super().sheet(selection, classes=classes, brief=brief), self.grid
-        is_whole = sheet.in_slice == sheet.items and not grid.subject.cluster_by and not brief
-        for figures, column in zip(sheet.runs, grid.columns, strict=True):
-            scored = cast(ExportedColumn, column).scored(grid.labels)
+        sheet, run_table = super().sheet(selection, classes=classes, brief=brief), self.run_table
+        is_whole = sheet.in_slice == sheet.items and not run_table.subject.cluster_by and not brief
+        for figures, column in zip(sheet.runs, run_table.columns, strict=True):
+            scored = cast(ExportedColumn, column).scored(run_table.labels)
             figures.metrics, figures.judges = (scored.metrics, scored.judges) if is_whole else ([], [])
         for group in sheet.groups:
             for figures in group.runs:
@@ -123,6 +123,6 @@ class ExportedInspector(PublicInspector):
         return sheet
 
     def staleness(self) -> list[list[str]]:
-        runs = [cast(ExportedColumn, column).run for column in self.grid.columns]
+        runs = [cast(ExportedColumn, column).run for column in self.run_table.columns]
         is_mixed = not all(run.old_readers for run in runs)
         return [[*run.stale, "readers"] if run.old_readers and is_mixed else run.stale for run in runs]

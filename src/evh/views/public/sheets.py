@@ -11,11 +11,11 @@ from evh.datasets.fields import OUTCOME
 from evh.project import Refused
 from evh.project.errors import unknown
 from evh.tables.csv_writer import Columns, cell, csv_bytes
-from evh.views.grid import Grid
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.truncation import truncate
 from evh.views.public.what_is_hidden import PLACE, MaskedDataset, MaskedProject
 from evh.views.rows import rows_at
+from evh.views.run_table import RunTable
 from evh.views.sheet import Inspector
 from evh.views.sheet_csv import sheet_columns
 from evh.views.sheet_data import Row, Selection
@@ -27,16 +27,18 @@ ROWS_KEPT = 1000
 class PublicInspector(Inspector):
     """An inspector that gives JSON values, with hidden text taken out."""
 
-    def __init__(self, grid: Grid) -> None:
-        super().__init__(grid)
-        self.dataset, project = cast(MaskedDataset, grid.dataset), cast(MaskedProject, grid.project)
-        self._hidden_sets = {each.name for each in grid.sets if project.hides(each.dataset.name)}
+    def __init__(self, run_table: RunTable) -> None:
+        super().__init__(run_table)
+        self.dataset, project = cast(MaskedDataset, run_table.dataset), cast(MaskedProject, run_table.project)
+        self._hidden_sets = {each.name for each in run_table.sets if project.hides(each.dataset.name)}
         # A scorer's reason may quote the label.
-        self._hidden_reasons = bool(grid.labels and self._hidden_sets & {each.name for each in grid.labels.sets})
+        self._hidden_reasons = bool(
+            run_table.labels and self._hidden_sets & {each.name for each in run_table.labels.sets}
+        )
         self._previews: dict[int, Json] = {}
         self._matching = lru_cache(maxsize=8)(self._match)
         self._figures = lru_cache(maxsize=8)(self._work_out)
-        if (field := grid.subject.cluster_by) and any(field not in each for each in self.dataset.masks.values()):
+        if (field := run_table.subject.cluster_by) and any(field not in each for each in self.dataset.masks.values()):
             raise Refused(f"The field {field!r} is hidden on some items, so they cannot be clustered by it.")
 
     def page(self, selection: Selection) -> Json:
@@ -68,7 +70,7 @@ class PublicInspector(Inspector):
         }
 
     def csv(self, selection: Selection) -> Iterator[bytes]:
-        return csv_bytes(map(self._csv_columns, self.grid.batches(self.matching(selection))))
+        return csv_bytes(map(self._csv_columns, self.run_table.batches(self.matching(selection))))
 
     def matching(self, selection: Selection) -> Sequence[int]:
         return self._matching(msgspec.structs.replace(selection, by=None, offset=0, limit=0))
@@ -103,8 +105,8 @@ class PublicInspector(Inspector):
         return [self._previews[at] for at in positions]
 
     def _rows(self, positions: Sequence[int]) -> Iterator[Json]:
-        for batch in filter(None, self.grid.batches(positions)):
-            yield from map(self._row, batch, rows_at(self.grid, self.signals, batch))
+        for batch in filter(None, self.run_table.batches(positions)):
+            yield from map(self._row, batch, rows_at(self.run_table, self.signals, batch))
 
     def _row(self, at: int, row: Row) -> Json:
         hidden = at in self.dataset.masks
@@ -140,8 +142,8 @@ class PublicInspector(Inspector):
     @cached_property
     def _csv_figures(self) -> set[str]:
         """The headings that stay on a hidden row."""
-        scores = {f"{column.name}: {spec.name}" for column in self.grid.columns for spec in column.scorers}
-        statuses = {f"{column.name}: status" for column in self.grid.columns}
+        scores = {f"{column.name}: {spec.name}" for column in self.run_table.columns for spec in column.scorers}
+        statuses = {f"{column.name}: status" for column in self.run_table.columns}
         return {"signals", "picked", "winners", *scores, *statuses} & self._csv_unique
 
     @cached_property

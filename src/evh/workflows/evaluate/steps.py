@@ -22,7 +22,7 @@ from evh.runs.scorecard import Scorecard, read_scorecard, update_scorecard
 from evh.runs.scores import rescore_free
 from evh.scoring import ScorerSpec
 from evh.views import Inspector, Selection, Sheet, Subject
-from evh.views.grid import Grid
+from evh.views.run_table import RunTable
 from evh.workflows.evaluate.calls import Calls, give_expected, plan_arms
 from evh.workflows.evaluate.failures import keeping_first_error, require_an_answer
 from evh.workflows.evaluate.given_arms import OpenedArm, open_arm
@@ -58,8 +58,8 @@ def evaluate_source(
             prepared = prepare()
     runs = prepared.recorded | _run_all(prepared, calls)
     rescore_free(project, prepared.dataset, prepared.scorecard)
-    grid = Grid(project, prepared.dataset, [runs[name] for name in prepared.arms], Subject())
-    return Inspector(grid).sheet(Selection(limit=limit))
+    run_table = RunTable(project, prepared.dataset, [runs[name] for name in prepared.arms], Subject())
+    return Inspector(run_table).sheet(Selection(limit=limit))
 
 
 def _run_all(prepared: _Prepared, calls: Calls) -> dict[str, Run]:

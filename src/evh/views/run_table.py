@@ -64,7 +64,7 @@ def _scale(scores: set[float]) -> Scale:
     return "unit" if min(scores) >= 0 and max(scores) <= 1 else "unknown"
 
 
-class Grid:
+class RunTable:
     """Runs as columns beside a dataset's items, measured by its scorecard. The first column is the baseline."""
 
     column_type: ClassVar[type[Column]] = Column
@@ -93,7 +93,7 @@ class Grid:
         self._scales: dict[tuple[str, int], Scale] = {}
 
     @classmethod
-    def open(cls, subject: Subject, project: ProjectLike = None) -> "Grid":
+    def open(cls, subject: Subject, project: ProjectLike = None) -> "RunTable":
         """Find a subject's dataset and runs, and lay them out."""
         project = Project.find(project)
         return cls(project, *compared_runs(project, subject), subject)
