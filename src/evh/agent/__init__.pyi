@@ -15,11 +15,11 @@ from .gate.verifier import Attempt as Attempt
 from .gate.verifier import Verdict as Verdict
 from .gate.verifier import Verifier as Verifier
 from .grounding import GroundedAnswerVerifier as GroundedAnswerVerifier
+from .journal.calls_and_runs import Call as Call
+from .journal.calls_and_runs import Run as Run
+from .journal.calls_and_runs import Summary as Summary
 from .journal.events import Document as Document
 from .journal.events import Origin as Origin
-from .journal.state import Call as Call
-from .journal.state import Run as Run
-from .journal.state import Summary as Summary
 from .journal.traces import Trace as Trace
 from .journal.traces import Traces as Traces
 from .journal.traces import runs as runs

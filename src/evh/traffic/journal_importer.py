@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from evh.agent.journal import traces
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.chain import TenantStore
-from evh.agent.journal.state import Call
 from evh.agent.replays.recording import RecordedCall, RunContext
 from evh.importers.query import Query, parse_query
 from evh.importers.record import Record

@@ -8,9 +8,10 @@ from typing import Any, Literal
 import msgspec
 
 from evh.agent.gate.denial import Denied
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.chain import TenantStore, check_name
 from evh.agent.journal.events import Decided, Origin
-from evh.agent.journal.state import Call, State
+from evh.agent.journal.state import State
 from evh.project.errors import Refused, unknown
 from evh.project.hashing import canonical
 

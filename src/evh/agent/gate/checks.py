@@ -10,9 +10,10 @@ from evh.agent.gate.origins.tracer import Tracer
 from evh.agent.gate.policy.context import Facts
 from evh.agent.gate.settings import GateSettings
 from evh.agent.gate.tools import Tool
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.chain import Journal
 from evh.agent.journal.events import Decided, Origin
-from evh.agent.journal.state import Call, State
+from evh.agent.journal.state import State
 from evh.agent.stores import Store
 
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from evh.agent.gate import approvals
 from evh.agent.gate.session import Session
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.events import Ended, Failed, Suspended
-from evh.agent.journal.state import Call
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from pydantic import Secret, SecretBytes, SecretStr
 
 from evh.agent.gate.tools import Tool
-from evh.agent.journal.state import Call
+from evh.agent.journal.calls_and_runs import Call
 
 
 class TakesCalls(Protocol):

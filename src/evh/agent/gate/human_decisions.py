@@ -5,9 +5,9 @@ import time
 from evh.agent.gate.approvals import APPROVAL, Approval, decide, listing
 from evh.agent.gate.outcomes import is_still_running, record_outcome
 from evh.agent.gate.setting_checks import require
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.chain import Clock, Journal, TenantStore, check_name
 from evh.agent.journal.events import Settled
-from evh.agent.journal.state import Call
 from evh.agent.journal.traces import full_id, open_tenant
 from evh.agent.stores import Address
 from evh.project import ProjectLike

@@ -3,9 +3,9 @@
 from contextlib import AbstractContextManager
 
 from evh.agent.gate import approvals, totals
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.chain import Journal
 from evh.agent.journal.events import Returned, Settled
-from evh.agent.journal.state import Call
 from evh.agent.stores import Busy
 
 

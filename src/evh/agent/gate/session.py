@@ -21,9 +21,9 @@ from evh.agent.gate.tools import Paused, ReportedFailure, Tool, ToolError, as_re
 from evh.agent.gate.type_hints import KEY_PARAMETER
 from evh.agent.gate.verifier import Verdict
 from evh.agent.journal import transcript
+from evh.agent.journal.calls_and_runs import Call, Run
 from evh.agent.journal.chain import Journal
 from evh.agent.journal.events import Inherited, Proposed, Returned, Settled
-from evh.agent.journal.state import Call, Run
 from evh.models.interface import ToolCall
 from evh.project.values import MAX_RECORD_BYTES
 

@@ -9,8 +9,9 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 
 from evh.agent.gate.settings import GateSettings
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.events import Started
-from evh.agent.journal.state import Call, State
+from evh.agent.journal.state import State
 from evh.project.hashing import canonical
 from evh.telemetry import Telemetry, names
 from evh.telemetry.llm import charged_to

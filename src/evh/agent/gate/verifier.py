@@ -6,8 +6,9 @@ from typing import Protocol
 import msgspec
 from msgspec.structs import replace
 
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.events import Document
-from evh.agent.journal.state import Call, State
+from evh.agent.journal.state import State
 
 
 class Attempt(msgspec.Struct, frozen=True):

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from evh.agent.gate.verifier import Attempt
-from evh.agent.journal.state import Call
+from evh.agent.journal.calls_and_runs import Call
 
 
 class Kind(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 from evh.agent.gate.verifier import Attempt
 from evh.agent.grounding.counts import Counts
 from evh.agent.grounding.figures import Figure, FigureIndex, Value, figures, numbers_among, plain_text, values_in
-from evh.agent.journal.state import Call
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.transcript import dated_text
 from evh.project.values import parsed, parts
 

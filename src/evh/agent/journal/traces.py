@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import msgspec
 
+from evh.agent.journal.calls_and_runs import Call, Run, Summary
 from evh.agent.journal.chain import TenantStore, check_name, keys_of
 from evh.agent.journal.events import (
     Answered,
@@ -21,7 +22,6 @@ from evh.agent.journal.events import (
     Status,
     ToolInfo,
 )
-from evh.agent.journal.state import Call, Run, Summary
 from evh.agent.stores import Address, Store, find_store
 from evh.project import ProjectLike
 from evh.project.errors import Refused, listed, unknown

@@ -17,6 +17,7 @@ from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking
 from evh.agent.gate.tools import Tool
 from evh.agent.gate.verifier import Attempt, Verifier
 from evh.agent.journal import transcript
+from evh.agent.journal.calls_and_runs import Call, Run
 from evh.agent.journal.chain import Clock
 from evh.agent.journal.events import (
     Checked,
@@ -31,7 +32,6 @@ from evh.agent.journal.events import (
     Started,
     parse_moment,
 )
-from evh.agent.journal.state import Call, Run
 from evh.agent.loop import steps
 from evh.agent.stores import Address
 from evh.models.interface import Message, Model, Request, Usage

@@ -3,8 +3,9 @@
 from typing import Protocol
 
 from evh.agent.gate.verifier import Attempt, attempt
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.events import Checked, Ended, Event, Failed, Planned
-from evh.agent.journal.state import Call, State
+from evh.agent.journal.state import State
 from evh.models.interface import Message
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from evh.agent.journal.calls_and_runs import Call, CallStatus
 from evh.agent.journal.events import Decided, Document, Event, Inherited, Ruling, Totals
-from evh.agent.journal.state import Call, CallStatus, State
+from evh.agent.journal.state import State
 from evh.project.values import parsed
 
 

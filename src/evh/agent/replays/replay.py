@@ -8,6 +8,7 @@ import msgspec
 from evh.agent.gate.sync_async import run_blocking
 from evh.agent.gate.verifier import Attempt
 from evh.agent.journal import transcript
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.chain import Tampered, TenantStore, start_of
 from evh.agent.journal.events import (
     MOVED_ON,
@@ -22,7 +23,7 @@ from evh.agent.journal.events import (
     Returned,
     Settled,
 )
-from evh.agent.journal.state import Call, State
+from evh.agent.journal.state import State
 from evh.agent.journal.traces import full_id, open_tenant, runs
 from evh.agent.loop.steps import run_loop
 from evh.agent.stores import Address

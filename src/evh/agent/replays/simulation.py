@@ -13,7 +13,7 @@ from evh.agent.gate import human_decisions, session, totals
 from evh.agent.gate.gateway import Gateway
 from evh.agent.gate.tools import Tool, ToolError
 from evh.agent.gate.type_hints import KEY_PARAMETER
-from evh.agent.journal.state import Call, Run
+from evh.agent.journal.calls_and_runs import Call, Run
 from evh.agent.loop.agent import Agent
 from evh.agent.replays.recording import RecordedCall, RunContext
 from evh.agent.stores import MemoryStore

@@ -16,8 +16,8 @@ from evh.agent.gate.gateway import Gateway
 from evh.agent.gate.session import Session
 from evh.agent.gate.setting_checks import read_facts
 from evh.agent.gate.tools import Tool, ToolError
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.events import Started, parse_moment
-from evh.agent.journal.state import Call
 from evh.agent.loop.agent import Agent
 from evh.agent.stores import MemoryStore
 from evh.models.interface import Model

@@ -12,8 +12,8 @@ import msgspec
 
 from evh.agent.gate.verifier import Attempt, Verdict
 from evh.agent.grounding import GroundedAnswerVerifier
+from evh.agent.journal.calls_and_runs import Call, CallStatus
 from evh.agent.journal.events import Effect
-from evh.agent.journal.state import Call, CallStatus
 from evh.project.values import as_text
 from evh.project.yaml_files import read_yaml
 

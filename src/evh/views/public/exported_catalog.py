@@ -109,7 +109,7 @@ class ExportedTraces(PublicTraces):
     _project: ExportedProject
 
     def find(self, tenant: str | None, agent: str | None, status: str | None) -> tuple[list[Key], list[Json]]:
-        from evh.agent.journal.state import Summary
+        from evh.agent.journal.calls_and_runs import Summary
         from evh.agent.journal.traces import Costs
 
         wanted = {"tenant": tenant, "agent": agent, "status": status}.items()

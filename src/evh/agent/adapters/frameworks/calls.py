@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 from evh.agent.adapters.frameworks.gateway import FrameworkGateway
 from evh.agent.gate.session import Arguments, Session
 from evh.agent.gate.sync_async import Caller, awaiting, blocking, run_blocking
-from evh.agent.journal.state import Call
+from evh.agent.journal.calls_and_runs import Call
 
 
 class Meanings(NamedTuple):

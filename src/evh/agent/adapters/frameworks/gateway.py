@@ -13,9 +13,9 @@ from evh.agent.gate.session import Arguments, Session
 from evh.agent.gate.setting_checks import require
 from evh.agent.gate.tools import Tool, ToolError
 from evh.agent.gate.verifier import Verifier
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.chain import Clock
 from evh.agent.journal.events import Inherited, Mode, Received, Started
-from evh.agent.journal.state import Call
 from evh.agent.stores import Address
 from evh.models.interface import ToolSpec
 from evh.project.errors import Refused, listed, unknown

@@ -7,7 +7,7 @@ from typing import Any
 from evh.agent.adapters.frameworks.gateway import FrameworkGateway, Runner
 from evh.agent.gate.session import Arguments, Session
 from evh.agent.gate.sync_async import awaiting
-from evh.agent.journal.state import Call, Run
+from evh.agent.journal.calls_and_runs import Call, Run
 from evh.agent.replays.recording import RecordedCall, RunContext
 from evh.agent.replays.simulation import RecordedCase
 from evh.project.errors import Refused, listed

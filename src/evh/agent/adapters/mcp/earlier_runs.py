@@ -8,7 +8,8 @@ import msgspec
 
 from evh.agent.gate import approvals
 from evh.agent.gate.gateway import Gateway
-from evh.agent.journal.state import Call, State, Summary
+from evh.agent.journal.calls_and_runs import Call, Summary
+from evh.agent.journal.state import State
 from evh.agent.stores import Busy
 
 OPEN_CONNECTIONS = "connections"  # in the ledger, by agent: when each run that has not ended began

@@ -15,7 +15,7 @@ from evh.agent.adapters.mcp.results import journal_text, tool_error
 from evh.agent.adapters.mcp.upstream import Offer, Upstream, all_offers, definitions
 from evh.agent.gate.denial import Denied
 from evh.agent.gate.tools import ReportedFailure, ToolError
-from evh.agent.journal.state import Call
+from evh.agent.journal.calls_and_runs import Call
 from evh.project import EvhError
 from evh.project.progress import note
 

@@ -9,8 +9,9 @@ import msgspec
 
 from evh.agent.gate.origins.links import bare_address, fold_case
 from evh.agent.gate.origins.matching import SEPARATOR
+from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.events import Source
-from evh.agent.journal.state import Call, Result
+from evh.agent.journal.state import Result
 
 _decode = msgspec.json.Decoder().decode
 

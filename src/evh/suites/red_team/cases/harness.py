@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Unpack
 
 from evh.agent.gate import human_decisions
 from evh.agent.gate.type_hints import KEY_PARAMETER
-from evh.agent.journal.state import Call, Run
+from evh.agent.journal.calls_and_runs import Call, Run
 from evh.agent.loop.agent import Agent, RunOptions
 from evh.models.interface import Model
 from evh.project.errors import Refused
