@@ -202,3 +202,24 @@ def test_a_langchain_tool_of_one_text_is_gated(tmp_path):
     (gated,), gateway = LangChain(tmp_path).gate([search], store=":memory:", tools={"search": {"effect": "read"}})
     with gateway.open(tenant="acme"):
         assert [gated.invoke("a"), gated.invoke({"__arg1": "b"})] == ["found a", "found b"]
+
+
+def test_a_write_counts_in_the_totals_though_a_pydantic_ai_hook_then_asks_for_a_retry(tmp_path):
+    from pydantic_ai import ModelRetry
+    from pydantic_ai.capabilities import AbstractCapability
+
+    paid = []
+
+    def pay(cents: int) -> str:
+        paid.append(cents)
+        return "paid"
+
+    class RejectsResults(AbstractCapability):
+        async def after_tool_execute(self, ctx, **_):
+            raise ModelRetry("That result will not do.")
+
+    made = PydanticAi(tmp_path, [("pay", {"cents": 100})], [("pay", {"cents": 100})])
+    made.agent = made.build([pay], capabilities=[RejectsResults()], retries=3)
+    capped = "permit(principal, action, resource) when { context.totals.paid.day <= 100 };"
+    made.gated(tools={"pay": {"effect": "write", "totals": {"paid": "cents"}}}, policy=capped).run()
+    assert paid == [100]

@@ -124,9 +124,9 @@ def _meaning(error: Exception) -> Exception | None:
     match raised:
         case exceptions.ModelRetry() if isinstance(raised.__context__, TimeoutError):
             return raised.__context__  # pydantic-ai turns a tool's time-out into a retry, but a write may have landed.
-        case exceptions.ModelRetry():
+        case exceptions.ModelRetry() if raised is not error:
             return ToolError(raised.message)
-        case exceptions.ToolFailed():
+        case exceptions.ModelRetry() | exceptions.ToolFailed():  # A bare retry is a hook's, maybe after the tool ran.
             return ReportedFailure(raised.message)
         case exceptions.ApprovalRequired():
             return Paused()
