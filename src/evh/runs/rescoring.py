@@ -98,8 +98,7 @@ class Rescoring:
                 project, run, dataset, self._scorecard, self._adapter, judges=self._judges, settings=self._settings
             )
         in_force = update_scorecard(project, dataset, self._change, f"rescore of {run.arm}")
-        if in_force.version != self._scorecard.version:
-            rescore_free(project, dataset, in_force)
+        rescore_free(project, dataset, in_force)  # Even with no change, as a kill may have cut this short before.
         return Result(run, scoring)
 
 
