@@ -62,6 +62,6 @@ COMMANDS: dict[str, list[tuple[str, str, str]]] = {
         ("resolve", "agents:resolve", "Settle a write whose outcome is unknown."),
         ("replay", "agents:replay", "Replay a run and report the first difference."),
         ("what-if", "agents:what_if", "Try a new policy on recorded calls."),
-        ("policy-suggest", "agents:policy_suggest", "Draft the tightest policy that recorded calls would pass."),
+        ("policy-suggest", "agents:policy_suggest", "Draft the tightest policy that recorded calls pass."),
     ],
 }

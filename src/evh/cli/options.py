@@ -1,5 +1,6 @@
 """What every command shares: `--json`, `--project`, and the way that it answers."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -57,7 +58,7 @@ class Options:
 
     def show(self, result: T, render: Callable[[T], object]) -> None:
         """Print the result: as JSON, or for a person through `render`."""
-        if self.project and not self.project.exists() and _is_empty(result):  # That would hide the typo.
+        if self.project and not os.path.exists(self.project) and _is_empty(result):  # That would hide the typo.
             raise Refused(f"There is no folder {self.project}.", "Give --project the folder that holds evh.toml.")
         if self.json:
             print_json(result)

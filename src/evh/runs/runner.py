@@ -102,7 +102,8 @@ def _joining(plan: Plan) -> Iterator[None]:
     if after.version == before.version:
         return
     rescore_free(project, dataset, after)
-    first = scorers_named(plan.config.scorers, plan.adapter)[0].name
+    named = scorers_named(plan.config.scorers, plan.adapter)
+    first = named[0].name if named else after.primary.name  # An adapter may bring only its `same`.
     if first != after.primary.name and before.scorer(first) is None:
         promote = command("scorecard", "--dataset-id", dataset.name, "--primary", first)
         note(f"The scorer {first} joins the scorecard, whose primary stays {after.primary.name}. To change: {promote}")

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 
 import msgspec
@@ -30,6 +31,8 @@ COMPARED = [
     {"new_vs": "private", "margin": 0.1, "cluster_by": "tier"},
 ]
 
+NUMBERS = r"98765(?<![0-9a-f.-]98765)"  # not by chance within a hash or a time
+
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
@@ -56,14 +59,15 @@ def own_copy(original, tmp_path):
 def forbidden(original):
     """The marker, answers that are numbers, and whatever would confirm a guess at a body."""
     short = Project(original).load(Dataset, "short").keys
-    return [SECRET, "98765", *(each[:8] for each in (*secret_hashes(), *short.ids, *short.hashes))]
+    return [SECRET, NUMBERS, *(each[:8] for each in (*secret_hashes(), *short.ids, *short.hashes))]
 
 
 def assert_clean(forbidden, texts):
     assert texts
     for where, text in texts.items():
         for word in forbidden:
-            assert word not in text.lower(), f"{word} in {where}: {text[max(text.find(word) - 200, 0) :][:400]}"
+            found = re.search(word if word == NUMBERS else re.escape(word), text.lower())
+            assert not found, f"{word} in {where}: {text[max(found.start() - 200, 0) :][:400]}"
 
 
 def files_of(folder):

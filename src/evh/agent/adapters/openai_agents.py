@@ -149,7 +149,10 @@ def _arguments(text: str) -> Arguments:
 
 
 def _meaning(error: Exception) -> Exception:
-    return ToolError(error.message) if isinstance(error, ModelBehaviorError) else error
+    """Only the SDK's refusal of the arguments shows that nothing ran. A sub-agent may fail after a write."""
+    if isinstance(error, ModelBehaviorError) and error.message.startswith("Invalid JSON input for tool"):
+        return ToolError(error.message)
+    return error
 
 
 async def _answer(agent: Agent[Any], prompt: str) -> Any:
