@@ -143,3 +143,9 @@ def test_progress_says_rate_cost_and_time_left():
 def test_a_listing_of_a_project_folder_that_does_not_exist_is_an_error(evh, name):
     assert "nowhere" in evh(name, "--project", "nowhere", code=2).err
     assert not Path("nowhere").exists()
+
+
+def test_the_overview_loads_no_other_package_of_evh():
+    code = "import sys, evh.cli; evh.cli.main(['--help']); print(*sys.modules, file=sys.stderr)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr.split()
+    assert {name for name in loaded if name.startswith("evh")} == {"evh", "evh.cli", "evh.cli.commands"}

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 
 from evh import __version__
 from evh.cli.commands import COMMANDS
-from evh.cli.terminal import warn
 
 if TYPE_CHECKING:
     from cyclopts import App
@@ -47,14 +46,14 @@ def main(words: Sequence[str]) -> int:
         code = _dispatch(list(words))
         sys.stdout.flush()
     except KeyboardInterrupt:
-        warn("Interrupted.")
+        _warn("Interrupted.")
         return INTERRUPTED
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes stdout again as it exits.
         if isinstance(error, BrokenPipeError):
             return CLOSED_PIPE
         with suppress(OSError):
-            warn(f"error: The output could not be written: {error.strerror}.")
+            _warn(f"error: The output could not be written: {error.strerror}.")
         return OUTPUT_LOST
     return code
 
@@ -153,7 +152,7 @@ def _report(error: "EvhError", words: list[str]) -> int:
 
     if isinstance(error, Refused) and any(map(os.path.exists, changes.get() or ())):  # Scratch has gone by now.
         error = Stopped(error.message, "\n".join(filter(None, [error.hint, SAVED_HINT])))
-    warn(_shortened(f"error: {error}"))
+    _warn(_shortened(f"error: {error}"))
     if _wants_json(words):
         print_json({"error": _shortened(error.message).encode(errors="replace").decode(), "exit_code": error.exit_code})
     return error.exit_code
@@ -165,3 +164,9 @@ def _shortened(message: str) -> str:
         line if len(line) <= LONGEST_LINE else f"{line[: LONGEST_LINE // 4]} … {line[-LONGEST_LINE // 4 :]}"
         for line in message.split("\n")
     )
+
+
+def _warn(message: str) -> None:
+    from evh.cli.terminal import warn  # It loads the project package, which `evh --help` does without.
+
+    warn(message)
