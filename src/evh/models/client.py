@@ -98,6 +98,7 @@ class ApiModel:
 
     async def try_once(self, encoded: EncodedRequest) -> Try:
         """Send a request once. A run on a cluster replaces this, so that a worker sends it."""
+        await self.wire.connect()  # Or the first arm of a command would seem slower than the rest.
         start = time.perf_counter()
         outcome = await self.wire.send(encoded)
         return Try(outcome, time.perf_counter() - start)

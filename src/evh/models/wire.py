@@ -56,6 +56,12 @@ class Wire:
             request = Request(request.messages, request.tools, self.spec.response_schema)
         return EncodedRequest(request, _json(self.api.write(request)))
 
+    async def connect(self) -> None:
+        """Get the running loop's client ready, unless it is. The first time, that imports its library."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._open:
+            await self._connect(loop)
+
     async def send(self, encoded: EncodedRequest) -> Reply | Failure:
         """Make exactly one try, and price its reply. Raises `Refused` for a missing key, before anything is sent."""
         loop = asyncio.get_running_loop()
