@@ -1,5 +1,6 @@
 """What holds in every framework, each tested as it is installed, with a scripted model."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -133,3 +134,21 @@ def test_captured_runs_are_run_again_as_an_arm_with_no_real_tool(bank, evh):
     assert output_of("strict", script, "policy: none.cedar").output.count("Denied (policy)") == 2
     assert output_of("astray", [[("balance", {"account": "B-2"})]]).status == "off_recording"
     assert made.refunds == [500, 5000]
+
+
+def test_an_openai_sub_agents_error_leaves_the_write_that_ran_it_unknown(tmp_path):
+    from agents import Agent, Runner
+    from agents.testing import ModelStep, ScriptedModel, function_call
+
+    from evh.agent.adapters.openai_agents import gate
+
+    def agent_that_calls(tool, tools=()):
+        turns = [[function_call(tool, {"input": "Go."}, call_id="1")], []]
+        return Agent(tool, model=ScriptedModel([ModelStep.respond(lambda _, t=t: t) for t in turns]), tools=list(tools))
+
+    clerk = agent_that_calls("no_such_tool").as_tool("clerk", "Does the work.")
+    policy = "permit(principal, action, resource);"
+    agent, gateway = gate(agent_that_calls("clerk", [clerk]), policy=policy, store=tmp_path / "journal.db")
+    with gateway.open("Go.", tenant="acme") as session, suppress(Exception):
+        asyncio.run(Runner.run(agent, "Go.", max_turns=1))
+    assert [call.status for call in session.run.calls] == ["unknown"]

@@ -51,7 +51,7 @@ def test_the_public_names_are_these():
     names = """
         Agent Approval Attempt Busy Call Document FreeText Gateway GroundedAnswerVerifier MemoryStore Origin Run
         Session Store Summary TRACED Tool ToolError Trace Traces Verdict Verifier approvals approve find_store
-        open_store refuse replay replay_all resolve runs sign_grant tool trace traces what_if
+        open_store refuse replay replay_all resolve runs sign_grant suggest_policy tool trace traces what_if
     """
     assert sorted(evh.agent.__all__) == names.split()
     assert all(getattr(evh.agent, name) for name in names.split())

@@ -149,8 +149,8 @@ def _arguments(text: str) -> Arguments:
 
 
 def _meaning(error: Exception) -> Exception:
-    """Only the SDK's refusal of the arguments shows that nothing ran. A sub-agent may fail after a write."""
-    if isinstance(error, ModelBehaviorError) and error.message.startswith("Invalid JSON input for tool"):
+    """A tool's own ModelBehaviorError asks for a retry. One from a sub-agent's run may have come after a write."""
+    if isinstance(error, ModelBehaviorError) and error.run_data is None:
         return ToolError(error.message)
     return error
 
