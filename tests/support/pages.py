@@ -207,16 +207,3 @@ def with_mcp(root, work, *, stdio=False):
             return await work(client)
 
     return asyncio.run(connect())
-
-
-@contextlib.contextmanager
-def chromium(executable):
-    from playwright.sync_api import sync_playwright
-
-    quiet = ["quic", "background-networking", "component-update", "sync", "gpu"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=executable, args=["--no-first-run", *(f"--disable-{each}" for each in quiet)]
-        )
-        yield browser
-        browser.close()

@@ -13,45 +13,11 @@ from urllib.parse import unquote
 import pytest
 from playwright.sync_api import expect
 
-from support.pages import capture, chromium, label, read_csv, run, serving
+from support.browser import check_page, follow, ids, page_faults
+from support.pages import capture, label, read_csv, run, serving
 
 AWKWARD = ["-5", "--drop", "a b", "it's", "$(touch owned)", "x:y", "~root", "a,b=c", "007", "très/注文", "<b>"]
 ATTACK = '<img src=x onerror="document.title=1"><script>document.title=1</script>{{ 7 * 7 }}'
-
-
-@pytest.fixture(scope="module")
-def browser(program):
-    with chromium(program("chromium")) as started:
-        yield started
-
-
-@pytest.fixture
-def page(browser):
-    """A tab in which any script error, blocked resource or request to another host fails the test."""
-    context, faults = browser.new_context(viewport={"width": 1300, "height": 800}), []
-    tab = context.new_page()
-    tab.on("console", lambda message: faults.append(message.text))
-    tab.on("pageerror", faults.append)
-    tab.on("request", lambda each: each.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(each.url))
-    yield tab
-    context.close()
-    assert not faults
-
-
-@pytest.fixture(scope="module")
-def url(triage):
-    with serving(triage) as address:
-        yield address
-
-
-def ids(page):
-    page.wait_for_load_state()
-    return page.locator("tr[data-row]").evaluate_all("rows => rows.map(row => row.dataset.row)")
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name).first.click()
-    page.wait_for_load_state()
 
 
 def downloaded(page):
@@ -223,17 +189,17 @@ def test_the_catalog_works_without_evh(page, site, sub_path, triage, place):
     expect(page.locator("main")).to_contain_text(wanted[0]["body"])
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_no_page_is_wider_than_a_phone(page, url, triage, scheme):
-    page.set_viewport_size({"width": 375, "height": 700})
-    page.emulate_media(color_scheme=scheme)
-    trace = run(triage, "traces")["runs"][0]["trace_id"]
-    paths = ["", "captures", "capture?name=october", "datasets", "dataset?name=alerts_v2", "labels", "runs", "traces"]
-    for path in [*paths, "sheet?dataset=alerts", f"item?dataset=fresh&id={trace}", f"trace?id={trace}"]:
-        page.goto(url + path)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
-    red = page.evaluate("+getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]")
-    assert (red < 50) == (scheme == "dark")
+@pytest.mark.parametrize("path", ["captures", "capture?name=october", "datasets", "dataset?name=alerts_v2", "labels"])
+def test_a_listing_is_accessible_and_fits_a_phone(page, url, path):
+    check_page(page, url + path)
+
+
+def test_the_check_finds_faint_text_and_a_page_that_is_too_wide(page, url):
+    page.goto(f"{url}labels")
+    page.locator("h1").evaluate("title => Object.assign(title.style, {color: '#222', width: '600px'})")
+    dark, phone = page_faults(page)
+    assert dark.startswith("dark, 1300 wide: color-contrast")
+    assert phone == "light, 375 wide: the page scrolls sideways"
 
 
 def test_a_run_that_finishes_appears_without_a_restart(page, triage, tmp_path):

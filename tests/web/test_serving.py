@@ -51,7 +51,6 @@ def test_nothing_outside_the_views_is_served(triage, path):
     ("path", "message"),
     [
         ("/sheet?dataset=alert", "Did you mean &#39;alerts&#39;"),
-        ("/sheet?dataset=alerts&singal=wrong", "Did you mean &#39;signal&#39;"),
         ("/sheet?dataset=alerts&signal=wrung", "Did you mean &#39;wrong&#39;"),
         ("/sheet?dataset=alerts&where=servce:x", "Did you mean &#39;service&#39;"),
         ("/sheet?dataset=alerts&page=0", "page"),
@@ -273,3 +272,10 @@ def test_on_a_terminal_the_browser_opens_at_the_newest_runs_sheet(evh, monkeypat
     monkeypatch.setattr("sys.stdout.isatty", lambda: is_terminal)
     assert main(["catalog-serve", "--port", "0", *flags]) == 0
     assert [url.split("/", 3)[3] for url in opened] == (["sheet?dataset=newest"] if opens else [])
+
+
+@pytest.mark.parametrize("path", ["/?", "/runs?", "/sheet?dataset=alerts&signal=wrong&", "/sheet.csv?dataset=fresh&"])
+def test_parameters_that_other_programs_add_to_a_link_change_nothing(triage, path):
+    visitor = Visitor(triage)
+    reply = visitor.get(f"{path}utm_source=x&fbclid=1")
+    assert (reply.status_code, reply.text) == (200, visitor.get(path).text)

@@ -11,8 +11,8 @@ from jinja2 import Environment, FileSystemLoader
 from evh.project import Refused
 from evh.views.public import Catalog
 from evh.web import formatting
-from evh.web.diffs import diff
-from evh.web.pages import CSV, PAGES, ROWS
+from evh.web.pages import CSV, HELPERS, PAGES
+from evh.web.pages.page import ROWS
 from evh.web.plots import Axis
 from evh.web.url_state import Nothing
 
@@ -32,8 +32,9 @@ class _Templates(Environment):
 def _templates() -> Environment:
     loader = FileSystemLoader(Path(__file__).parent / "templates")
     templates = _Templates(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
-    templates.filters.update(formatting.FILTERS)
-    templates.globals.update(formatting.GLOBALS, Axis=Axis, diff=diff, POLICY=POLICY, ROWS=ROWS)
+    helpers = {helper.__name__: helper for helper in HELPERS}
+    templates.filters.update(formatting.FILTERS | helpers)
+    templates.globals.update(formatting.GLOBALS | helpers, Axis=Axis, POLICY=POLICY, ROWS=ROWS)
     return templates
 
 

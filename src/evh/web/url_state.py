@@ -11,40 +11,12 @@ from evh.views.sheet_data import SIGNALS, Selection, Subject
 
 S = TypeVar("S", bound=msgspec.Struct)
 
-Page = Annotated[int, Meta(ge=1, le=10**9)]
+PageNumber = Annotated[int, Meta(ge=1, le=10**9)]
 Pairs = list[tuple[str, str]]
 
 
 class Nothing(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The state of a page that has none, and the base of the others."""
-
-
-class Named(Nothing, frozen=True, kw_only=True):
-    """A page about one named thing."""
-
-    name: str
-
-
-class CaptureState(Named, frozen=True, kw_only=True):
-    """A capture, and which page of its records."""
-
-    page: Page = 1
-
-
-class TracesState(Nothing, frozen=True, kw_only=True):
-    """The filters on the list of traces."""
-
-    tenant: str | None = None
-    agent: str | None = None
-    status: str | None = None
-    page: Page = 1
-
-
-class TraceState(Nothing, frozen=True, kw_only=True):
-    """One trace, and whether its long texts are whole."""
-
-    id: str
-    whole: bool = False
 
 
 class Compared(Nothing, frozen=True, kw_only=True):
@@ -75,7 +47,7 @@ class SheetState(Compared, frozen=True, kw_only=True):
     where: tuple[str, ...] = ()
     by: str | None = None
     sort: str | None = None
-    page: Page = 1
+    page: PageNumber = 1
 
     def selection(self, rows: int) -> Selection:
         """The rows to ask the catalog for, so many to a page."""
@@ -86,22 +58,12 @@ class SheetState(Compared, frozen=True, kw_only=True):
         return Selection(signals=signals, where=self.where, by=self.by, sort=self.sort, offset=offset, limit=rows)
 
 
-class ItemState(Compared, frozen=True, kw_only=True):
-    """One item of a comparison."""
-
-    id: str
-    diff: bool = False
-    whole: bool = False
-
-
 def parse_state(shape: type[S], pairs: Pairs) -> S:
-    """A form sends its empty boxes too, which mean nothing."""
+    """Read a query. Empty boxes mean nothing, and so do the parameters that mail and chat programs add to links."""
     defaults = {field.name: field.default for field in msgspec.structs.fields(shape)}
     given: dict[str, object] = {}
     for key, value in pairs:
-        if key not in defaults:
-            raise unknown("parameter", key, defaults, "this page's address", if_none="It takes none.")
-        if value:
+        if value and key in defaults:
             given[key] = [each for name, each in pairs if name == key and each] if defaults[key] == () else value
     try:
         return msgspec.convert(given, shape, strict=False)

@@ -111,7 +111,7 @@ def test_no_route_gives_hidden_text(served, forbidden):
     visitor, replies = Visitor(served), {}
     for route in visitor.app.routes:
         name = route.path[1:].removesuffix(".csv") or "index"
-        assert name in PAGES or name.startswith("evh."), f"Say which parameters {route.path} takes."
+        assert name in PAGES or name.endswith((".css", ".js", ".svg")), f"Say which parameters {route.path} takes."
         for asked in requests_for(served, PAGES[name].state.__struct_fields__ if name in PAGES else ()):
             replies[route.path, str(asked)] = visitor.get(route.path, **asked)
         assert any(reply.status_code == 200 for (path, _), reply in replies.items() if path == route.path)

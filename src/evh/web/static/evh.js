@@ -47,6 +47,17 @@ for (const section of all("[data-ticks]")) {
   show();
 }
 
+// The keyboard can reach whatever scrolls.
+function markScrollers() {
+  for (const box of all(".card, pre, dd, .command code, [data-scrolls]")) {
+    if (box.scrollWidth > box.clientWidth || box.scrollHeight > box.clientHeight) box.tabIndex = 0;
+  }
+}
+for (const event of ["pageshow", "resize", "toggle", "change"]) addEventListener(event, markScrollers, true);
+
+// Going back restores what was last typed into a form, which is the state of the later page.
+addEventListener("pageshow", () => all("form").forEach((form) => form.reset()));
+
 async function copy(button) {
   const code = button.previousElementSibling;
   try {

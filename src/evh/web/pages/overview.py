@@ -1,0 +1,37 @@
+"""The overview, and the list of runs."""
+
+from evh.project import Refused
+from evh.views.public import Catalog, Json
+from evh.web.pages.page import Helpers, Page
+from evh.web.url_state import Nothing
+
+OVERVIEW_DATASETS = 6
+
+
+def overview(catalog: Catalog, _: Nothing) -> Json:
+    """The counts, the latest runs on the datasets last run on, and the newest traces."""
+    found = {name: catalog.listing(name) for name in ("captures", "datasets", "runs", "picks", "faults")}
+    latest = [run for run in found["runs"] if run["latest"]]
+    active = list(dict.fromkeys(run["dataset"] for run in reversed(latest)))
+    datasets = {each["name"]: each for each in found["datasets"]}
+    boards = [(datasets[name], [r for r in latest if r["dataset"] == name]) for name in active if name in datasets]
+    try:
+        traces, trouble = catalog.traces(limit=5), None
+    except Refused as refusal:
+        traces, trouble = {"total": 0}, refusal.message
+    return found | {
+        "sets": sum(len(each["label_sets"]) for each in found["datasets"]),
+        "waiting": len({(pick["dataset"], pick["id"]) for group in found["picks"] for pick in group["picks"]}),
+        "traces": traces,
+        "journal_fault": trouble,
+        "boards": boards[:OVERVIEW_DATASETS],
+    }
+
+
+def runs(catalog: Catalog, _: Nothing) -> Json:
+    """The list of runs."""
+    return {"runs": catalog.listing("runs")}
+
+
+PAGES = {"index": Page(Nothing, "index", overview), "runs": Page(Nothing, "runs", runs)}
+HELPERS: Helpers = ()
