@@ -1,58 +1,61 @@
-"""Runs the examples in the manual, each page in an empty folder of its own."""
+"""Runs the examples in the manual and checks the output that it shows. support/examples.py has the conventions.
+
+`EVH_UPDATE_DOCS=1 pytest tests/test_manual.py` rewrites the shown outputs from real runs.
+"""
 
 import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+from support.examples import BLOCK, ROOT, Output, has_examples, run_examples, unchecked_blocks, with_renewed_outputs
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:^<!-- ([^\n]*?) -->\n)?^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# These pages show output that is not compared with a run yet.
+NOT_CONVERTED = {"concepts.md", "mcp-gate.md", "origins.md", "pages.md", "redteam.md", "start-safely.md"}
 
 
-def examples(page):
-    """(directive, language, text) for each block that is written, is run, or shows what the last one printed."""
-    blocks = BLOCK.findall(page.read_text())
-    return [
-        b
-        for b in blocks
-        if b[0].startswith(("file: ", "output")) or (b[1] in ("console", "python") and b[0] != "not run")
-    ]
+@pytest.mark.parametrize("page", [page for page in PAGES if has_examples(page.read_text())], ids=lambda page: page.name)
+def test_the_examples_of_a_page_print_what_it_shows(page, tmp_path):
+    text = page.read_text()
+    stale = [output for output in run_examples(text, tmp_path) if not output.is_current()]
+    if stale and os.environ.get("EVH_UPDATE_DOCS"):
+        page.write_text(with_renewed_outputs(text, stale))
+    elif stale:
+        report = "".join(f"--- shown\n{output.shown}--- printed\n{output.printed}" for output in stale)
+        pytest.fail(f"{page.name} is stale: run this test with EVH_UPDATE_DOCS=1\n{report}", pytrace=False)
 
 
-def commands(block):
-    return re.findall(r"^\$ ((?:.*\\\n)*.*)", block, re.MULTILINE)
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name not in NOT_CONVERTED], ids=lambda page: page.name)
+def test_a_page_shows_no_output_that_is_not_checked(page):
+    assert unchecked_blocks(page.read_text()) == []
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_of_a_page_run_in_order(page, tmp_path):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "capture_output": True, "text": True}
-    printed = None
-    for directive, language, text in examples(page):
-        if directive == "output":
-            assert printed == text
-            continue
-        if directive.startswith("file: "):
-            file = tmp_path / directive.removeprefix("file: ")
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text)
-            continue
-        expected = int(directive.removeprefix("exit: ")) if directive.startswith("exit: ") else 0
-        lines = [["bash", "-c", each] for each in commands(text)] if language == "console" else []
-        if language == "python":
-            (tmp_path / "example.py").write_text(text)
-            lines = [[sys.executable, "example.py"]]
-        for line in lines:
-            done = subprocess.run(line, stdin=subprocess.DEVNULL, timeout=300, **options)
-            assert done.returncode == expected, (
-                f"{text if language == 'python' else line[-1]}\n{done.stdout}{done.stderr}"
-            )
-            assert "Traceback" not in done.stderr
-            printed = done.stdout
+@pytest.mark.parametrize(
+    "shown, is_current",
+    [
+        ("a 1\nb 2\nc 3\n", True),
+        ("...\nb ...\n...\n", True),
+        ("a 1\nb 2\n", False),
+        ("a 1\nc 3\n", False),
+        ("a ...\nc 3\n", False),
+        ("...\nb 9\n...\n", False),
+    ],
+)
+def test_shown_output_may_differ_from_the_real_one_only_at_its_gaps(shown, is_current):
+    assert Output(0, shown, "a 1\nb 2\nc 3\n").is_current() == is_current
+
+
+def test_renewed_output_keeps_its_gaps():
+    output = Output(0, "took ... s\nmean 0.5\n...\nbetter by 1\n", "took 3 s\nmean 0.7\nx\ny\nbetter by 2\n")
+    assert output.renewed() == "took ... s\nmean 0.7\n...\nbetter by 2\n"
+
+
+@pytest.mark.parametrize("block", ["```text\nok\n```", "```\nok\n```", "<!-- not run -->\n```console\n$ a\nok\n```"])
+def test_output_that_no_run_prints_is_found(block):
+    assert len(unchecked_blocks(block)) == 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
