@@ -34,7 +34,7 @@ def test_a_page_shows_no_output_that_is_not_checked(page):
 
 
 @pytest.mark.parametrize(
-    "shown, is_current",
+    ("shown", "is_current"),
     [
         ("a 1\nb 2\nc 3\n", True),
         ("...\nb ...\n...\n", True),
