@@ -275,6 +275,24 @@ def lock_folder(path: Path, *, wait: bool = True) -> Iterator[None]:
         os.close(descriptor)
 
 
+def is_locked(path: Path) -> bool:
+    """Whether a living process holds the lock on a file or folder. Nothing is written, and a missing path is free.
+
+    The look takes a shared lock for an instant, so readers never mistake each other for the holder.
+    """
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
+
+
 def read_appended(path: Path, shape: type[T]) -> list[T]:
     """The lines of an append-only file, less a last one that a kill tore."""
     if not path.is_file():
