@@ -77,3 +77,12 @@ def test_a_name_too_long_to_have_a_next_version_fails_no_listing(evh, owner):
     month(evh, owner, name := "n" * 120, "a")
     evh("pick", "--item", "a", "--for", name)
     assert "1 pick" in evh("picks").out
+
+
+def test_a_second_batch_of_picks_is_led_to_the_newest_version(evh, owner):
+    month(evh, owner, "march", "ab")
+    month(evh, owner, "april", "xyz")
+    for item in "xyz":
+        evh("pick", "--dataset-id", "april", "--item", item, "--for", "march")
+        follow(evh, evh("picks"))
+    assert [row["id"] for row in owner.sheet("march_v4")["rows"]] == list("abxyz")

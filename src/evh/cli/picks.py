@@ -116,14 +116,25 @@ def picks(
     tag
         Only those with KEY=VALUE.
     """
-    from evh.datasets.dataset import suggest_name
     from evh.views.listings import list_picks
 
     groups = list_picks(target=target, tags=pairs("--tag", tag), project=options.project)
     options.show(groups, _show_picks)
     if groups and (first := groups[0].target) and not tag:
         with advice():
-            options.suggest("dataset-extend", first, "--dataset-id", suggest_name(options.open(), first), "--picks")
+            _suggest_extending(options, first, groups[0])
+
+
+def _suggest_extending(options: Options, target: str, group: "PickGroup") -> None:
+    """Where the target has a later version, the picks join that: extending the target again would fork it."""
+    from evh.datasets.dataset import Dataset, suggest_name
+    from evh.datasets.versions import newest_version
+
+    project = options.open()
+    parents = {each.name: each.lineage.parent.name for each in project.load_intact(Dataset) if each.lineage}
+    newest = newest_version(target, parents)
+    picks = ["--picks"] if newest == target else ["--pick", *(f"{each.dataset}:{each.id}" for each in group.picks)]
+    options.suggest("dataset-extend", newest, "--dataset-id", suggest_name(project, newest), *picks)
 
 
 def _show_picks(groups: list["PickGroup"]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from evh.datasets.dataset import short_id
+from evh.datasets.versions import newest_version
 from evh.labels.design import Basis
 from evh.messages import Turn, read_conversation
 from evh.project.errors import command
@@ -103,6 +104,15 @@ def fits(sheet: Json) -> bool:
     return sum(max(len(name), 12) + 3 for name in names) <= 92
 
 
+def versions_to_extend(target: str | None, datasets: list[Json]) -> list[Json]:
+    """The datasets that picks may be added to, the likeliest first. Extending an older version would fork it."""
+    if target is None:
+        return datasets[::-1]
+    parents = {each["name"]: each["lineage"]["parent"]["name"] for each in datasets if each["lineage"]}
+    names = (newest_version(target, parents), target)
+    return [each for each in reversed(datasets) if each["name"] in names]
+
+
 def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
     """The values with this one added, or taken out if it was there."""
     return tuple(each for each in values if each != value) if value in values else (*values, value)
@@ -118,4 +128,5 @@ FILTERS = {
 }
 GLOBALS = {each.__name__: each for each in (span, worded, has_figures, cell, flag, fits, toggled, command)} | {
     "SIGNALS": SIGNALS,
+    "versions_to_extend": versions_to_extend,
 }
