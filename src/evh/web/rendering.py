@@ -17,7 +17,9 @@ from evh.web.plots import Axis
 from evh.web.url_state import Nothing
 
 STATIC = Path(__file__).parent / "static"
-POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; base-uri 'none'; form-action 'self'"
+POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'"
+)
 
 Linker = Callable[[str, Nothing], str]  # gives the address of a page in a state
 

@@ -49,6 +49,10 @@ class SheetState(Compared, frozen=True, kw_only=True):
     sort: str | None = None
     page: PageNumber = 1
 
+    def of_sheet(self) -> dict[str, object]:
+        """The sheet's keys alone, for a link between it and an item's page."""
+        return {name: getattr(self, name) for name in SheetState.__struct_fields__}
+
     def selection(self, rows: int) -> Selection:
         """The rows to ask the catalog for, so many to a page."""
         for name in set(self.signal).difference(SIGNALS):
