@@ -84,6 +84,8 @@ def month(count: int) -> Iterator[Row]:
     yield command("label-import", filled, *on, "--set", "people", "--by", "bench", makes=("labels/month/people",))
     yield command("label-from-run", *on, "--run", "a", "--set", "model", makes=("labels/month/model",))
 
+    many = [f"1-item-{number:07d}" for number in range(min(count, 50_000))]
+    yield row(f"pick, {len(many):,} ids", "pick", *on, "--item", *many, picks=0)
     ids = [f"1-item-{number:07d}" for number in range(0, count, count // PICKS)]
     yield command("pick", *on, "--item", *ids, "--for", "v1", picks=0)
     for listing in ("datasets", "labels", "picks"):

@@ -123,6 +123,7 @@ def _wants_json(words: list[str]) -> bool:
 def _call(words: list[str]) -> int | None:
     from cyclopts import CycloptsError
 
+    from evh.cli.long_lists import parse
     from evh.project import Refused
 
     for number, word in enumerate(words, 1):
@@ -133,7 +134,7 @@ def _call(words: list[str]) -> int | None:
         at += 2 if words[at] == "--project" else 1
     name, *arguments = words[at : at + 1] + words[:at] + words[at + 1 :]
     try:
-        function, bound, _ = application(name).parse_args(arguments, print_error=False, exit_on_error=False)
+        function, bound = parse(application(name), arguments)
     except CycloptsError as error:
         from evh.project.urls import without_secrets
 
