@@ -161,12 +161,12 @@ class Text(msgspec.Struct, frozen=True):
         return open_unpacked(self.path, expected) if self.size is None else open_file(self.path, expected)
 
     def _converted(self, file: IO[bytes], *, whole_lines: bool) -> Iterator[bytes]:
-        text = io.TextIOWrapper(file, self.encoding, newline=None if self.old_mac else "\n")
         try:
-            while block := text.read(BLOCK_BYTES):
-                if whole_lines:
-                    block += text.readline(MAX_RECORD_BYTES + 1)
-                yield block.encode()
+            with io.TextIOWrapper(file, self.encoding, newline=None if self.old_mac else "\n") as text:
+                while block := text.read(BLOCK_BYTES):
+                    if whole_lines:
+                        block += text.readline(MAX_RECORD_BYTES + 1)
+                    yield block.encode()
         except UnicodeError as error:
             raise Refused(f"{self.path} is not {self.encoding} text: {error}.", ENCODING_HINT) from None
 
