@@ -81,7 +81,8 @@ def test_an_outside_issuers_clock_may_be_a_few_seconds_off(seconds, code):
     token = sign_grant(key, tenant="acme", agent="g", capabilities=["news:read"], seconds=seconds, now=desk.clock())
     if seconds > 0:
         claims = jwt.decode(token, options={"verify_signature": False})
-        token = jwt.encode(claims | dict.fromkeys(("iat", "nbf"), int(time.time()) + seconds), key, "EdDSA")
+        times = dict.fromkeys(("iat", "nbf"), int(time.time()) + seconds)
+        token = jwt.encode(claims | times, jwt.Key.load(key, "EdDSA"))
     with gateway.open(tenant="acme", grant=token) as session:
         assert session.call_sync(*NEWS).code == code
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 DEFAULT_SECONDS = 3600
 CLOCK_SKEW = 5  # seconds by which an outside issuer's clock may differ from ours
 AUDIENCE = "evh"
+ALGORITHM = "EdDSA"
 REVOKED = "revocation"
 
 
@@ -68,7 +69,7 @@ def sign_grant(
         "capabilities": sorted(set(capabilities)),
         "exp": (time.time() if now is None else now) + seconds,
     }
-    return jwt.encode(claims, private_key, "EdDSA")
+    return jwt.encode(claims, jwt.Key.load(private_key, ALGORITHM))
 
 
 def read_grant(token: str, public_key: Any) -> Grant | None:
@@ -89,7 +90,8 @@ def verified_claims(token: str, public_key: Any) -> dict[str, Any]:
     """A token's claims, if its signature and audience are right."""
     import jwt
 
-    return jwt.decode(token, public_key, ["EdDSA"], audience=AUDIENCE, leeway=CLOCK_SKEW, options={"verify_exp": False})
+    key = jwt.Key.load(public_key, ALGORITHM)
+    return jwt.decode(token, key, [ALGORITHM], audience=AUDIENCE, leeway=CLOCK_SKEW, options={"verify_exp": False})
 
 
 def check(grant: Grant | None, tenant_store: TenantStore, agent: str, capability: str, now: float) -> None:
