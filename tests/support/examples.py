@@ -11,6 +11,7 @@ A comment on the line before a block says how to treat it:
     <!-- diagram -->        The block is a drawing.
 
 `<!-- in: examples/NAME -->`, anywhere on the page, starts it in a copy of that folder instead of an empty one.
+`<!-- model: stand-in -->` makes examples/stand_in.py answer the page's calls to `openai:` models.
 
 In shown output, a line of `...` stands for any lines, and `...` within a line for any text, such as a time or an id.
 Standard output and standard error are read together, as in a terminal, and the page's folder reads `/project`.
@@ -21,6 +22,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -106,6 +108,27 @@ def run_examples(text, folder):
     """Runs a page's examples in order, checks their exit codes, and returns each Output that the page shows."""
     for source in re.findall(r"<!-- in: (\S+) -->", text):
         shutil.copytree(ROOT / source, folder, dirs_exist_ok=True)
+    with _environment(text) as environment:
+        return _run_blocks(text, folder, environment)
+
+
+@contextmanager
+def _environment(text):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "PYTHONUNBUFFERED": "1", "COLUMNS": "100", "LOGNAME": "you"}
+    if "<!-- model: stand-in -->" not in text:
+        yield environment
+        return
+    with subprocess.Popen([sys.executable, ROOT / "examples/stand_in.py"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            variables = dict(re.findall(r"(\w+)=(\S+)", server.stdout.readline()))
+            assert variables, "The stand-in did not start."
+            yield environment | variables
+        finally:
+            server.terminate()
+
+
+def _run_blocks(text, folder, environment):
     outputs, printed = [], ""
     for block in BLOCK.finditer(text):
         note, language, body = block.groups("")
@@ -118,21 +141,20 @@ def run_examples(text, folder):
             file.write_text(body)
         elif note != "not run" and language == "python":
             (folder / "example.py").write_text(body)
-            printed = _run("python example.py", folder, code)
+            printed = _run("python example.py", folder, environment, code)
         elif note != "not run" and language == "console":
             for command in COMMAND.finditer(body):
-                printed = _run(command[1], folder, code)
+                printed = _run(command[1], folder, environment, code)
                 if command[2].strip():
                     outputs.append(Output(block.start(3) + command.start(2), command[2], printed))
     return outputs
 
 
-def _run(command, folder, code):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+def _run(command, folder, environment, code):
     done = subprocess.run(
         ["bash", "-c", command],
         cwd=folder,
-        env=os.environ | {"PATH": path, "PYTHONUNBUFFERED": "1", "COLUMNS": "100", "LOGNAME": "you"},
+        env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
