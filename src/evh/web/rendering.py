@@ -60,6 +60,10 @@ class Renderer:
         """The HTML of a page that says why something was refused."""
         return self._render("error", {"error": refusal})
 
+    def needs_server(self) -> bytes:
+        """The HTML of the static catalog's page for what it does not hold."""
+        return self._render("needs_server", {})
+
     def _url(self, page: str, /, **state: Any) -> str:
         return self._linker(page, PAGES["sheet" if page == CSV else page].state(**state))
 

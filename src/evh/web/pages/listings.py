@@ -4,6 +4,8 @@ from evh.views.public import Catalog, Json
 from evh.web.pages.page import ROWS, Helpers, Page
 from evh.web.url_state import Nothing, PageNumber
 
+EARLIER_VERSIONS = 10  # on a dataset's page; the oldest of them leads further back
+
 
 class Named(Nothing, frozen=True, kw_only=True):
     """A page about one named thing."""
@@ -37,7 +39,7 @@ def dataset(catalog: Catalog, state: Named) -> Json:
     this, every = catalog.dataset(state.name), {each["name"]: each for each in catalog.listing("datasets")}
     parents = {name: each["lineage"]["parent"]["name"] for name, each in every.items() if each["lineage"]}
     chain = [state.name]
-    while parents.get(chain[0]) in every.keys() - chain:
+    while parents.get(chain[0]) in every.keys() - chain and len(chain) <= EARLIER_VERSIONS:
         chain.insert(0, parents[chain[0]])
     return {
         "dataset": this,
