@@ -180,7 +180,8 @@ class Visitor:
 
 
 def links(text):
-    return [html.unescape(each) for each in re.findall(r'(?:href|src)="([^"#][^"]*)"', text) if "://" not in each[:8]]
+    found = re.findall(r'(?:href|src)="([^"#]+)[^"]*"', text)
+    return [html.unescape(each) for each in found if "://" not in each[:8] and not each.startswith("data:")]
 
 
 def row_ids(text):

@@ -23,8 +23,12 @@ class StaticPages:
 
     def __init__(self, catalog: Catalog) -> None:
         self._runs = Counter(run["dataset"] for run in catalog.listing("runs") if run["latest"])
-        lineages = [each["lineage"] for each in catalog.listing("datasets")]
-        self._earlier_versions = {lineage["parent"]["name"] for lineage in lineages if lineage}
+        self._earlier_versions = set[str]()
+        for dataset in catalog.listing("datasets"):
+            parent = dataset["lineage"] and dataset["lineage"]["parent"]["name"]
+            # Until something is run on a new version, people still look at the one before.
+            if parent and (self._runs[dataset["name"]] or not self._runs[parent]):
+                self._earlier_versions.add(parent)
 
     def has(self, page: str, state: Nothing) -> bool:
         """Whether this state of a page gets a file."""
