@@ -33,7 +33,8 @@ def section(name):
         if argument.show and argument.name not in ("--json", "--project"):
             flag = argument.name + "…" * bool(argument.parameter.consume_multiple)
             default = argument.field_info.default
-            notes = "Required." if argument.required else f"Default: {default}." if default else ""
+            has_default = default and default is not inspect.Parameter.empty
+            notes = "Required." if argument.required else f"Default: {default}." if has_default else ""
             meaning = " ".join(f"{argument.parameter.help} {notes}".split()).replace("|", "\\|")
             rows.append(f"| `{flag}` | {meaning} |")
     table = ["", "| Option | Meaning |", "|---|---|", *rows] if rows else []

@@ -1,6 +1,5 @@
 """`evh eval` with models, prompts and ready judges, and no config."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,6 @@ from evh.scoring.ready_judges import READY_JUDGES
 
 from support import model_servers as faults
 from support.commands import write_jsonl
-from support.manual import DOCS
 from support.model_servers import ModelServer
 from support.runs import answering, config, footers, pieces, squeezed, verdict
 
@@ -166,16 +164,14 @@ def test_flags_that_cannot_work_are_refused_and_nothing_is_asked_or_written(evh,
     assert (server.requests, Path("data").exists()) == ([], False)
 
 
-def test_the_examples_on_the_rag_page_that_need_a_judge_run(evh, monkeypatch, capsys):
-    page = (DOCS / "rag.md").read_text()
-    Path("rag.jsonl").write_text(re.search(r"file: rag.jsonl -->\n```json\n(.*?)```", page, re.S)[1])
-    Path("my_rag.py").write_text("def old(q): return {'answer': 'No', 'docs': []}\ndef new(q): return old(q)")
-    monkeypatch.syspath_prepend(Path.cwd())
+def test_functions_that_return_an_answer_and_its_context_are_judged(project):
+    def ungrounded(question):
+        return {"answer": "No", "docs": []}
+
     with ModelServer(grounded) as server:
-        page = page.replace("openai:my-judge", server.flag)
-        assert "faithful" in evh(*re.search(r"\$ evh (eval rag.jsonl .*)", page)[1].split()).out
-        exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
-    assert re.search(r"faithful.*\n +old +0.0%", capsys.readouterr().out)
+        judging = {"judge": "faithful", "judge_model": server.flag, "context": "output.docs"}
+        sheet = library.evaluate(ROWS, input="q", arms=[ungrounded], decision="answer", **judging)
+    assert sheet.runs[0].scores["faithful"].mean == 0
 
 
 @pytest.mark.parametrize("name", READY_JUDGES)

@@ -1,0 +1,2 @@
+provider: python
+adapter: candidate.py
