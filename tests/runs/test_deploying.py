@@ -107,7 +107,7 @@ def test_a_promotion_needs_a_run_and_a_reason(evh):
     assert snapshot(".") == before
 
 
-def test_the_listing_marks_promotions_and_older_runs_and_reads_only_manifests(evh):
+def test_the_listing_marks_promotions_and_older_runs_and_takes_means_from_manifests(evh):
     assert "no runs yet" in evh("runs").out
     tickets(evh, 2)
     for arm, answer in (("a", "'bug'"), ("a", "'x'"), ("b", "'bug'")):

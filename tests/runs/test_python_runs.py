@@ -130,7 +130,7 @@ def test_a_stopped_run_is_cleared_away_only_when_a_finished_one_has_its_answers(
     Path("stop").unlink()
     config("code", change, adapter=STOPS)
     assert evh(*RUN).json["reused"] == 3 * (not unfinished)
-    assert evh("runs").out.count("unfinished") == unfinished
+    assert evh("runs").out.count("is stopped") == unfinished
 
 
 def test_rescoring_calls_no_arm_and_keeps_the_earlier_scores(evh):

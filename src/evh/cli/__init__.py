@@ -95,11 +95,13 @@ def _dispatch(words: list[str]) -> int:
 
     from evh.cli.options import json_only
     from evh.project import EvhError, Refused
+    from evh.project.command_line import command_line
     from evh.project.files import changes
     from evh.project.progress import listener
     from evh.project.progress_bar import ProgressBar
 
     listening, watching = listener.set(ProgressBar()), changes.set(set())
+    typed = command_line.set(words)
     with json_only() if _wants_json(words) and "mcp" not in words[:3] else nullcontext():
         try:
             return _call(words) or 0
@@ -113,6 +115,7 @@ def _dispatch(words: list[str]) -> int:
         finally:
             listener.reset(listening)
             changes.reset(watching)
+            command_line.reset(typed)
 
 
 def _wants_json(words: list[str]) -> bool:

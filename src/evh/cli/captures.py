@@ -147,9 +147,10 @@ def captures(*, options: Options = Options()) -> None:
 
     Example: evh captures
     """
-    from evh.captures import list_captures
+    from evh.captures import Capture, list_captures
+    from evh.cli.damage_text import show_listing
 
-    options.show(list_captures(project=options.project), _show_captures)
+    show_listing(list_captures(project=options.project), _show_captures, [Capture], options)
 
 
 def _show_captures(found: list["Capture"]) -> None:

@@ -256,9 +256,11 @@ def datasets(*, options: Options = Options()) -> None:
 
     Example: evh datasets
     """
+    from evh.cli.damage_text import show_listing
+    from evh.datasets import Dataset
     from evh.views.listings import list_datasets
 
-    options.show(list_datasets(project=options.project), _show_datasets)
+    show_listing(list_datasets(project=options.project), _show_datasets, [Dataset], options)
 
 
 def _show_datasets(entries: list["DatasetEntry"]) -> None:

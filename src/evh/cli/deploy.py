@@ -65,6 +65,8 @@ def _show(sheet: "DeploySheet") -> None:
 
     used = sheet.used
     say(f"{sheet.run} on {sheet.dataset}, promoted {sheet.promoted_at[:10]}: {sheet.reason}", wrap=True)
+    if sheet.lacks:
+        say(f"It is a partial run. {sheet.lacks}", wrap=True)
     facts = {
         "provider": used.provider,
         "model": used.model,

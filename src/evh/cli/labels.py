@@ -302,9 +302,12 @@ def labels(*, dataset_id: str | None = None, confusion: bool = False, options: O
     confusion
         Show every pair's confusion, and not just the commonest differences.
     """
+    from evh.cli.damage_text import show_listing
+    from evh.labels import LabelSet, Reference
     from evh.views.listings import list_label_sets
 
-    options.show(list_label_sets(dataset_id, project=options.project), lambda each: _show_sets(each, confusion))
+    listing = list_label_sets(dataset_id, project=options.project)
+    show_listing(listing, lambda each: _show_sets(each, confusion), [LabelSet, Reference], options)
 
 
 def _show_sets(listing: "LabelListing", confusion: bool) -> None:

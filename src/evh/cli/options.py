@@ -58,7 +58,7 @@ class Options:
 
     def show(self, result: T, render: Callable[[T], object]) -> None:
         """Print the result: as JSON, or for a person through `render`."""
-        if self.project and not os.path.exists(self.project) and _is_empty(result):  # That would hide the typo.
+        if self.project and not os.path.exists(self.project) and is_empty(result):  # That would hide the typo.
             raise Refused(f"There is no folder {self.project}.", "Give --project the folder that holds evh.toml.")
         if self.json:
             print_json(result)
@@ -80,7 +80,8 @@ class Options:
         self.advise(f"Next: {self.command(*words)}")
 
 
-def _is_empty(result: object) -> bool:
+def is_empty(result: object) -> bool:
+    """Whether a result lists nothing."""
     return not (any(astuple(result)) if isinstance(result, Struct) else result)
 
 

@@ -194,7 +194,7 @@ def rescore(
 
 
 def runs(*, dataset_id: str | None = None, options: Options = Options()) -> None:
-    """List the runs.
+    """List the runs, with the state of each and the command that carries it on.
 
     Example: evh runs --dataset-id alerts_v1
 
@@ -203,6 +203,9 @@ def runs(*, dataset_id: str | None = None, options: Options = Options()) -> None
     dataset_id
         Only the runs on this dataset.
     """
+    from evh.cli.damage_text import show_listing
+    from evh.runs.promotions import Promotion
     from evh.views.run_listing import list_runs
 
-    options.show(list_runs(dataset_id, project=options.project), show_runs)
+    found = list_runs(dataset_id, project=options.project)
+    show_listing(found, lambda runs: show_runs(runs, options.open().root), [Promotion], options)

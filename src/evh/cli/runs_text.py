@@ -1,6 +1,8 @@
 """Runs in the terminal: one that has just been scored, a forecast, and the listing."""
 
+import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
@@ -25,8 +27,8 @@ SHOWN_REASON = 200
 SHOWN_TURNS, SHOWN_TURN = 4, 200
 
 
-def show_runs(found: list["RunSummary"]) -> None:
-    """Print the listing of runs."""
+def show_runs(found: list["RunSummary"], root: Path) -> None:
+    """Print the listing of the runs of the project in `root`, and how to carry on those that are not finished."""
     if not found:
         say("There are no runs yet. See: evh run --help")
         return
@@ -45,14 +47,25 @@ def show_runs(found: list["RunSummary"]) -> None:
     console().print(
         table(("Run", "Dataset", "Scorer", *figures, "Notes"), rows, right=figures, whole=("Run", *figures))
     )
+    for each in found:
+        if each.command or each.state in ("running", "stopped", "damaged"):
+            say()
+            say(f"{each.run} is {each.state}. {each.detail}", wrap=True)
+        if each.command:
+            say(f"  {_from_here(each.command, root)}")
+
+
+def _from_here(line: str, root: Path) -> str:
+    """A command for the project's folder, as it must be typed in the working directory."""
+    return line if Path.cwd() == root or line.startswith("cd /") else f"cd {shlex.quote(str(root))} && {line}"
 
 
 def _run_notes(run: "RunSummary") -> str:
     return joined(
+        run.state != "finished" and run.state,
         run.promoted and ("promoted" if run.promoted.current else "promoted earlier"),
-        not run.finished and "unfinished",
         run.basis and basis_note(run.basis),
-        run.partial and ("stopped early" if run.stopping else "partial"),
+        run.partial and run.stopping and "stopped early",
         run.finished and (run.stopping or not run.partial) and not run.latest and "older",
         run.repeats > 1 and f"{run.repeats} repeats",
         "failed" in run.statuses and f"{run.statuses['failed']:,} failed",

@@ -29,22 +29,23 @@ class Listing(Tool, frozen=True, kw_only=True):
     offset: Offset = 0
     limit: Limit = 20
 
-    def page(self, key: str, every: list[Any], **more: Any) -> Json:
-        """The page asked for, under `key`, with the total and where the next one starts."""
-        reply = {"total": len(every), **more, key: every[self.offset : self.offset + self.limit]}
+    def page(self, catalog: Catalog, key: str, every: list[Any]) -> Json:
+        """The page asked for, under `key`, with the total, where the next one starts, and what cannot be read."""
+        faults = catalog.listing("faults")[:20]
+        reply = {"total": len(every), "faults": faults, key: every[self.offset : self.offset + self.limit]}
         return paged(reply, key, self.offset, len(every))
 
 
 def _on(catalog: Catalog, dataset: str | None, entries: list[Json]) -> list[Json]:
     name = None if dataset is None else catalog.dataset(dataset)["name"]
-    return [each for each in entries if name in (None, each["dataset"])]
+    return [each for each in entries if name in (None, each["dataset"]) or each["dataset"] is None]
 
 
 class ListCaptures(Listing, frozen=True, kw_only=True):
     """List the captures: records as they were read from production, oldest first."""
 
     def call(self, catalog: Catalog) -> Json:
-        return self.page("captures", catalog.listing("captures"))
+        return self.page(catalog, "captures", catalog.listing("captures"))
 
 
 class GetCapture(Listing, frozen=True, kw_only=True):
@@ -61,7 +62,7 @@ class ListDatasets(Listing, frozen=True, kw_only=True):
     """List the datasets, oldest first, with origin, lineage, fields, label sets and scorecard. Start here."""
 
     def call(self, catalog: Catalog) -> Json:
-        return self.page("datasets", catalog.listing("datasets"), faults=catalog.listing("faults")[:20])
+        return self.page(catalog, "datasets", catalog.listing("datasets"))
 
 
 class ListLabels(Listing, frozen=True, kw_only=True):
@@ -75,16 +76,19 @@ class ListLabels(Listing, frozen=True, kw_only=True):
             {**each, "agreement": [pair for pair in found["agreement"] if pair["second"] == each["name"]]}
             for each in _on(catalog, self.dataset, found["sets"])
         ]
-        return self.page("sets", sets)
+        return self.page(catalog, "sets", sets)
 
 
 class ListRuns(Listing, frozen=True, kw_only=True):
-    """List the runs, oldest first, each with its mean score, 95% interval and cost."""
+    """List the runs, oldest first, each with its mean score, 95% interval and cost.
+
+    `state` is running, stopped, partial, damaged or finished; `detail` says why, and `command` carries it on.
+    """
 
     dataset: OnDataset = None
 
     def call(self, catalog: Catalog) -> Json:
-        return self.page("runs", _on(catalog, self.dataset, catalog.listing("runs")))
+        return self.page(catalog, "runs", _on(catalog, self.dataset, catalog.listing("runs")))
 
 
 class ListPicks(Listing, frozen=True, kw_only=True):
@@ -96,7 +100,7 @@ class ListPicks(Listing, frozen=True, kw_only=True):
         target = None if self.target is None else catalog.dataset(self.target)["name"]
         groups = [group for group in catalog.listing("picks") if target in (None, group["target"])]
         picks = {(each["dataset"], each["id"]): each for group in groups for each in group["picks"]}
-        return self.page("picks", list(picks.values()))
+        return self.page(catalog, "picks", list(picks.values()))
 
 
 class ListTraces(Listing, frozen=True, kw_only=True):

@@ -19,6 +19,7 @@ M = TypeVar("M", bound="Manifest")
 
 FORMAT = 2
 NAME_BYTES = 120
+STARTED = "started.json"  # In a run's folder, it stands in for the manifest until the run is finished.
 _SIGNS = ".+=@-"
 
 

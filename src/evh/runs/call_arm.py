@@ -11,20 +11,21 @@ import msgspec
 
 from evh.datasets import Item
 from evh.project import Project
+from evh.project.command_line import command_line
 from evh.project.files import lock_folder, pretty_json, write_atomic
 from evh.project.hashing import hash_value
 from evh.project.progress import note
+from evh.project.urls import without_secrets
 from evh.project.values import MISSING, lookup, parsed
 from evh.runs.answer_cache import AnswerCache, Ask, CallSettings, read_journal, run_lock, succeeded
 from evh.runs.arms.base import Arm, Question, check_fields
 from evh.runs.cost_cap import arm_ledger, judges_ledger, remove_ledger
 from evh.runs.plan import Plan
 from evh.runs.resuming import is_committed
-from evh.runs.run import JUDGING_EARLY, STARTED, Run, Stopping, unfinished_runs
+from evh.runs.run import ARRIVED, JUDGING_EARLY, STARTED, Run, StartedRun, Stopping, unfinished_runs
 from evh.runs.turns import Turn, first_call, turns_to_play
 from evh.scoring import Output
 
-ARRIVED = "arrived.jsonl"  # The journal of answers, in the run's folder until it is committed.
 REMEMBERED_BYTES = 8 << 20  # A smaller dataset is read once, and not for each arm's checks and again for its calls.
 
 
@@ -106,7 +107,13 @@ def begin_run(plan: Plan, arm: Arm, cache: AnswerCache, settings: CallSettings) 
     """Mark a run as started, and give the block in which its arm is asked. The caller holds the run's lock."""
     folder, title = plan.project.folder(Run, plan.run_id), f"Running {plan.arm}"
     cache.read_own_answers()
-    started = msgspec.structs.replace(plan.describe(), reused=cache.reused)
+    started = StartedRun(
+        **msgspec.structs.asdict(plan.describe()),
+        command_line=[without_secrets(word) for word in command_line.get() if word != "--json"],
+        typed_in=plan.project.relative(os.curdir),
+        max_cost=settings.budget.max_cost,
+    )
+    started.reused = cache.reused
     write_atomic(folder / STARTED, pretty_json(started))
     if not cache.ready:
         _say_what_the_last_run_cost(plan)

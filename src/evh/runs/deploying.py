@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 
@@ -11,31 +11,20 @@ from evh.captures import Capture
 from evh.importers.record import Record
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import unknown
-from evh.project.manifests import Link
 from evh.project.progress import note, progress
 from evh.project.values import as_key, is_blank
-from evh.project.versions import Version, load_versions, next_version
+from evh.project.versions import next_version
 from evh.runs.adapters import Adapter
 from evh.runs.failure_limit import too_many_failed_calls, too_many_failed_scorings
+from evh.runs.promotions import Promotion as Promotion
+from evh.runs.promotions import promotions as promotions
 from evh.runs.run import Run, current_scoring, find_run
+from evh.runs.states import what_it_lacks
 
 LISTED_RECORDS = 100
 SHORTEST_HASH = 8
 _SAID_BY_DEFAULT = ("model", "prompt_hash")
 _NOT_SETTINGS = ("provider", "model", "api_key_env", "timeout", "retries", "price", "max_tokens_field")
-
-
-class Promotion(Version, kw_only=True):
-    """Named by a stamp. All are kept, and the latest is in force."""
-
-    NOUN: ClassVar[str] = "promotion"
-    FOLDER: ClassVar[str] = "promotions"
-    FILE: ClassVar[str] = "promotion.json"
-
-    run: Link
-    arm: str
-    dataset: Link
-    reason: str
 
 
 class Used(msgspec.Struct):
@@ -68,6 +57,7 @@ class DeploySheet(msgspec.Struct, kw_only=True):
     reason: str
     promoted_at: str
     used: Used
+    lacks: str | None = None  # if the run stopped early, was limited or had failed calls, a sentence that says so
     capture: str | None = None
     records: int = 0
     ran_it: int = 0
@@ -77,18 +67,6 @@ class DeploySheet(msgspec.Struct, kw_only=True):
     others: list[Mismatch] = msgspec.field(default_factory=list)  # the first hundred
     silent: list[Mismatch] = msgspec.field(default_factory=list)  # the first hundred
     passed: bool = False  # There are records, and every one ran it.
-
-
-def promotions(project: Project) -> list[Promotion]:
-    """List the times that a run was promoted.
-
-    Args:
-        project: The project to read.
-
-    Returns:
-        The promotions, oldest first.
-    """
-    return load_versions(project, Promotion, "")
 
 
 def promote_run(
@@ -122,8 +100,8 @@ def promote_run(
     failure = too_many_failed_calls(found) or (scoring and too_many_failed_scorings(scoring))
     if failure and not force:
         raise Refused(failure, "Mend the cause and run it again, or promote it as it is with --force.")
-    if found.partial:
-        note(f"{found.name} is a partial run, of {found.items:,} items.")
+    if lacks := what_it_lacks(found):
+        note(f"{found.name} is a partial run. {lacks}")
     with project.lock():
         last = next(reversed(promotions(project)), None)
         if last and (last.run, last.reason) == (found.link(), reason):
@@ -154,22 +132,33 @@ def deploy_sheet(config: str | None = None, capture: str | None = None, *, proje
         >>> deploy_sheet(capture="march").passed
     """
     project = Project.find(project)
-    promotion = _promotion(project, config)
+    sheet = unchecked_sheet(project, _promotion(project, config))
+    source = project.load(Capture, capture) if capture else next(reversed(project.load_all(Capture)), None)
+    if source:
+        if not capture:
+            note(f"Using the newest capture, {source.name}.")
+        check_records(project, sheet, source)
+    return sheet
+
+
+def unchecked_sheet(project: Project, promotion: Promotion) -> DeploySheet:
+    """What a promoted run used, before any record is looked at."""
     run = project.load(Run, promotion.run.name)
-    sheet = DeploySheet(
+    return DeploySheet(
         run=run.name,
         arm=run.arm,
         dataset=run.dataset.name,
         reason=promotion.reason,
         promoted_at=promotion.created_at,
         used=used_by(run),
+        lacks=what_it_lacks(run),
     )
-    source = project.load(Capture, capture) if capture else next(reversed(project.load_all(Capture)), None)
-    if source:
-        if not capture:
-            note(f"Using the newest capture, {source.name}.")
-        _count(sheet, source, _Checker(sheet.used, _reader(project, run)).check)
-    return sheet
+
+
+def check_records(project: Project, sheet: DeploySheet, capture: Capture) -> None:
+    """Fill in how many of a capture's records ran the sheet's run. One that names nothing to look for is refused."""
+    adapter = _reader(project, project.load(Run, sheet.run))
+    _count(sheet, capture, _Checker(sheet.used, adapter).check)
 
 
 def used_by(run: Run) -> Used:

@@ -69,7 +69,7 @@ class Plan:
         return self.project.load_all(Run)
 
     @cached_property
-    def stopped_runs(self) -> list[Run]:
+    def stopped_runs(self) -> Sequence[Run]:
         """The project's runs that were started and never committed."""
         return unfinished_runs(self.project)
 

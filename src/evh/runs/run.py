@@ -11,6 +11,7 @@ from evh.datasets import Dataset, find_dataset
 from evh.project import Project, Refused
 from evh.project.errors import listed, unknown
 from evh.project.files import UNDECODABLE
+from evh.project.manifests import STARTED as STARTED
 from evh.project.manifests import Link, Manifest, is_name
 from evh.project.progress import note
 from evh.project.versions import Version, latest_version, load_versions
@@ -19,7 +20,7 @@ from evh.runs.config import Config
 from evh.scoring import ScorerSpec
 from evh.stats import Estimate, Verdict
 
-STARTED = "started.json"  # In the run's folder, until it is finished.
+ARRIVED = "arrived.jsonl"  # The journal of answers, in the run's folder until it is committed.
 JUDGING = "judging.jsonl"  # In the run's folder, until the judges' replies are in a scoring.
 JUDGING_EARLY = f"rounds/{JUDGING}"  # For a run that is judged before its commit, which removes loose files.
 
@@ -96,6 +97,14 @@ class Run(Manifest, kw_only=True):
     def is_rival(self, scorer: ScorerSpec) -> bool:
         """Whether this is the run that a pairwise judge compares with."""
         return scorer.against in (self.name, self.arm)
+
+
+class StartedRun(Run, kw_only=True):
+    """A run that has no outputs yet, with what is needed to carry it on."""
+
+    command_line: list[str] = msgspec.field(default_factory=list)  # the words after `evh`; none if Python began it
+    typed_in: str = "."  # the working directory, from the project's root
+    max_cost: float | None = None
 
 
 class Judged(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -193,13 +202,13 @@ def run_of_arm(runs: Iterable[Run], dataset: Dataset, name: str) -> Run | None:
     return history[-1 - steps] if steps < len(history) else None
 
 
-def unfinished_runs(project: Project) -> list[Run]:
+def unfinished_runs(project: Project) -> list[StartedRun]:
     """Runs that were started and not finished, oldest first."""
     found = []
     for path in (project.data / Run.FOLDER).glob(f"*/{STARTED}"):
         if not (path.parent / Run.FILE).exists():
             with suppress(FileNotFoundError, *UNDECODABLE):  # It has just finished, or was never of use.
-                found.append(msgspec.json.decode(path.read_bytes(), type=Run).place(path.parent))
+                found.append(msgspec.json.decode(path.read_bytes(), type=StartedRun).place(path.parent))
     return sorted(found, key=lambda run: run.created_at)
 
 
@@ -278,5 +287,5 @@ def _no_run(project: Project, name: str, dataset: Dataset, every: list[Run], lat
 
 def _unknown_run(project: Project, name: str, known: Iterable[str], where: str = "") -> Refused:
     if any(name in (run.name, run.arm) for run in unfinished_runs(project)):
-        return Refused(f"The run of {name!r} is not finished.", "The `evh run` that began it carries on.")
+        return Refused(f"The run of {name!r} is not finished.", "For the command that carries it on, see: evh runs")
     return unknown("run or arm", name, known, where)

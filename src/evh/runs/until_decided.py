@@ -16,6 +16,7 @@ from evh.runs.clusters import item_clusters
 from evh.runs.grid import prepare_grid
 from evh.runs.item_index import ItemIndex
 from evh.runs.plan import Plan
+from evh.runs.promotions import promoted_run
 from evh.runs.recorded_arms import recorded_outputs
 from evh.runs.run import Result, Run, Stopping, arm_and_steps, find_run, latest_runs
 from evh.runs.run_scores import RunScores
@@ -156,10 +157,20 @@ def _stopping_rule(planned: Sequence[PlannedArm], baseline: str, stored: Run | N
         baseline=baseline,
         scorer=scorecard.primary.name,
         margin=scorecard.margins.get(scorecard.primary.name),
-        arms=len(arms),
+        arms=len(arms) + _shows_an_earlier_run(planned, stored),
         seed=SEED,
         cluster_by=scorecard.cluster_by,
     )
+
+
+def _shows_an_earlier_run(planned: Sequence[PlannedArm], baseline: Run | None) -> bool:
+    """Whether the sheet will have the promoted run as one more candidate, beside a later run of its arm."""
+    plan = planned[0].plan
+    promoted = promoted_run(plan.project, plan.dataset.name)
+    if promoted is None or (baseline and baseline.name == promoted.name):
+        return False
+    is_run_again = any(each.plan.arm == promoted.arm and each.plan.finished != promoted for each in planned)
+    return is_run_again or promoted not in latest_runs(plan.runs, plan.dataset).values()
 
 
 def _order(plan: Plan, baseline: Run | None) -> Order:

@@ -1,7 +1,6 @@
 """The project's runs as plain data, each with its mean by its dataset's scorecard."""
 
-from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
 
 import msgspec
 
@@ -10,11 +9,13 @@ from evh.labels import Labels
 from evh.labels.design import Basis, basis_of
 from evh.project import Project, ProjectLike, Refused
 from evh.project.progress import note
-from evh.runs import Result, Run, Scorecard, read_scorecard
-from evh.runs.deploying import Promotion, promotions
-from evh.runs.run import Stopping, unfinished_runs
+from evh.runs import Result, Run, Scorecard, Scoring, read_scorecard
+from evh.runs.promotions import Promotion, promotion_in_force
+from evh.runs.run import StartedRun, Stopping, unfinished_runs
 from evh.runs.run_scores import RunScores
+from evh.runs.states import Standing, State, standing_of_started, standing_of_stored
 from evh.stats import Estimate
+from evh.views.damage import find_damage
 
 
 class Promoted(msgspec.Struct):
@@ -26,25 +27,28 @@ class Promoted(msgspec.Struct):
 
 
 class RunSummary(msgspec.Struct, kw_only=True):
-    """An unfinished run has no results yet; the command that began it carries on."""
+    """One run and its state. Of one whose manifest is damaged, only the id and the arm are known."""
 
     run: str
     arm: str
-    dataset: str
-    dataset_hash: str
-    created_at: str
-    provider: str
-    model: str | None
-    prompt_hash: str | None
-    finished: bool
-    partial: bool
+    state: State = "finished"
+    detail: str | None = None  # why it is not finished
+    command: str | None = None  # typed in the project's folder, it carries the run on, or looks into its damage
+    dataset: str | None = None
+    dataset_hash: str | None = None
+    created_at: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    prompt_hash: str | None = None
+    finished: bool = False  # whether its outputs are stored, so that a sheet can show it
+    partial: bool = False  # whether a limit or an early stop left items out
     stopping: Stopping | None = None
-    repeats: int
-    items: int
-    outputs: int
-    statuses: dict[str, int]
-    spent: float | None  # US dollars; None is unknown
-    cost: float | None
+    repeats: int = 1
+    items: int = 0
+    outputs: int = 0
+    statuses: dict[str, int] = {}
+    spent: float | None = None  # US dollars; None is unknown
+    cost: float | None = None
     latest: bool = False  # the run that its arm's name stands for on this dataset
     labels: str | None = None
     labels_hash: str | None = None
@@ -64,27 +68,14 @@ def list_runs(dataset: str | None = None, *, project: ProjectLike = None) -> lis
         project: The project or its folder. By default, the nearest with evh.toml.
 
     Returns:
-        A summary of each, oldest first.
+        A summary of each, oldest first, and last those whose manifests are damaged. Its `state` is `running`,
+        `stopped`, `partial`, `damaged` or `finished`.
     """
     project = Project.find(project)
     name = None if dataset is None else find_dataset(project, dataset).name
-    finished, chosen = project.load_all(Run), promotions(project)
-    latest = {(run.arm, run.dataset.name): run.name for run in finished if run.limit is None}
-    promoted = {each.run.name: _promoted(each, chosen[-1]) for each in chosen}
-
-    @cache
-    def scorecard_of(dataset_name: str) -> tuple[Dataset, Scorecard]:
-        loaded = find_dataset(project, dataset_name)
-        return loaded, read_scorecard(loaded, project=project)
-
-    found = []
-    for run in sorted([*finished, *unfinished_runs(project)], key=lambda run: run.created_at):
-        if name in (None, run.dataset.name):
-            summary = _summary(project, run, scorecard_of)
-            summary.latest = latest.get((run.arm, run.dataset.name)) == run.name
-            summary.promoted = promoted.get(run.name)
-            found.append(summary)
-    return found
+    listing = _Listing(project)
+    runs = sorted([*listing.stored, *listing.started], key=lambda run: run.created_at)
+    return [listing.summary(run) for run in runs if name in (None, run.dataset.name)] + listing.unreadable()
 
 
 def basis_of_result(project: Project, dataset: Dataset, result: Result) -> Basis | None:
@@ -112,12 +103,87 @@ def _basis(project: Project, reader: RunScores, mean: Estimate, labels: Labels |
     return basis_of(project, reader.dataset, needed, reader.counted_positions())
 
 
-def _promoted(promotion: Promotion, latest: Promotion) -> Promoted:
-    return Promoted(promotion.created_at, promotion.reason, promotion is latest)
+class _Listing:
+    """What the summaries of one listing share."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        started = unfinished_runs(project)  # These come first, so that one which finishes meanwhile is not missed.
+        self.stored = project.load_intact(Run)
+        stored_names = {run.name for run in self.stored}
+        self.started = [run for run in started if run.name not in stored_names]
+        self._latest = {(run.arm, run.dataset.name): run for run in self.stored if run.limit is None}
+        self._scorecards: dict[str, tuple[Dataset, Scorecard]] = {}
+        self._damage = {each.name.partition("/")[0]: each.problem for each in find_damage(project, [Scoring, Run])}
+        in_force = promotion_in_force(project)
+        self._promoted = {
+            each.run.name: Promoted(each.created_at, each.reason, current=each == in_force)
+            for each in sorted(project.load_intact(Promotion), key=lambda each: each == in_force)
+        }
+
+    def summary(self, run: Run) -> RunSummary:
+        """Of a run whose manifest can be read."""
+        summary = _as_stored(run)
+        summary.latest = self._latest.get((run.arm, run.dataset.name)) is run
+        summary.promoted = self._promoted.get(run.name)
+        awaited_judges = self._score(summary, run) if summary.finished else []
+        if run.name in self._damage:
+            standing = _damaged(self._damage[run.name])
+        elif isinstance(run, StartedRun):
+            standing = standing_of_started(self._project, run, self._items_of(run))
+        else:
+            standing = standing_of_stored(self._project, run, self._items_of(run), awaited_judges)
+        summary.state, summary.detail, summary.command = standing
+        if summary.state == "partial" and self._is_superseded(run):
+            summary.command = None
+        return summary
+
+    def unreadable(self) -> list[RunSummary]:
+        """Of the runs whose manifests cannot be read. Which dataset they are on is not known."""
+        found = []
+        for name in sorted(self._damage.keys() - {run.name for run in (*self.stored, *self.started)}):
+            summary = RunSummary(run=name, arm=name.rpartition("-")[0] or name, promoted=self._promoted.get(name))
+            summary.state, summary.detail, summary.command = _damaged(self._damage[name])
+            found.append(summary)
+        return found
+
+    def _is_superseded(self, run: Run) -> bool:
+        """Whether its arm has been run on the dataset since, with no limit, so that there is nothing to carry on."""
+        latest = self._latest.get((run.arm, run.dataset.name))
+        return latest is not None and latest.created_at > run.created_at
+
+    def _items_of(self, run: Run) -> int | None:
+        with suppress(Refused):
+            return self._dataset_and_scorecard(run)[0].items
+        return None
+
+    def _dataset_and_scorecard(self, run: Run) -> tuple[Dataset, Scorecard]:
+        name = run.dataset.name
+        if name not in self._scorecards:
+            dataset = find_dataset(self._project, name)
+            self._scorecards[name] = dataset, read_scorecard(dataset, project=self._project)
+        return self._scorecards[name]
+
+    def _score(self, summary: RunSummary, run: Run) -> list[str]:
+        """Add the run's mean to its summary, and give the scorecard's judges that have not scored it."""
+        project = self._project
+        try:
+            dataset, scorecard = self._dataset_and_scorecard(run)
+            reader, labels = RunScores(project, run, dataset, scorecard), scorecard.load_labels(project, dataset)
+            _add_score(summary, project, reader, labels)
+            judges = [spec for spec in reader.scorers if spec.model and not run.is_rival(spec)]
+            return [spec.name for spec in judges if reader.stored(spec, labels) is None]
+        except Refused as error:  # One run that cannot be scored does not hide the rest.
+            note(f"The scores of {run.name} cannot be read: {error.message}")
+            return []
 
 
-def _summary(project: Project, run: Run, scorecard_of: Callable[[str], tuple[Dataset, Scorecard]]) -> RunSummary:
-    summary = RunSummary(
+def _damaged(problem: str) -> Standing:
+    return Standing("damaged", f"{problem}. Restore it from version control.", "evh validate")
+
+
+def _as_stored(run: Run) -> RunSummary:
+    return RunSummary(
         run=run.name,
         arm=run.arm,
         dataset=run.dataset.name,
@@ -136,16 +202,9 @@ def _summary(project: Project, run: Run, scorecard_of: Callable[[str], tuple[Dat
         spent=run.spent if run.hash else None,
         cost=run.cost,
     )
-    if summary.finished:
-        try:
-            _add_score(summary, project, run, *scorecard_of(run.dataset.name))
-        except Refused as error:  # One run that cannot be scored does not hide the rest.
-            note(f"The scores of {run.name} cannot be read: {error.message}")
-    return summary
 
 
-def _add_score(summary: RunSummary, project: Project, run: Run, dataset: Dataset, scorecard: Scorecard) -> None:
-    reader, labels = RunScores(project, run, dataset, scorecard), scorecard.load_labels(project, dataset)
+def _add_score(summary: RunSummary, project: Project, reader: RunScores, labels: Labels | None) -> None:
     primary = reader.scorers[0]
     summary.scorer, summary.score = primary.name, reader.mean(primary, labels)
     summary.lower_is_better, summary.is_share = primary.lower_wins, primary.is_share

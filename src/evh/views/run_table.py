@@ -13,6 +13,7 @@ from evh.project.values import MISSING, getter
 from evh.runs import Run, Scorecard, find_runs, read_scorecard
 from evh.runs.clusters import item_clusters
 from evh.runs.metrics import installed_metrics
+from evh.runs.promotions import promoted_run
 from evh.runs.run import arm_and_steps, find_run, run_of_arm
 from evh.scoring import ScorerSpec
 from evh.views.columns import Column
@@ -28,6 +29,8 @@ _NO_FIELDS = "It has none. `evh eval` keeps a column as a field with --field COL
 def compared_runs(project: Project, subject: Subject) -> tuple[Dataset, list[Run]]:
     """A subject's dataset and runs. The baseline is first: its own, else the first run named, else the scorecard's."""
     dataset, runs = find_runs(project, subject.runs, subject.dataset)
+    if not subject.runs:
+        runs = _with_promoted(runs, promoted_run(project, dataset.name))
     if subject.baseline:
         named = [run for run in runs if subject.baseline in (run.name, run.arm)]
         first = named[0] if named else find_run(project, subject.baseline, dataset)[1]
@@ -36,6 +39,15 @@ def compared_runs(project: Project, subject: Subject) -> tuple[Dataset, list[Run
         baseline = read_scorecard(dataset, project=project).baseline
         runs.sort(key=lambda run: run.arm != baseline)
     return dataset, runs
+
+
+def _with_promoted(latest: list[Run], promoted: Run | None) -> list[Run]:
+    """The promoted run stays beside the latest of its arm."""
+    if promoted is None or any(run.name == promoted.name for run in latest):
+        return latest
+    arms = [run.arm for run in latest]
+    place = arms.index(promoted.arm) + 1 if promoted.arm in arms else len(latest)
+    return [*latest[:place], promoted, *latest[place:]]
 
 
 def _with_recorded_margin(scorecard: Scorecard, runs: Sequence[Run]) -> Scorecard:
@@ -49,6 +61,11 @@ def _column_names(project: Project, dataset: Dataset, runs: Sequence[Run], subje
     """A run's arm, or its id beside another run of that arm. Where ARM~N was typed, names stay as typed."""
     arms = Counter(run.arm for run in runs)
     names = {run.name: run.arm if arms[run.arm] == 1 else run.name for run in runs}
+    promoted = promoted_run(project, dataset.name)
+    if promoted and promoted.name in names and arms[promoted.arm] == 2:  # Its arm's latest run keeps the arm's name.
+        latest = run_of_arm(project.load_all(Run), dataset, promoted.arm)
+        if latest and latest.name != promoted.name and latest.name in names:
+            names[latest.name] = latest.arm
     typed = [name.strip() for each in (*subject.runs, subject.baseline or "") for name in each.split(",")]
     if any(arm_and_steps(name)[1] for name in typed):
         every = project.load_all(Run)

@@ -59,8 +59,11 @@ KEPT = {
         "PickLabel": "set source",
         # Runs
         "RunSummary": "run arm dataset created_at provider model finished partial repeats items outputs statuses"
-        " stopping spent cost latest labels scorer lower_is_better is_share score basis promoted",
+        " stopping spent cost latest labels scorer lower_is_better is_share score basis promoted"
+        " state detail",
         "Promoted": "at current",
+        "Deployment": "run arm dataset promoted_at lacks provider capture unchecked records ran_it ran_other"
+        " did_not_say passed",
         # Agent traces
         "Summary": "trace_id tenant agent started_at status reason model steps denied input_tokens output_tokens"
         " cost seconds mode would_stop",

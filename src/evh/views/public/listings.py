@@ -1,11 +1,13 @@
 """The listings of datasets, labels, runs and picks, less hidden text."""
 
 from evh.captures import Capture
-from evh.datasets.dataset import suggest_name
+from evh.datasets.dataset import Dataset, suggest_name
 from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.labels import LabelSet, Reference
 from evh.runs import Run, Scoring
-from evh.runs.deploying import Promotion
+from evh.runs.promotions import Promotion
+from evh.views.damage import find_damage
+from evh.views.deployment import deployment
 from evh.views.listings import DatasetEntry, PickEntry, list_datasets, list_label_sets, list_picks
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.records import PublicCapture
@@ -49,6 +51,12 @@ def runs(project: MaskedProject) -> list[Json]:
     return [plain(each, hidden=project.hides_anything) for each in list_runs(project=project)]
 
 
+def promoted(project: MaskedProject) -> Json | None:
+    """The promoted run and its deploy sheet, as they may be shown."""
+    shown: Json | None = plain(deployment(project), hidden=project.hides_anything)
+    return shown
+
+
 def picks(project: MaskedProject) -> list[Json]:
     """The waiting picks by target, as they may be shown."""
     groups = list_picks(project=project)
@@ -58,8 +66,8 @@ def picks(project: MaskedProject) -> list[Json]:
 def faults(project: MaskedProject) -> list[str]:
     """What is left out because it cannot be read."""
     found = [f"The dataset {name} cannot be read, so it counts as hidden." for name in project.damaged]
-    kinds = (Capture, LabelSet, Reference, ScorecardVersion, Run, Scoring, Promotion)
-    found += [f"The {kind.NOUN} {name} cannot be read." for kind in kinds for name in project.unreadable(kind)]
+    kinds = (Capture, Dataset, LabelSet, Reference, ScorecardVersion, Run, Scoring, Promotion)
+    found += map(str, find_damage(project, kinds))
     return found + ["Which items are hidden cannot be told, so all text is."] * project.hides_everything
 
 

@@ -21,7 +21,7 @@ class CaptureState(Named, frozen=True, kw_only=True):
 
 def captures(catalog: Catalog, _: Nothing) -> Json:
     """The list of captures."""
-    return {"captures": catalog.listing("captures")}
+    return {name: catalog.listing(name) for name in ("captures", "faults")}
 
 
 def capture(catalog: Catalog, state: CaptureState) -> Json:
@@ -43,6 +43,7 @@ def dataset(catalog: Catalog, state: Named) -> Json:
         chain.insert(0, parents[chain[0]])
     return {
         "dataset": this,
+        "faults": catalog.listing("faults"),
         "datasets": list(every.values()),
         "versions": [every[name] for name in (*chain, *(name for name in parents if parents[name] == state.name))],
         "sets": [each for each in catalog.listing("labels")["sets"] if each["dataset"] == state.name],
@@ -54,7 +55,7 @@ def dataset(catalog: Catalog, state: Named) -> Json:
 def labels(catalog: Catalog, _: Nothing) -> Json:
     """The label sets, and their agreement."""
     listing: Json = catalog.listing("labels")
-    return listing
+    return listing | {"faults": catalog.listing("faults")}
 
 
 PAGES = {

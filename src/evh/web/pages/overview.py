@@ -9,9 +9,9 @@ OVERVIEW_DATASETS = 6
 
 
 def overview(catalog: Catalog, _: Nothing) -> Json:
-    """The counts, the latest runs on the datasets last run on, and the newest traces."""
+    """The counts, the promoted run, runs that need attention, the latest runs by dataset, and the newest traces."""
     found = {name: catalog.listing(name) for name in ("captures", "datasets", "runs", "picks", "faults")}
-    latest = [run for run in found["runs"] if run["latest"]]
+    latest = [run for run in found["runs"] if run["latest"] or _is_promoted(run)]
     active = list(dict.fromkeys(run["dataset"] for run in reversed(latest)))
     datasets = {each["name"]: each for each in found["datasets"]}
     boards = [(datasets[name], [r for r in latest if r["dataset"] == name]) for name in active if name in datasets]
@@ -22,15 +22,20 @@ def overview(catalog: Catalog, _: Nothing) -> Json:
     return found | {
         "sets": sum(len(each["label_sets"]) for each in found["datasets"]),
         "waiting": len({(pick["dataset"], pick["id"]) for group in found["picks"] for pick in group["picks"]}),
+        "unfinished": [run for run in found["runs"] if run.get("state") in ("running", "stopped")],
         "traces": traces,
         "journal_fault": trouble,
         "boards": boards[:OVERVIEW_DATASETS],
     }
 
 
+def _is_promoted(run: Json) -> bool:
+    return bool(run["finished"] and run["promoted"] and run["promoted"]["current"])
+
+
 def runs(catalog: Catalog, _: Nothing) -> Json:
     """The list of runs."""
-    return {"runs": catalog.listing("runs")}
+    return {name: catalog.listing(name) for name in ("runs", "faults")}
 
 
 PAGES = {"index": Page(Nothing, "index", overview), "runs": Page(Nothing, "runs", runs)}
