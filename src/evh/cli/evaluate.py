@@ -67,7 +67,10 @@ def evaluate(
 
     Example: evh eval results.csv --input question --expected answer --output old new
 
-    With no outputs yet, give --model PROVIDER:A PROVIDER:B --prompt old.md new.md in place of --output.
+    To ask models, give --model PROVIDER:A PROVIDER:B --prompt old.md new.md in place of --output, or beside it.
+
+    A blank output is a wrong answer, and a blank expected cell leaves the item unscored. If the expected cell is a
+    list, any of its members is right. Repeats of an item are averaged, and give pass^k.
 
     Parameters
     ----------

@@ -86,6 +86,12 @@ class _Event(msgspec.Struct):
 class GitHubIssues:
     """The importer `github`: a record for each issue, without pull requests.
 
+    The id is the issue's number, and the body is its title, a blank line and its text. The fields are `number`,
+    `title`, `author`, `comments` (a count) and any `type`. The outcome has `state`, `state_reason` and `reopened`;
+    `closed_at`, `closed_by` and `close_comment` for the last close; and `events`, which lists every close and reopen.
+
+    Listing takes a request for every 100 issues, and each kept issue's history takes another.
+
     Args:
         sample: Which issues to keep. Only their histories are fetched. By default, all.
     """

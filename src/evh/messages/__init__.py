@@ -2,6 +2,10 @@
 
 Start with `shapes`, the table of what each source calls things. `read_conversation` reads what a model was given,
 `read_reply` what it answered, and `read_calls` the tools that an output calls. All give the types in `types`.
+
+It knows the requests, responses and batch results of OpenAI, Anthropic, Gemini, Vertex and Bedrock; the messages of
+LangChain, LangGraph, Vercel AI, Google ADK, Strands, Agno, CrewAI and Inspect AI; and OpenTelemetry GenAI,
+OpenInference and ShareGPT.
 """
 
 from evh.messages.calls import Unreadable, read_calls, stored_calls

@@ -1,4 +1,8 @@
-"""An arm whose calls are made on a Dask cluster. Retries, saving, resuming and the cost cap stay with the caller."""
+"""An arm whose calls are made on a Dask cluster. Retries, saving, resuming and the cost cap stay with the caller.
+
+A call that was lost with its worker may have been paid for, so it counts against the cap at the most that it could
+have cost. It is asked again, and its item fails after three losses.
+"""
 
 import asyncio
 import inspect

@@ -71,7 +71,16 @@ class AgentSource(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 
 
 class Config(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
-    """A config as a run keeps it. In the file, the keys of `model`, `recording` and `agent` stand at the top."""
+    """A config as a run keeps it. In the file, the keys of `model`, `recording` and `agent` stand at the top.
+
+    An item that is a conversation is sent with its roles. `prompt` wraps its last user turn, and the config's `system`,
+    `tools` and settings replace the conversation's own. Other keys beside `messages` are put, as JSON, at the start of
+    that turn, unless a slot names them. If the conversation ends with the assistant's turn and there is a `prompt`,
+    `{{ input }}` is the whole transcript as JSON.
+
+    An arm's code is its file and the project's modules that it imports. `deps` lists the files, folders, globs and
+    `$VARIABLES` that its answers also depend on, and `deps: []` says that there are none.
+    """
 
     provider: str
     adapter: str | None = None  # from the project's root

@@ -1,4 +1,9 @@
-"""The scorecard: what is measured on a dataset. Every command, page and tool reads it through `read_scorecard`."""
+"""The scorecard: what is measured on a dataset. Every command, page and tool reads it through `read_scorecard`.
+
+Every version is kept, and the newest is in force. Besides `evh scorecard`, these change it: `evh eval` (what its flags
+name), a run (its config's scorers, and its adapter's `score` and `same`), `--scorer` on other commands (the primary),
+and a dataset's first label set or a promoted reference (the labels). A new version or split starts with a copy.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 

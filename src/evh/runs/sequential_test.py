@@ -2,6 +2,9 @@
 
 Scores are looked at only between rounds, when every call has ended. So a verdict always rests on the whole start of a
 random order, and never on the answers that happened to come back first.
+
+An arm drops out when it is worse than the baseline, no worse within the margin, or surely beaten by another arm. One
+that is better stays in while any other is open. Clusters are drawn whole, and a failed call counts against the verdict.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""Reading numbers, exactly, as people and models write them."""
+"""Reading numbers, exactly, as people and models write them.
+
+That covers signs and currencies (`-$8`, `minus 8`), each country's separators (`1,234.5`, `1.234,5`, `2,00,000`),
+fractions (`1 3/4`, `2½`), and scales and words (`2.5 million`, `45k`, `twenty-one`). `50%` equals both 0.5 and 50.
+"3 or 4" is no answer. A formula or an unclear amount, such as "2 million and 5", is unscored.
+"""
 
 import re
 import unicodedata

@@ -47,34 +47,66 @@ _WITH_CUT_OFF = re.compile(rf"(?P<type>{'|'.join(RETRIEVAL_TYPES)})@(?P<k>.*)")
 
 
 class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
-    """A scorer's name, type and options. docs/scorers.md says which type takes which."""
+    """A scorer's name, type and options, as a scorecard or a config lists them under `scorers`.
+
+    Args:
+        name: What the sheet calls it.
+        type: A built-in scorer such as `match`, or `judge`, `adapter`, `recorded` or `function`.
+        path: The dotted path to the part of a structured output that is scored. It applies to labels too.
+        extract: Regular expressions, tried in order, on outputs and labels. The first group of the last match is the
+            answer. One that takes over a second on a text leaves the item unscored.
+        or_whole: Take an output that lacks that part whole, as for an arm that answers without the wrapping.
+        tolerance: For `number`: how far the answer may be from the label.
+        pattern: For `regex`: the expression to find, in place of labels.
+        costs: For `cost`: the cost of each answer for each label, as `{LABEL: {ANSWER: COST}}`.
+        expected: For `tool_calls`: the calls to make, in place of labels. Each is a name or `{name, arguments}`.
+        forbidden: For `tool_calls`: the names of tools that must not be called.
+        order: For `tool_calls`: true if the expected calls must come in the order given.
+        arguments: For `tool_calls`: false to compare names only.
+        lower_is_better: For a judge, a function, an adapter or recorded scores: the lowest score is the best.
+        range: For a function, an adapter or recorded scores: the lowest and highest possible. Default: 0 to 1.
+        model: For a judge: its model.
+        rubric: For a judge: what to judge by.
+        choices: For a judge: each verdict and its score. Default: `{pass: 1, fail: 0}`.
+        against: For a judge: the arm or run to compare answers with, in both orders. Two wins score 1, two losses 0,
+            and anything else 0.5. A stored scoring has the run's id here.
+        reference: Whether a judge or a function sees the accepted answers. Unlabelled items are then unscored.
+        fields: For a judge: the item's fields to show it. An item in which one is empty is unscored.
+        schema: For `schema`: a JSON Schema, in place of labels. References to other files are not followed.
+        field: For `fields`: the one field to score, as a dotted path. Otherwise the 30 commonest are each scored.
+        code: The hash of a function that was passed to `evaluate`. evh fills it in.
+        context: For a judge: where the retrieved documents are. It is a field, `input.PATH`, `output.PATH`, or
+            `recorded` for a recorded arm's `context_field`. An empty context is judged, and a missing one is unscored.
+        sees_answer: For a judge: false has it judge the context alone.
+        k: For `recall`, `mrr` and `ndcg`: how many of the retrieved ids count. Default: all.
+    """
 
     name: str
     type: str
-    path: str | None = None  # the part of a structured output that is the decision
-    extract: str | tuple[str, ...] | None = None  # regular expressions, tried in order
-    or_whole: bool | None = None  # an output without that part is taken whole, as when the scorer is another arm's
+    path: str | None = None
+    extract: str | tuple[str, ...] | None = None
+    or_whole: bool | None = None
     tolerance: float | None = None
-    pattern: str | None = None  # in place of labels
-    costs: dict[str, dict[str, float]] | None = None  # label -> answer -> cost
-    expected: list[Any] | None = None  # in place of labels
+    pattern: str | None = None
+    costs: dict[str, dict[str, float]] | None = None
+    expected: list[Any] | None = None
     forbidden: list[str] | None = None
     order: bool | None = None
     arguments: bool | None = None
     lower_is_better: bool | None = None
-    range: tuple[float, float] | None = None  # of an adapter's or a recorded score
-    model: ModelSpec | None = None  # the judge
+    range: tuple[float, float] | None = None
+    model: ModelSpec | None = None
     rubric: str | None = None
-    choices: dict[str, float] | None = None  # verdict -> score
-    against: str | None = None  # the arm or run that a pairwise judge compares with; a scoring keeps the run's id
-    reference: bool | None = None  # whether the judge or the function sees the accepted answers
-    fields: list[str] | None = None  # those that the judge sees
-    schema: dict[str, Any] | None = None  # a JSON Schema, in place of labels
-    field: str | None = None  # the one field to score, as a dotted path
-    code: str | None = None  # the hash of a function that was passed to `evaluate`
-    context: str | None = None  # where a judge finds what was retrieved; see `context_place`
-    sees_answer: bool | None = None  # false for a judge of the context alone
-    k: Annotated[int, msgspec.Meta(ge=1, le=10**9)] | None = None  # how many of the retrieved ids count
+    choices: dict[str, float] | None = None
+    against: str | None = None
+    reference: bool | None = None
+    fields: list[str] | None = None
+    schema: dict[str, Any] | None = None
+    field: str | None = None
+    code: str | None = None
+    context: str | None = None
+    sees_answer: bool | None = None
+    k: Annotated[int, msgspec.Meta(ge=1, le=10**9)] | None = None
 
     @property
     def measure(self) -> "ScorerSpec":

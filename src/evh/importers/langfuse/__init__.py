@@ -18,6 +18,12 @@ __all__ = ["LangfuseTraces"]
 class LangfuseTraces(TraceImporter):
     """The importer `langfuse`: a record for each trace, with its scores as the outcome.
 
+    From a server it uses the v2 observations API, or the older trace API where that is missing. It finds a score
+    however late it came, and an observation up to 7 days outside the window. Metadata is not captured.
+
+    Files may be a blob storage export in Parquet, CSV, JSON or JSONL, or a download from a trace's page or a table. A
+    download of the table of traces has no steps, so its records have no `model` or `tool_calls`.
+
     Args:
         sample: Which traces to keep. By default, all.
         executor: Where traces from files are converted. By default, in processes on this machine.

@@ -36,6 +36,10 @@ class FileQuery(Query, frozen=True, kw_only=True):
 class OtlpTraces(TraceImporter):
     """The importer `otlp`: a record for each trace, however its spans are spread over lines and files.
 
+    It reads OTLP/JSON as a document, an array or lines, gzipped or not, and the JSON that Tempo and Jaeger return. It
+    does not read protobuf or zstd. Spans are gathered by trace in a file under `TMPDIR`, which needs about as much room
+    as the sampled traces take unpacked.
+
     Args:
         sample: Which traces to keep. By default, all.
         executor: Where traces are converted. By default, in processes on this machine.

@@ -1,4 +1,12 @@
-"""One trace as one record: which span holds the input, and which the answer."""
+"""One trace as one record: which span holds the input, and which the answer.
+
+The body is the input of the outermost span that has one, and the output comes from the same level. Tools, retrievers,
+guardrails and evaluators supply neither. A trace belongs, whole, to the window in which it began.
+
+Tokens and `cost` are summed over the model calls, and `latency` runs from the first start to the last end. A figure
+that the source does not give is absent, never 0. `outcome.NAME` is the latest score of that name, and `outcome.scores`
+lists them all.
+"""
 
 from typing import Any
 

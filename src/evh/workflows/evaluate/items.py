@@ -45,7 +45,9 @@ def ensure_dataset(
             parent = ours[name]
             if _capture_name(parent) == capture.name and (contents.fields is not None or _has_all_fields(parent)):
                 return parent
-    if parent:
+    if parent and _capture_name(parent) == capture.name:
+        note(f"{parent.name} lacks some of the file's columns, so this is a new version with them all, {name}.")
+    elif parent:
         note(f"The file or its columns changed since {parent.name}, so this is a new version, {name}.")
     tags = {EVAL_TAG: origin}
     fields = contents.fields

@@ -84,7 +84,7 @@ class TableSource:
             raise Refused("Say which column holds what the arms were given, with --input.", self._columns_hint())
         needs_answers = self._is_long or not columns.has_arms_to_call
         if needs_answers and not (columns.outputs or columns.messages or columns.score_from):
-            other_way = "With no answers yet, make a dataset, and `evh run` your prompts on it:"
+            other_way = "With no answers yet, ask for them with --model. Or make a dataset, and `evh run` an arm on it:"
             hint = f"{self._columns_hint()}\n{other_way}\n  {self._create_command(dataset)}"
             raise Refused("Say which columns hold the arms' answers, with --output.", hint)
         if columns.score_map and not columns.score_from:
