@@ -38,6 +38,14 @@ def test_the_overview_lists_every_command_within_eighty_columns(evh):
     assert max(map(len, shown.splitlines())) <= 80
 
 
+def test_help_wraps_at_the_terminals_width_and_examples_keep_their_lines(evh, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")
+    shown = evh("eval", "--help").out
+    assert "Or logs of Inspect AI" in shown
+    assert "If the expected cell is a list" in shown
+    assert re.search(r"^ +model: my-model *$", evh("run", "--help").out, re.MULTILINE)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_each_command_has_json_project_help_for_every_flag_and_an_example_that_parses(evh, name):
     assert {"--json", "--project"} <= set(evh(name, "--help").out.split())

@@ -8,6 +8,7 @@ from typing import Any
 
 from evh.captures.manifest import Capture
 from evh.project import Project, Refused
+from evh.project.errors import command
 from evh.project.manifests import numbered_names
 from evh.project.values import as_text
 from evh.tables.times import format_time, parse_time
@@ -22,6 +23,31 @@ def load_chain(project: Project, name: str) -> list[Capture]:
             raise Refused(f"The capture {chain[0].name!r} continues {link.name!r}, which is gone.", hint)
         chain.insert(0, project.load(Capture, link.name))
     return chain
+
+
+def missing_scrub(project: Project, capture: Capture) -> list[str] | None:
+    """The words of the command that scrubs a capture, if one that it continues was scrubbed and it was not."""
+    seen = {capture.name}
+    earlier = capture
+    while not earlier.scrubs:
+        link = earlier.continues
+        if link is None or link.name in seen or not project.has(Capture, link.name):
+            return None
+        seen.add(link.name)
+        earlier = project.load(Capture, link.name)
+    if earlier is capture:
+        return None
+    return ["capture-scrub", capture.name, "--command", earlier.scrubs[-1].command]
+
+
+def require_scrubbed(project: Project, capture: Capture) -> None:
+    """Refuse a capture that still holds what was scrubbed from those before it.
+
+    The earlier command is shown and not run, because it comes from a stored file that anyone may have written.
+    """
+    if words := missing_scrub(project, capture):
+        message = f"The capture {capture.name!r} continues one that was scrubbed, and is not scrubbed yet."
+        raise Refused(message, f"Scrub it first: {command(*words)}")
 
 
 def start_of_next(chain: list[Capture]) -> datetime | None:

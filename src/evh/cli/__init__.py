@@ -73,15 +73,18 @@ def application(name: str) -> "App":
 
     from cyclopts import App, Parameter
 
+    from evh.cli.help_text import unwrapped
     from evh.project.errors import unknown
 
     targets = {name: target for commands in COMMANDS.values() for name, target, _ in commands}
     if name not in targets:
         raise unknown("command", name, targets)
     module, function = targets[name].split(":")
+    command = getattr(import_module(f"evh.cli.{module}"), function)
+    command.__doc__ = unwrapped(command.__doc__ or "")
     return App(
         name=f"evh {name}",
-        default_command=getattr(import_module(f"evh.cli.{module}"), function),
+        default_command=command,
         default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
         version_flags=(),
         help_format="plaintext",

@@ -47,6 +47,10 @@ def capture(
         otlp: path
         journal: store, tenant, agent
 
+    A repeated key makes a list. In a table, rows with the same id are kept once if they are identical, and refused
+    otherwise. A row with no time is left out of a window, and counted. Give date_order=dmy or mdy for dates that read
+    both ways, and rows=NAME to choose a sheet, a split or a list in JSON.
+
     Parameters
     ----------
     importer
@@ -57,6 +61,7 @@ def capture(
         The share of records to keep, from 0 to 1, drawn by id.
     stratify
         A field. Keep up to --per records of each of its values, weighted so that figures estimate production's.
+        It may have 1,000 values. All records pass through the disk, so for a large source add --sample-rate.
     per
         With --stratify, how many records to keep for each value.
     seed
@@ -73,6 +78,7 @@ def capture(
         Read on the Dask cluster at this address, such as tcp://HOST:8786. Paths may be URLs, such as s3://BUCKET/logs.
     """
     from evh import captures
+    from evh.captures.chain import missing_scrub
     from evh.execution.executor import LocalPool
     from evh.importers.query import read_query
 
@@ -95,7 +101,8 @@ def capture(
     )
     options.show(made, _show_capture)
     if made.kept:
-        options.suggest(*_growing(made, options) or ("dataset-from-capture", made.name, "--dataset-id", made.name))
+        first_dataset = ("dataset-from-capture", made.name, "--dataset-id", made.name)
+        options.suggest(*missing_scrub(options.open(), made) or _growing(made, options) or first_dataset)
 
 
 def _growing(made: "Capture", options: Options) -> list[str] | None:
@@ -180,6 +187,9 @@ def capture_scrub(
     """Run your scrubber over a capture, and keep only what it leaves.
 
     Example: evh capture-scrub october --command 'python scrub.py {records}'
+
+    The program runs without a shell, on a copy. If it fails, the capture stays as it was. A capture that continues a
+    scrubbed one must be scrubbed too before anything is made from it.
 
     Parameters
     ----------

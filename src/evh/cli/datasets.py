@@ -157,6 +157,8 @@ def dataset_create(
 
     Example: evh dataset-create --dataset-id questions_v1 --source questions.csv --input question --expected answer
 
+    In a folder of text files, each file is an item, and its id is its path without the suffix.
+
     Parameters
     ----------
     source

@@ -46,6 +46,10 @@ def deploy_sheet(*, config: str | None = None, capture: str | None = None, optio
 
     Example: evh deploy-sheet --capture march
 
+    It exits with 1 unless there are records and all of them ran it. A record says what it ran in the fields `model` and
+    `prompt_hash`. A Python arm names its own in `params`. For records of another shape, the adapter's
+    production_ran(record) returns a dict of those two and any settings, or True, False, or None for unknown.
+
     Parameters
     ----------
     config

@@ -113,6 +113,10 @@ def label_sheet(
 
     Example: evh label-sheet --runs old,new --budget 100 --out review.csv
 
+    With --runs, the file also has a column `verdict: JUDGE` for each judge on the scorecard. Those verdicts check the
+    judge, and nothing is scored against them. Use .xlsx if labels look like 007 or 1/2, which spreadsheets
+    alter in a CSV.
+
     Parameters
     ----------
     items
@@ -207,6 +211,9 @@ def label_import(
 
     Example: evh label-import review.csv --dataset-id alerts_v1 --set reviewed --by maya
 
+    A row that was drawn and then left blank or deleted still counts as drawn. If you add rows, the set is no longer a
+    sample, and the figures describe only the labelled items.
+
     Parameters
     ----------
     file
@@ -252,6 +259,9 @@ def label_from_run(
     """Take a run's decisions as a model's labels. Outputs that failed or were cut off label nothing.
 
     Example: evh label-from-run --run large_model --set large
+
+    Of repeats, the commonest decision counts, and a tie labels nothing. Runs are scored against such a set only when
+    you name or promote it.
     """
     from evh.workflows import label_from_run
 

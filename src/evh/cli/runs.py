@@ -40,6 +40,9 @@ def run(
         prompt: "Classify this ticket: {{ input }}"
         # vary: {model: [small, large], system: [old.md, new.md]}
 
+    A run stops, with exit code 3, if the key is bad, the quota is spent, the model is unknown, a rate limit lets
+    nothing through for two minutes, five calls in a row cannot reach the server, or its first 50 calls all fail.
+
     Parameters
     ----------
     config
