@@ -85,7 +85,7 @@ def _sheet_of(results: Sequence[Result], options: Options) -> tuple["Sheet", lis
     labels = first.scoring.labels.name if first.scoring.labels else None
     inspector = open_sheet(dataset.name, [run.name for run in by_arm.values()], labels=labels, project=project)
     names = [name if run.limit is None else run.name for name, run in by_arm.items()]
-    return inspector.sheet(Selection(limit=SHOWN_ROWS), classes=options.json), names
+    return inspector.sheet(Selection(limit=SHOWN_ROWS, slices=False), classes=options.json), names
 
 
 def _describe(results: Sequence[Result], changes: Sequence[Sequence["Change"]], sheet: "Sheet") -> None:

@@ -8,8 +8,9 @@ from rich.text import Text
 from evh.cli.rows_text import SIGNS
 from evh.cli.scores_text import letters
 from evh.cli.terminal import table, text
+from evh.datasets.dataset import written_id
 from evh.project.values import as_text
-from evh.views.formatting import FAULTS, line
+from evh.views.formatting import FAULTS, line, score_text
 from evh.views.sheet_data import AttemptScore, Cell, Row
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 def show_item(out: "Console", row: Row) -> None:
     """Print a row with every text whole."""
     flags = [*row.signals, "picked"] if row.picked else row.signals
-    out.print(Text("  ").join([text(row.id, "bold"), text(" ".join(flags), "yellow")]))
+    out.print(Text("  ").join([text(written_id(row.id), "bold"), text(" ".join(flags), "yellow")]))
     _show_fields(out, row)
     out.print()
     _show_block(out, text("input", "bold"), row.body)
@@ -66,7 +67,7 @@ def _show_block(out: "Console", title: Text, value: Any) -> None:
 
 def _score(scorer: str, score: AttemptScore) -> Text:
     sign, style = SIGNS[{None: "unscored", True: "right", False: "wrong"}[score.right]]
-    parts = [f"{sign} {scorer} " + ("unscored" if score.score is None else f"{score.score:.4g}")]
+    parts = [f"{sign} {scorer} " + ("unscored" if score.score is None else score_text(score.score))]
     if score.answer is not None:
         parts.append(f"answer {line(score.answer)}")
     if why := score.reason or FAULTS.get(score.fault or "", score.fault):

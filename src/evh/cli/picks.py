@@ -1,19 +1,24 @@
 """Commands for picks, and for the version that is made of them."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
+from msgspec.structs import replace
 
 from evh.cli.datasets import show_dataset, suggest_reference
 from evh.cli.options import Options, Several, advice, pairs
+from evh.cli.row_filters import NO_FILTERS, RowFilters
 from evh.cli.terminal import say
+from evh.datasets.dataset import written_id
 from evh.project import Refused
 from evh.project.values import as_text
 from evh.views.formatting import count, joined, line
 
 if TYPE_CHECKING:
+    from evh.views import Inspector
     from evh.views.listings import PickGroup
     from evh.workflows.suggest_picks import Suggestions
 
@@ -31,7 +36,9 @@ def pick(
     drop: bool = False,
     suggest: int | None = None,
     runs: Several = None,
+    baseline: str | None = None,
     labels: str | None = None,
+    filters: RowFilters = NO_FILTERS,
     options: Options = Options(),
 ) -> None:
     """Set items aside for a later version of a dataset.
@@ -43,7 +50,7 @@ def pick(
     dataset_id
         The dataset that holds the items. Default: the only one.
     item
-        Their ids. Picking one again replaces its targets, tags and note.
+        Their ids. Or give the sheet's filters, such as --worse. Picking one again replaces its targets, tags and note.
     targets
         The datasets whose next version they are meant for.
     tag
@@ -57,16 +64,19 @@ def pick(
     suggest
         Pick nothing, but propose this many rows: those with most signals, unlike each other and unlike the target.
     runs
-        With --suggest, the runs whose signals count. Default: every arm.
+        The runs that filters and --suggest look at. Default: every arm.
+    baseline
+        The arm that filters compare the others with. Default: the scorecard's.
     labels
-        With --suggest, the set that says what is wrong.
+        The set that says what is wrong, for filters and --suggest.
     """
     from evh import datasets
 
+    has_filters = filters != NO_FILTERS
     if suggest is not None:
         from evh.workflows.suggest_picks import suggest_picks
 
-        if item or drop or tag or note or by or len(targets or ()) > 1:
+        if item or drop or tag or note or by or baseline or has_filters or len(targets or ()) > 1:
             raise Refused("--suggest picks nothing, so it takes only --dataset-id, --runs, --labels and one --for.")
         target = targets[0] if targets else None
         found = suggest_picks(suggest, dataset_id, runs or (), target=target, labels=labels, project=options.project)
@@ -74,8 +84,21 @@ def pick(
             found.command += f" --project {shlex.quote(str(options.project))}"
         options.show(found, _show_suggestions)
         return
-    if runs or labels:
-        raise Refused("--runs and --labels go with --suggest.")
+    if has_filters:
+        from evh.views import open_sheet
+
+        inspector = open_sheet(
+            dataset_id,
+            runs or (),
+            baseline=baseline,
+            labels=labels,
+            wrong_against=filters.wrong_against,
+            new_vs=filters.new_vs,
+            project=options.project,
+        )
+        dataset_id, item = inspector.run_table.dataset.name, _ids_to_pick(inspector, filters, item or ())
+    elif runs or baseline or labels:
+        raise Refused("--runs, --baseline and --labels go with a filter, such as --worse, or with --suggest.")
     lines = datasets.pick(
         dataset_id,
         item or (),
@@ -92,9 +115,20 @@ def pick(
     options.suggest("picks")
 
 
+def _ids_to_pick(inspector: "Inspector", filters: RowFilters, among: Sequence[str]) -> list[str]:
+    selection = replace(filters.selection(), items=tuple(among))
+    has_words = bool(selection.search and selection.search.strip())
+    if not has_words and replace(selection, scorer=None, search=None) == NO_FILTERS.selection():
+        raise Refused("These flags would pick every row.", "Add a filter, such as --worse.")
+    ids = inspector.ids(selection)
+    if not ids:
+        raise Refused("No row passes these filters, so nothing was picked.", "Try them with `evh inspect` first.")
+    return ids
+
+
 def _show_suggestions(found: "Suggestions") -> None:
     for each in found.suggestions:
-        say(f"{each.id}: {line(each.opening, PREVIEW)}")
+        say(f"{written_id(each.id)}: {line(each.opening, PREVIEW)}")
         say(f"  {'; '.join(each.reasons)}", wrap=True)
     say(f"\nTo pick them:\n{found.command}" if found.command else f"No row of {found.dataset} is left to pick.")
 
@@ -133,7 +167,11 @@ def _suggest_extending(options: Options, target: str, group: "PickGroup") -> Non
     project = options.open()
     parents = {each.name: each.lineage.parent.name for each in project.load_intact(Dataset) if each.lineage}
     newest = newest_version(target, parents)
-    picks = ["--picks"] if newest == target else ["--pick", *(f"{each.dataset}:{each.id}" for each in group.picks)]
+    picks = (
+        ["--picks"]
+        if newest == target
+        else ["--pick", *(f"{each.dataset}:{written_id(each.id)}" for each in group.picks)]
+    )
     options.suggest("dataset-extend", newest, "--dataset-id", suggest_name(project, newest), *picks)
 
 

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
+from msgspec.structs import replace
 
 from evh.cli.flags import ClusterBy, Margin, RowLimit
 from evh.cli.options import Options, Several
+from evh.cli.row_filters import NO_FILTERS, RowFilters
 from evh.project.progress import note
 from evh.views.formatting import count
 
@@ -18,13 +20,7 @@ def inspect(
     runs: Several = None,
     baseline: str | None = None,
     labels: str | None = None,
-    wrong: bool = False,
-    wrong_against: str | None = None,
-    disagree: bool = False,
-    split: bool = False,
-    new_vs: str | None = None,
-    unlabelled: bool = False,
-    where: Several = None,
+    filters: RowFilters = NO_FILTERS,
     item: Several = None,
     by: str | None = None,
     sort: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
@@ -32,12 +28,13 @@ def inspect(
     margin: Margin = None,
     cluster_by: ClusterBy = None,
     classes: bool = False,
+    slices: bool = False,
     csv: Path | None = None,
     options: Options = Options(),
 ) -> None:
     """Show the sheet: each arm's verdicts, then items down and runs across.
 
-    Example: evh inspect --runs production,candidate --disagree
+    Example: evh inspect --runs production,candidate --worse
 
     Parameters
     ----------
@@ -51,59 +48,44 @@ def inspect(
         The arm that the others are compared with. Default: the scorecard's.
     labels
         The set to score against. Default: --wrong-against, else the scorecard's.
-    wrong
-        Only rows where the first run is wrong.
-    wrong_against
-        Only rows where the first run is wrong by this label set.
-    disagree
-        Only rows where another run decides otherwise than the first.
-    split
-        Only rows where the candidates differ among themselves.
-    new_vs
-        Only rows with a field value that this dataset and its earlier versions never had.
-    unlabelled
-        Only rows that no set labels.
-    where
-        FIELD:VALUE or FIELD!=VALUE. This narrows the figures too.
     item
         Show these items in full.
     by
-        Repeat the figures for each value of this field.
+        Repeat the figures for each value of this field, or of `expected` or `input_length`.
     sort
         A signal, `signals`, `id`, a run or a field. A leading - reverses it.
     classes
         Also show precision, recall, F1 and confusion for each class.
+    slices
+        Also show the slices that changed most, where that could be luck.
     csv
         Write every matching row, whole, to this file.
     """
     from evh.cli.sheet_text import show_sheet
-    from evh.views import Selection, open_sheet
-    from evh.views.sheet_data import SIGNALS
+    from evh.datasets.dataset import written_id
+    from evh.views import open_sheet
 
+    chosen = filters.selection()
     inspector = open_sheet(
         dataset_id,
         runs or (),
         baseline=baseline,
         labels=labels,
-        wrong_against=wrong_against,
-        new_vs=new_vs,
+        wrong_against=filters.wrong_against,
+        new_vs=filters.new_vs,
         margin=margin,
         cluster_by=cluster_by,
         project=options.project,
     )
-    asked = (wrong or wrong_against, disagree, split, new_vs, unlabelled)
-    signals = tuple(name for name, on in zip(SIGNALS, asked, strict=True) if on)
     limit = max(limit, len(item)) if item and limit > 0 else limit
-    selection = Selection(
-        signals=signals, where=tuple(where or ()), items=tuple(item or ()), by=by, sort=sort, limit=limit
-    )
+    selection = replace(chosen, items=tuple(item or ()), by=by, sort=sort, limit=limit)
     result = inspector.sheet(selection, classes=classes or options.json, brief=bool(item) and not options.json)
     if csv:
         from evh.views.sheet_csv import write_sheet_csv
 
         write_sheet_csv(inspector, selection, csv)
         note(f"Wrote {count(result.matched, 'row')} to {csv}.")
-    options.show(result, lambda each: show_sheet(each, in_full=bool(item), classes=classes))
-    if result.rows and signals:
-        target = ("--for", new_vs) if new_vs else ()
-        options.suggest("pick", "--dataset-id", result.dataset, f"--item={result.rows[0].id}", *target)
+    options.show(result, lambda each: show_sheet(each, in_full=bool(item), classes=classes, slices=slices))
+    if result.rows and (selection.signals or selection.worse):
+        target = ("--for", filters.new_vs) if filters.new_vs else ()
+        options.suggest("pick", "--dataset-id", result.dataset, f"--item={written_id(result.rows[0].id)}", *target)

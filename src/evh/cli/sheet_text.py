@@ -5,14 +5,19 @@ from rich.text import Text
 from evh.cli.item_text import show_item
 from evh.cli.rows_text import show_rows, shown_signals
 from evh.cli.scores_text import show_figures
+from evh.cli.slices_text import show_slices
 from evh.cli.terminal import console, text
 from evh.project.errors import command
 from evh.views.formatting import count
 from evh.views.sheet_data import Sheet
 
 
-def show_sheet(sheet: Sheet, *, in_full: bool = False, classes: bool = False) -> None:
-    """Print a sheet. `in_full` prints only its rows, each whole, and `classes` adds the figures for each class."""
+def show_sheet(sheet: Sheet, *, in_full: bool = False, classes: bool = False, slices: bool = False) -> None:
+    """Print a sheet.
+
+    `in_full` prints only its rows, each whole. `classes` adds the figures for each class, and `slices` the slices whose
+    change could be luck.
+    """
     out = console()
     out.print(_title(sheet), "", sep="\n")
     if in_full:
@@ -22,6 +27,7 @@ def show_sheet(sheet: Sheet, *, in_full: bool = False, classes: bool = False) ->
     if sheet.runs:
         show_figures(out, sheet, sheet.runs, classes=classes)
         out.print()
+    show_slices(out, sheet, unmarked=slices)
     for group in sheet.groups:
         out.print(text(f"{sheet.by}: {group.value or '(none)'} · {count(group.items, 'item')}", "bold"))
         show_figures(out, sheet, group.runs)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count
 from typing import Any, ClassVar, Literal
+from urllib.parse import unquote
 
 import msgspec
 
@@ -237,20 +238,31 @@ class Dataset(Manifest, kw_only=True):
         return found
 
 
+def written_id(item_id: str) -> str:
+    """An id as its source wrote it, such as a/b. It is stored percent-encoded, so that it could name a file."""
+    if "%" not in item_id:
+        return item_id
+    from evh.importers.record import safe_id
+
+    written = unquote(item_id)
+    return written if safe_id(written) == item_id else item_id
+
+
 def short_id(item_id: str) -> str:
-    """An id for a narrow column: one that is a hash is cut to eight digits."""
+    """An id for a narrow column: as it was written, or cut to eight digits if it is a hash."""
     found = _HASH_ID.fullmatch(item_id)
-    return f"{found[1]}{found[2] or ''}" if found else item_id
+    return f"{found[1]}{found[2] or ''}" if found else written_id(item_id)
 
 
 def matching_ids(word: str, ids: Collection[str]) -> list[str]:
-    """The ids that a word may mean: itself, the id that the source wrote so, or hashes that it is short for."""
-    if word in ids:
+    """The ids that a word may mean: the one that the source wrote so, itself, or hashes that it is short for."""
+    if word in ids and "%" not in word:
         return [word]
     from evh.importers.record import safe_id
 
-    if safe_id(word) in ids:
-        return [safe_id(word)]
+    for stored in (safe_id(word), word):
+        if stored in ids:
+            return [stored]
     return [each for each in ids if each.startswith(word[:8]) and short_id(each) == word] if len(word) >= 8 else []
 
 

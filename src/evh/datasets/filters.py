@@ -1,12 +1,16 @@
-"""The filters `F:V` and `F!=V`."""
+"""The filters `F:V`, `F!=V` and `F:LOW..HIGH`."""
 
+import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from evh.project import Refused
 from evh.project.values import folded_key
 
 _FILTER = re.compile(r"(.+?)(!=|:)(.*)", re.DOTALL)
+_NUMBER = re.compile(r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
+_RANGE = re.compile(rf"({_NUMBER.pattern})?\.\.({_NUMBER.pattern})?")
 
 
 def holds(value: Any, wanted: frozenset[str]) -> bool:
@@ -14,15 +18,48 @@ def holds(value: Any, wanted: frozenset[str]) -> bool:
     return any(folded_key(each) in wanted for each in value) if type(value) is list else folded_key(value) in wanted
 
 
-class Where:
-    """One filter, from its text FIELD:VALUE or FIELD!=VALUE."""
+def number_in(value: Any) -> float | None:
+    """The number that a value is, or that a text plainly spells."""
+    is_number = type(value) in (int, float) or (type(value) is str and _NUMBER.fullmatch(value.strip()))
+    if not is_number:
+        return None
+    number = value if type(value) is not str else float(value)
+    return float(number) if abs(number) < 1e300 else None
 
-    def __init__(self, text: str) -> None:
+
+class Where:
+    """One filter, from its text FIELD:VALUE or FIELD!=VALUE. The value LOW..HIGH also stands for the numbers in it.
+
+    Args:
+        text: The filter.
+        fields: The names that are known, as one may itself hold a colon.
+    """
+
+    def __init__(self, text: str, fields: Iterable[str] = ()) -> None:
         if not (found := _FILTER.fullmatch(text)):
             raise Refused(f"--where takes FIELD:VALUE or FIELD!=VALUE, not {text!r}.")
-        self.field = found[1].strip()
-        self._equal, self._wanted = found[2] == ":", frozenset([folded_key(found[3])])
+        named = [name for name in fields if text.startswith((f"{name}:", f"{name}!="))]
+        written = max(named, key=len, default=found[1])
+        self.field = written if named else written.strip()
+        rest = text.removeprefix(written)
+        self._equal = rest.startswith(":")
+        self._wanted = folded_key(rest.removeprefix(":" if self._equal else "!="))
+        self._range = _range(self._wanted)
 
     def passes(self, value: Any) -> bool:
-        """Whether a row with this value of the field is kept."""
-        return holds(value, self._wanted) == self._equal
+        """Whether a row with this value of the field is kept. A missing value and an empty list are the empty text."""
+        is_held = any(map(self._is_wanted, value or [None])) if type(value) is list else self._is_wanted(value)
+        return is_held == self._equal
+
+    def _is_wanted(self, value: Any) -> bool:
+        if self._range and (number := number_in(value)) is not None:
+            return self._range[0] <= number <= self._range[1]
+        return folded_key(value) == self._wanted
+
+
+def _range(text: str) -> tuple[float, float] | None:
+    """Both ends are included, and one may be left out."""
+    found = _RANGE.fullmatch(text)
+    if not found or not any(found.groups()):
+        return None
+    return float(found[1] or -math.inf), float(found[2] or math.inf)

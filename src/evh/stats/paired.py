@@ -134,6 +134,16 @@ def pair(
     )
 
 
+def moves(baseline: Scores, arm: Scores, *, lower_is_better: bool = False) -> list[int | None]:
+    """For each item, 1 where `pair` counts the arm as better, -1 as worse, 0 as tied, and None where it is unscored."""
+    before, after = (arm, baseline) if lower_is_better else (baseline, arm)
+    noise = ROUNDING * max(map(abs, filter(None, {*before, *after})), default=0.0)
+    return [
+        None if old is None or new is None else 1 if new - old > noise else -1 if old - new > noise else 0
+        for old, new in zip(before, after, strict=True)
+    ]
+
+
 def _pair_of_shares(before: Sequence[float], after: Sequence[float], lower_is_better: bool) -> Paired:
     """The commonest case, in which every item has a 0 or a 1 on both sides, needs only two counts."""
     better = sum(map(gt, after, before))

@@ -9,7 +9,7 @@ from evh.project.values import as_text
 from evh.runs.scorecard import checked_margin
 from evh.scoring.outputs import FAILURES, UNREADABLE
 from evh.stats.tries import exceeds
-from evh.views.formatting import Numbers, count, kinds, line
+from evh.views.formatting import Numbers, count, kinds, line, score_text
 from evh.views.sheet_data import Measure, RunFigures, ScoreFigures, Sheet
 from evh.views.tries import Tries
 
@@ -190,7 +190,7 @@ def _answer(tries: Tries, arm: str, scorer: str, position: int) -> str:
     if at is None:
         return "(not asked)"
     output, score = tried.outputs[at], scores[at]
-    notes = ["unscored" if score.score is None else f"{score.score:.3g}", *filter(None, [score.reason])]
+    notes = ["unscored" if score.score is None else score_text(score.score), *filter(None, [score.reason])]
     return f"{_short(output.output)}  [{line(': '.join(notes), 2 * CELL)}]".lstrip()
 
 

@@ -8,6 +8,7 @@ from evh.datasets import Dataset, find_dataset
 from evh.project import Project
 from evh.runs import Result, Run, read_scorecard
 from evh.runs.run import latest_runs, whole_runs
+from evh.views.positions import unpicked
 from evh.views.run_table import RunTable
 from evh.views.score_figures import score_figures, sheet_measures
 from evh.views.sheet_data import Measure, ScoreFigures, Subject
@@ -61,10 +62,7 @@ def _before(run: Run, history: Sequence[Run]) -> Sequence[Run]:
 def _change(project: Project, dataset: Dataset, result: Result, earlier: Run, name: str) -> Change:
     labels = result.scoring.labels
     run_table = RunTable(project, dataset, [earlier, result.run], Subject(labels=labels.name if labels else None))
-    unpicked: Sequence[int] = range(dataset.items)
-    if dataset.picked:
-        unpicked = [position for position in unpicked if not dataset.keys.picked[position]]
-    scores = score_figures(run_table, unpicked)[1]
+    scores = score_figures(run_table, unpicked(dataset, range(dataset.items)))[1]
     measures = [each for each in sheet_measures(run_table) if each.kind == "scorer" and scores[each.name].pairs]
     return Change(
         against=name,

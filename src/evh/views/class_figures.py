@@ -12,6 +12,7 @@ from evh.project.values import as_text
 from evh.scoring import ScorerSpec, decision_reader
 from evh.scoring.built_in import normalized_text
 from evh.stats import MOST_CLASSES, ClassReport, class_report
+from evh.stats.classes import Confusion
 from evh.stats.weighted_classes import weighted_class_report
 from evh.views.columns import Column, ScoreColumns
 from evh.views.positions import at
@@ -47,13 +48,8 @@ def class_figures(
 ) -> ClassReport | None:
     """For chosen items of a run. An accepted answer is its own true class; for any other, the label's first is."""
     spec = column.primary
-    if run_table.labels is None or spec.type not in CLASS_SCORERS:
+    if not _has_classes(run_table, column, results):
         return None
-    truths = _true_classes(run_table, run_table.labels, spec)
-    if not truths:
-        return None
-    if not results.class_numbers:
-        _number_outcomes(column, results, truths)
     if design := design_for(run_table, spec):
         return _weighted_report(run_table, column, results, design.described(positions), design)
     counted = []
@@ -61,6 +57,44 @@ def class_figures(
         if class_pair := results.classes[number]:
             counted.append((*class_pair, lines_alike))
     return class_report(*zip(*counted, strict=True)) if counted else None
+
+
+def confusion_rows(run_table: RunTable, column: Column, report: ClassReport, positions: Sequence[int]) -> Confusion:
+    """How many rows lie behind each cell of a report on these items."""
+    if column.index.one_each and not design_for(run_table, column.primary):
+        return report.confusion
+    rows: Confusion = {truth: dict.fromkeys(cells, 0) for truth, cells in report.confusion.items()}
+    for (truth, answer), members in confused_items(run_table, column, positions, only_described=True).items():
+        rows.setdefault(truth, {})[answer] = len(members)
+    return rows
+
+
+def confused_items(
+    run_table: RunTable, column: Column, positions: Sequence[int], *, only_described: bool
+) -> dict[tuple[str, str], set[int]]:
+    """By true class and answered class, those of these items on which any try falls in that cell."""
+    results = column.score_columns(column.primary, run_table.labels)
+    if not _has_classes(run_table, column, results):
+        return {}
+    design = design_for(run_table, column.primary)
+    if design and only_described:
+        positions = design.described(positions)
+    cells = defaultdict[tuple[str, str], set[int]](set)
+    owners = column.index.positions
+    for line in column.index.lines_of(positions):
+        if class_pair := results.classes[results.class_numbers[line]]:
+            cells[class_pair].add(owners[line])
+    return cells
+
+
+def _has_classes(run_table: RunTable, column: Column, results: ScoreColumns) -> bool:
+    """If so, the results have been given their classes."""
+    if run_table.labels is None or column.primary.type not in CLASS_SCORERS:
+        return False
+    truths = _true_classes(run_table, run_table.labels, column.primary)
+    if truths and not results.class_numbers:
+        _number_outcomes(column, results, truths)
+    return bool(truths)
 
 
 def _weighted_report(

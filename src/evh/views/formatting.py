@@ -114,6 +114,19 @@ def count(number: int, noun: str = "") -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def score_text(score: float) -> str:
+    """One score to four figures, as 0.9996 or 1,234. Below 10,000 it never passes for a whole number that it is not."""
+    size = abs(score)
+    if not 1e-9 <= size < 1e15:
+        return f"{score or 0:.4g}"
+    places = max(0, 3 - floor(log10(size)))
+    is_whole = abs(score - round(score)) <= 1e-12 * size
+    while not is_whole and size < 10_000 and round(score, places) == round(score):
+        places += 1
+    written = f"{score:,.{places}f}"
+    return written.rstrip("0").removesuffix(".") if places else written
+
+
 def joined(*remarks: object) -> str:
     """Those that apply, with commas between."""
     return ", ".join(str(each) for each in remarks if each)
@@ -131,16 +144,15 @@ def line(value: Any, most: int = PREVIEW) -> str:
 def cell(across: Mapping[str, Any], is_share: bool) -> CellWords:
     """Of a `Cell` as JSON. Of several tries, the commonest decision is shown."""
     attempts, score = across["attempts"], across["score"]
-    outcomes = [_primary(attempt).get("right") for attempt in attempts]
-    rights = [right for right in outcomes if right is not None]
+    right, scored = across["right"], across["scored"]
     decisions = list(map(_decision, attempts))
     said = [_answer(decision) or _why_none(each) for decision, each in zip(decisions, attempts, strict=True)]
     commonest = said.index(Counter(said).most_common(1)[0][0]) if len(said) > 1 else 0
     output = attempts[commonest]["output"]
-    tally = f"{sum(rights)}/{len(rights)}" if len(rights) > 1 else ""
+    tally = f"{right} of {scored}" if len(attempts) > 1 and scored else ""
     return CellWords(
-        ("right" if all(rights) else "wrong") if rights else "unscored",
-        tally if is_share or score is None else f"{score:.3g}",
+        ("right" if right == scored else "wrong") if scored else "unscored",
+        tally if is_share or score is None else score_text(score),
         said[commonest],
         "" if output == decisions[commonest] else _answer(output),
     )

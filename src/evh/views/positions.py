@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import TypeVar
 
+from evh.datasets import Dataset
 from evh.views.columns import Column
 
 T = TypeVar("T")
@@ -14,6 +15,14 @@ def at(values: Sequence[T], places: Sequence[int]) -> Sequence[T]:
     if len(places) == len(values):
         return values
     return itemgetter(*places)(values) if len(places) > 1 else [values[place] for place in places]
+
+
+def unpicked(dataset: Dataset, positions: Sequence[int]) -> Sequence[int]:
+    """The items that figures count. Picked ones were chosen for failing."""
+    if not dataset.picked:
+        return positions
+    is_picked = dataset.keys.picked
+    return [position for position in positions if not is_picked[position]]
 
 
 def held_by(column: Column, positions: Sequence[int]) -> Sequence[int]:

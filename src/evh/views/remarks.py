@@ -37,6 +37,14 @@ def remarks(
     return found
 
 
+def slices_note(tested: int) -> str:
+    """What a marked slice means."""
+    return (
+        f"A verdict here allows for all {count(tested, 'slice')} that were compared. "
+        "It says that the arm changed on that slice, not that it changed only there."
+    )
+
+
 def sheet_remarks(runs: Sequence[RunFigures], measures: Sequence[Measure], dataset: str | None) -> list[str]:
     """What holds for all the runs: what they speak for, how far several verdicts hold, and which lack a range.
 

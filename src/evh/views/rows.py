@@ -81,4 +81,9 @@ def _cells(run_table: RunTable, column: Column, scores: list[float | None], posi
         )
         for output, decision, *results in zip(outputs, column.decisions_of(outputs), *scored, strict=True)
     )
-    return [Cell(column.name, scores[at], [next(attempts) for _ in column.index.lines(at)]) for at in positions]
+    return [_cell(column, scores[at], [next(attempts) for _ in column.index.lines(at)]) for at in positions]
+
+
+def _cell(column: Column, score: float | None, attempts: list[Attempt]) -> Cell:
+    rights = [attempt.scores[column.primary.name].right for attempt in attempts]
+    return Cell(column.name, score, attempts, right=rights.count(True), scored=len(rights) - rights.count(None))

@@ -8,11 +8,11 @@ import msgspec
 from evh.runs.item_index import mean_of_known
 from evh.runs.metrics import MetricResult, measure_all, run_results
 from evh.stats import pass_k
-from evh.views.class_figures import class_figures
+from evh.views.class_figures import class_figures, confusion_rows
 from evh.views.columns import Column, ScoreColumns
 from evh.views.frontier import mark_frontier
 from evh.views.judges import judge_notes
-from evh.views.positions import at, held_by
+from evh.views.positions import at, held_by, unpicked
 from evh.views.run_table import RunTable
 from evh.views.score_figures import score_figures, sheet_measures
 from evh.views.sentences import summary_sentence
@@ -22,15 +22,12 @@ from evh.views.weighted_figures import design_for
 
 def run_figures(run_table: RunTable, positions: Sequence[int], *, classes: bool = True) -> list[RunFigures]:
     """For the items at `positions`. Picked ones get a line of their own, as they were chosen for failing."""
-    picked, unpicked = list[int](), positions
-    if run_table.dataset.picked:
-        is_picked = run_table.dataset.keys.picked
-        picked = [position for position in positions if is_picked[position]]
-        unpicked = [position for position in positions if not is_picked[position]]
+    counted = unpicked(run_table.dataset, positions)
+    picked = sorted(set(positions).difference(counted)) if run_table.dataset.picked else []
     measures = sheet_measures(run_table)
     found = []
-    for column, scores in zip(run_table.columns, score_figures(run_table, unpicked), strict=True):
-        figures = _one_run(run_table, column, scores, held_by(column, unpicked), held_by(column, picked), classes)
+    for column, scores in zip(run_table.columns, score_figures(run_table, counted), strict=True):
+        figures = _one_run(run_table, column, scores, held_by(column, counted), held_by(column, picked), classes)
         figures.summary = summary_sentence(figures, measures, alone=len(run_table.columns) == 1)
         found.append(figures)
     mark_frontier(found, measures)
@@ -48,6 +45,7 @@ def _one_run(
     results, lines = column.score_columns(column.primary, run_table.labels), column.index.lines_of(positions)
     primary = msgspec.structs.asdict(scores[column.primary.name])
     latency = scores[run_table.scorecard.latency_name]
+    report = class_figures(run_table, column, results, positions) if classes else None
     return RunFigures(
         **{key: primary[key] for key in Figures.__struct_fields__},
         name=column.name,
@@ -57,7 +55,8 @@ def _one_run(
         scores=scores,
         picked=_picked(column, column.item_scores(column.primary, run_table.labels), results, picked),
         pass_k=_pass_k(run_table, column, results, positions),
-        classes=class_figures(run_table, column, results, positions) if classes else None,
+        classes=report,
+        confusion_rows=confusion_rows(run_table, column, report, positions) if report else None,
         cost=_total_cost(column, lines),
         spent=column.run.spent,
         latency=None if latency.median is None or latency.p95 is None else Latency(latency.median, latency.p95),

@@ -1,9 +1,11 @@
 """For each scorer, and for cost and latency: every run's mean, and its verdict against the baseline."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import ceil, fsum
 
+from evh.labels.design import ItemDesign
+from evh.project.errors import unknown
 from evh.runs.anytime_figures import any_time_mean
 from evh.runs.run_scores import mean_score
 from evh.runs.weighted_means import weighted_mean_score
@@ -22,6 +24,7 @@ from evh.views.weighted_figures import (
     unscored_share,
     weighted_quantile,
     weighted_scorer_pair,
+    without_excused,
 )
 
 Values = list[float | None]
@@ -46,6 +49,60 @@ def sheet_measures(run_table: RunTable) -> list[Measure]:
     measures.append(Measure(cost, "cost", True, False, False, scorecard.margins.get(cost)))
     measures.append(Measure(latency, "latency", True, False, False, scorecard.margins.get(latency)))
     return measures
+
+
+def measure_named(run_table: RunTable, name: str | None) -> Measure:
+    """One of the sheet's measures. With no name it is the primary scorer."""
+    measures = {measure.name: measure for measure in sheet_measures(run_table)}
+    if name is not None and name not in measures:
+        raise unknown("scorer", name, measures, "this sheet")
+    return measures[name or run_table.scorecard.primary.name]
+
+
+def scorer_number(run_table: RunTable, measure: Measure) -> int | None:
+    """A measure's place among the scorers. Cost and latency have none."""
+    names = [spec.name for spec in run_table.scorecard.scorers]
+    return names.index(measure.name) if measure.kind == "scorer" else None
+
+
+def item_values(run_table: RunTable, column: Column, measure: Measure) -> Values:
+    """A run's score, cost or latency on each item of the dataset, averaged over its repeats."""
+    number = scorer_number(run_table, measure)
+    if number is not None:
+        return column.item_scores(column.scorers[number], run_table.labels)
+    return column.index.means(_costs(column) if measure.kind == "cost" else column.output_columns.latencies)
+
+
+def compared_items(run_table: RunTable, column: Column, measure: Measure, positions: Sequence[int]) -> Sequence[int]:
+    """Those of these items on which the figures compare a run with the baseline, where both have a score."""
+    number = scorer_number(run_table, measure)
+    return (
+        _held_by_both(run_table, column, positions)
+        if number is None
+        else _compared(run_table, column, number, positions)
+    )
+
+
+def paired_on(run_table: RunTable, column: Column, measure: Measure, positions: Sequence[int]) -> Paired:
+    """The evidence behind a run's verdict on these items."""
+    number = scorer_number(run_table, measure)
+    if number is not None:
+        return _scorer_pair(run_table, column, number, positions)
+    shared = _held_by_both(run_table, column, positions)
+    before, after = (at(item_values(run_table, each, measure), shared) for each in (run_table.columns[0], column))
+    return _usage_pair(run_table, column, before, after, shared)
+
+
+def faulty_items(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> dict[str, set[int]]:
+    """By kind of fault, those of these items on which any try has it. An item with no try is `missing`."""
+    faults, owners = column.score_columns(column.scorers[number], run_table.labels).faults, column.index.positions
+    found = defaultdict[str, set[int]](set)
+    for line in column.index.lines_of(positions):
+        if fault := faults[line]:
+            found[fault].add(owners[line])
+    if not column.index.whole:
+        found["missing"] = {position for position in positions if not column.index.lines(position)}
+    return found
 
 
 def score_figures(run_table: RunTable, positions: Sequence[int]) -> list[dict[str, ScoreFigures]]:
@@ -99,6 +156,10 @@ def _scorer_mean(run_table: RunTable, column: Column, number: int, positions: Se
         faults += Counter("missing" for position in positions if not column.index.lines(position))
     for kind, count in sorted(faults.items()):
         (figures.bad_answers if kind in BAD_ANSWERS else figures.unscored)[kind] = count
+    figures.fault_rows = dict(sorted(faults.items()))
+    if faults and not column.index.one_each:
+        faulty = faulty_items(run_table, column, number, positions)
+        figures.fault_rows = {kind: len(faulty[kind]) for kind in figures.fault_rows}
     if faults.keys() & _EXPLAINED:
         figures.unscored_example = _first_unread(run_table, column, spec, lines)
     return figures
@@ -115,14 +176,11 @@ def _first_unread(run_table: RunTable, column: Column, spec: ScorerSpec, lines: 
 def _scorer_pair(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> Paired:
     baseline = run_table.columns[0]
     spec = baseline.scorers[number]
-    shared = held_by(column, held_by(baseline, positions))
+    shared = _compared(run_table, column, number, positions)
     scales = (run_table.scale(baseline, number), run_table.scale(column, number))
     unbounded = spec.bounds is None and "unknown" in scales  # A slice may look bounded where the run is not.
     design = design_for(run_table, spec)
-    has_draw = design is not None and design.has_draw
-    if not has_draw:
-        shared = _to_be_scored(run_table, column, number, shared)
-    if design and (has_draw or not has_stopping_rule(run_table, column)):
+    if design and _is_weighted(run_table, column, design):
         paired = weighted_scorer_pair(run_table, column, number, shared, design, unbounded=unbounded)
         return as_allowed(run_table, column, paired, design)
     paired = pair(
@@ -135,6 +193,25 @@ def _scorer_pair(run_table: RunTable, column: Column, number: int, positions: Se
         any_time=any_time_for(run_table, column, shared),
     )
     return as_allowed(run_table, column, paired, design)
+
+
+def _is_weighted(run_table: RunTable, column: Column, design: ItemDesign) -> bool:
+    """The test for a run that may stop early weighs the items itself."""
+    return design.has_draw or not has_stopping_rule(run_table, column)
+
+
+def _held_by_both(run_table: RunTable, column: Column, positions: Sequence[int]) -> Sequence[int]:
+    return held_by(column, held_by(run_table.columns[0], positions))
+
+
+def _compared(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
+    shared = _held_by_both(run_table, column, positions)
+    design = design_for(run_table, run_table.columns[0].scorers[number])
+    if not (design and design.has_draw):
+        shared = _to_be_scored(run_table, column, number, shared)
+    if design and _is_weighted(run_table, column, design):
+        return without_excused(run_table, column, number, design.described(shared))
+    return shared
 
 
 def _to_be_scored(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
@@ -182,7 +259,7 @@ def _usage_figures(run_table: RunTable, by_line: list[Values], positions: Sequen
         if ours is None or by_item[0] is None:
             pairs.append(Paired(0))
             continue
-        shared = held_by(column, held_by(run_table.columns[0], positions))
+        shared = _held_by_both(run_table, column, positions)
         before, after = at(by_item[0], shared), at(ours, shared)
         pairs.append(_usage_pair(run_table, column, before, after, shared))
         if run_table.dataset.weighted:

@@ -1,33 +1,36 @@
 """The sheet: each run's verdicts, and the rows with items down and runs across."""
 
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
-from contextlib import suppress
-from functools import cache, partial
+from collections.abc import Hashable, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from evh.datasets.filters import Where
+from evh.datasets.dataset import written_id
 from evh.labels import LabelSet, align_labels
 from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
-from evh.project.values import MISSING, as_key, as_list, as_number
+from evh.project.values import as_key, as_list
 from evh.runs import read_scorecard
 from evh.runs.scorecard import margin_spans_scores
 from evh.runs.staleness import changes_since, scored_by_old_readers
+from evh.views.changed_slices import changed_slices
 from evh.views.class_figures import why_no_classes
-from evh.views.positions import at
+from evh.views.item_values import ItemValues, in_order
+from evh.views.positions import at, unpicked
 from evh.views.python_sheet import Behind, Sheet
 from evh.views.rows import rows_at
 from evh.views.run_figures import run_figures
 from evh.views.run_table import RunTable
-from evh.views.score_figures import sheet_measures
-from evh.views.sheet_data import SIGNALS, Group, RunFigures, Selection, SetSummary, Subject
+from evh.views.score_figures import measure_named, sheet_measures
+from evh.views.score_filters import ScoreFilters
+from evh.views.search import Search
+from evh.views.sheet_data import SIGNALS, ChangedSlices, Group, RunFigures, Selection, SetSummary, Subject
 from evh.views.signals import Signals
 from evh.views.tries import Tries
 
 MOST_GROUPS = 200
+FILTERS_KEPT = 32
 EVERY_ROW = Selection()
 
 
@@ -39,8 +42,26 @@ class Inspector:
 
     def __init__(self, run_table: RunTable) -> None:
         self.run_table, self.signals = run_table, Signals(run_table)
-        self._slices: dict[tuple[str, ...], Sequence[int]] = {}
+        self._values = ItemValues(run_table, self.visible)
+        self._passing = lru_cache(FILTERS_KEPT)(self._values.passing)
+        self._found = lru_cache(FILTERS_KEPT)(Search(run_table, self.visible).matching)
         self._run_figures: dict[Hashable, list[RunFigures]] = {}
+        self._changed_slices: dict[Hashable, ChangedSlices | None] = {}
+
+    def visible(
+        self, values: Sequence[Any], positions: Sequence[int] | None = None, *, label_sets: Sequence[LabelSet] = ()
+    ) -> Sequence[Any]:
+        """Give what filters, groups, slices and search may see of some values. Here that is all of them.
+
+        Args:
+            values: Inputs, outputs or labels.
+            positions: The item that each belongs to. Default: all the items, in order.
+            label_sets: For labels, the sets that they come from.
+
+        Returns:
+            The values. The pages and MCP put None in place of what is hidden.
+        """
+        return values
 
     def sheet(self, selection: Selection = EVERY_ROW, *, classes: bool = True, brief: bool = False) -> Sheet:
         """Give the figures, and the rows of a selection.
@@ -54,7 +75,7 @@ class Inspector:
             The sheet, as plain data.
 
         Raises:
-            Refused: The selection names an unknown signal, field or item.
+            Refused: The selection names an unknown signal, field, item, arm, scorer or outcome.
         """
         if selection.limit < 0 or selection.offset < 0:
             raise Refused("The number of rows cannot be negative.")
@@ -82,12 +103,14 @@ class Inspector:
             cluster_by=run_table.scorecard.cluster_by,
             items=run_table.dataset.items,
             in_slice=len(sliced),
+            picked=len(sliced) - len(unpicked(run_table.dataset, sliced)),
             matched=len(matched),
             signals={name: at(flags, sliced).count(True) for name, flags in self.signals.all().items()},
             sets=list(map(self._set_summary, run_table.sets)),
             runs=[replace(figures, stale=stale) for figures, stale in runs],
             by=selection.by,
             groups=self._groups(selection.by, sliced) if selection.by else [],
+            slices=self._slices(selection, self._run_figures[key]) if selection.slices and not brief else None,
             rows=rows_at(run_table, self.signals, matched[selection.offset : selection.offset + selection.limit]),
         )
         return sheet._backed_by(Behind(cache(partial(Tries.read, run_table, sliced))))
@@ -109,17 +132,14 @@ class Inspector:
 
     def slice(self, where: tuple[str, ...]) -> Sequence[int]:
         """The positions of the items that pass these filters on their fields."""
-        if where not in self._slices:
-            filters, positions = list(map(Where, where)), range(self.run_table.dataset.items)
-            kept: Sequence[int] = positions
-            for each, values in zip(filters, self.run_table.fields([each.field for each in filters]), strict=True):
-                kept = _passing(each, values, kept)
-            self._slices[where] = kept
-        return self._slices[where]
+        return self._passing(where)
 
     def matching(self, selection: Selection) -> Sequence[int]:
         """The positions of the rows that pass every filter, in the order asked for."""
-        positions = self.slice(selection.where)
+        positions = ScoreFilters(self.run_table, selection, self.visible).passing(self.slice(selection.where))
+        if selection.search and selection.search.strip():
+            found = set(self._found(selection.search))
+            positions = [each for each in positions if each in found]
         if selection.items:
             named = set(map(self.run_table.dataset.position, selection.items))
             positions = [each for each in positions if each in named]
@@ -132,6 +152,21 @@ class Inspector:
             ranked.sort(key=ranks.__getitem__, reverse=selection.sort.startswith("-"))
             return ranked + [each for each in positions if ranks[each] is None]
         return positions
+
+    def ids(self, selection: Selection) -> list[str]:
+        """List every row that passes a selection, whatever its limit.
+
+        Args:
+            selection: Which rows, in what order.
+
+        Returns:
+            Their ids as they were written, which `evh.datasets.pick` takes.
+
+        Raises:
+            Refused: The selection names something unknown.
+        """
+        stored = self.run_table.dataset.keys.ids
+        return [written_id(stored[position]) for position in self.matching(selection)]
 
     def _signal(self, name: str) -> list[bool]:
         if name not in SIGNALS:
@@ -158,40 +193,29 @@ class Inspector:
         if name in runs:
             sign = -1 if run_table.columns[0].primary.lower_wins else 1
             return [None if score is None else sign * score for score in run_table.scores[runs.index(name)]]
-        if name != "id" and name.partition(".")[0] != "fields" and name not in run_table.dataset.fields:
-            raise unknown("sort key", name, [*SIGNALS, "signals", "id", *runs, *run_table.dataset.fields])
-        texts = run_table.dataset.keys.ids if name == "id" else list(map(as_key, run_table.fields([name])[0]))
-        ranks = {text: rank for rank, text in enumerate(_in_order(set(texts))) if text}
+        if name != "id" and name.partition(".")[0] != "fields" and name not in self._values.names:
+            raise unknown("sort key", name, [*SIGNALS, "signals", "id", *runs, *self._values.names])
+        texts = run_table.dataset.keys.ids if name == "id" else list(map(as_key, self._values.columns([name])[0]))
+        ranks = {text: rank for rank, text in enumerate(in_order(set(texts))) if text}
         return list(map(ranks.get, texts))
 
     def _groups(self, field: str, positions: Sequence[int]) -> list[Group]:
-        values, members = self.run_table.fields([field])[0], defaultdict[str, list[int]](list)
-        for position in positions:
-            value = values[position]
-            for key in {*map(as_key, value or [None])} if type(value) is list else [as_key(value)]:
-                members[key].append(position)
-        if len(members) > MOST_GROUPS:
-            raise Refused(f"The field {field!r} has {len(members):,} values, and --by shows at most {MOST_GROUPS}.")
+        parts = self._values.parts(field, positions, most=MOST_GROUPS, most_numbers=MOST_GROUPS)
+        if parts is None:
+            values = len(set(map(as_key, at(self._values.columns([field])[0], positions))))
+            raise Refused(f"The field {field!r} has {values:,} values, and --by shows at most {MOST_GROUPS}.")
         return [
-            Group(k, len(members[k]), run_figures(self.run_table, members[k], classes=False))
-            for k in _in_order(members)
+            Group(value, len(members), run_figures(self.run_table, members, classes=False), where)
+            for value, where, members in parts
         ]
 
-
-def _passing(where: Where, values: Sequence[Any], positions: Sequence[int]) -> list[int]:
-    """Each different value is tested once, where the types are such that equal values read alike."""
-    if not {*map(type, values)} <= {str, int, type(None), type(MISSING)}:
-        return [position for position in positions if where.passes(values[position])]
-    passing = set(filter(where.passes, set(values)))
-    return [position for position in positions if values[position] in passing]
-
-
-def _in_order(texts: Collection[str]) -> list[str]:
-    """By value if all are numbers, else alphabetically. A blank comes last."""
-    filled = sorted(filter(None, texts))
-    with suppress(ValueError):
-        filled = sorted(filled, key=as_number)
-    return filled + [""] * ("" in texts)
+    def _slices(self, selection: Selection, runs: Sequence[RunFigures]) -> ChangedSlices | None:
+        measure = measure_named(self.run_table, selection.scorer)
+        key = (selection.where, measure.name)
+        if key not in self._changed_slices:
+            positions = self.slice(selection.where)
+            self._changed_slices[key] = changed_slices(self.run_table, self._values, measure, positions, runs)
+        return self._changed_slices[key]
 
 
 def open_sheet(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from evh.datasets import Dataset, Item
+from evh.datasets.dataset import written_id
 from evh.datasets.fields import OUTCOME
 from evh.labels import align_labels
 from evh.project import Refused, StrPath
@@ -68,7 +69,7 @@ def sheet_columns(inspector: Inspector, positions: Sequence[int]) -> Iterator[Co
     """Every column of the sheet's CSV, for the items at these positions."""
     run_table, flags = inspector.run_table, inspector.signals.all().items()
     items = run_table.dataset.items_at(positions)
-    yield "id", [cell(item.id) for item in items]
+    yield "id", [cell(written_id(item.id)) for item in items]
     yield "signals", [" ".join([name for name, column in flags if column[at]]) for at in positions]
     if run_table.dataset.picked:
         yield "picked", [cell(item.picked) for item in items]

@@ -8,6 +8,7 @@ from evh.labels.design import Basis
 from evh.runs.metrics import MetricResult
 from evh.runs.run import Stopping
 from evh.stats import ClassReport, Estimate
+from evh.stats.classes import Confusion
 
 Signal = Literal["wrong", "disagree", "split", "new", "unlabelled"]
 SIGNALS: tuple[Signal, ...] = ("wrong", "disagree", "split", "new", "unlabelled")
@@ -38,25 +39,61 @@ class Subject(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Selection(msgspec.Struct, frozen=True, kw_only=True):
-    """Which rows to show. Only `where` narrows the figures too.
+    """Which rows to show. They pass every filter, and only `where` narrows the figures too.
 
     Attributes:
         signals: Only rows that have all of these.
-        where: Only items that pass all of these, each FIELD:VALUE or FIELD!=VALUE.
+        where: Only items that pass all of these, each FIELD:VALUE, FIELD!=VALUE or FIELD:LOW..HIGH. FIELD may also be
+            `expected` for the label, or `input_length`.
         items: Only the items with these ids.
-        by: Repeat the figures for each value of this field.
+        search: Only rows whose input, outputs and labels hold all these words. Double quotes make a phrase.
+        worse: Only rows where an arm scores worse than the baseline. Repeats count by their mean.
+        better: Only rows where one scores better.
+        outcome: Only rows that an arm has `scored` or `unscored`, has at `all`, or has a fault on, such as `failed`.
+        truth: Only rows in this true class of an arm's confusion table.
+        answer: Only rows where it answered this class.
+        arm: The arm that those five look at. Default: any.
+        scorer: What `worse`, `better`, `outcome` and the slices go by: a scorer, or cost or latency. Default: the
+            primary.
+        counted: Only rows that the figures count, so none that was picked.
+        picked: Only picked rows.
+        by: Repeat the figures for each value of this field, or of `expected` or `input_length`.
+        slices: Whether to look for the slices in which an arm gained or lost most.
         sort: A signal, `signals`, `id`, a run or a field. A leading - reverses it.
         offset: How many matching rows to skip.
         limit: The most rows to give.
+
+    Example:
+        >>> Selection(worse=True, arm="new", search="refund").worse
+        True
     """
 
     signals: tuple[Signal, ...] = ()
     where: tuple[str, ...] = ()
     items: tuple[str, ...] = ()
+    search: str | None = None
+    worse: bool = False
+    better: bool = False
+    outcome: str | None = None
+    truth: str | None = None
+    answer: str | None = None
+    arm: str | None = None
+    scorer: str | None = None
+    counted: bool = False
+    picked: bool = False
     by: str | None = None
+    slices: bool = True
     sort: str | None = None
     offset: int = 0
     limit: int = 20
+
+    def of_figures(self) -> "Selection":
+        """Keep only what changes the figures.
+
+        Returns:
+            A selection with the same figures, groups and slices, and no rows.
+        """
+        return Selection(where=self.where, by=self.by, scorer=self.scorer, slices=self.slices, limit=0)
 
 
 class AttemptScore(msgspec.Struct, omit_defaults=True):
@@ -91,6 +128,8 @@ class Cell(msgspec.Struct):
     run: str
     score: float | None  # the primary one, averaged over repeats
     attempts: list[Attempt]
+    right: int = 0  # how many tries the primary scorer found right
+    scored: int = 0  # of how many that it judged
 
 
 class RowLabel(msgspec.Struct):
@@ -212,6 +251,7 @@ class Example(msgspec.Struct):
 class ScoreFigures(Figures, kw_only=True):
     """One run on one measure. Only cost and latency have the last three."""
 
+    fault_rows: dict[str, int] = {}  # by kind; `bad_answers` and `unscored` count tries, and this rows
     unscored_example: Example | None = None
     unscored_share: float | None = None  # where items are weighted, the share that those it failed on stand for
     median: float | None = None
@@ -232,6 +272,7 @@ class RunFigures(Figures, kw_only=True):
     picked: Picked
     pass_k: list[float]
     classes: ClassReport | None
+    confusion_rows: Confusion | None = None  # the rows behind each cell, which itself counts tries, or is weighted
     cost: float | None  # of these answers together, in US dollars; None is unknown
     spent: float | None  # on the whole run
     latency: Latency | None
@@ -246,6 +287,42 @@ class Group(msgspec.Struct):
     value: str
     items: int
     runs: list[RunFigures]
+    where: str  # the filter that keeps exactly these items
+
+
+class ChangedSlice(msgspec.Struct, kw_only=True):
+    """One arm against the baseline, on the items that share a value of a field, a label or a range of input lengths.
+
+    Attributes:
+        value: In words. It is empty for the items that have none.
+        where: The filter that keeps exactly these items.
+        difference: The arm's mean less the baseline's, on this slice.
+        overall: The same on all the items.
+        better: On how many of the slice's items the arm did better.
+        worse: On how many it did worse.
+        verdict: On this slice, corrected for all that were looked at.
+        marked: Whether there is a verdict. The arm then differs from the baseline here, and may do so elsewhere too.
+    """
+
+    arm: str
+    field: str
+    value: str
+    where: str
+    items: int
+    difference: float
+    overall: float | None
+    better: int
+    worse: int
+    verdict: str
+    marked: bool
+
+
+class ChangedSlices(msgspec.Struct):
+    """The slices in which an arm gained or lost most by one scorer, the marked ones first."""
+
+    scorer: str
+    tested: int  # the slices that were looked at, times the arms
+    slices: list[ChangedSlice]
 
 
 class SetSummary(msgspec.Struct):
@@ -264,6 +341,7 @@ class Sheet(msgspec.Struct, kw_only=True):
         measures: What the runs are compared on: each scorer, then cost and latency.
         runs: Each run's figures, the baseline first. `runs[1].scores[NAME].verdict` is a verdict on one measure.
         groups: The same for each value of the field `by`.
+        slices: Where it changed. None if that was not asked for, or no arm can be compared.
         matched: How many rows pass the selection.
         rows: The page of them that was asked for.
     """
@@ -281,10 +359,12 @@ class Sheet(msgspec.Struct, kw_only=True):
     classes_left_out: str | None  # why, if their figures were asked for
     items: int
     in_slice: int  # the items that `where` leaves
+    picked: int = 0  # how many of those were picked
     matched: int
     signals: dict[Signal, int]  # how many rows of the slice have each
     sets: list[SetSummary]
     runs: list[RunFigures]
     by: str | None
     groups: list[Group]
+    slices: ChangedSlices | None = None
     rows: list[Row]

@@ -53,10 +53,9 @@ def _decisions_by_item(column: Column) -> Sequence[object | None]:
 def weighted_scorer_pair(
     run_table: RunTable, column: Column, number: int, positions: Sequence[int], design: ItemDesign, *, unbounded: bool
 ) -> Paired:
-    """A run against the baseline by one scorer. `positions` are the items that both have, labelled or not."""
+    """A run against the baseline by one scorer. `positions` are the described items of both, labelled or not."""
     baseline = run_table.columns[0]
     spec = baseline.scorers[number]
-    positions = _without_excused(run_table, column, number, design.described(positions))
     own, tied = design.whole.take(positions), None
     if design.has_draw:
         same = at(same_answers(baseline, column), positions)
@@ -77,7 +76,8 @@ def weighted_scorer_pair(
     )
 
 
-def _without_excused(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
+def without_excused(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
+    """Leave out the items on which a scorer had nothing to judge by."""
     faults = column.score_columns(column.scorers[number], run_table.labels).faults
     if "nothing_to_judge" not in faults:
         return positions
@@ -96,7 +96,7 @@ def unscored_share(run_table: RunTable, column: Column, spec: ScorerSpec, positi
     if design is None:
         return None
     labels = run_table.labels.column if run_table.labels and spec.needs_labels else None
-    positions = _without_excused(run_table, column, column.scorers.index(spec), design.described(positions))
+    positions = without_excused(run_table, column, column.scorers.index(spec), design.described(positions))
     weights = design.whole.take(positions).expansion([labels[each] if labels else True for each in positions])
     if not weights:
         return None

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import cast
+from typing import Any, cast
 
 import msgspec
 
 from evh.datasets.fields import OUTCOME
+from evh.labels import LabelSet
 from evh.project import Refused
 from evh.project.errors import unknown
 from evh.tables.csv_writer import Columns, cell, csv_bytes
@@ -41,11 +42,21 @@ class PublicInspector(Inspector):
         if (field := run_table.subject.cluster_by) and any(field not in each for each in self.dataset.masks.values()):
             raise Refused(f"The field {field!r} is hidden on some items, so they cannot be clustered by it.")
 
+    def visible(
+        self, values: Sequence[Any], positions: Sequence[int] | None = None, *, label_sets: Sequence[LabelSet] = ()
+    ) -> Sequence[Any]:
+        if any(each.name in self._hidden_sets for each in label_sets):
+            return [None] * len(values)
+        if not (masks := self.dataset.masks):
+            return values
+        owners = range(len(values)) if positions is None else positions
+        return [None if at in masks else value for at, value in zip(owners, values, strict=True)]
+
     def page(self, selection: Selection) -> Json:
         """Long texts are cut, and the row says so."""
         matched = self.matching(selection)
         rows = self._previews_at(matched[selection.offset : selection.offset + selection.limit])
-        figures = self._figures(selection.where, selection.by)
+        figures = self._figures(selection.of_figures())
         runs = [run | {"stale": stale} for run, stale in zip(figures["runs"], self.staleness(), strict=True)]
         return {
             **figures,
@@ -60,8 +71,8 @@ class PublicInspector(Inspector):
         known = self._previews.get(at := self._position(item_id))
         return dict(known) if known and not known["cut"] else next(self._rows([at]))
 
-    def _work_out(self, where: tuple[str, ...], by: str | None) -> Json:
-        sheet = self.sheet(Selection(where=where, by=by, limit=0))
+    def _work_out(self, selection: Selection) -> Json:
+        sheet = self.sheet(selection)
         return {
             **plain(sheet, hidden=bool(self.dataset.masks) or self._hidden_reasons),
             "text": "hidden" if self.dataset.hidden else "open",

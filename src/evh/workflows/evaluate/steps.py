@@ -59,7 +59,7 @@ def evaluate_source(
     runs = prepared.recorded | _run_all(prepared, calls)
     rescore_free(project, prepared.dataset, prepared.scorecard)
     run_table = RunTable(project, prepared.dataset, [runs[name] for name in prepared.arms], Subject())
-    return Inspector(run_table).sheet(Selection(limit=limit))
+    return Inspector(run_table).sheet(Selection(limit=limit, slices=False))
 
 
 def _run_all(prepared: _Prepared, calls: Calls) -> dict[str, Run]:

@@ -1,0 +1,75 @@
+"""Which of many slices an arm changed most in, and which of those changes are more than luck.
+
+`standing_out` only chooses what is worth testing. `slice_verdict` then corrects for every slice that could have been
+chosen, so the way of choosing cannot buy a false verdict.
+"""
+
+import math
+from collections.abc import Sequence
+from heapq import nlargest
+from itertools import repeat
+from operator import is_not, itemgetter, mul
+
+from evh.stats.paired import Paired, Scores
+from evh.stats.verdicts import Verdict, verdict_among
+
+MOST_EACH_WAY = 3  # slices that gained, and as many that lost
+NOTICEABLE, CLEAR = 1.0, 2.0  # in standard errors
+
+
+def standing_out(gains: Scores, slices: Sequence[Sequence[int]]) -> list[int]:
+    """Choose the few slices that gained most, and lost most, beside the items as a whole.
+
+    A slice is measured in standard errors from the mean of all, or the smallest would always come first. Where the
+    whole has clearly moved, a slice that only follows it is left out.
+
+    Args:
+        gains: Each item's gain over the baseline, or None where the two cannot be compared.
+        slices: Each slice's items, at least two, as places in `gains`. Slices may overlap.
+
+    Returns:
+        The numbers of the chosen slices.
+
+    Example:
+        >>> standing_out([-1, -1, -1, 0, 0, 0, 0, 0], [[0, 1, 2], [3, 4, 5]])
+        [0]
+    """
+    total = len(gains) - gains.count(None)
+    is_known = None if total == len(gains) else list(map(is_not, gains, repeat(None)))
+    values = [gain or 0.0 for gain in gains]
+    squares = sum(map(mul, values, values))
+    if not squares:
+        return []
+    mean = sum(values) / total
+    variance = max(0.0, squares / total - mean**2)
+    overall = mean * total / math.sqrt(squares)
+
+    gained: dict[int, float] = {}
+    lost: dict[int, float] = {}
+    for number, places in enumerate(slices):
+        take = itemgetter(*places)
+        size = sum(take(is_known)) if is_known else len(places)
+        gain, error = sum(take(values)), math.sqrt(variance * size * (1 - size / total))
+        if not gain or not error:
+            continue
+        direction = math.copysign(1.0, gain)
+        excess = direction * (gain - size * mean) / error
+        if excess >= (CLEAR if direction * overall >= CLEAR else NOTICEABLE):
+            (gained if gain > 0 else lost)[number] = excess
+    return [number for side in (lost, gained) for number in nlargest(MOST_EACH_WAY, side, key=side.__getitem__)]
+
+
+def slice_verdict(paired: Paired, tested: int) -> Verdict:
+    """Give an arm its verdict on one slice, by Bonferroni's correction for all that were looked at.
+
+    Slices overlap, and this correction holds however they do: the chance of any false verdict is at most 5%. A verdict
+    says that the arm differs from the baseline on this slice, and not that the slice differs from the others.
+
+    Args:
+        paired: The arm against the baseline on the slice's items, from `pair` or `weighted_pair`.
+        tested: How many slices were looked at, times the arms.
+
+    Returns:
+        The verdict, which is never `no_worse`.
+    """
+    return verdict_among(paired, tested)

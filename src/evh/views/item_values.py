@@ -1,0 +1,186 @@
+"""What items are filtered, grouped and sliced by: their fields, their label and the length of their input."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple, Protocol
+
+from evh.datasets.dataset import Body
+from evh.datasets.filters import Where, number_in
+from evh.labels import LabelSet
+from evh.project import Refused
+from evh.project.values import MISSING, as_key, as_number, as_text, folded_key, is_blank
+from evh.scoring import decision_reader
+from evh.views.positions import at
+from evh.views.run_table import RunTable
+
+EXPECTED, INPUT_LENGTH = "expected", "input_length"
+OWN_PREFIX = "item."  # before one of those two, where a field has the same name
+RANGES = 4  # that numbers are split into, each with about as many items
+
+_NUMBERS = {bool, int, float}
+
+
+class Visible(Protocol):
+    """`Inspector.visible`: the values, with None in place of any that may not be seen."""
+
+    def __call__(
+        self, values: Sequence[Any], positions: Sequence[int] | None = None, *, label_sets: Sequence[LabelSet] = ()
+    ) -> Sequence[Any]:
+        """`values[i]` belongs to the item at `positions[i]`."""
+
+
+class Part(NamedTuple):
+    """The items that share a value, or a range of numbers."""
+
+    value: str  # in words; empty for the items that have none
+    where: str  # the filter that keeps exactly these
+    positions: list[int]
+
+
+class ItemValues:
+    """Columns with a value for each item, none of which is hidden. A list stands for each of its members."""
+
+    def __init__(self, run_table: RunTable, visible: Visible) -> None:
+        self._run_table, self._visible = run_table, visible
+        fields = run_table.dataset.fields
+        self.expected_name = OWN_PREFIX + EXPECTED if EXPECTED in fields else EXPECTED
+        self.length_name = OWN_PREFIX + INPUT_LENGTH if INPUT_LENGTH in fields else INPUT_LENGTH
+        self.names = [*fields, self.expected_name, self.length_name]
+
+    def columns(self, names: Sequence[str]) -> list[Sequence[Any]]:
+        """For each name, every item's value. The fields are read in one pass."""
+        fields = [name for name in names if name not in (self.expected_name, self.length_name)]
+        found: dict[str, Sequence[Any]] = dict(zip(fields, self._run_table.fields(fields), strict=True))
+        if self.expected_name in names:
+            found[self.expected_name] = self._expected
+        if self.length_name in names:
+            found[self.length_name] = self._input_lengths
+        return [found[name] for name in names]
+
+    def passing(self, where: Sequence[str]) -> Sequence[int]:
+        """The positions of the items that pass all of these filters."""
+        filters = [Where(text, self.names) for text in where]
+        kept: Sequence[int] = range(self._run_table.dataset.items)
+        for each, values in zip(filters, self.columns([each.field for each in filters]), strict=True):
+            if _equal_values_read_alike(values):
+                passing = set(filter(each.passes, set(values)))
+                kept = [position for position in kept if values[position] in passing]
+            else:
+                kept = [position for position in kept if each.passes(values[position])]
+        return kept
+
+    def parts(self, name: str, positions: Sequence[int], *, most: int, most_numbers: int) -> list[Part] | None:
+        """These items by their value, or None if there are more than `most` values.
+
+        Lengths, and numbers of which there are more than `most_numbers`, are split into ranges.
+        """
+        (values,) = self.columns([name])
+        members = _by_value(values, positions)
+        if name == self.length_name or len(members) > most_numbers:
+            ranges = _by_range(name, members)
+            if ranges is not None:
+                return ranges
+        if len(members) > 10 * most:  # Too many to be a few spellings of each value.
+            return None
+        spellings = defaultdict[str, list[Any]](list)
+        for value in members:
+            spellings[folded_key(value)].append(value)
+        if len(spellings) > most:
+            return None
+        parts = {}
+        for alike in spellings.values():
+            text = as_key(alike[0])
+            parts[text] = Part(text, f"{name}:{text}", _merged([members[value] for value in alike]))
+        return [parts[text] for text in in_order(parts)]
+
+    @cached_property
+    def _expected(self) -> Sequence[Any]:
+        """Each item's accepted answers, as the primary scorer reads them."""
+        labels, scorer = self._run_table.labels, self._run_table.scorer
+        if labels is None:
+            raise Refused("There are no labels, so no item has an expected answer.", "Give --labels SET.")
+        column = self._visible(labels.column, label_sets=labels.sets)
+        if scorer and (read := decision_reader(scorer, or_whole=True)):
+            column = [accepts and [None if each is None else read(each) for each in accepts] for accepts in column]
+        return [accepts[0] if accepts and len(accepts) == 1 and type(accepts[0]) is str else accepts or None
+                for accepts in column]  # fmt: skip
+
+    @cached_property
+    def _input_lengths(self) -> list[int | None]:
+        """In characters, of the JSON if an input is not a text."""
+        lengths: list[int | None] = []
+        for batch in self._run_table.dataset.batches("bodies", Body):
+            positions = range(len(lengths), len(lengths) + len(batch))
+            bodies = self._visible([line.body for line in batch], positions)
+            lengths += [len(body) if type(body) is str else _json_length(body) for body in bodies]
+        return lengths
+
+
+def in_order(texts: Collection[str]) -> list[str]:
+    """By value if all are numbers, else alphabetically. A blank comes last."""
+    filled = sorted(filter(None, texts))
+    with suppress(ValueError):
+        filled = sorted(filled, key=as_number)
+    return [*filled, ""] if "" in texts else filled
+
+
+def _json_length(body: Any) -> int | None:
+    return None if body is None else len(as_text(body, sort_keys=False))
+
+
+def _equal_values_read_alike(values: Sequence[Any]) -> bool:
+    """Whether each different value can be looked at once. True equals 1, and a list cannot be looked up."""
+    types = set(map(type, values)) - {str, type(None), type(MISSING)}
+    return len(types) <= 1 and types <= _NUMBERS
+
+
+def _by_value(values: Sequence[Any], positions: Sequence[int]) -> dict[Any, list[int]]:
+    members = defaultdict[Any, list[int]](list)
+    if _equal_values_read_alike(values):
+        for position, value in zip(positions, at(values, positions), strict=True):
+            members[value].append(position)
+        return members
+    for position in positions:
+        value = values[position]
+        for key in dict.fromkeys(map(as_key, value or [None])) if type(value) is list else [as_key(value)]:
+            members[key].append(position)
+    return members
+
+
+def _merged(lists: Sequence[list[int]]) -> list[int]:
+    return lists[0] if len(lists) == 1 else sorted(set(chain.from_iterable(lists)))
+
+
+def _by_range(name: str, members: dict[Any, list[int]]) -> list[Part] | None:
+    """None unless every value is a number or blank."""
+    by_number, blanks = defaultdict[float, list[list[int]]](list), []
+    for value, positions in members.items():
+        number = number_in(value)
+        if number is not None:
+            by_number[number].append(positions)
+        elif is_blank(value):
+            blanks.append(positions)
+        else:
+            return None
+    numbers = sorted(by_number)
+    total, below = sum(map(len, chain.from_iterable(by_number.values()))), 0
+    cuts = [total * step / RANGES for step in range(1, RANGES)]
+    ranges = defaultdict[int, list[float]](list)
+    for number in numbers:
+        size = sum(map(len, by_number[number]))
+        ranges[bisect_right(cuts, below + size / 2)].append(number)
+        below += size
+    parts = [
+        _range_part(name, within[0], within[-1], _merged([each for number in within for each in by_number[number]]))
+        for within in ranges.values()
+    ]
+    return [*parts, Part("", f"{name}:", _merged(blanks))] if blanks else parts
+
+
+def _range_part(name: str, low: float, high: float, positions: list[int]) -> Part:
+    start, end = as_key(low), as_key(high)
+    return Part(start if low == high else f"{start} to {end}", f"{name}:{start}..{end}", positions)
