@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from evh.datasets.dataset import written_id
 from evh.mcp.replies import MOST_BYTES, fitted, paged, size
 from evh.views.public import Catalog, Json
 from evh.views.sheet_data import Selection, Signal, Subject
@@ -41,6 +42,11 @@ def _on(catalog: Catalog, dataset: str | None, entries: list[Json]) -> list[Json
     return [each for each in entries if name in (None, each["dataset"]) or each["dataset"] is None]
 
 
+def _as_written(entries: list[Json]) -> list[Json]:
+    """With each id as its source wrote it. A hidden entry may have none."""
+    return [each | {"id": each["id"] and written_id(each["id"])} for each in entries]
+
+
 class ListCaptures(Listing, frozen=True, kw_only=True):
     """List the captures: records as they were read from production, oldest first."""
 
@@ -55,7 +61,7 @@ class GetCapture(Listing, frozen=True, kw_only=True):
 
     def call(self, catalog: Catalog) -> Json:
         found = catalog.capture(self.name, offset=self.offset, limit=self.limit)
-        return paged(found, "records", self.offset, found["kept"])
+        return paged(found | {"records": _as_written(found["records"])}, "records", self.offset, found["kept"])
 
 
 class ListDatasets(Listing, frozen=True, kw_only=True):
@@ -100,7 +106,7 @@ class ListPicks(Listing, frozen=True, kw_only=True):
         target = None if self.target is None else catalog.dataset(self.target)["name"]
         groups = [group for group in catalog.listing("picks") if target in (None, group["target"])]
         picks = {(each["dataset"], each["id"]): each for group in groups for each in group["picks"]}
-        return self.page(catalog, "picks", list(picks.values()))
+        return self.page(catalog, "picks", _as_written(list(picks.values())))
 
 
 class ListTraces(Listing, frozen=True, kw_only=True):
@@ -149,12 +155,29 @@ class GetSheet(Comparing, frozen=True, kw_only=True):
     """Compare runs on a dataset: each one's means and verdicts against the baseline, and a page of rows.
 
     `runs[].scores` has every scorer on the dataset's scorecard, and cost and latency; `summary` says it in a sentence.
-    The figures cover the whole dataset, or the `where` slice. Texts in rows are cut; get_item gives them whole.
+    The figures cover the whole dataset, or the `where` slice. `slices` lists where an arm gained or lost most; only
+    those `marked` are more than luck. To see what a change broke, set `worse`. Texts in rows are cut; get_item gives
+    them whole.
     """
 
     signals: Annotated[tuple[Signal, ...], Meta(description="Only rows that have all of these.")] = ()
-    where: Annotated[tuple[str, ...], Meta(description="Each is FIELD:VALUE or FIELD!=VALUE.")] = ()
-    by: Annotated[str | None, Meta(description="Repeat the figures for each value of this field.")] = None
+    where: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="Each is FIELD:VALUE, FIELD!=VALUE or FIELD:LOW..HIGH. FIELD may be expected or input_length."
+        ),
+    ] = ()
+    search: Annotated[str | None, Meta(description="Words that a row's input, outputs or labels must hold.")] = None
+    worse: Annotated[bool, Meta(description="Only rows where an arm scores worse than the baseline.")] = False
+    better: Annotated[bool, Meta(description="Only rows where an arm scores better than the baseline.")] = False
+    outcome: Annotated[str | None, Meta(description="Only rows: scored, unscored, or with a fault, as failed.")] = None
+    truth: Annotated[str | None, Meta(description="Only rows in this true class of the confusion table.")] = None
+    answer: Annotated[str | None, Meta(description="Only rows where an arm answered this class.")] = None
+    arm: Annotated[str | None, Meta(description="The arm for the last five filters. Default: any.")] = None
+    scorer: Annotated[str | None, Meta(description="For worse, better, outcome and slices. Default: primary.")] = None
+    counted: Annotated[bool, Meta(description="Only rows that the figures count, so no picked ones.")] = False
+    picked: Annotated[bool, Meta(description="Only picked rows.")] = False
+    by: Annotated[str | None, Meta(description="Repeat the figures for each value of a field, or expected.")] = None
     sort: Annotated[str | None, Meta(description="A signal, signals, id, a run or a field; - first reverses.")] = None
     offset: Offset = 0
     limit: Limit = 20
@@ -162,8 +185,8 @@ class GetSheet(Comparing, frozen=True, kw_only=True):
     def call(self, catalog: Catalog) -> Json:
         found = catalog.sheet(self.subject(), msgspec.convert(self, Selection, from_attributes=True))
         if size(found["runs"]) > MOST_BYTES // 2:
-            found["runs"] = [each | {"classes": None} for each in found["runs"]]
-        return paged(found, "rows", self.offset, found["matched"])
+            found["runs"] = [each | {"classes": None, "confusion_rows": None} for each in found["runs"]]
+        return paged(found | {"rows": _as_written(found["rows"])}, "rows", self.offset, found["matched"])
 
 
 class GetItem(Comparing, frozen=True, kw_only=True):
@@ -173,7 +196,8 @@ class GetItem(Comparing, frozen=True, kw_only=True):
     start: Start = 0
 
     def call(self, catalog: Catalog) -> Json:
-        return fitted(catalog.item(self.subject(), self.id), self.start)
+        (row,) = _as_written([catalog.item(self.subject(), self.id)])
+        return fitted(row, self.start)
 
 
 TOOLS: dict[str, type[Tool]] = {

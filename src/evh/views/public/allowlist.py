@@ -13,16 +13,18 @@ KEPT = {
     for shape, names in {
         # The sheet
         "Sheet": "dataset labels scorer lower_is_better is_share margin cluster_by items in_slice matched signals"
-        " sets runs by groups measures classes_left_out",
+        " sets runs by groups slices picked measures classes_left_out",
         "Measure": "name kind lower_is_better is_share has_range margin reads_labels is_function",
         "ScoreFigures": "mean low high scored total verdict reason pairs difference difference_low difference_high"
         " detectable win_rate better worse p bad_answers unscored median p95 ratio"
-        " unscored_share basis more_labels more_items",
+        " fault_rows unscored_share basis more_labels more_items",
         "MoreItems": "items calls cost",
         "Stopping": "baseline scorer margin arms seed cluster_by verdict beaten_by unasked",
         "Basis": "labels items described labelled blank production",
         "SetSummary": "name source labelled verdicts_on",
-        "Group": "value items runs",  # The value is that of a field which is shown.
+        "Group": "value items runs where",  # The value is that of a field or a label which is shown.
+        "ChangedSlices": "scorer tested slices",
+        "ChangedSlice": "arm field value where items difference overall better worse verdict marked",  # likewise
         "RunFigures": "name run partial mean low high scored total verdict reason pairs difference difference_low"
         " difference_high detectable win_rate better worse p picked pass_k bad_answers unscored scores cost"
         " basis more_labels more_items stopping summary stale frontier spent latency metrics judges",
@@ -34,7 +36,7 @@ KEPT = {
         "Estimate": "mean low high scored total",
         "Row": "signals picked new_fields labels cells winners",
         "RowLabel": "set source",
-        "Cell": "run score attempts",
+        "Cell": "run score attempts right scored",
         "Attempt": "repeat status scores cost latency",
         "AttemptScore": "score right fault",
         "Output": "status repeat cost latency score input_tokens output_tokens",
