@@ -204,9 +204,18 @@ def test_counts_scores_choices_and_numbers_stay(served):
 def figures(sheet):
     for each in (*sheet["runs"], *(each for group in sheet["groups"] for each in group["runs"])):
         each["scores"] = {name: score | {"unscored_example": None} for name, score in each["scores"].items()}
-    groups = [[each | {"classes": None, "judges": None} for each in group["runs"]] for group in sheet["groups"]]
+    groups = [
+        [each | {"classes": None, "confusion_rows": None, "judges": None} for each in group["runs"]]
+        for group in sheet["groups"]
+    ]
     rows = [(row["signals"], row["winners"], [cell["score"] for cell in row["cells"]]) for row in sheet["rows"]]
-    return [each | {"classes": None} for each in sheet["runs"]], groups, rows, sheet["matched"], sheet["is_share"]
+    return (
+        [each | {"classes": None, "confusion_rows": None} for each in sheet["runs"]],
+        groups,
+        rows,
+        sheet["matched"],
+        sheet["is_share"],
+    )
 
 
 @pytest.mark.parametrize("dataset", ["private", "mixed", "public"])
