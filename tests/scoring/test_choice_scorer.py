@@ -67,3 +67,7 @@ def test_a_right_letter_is_right_however_it_is_written_and_another_is_not(letter
     right, other = letters
     reply = form.format(right=spelling.format(right), other=spelling.format(other))
     assert [outcome("choice", reply, letter) for letter in letters] == [1, 0]
+
+
+def test_a_supposed_answer_does_not_replace_the_stated_one():
+    assert score("choice", "The answer is B. If x were odd, the answer would be C.", "B").score == 1

@@ -174,3 +174,23 @@ PIECES = [*"0159 ,./-:$%^{}()e万½²٣\n", "\\frac", "\\boxed{", "000", " milli
 @given(*[st.lists(st.sampled_from(PIECES), max_size=12).map("".join)] * 2)
 def test_any_jumble_of_digits_and_signs_is_scored_or_has_a_named_fault(reply, label):
     assert outcome("number", reply, label) in (0, 1, "no_answer", "unreadable")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["The answer is - 5", "Answer: − 5", "It takes 3 hours 5 minutes.", "The answer is 5 hours and 30 minutes",
+     "She is 4 feet 5 inches tall", "So he pays 2 dollars and 5 cents", "5 lb 4 oz"],
+)  # fmt: skip
+def test_a_number_that_could_be_read_in_two_ways_is_unscored(reply):
+    found = score("number", reply, "5")
+    assert found.score is None
+    assert "not clear" in found.reason
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["Answer:\n- 5", "After 2 hours 30 minutes she has 5 left", "That is 5 minutes",
+     "The answer is 5. If she kept one, the answer would be 4.", "If we add them, the answer would be 5 in 3 cases"],
+)  # fmt: skip
+def test_a_bullet_an_earlier_amount_or_a_supposed_answer_does_not_hide_the_answer(reply):
+    assert score("number", reply, "5").score == 1

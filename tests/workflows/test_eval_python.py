@@ -241,6 +241,13 @@ class TestScorers:
         sheet = evaluate(ROWS, input="q", arms=arms, scorers={"brief": lambda output: -len(output)})
         assert means(sheet) == {"always": -4, "seldom": -4}
 
+    def test_an_arm_that_is_always_blank_has_no_score_on_a_scale_that_no_one_gave(self):
+        arms = {"always": lambda _: "four", "never": lambda _: ""}
+        sheet = evaluate(ROWS, input="q", arms=arms, scorers={"brief": lambda output: -len(output)})
+        assert sheet.runs[1].scores["brief"].mean is None
+        with pytest.raises(AssertionError):
+            sheet.assert_no_worse()
+
     def test_no_command_is_suggested_for_a_functions_range(self, evh):
         evaluate(ROWS, input="q", arms=[right, half_right], scorers={"size": lambda output: len(output)}, project=".")
         shown = " ".join(evh("inspect").out.split())

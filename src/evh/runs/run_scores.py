@@ -168,10 +168,12 @@ class RunScores:
 
 def _put_bad_answers_last(scores: list[Score]) -> None:
     """A blank or refused answer is given 0, which on a scale that goes below 0 would beat the real answers."""
-    lowest = min((each.score for each in scores if each.score is not None), default=0.0)
+    real = [each.score for each in scores if each.score is not None and not each.fault]
+    lowest = min(0.0, *real) if real else None  # With no real answer, nothing is known of the scale.
     for each in scores:
         if each.fault and each.score is not None:
             each.score = lowest
+            each.right = None if lowest is None else each.right
 
 
 def _settings(spec: ScorerSpec) -> tuple[object, ...]:

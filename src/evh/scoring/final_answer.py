@@ -35,6 +35,7 @@ _NOT_THE_ANSWER = re.compile(
     r"|previous|earlier|to (?:find|get|reach|check|verify|work out|calculate|determine) the(?: final)?)[ *_]+$",
     re.IGNORECASE,
 )
+_SUPPOSES = re.compile(r"\b(?:if|otherwise|had|were|unless|without)\b[^.!?\n]*$", re.IGNORECASE)
 _OPENS_A_HEADING = re.compile(r"(?:^|\n)[#*_ ]*(?:final )?$", re.IGNORECASE)
 _FIRST_STEP = re.compile(r"(?:Step )?1[.):] +\w+ \w")
 _NEXT_SENTENCE = re.compile(r"\n|[.!?] [A-Z]")
@@ -51,6 +52,7 @@ class Statement(msgspec.Struct, gc=False):
     position: int
     text: str
     enclosed: bool  # All of the text is the answer, as in a box. After a phrase, the rest of the line may go on.
+    is_supposed: bool = False  # as in "If x were odd, the answer would be C"
 
     @property
     def clause(self) -> str:
@@ -59,7 +61,7 @@ class Statement(msgspec.Struct, gc=False):
 
 
 def stated_answers(reply: str) -> list[Statement]:
-    """Each statement of the answer, the latest first, since a later one corrects an earlier."""
+    """Each statement of the answer, the latest first, as it corrects the earlier. Supposed ones come last."""
     found: list[Statement] = []
     if "\\" in reply:
         found += _last_box(reply)
@@ -75,7 +77,7 @@ def stated_answers(reply: str) -> list[Statement]:
     if not found:
         return found
     if len(found) > 1:
-        found.sort(key=lambda statement: (statement.position, statement.enclosed), reverse=True)
+        found.sort(key=lambda each: (not each.is_supposed, each.position, each.enclosed), reverse=True)
     return [statement for statement in found if statement.text]
 
 
@@ -149,6 +151,8 @@ def _after_phrases(reply: str) -> Iterator[Statement]:
             continue
         statement = _rest_of_line(reply, phrase.end())
         if phrase["verb"]:
+            if "would" in phrase["verb"]:
+                statement.is_supposed = bool(_SUPPOSES.search(reply[max(0, end - 200) : end]))
             if not _A_REMARK.match(statement.text):
                 yield statement
         elif not _heads_the_working(statement, reply, is_first_word=not before.strip("#*_ \n")):

@@ -11,9 +11,13 @@ from evh.scoring.numbers import CURRENCY, LONGEST, NUMBER, Number, plain_notatio
 from evh.scoring.outputs import NoAnswer, Unscorable
 from evh.scoring.spec import ScorerSpec
 
+_LARGER_UNIT = r" ?(?:years?|weeks?|days?|hours?|hrs?|h|minutes?|mins?|feet|foot|ft|pounds?|lbs?|dollars?|euros?)"
+_SMALLER_UNIT = r" ?(?:months?|days?|hours?|minutes?|mins?|seconds?|secs?|inch(?:es)?|ounces?|oz|cents?|pence)\b"
 _UP_TO_LAST_DIGIT = re.compile(r".*[\d¼-¾⅐-⅞]", re.DOTALL)
 # Up to the last place that is surely outside any number: not "1 and 3/4", "minus 8" or "2 million 500 thousand".
-_UP_TO_LAST_BREAK = re.compile(rf".*(?:[\n>。，]|(?==)| (?=[a-z]{{2}}(?<!an)(?<!mi)(?<!ne))(?!{SCALE}|point \d))", re.S)
+_UP_TO_LAST_BREAK = re.compile(
+    rf".*(?:[\n>。，]|(?==)| (?=[a-z]{{2}}(?<!an)(?<!mi)(?<!ne))(?!{SCALE}|point \d|{_LARGER_UNIT}\b))", re.DOTALL
+)
 _SIMPLE = re.compile(r"\$?(\d{1,18})(?:\.?|\.?\s*\n.*)", re.DOTALL)
 _LEAD = re.compile(r"(?i:[\s$~≈+\"']|about|approximately|approx\.|around|roughly|exactly|equal to)*")
 _UNIT = re.compile(rf"(?:[\s$°²³./\"'!。]|{CURRENCY}|[^\W\dπ])*+")
@@ -28,6 +32,8 @@ _PRECISION = re.compile(r"to \d\d? (?:decimal|significant\b|sig\.? fig|d\.?p\b|s
 # What may be more of the same number, though evh cannot be sure: "2 million and 5", "3 point 5", "2 mil".
 _MORE_BEFORE = re.compile(rf"(?:\d ?{SCALE}(?: and)?|\d point) $")
 _MORE_AFTER = re.compile(r" point \d| ?mil\b| and (?:an?|one|two|three) (?:third|fourth|fifth|eighth|tenth|half)")
+_IN_TWO_UNITS = re.compile(rf"\d+{_LARGER_UNIT}(?: and)? \d+{_SMALLER_UNIT}")  # as in "3 hours 30 minutes"
+_DASH_OR_MINUS = re.compile(r"[ \t]*[-−–] \d")
 _NEXT_NUMBER = re.compile(r"(?: and)? \d")
 _EQUALS = re.compile(r"[=≈]")
 _FORMULA_BEFORE = re.compile(
@@ -92,6 +98,8 @@ def final_number(reply: str) -> Number:
         return Number(int(reply))
     statements = stated_answers(reply)
     for statement in statements:
+        if not statement.enclosed and _DASH_OR_MINUS.match(reply, statement.position):  # "The answer is - 5"
+            raise _unclear(statement.text)
         if number := _stated_number(statement):
             return number
     for statement in statements:  # "Answer: after 3 days she has 7 left."
@@ -184,6 +192,9 @@ def _checked(found: re.Match[str]) -> Number:
     goes_on = _MORE_AFTER.match(text, found.end()) or (found["scales"] and _NEXT_NUMBER.match(text, found.end()))
     if goes_on or _MORE_BEFORE.search(text, max(0, start - 20), start):
         raise _unclear(text[max(0, start - 20) :])
+    nearby = _IN_TWO_UNITS.finditer(text, max(0, start - 20), found.end() + 30)
+    if amount := next((each for each in nearby if each.start() < found.end() <= each.end()), None):
+        raise _unclear(amount[0])
     number = to_number(found)
     if number is None:
         raise NoAnswer(f"{example(found[0])} is not a number")
