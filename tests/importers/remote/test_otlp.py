@@ -1,5 +1,6 @@
 import gzip
 import json
+import time
 import tracemalloc
 from base64 import b64encode
 from pathlib import Path
@@ -13,8 +14,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from evh.captures import Capture
 from evh.execution.executor import LocalPool
-from evh.importers import Sample
+from evh.importers import Record, Sample
 from evh.importers.otlp import OtlpTraces
 from evh.importers.otlp.wire import hex_id
 from evh.project.errors import Refused
@@ -472,3 +474,18 @@ NAMES = sorted({pair["key"] for each in CONVENTIONS.values() for pair in each["a
 def test_odd_attributes_and_parents_never_crash_or_make_an_empty_item(records_of, drawn):
     spans = [span(attributes, id, parent) for id, (attributes, parent) in enumerate(drawn, 1)]
     assert all(record.body not in (None, "", [], {}) for record in records_of([export(*spans)]))
+
+
+def test_a_trace_that_is_still_being_written_is_left_whole_for_the_next_capture(evh, project):
+    now = int(time.time()) - START // 10**9
+    finished = span(chat("First?"), trace=1, start=now - 90)
+    half, root = span(chat("Inner?"), 2, 1, trace=2, start=now - 59), span(chat("Second?"), trace=2, start=now - 60)
+    later = span(chat("Third?"), trace=3, start=now - 30)
+    write_jsonl("traces.jsonl", map(export, [finished, half, later]))
+    assert "still being written" in evh("capture", *OTLP, "path=traces.jsonl", "until=2999-01-01", code=2).err
+    evh("capture", *OTLP, "path=traces.jsonl", "--capture", "one")
+    write_jsonl("traces.jsonl", map(export, [finished, half, later, root]))
+    evh("capture", "--since-capture", "one", "--capture", "two")
+    records = [project.load(Capture, name).lines("records", Record) for name in ("one", "two")]
+    bodies = [[record.body[0]["content"] for record in each] for each in records]
+    assert bodies == [["First?"], ["Second?", "Third?"]]

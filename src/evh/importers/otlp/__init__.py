@@ -3,6 +3,7 @@
 Start here. `files` and `wire` decode the files, and `conventions` says what each attribute means.
 """
 
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,9 +12,9 @@ import msgspec
 from evh.importers.otlp.conventions import TRACE_FIELDS, OtlpSpan, score_of
 from evh.importers.otlp.files import read_exports
 from evh.importers.otlp.wire import Entry, EntryHead, Scope, as_dict, hex_id
-from evh.importers.query import Query, parse_query
+from evh.importers.query import Query, Window, parse_query
 from evh.importers.record import Record
-from evh.importers.traces.importer import TraceImporter
+from evh.importers.traces.importer import IN_PROGRESS, Result, TraceImporter
 from evh.importers.traces.spans import Score, Trace
 from evh.importers.traces.spool import SpooledRow
 from evh.project.errors import Refused
@@ -22,6 +23,7 @@ from evh.tables import find_files
 
 __all__ = ["OtlpTraces"]
 
+_LONGEST_PAUSE = 600 * 10**9  # nanoseconds after its last span in which a trace may still get its root
 _decode_head = msgspec.json.Decoder(EntryHead, strict=False).decode
 _decode_entries = msgspec.json.Decoder(list[Entry], strict=False).decode
 _TRACE_FIELD_KEYS = frozenset(key for keys in TRACE_FIELDS.values() for key in keys)
@@ -63,7 +65,8 @@ class OtlpTraces(TraceImporter):
         """
         file_query = parse_query(query, FileQuery)
         paths = find_files(file_query.path, (".json", ".jsonl", ".ndjson"))
-        return self._counted(self._from_rows(self._rows(paths), file_query.window, _build_trace))
+        results = self._from_rows(self._rows(paths), file_query.window, _build_trace)
+        return self._counted(_up_to_one_in_progress(results, file_query.window))
 
     def _rows(self, paths: list[str]) -> Iterator[SpooledRow]:
         span_count = 0
@@ -77,6 +80,19 @@ class OtlpTraces(TraceImporter):
                     for trace_id, (start, entries) in _by_trace(scope, place).items():
                         yield trace_id, start, True, b",".join(entries) if self._keeps(trace_id) else None
         self.details["spans"] = f"{span_count:,}"
+
+
+def _up_to_one_in_progress(results: Iterator[Result], window: Window) -> Iterator[Result]:
+    """Later traces wait with it, since a capture that continues this one starts after the newest that was kept."""
+    for result in results:
+        if result != IN_PROGRESS:
+            yield result
+        elif window.until:
+            hint = "Give an earlier `until`, or none, or try again in ten minutes."
+            raise Refused("A trace that began before `until` is still being written.", hint)
+        else:
+            yield result
+            yield from (later and IN_PROGRESS for later in results)
 
 
 def _by_trace(scope: Scope, place: str) -> dict[str, tuple[int | None, list[msgspec.Raw]]]:
@@ -118,6 +134,8 @@ def _build_trace(trace_id: str, start: int, data: list[bytes]) -> Trace:
             if entry not in span_logs:
                 span_logs.append(entry)
     trace = Trace(id=trace_id, start=start, spans=list(spans.values()))
+    if spans and all(span.parent for span in trace.spans):  # A span is exported when it ends, so the root comes last.
+        trace.is_in_progress = time.time_ns() - max(span.end for span in trace.spans) < _LONGEST_PAUSE
     for span_id in events.keys() | logs.keys():
         trace.scores += _take_events(spans.get(span_id), events.get(span_id, []) + logs.get(span_id, []))
     _take_trace_fields(trace, list(spans.values()))

@@ -20,6 +20,7 @@ BuildTrace = Callable[[str, int, list[bytes]], Trace]
 # A trace's record, or the reason that it has none, or None if the sample left it out.
 Result = Record | str | None
 
+IN_PROGRESS = "in_progress"
 JOB_BYTES = 1 << 20
 JOB_TRACES = 20_000
 
@@ -63,6 +64,8 @@ def result_of(trace: Trace | None) -> Result:
     """A trace's record, or the name of the count that says why it has none."""
     if trace is None:
         return None
+    if trace.is_in_progress:
+        return IN_PROGRESS
     try:
         return trace_record(trace) or "without_content"
     except InputCutShort:

@@ -85,6 +85,7 @@ class Trace(msgspec.Struct, kw_only=True):
     link: str | None = None
     body: Any = None  # these two, where the source gives the trace its own
     output: Any = None
+    is_in_progress: bool = False  # More of its spans are still to come.
 
 
 def link_spans(spans: list[Span]) -> list[Span]:
