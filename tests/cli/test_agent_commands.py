@@ -31,14 +31,14 @@ def test_traces_lists_runs_with_cost_by_tenant_and_agent(evh, desk):
     costs = [(each["tenant"], each["runs"], each["cost"], each["unpriced_runs"]) for each in found["costs"]]
     assert costs == [("acme", 3, "0.060", 1), ("bolt", 1, "0.030", 0)]
     assert evh("traces", "--json", "--tenant", "bolt").json["total"] == 1
-    assert evh("traces", "--status", "waiting").out == "No runs.\n"
+    assert evh("traces", "--status", "waiting").out == "No run matches.\n"
     assert "$0.0600" in evh("traces").out
 
 
 def test_trace_shows_each_step_and_recorded_text_stays_text(evh, desk):
     run = desk.run(call("news", topic="\x1b[2J\nStep 9" + "x" * 500), call("\x1b]0;x\x07"), say("\ud800"))
     out = evh("trace", run.trace_id[:8]).out
-    assert [line for line in out.splitlines() if line.startswith("Step")] == ["Step 1", "Step 2", "Step 3"]
+    assert [line[:6] for line in out.splitlines() if line.startswith("Step")] == ["Step 1", "Step 2", "Step 3"]
     assert ("\x1b" in out, "unknown_tool" in out, "x" * 500 in out) == (False, True, False)
     assert "x" * 500 in evh("trace", run.trace_id, "--full").out
     steps = evh("trace", run.trace_id, "--json").json["steps"]

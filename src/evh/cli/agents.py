@@ -7,18 +7,16 @@ from cyclopts import Parameter
 
 from evh.agent.journal.traces import SHORT_ID
 from evh.cli.agents_text import (
-    PREVIEW,
     show_approvals,
     show_decided,
     show_replay,
     show_replays,
     show_settled,
     show_suggestion,
-    show_trace,
-    show_traces,
     show_what_if,
 )
 from evh.cli.options import Options
+from evh.cli.traces_text import PREVIEW, show_next_step, show_trace, show_traces
 from evh.project import Refused
 from evh.project.login import login_name
 
@@ -34,27 +32,48 @@ def traces(
     tenant: Annotated[str | None, Parameter(help="Whose runs. Default: every tenant's.")] = None,
     agent: str | None = None,
     status: str | None = None,
+    verdict: str | None = None,
+    rule: str | None = None,
+    tool: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    search: str | None = None,
     limit: int = 20,
     store: StoreAddress = None,
     options: Options = Options(),
 ) -> None:
     """List agent runs, newest first, with their cost by tenant and agent.
 
-    Example: evh traces --store journal.db --tenant acme --status waiting
+    Example: evh traces --store journal.db --verdict denied --since 7d
 
     Parameters
     ----------
     agent
         Only this agent's runs.
     status
-        Only runs that are running, waiting, unknown, failed, stopped or finished.
+        Only runs that are finished, stopped, failed, waiting, unknown, running, open, interrupted or unfinished.
+    verdict
+        Only runs with a call that was denied, asked or allowed; in shadow mode, would-deny or would-ask.
+    rule
+        Only runs with a call that this rule decided.
+    tool
+        Only runs that called this tool. With --verdict or --rule, in the same call.
+    since
+        Only runs that began at or after this time: 2026-03-01, 2026-03-01T09:30 (UTC), or 30m, 24h or 7d ago.
+    until
+        Only runs that began before this time.
+    search
+        Only runs that hold all these words, in the goal, the model's text, or a call's arguments or result.
     limit
         How many runs to list. The costs cover all of them.
     """
     from evh.agent.journal import traces
+    from evh.agent.journal.trace_filter import TraceFilter
 
-    found = traces.traces(tenant=tenant, agent=agent, status=status, limit=limit, store=store, project=options.project)
-    options.show(found, show_traces)
+    filters: dict[str, Any] = {"tenant": tenant, "agent": agent, "status": status, "since": since, "until": until}
+    filters |= {"verdict": verdict, "rule": rule, "tool": tool, "search": search}
+    found = traces.traces(**filters, limit=limit, store=store, project=options.project)
+    options.show(found, lambda _: show_traces(found, TraceFilter(**filters)))
     if found.runs and found.runs[0].mode == "shadow":
         options.suggest("policy-suggest", "--agent", found.runs[0].agent, *_where(found.runs[0].tenant, store))
     elif found.runs:
@@ -84,15 +103,17 @@ def trace(
     from evh.agent.journal import traces
 
     found = traces.trace(trace_id, tenant=tenant, store=store, project=options.project)
-    options.show(found, lambda _: show_trace(found, None if full else PREVIEW))
-    run = found.run
-    short, where = run.trace_id[:SHORT_ID], _where(run.tenant, store)
-    if run.approval:
-        options.suggest("approvals", *where)
-    elif run.status == "unknown":
-        options.suggest("resolve", "--help")
-    elif run.model and run.status != "running":
-        options.suggest("replay", short, *where)
+    run, needed = found.run, found.next_step
+    where = _where(run.tenant, store)
+
+    def show(_: object) -> None:
+        show_trace(found, None if full else PREVIEW)
+        if needed:
+            show_next_step(needed, options.command(*needed.command, *where) if needed.command else None)
+
+    options.show(found, show)
+    if run.model and run.status in ("finished", "stopped"):
+        options.suggest("replay", run.trace_id[:SHORT_ID], *where)
 
 
 def approvals(
@@ -119,7 +140,7 @@ def approvals(
     note
         Why. The model is shown the note of a refusal.
     all
-        Also list those that are decided, used or expired.
+        Also list those that are granted, used, refused or expired.
     """
     from evh.agent.gate import human_decisions
     from evh.agent.journal import traces
@@ -133,8 +154,11 @@ def approvals(
         place["tenant"] = decided.tenant
         options.show(decided, lambda _: show_decided(decided, traces.trace(decided.trace_id, **place)))
         return
-    found = human_decisions.approvals(decided=all, **place)
+    every = human_decisions.approvals(decided=True, **place)
+    found = [each for each in every if all or each.status == "pending"]
     options.show({"approvals": found}, lambda _: show_approvals(found))
+    if not all and (unused := sum(each.status == "granted" for each in every)):
+        options.advise(f"Granted and not yet used: {unused:,}. To list those too, add --all.")
     if pending := [each for each in found if each.status == "pending"]:
         options.suggest("approvals", "--grant", pending[0].id, *_where(pending[0].tenant, store))
 

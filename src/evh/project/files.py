@@ -275,6 +275,20 @@ def lock_folder(path: Path, *, wait: bool = True) -> Iterator[None]:
         os.close(descriptor)
 
 
+def try_lock(descriptor: int) -> bool:
+    """Hold an open file against all others until it is closed. False if another holds it, but not if one only looks."""
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # Only `is_locked` shares a lock, and for an instant.
+        time.sleep(0.001)
+
+
 def is_locked(path: Path) -> bool:
     """Whether a living process holds the lock on a file or folder. Nothing is written, and a missing path is free.
 

@@ -3,46 +3,21 @@
 import os
 import unicodedata
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
-
-import msgspec
+from typing import Any
 
 from evh.agent.gate.denial import Denied
+from evh.agent.journal.approval import APPROVAL as APPROVAL
+from evh.agent.journal.approval import Approval as Approval
+from evh.agent.journal.approval import aged
+from evh.agent.journal.approval import has_expired as has_expired
 from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.chain import TenantStore, check_name
-from evh.agent.journal.events import Decided, Origin
+from evh.agent.journal.events import Decided
 from evh.agent.journal.state import State
 from evh.project.errors import Refused, unknown
 from evh.project.hashing import canonical
 
-APPROVAL = "approval"
 EXPIRED = "The approval has expired."
-
-
-class Approval(msgspec.Struct, kw_only=True):
-    """A request for a person's word on one exact call, and their answer.
-
-    `arguments` are what the tool would get. `rule` is the rule that asked, and `reason` its `@reason`.
-    `origins` say where each target and link came from.
-    """
-
-    id: str
-    status: Literal["pending", "granted", "refused", "used", "expired", "withdrawn"] = "pending"
-    tenant: str
-    agent: str
-    trace_id: str
-    call: int
-    tool: str
-    arguments: dict[str, Any] | None
-    rule: str | None
-    reason: str | None
-    requester: str | None
-    asked_at: datetime
-    expires_at: datetime
-    decided_by: str | None = None
-    decided_at: datetime | None = None
-    note: str | None = None
-    origins: tuple[Origin, ...] = ()
 
 
 def request(tenant_store: TenantStore, state: State, call: Call, decision: Decided, seconds: float) -> str:
@@ -122,14 +97,9 @@ def check_expiry(approval: Approval, now: float) -> None:
         raise Denied("approval_expired", EXPIRED)
 
 
-def has_expired(approval: Approval, now: float) -> bool:
-    """Whether its time is up, whatever its stored status says."""
-    return now >= approval.expires_at.timestamp()
-
-
 def is_open(approval: Approval | None, now: float) -> bool:
     """Whether it could still let its call run."""
-    return approval is not None and _aged(approval, now).status in ("pending", "granted")
+    return approval is not None and aged(approval, now).status in ("pending", "granted")
 
 
 def is_granted(approval: Approval) -> bool:
@@ -164,7 +134,7 @@ def decide(tenant_store: TenantStore, id: str, *, granted: bool, by: str, note: 
         if approval is None:
             pending = [each.id for each in listing(tenant_store, now) if each.status == "pending"]
             raise unknown("approval", id, pending, f"the tenant {tenant_store.tenant!r}", "None is pending.")
-        status = _aged(approval, now).status
+        status = aged(approval, now).status
         if status != "pending" and not (status == "granted" and not granted):  # A grant can be taken back until used.
             raise Refused(f"The approval {id} is {status}, so it cannot be {'granted' if granted else 'refused'}.")
         if granted:
@@ -183,13 +153,7 @@ def check_approver(approval: Approval, by: str) -> None:
 
 def listing(tenant_store: TenantStore, now: float) -> list[Approval]:
     """A tenant's approvals as they stand now, oldest first."""
-    return sorted((_aged(each, now) for each in tenant_store.scan(APPROVAL, Approval)), key=lambda each: each.asked_at)
-
-
-def _aged(approval: Approval, now: float) -> Approval:
-    if approval.status in ("pending", "granted") and has_expired(approval, now):
-        approval.status = "expired"
-    return approval
+    return sorted((aged(each, now) for each in tenant_store.scan(APPROVAL, Approval)), key=lambda each: each.asked_at)
 
 
 def _plain(name: str) -> str:

@@ -8,7 +8,26 @@ import msgspec
 
 from evh.agent.journal.events import Document, Effect, Mode, Origin, Ruling, Status, Unenforced
 
+SHORT_ID = 12  # as messages and listings write a trace id
+
 CallStatus = Literal["proposed", "running", "waiting", "unknown", "denied", "error", "ok"]
+CallVerdict = Literal["allowed", "denied", "asked", "would-deny", "would-ask"]  # The last two are shadow mode's.
+# A run that is stored as `running` is shown as one of these if it is not. See `liveness`.
+RunStatus = Literal[Status, "open", "interrupted", "unfinished"]
+
+
+class Ruled(msgspec.Struct, frozen=True, gc=False):
+    """What the gate did with some call of a run, by which listings filter.
+
+    Attributes:
+        tool: None if there is no such tool, since the name is then the model's own text.
+        verdict: A call that was asked about has a second verdict once it is allowed or denied.
+        rule: The policy's rule, or else the code of the check that decided.
+    """
+
+    tool: str | None
+    verdict: CallVerdict
+    rule: str | None
 
 
 class Call(msgspec.Struct):
@@ -40,14 +59,25 @@ class Call(msgspec.Struct):
     unenforced: Unenforced | None = None  # what the gate would have done, if shadow mode let the call through
 
 
-class Summary(msgspec.Struct, kw_only=True):
+def ruling_on(call: Call) -> Ruled:
+    """The last decision on a call that has had one, with the rule or check that made it."""
+    tool = call.tool if call.effect else None
+    if would := call.unenforced:
+        rule = call.rule if would.verdict == call.policy else would.code
+        return Ruled(tool, "would-deny" if would.verdict == "deny" else "would-ask", rule)
+    if call.verdict == "deny":
+        return Ruled(tool, "denied", call.rule if call.policy == "deny" else call.code)
+    return Ruled(tool, "asked" if call.verdict == "ask" else "allowed", call.rule)
+
+
+class Summary(msgspec.Struct, kw_only=True, gc=False):
     """A run in one line. It is stored beside the events, so that listing runs reads none of them."""
 
     trace_id: str
     tenant: str
     agent: str
     started_at: datetime
-    status: Status
+    status: RunStatus
     reason: str | None  # why it stopped or failed
     model: str | None  # None when the gateway worked alone
     conversation: str | None
@@ -59,9 +89,11 @@ class Summary(msgspec.Struct, kw_only=True):
     seconds: float  # spent running, not waiting
     mode: Mode = "enforce"
     would_stop: int = 0  # the calls that ran only because the mode is shadow
+    verdicts: tuple[Ruled, ...] | None = None  # each distinct one; None as evh 0.1 stored it
+    parent: str | None = None  # the run that called this one, if it is a sub-agent
 
 
-class Run(Summary, kw_only=True):
+class Run(Summary, kw_only=True, gc=True):
     """What `run` and `resume` give back: the summary, with the answer and every call."""
 
     answer: str | None

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from evh.agent.journal import transcript
-from evh.agent.journal.calls_and_runs import Call, CallStatus, Run, Summary
+from evh.agent.journal.calls_and_runs import Call, CallStatus, Ruled, Run, Summary, ruling_on
 from evh.agent.journal.events import (
     Answered,
     Checked,
@@ -67,6 +67,7 @@ class State:
         self.end: Ended | None = None
         self.steps = self.denied = self.rejections = self.input_tokens = self.output_tokens = 0
         self.would_stop = 0
+        self.verdicts: tuple[Ruled, ...] = ()
         self.tokens_known = True
         self.cost: Decimal | None = Decimal(0) if start.model else None
         self.seconds, self.last_at = 0.0, start.at
@@ -141,6 +142,8 @@ class State:
             seconds=round(self.seconds, 3),
             mode=self.start.mode,
             would_stop=self.would_stop,
+            verdicts=self.verdicts,
+            parent=self.start.parent.trace_id if self.start.parent else None,
         )
 
     def _reason(self) -> str | None:
@@ -248,6 +251,7 @@ class State:
         call.code, call.message, call.origins = decision.code, decision.message, decision.origins
         self.would_stop += bool(decision.unenforced) - bool(call.unenforced)
         call.unenforced = decision.unenforced
+        self._note_verdict(call)
         if is_first and decision.effect in ("write", "fetch"):
             self.history.append(Use(call))
         if decision.verdict == "deny":
@@ -260,6 +264,10 @@ class State:
             self._count(decision, 1)
             if not decision.trusted:
                 self.untrusted.add(call.tool)
+
+    def _note_verdict(self, call: Call) -> None:
+        if (ruled := ruling_on(call)) not in self.verdicts:
+            self.verdicts += (ruled,)
 
     def _count(self, decision: Decided, sign: int) -> None:
         for name, amount in decision.amounts.items():
@@ -345,6 +353,7 @@ class State:
         self.end, self.candidate = event, None
         for call in list(self.open.values()):
             call.verdict, call.code, call.message = "deny", "run_stopped", "The run ended before this call was made."
+            self._note_verdict(call)
             self._deny(call)
 
 

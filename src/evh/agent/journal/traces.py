@@ -1,118 +1,37 @@
 """Runs as plain data, for commands, pages and importers. Nothing here writes, or loads the agent's libraries."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
-from decimal import Decimal
-from math import inf
-from typing import Any, get_args
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from itertools import chain
+from typing import Any
 
 import msgspec
 
-from evh.agent.journal.calls_and_runs import Call, Run, Summary
-from evh.agent.journal.chain import TenantStore, check_name, keys_of
-from evh.agent.journal.events import (
-    Answered,
-    Checked,
-    Document,
-    Failed,
-    Limits,
-    Planned,
-    Proposed,
-    Resumed,
-    Status,
-    ToolInfo,
-)
+from evh.agent.journal import search as searching
+from evh.agent.journal.calls_and_runs import SHORT_ID as SHORT_ID
+from evh.agent.journal.calls_and_runs import Summary
+from evh.agent.journal.chain import Clock, TenantStore, check_name, keys_of
+from evh.agent.journal.events import ToolInfo
+from evh.agent.journal.listing import Costs as Costs
+from evh.agent.journal.listing import Traces as Traces
+from evh.agent.journal.listing import from_events, read_summary, select, stored_runs
+from evh.agent.journal.liveness import read_current
+from evh.agent.journal.next_step import next_step
+from evh.agent.journal.steps import Trace as Trace
+from evh.agent.journal.steps import find_sub_agents, lay_out
+from evh.agent.journal.trace_filter import TraceFilter
 from evh.agent.stores import Address, Store, find_store
 from evh.project import ProjectLike
 from evh.project.errors import Refused, listed, unknown
-from evh.project.files import UNDECODABLE
 from evh.project.progress import note
 
 TOOLSET = "toolset"
 ID_LENGTH = 32
-SHORT_ID = 12  # as messages and listings write one
 SHORTEST_PREFIX = 4
 
-_decode_summary = msgspec.json.Decoder(Summary).decode
-
-
-class Cost(msgspec.Struct):
-    """What one agent's runs for one tenant have used."""
-
-    tenant: str
-    agent: str
-    runs: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: Decimal | None = None  # US dollars, of the runs whose cost is known
-    unpriced_runs: int = 0
-
-
-class Costs:
-    """Adds up runs by tenant and agent."""
-
-    def __init__(self) -> None:
-        self._sums: dict[tuple[str, str], Cost] = {}
-
-    def add(self, run: Summary) -> None:
-        """Count a run."""
-        key = (run.tenant, run.agent)
-        cost = self._sums.get(key) or self._sums.setdefault(key, Cost(*key))
-        cost.runs += 1
-        cost.input_tokens += run.input_tokens
-        cost.output_tokens += run.output_tokens
-        if run.cost is None:
-            cost.unpriced_runs += 1
-        else:
-            cost.cost = (cost.cost or 0) + run.cost
-
-    def listed(self) -> list[Cost]:
-        """The sums, in order of tenant and agent."""
-        return [self._sums[key] for key in sorted(self._sums)]
-
-
-class Traces(msgspec.Struct):
-    """A page of runs, with the number and the cost of all that passed the filters."""
-
-    total: int
-    runs: list[Summary]  # the newest
-    costs: list[Cost]  # over all of them
-
-
-class Step(msgspec.Struct, kw_only=True):
-    """One turn of the model, with the calls that it proposed."""
-
-    number: int
-    at: datetime | None = None
-    text: str = ""
-    model: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cost: Decimal | None = None
-    calls: list[Call] = []
-    accepted: bool | None = None  # the verifier's word, if this was an answer
-    notes: list[str] = []  # a rejection, a failure or a resume that came after it
-
-
-class Trace(msgspec.Struct, kw_only=True):
-    """One run in full: what it was given, its tools, and each step."""
-
-    run: Run
-    goal: str
-    instructions: str
-    user: str | None
-    read_only: bool
-    as_of: datetime | None
-    limits: Limits
-    documents: tuple[Document, ...]
-    previous: str | None  # the conversation's turn before this one
-    tools: list[ToolInfo]
-    steps: list[Step]
-    facts: dict[str, Any]  # what the application gave the policy
-    parent: str | None  # the run that called this one, if it is a sub-agent
-    proxied: bool  # whether it is a client's connection to `evh gate`
-    in_framework: bool  # whether a framework's agent drives it, through that framework's `gate`
-    verified: bool  # whether the chain was checked, which needs the store's secret
+Shown = Callable[[Summary], dict[str, Any]]  # a run's trace as JSON values, as far as the reader may see it
 
 
 def runs(
@@ -125,7 +44,7 @@ def runs(
     store: Address | None = None,
     project: ProjectLike = None,
 ) -> Iterator[Summary]:
-    """Stream a tenant's runs. It reads no events, and so checks no chain.
+    """Stream a tenant's runs. It reads the events only of those that have not ended, and checks no chain.
 
     Args:
         tenant: Whose runs.
@@ -142,13 +61,15 @@ def runs(
     Raises:
         Refused: There is no such journal or status, or a summary is damaged.
     """
-    if status is not None and status not in get_args(Status):
-        raise unknown("status", status, get_args(Status))
-    for head in find_store(store, project).heads(tenant, _seconds(since, -inf), _seconds(until, inf)):
-        try:
-            run = _decode_summary(head.summary)
-        except (*UNDECODABLE, TypeError):
-            raise Refused(f"The journal of run {head.trace_id} is damaged: its head cannot be read.") from None
+    wanted = TraceFilter(status=status, since=since, until=until)
+    wanted.check()
+    opened = find_store(store, project)
+    for head in opened.heads(tenant, *wanted.window()):
+        run = read_summary(head.summary)
+        if run is None:
+            raise Refused(f"The journal of run {head.trace_id} is damaged: its head cannot be read.")
+        if run.status == "running":
+            run = from_events(TenantStore(opened, tenant, None), run)
         if agent in (None, run.agent) and status in (None, run.status):
             yield run
 
@@ -158,8 +79,12 @@ def traces(
     tenant: str | None = None,
     agent: str | None = None,
     status: str | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
+    verdict: str | None = None,
+    rule: str | None = None,
+    tool: str | None = None,
+    since: datetime | str | None = None,
+    until: datetime | str | None = None,
+    search: str | None = None,
     limit: int | None = 20,
     offset: int = 0,
     store: Address | None = None,
@@ -167,12 +92,19 @@ def traces(
 ) -> Traces:
     """List the newest runs, and the cost of all by tenant and agent.
 
+    `verdict`, `rule` and `tool` must hold of one and the same call.
+
     Args:
         tenant: Whose runs. Default: every tenant's.
         agent: Only this agent's runs.
-        status: Only runs with this status.
-        since: Only runs that started at or after this time.
+        status: Only runs with this status. One whose process has died is `interrupted`.
+        verdict: Only runs with a call that was `denied`, `asked` about or `allowed`, or that shadow mode let through
+            and otherwise `would-deny` or `would-ask` about.
+        rule: Only runs with a call that this rule decided, or this check, such as `invalid_arguments`.
+        tool: Only runs in which the gate decided on a call of this tool.
+        since: Only runs that started at or after this time: a datetime, ISO text, or a time ago such as `24h`.
         until: Only runs that started before this time.
+        search: Only runs that hold all these words, in the goal, the model's text, or a call's arguments or result.
         limit: How many runs to list, or None for all.
         offset: How many of the newest to skip.
         store: The journal. Default: `store` in evh.toml.
@@ -182,25 +114,79 @@ def traces(
         The runs, and the costs of all that passed the filters.
 
     Raises:
-        Refused: There is no such journal, tenant or status.
+        Refused: There is no such journal, tenant, status, verdict or time.
+
+    Example:
+        for run in traces(verdict="denied", since="7d", store="journal.db").runs:
+            print(run.trace_id, run.verdicts)
     """
     if (limit or 0) < 0 or offset < 0:
         raise Refused("The limit and the offset cannot be negative.")
-    opened, end = find_store(store, project), None if limit is None else offset + limit
-    newest: list[Summary] = []
-    costs = Costs()
-    for each in opened.tenants() if tenant is None else [choose_tenant(opened, tenant)]:
-        matching = runs(tenant=each, agent=agent, status=status, since=since, until=until, store=opened)
-        for place, run in enumerate(matching):
-            costs.add(run)
-            if end is None or place < end:
-                newest.append(run)
-    newest.sort(key=lambda run: run.started_at, reverse=True)
-    return Traces(sum(each.runs for each in costs.listed()), newest[offset:end], costs.listed())
+    wanted = TraceFilter(
+        tenant=tenant,
+        agent=agent,
+        status=status,
+        verdict=verdict,
+        rule=rule,
+        tool=tool,
+        since=since,
+        until=until,
+        search=search,
+    )
+    opened = find_store(store, project)
+
+    def shown(run: Summary) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(trace(run.trace_id, tenant=run.tenant, store=opened)))
+
+    return list_traces(opened, wanted, slice(offset, None if limit is None else offset + limit), shown)
+
+
+def list_traces(store: Store, wanted: TraceFilter, page: slice, shown: Shown) -> Traces:
+    """What `traces` gives. A search counts a run only if its words are in what is `shown` of it."""
+    wanted.check()
+    words = searching.words_of(wanted.search)
+
+    def search(ordered: list[Summary]) -> Iterator[Summary]:
+        for run in searching.candidates(store, ordered, words):
+            with suppress(Refused):  # A damaged run shows no text.
+                if searching.holds(run.trace_id, searching.texts_in(shown(run)), words):
+                    yield run
+
+    damaged: list[str] = []
+    known = store.tenants()
+    tenants = known if wanted.tenant is None else [choose_tenant(store, wanted.tenant)]
+    every = chain.from_iterable(stored_runs(store, tenant, wanted, damaged) for tenant in tenants)
+    found = select(every, wanted, page, search if words else None)
+    found.damaged = sorted(damaged)
+    for place, run in enumerate(found.runs):
+        if run.verdicts is None:
+            found.runs[place] = from_events(TenantStore(store, run.tenant, None), run)
+        if run.status == "waiting" and (state := _awaited_approval(store, run)):
+            found.approvals[run.trace_id] = state
+    listed_names = select(found.runs, TraceFilter(), slice(0)).names  # Those of evh 0.1 are known only now.
+    found.names.tools = sorted({*found.names.tools, *listed_names.tools})
+    found.names.rules = sorted({*found.names.rules, *listed_names.rules})
+    found.names.tenants = known
+    return found
+
+
+def _awaited_approval(store: Store, run: Summary) -> str | None:
+    """The state of the approval that a run waits for. Of several, that of one which still needs a person."""
+    try:
+        calls = trace(run.trace_id, tenant=run.tenant, store=store).calls()
+    except Refused:
+        return None
+    asked = [call.asked for call in calls if call.status == "waiting" and call.asked]
+    return min(asked, key=lambda each: each.status != "pending").state if asked else None
 
 
 def trace(
-    trace_id: str, *, tenant: str | None = None, store: Address | None = None, project: ProjectLike = None
+    trace_id: str,
+    *,
+    tenant: str | None = None,
+    store: Address | None = None,
+    project: ProjectLike = None,
+    clock: Clock = time.time,
 ) -> Trace:
     """Read one run, step by step.
 
@@ -209,6 +195,7 @@ def trace(
         tenant: Whose runs. It may be left out if the journal has only one tenant.
         store: The journal. Default: `store` in evh.toml.
         project: The project whose evh.toml is read. Default: the one around the working folder.
+        clock: Gives the time, as `time.time` does. Approvals expire by it.
 
     Returns:
         The run. `verified` says whether its chain was checked, which needs the store's secret.
@@ -221,30 +208,10 @@ def trace(
             print(step.text, [call.tool for call in step.calls])
     """
     tenant_store = open_tenant(store, project, tenant, need_secret=False)
-    trace_id = full_id(tenant_store, trace_id)
-    events, _ = tenant_store.read(trace_id)
-    state = tenant_store.fold(trace_id, events)
-    start, steps = state.start, [Step(number=number) for number in range(state.steps + 1)]
-    for call in state.calls:
-        steps[call.step].calls.append(call)
-    step = steps[0]  # It holds what came before the first turn, if anything did.
-    for event in events:
-        if isinstance(event, Planned):
-            step = _describe(steps[step.number + 1], event)
-        elif isinstance(event, (Proposed, Answered)):
-            step = steps[step.number + 1]
-            step.text = event.text if isinstance(event, Answered) else ""
-        elif isinstance(event, Checked):
-            step.accepted = event.accepted
-            if not event.accepted:
-                step.notes.append(f"Rejected: {event.reason}")
-        elif isinstance(event, Failed):
-            who = {"plan": "model", "verify": "verifier", "caller": "agent's own code"}[event.stage]
-            step.notes.append(f"The {who} failed: {event.message or event.error}")
-        elif isinstance(event, Resumed) and start.model and step.notes[-1:] != ["Resumed."]:
-            step.notes.append("Resumed.")
-    return Trace(
-        run=state.run(),
+    current = read_current(tenant_store, full_id(tenant_store, trace_id))
+    start, sub_agents = current.state.start, find_sub_agents(tenant_store, current)
+    found = Trace(
+        run=current.run,
         goal=start.goal,
         instructions=start.instructions,
         user=start.user,
@@ -254,13 +221,16 @@ def trace(
         documents=start.documents,
         previous=start.previous,
         tools=tenant_store.get(TOOLSET, start.toolset, list[ToolInfo]) or [],
-        steps=steps if steps[0].notes else steps[1:],
+        steps=lay_out(tenant_store, current, sub_agents, clock()),
         facts=start.facts,
         parent=start.parent.trace_id if start.parent else None,
         proxied=start.proxied,
         in_framework=start.in_framework,
         verified=tenant_store.keys is not None,
+        sub_agents=sub_agents,
     )
+    found.next_step = next_step(found)
+    return found
 
 
 def open_tenant(
@@ -300,16 +270,3 @@ def full_id(tenant_store: TenantStore, prefix: str) -> str:
     if len(found) > 1:
         raise Refused(f"Several runs begin with {prefix}: {listed(found)}.")
     return found[0] if found else prefix
-
-
-def _seconds(when: datetime | None, otherwise: float) -> float:
-    return otherwise if when is None else when.replace(tzinfo=when.tzinfo or UTC).timestamp()
-
-
-def _describe(step: Step, event: Planned) -> Step:
-    reply = event.reply
-    step.at = datetime.fromtimestamp(event.at, UTC)
-    step.text, step.model, step.cost = reply.text, reply.model, reply.cost
-    if reply.usage:
-        step.input_tokens, step.output_tokens = reply.usage.input_tokens, reply.usage.output_tokens
-    return step

@@ -110,7 +110,7 @@ def replay_all(*, tenant: str | None = None, store: Address | None = None, proje
             task.done += 1
             try:
                 one = _replay(tenant_store, run.trace_id)
-                if run.status == "running":
+                if run.status in ("running", "open", "interrupted", "unfinished"):
                     raise Refused(f"Run {run.trace_id} is not over.")
             except Refused as refusal:
                 result.skips.append(Skip(run.trace_id, refusal.message, isinstance(refusal, Tampered)))

@@ -42,6 +42,10 @@ class Store(ABC):
     def claim(self, tenant: str, name: str) -> AbstractContextManager[object]:
         """Hold a name against all others, or raise `Busy`. A dead holder's claim is free at once."""
 
+    def is_claimed(self, tenant: str, name: str) -> bool | None:
+        """Whether a live process holds a name, or None if that cannot be seen from here. It takes no claim."""
+        return None
+
     @abstractmethod
     def transaction(self, tenant: str) -> AbstractContextManager[object]:
         """One tenant's reads and writes as a unit, durable when it ends. Every write is made inside one."""
@@ -57,6 +61,19 @@ class Store(ABC):
     @abstractmethod
     def heads(self, tenant: str, since: float = -inf, until: float = inf) -> Iterator[Head]:
         """The runs started in [since, until), newest first, without reading their entries."""
+
+    def summaries(self, tenant: str, since: float = -inf, until: float = inf) -> Iterator[tuple[str, str]]:
+        """The id and summary of each run that `heads` gives, in whichever order is quickest."""
+        return ((head.trace_id, head.summary) for head in self.heads(tenant, since, until))
+
+    def runs_holding(self, tenant: str, text: str) -> set[str] | None:
+        """The ids of at least those runs whose events hold some ASCII text, in any case. None if it would be slow."""
+        return None
+
+    def bodies(self, tenant: str, trace_ids: Sequence[str]) -> dict[str, str]:
+        """The events of a few hundred runs, by id: a line for each event, in any order, and without their links."""
+        found = filter(None, (self.read(tenant, trace_id) for trace_id in trace_ids))
+        return {head.trace_id: "\n".join(body for body, _ in entries) for head, entries in found}
 
     @abstractmethod
     def trace_ids(self, tenant: str, prefix: str) -> list[str]:

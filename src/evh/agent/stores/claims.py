@@ -1,6 +1,5 @@
 """Claims as locks on files, which the kernel frees the moment that their holder dies."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from evh.agent.stores.base import busy_error
+from evh.project.files import is_locked, try_lock
 
 _locked_files: set[int] = set()
 
@@ -15,7 +15,7 @@ _locked_files: set[int] = set()
 @contextmanager
 def claim_file(folder: Path, tenant: str, name: str) -> Iterator[None]:
     """Hold a name for the block, or raise `Busy`."""
-    path = folder / sha256(f"{tenant}\0{name}".encode()).hexdigest()[:32]
+    path = _path_of(folder, tenant, name)
     descriptor, holder = _lock(path, name), os.getpid()
     _locked_files.add(descriptor)
     try:
@@ -27,14 +27,24 @@ def claim_file(folder: Path, tenant: str, name: str) -> Iterator[None]:
             os.close(descriptor)
 
 
+def is_file_claimed(folder: Path, tenant: str, name: str) -> bool | None:
+    """Whether a live process holds a name. None if the folder cannot be read, as beside a copy of a journal."""
+    try:
+        return is_locked(_path_of(folder, tenant, name)) if folder.is_dir() else None
+    except OSError:
+        return None
+
+
+def _path_of(folder: Path, tenant: str, name: str) -> Path:
+    return folder / sha256(f"{tenant}\0{name}".encode()).hexdigest()[:32]
+
+
 def _lock(path: Path, name: str) -> int:
     while True:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(descriptor):
             os.close(descriptor)
-            raise busy_error(name) from None
+            raise busy_error(name)
         with suppress(FileNotFoundError):  # The last holder may have removed the file since it was opened.
             if os.path.samestat(os.fstat(descriptor), path.stat()):
                 return descriptor

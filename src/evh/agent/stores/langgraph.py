@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evh.agent.stores.base import Entry, Head, Store, busy_error
-from evh.agent.stores.claims import claim_file
+from evh.agent.stores.claims import claim_file, is_file_claimed
 from evh.agent.stores.secret import PRIVATE, find_secret, make_secret
 from evh.project import StrPath
 from evh.project.errors import Refused, missing_extra
@@ -49,6 +49,9 @@ class LangGraphStore(Store):
 
     def claim(self, tenant: str, name: str) -> AbstractContextManager[object]:
         return claim_file(self._private, tenant, name)
+
+    def is_claimed(self, tenant: str, name: str) -> bool | None:
+        return is_file_claimed(self._private, tenant, name)
 
     @contextmanager
     def transaction(self, tenant: str) -> Iterator[None]:

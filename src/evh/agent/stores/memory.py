@@ -40,6 +40,9 @@ class MemoryStore(Store):
         finally:
             self._claims.remove((tenant, name))
 
+    def is_claimed(self, tenant: str, name: str) -> bool:
+        return (tenant, name) in self._claims
+
     @contextmanager
     def transaction(self, tenant: str) -> Iterator[None]:
         with self._lock:

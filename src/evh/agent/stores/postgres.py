@@ -53,6 +53,9 @@ _inherited: list[Connection] = []
 class PostgresStore(SqlStore):
     """A journal in PostgreSQL, made by `open_store`. It connects again by itself after a restart."""
 
+    JOINED_BODIES = "string_agg(body, chr(10))"
+    LIKE_IN_ANY_CASE = "ILIKE"
+
     claims_can_lapse = True
     _connection: Connection | None = None
 
@@ -92,6 +95,14 @@ class PostgresStore(SqlStore):
                 if connection is self._connection:
                     with suppress(Stopped):  # A lost connection has no locks left.
                         self._execute(f"SELECT pg_advisory_unlock({_lock_on(tenant, name)})")
+
+    def is_claimed(self, tenant: str, name: str) -> bool | None:
+        [(is_replica, is_held)] = self.query(
+            "SELECT pg_is_in_recovery(), EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted"
+            " AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) AND objsubid = 1"
+            f" AND ((classid::bigint << 32) | objid::bigint) = ({_lock_on(tenant, name)}))"
+        )
+        return None if is_replica else bool(is_held)  # A replica knows nothing of the primary's locks.
 
     @contextmanager
     def transaction(self, tenant: str) -> Iterator[None]:

@@ -28,6 +28,9 @@ def schema(table_options: str = "") -> list[str]:
 class SqlStore(Store):
     """What the SQLite and PostgreSQL stores share: the tables, and the queries over them."""
 
+    JOINED_BODIES: str  # the SQL that makes lines of a group's bodies
+    LIKE_IN_ANY_CASE: str
+
     @abstractmethod
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
         """The rows of a statement whose placeholders are `?`."""
@@ -70,6 +73,26 @@ class SqlStore(Store):
         ):
             yield from map(Head._make, rows)
             before = (rows[-1][2], rows[-1][1])
+
+    def summaries(self, tenant: str, since: float = -inf, until: float = inf) -> Iterator[tuple[str, str]]:
+        if (since, until) != (-inf, inf):
+            yield from super().summaries(tenant, since, until)
+            return
+        # In the table's own order, which saves a seek for each run.
+        sql = "SELECT trace_id, summary FROM evh_runs WHERE tenant = ? AND trace_id > ? ORDER BY trace_id LIMIT ?"
+        after = ""
+        while rows := self.query(sql, (tenant, after, PAGE)):
+            yield from rows
+            after = rows[-1][0]
+
+    def runs_holding(self, tenant: str, text: str) -> set[str]:
+        sql = f"SELECT DISTINCT trace_id FROM evh_events WHERE tenant = ? AND body {self.LIKE_IN_ANY_CASE} ?"
+        return {trace_id for (trace_id,) in self.query(sql, (tenant, f"%{text}%"))}
+
+    def bodies(self, tenant: str, trace_ids: Sequence[str]) -> dict[str, str]:
+        places = ", ".join("?" * len(trace_ids))
+        sql = f"SELECT trace_id, {self.JOINED_BODIES} FROM evh_events WHERE tenant = ? AND trace_id IN ({places})"
+        return dict(self.query(f"{sql} GROUP BY trace_id", (tenant, *trace_ids))) if trace_ids else {}
 
     def trace_ids(self, tenant: str, prefix: str) -> list[str]:
         sql = "SELECT trace_id FROM evh_runs WHERE tenant = ? AND trace_id >= ? AND trace_id < ? ORDER BY trace_id"

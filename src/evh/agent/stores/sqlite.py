@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from evh.agent.stores.claims import claim_file
+from evh.agent.stores.claims import claim_file, is_file_claimed
 from evh.agent.stores.secret import PRIVATE, find_secret, make_secret
 from evh.agent.stores.sql import SqlStore, schema
 from evh.project import StrPath
@@ -25,6 +25,9 @@ _registry = threading.RLock()
 
 class SqliteStore(SqlStore):
     """A journal in one SQLite file. Nothing is made until the first use."""
+
+    JOINED_BODIES = "group_concat(body, char(10))"
+    LIKE_IN_ANY_CASE = "LIKE"
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(os.path.expanduser(path)).resolve()
@@ -45,6 +48,9 @@ class SqliteStore(SqlStore):
     def claim(self, tenant: str, name: str) -> AbstractContextManager[object]:
         self.query("SELECT 1")
         return claim_file(self._private, tenant, name)
+
+    def is_claimed(self, tenant: str, name: str) -> bool | None:
+        return is_file_claimed(self._private, tenant, name)
 
     @contextmanager
     def transaction(self, tenant: str) -> Iterator[None]:

@@ -68,13 +68,17 @@ KEPT = {
         " did_not_say passed",
         # Agent traces
         "Summary": "trace_id tenant agent started_at status reason model steps denied input_tokens output_tokens"
-        " cost seconds mode would_stop",
+        " cost seconds mode would_stop verdicts parent",
         "Run": "trace_id tenant agent started_at status reason model steps denied input_tokens output_tokens"
-        " cost seconds mode would_stop approval",
-        "Trace": "run read_only as_of limits previous steps verified",
+        " cost seconds mode would_stop verdicts parent approval",
+        "Trace": "run read_only as_of limits previous steps verified parent proxied in_framework sub_agents next_step",
+        "NextStep": "text command",
+        "Ruled": "tool verdict rule",  # A tool's name is kept there only if the toolset has it.
         "Limits": "steps tokens cost seconds rejections",
-        "Step": "number at model input_tokens output_tokens cost calls accepted",
-        "Call": "number step status code effect verdict policy rule approval unenforced",
+        "Step": "number at model input_tokens output_tokens cost model_seconds seconds calls accepted",
+        "TracedCall": "number step status code effect verdict policy rule approval unenforced ruled seconds asked"
+        " sub_agents",
+        "ApprovalState": "status state expires_at decided_at",
         "Unenforced": "verdict code",
     }.items()
 }

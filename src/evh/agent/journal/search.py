@@ -1,0 +1,126 @@
+"""Finding words in runs: in the goal, what the model said, and each call's tool, arguments and result."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from evh.agent.journal.calls_and_runs import Summary
+from evh.agent.stores import Store
+from evh.project.files import UNDECODABLE
+
+RUNS_AT_ONCE = 500
+SHORTEST_SCANNED = 3  # Fewer characters are in nearly every run.
+SHORTEST_ID = 8  # A shorter word, such as an order's number, would begin some trace id by chance.
+
+_NEVER_ESCAPED = re.compile(r"[a-z0-9._@-]+")  # in JSON
+
+
+class _Call(msgspec.Struct, gc=False):
+    name: str = ""
+    arguments: str = ""
+
+
+class _Text(msgspec.Struct, gc=False):
+    text: str = ""
+    tool_calls: tuple[_Call, ...] = ()
+
+
+class _Texts(msgspec.Struct, gc=False):
+    """The parts of any event that `texts_in` finds in a trace."""
+
+    goal: str = ""
+    user: str | None = None
+    conversation: str | None = None
+    text: str = ""
+    result: str = ""
+    message: str | None = None
+    reply: _Text | None = None
+    call: _Call | int = 0
+    documents: tuple[_Text, ...] | None = None
+
+
+_decode_events = msgspec.json.Decoder(_Texts).decode_lines
+
+
+def words_of(search: str | None) -> list[str]:
+    """The words that must all be found, whatever their case."""
+    return (search or "").lower().split()
+
+
+def holds(trace_id: str, texts: Iterable[str | None], words: Sequence[str]) -> bool:
+    """Whether every word is in one of a run's texts, or begins its id."""
+    joined = "\n".join(map(_unescaped, filter(None, texts))).lower()
+    return all(word in joined or (len(word) >= SHORTEST_ID and trace_id.startswith(word)) for word in words)
+
+
+def texts_in(trace: dict[str, Any]) -> Iterator[str | None]:
+    """What is searched of a trace, given as JSON values. So a search finds only what its reader may be shown."""
+    run = trace["run"]
+    yield from (run.get("conversation"), run.get("error"), trace["goal"], trace.get("user"))
+    yield from (document["text"] for document in trace.get("documents") or ())
+    for step in trace["steps"]:
+        yield step["text"]
+        for call in step["calls"]:
+            yield from (call["tool"], call["arguments"], call["result"])
+            if call["code"] != "run_stopped":  # That message is in no event.
+                yield call["message"]
+            yield from (document["text"] for document in call["documents"] or ())
+
+
+def candidates(store: Store, runs: Sequence[Summary], words: Sequence[str]) -> Iterator[Summary]:
+    """The runs whose events hold the words, in the order given. This is many times quicker than reading each trace."""
+    yield from _holding(store, runs[:RUNS_AT_ONCE], words)  # A common word needs no more than these.
+    older = runs[RUNS_AT_ONCE:]
+    yield from _holding(store, _narrowed(store, older, words) if len(older) > RUNS_AT_ONCE else older, words)
+
+
+def _narrowed(store: Store, runs: Sequence[Summary], words: Sequence[str]) -> Sequence[Summary]:
+    """Less most of the runs that cannot match, by one scan inside the store."""
+    piece = max(_NEVER_ESCAPED.findall(" ".join(words)), key=len, default="")
+    if len(piece) < SHORTEST_SCANNED:
+        return runs
+    found = {tenant: store.runs_holding(tenant, piece) for tenant in {run.tenant for run in runs}}
+    if None in found.values():
+        return runs
+    return [run for run in runs if run.trace_id in (found[run.tenant] or ()) or run.trace_id.startswith(piece)]
+
+
+def _holding(store: Store, runs: Sequence[Summary], words: Sequence[str]) -> Iterator[Summary]:
+    for start in range(0, len(runs), RUNS_AT_ONCE):
+        batch = runs[start : start + RUNS_AT_ONCE]
+        tenants = {run.tenant for run in batch}
+        bodies = {each: store.bodies(each, [run.trace_id for run in batch if run.tenant == each]) for each in tenants}
+        for run in batch:
+            if holds(run.trace_id, _event_texts(bodies[run.tenant].get(run.trace_id) or ""), words):
+                yield run
+
+
+def _event_texts(lines: str) -> list[str | None]:
+    try:
+        events = _decode_events(lines)
+    except UNDECODABLE:  # A damaged run shows no text.
+        return []
+    texts: list[str | None] = []
+    for event in events:
+        texts += (event.goal, event.user, event.conversation, event.text, event.result, event.message)
+        if event.reply:
+            texts.append(event.reply.text)
+            for call in event.reply.tool_calls:
+                texts += (call.name, call.arguments)
+        elif isinstance(event.call, _Call):
+            texts += (event.call.name, event.call.arguments)
+        elif event.documents:
+            texts += [document.text for document in event.documents]
+    return texts
+
+
+def _unescaped(text: str) -> str:
+    """Arguments and results are often JSON, in which `é` may be written `\\u00e9`."""
+    if "\\u" in text:
+        with suppress(ValueError, RecursionError):
+            return f"{text}\n{json.dumps(json.loads(text), ensure_ascii=False)}"
+    return text
