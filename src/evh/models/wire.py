@@ -57,10 +57,11 @@ class Wire:
         return EncodedRequest(request, _json(self.api.write(request)))
 
     async def connect(self) -> None:
-        """Get the running loop's client ready, unless it is. The first time, that imports its library."""
+        """Get the running loop's client and the price list ready. Loading either holds up every call in flight."""
         loop = asyncio.get_running_loop()
         if loop not in self._open:
             await self._connect(loop)
+            self._pricing(self.spec.model)
 
     async def send(self, encoded: EncodedRequest) -> Reply | Failure:
         """Make exactly one try, and price its reply. Raises `Refused` for a missing key, before anything is sent."""
@@ -122,7 +123,7 @@ class Wire:
         if pricings[0] is None:
             raise Refused(
                 f"A cost cap needs a price, and none is known for {self.spec.model} at {self.endpoint.shown}.",
-                "Give one in the config, in dollars per million tokens: price: {input: 0.5, output: 1.5}",
+                "A config file can give one, in dollars per million tokens: price: {input: 0.5, output: 1.5}",
             )
         if self.max_tokens is None:
             raise Refused("A cost cap needs a cap on output tokens.", "Give one in the config: max_tokens: 1000")
