@@ -188,3 +188,12 @@ def test_a_pickled_sheet_keeps_its_figures_and_says_what_it_lost():
     assert repr(copy) == repr(sheet)
     with pytest.raises(Refused, match="only its figures"):
         copy.to_pandas()
+
+
+@pytest.mark.parametrize("scorers", ["match", {"size": lambda output: 10 * len(output)}], ids=["share", "no range"])
+def test_a_collapse_on_a_handful_of_items_fails_without_a_margin(scorers):
+    rows = [{"q": str(number), "a": "right"} for number in range(5)]
+    arms = {"old": lambda _: "right", "new": lambda _: "no"}
+    with pytest.raises(AssertionError, match="new may be far worse than old"):
+        evaluate(rows, input="q", expected="a", arms=arms, scorers=scorers).assert_no_worse()
+    evaluate(rows, input="q", expected="a", arms=arms, scorers=scorers, baseline="new").assert_no_worse()

@@ -14,6 +14,7 @@ from evh.views.sheet_data import Measure, RunFigures, ScoreFigures, Sheet
 from evh.views.tries import Tries
 
 WORST_ITEMS = 5
+LARGE_LOSS = 0.1  # of the scale. With no margin, a larger loss fails even if the items are too few for a verdict.
 CELL = 70  # characters of an input or an answer
 
 Margins = float | Mapping[str, float] | None  # one for every scorer, or by name
@@ -50,7 +51,10 @@ def losses(sheet: Sheet, tries: Tries, margin: Margins) -> Iterator[str]:
             allowed = given.get(measure.name, measure.margin)
             if measure.kind != "scorer" and allowed is None:
                 continue
-            if problem := _loss(baseline, run, measure, allowed):
+            problem = _loss(baseline, run, measure, allowed)
+            if problem is None and allowed is None:
+                problem = _large_loss(baseline, run, measure, tries.scorecard.known_scorer(measure.name).bounds)
+            if problem:
                 yield "\n".join([problem, *_worst_losses(tries, baseline.name, run.name, measure)])
 
 
@@ -86,6 +90,20 @@ def _loss(baseline: RunFigures, run: RunFigures, measure: Measure, margin: float
         items = count(lost, "item")
         return f"{may_be_worse}: it has no score for {items} that {baseline.name} has ({kinds(after.unscored)})."
     return None
+
+
+def _large_loss(
+    baseline: RunFigures, run: RunFigures, measure: Measure, bounds: tuple[float, float] | None
+) -> str | None:
+    """A handful of items can never give a verdict, and a test that cannot fail would guard nothing."""
+    before, after, numbers = baseline.scores[measure.name], run.scores[measure.name], Numbers.of(measure)
+    loss = (1 if measure.lower_is_better else -1) * (after.difference or 0)
+    lowest, highest = bounds or (0, 1 if measure.has_range else abs(before.mean or 0))
+    if not exceeds(loss, LARGE_LOSS * (highest - lowest)):
+        return None
+    means = f"{numbers.mean(after.mean)} against {numbers.mean(before.mean)}"
+    advice = "The items are too few to be sure: add more, or give the `margin` that you accept."
+    return f"{run.name} may be far worse than {baseline.name} on {measure.name}: {means}. {advice}"
 
 
 def _stays_within(lost: int, loss: float, figures: ScoreFigures, margin: float | None, measure: Measure) -> bool:

@@ -90,8 +90,9 @@ class Sheet(sheet_data.Sheet, dict=True):
     ) -> None:
         """Fail if any arm is worse than the baseline on any scorer, and show the worst items.
 
-        Without a margin, an arm fails on the verdict `worse`. With one, it fails if it loses more than that on these
-        items, and passes if it is shown to lose less. Either way it fails if its unscored items could hide a loss.
+        Without a margin, an arm fails on the verdict `worse`, or on losing more than a tenth of the scale. With one, it
+        fails if it loses more than that on these items, and passes if it is shown to lose less. Either way it fails if
+        its unscored items could hide a loss.
         With a margin, so may items that an early stop left unasked, or a kind of item that has no label.
 
         With a `baseline` file, each arm is compared with its own scores there by the rule of `evh check`: a loss past
