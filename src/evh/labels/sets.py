@@ -211,18 +211,29 @@ def _unanimous(labels: Iterable[Accepts]) -> Accepts | None:
     return first if all(each == first for each in others) else None
 
 
-def sets_on(project: Project, dataset: Dataset) -> list[LabelSet]:
+def sets_on(project: Project, dataset: Dataset, *, repeated: bool = True) -> list[LabelSet]:
     """Find every set that belongs to a dataset or labels any of its items.
 
     Args:
         project: The project.
         dataset: The dataset.
+        repeated: If false, a set of the dataset's own that labels every item stands for other datasets' sets of its
+            name and source, as each version of a file has one. People's sets are always given.
 
     Returns:
         The sets, oldest first.
     """
     every = project.load_all(LabelSet)
-    return [each for each in every if each.dataset.name == dataset.name or any(align_labels(each, dataset))]
+    own = [each for each in every if each.dataset.name == dataset.name]
+    whole = [each for each in own if each.labelled == dataset.items and each.source != "person"]
+    left_out = set() if repeated else {(each.short_name, each.source) for each in whole}
+
+    def is_given(label_set: LabelSet) -> bool:
+        if label_set.dataset.name == dataset.name:
+            return True
+        return (label_set.short_name, label_set.source) not in left_out and any(align_labels(label_set, dataset))
+
+    return list(filter(is_given, every))
 
 
 def answer_sets(project: Project, dataset: Dataset) -> list[LabelSet]:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from evh.datasets import Dataset
-from evh.labels import Labels
+from evh.labels import Accepts, Labels
 from evh.labels.design import item_design
 from evh.project import Project, Refused
 from evh.project.progress import progress
@@ -145,8 +145,18 @@ class RunScores:
     ) -> list[Score]:
         """Score chosen outputs, given their items' positions in the dataset."""
         column = labels.column if labels else None
+        return self.score_with(spec, column and [column[at] for at in positions], outputs, positions)
+
+    def score_with(
+        self,
+        spec: ScorerSpec,
+        accepts: Sequence[Accepts | None] | None,
+        outputs: Sequence[Output],
+        positions: Sequence[int],
+    ) -> list[Score]:
+        """The same, given each output's label."""
         items = self.dataset.items_at(positions) if spec.type in ("adapter", "function") else None
-        return self._scorer(spec).score(outputs, column and [column[at] for at in positions], items)
+        return self._scorer(spec).score(outputs, accepts, items)
 
     def _score(self, spec: ScorerSpec, labels: Labels | None) -> Iterator[list[Score]]:
         positions = ItemIndex.of(self.run, self.dataset).positions

@@ -42,6 +42,7 @@ _OPTIONS = {
     "range": ["adapter", "recorded", "function"],
     "lower_is_better": ["adapter", "recorded", "function", "judge"],
 }
+_OUTLINE = ("name", "type", "path", "extract", "or_whole", "lower_is_better", "against", "field")
 _IMPLIED_TYPES = {"costs": "cost", "rubric": "judge", "schema": "schema"}
 _WITH_CUT_OFF = re.compile(rf"(?P<type>{'|'.join(RETRIEVAL_TYPES)})@(?P<k>.*)")
 
@@ -148,6 +149,16 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         """This measure, of the part of an output that `other` reads."""
         return msgspec.structs.replace(self, path=other.path, extract=other.extract, or_whole=other.or_whole)
 
+    def outline(self) -> "ScorerSpec":
+        """Its scale and where it looks, without what it looks for. It describes stored scores, and cannot give any."""
+        return ScorerSpec(
+            **{key: getattr(self, key) for key in _OUTLINE},
+            range=self.bounds,
+            reference=self.needs_labels,
+            model=self.model and ModelSpec(provider=self.model.provider, model=self.model.model),
+            choices=self.choices and {str(place): score for place, score in enumerate(self.choices.values())},
+        )
+
     def or_whole_output(self) -> "ScorerSpec":
         """This scorer, reading the whole output where that lacks the part that it looks for."""
         return msgspec.structs.replace(self, or_whole=self.reads_a_part or None)
@@ -185,7 +196,7 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     @property
     def needs_labels(self) -> bool:
         """Whether an item without a label is left unscored."""
-        if self.type in ("judge", "function"):
+        if self.type in ("judge", "function") or self.reference is not None:
             return bool(self.reference)
         in_place_of_labels = (self.pattern, self.expected, self.forbidden, self.schema)
         return self.type != "recorded" and all(option is None for option in in_place_of_labels)
@@ -198,7 +209,7 @@ class ScorerSpec(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
         if self.costs:
             cells = [0.0, *(cost for row in self.costs.values() for cost in row.values())]
             return min(cells), max(cells)
-        return self.range if self.type in _OPTIONS["range"] else (0.0, 1.0)
+        return self.range if self.range or self.type in _OPTIONS["range"] else (0.0, 1.0)
 
 
 def decision_reader(spec: ScorerSpec, *, or_whole: bool = False, raise_timeouts: bool = False) -> Reader | None:

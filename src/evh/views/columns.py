@@ -79,6 +79,16 @@ class Column:
         rights = self.score_columns(spec, labels).rights  # What is right may depend on the run's other scores.
         return [msgspec.structs.replace(each, right=rights[line]) for line, each in zip(lines, scores, strict=True)]
 
+    def judging_cost(self, spec: ScorerSpec, labels: Labels | None) -> float | None:
+        """What a scorer costs for one answer, in US dollars. None is unknown."""
+        if not spec.model or self.run.is_rival(spec):
+            return 0.0
+        stored = self.reader.stored(spec, labels)
+        judged = stored.scoring.judges[stored.name] if stored else None
+        if judged is None or judged.spent is None or judged.calls == judged.reused:
+            return None
+        return judged.spent / (judged.calls - judged.reused) * judged.calls / self.run.outputs
+
     def decisions_of(self, outputs: Sequence[Output]) -> list[Any]:
         """The part of each output that the primary scorer looks at."""
         return decisions_of(outputs, self.primary)

@@ -125,9 +125,12 @@ class RunTable:
 
     @cached_property
     def sets(self) -> list[LabelSet]:
-        """Every set that labels any item, those that the scores are against first."""
-        used = [each.name for each in self.labels.sets] if self.labels else []
-        return sorted(sets_on(self.project, self.dataset), key=lambda each: each.name not in used)
+        """The sets that label any item, those that the scores are against first. Of a file's versions, only its own."""
+        used = self.labels.sets if self.labels else []
+        named = [*used, *(self.wrong_labels.sets if self.wrong_labels else ())]
+        found = {each.name: each for each in (*sets_on(self.project, self.dataset, repeated=False), *named)}
+        used_names = {each.name for each in used}
+        return sorted(found.values(), key=lambda each: (each.name not in used_names, each.created_at))
 
     @cached_property
     def scores(self) -> list[list[float | None]]:

@@ -37,8 +37,9 @@ def write_catalog(out: StrPath, *, project: ProjectLike = None) -> Published:
         >>> write_catalog("site")
     """
     catalog = open_catalog(project)
-    with publishing(Path(out), "catalog", catalog.root) as (folder, published), catalog.reading():
-        _Site(catalog, folder).write()
+    with publishing(Path(out), "catalog", catalog.root) as (folder, published), catalog.reading() as masked:
+        with masked.snapshot():
+            _Site(catalog, folder).write()
         for path in STATIC.iterdir():
             shutil.copyfile(path, folder / path.name)
         for fault in catalog.listing("faults"):
