@@ -26,6 +26,14 @@ def test_a_run_says_what_changed_with_the_figures_that_the_sheet_shows(evh):
         assert change["scores"]["match"] == on_sheet["scores"]["match"]
 
 
+def test_a_run_that_completes_an_early_stop_is_not_compared_with_it(evh):
+    tickets(evh, 200)
+    assert "Partial run" in run(evh, RIGHT, "--until-decided").out
+    said = run(evh, RIGHT).out
+    assert "Against production" in said
+    assert "previous run" not in said
+
+
 def test_a_tilde_counts_back_through_an_arms_whole_runs(evh):
     tickets(evh, 4)
     first = run(evh, "'neither'", "--json").json["run"]

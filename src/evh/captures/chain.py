@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -25,28 +25,27 @@ def load_chain(project: Project, name: str) -> list[Capture]:
     return chain
 
 
-def missing_scrub(project: Project, capture: Capture) -> list[str] | None:
-    """The words of the command that scrubs a capture, if one that it continues was scrubbed and it was not."""
-    seen = {capture.name}
-    earlier = capture
-    while not earlier.scrubs:
-        link = earlier.continues
-        if link is None or link.name in seen or not project.has(Capture, link.name):
-            return None
-        seen.add(link.name)
-        earlier = project.load(Capture, link.name)
-    if earlier is capture:
-        return None
-    return ["capture-scrub", capture.name, "--command", earlier.scrubs[-1].command]
+def missing_scrub(project: Project, captures: Iterable[Capture]) -> list[str] | None:
+    """The words of the command that scrubs the first of these that is not scrubbed, but continues one that is."""
+    visited: set[str] = set()  # Captures of one chain share their earlier links, which are then read only once.
+    for capture in (each for each in captures if not each.scrubs):
+        link = capture.continues
+        while link and link.name not in visited and project.has(Capture, link.name):
+            visited.add(link.name)
+            earlier = project.load(Capture, link.name)
+            if earlier.scrubs:
+                return ["capture-scrub", capture.name, "--command", earlier.scrubs[-1].command]
+            link = earlier.continues
+    return None
 
 
-def require_scrubbed(project: Project, capture: Capture) -> None:
-    """Refuse a capture that still holds what was scrubbed from those before it.
+def require_scrubbed(project: Project, captures: Iterable[Capture]) -> None:
+    """Refuse a capture that may still hold what was scrubbed from those before it.
 
     The earlier command is shown and not run, because it comes from a stored file that anyone may have written.
     """
-    if words := missing_scrub(project, capture):
-        message = f"The capture {capture.name!r} continues one that was scrubbed, and is not scrubbed yet."
+    if words := missing_scrub(project, captures):
+        message = f"The capture {words[1]!r} continues one that was scrubbed, and is not scrubbed yet."
         raise Refused(message, f"Scrub it first: {command(*words)}")
 
 

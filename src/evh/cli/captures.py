@@ -102,7 +102,7 @@ def capture(
     options.show(made, _show_capture)
     if made.kept:
         first_dataset = ("dataset-from-capture", made.name, "--dataset-id", made.name)
-        options.suggest(*missing_scrub(options.open(), made) or _growing(made, options) or first_dataset)
+        options.suggest(*missing_scrub(options.open(), [made]) or _growing(made, options) or first_dataset)
 
 
 def _growing(made: "Capture", options: Options) -> list[str] | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from evh.captures import Capture
+from evh.captures.chain import require_scrubbed
 from evh.datasets.dataset import Dataset, origin_captures
 from evh.importers.record import Record
 from evh.project import Project, Refused
@@ -26,7 +27,17 @@ class _RecordWithoutBody(Record, frozen=True, rename={"body": "-"}):
 
 
 def find_captures(project: Project, capture: Capture | str | None, dataset: Dataset | None = None) -> list[Capture]:
-    """A capture by name. With no name, those that the items of `dataset` came from, else the project's only one."""
+    """A capture by name. With no name, those that the items of `dataset` came from, else the project's only one.
+
+    Raises:
+        Refused: It is not clear which is meant, or one continues a scrubbed capture and is not scrubbed itself.
+    """
+    captures = _load_captures(project, capture, dataset)
+    require_scrubbed(project, captures)
+    return captures
+
+
+def _load_captures(project: Project, capture: Capture | str | None, dataset: Dataset | None) -> list[Capture]:
     if capture is not None:
         return [capture if isinstance(capture, Capture) else project.load(Capture, capture)]
     names = list(filter(None, dict.fromkeys(origin_captures(project, dataset)))) if dataset else []

@@ -43,13 +43,19 @@ def changes_of(project: Project, result: Result, *, with_baseline: bool = True) 
     dataset = find_dataset(project, run.dataset.name)
     found = []
     history = whole_runs(project.load_all(Run), dataset, run.arm)
-    if earlier := _before(run, history):
+    earlier = _before(run, history)
+    if earlier and not _completes(run, earlier[-1]):
         steps = len(history) - len(earlier)
         found.append(_change(project, dataset, result, earlier[-1], f"{run.arm}~{steps}" if steps else run.arm))
     baseline = baseline_run(project, dataset) if with_baseline else None
     if baseline and baseline.arm != run.arm:
         found.append(_change(project, dataset, result, baseline, baseline.arm))
     return [change for change in found if change.measures]
+
+
+def _completes(run: Run, earlier: Run) -> bool:
+    """Whether a run finished one that had stopped early, and so holds the very same answers."""
+    return earlier.partial and run.reused > 0 and run.answers_hash == earlier.answers_hash
 
 
 def _before(run: Run, history: Sequence[Run]) -> Sequence[Run]:
