@@ -10,6 +10,7 @@ from evh.project import Project, Stopped
 from evh.runs import run_arm
 from evh.runs.cost_cap import Budget
 from evh.runs.run import ARRIVED
+from evh.views.public import open_catalog
 
 from support.commands import snapshot
 from support.model_servers import ModelServer
@@ -202,6 +203,12 @@ def test_a_damaged_file_is_named_at_every_door_and_never_taken_for_nothing(evh, 
     assert " yet." not in said.out
     if listing == "runs":
         assert [run["state"] for run in evh("runs", "--json").json] == ["damaged"]
+
+
+@pytest.mark.parametrize("fixture", ["format-1", "format-2"])
+def test_nothing_in_a_sound_project_is_called_damaged(triage, fixture):
+    stored = next(Path(__file__).parents[1].glob(f"fixtures/{fixture}/**/evh.toml")).parent
+    assert [open_catalog(root).listing("faults") for root in (triage, stored)] == [[], []]
 
 
 def test_a_large_file_that_was_cut_short_is_found_without_reading_it_all(evh, project, monkeypatch):

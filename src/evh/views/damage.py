@@ -76,9 +76,10 @@ def _fault(kind: type[Manifest], folder: Path, states: frozenset[tuple[str, int,
         return kind.FILE, "is from a newer evh" if error.hint == "Upgrade evh." else "is damaged"
     except OSError:
         return kind.FILE, "cannot be opened"
-    for parts in manifest.files.values():
+    for role, parts in manifest.files.items():
         for part in parts:
-            if what := _part_fault(folder / part.file, part):
+            has_file_hash = (kind.NOUN, role) != ("capture", "records")  # Those have their index's hash.
+            if what := _part_fault(folder / part.file, part, has_file_hash=has_file_hash):
                 return part.file, what
     return None
 
@@ -95,13 +96,15 @@ def _fault_of_started(folder: Path) -> tuple[str, str] | None:
     return None
 
 
-def _part_fault(path: Path, part: Part) -> str | None:
+def _part_fault(path: Path, part: Part, *, has_file_hash: bool) -> str | None:
     try:
-        if path.stat().st_size <= HASHED_BYTES:
+        size = path.stat().st_size
+        if has_file_hash and size <= HASHED_BYTES:
             return None if hash_file(path) == part.sha256 else "is damaged"
         with path.open("rb") as file:
-            file.seek(-1, os.SEEK_END)
-            return "is cut short" if path.suffix == ".jsonl" and file.read() != b"\n" else None
+            file.seek(max(size - 1, 0))
+            is_cut = part.lines > 0 and path.suffix == ".jsonl" and file.read() != b"\n"
+        return "is cut short" if is_cut else None
     except FileNotFoundError:
         return "is missing"
     except OSError:
