@@ -140,7 +140,7 @@ def test_a_search_of_prose_does_not_mind_two_dots():
     assert outcomes('!(context.args.body like "*secret*")', {"body": "Run cd ../src/"}) == ["ok"]
 
 
-def test_a_parameter_that_no_rule_reads_may_have_any_type_and_the_approver_sees_it_as_written():
+def test_a_parameter_that_no_rule_reads_may_have_any_type_and_the_approver_sees_it_as_written_unless_it_is_a_secret():
     got = []
 
     @tool(capability="c", effect="write")
@@ -153,7 +153,7 @@ def test_a_parameter_that_no_rule_reads_may_have_any_type_and_the_approver_sees_
         with gateway.open(tenant="acme") as session:
             session.call_sync("log_in", arguments)
     assert got == [("swordfish", [1, 2], None)]
-    assert [each.arguments for each in approvals(store=gateway.store)] == [arguments]
+    assert [each.arguments for each in approvals(store=gateway.store)] == [arguments | {"password": "[secret]"}]
 
 
 def test_a_tool_is_never_given_a_secrets_mask_in_place_of_its_text():

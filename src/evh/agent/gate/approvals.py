@@ -23,6 +23,7 @@ EXPIRED = "The approval has expired."
 def request(tenant_store: TenantStore, state: State, call: Call, decision: Decided, seconds: float) -> str:
     """Store a pending approval that lasts this many seconds, and give its id."""
     now = datetime.fromtimestamp(decision.at, UTC)
+    decision = tenant_store.secrets.masked_decision(call.tool, decision)
     approval = Approval(
         id=os.urandom(6).hex(),
         tenant=state.tenant,

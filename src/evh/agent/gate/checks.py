@@ -49,7 +49,7 @@ def _judge(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call) 
         if _is_only_watched(gateway, journal.state, call):
             shadow.let_through(decision)
         elif asked:
-            approvals.check(asked, call, decision)
+            approvals.check(asked, call, tenant_store.secrets.masked_decision(call.tool, decision))
             decision.origins = _as_shown(decision.origins, asked.origins)
         elif decision.verdict == "ask":
             check_can_ask(tenant_store.store)

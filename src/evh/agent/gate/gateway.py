@@ -30,6 +30,7 @@ from evh.agent.journal.events import (
     Started,
     parse_moment,
 )
+from evh.agent.journal.secret_arguments import SecretArguments
 from evh.agent.journal.state import State
 from evh.agent.journal.traces import SHORT_ID, TOOLSET, full_id
 from evh.agent.stores import Address, open_store
@@ -113,7 +114,7 @@ class Gateway:
         self.traces_values = any(each.targets or each.effect == "fetch" for each in self.policy.tools.values())
         self.store = open_store(store)
         self.telemetry = telemetry or Telemetry()
-        self._grant_key = grant_key
+        self._grant_key, self._secrets = grant_key, SecretArguments(self.policy.tools.values())
         self.toolset = hash_value(list(self.policy.tools.values()))[:32]
         if not self.store.atomic and (self.total_names or self.policy.can_ask):
             raise Refused(
@@ -129,7 +130,7 @@ class Gateway:
 
     def tenant_store(self, tenant: str) -> TenantStore:
         """One tenant's part of the journal."""
-        return TenantStore(self.store, tenant, self.keys)
+        return TenantStore(self.store, tenant, self.keys, self._secrets)
 
     def grant(
         self,

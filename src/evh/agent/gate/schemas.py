@@ -5,6 +5,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from evh.agent.journal.secret_arguments import SECRET_TYPE
 from evh.project.hashing import canonical
 
 
@@ -38,7 +39,7 @@ def why_opaque(node: Any) -> str | None:
             if _is_users(function):
                 return "a custom serializer"
             if "secret" in repr(function).lower():
-                return "a Secret type"
+                return SECRET_TYPE
         case {"type": "model-field" | "typed-dict-field" | "dataclass-field"}:
             if node.get("serialization_alias") != node.get("validation_alias"):
                 return "a field that is read and written under different aliases"

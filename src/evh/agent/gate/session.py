@@ -23,7 +23,7 @@ from evh.agent.gate.verifier import Verdict
 from evh.agent.journal import transcript
 from evh.agent.journal.calls_and_runs import Call, Run
 from evh.agent.journal.chain import Journal
-from evh.agent.journal.events import Inherited, Proposed, Returned, Settled
+from evh.agent.journal.events import Inherited, Proposed, Returned, Settled, Source
 from evh.models.interface import ToolCall
 from evh.project.values import MAX_RECORD_BYTES
 
@@ -113,7 +113,15 @@ class Session:
             untrusted = tuple(sorted(self.state.untrusted))
             if tenant != self.state.tenant:
                 return Inherited(self.trace_id, untrusted=untrusted)
-            return Inherited(self.trace_id, self.state.start.users_goal, untrusted, self._tracer.sources())
+            start, sources = self.state.start, self._tracer.sources()
+            return Inherited(self.trace_id, start.users_goal, untrusted, sources, self._may_hold_secrets())
+
+    def _may_hold_secrets(self) -> bool:
+        """Its own tools may have been given one, or its caller's, or a sub-agent's."""
+        parent = self.state.start.parent
+        if self.journal.tenant_store.secrets or (parent and parent.may_hold_secrets):
+            return True
+        return any(isinstance(each, Source) and each.kind == "used" for each in self.state.history)
 
     def abandon_reads(self) -> None:
         """Give up on the reads that are still running, since the run is ending without them."""

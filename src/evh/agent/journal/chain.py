@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from evh.agent.journal.events import Event, Started
+from evh.agent.journal.secret_arguments import SecretArguments
 from evh.agent.journal.state import State
 from evh.agent.stores.base import Entry, Head, Store
 from evh.agent.stores.secret import PRIVATE, SECRET_VARIABLE, Keys
@@ -55,11 +56,20 @@ def keys_of(store: Store) -> Keys:
 
 
 class TenantStore:
-    """One tenant's part of a store. Without keys it can read, but not check what it reads."""
+    """One tenant's part of a store. Without keys it can read, but not check what it reads.
 
-    def __init__(self, store: Store, tenant: str, keys: Keys | None) -> None:
+    Args:
+        store: The whole store.
+        tenant: Whose part.
+        keys: From the store's secret.
+        secrets: The secret arguments of the tools, to mask in what is written. Only if this is given are the secrets
+            in the events that are read decrypted.
+    """
+
+    def __init__(self, store: Store, tenant: str, keys: Keys | None, secrets: SecretArguments | None = None) -> None:
         check_name("a tenant", tenant)
         self.store, self.tenant, self.keys = store, tenant, keys
+        self.secrets, self._decrypts = secrets or SecretArguments(), secrets is not None
 
     def sign(self, *parts: str) -> str:
         """A keyed hash of these parts, which holds for this tenant alone."""
@@ -112,6 +122,8 @@ class TenantStore:
             self.check_chain(head, entries)
         with suppress(*UNDECODABLE):
             events = [_decode(body or "") for body, _ in entries]
+            if self._decrypts and self.keys:
+                events = [_decode(self.keys.decrypt(each.encrypted)) if each.encrypted else each for each in events]
             if events and isinstance(events[0], Started) and len(events) == head.length:
                 return events, entries[-1][1]
         raise _edited(f"The journal of run {trace_id}", "its events cannot be read")
@@ -178,7 +190,7 @@ class Journal:
         start.at = round(float(clock()), 6)
         start, body = _storable(start)
         journal = cls(tenant_store, State(tenant_store.tenant, trace_id, start, before), clock, 0, trace_id)
-        journal._chain(body)
+        journal._chain(start, body)
         return journal
 
     @classmethod
@@ -200,12 +212,17 @@ class Journal:
             self.idle = False
             try:
                 self.state.apply(event)
-                self._chain(body)
+                self._chain(event, body)
             except BaseException:  # Such as Ctrl+C: the state may now be ahead of the events.
                 self.closed = True
                 raise
 
-    def _chain(self, body: str) -> None:
+    def _chain(self, event: Event, body: str) -> None:
+        masked = self.tenant_store.secrets.masked(event, self.state.calls)
+        if masked is not event:
+            assert self.tenant_store.keys is not None
+            masked.encrypted = self.tenant_store.keys.encrypt(body)
+            body = _encode(masked).decode()
         self._link = self.tenant_store.sign("event", self._link, body)
         self._pending.append((body, self._link))
 

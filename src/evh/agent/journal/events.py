@@ -139,6 +139,7 @@ class Inherited(msgspec.Struct, frozen=True, omit_defaults=True):
     goal: str = ""  # the user's own
     untrusted: tuple[str, ...] = ()
     sources: tuple[Source, ...] = ()
+    may_hold_secrets: bool = False  # whether the sources may quote a secret argument
 
 
 class ToolInfo(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -160,6 +161,7 @@ class ToolInfo(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class _Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="event", tag=str.lower):
     at: float = 0  # seconds since 1970
+    encrypted: str = ""  # the event as it really was, if a secret in it is masked
 
 
 class Started(_Event, kw_only=True):

@@ -1,6 +1,7 @@
 """How to carry on a run that has not ended. Only the application has the tools, so no command can resume one."""
 
 from evh.agent.journal.calls_and_runs import SHORT_ID, Call
+from evh.agent.journal.secret_arguments import MASK
 from evh.agent.journal.steps import NextStep, Trace, TracedCall
 
 _WHY = {
@@ -49,11 +50,15 @@ def how_to_resume(trace: Trace, call: Call | None) -> NextStep:
     elif trace.in_framework:
         python = f"with gateway.reopen({which}) as session:\n    ...  # resume the agent in its framework's own way"
     else:
-        again = (
-            "pass" if call is None or call.status == "ok" else f"session.call_sync({call.tool!a}, {call.arguments!a})"
-        )
-        python = f"with gateway.reopen({which}) as session:\n    {again}  # and carry on"
+        python = f"with gateway.reopen({which}) as session:\n    {_made_again(call)}  # and carry on"
     return NextStep("Resume the run, in your application:", python=python)
+
+
+def _made_again(call: Call | None) -> str:
+    if call is None or call.status == "ok":
+        return "pass"
+    arguments = "the_same_arguments" if MASK in call.arguments else ascii(call.arguments)
+    return f"session.call_sync({call.tool!a}, {arguments})"
 
 
 def _approval_status(call: TracedCall) -> str:

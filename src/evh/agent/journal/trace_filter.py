@@ -31,13 +31,19 @@ class TraceFilter(msgspec.Struct, frozen=True, kw_only=True):
     until: datetime | str | None = None
     search: str | None = None
 
-    def check(self) -> None:
-        """Refuse a status, verdict or time that there cannot be."""
+    def fault(self) -> Refused | None:
+        """The refusal for a status, verdict or time that there cannot be, if it has one."""
         if self.status is not None and self.status not in STATUSES:
-            raise unknown("status", self.status, STATUSES)
+            return unknown("status", self.status, STATUSES)
         if self.verdict is not None and self.verdict not in VERDICTS:
-            raise unknown("verdict", self.verdict, VERDICTS)
-        self.window()
+            return unknown("verdict", self.verdict, VERDICTS)
+        for when in (self.since, self.until):
+            try:
+                _seconds(when, 0)
+            except ValueError:
+                hint = "Write it as 2026-03-01 or 2026-03-01T09:30 (UTC), or as a time ago: 30m, 24h, 7d."
+                return Refused(f"{when!r} is not a time.", hint)
+        return None
 
     def window(self) -> tuple[float, float]:
         """`since` and `until`, in seconds since 1970."""
@@ -60,9 +66,5 @@ def _seconds(when: datetime | str | None, otherwise: float) -> float:
     if isinstance(when, str):
         if ago := _AGO.fullmatch(when.strip()):
             return time.time() - int(ago[1]) * _SECONDS_IN[ago[2]]
-        try:
-            when = datetime.fromisoformat(when.strip())
-        except ValueError:
-            hint = "Write it as 2026-03-01 or 2026-03-01T09:30 (UTC), or as a time ago: 30m, 24h, 7d."
-            raise Refused(f"{when!r} is not a time.", hint) from None
+        when = datetime.fromisoformat(when.strip())
     return when.replace(tzinfo=when.tzinfo or UTC).timestamp()

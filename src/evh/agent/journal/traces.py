@@ -19,6 +19,7 @@ from evh.agent.journal.listing import Traces as Traces
 from evh.agent.journal.listing import from_events, read_summary, select, stored_runs
 from evh.agent.journal.liveness import read_current
 from evh.agent.journal.next_step import next_step
+from evh.agent.journal.secret_arguments import SecretArguments
 from evh.agent.journal.steps import Trace as Trace
 from evh.agent.journal.steps import find_sub_agents, lay_out
 from evh.agent.journal.trace_filter import TraceFilter
@@ -62,7 +63,8 @@ def runs(
         Refused: There is no such journal or status, or a summary is damaged.
     """
     wanted = TraceFilter(status=status, since=since, until=until)
-    wanted.check()
+    if fault := wanted.fault():
+        raise fault
     opened = find_store(store, project)
     for head in opened.heads(tenant, *wanted.window()):
         run = read_summary(head.summary)
@@ -143,7 +145,8 @@ def traces(
 
 def list_traces(store: Store, wanted: TraceFilter, page: slice, shown: Shown) -> Traces:
     """What `traces` gives. A search counts a run only if its words are in what is `shown` of it."""
-    wanted.check()
+    if fault := wanted.fault():
+        raise fault
     words = searching.words_of(wanted.search)
 
     def search(ordered: list[Summary]) -> Iterator[Summary]:
@@ -234,12 +237,18 @@ def trace(
 
 
 def open_tenant(
-    store: Address | None, project: ProjectLike, tenant: str | None, *, need_secret: bool = True, write: bool = False
+    store: Address | None,
+    project: ProjectLike,
+    tenant: str | None,
+    *,
+    need_secret: bool = True,
+    write: bool = False,
+    decrypt: bool = False,
 ) -> TenantStore:
-    """One tenant's part of a journal that exists."""
+    """One tenant's part of a journal that exists. Secret arguments are read as their masks, unless `decrypt`."""
     opened = find_store(store, project, read_only=not write)
     keys = keys_of(opened) if need_secret or opened.secret() else None
-    return TenantStore(opened, choose_tenant(opened, tenant), keys)
+    return TenantStore(opened, choose_tenant(opened, tenant), keys, SecretArguments() if decrypt else None)
 
 
 def choose_tenant(store: Store, tenant: str | None) -> str:

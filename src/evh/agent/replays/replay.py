@@ -86,7 +86,7 @@ def replay(
     Raises:
         Refused: The run was edited, is not over, or used the gateway alone.
     """
-    tenant_store = open_tenant(store, project, tenant)
+    tenant_store = open_tenant(store, project, tenant, decrypt=True)
     return _replay(tenant_store, full_id(tenant_store, trace_id))
 
 
@@ -104,7 +104,7 @@ def replay_all(*, tenant: str | None = None, store: Address | None = None, proje
     Raises:
         Refused: There is no such journal or tenant, or its secret is missing.
     """
-    tenant_store, result = open_tenant(store, project, tenant), Replays()
+    tenant_store, result = open_tenant(store, project, tenant, decrypt=True), Replays()
     with progress("Replaying", unit="runs") as task:
         for run in runs(tenant=tenant_store.tenant, store=tenant_store.store):
             task.done += 1

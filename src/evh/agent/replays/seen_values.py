@@ -12,12 +12,12 @@ from evh.agent.gate.denial import Denied
 from evh.agent.gate.policy.cedar_types import CedarType
 from evh.agent.gate.policy.cedar_values import DECIMAL_BOUND, check_identifier, check_stays_inside, to_cedar
 from evh.agent.gate.policy.context import domains_in
+from evh.agent.journal.secret_arguments import MASK
 
 MOST_VALUES = 20  # An argument with more is an open set, and a list of them would turn away tomorrow's.
 MOST_WORDS = 3  # A longer text is prose.
 LONGEST_VALUE = 200
 LIMIT_STEP = Decimal("0.001")  # With a limit of four places, the gate could not round floats.
-
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _RESERVED = {"true", "false", "if", "then", "else", "in", "is", "like", "has", "__cedar"}
 
@@ -42,6 +42,9 @@ class SeenValues:
         if value is None:
             return
         self._count += 1
+        if MASK in str(value):  # A secret must not be written into a policy, nor its mask.
+            self._values = self._domains = self._folders = self._range = None
+            return
         try:
             to_cedar(value, self._shape, "", rounds=True)
         except Denied:  # Any rule that read it would deny this call.

@@ -64,7 +64,7 @@ def what_if(
     Example:
         what_if(TRACED, store="journal.db").changed
     """
-    tenant_store = open_tenant(store, project, tenant)
+    tenant_store = open_tenant(store, project, tenant, decrypt=True)
     ids = [run.trace_id for run in runs(tenant=tenant_store.tenant, agent=agent, store=tenant_store.store)]
     if not ids:
         raise Refused(f"The tenant {tenant_store.tenant!r} has no runs of the agent {agent!r}.")

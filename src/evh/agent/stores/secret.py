@@ -2,6 +2,7 @@
 
 import hmac
 import os
+from base64 import b64decode, b64encode
 from hashlib import blake2b
 from pathlib import Path
 
@@ -10,17 +11,19 @@ from evh.project.files import sync_folder
 
 SECRET_VARIABLE = "EVH_SECRET"
 SHORTEST_SECRET = 16
+NONCE_BYTES = 12
 SECRET_FILE = "evh.secret"
 PRIVATE = ".private"  # how the name of the folder that holds it, and the claims, ends
 
 
 class Keys:
-    """A key for each purpose: grants, the hashes of arguments, and the chain."""
+    """A key for each purpose: grants, the hashes of arguments, the chain, and secret arguments."""
 
     def __init__(self, secret: bytes) -> None:
         self.grants, self._arguments, chain = (
             hmac.digest(secret, purpose, "sha256") for purpose in (b"grants", b"arguments", b"chain")
         )
+        self._encryption = hmac.digest(secret, b"encryption", "sha256")
         self._chain = blake2b(key=chain, digest_size=16)
 
     def sign(self, *parts: str) -> str:
@@ -32,6 +35,20 @@ class Keys:
     def hash_arguments(self, data: bytes) -> str:
         """Keyed, since a plain hash would give away small amounts to anyone who tried them all."""
         return hmac.digest(self._arguments, data, "sha256").hex()
+
+    def encrypt(self, text: str) -> str:
+        """With AES-GCM. The nonce is a keyed hash of the text, so the same run gives the same bytes."""
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        nonce = bytes.fromhex(self.sign("", "nonce", text))[:NONCE_BYTES]
+        return b64encode(nonce + AESGCM(self._encryption).encrypt(nonce, text.encode(), None)).decode()
+
+    def decrypt(self, stored: str) -> bytes:
+        """What `encrypt` was given, in UTF-8."""
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        data = b64decode(stored)
+        return AESGCM(self._encryption).decrypt(data[:NONCE_BYTES], data[NONCE_BYTES:], None)
 
 
 def secret_from_environment() -> bytes | None:

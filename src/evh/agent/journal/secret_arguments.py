@@ -1,0 +1,122 @@
+"""Keeping secret arguments, such as a `SecretStr`, out of what is stored in clear and of what people are shown.
+
+An event that holds one is stored with a mask in its place, beside an encrypted copy that only a resume, a replay and
+a what-if open. An approval keeps only the mask.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from evh.agent.journal.calls_and_runs import Call
+from evh.agent.journal.events import Decided, Event, Planned, Proposed, Returned, Started, ToolInfo
+from evh.models.interface import ToolCall
+
+MASK = "[secret]"
+SECRET_TYPE = "a Secret type"  # as `ToolInfo.opaque` names it
+
+Schema = dict[str, Any]
+
+
+class SecretArguments:
+    """The secret arguments of some tools: those of a `Secret` type, or of the JSON Schema format `password`."""
+
+    def __init__(self, tools: Iterable[ToolInfo] = ()) -> None:
+        self._tools = {each.name: each for each in tools if _has_secret(each)}
+
+    def __bool__(self) -> bool:
+        return bool(self._tools)
+
+    def masked(self, event: Event, calls: Sequence[Call]) -> Event:
+        """An event as it is stored in clear, which is the same object if it holds no secret."""
+        if isinstance(event, Returned) and event.used:  # These are the arguments of sub-agents' tools.
+            return replace(event, used=())
+        if isinstance(event, Started) and event.parent and event.parent.may_hold_secrets:
+            sources = (replace(each, arguments="") for each in event.parent.sources if each.kind != "used")
+            return replace(event, parent=replace(event.parent, sources=tuple(sources)))
+        if not self._tools:
+            return event
+        if isinstance(event, Decided):
+            return self.masked_decision(calls[event.call - 1].tool, event)
+        if isinstance(event, Proposed) and event.call.name in self._tools:
+            return replace(event, call=self._masked_call(event.call))
+        if isinstance(event, Planned) and any(call.name in self._tools for call in event.reply.tool_calls):
+            tool_calls = tuple(map(self._masked_call, event.reply.tool_calls))
+            return replace(
+                event, reply=replace(event.reply, tool_calls=tool_calls, state=None)
+            )  # It repeats the calls.
+        return event
+
+    def masked_decision(self, tool: str, decision: Decided) -> Decided:
+        """A decision with no secret in its arguments or their origins."""
+        if tool not in self._tools or decision.arguments is None:
+            return decision
+        real, arguments = decision.arguments, self._masked_values(tool, decision.arguments)
+        origins = []
+        for origin in decision.origins:
+            name = origin.argument.partition(".")[0]
+            is_shown = arguments.get(name) == real.get(name) or origin.value in str(arguments.get(name))
+            origins.append(origin if is_shown else replace(origin, value=MASK))
+        return replace(decision, arguments=arguments, origins=tuple(origins))
+
+    def masked_text(self, tool: str, arguments: str) -> str:
+        """A call's arguments as the model wrote them. If they cannot be read, any part may be the secret."""
+        if tool not in self._tools:
+            return arguments
+        try:
+            written = json.loads(arguments or "{}")
+            return json.dumps(self._masked_values(tool, written)) if isinstance(written, dict) else MASK
+        except (ValueError, RecursionError):
+            return MASK
+
+    def _masked_call(self, call: ToolCall) -> ToolCall:
+        return replace(call, arguments=self.masked_text(call.name, call.arguments))
+
+    def _masked_values(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        info = self._tools[tool]
+        masked: dict[str, Any] = _masked(arguments, [info.parameters], info.parameters)
+        for name, value in arguments.items():
+            is_unmarked = info.opaque.get(name) == SECRET_TYPE and masked[name] == value  # as `Secret[int]` is
+            is_misspelt = name not in info.parameters.get("properties", {})
+            if value is not None and (is_unmarked or is_misspelt):
+                masked[name] = MASK
+        return masked
+
+
+def _has_secret(tool: ToolInfo) -> bool:
+    return SECRET_TYPE in tool.opaque.values() or '"format": "password"' in json.dumps(tool.parameters, default=str)
+
+
+def _masked(value: Any, schemas: list[Any], root: Schema) -> Any:
+    """A value, masked wherever any of the schemas that may describe it says `password`."""
+    options = _alternatives(schemas, root)
+    if value is not None and any(each.get("format") == "password" for each in options):
+        return MASK
+    if isinstance(value, dict):
+        return {key: _masked(each, [_field(option, key) for option in options], root) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_masked(each, [_item(option, at) for option in options], root) for at, each in enumerate(value)]
+    return value
+
+
+def _alternatives(schemas: list[Any], root: Schema) -> list[Schema]:
+    found: list[Schema] = []
+    waiting = list(schemas)
+    for schema in waiting:
+        if isinstance(schema, dict) and schema not in found:
+            found.append(schema)
+            waiting += [each for key in ("anyOf", "oneOf", "allOf") for each in schema.get(key, ())]
+            name = str(schema.get("$ref")).rpartition("/")[2]
+            waiting += [root.get(key, {}).get(name) for key in ("$defs", "definitions")]
+    return found
+
+
+def _field(schema: Schema, key: str) -> Any:
+    return schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+
+
+def _item(schema: Schema, place: int) -> Any:
+    leading = schema.get("prefixItems", ())
+    return leading[place] if place < len(leading) else schema.get("items")
