@@ -2,6 +2,7 @@
 
 # mypy: allow-untyped-calls
 
+import atexit
 import pickle
 import threading
 import zlib
@@ -53,13 +54,17 @@ class _InstalledCode:
         self._code: bytes | None = None
         self._users = 0
 
+    def remove(self) -> None:
+        """Take the code out of the process, and delete its files."""
+        self._code = None
+        self._installed.close()
+
     @contextmanager
     def using(self, code: bytes) -> Iterator[None]:
         with self._changed:
             self._changed.wait_for(lambda: self._code == code or not self._users)
             if self._code != code:
-                self._code = None
-                self._installed.close()
+                self.remove()
                 self._installed.enter_context(pickle.loads(zlib.decompress(code)).installed())
                 self._code = code
             self._users += 1
@@ -72,6 +77,7 @@ class _InstalledCode:
 
 
 _installed_code = _InstalledCode()
+atexit.register(_installed_code.remove)  # Left to the garbage collector, it would run once `sys.path` is gone.
 _own_version = cache(lambda: version("evh"))
 
 

@@ -2,8 +2,10 @@
 
 import gc
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextvars import copy_context
 from itertools import chain, islice
 from typing import Protocol, TypeVar
 
@@ -37,7 +39,7 @@ class Executor(Protocol):
 
 
 class LocalPool:
-    """This machine's cores.
+    """This machine's cores. On macOS, a program that has a network client gets threads, since it cannot fork safely.
 
     Args:
         workers: How many processes. Default: one more than there are cores.
@@ -63,8 +65,24 @@ class LocalPool:
         del first
         if alone:
             yield from map(function, jobs)
-        else:
+        elif _can_fork():
             yield from self._in_processes(function, jobs)
+        else:
+            yield from self._in_threads(function, jobs)
+
+    def _in_threads(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
+        from concurrent.futures import Future, ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(self.workers)
+
+        def submit(job: Job) -> Future[Result]:
+            return pool.submit(copy_context().run, function, job)  # With the context, notes still reach the user.
+
+        try:
+            for future in in_order(submit, jobs, 2 * self.workers):
+                yield future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _in_processes(self, function: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
         from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -79,6 +97,14 @@ class LocalPool:
             raise Refused("A worker process was killed, perhaps for lack of memory.", "Try fewer --workers.") from None
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _can_fork() -> bool:
+    """On macOS, a forked child crashes in the system's libraries once its parent has looked up a host or a proxy.
+
+    The clients of S3 and of HTTP all import `urllib.request`, to find the proxy, and nothing that reads a disk does.
+    """
+    return sys.platform != "darwin" or "urllib.request" not in sys.modules
 
 
 def in_order(submit: Callable[[Job], Result], jobs: Iterable[Job], ahead: int) -> Iterator[Result]:
