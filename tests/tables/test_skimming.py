@@ -2,6 +2,8 @@
 
 import csv
 import io
+import subprocess
+import sys
 from unittest import mock
 
 import pyarrow as pa
@@ -12,12 +14,14 @@ from hypothesis import strategies as st
 
 from evh.captures import capture
 from evh.project import Refused, text
-from evh.tables import delimited, open_table
+from evh.tables import csv_arrow, csv_block, delimited, open_table
+from evh.tables.csv_dialect import Dialect
 
 from support.captures import ids, ledger, write_table
 
-CELLS = st.text('ab,"\n\r é\0', max_size=4)
+CELLS = st.text('ab,"\n\r é\0\\#\ufeff', max_size=4) | st.sampled_from(["NA", "null", "1.0"])
 DAMAGE = [b'"', b",", b"\n", b"\r", b"\xff", b"\n\n", b"\nid,body,more\n", b"\n,,\n", b'x"y', b"\xef\xbb\xbf"]
+READERS = {"pyarrow": csv_arrow.read_columns, "csv": csv_block._read_columns_slowly}
 
 
 def seen(batches):
@@ -25,7 +29,13 @@ def seen(batches):
         return [
             row
             for batch in batches
-            for row in zip(batch.numbers(), batch.rows(), *batch.cells(("id", "more", "absent")), strict=True)
+            for row in zip(
+                [number + batch.shard.table.rows_before(batch.shard) for number in batch.numbers()],
+                batch.rows(),
+                *batch.cells(("id", "more", "absent")),
+                *batch.cells(("body",)),
+                strict=True,
+            )
         ]
     except Refused as error:
         return error.message
@@ -38,8 +48,9 @@ def seen(batches):
     ending=st.sampled_from(["\n", "\r\n"]),
     block=st.integers(20, 80),
     title=st.sampled_from(["", "\ufeff", "A title\n\n"]),
+    reader=st.sampled_from(["pyarrow", "pyarrow", "csv"]),
 )
-def test_a_skimmed_csv_has_the_same_rows_numbers_and_refusals(tmp_path, rows, damage, ending, block, title):
+def test_a_skimmed_csv_has_the_same_rows_lines_and_refusals(tmp_path, rows, damage, ending, block, title, reader):
     written = io.StringIO()
     csv.writer(written, lineterminator="\r\n").writerows(rows)
     data = written.getvalue().replace("\r\n", ending).encode()
@@ -50,17 +61,46 @@ def test_a_skimmed_csv_has_the_same_rows_numbers_and_refusals(tmp_path, rows, da
     path.write_bytes(f"{title}id,body,more{ending}".encode() + "é,1,2\n".encode() * 60 + data)
     table = open_table(path, expect=["id"])
     whole = seen(table.batches())
-    with mock.patch.object(delimited, "SCANNED_BYTES", 0), mock.patch.object(text, "BLOCK_BYTES", block):
-        assert seen(table.skim(delimited.Shard(table))) == whole
-        in_shards = seen(batch for shard in table.shards(100) for batch in table.skim(shard))
-    assert in_shards == whole if isinstance(whole, str) else [row[1:] for row in in_shards] == [r[1:] for r in whole]
+    with (
+        mock.patch.object(delimited, "LARGE_BYTES", 0),
+        mock.patch.object(text, "BLOCK_BYTES", block),
+        mock.patch.object(csv_block, "_GROUP_BYTES", 150),
+        mock.patch.object(csv_block, "read_columns", READERS[reader]),
+    ):
+        assert seen(table.skim(delimited.Shard(table), ["more"])) == whole
+        assert seen(batch for shard in table.shards(100) for batch in table.skim(shard, ["more"])) == whole
+
+
+@settings(max_examples=500)
+@given(written=st.text('a,"\n ', max_size=40), spaced=st.booleans(), tail=st.integers(1, 30))
+def test_the_last_row_found_from_a_blocks_end_is_the_one_found_from_its_start(written, spaced, tail):
+    dialect = Dialect(",", spaced=spaced)
+    with mock.patch("evh.tables.csv_dialect._TAIL_BYTES", ()):
+        expected = list(dialect.whole_rows([written.encode()]))
+    with mock.patch("evh.tables.csv_dialect._TAIL_BYTES", (tail,)):
+        assert list(dialect.whole_rows([written.encode()])) == expected
+
+
+def test_a_large_csv_gives_the_same_capture_without_pyarrow(project):
+    write_table("log.csv", [row | {"body": 'a "b",\nc'} for row in ledger(3000)])
+    script = """
+import sys
+sys.modules["pyarrow"] = None
+from evh.captures import capture
+from evh.tables import delimited
+from evh.project import text
+delimited.LARGE_BYTES, text.BLOCK_BYTES = 0, 2000
+print(capture("csv", {"path": "log.csv"}, sample_rate=0.1).files, "evh.tables.csv_block" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout == f"{capture('csv', {'path': 'log.csv'}, sample_rate=0.1).files} True\n"
 
 
 def test_a_large_csv_is_sampled_without_parsing_the_rows_that_are_left_out(project, monkeypatch):
     write_table("log.csv", [row | {"body": 'a "b",\nc'} for row in ledger(3000)])
     expected = capture("csv", {"path": "log.csv"}, sample_rate=0.1)
     parsed, tidy = [], delimited.Header.tidy
-    monkeypatch.setattr(delimited, "SCANNED_BYTES", 0)
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
     monkeypatch.setattr(text, "BLOCK_BYTES", 2000)
     monkeypatch.setattr(
         delimited.Header, "tidy", lambda self, batch, hint: parsed.append(len(batch)) or tidy(self, batch, hint)
@@ -73,7 +113,7 @@ def test_a_large_csv_is_sampled_without_parsing_the_rows_that_are_left_out(proje
     ("name", "place"), [("log.jsonl", "line 3000"), ("log.json", "row 3000"), ("log.csv", "line 3001")]
 )
 def test_a_damaged_byte_is_refused_in_a_row_that_the_sample_leaves_out(project, monkeypatch, name, place):
-    monkeypatch.setattr(delimited, "SCANNED_BYTES", 0)
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
     monkeypatch.setattr(text, "BLOCK_BYTES", 2000)
     path = write_table(name, ledger(3000))
     path.write_bytes(path.read_bytes().replace(b"text 2999", b"\xff").replace(b"text 1", "é".encode()))

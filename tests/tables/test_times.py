@@ -87,3 +87,24 @@ def test_any_value_gives_a_time_or_a_value_error(value):
     except ValueError:
         return
     assert time.tzinfo is UTC
+
+
+WRITTEN_TIMES = st.builds(
+    lambda time, separator, fraction: time.isoformat(separator, "seconds") + fraction,
+    st.datetimes(),
+    st.sampled_from("T t"),
+    st.from_regex(r"(\.[0-9]{1,9})?", fullmatch=True),
+)
+ZONES = st.lists(st.sampled_from(["", "Z", "+02:00", "-0530", "+00:00"]), min_size=1, max_size=2)
+
+
+@given(st.lists(st.none() | WRITTEN_TIMES, max_size=4), ZONES)
+def test_a_column_of_times_reads_as_each_does_alone(written, zones):
+    values = [value and value + zone for value, zone in zip(written, zones * 4, strict=False)]
+    try:
+        expected = [value and parse_time(value) for value in values]
+    except ValueError:
+        with pytest.raises(ValueError, match="time"):
+            parse_times(values)
+    else:
+        assert format_times(parse_times(values)) == format_times(expected)

@@ -153,6 +153,7 @@ class ShardResult:
 
 def jobs(pieces: Iterable[MappedShard], folder: Path | None) -> Iterator[ShardJob]:
     """Small pieces, such as a folder's many files, go together."""
+    _keep_freed_memory()  # Cutting a file into pieces may take a pass over it.
     return (ShardJob(group, folder, {} if folder else _file_starts(group)) for group in _groups(pieces))
 
 
@@ -187,12 +188,17 @@ def _require_same_files(job: ShardJob) -> None:
             raise Refused(f"A worker does not have this machine's {path}.", hint)
 
 
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a large block, it stops handing back each batch's memory, only to ask for it again."""
+    bytes(SHARD_BYTES // 2)
+
+
 def read_shard(job: ShardJob) -> ShardResult:
     """Read, sample and encode one job's records. It runs in a worker."""
     _require_same_files(job)
     result = ShardResult(sum(piece.shard.size for piece in job.pieces))
     kept_bytes = 0
-    bytes(SHARD_BYTES // 4)  # Once glibc has freed a large block, it stops handing back each batch's memory.
+    _keep_freed_memory()
     with PairWriter(job.folder or Path()) as writer:
         for piece in job.pieces:
             for found in piece.record_batches():

@@ -97,6 +97,11 @@ class Mapper:
         """Whether a row's id or time can rule it out."""
         return self.window.bounded or bool(self.sample and self.sample.rate < 1 and self.id)
 
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        """The columns that hold a row's id and its time."""
+        return tuple(column.key for column in (self.id, self.created_at) if column)
+
     def to_records(self, batch: Batch) -> RecordBatch:
         """The records of those rows that lie in the window and the sample."""
         found = RecordBatch(read=len(batch))
@@ -132,7 +137,7 @@ class Mapper:
             shape = narrow_shape(((self.id.key, Any), (self.created_at.key, _Zoned)))
             if shape and (keys := batch.shaped(shape)):
                 return [key.column0 for key in keys], [key.column1 for key in keys]
-        cells = batch.cells(tuple(column.key for column in (self.id, self.created_at) if column))
+        cells = batch.cells(self.key_columns)
         ids = self.id.within(cells[0]) if self.id else []
         return ids, self._times(batch, self.created_at.within(cells[-1])) if self.created_at else []
 

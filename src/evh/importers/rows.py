@@ -55,8 +55,8 @@ class MappedShard:
     def record_batches(self) -> Iterator[RecordBatch]:
         """The shard's records, a batch at a time."""
         table = self.shard.table
-        read = table.skim if self.mapper.narrows else table.read
-        return map(self.mapper.to_records, read(self.shard))
+        batches = table.skim(self.shard, self.mapper.key_columns) if self.mapper.narrows else table.read(self.shard)
+        return map(self.mapper.to_records, batches)
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,8 @@ class ReadPlan:
         cuts = executor.map(partial(_listed, cut), large)
         cut_by_workers = set(large)
         for table, mapper in self.files:
+            if mapper.narrows and executor.shares_files:
+                table.prepare_to_skim()
             for shard in next(cuts) if table in cut_by_workers else cut(table):
                 yield MappedShard(shard, mapper)
 

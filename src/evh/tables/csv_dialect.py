@@ -6,17 +6,16 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evh.project.values import MAX_RECORD_BYTES
 from evh.tables.header import HEAD_ROWS, Cells, count_filled, find_header, has_columns
 
-if TYPE_CHECKING:
-    from evh.tables.csv_scan import Scan
-
 _DELIMITERS = ",;\t|"
+_TAIL_BYTES = (1 << 11, 1 << 15)  # how far back to look for the end of a row, before looking at a whole block
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,8 @@ class Dialect:
             rows.extend(islice(self.reader(head, strict=False), HEAD_ROWS))
         return rows
 
-    def whole_rows(self, blocks: Iterable[bytes], *, large: bool) -> Iterator[tuple[bytes, "Scan | None"]]:
-        """The same bytes, in blocks of which none ends inside a quoted cell. Those of a large file may be scanned.
+    def whole_rows(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """The same bytes, in blocks of which none ends inside a quoted cell.
 
         A row past the size limit ends them: the last block is then its start, which is longer than the limit.
         """
@@ -59,32 +58,41 @@ class Dialect:
                 continue
             text = b"".join(pending)
             pending.clear()
-            scan = self._scan(text) if large else None
-            end = scan.rows_end(text) if scan else self._rows_end(text)
-            yield text[:end], scan
+            end = self._rows_end(text)
+            yield text[:end]
             pending.append(text[end:])
             if len(pending[0]) > MAX_RECORD_BYTES:
                 break
-        yield b"".join(pending), None
+        yield b"".join(pending)
 
-    def _scan(self, text: bytes) -> "Scan | None":
-        if not self.quoted or self.spaced or len(text) > MAX_RECORD_BYTES:
-            return None
-        from evh.tables.csv_scan import Scan
+    def _rows_end(self, text: bytes) -> int:
+        """Where the last whole row ends, in text that starts where a row does."""
+        if not self.quoted or b'"' not in text:
+            return text.rfind(b"\n") + 1
+        leaves_quotes, rows = _patterns(self.delimiter, self.spaced)
+        unmarked = text.removeprefix(BOM_UTF8)
+        mark_bytes = len(text) - len(unmarked)
+        for tail_bytes in _TAIL_BYTES:
+            outside = leaves_quotes.search(unmarked, max(0, len(unmarked) - tail_bytes))
+            last_rows = outside and rows.match(unmarked, outside.end())
+            if last_rows and last_rows[0]:
+                return mark_bytes + last_rows.end()
+        every_row = rows.match(unmarked)
+        assert every_row is not None  # It matches the empty text too.
+        return mark_bytes + every_row.end()
 
-        return Scan.of(text, self.delimiter)
 
-    def _rows_end(self, pending: bytes) -> int:
-        if not self.quoted or b'"' not in pending:
-            return pending.rfind(b"\n") + 1
-        space = " " if self.spaced else ""
-        mid_cell = f"[^\\n{self.delimiter}{space}]"  # After this, a quote is an ordinary character.
-        quote = f'(?:(?<={mid_cell})"|"[^"]*+(?:""[^"]*+)*+")'
-        rows = f'(?:[^"\\n]*+(?:{quote}[^"\\n]*+)*+\\n)*+'
-        text = pending.removeprefix(BOM_UTF8)
-        found = re.match(rows.encode(), text)
-        assert found is not None  # It matches the empty text too.
-        return len(pending) - len(text) + found.end()
+@cache
+def _patterns(delimiter: str, spaced: bool) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    """What is never followed by quoted text, whatever precedes it; and any number of whole rows.
+
+    The first is an odd number of quotes that do not start a cell: they close a quoted one, or are ordinary characters.
+    """
+    before_cell = f"\\n{delimiter} " if spaced else f"\\n{delimiter}"
+    leaves_quotes = f'"(?<=[^"{before_cell}]")(?:"")*+(?!")'
+    quote = f'(?:(?<=[^{before_cell}])"|"[^"]*+(?:""[^"]*+)*+")'
+    rows = f'(?:[^"\\n]*+(?:{quote}[^"\\n]*+)*+\\n)*+'
+    return re.compile(leaves_quotes.encode()), re.compile(rows.encode())
 
 
 def find_dialect(head: list[bytes], usual: str, expect: Sequence[str]) -> Dialect:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from importlib import import_module
 from itertools import islice, takewhile
 from typing import Any
 from urllib.parse import unquote
@@ -44,6 +45,9 @@ class Parquet(Table):
 
     def first_columns(self) -> Names | None:
         return dict.fromkeys([*self.columns, *self.partitions]) if any(rows for rows, _ in self._groups) else None
+
+    def prepare_to_skim(self) -> None:
+        import_module("pyarrow.compute")
 
     def read(self, shard: Shard) -> Iterator[Batch]:
         first = 1

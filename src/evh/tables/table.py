@@ -40,9 +40,12 @@ class Table(ABC):
     def read(self, shard: "Shard") -> Iterator["Batch"]:
         """A shard's rows, in order."""
 
-    def skim(self, shard: "Shard") -> Iterator["Batch"]:
-        """The same rows and refusals as `read`, for a caller that looks at a few columns and takes few rows."""
+    def skim(self, shard: "Shard", columns: Sequence[str]) -> Iterator["Batch"]:
+        """The same rows and refusals as `read`, for a caller that looks at these columns and takes few rows."""
         return self.read(shard)
+
+    def prepare_to_skim(self) -> None:  # noqa: B027
+        """Import what `skim` needs, so that the workers forked afterwards do not each import it."""
 
     @property
     def size_to_cut(self) -> int | None:

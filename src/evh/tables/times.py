@@ -15,6 +15,7 @@ DateOrder = Literal["dmy", "mdy"]
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST = datetime.max.replace(tzinfo=UTC)  # The end of 9999 in a western zone lies beyond it.
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+_OPTIONAL_TIMES = list[datetime | None]
 _NUMBER = re.compile(r"\d{1,20}(\.\d+)?")
 _SHORT_DATE = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:]),?(.*)")
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
@@ -43,11 +44,21 @@ def format_time(time: datetime) -> str:
 
 def parse_times(values: list[Any], order: DateOrder | None = None) -> list[datetime | None]:
     """`parse_time` for a column, with None for a blank."""
-    with suppress(msgspec.ValidationError):
-        times: list[Any] = msgspec.convert(values, list[datetime])
-        if [time.tzinfo for time in times].count(UTC) == len(times):
-            return times
+    with suppress(msgspec.ValidationError, OverflowError, TypeError):
+        return _parse_rfc_3339(values)
     return [None if is_blank(value) else parse_time(value, order) for value in values]
+
+
+def _parse_rfc_3339(values: list[Any]) -> list[datetime | None]:
+    """A whole column at once. It raises unless all its times have a zone, or all are texts without one."""
+    times: list[Any] = msgspec.convert(values, _OPTIONAL_TIMES)
+    zones = [time.tzinfo for time in filter(None, times)]
+    if zones.count(UTC) == len(zones):
+        return times
+    if None not in zones:
+        return [time and time.astimezone(UTC) for time in times]
+    in_utc = [value and value + "Z" for value in values]  # Parsing again is quicker than `datetime.replace`.
+    return msgspec.convert(in_utc, _OPTIONAL_TIMES)
 
 
 def format_times(times: list[datetime | None]) -> list[str | None]:
