@@ -87,7 +87,9 @@ class Sitting:
                 yield "library", work, self._timed([sys.executable, "-c", f"import evh; {code}"])
             for ending, hidden in {"": None, **{f", {how}": name for how, name in works.hidden.items()}}.items():
                 for work, words in self._chosen(PUBLISHING if hidden else commands, ending).items():
-                    yield "commands", work + ending, self._timed([EVH, *shlex.split(words)], hidden)
+                    line = shlex.split(words)
+                    hidden_first = line[1] if line[0] == "dataset-unhide" else hidden
+                    yield "commands", work + ending, self._timed([EVH, *line], hidden_first)
                 for interface, visit, every in (("pages", visit_pages, works.pages), ("MCP", call_tools, works.tools)):
                     if requests := self._chosen(every, ending):
                         self._renew(hidden)

@@ -41,6 +41,7 @@ ON_RECORDS = Works(
         "dataset-create": "dataset-create --source month.csv --dataset-id new",
         "dataset-split": "dataset-split month --test 0.3",
         "dataset-hide": "dataset-hide month",
+        "dataset-unhide": "dataset-unhide month --reason Cleared",
         "datasets": "datasets",
         "label-from-capture": f"label-from-capture {MONTH} --map rules.yaml --set new",
         "label-sheet": f"label-sheet {MONTH} --out new.csv",

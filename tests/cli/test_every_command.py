@@ -41,6 +41,7 @@ LINES = [
     "dataset-create --dataset-id new --source texts",
     "dataset-split v2 --test 0.4",
     "dataset-hide v1",
+    "dataset-unhide private --reason Cleared",
     "datasets",
     "label-from-capture --dataset-id v1 --map rules.yaml --set new --outcomes tracker --join id=run",
     "label-sheet --dataset-id october --items all --out new.csv",

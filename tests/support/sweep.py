@@ -68,6 +68,7 @@ def make_project(folder):
         Path("sheet.csv").write_bytes(Path("sheet.csv").read_bytes().replace(b',"","","k', b',"file","","k'))
         items = json.loads(_must(["inspect", "--dataset-id", "october", "--json"]))["rows"]
         _must(["pick", "--dataset-id", "october", "--for", "v2", "--item", *(row["id"] for row in items)])
+        _must(["dataset-create", "--dataset-id", "private", "--source", "texts", "--hide-text"])
         _must(["approvals", "--grant", "none", "--by", "dana"], code=2)  # Closing the journal folds its log in.
     return {"item": items[0]["id"], "approval": waiting.approval, "lost": lost.trace_id}
 

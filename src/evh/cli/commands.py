@@ -16,7 +16,8 @@ COMMANDS: dict[str, list[tuple[str, str, str]]] = {
         ("dataset-from-capture", "datasets:dataset_from_capture", "Freeze a capture's records as a dataset."),
         ("dataset-create", "datasets:dataset_create", "Freeze ready rows or text files as a dataset."),
         ("dataset-split", "datasets:dataset_split", "Split a dataset for validation and test."),
-        ("dataset-hide", "datasets:dataset_hide", "Keep a dataset's text off pages and MCP."),
+        ("dataset-hide", "hiding:dataset_hide", "Keep a dataset's text off pages and MCP."),
+        ("dataset-unhide", "hiding:dataset_unhide", "Show a hidden dataset's text again."),
         ("datasets", "datasets:datasets", "List the datasets."),
     ],
     "Labels": [

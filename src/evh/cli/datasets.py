@@ -289,23 +289,6 @@ def _remarks(entry: "DatasetEntry") -> str:
     )
 
 
-def dataset_hide(dataset: Annotated[str, AS_DATASET_ID], *, options: Options = Options()) -> None:
-    """Keep a dataset's text off the pages, MCP and exports. Counts and scores stay, and the terminal shows all.
-
-    Example: evh dataset-hide tickets_v1
-
-    Parameters
-    ----------
-    dataset
-        The dataset.
-    """
-    from evh.datasets import hide_dataset
-
-    hidden = hide_dataset(dataset, project=options.project)
-    options.show(hidden, lambda each: say(f"The text of {each.name} is hidden."))
-    options.suggest("catalog-serve")
-
-
 def show_dataset(dataset: "Dataset", options: Options, labels: "LabelSet | None" = None) -> None:
     """Print a dataset that was just made."""
     document = msgspec.to_builtins(dataset) | ({"labels": labels} if labels else {})

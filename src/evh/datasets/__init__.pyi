@@ -7,5 +7,6 @@ from .dataset import versions as versions
 from .extend import extend_dataset as extend_dataset
 from .from_capture import dataset_from_capture as dataset_from_capture
 from .hiding import hide_dataset as hide_dataset
+from .hiding import unhide_dataset as unhide_dataset
 from .picks import pick as pick
 from .split import split_dataset as split_dataset

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from evh.datasets.dataset import Body, Change, Dataset, Item, Keys, Lineage
 from evh.datasets.fields import FieldTypes, read_fieldset
-from evh.datasets.hiding import record_hiding
+from evh.datasets.hiding import is_recorded_hidden, record_hiding
 from evh.datasets.scorecard_versions import inherit_scorecard
 from evh.project import Project, Refused, StrPath
 from evh.project.folder import Draft
@@ -43,7 +43,9 @@ def freeze(
         declared = declared or {name: field for name, field in like.fields.items() if field.declared}
         dataset.tags = {**like.tags, **dataset.tags}
     hidden_by_name = dataset.text == "hidden" and not dataset.extended_from
-    if any(each and each.text == "hidden" for each in (like, parent)):
+    sources = dataset.sources | {each.name for each in (like, parent) if each}
+    is_heir = any(each and each.text == "hidden" for each in (like, parent))
+    if is_heir or any(is_recorded_hidden(project, name) for name in sources):
         dataset.text = "hidden"
     types, keys, weights = FieldTypes(declared), Keys(), set[float]()
     picked = set(compress(parent.keys.ids, parent.keys.picked)) if parent and parent.picked else set()
@@ -70,8 +72,8 @@ def freeze(
         if like:
             inherit_scorecard(project, dataset, like)
         draft.commit(dataset)
-        if hidden_by_name:
-            record_hiding(project, dataset.name)
+        if dataset.text == "hidden":
+            record_hiding(project, dataset.name, inherited=not hidden_by_name)
         return dataset
 
 

@@ -162,7 +162,7 @@ def test_records_that_gave_hidden_items_their_answers_or_labels_are_hidden(root,
         label(root, "private", "answers", "outcomes")
     if use == "damaged arm":
         next(root.glob("data/runs/*/run.json")).write_text("{")
-    assert_hides(root, "private", still=f"{OPEN}-body")
+    assert_hides(root, "private", still="run.json" if use == "damaged arm" else f"{OPEN}-body")
 
 
 @pytest.mark.parametrize("damaged", [False, True])
@@ -175,7 +175,7 @@ def test_outcomes_are_hidden_when_they_were_joined_through_an_open_dataset(root,
     run(root, "dataset-split", "all", "--test", 0.5, "--by", "time")
     if damaged:
         (root / "data/labels/all/joined/labels.json").write_text("{")
-    assert_hides(root, "all_test", still=f"{OPEN}-body")
+    assert_hides(root, "all_test", still="joined/labels.json" if damaged else f"{OPEN}-body")
 
 
 def test_an_item_is_hidden_as_it_was_in_an_earlier_version(root):

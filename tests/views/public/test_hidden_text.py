@@ -266,7 +266,7 @@ def test_hiding_takes_effect_in_a_running_server_and_a_rewritten_folder(own_copy
 
 
 @pytest.mark.parametrize("damage", ["garbled", "unflagged", "removed", "items"])
-def test_a_dataset_that_cannot_be_read_counts_as_hidden(own_copy, forbidden, tmp_path, damage):
+def test_all_text_is_withheld_while_a_hidden_dataset_cannot_be_read(own_copy, forbidden, tmp_path, damage):
     manifest = own_copy / "data/datasets/private/dataset.json"
     if damage == "items":
         next(manifest.parent.glob("items-*")).write_text(f"{SECRET}\n")
@@ -277,8 +277,9 @@ def test_a_dataset_that_cannot_be_read_counts_as_hidden(own_copy, forbidden, tmp
     for command in ("catalog", "export"):
         run(own_copy, command, "--out", tmp_path / command)
         assert_clean(forbidden, written := files_of(tmp_path / command))
-        assert "cannot be read, so it counts as hidden" in "".join(written.values())
-        assert (f"{OPEN}-body" in "".join(written.values())) == (damage != "items")
+        everything, file = "".join(written.values()), "items-" if damage == "items" else "dataset.json"
+        assert re.search(f"All text is withheld.* data/datasets/private/{file}", everything)
+        assert f"{OPEN}-body" not in everything
 
 
 def test_an_error_from_an_adapter_or_a_parser_is_not_passed_on(own_copy, tmp_path):

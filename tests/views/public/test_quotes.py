@@ -2,86 +2,83 @@
 
 import json
 import random
-import re
+import unicodedata
 
 import pytest
 
 from evh.agent import Agent, approve
-from evh.project.hashing import hash_value
-from evh.project.values import MISSING, parse_json, parts
+from evh.project.values import example
 from evh.testing import ScriptedModel, call, say
-from evh.views.public import hidden_text_search, open_catalog
-from evh.views.public.hidden_text_search import HiddenTextSearch
+from evh.views.public import WITHHELD, open_catalog, text_search
+from evh.views.public.net import Net, long_texts
+from evh.views.public.text_search import TextSearch, normalized
 from evh.views.public.traces import PublicTraces
-from evh.views.public.what_is_hidden import MaskedProject
 
 from support.hidden_project import SECRET, record
 from support.pages import agent_run, capture, page, run
 
-ESCAPES = ["\\u00e9", "\\u0020", "\\u005c", "\\ud83d", "\\ude00", "\\n"]
-PIECES = [*'abnrtAB\\\\ \n\t\x1c\x85\xa0\u2003ßİﬁ語😀é"', "ss", *ESCAPES]
+ESCAPES = ["\\u00e9", "\\u0020", "\\u005c", "\\ud83d\\ude00", "\\n"]
+PIECES = [*'abnrtAB\\\\ \n\t\x00\x1c\x85\xa0\u2003ßİﬁ語😀é"', "ss", *ESCAPES]
+SENTENCE = 'Dear café, my "parcel" from İzmir has not come 😀'
 
 
-def bare(text):
-    unescaped = re.sub(r"(?:\\u[0-9a-fA-F]{4})+", lambda found: json.loads(f'"{found[0]}"'), text)
-    return re.sub(r"\\+[nrt]?|\s+", "", unescaped).casefold()
+def plainly_found(hidden, text):
+    long = [normalized([each])[0] for each in hidden if len(each.strip()) >= 24]
+    return any(each in normalized([text])[0] for each in long if len(each) >= 12)
 
 
-def plainly_found(hidden, texts):
-    long = [bare(each) for each in map(str.strip, hidden) if len(each) >= 24 and len(bare(each)) >= 12]
-    return any(each in bare(text) for each in long for text in texts)
+def withheld(bodies, value):
+    net = Net([bodies], [long_texts(bodies, by_line=True)])
+    return net.filtered([value], WITHHELD)[0]
 
 
-@pytest.mark.parametrize("at_once", [1, 7, hidden_text_search.AT_ONCE])
+@pytest.mark.parametrize("at_once", [1, 7, text_search.AT_ONCE])
 def test_it_finds_what_a_plain_search_finds(monkeypatch, at_once):
-    monkeypatch.setattr(hidden_text_search, "AT_ONCE", at_once)
-    rng, verdicts = random.Random(at_once), []
+    monkeypatch.setattr(text_search, "AT_ONCE", at_once)
+    rng, found = random.Random(at_once), 0
 
     def words(most):
         return "".join(rng.choices(PIECES[: rng.choice([2, 14, None])], k=rng.randrange(most)))
 
-    for _ in range(150):
-        opening = words(20)
+    for _ in range(100):
+        opening = words(rng.choice([20, 20, 600]))
         hidden = [opening * rng.randrange(2) + words(45) for _ in range(rng.randrange(1, 5))]
-        index = HiddenTextSearch(hidden)
-        for _ in range(8):
-            quoted = rng.choice([str, str.upper, json.dumps, lambda each: each[1:]])(rng.choice(hidden))
-            text = rng.choice(["", words(30)]) + quoted + rng.choice(["", words(30)])
-            cut = rng.choice([0, rng.randrange(len(text) + 1)])
-            verdicts.append(index.found_in(texts := [text[:cut], text[cut:]]))
-            assert verdicts[-1] == plainly_found(hidden, texts), (hidden, texts)
-            assert index.has(quoted) == (bare(quoted) in {bare(each.strip()) for each in hidden} - {""})
-    assert 200 < sum(verdicts) < 1000
+        forms = rng.choices([str, str.upper, json.dumps, lambda each: each[1:], lambda each: each[:-1]], k=8)
+        texts = {words(30) + form(rng.choice(hidden)) + words(30) for form in forms}
+        expected = {text for text in texts if plainly_found(hidden, text)}
+        assert set(TextSearch([hidden]).holders(texts)) == expected, (hidden, texts)
+        found += len(expected)
+    assert 150 < found < 700
 
 
-def plainly_met(bodies, goal, rest):
-    hidden = [each for each in parts(bodies) if isinstance(each, str)]
-    values = [each for each in parts([goal, rest]) if each and isinstance(each, str | dict | list)]
-    texts = {each.strip() for each in values if isinstance(each, str)}
-    parsed = [each for each in map(parse_json, texts) if each is not MISSING and each not in ({}, [])]
-    wholes = [*values, *texts, *parsed, *(text for text in parts(parsed) if isinstance(text, str))]
-    is_goal = isinstance(goal, str) and bare(goal) in {*map(bare, hidden)} - {""}
-    return is_goal or bool({*map(hash_value, wholes)} & {*map(hash_value, bodies)}) or plainly_found(hidden, texts)
+@pytest.mark.parametrize(
+    "form",
+    [
+        str.upper,
+        json.dumps,
+        repr,
+        lambda text: json.dumps(json.dumps({"q": text})),
+        lambda text: text.replace(" ", "\n\t "),
+        lambda text: unicodedata.normalize("NFD", text),
+        lambda text: f"expected {example('The customer wrote this: ' + text)}",
+    ],
+    ids=["capitals", "json", "repr", "json twice", "spacing", "decomposed", "cut short in a reason"],
+)
+def test_a_long_text_or_a_line_of_one_is_withheld_in_any_form(form):
+    for body in (SENTENCE, f"Hello,\n{SENTENCE}\nThanks", {"turns": [SENTENCE]}, json.dumps({"q": SENTENCE})):
+        assert withheld([body], {"a": [f"So: {form(SENTENCE)}", "Hello,"]}) == {"a": [WITHHELD, "Hello,"]}
 
 
-def test_a_run_meets_a_hidden_body_wherever_a_plain_search_says_so(tmp_path):
-    bodies = ["pin 1", " pin 2", 42, {"q": "a", "n": 1}, ["b", "c"], '{"k":1}', "a text that is long enough to quote"]
-    capture(tmp_path, "private", [{"id": f"i{n}", "body": body} for n, body in enumerate(bodies)])
-    run(tmp_path, "dataset-from-capture", "private", "--dataset-id", "private", "--hide-text")
-    project, rng, verdicts = MaskedProject(tmp_path), random.Random(1), []
-    forms = [lambda e: [e], lambda e: {"k": e}, json.dumps, " {} ".format, "so: {}".format, lambda e: str(e).upper()]
+def test_a_short_body_is_withheld_only_where_it_stands_alone_or_in_quotes():
+    same = ["pin 1", " PIN  1\n", '{"a": "Pin 1"}', "got 'pin 1'", "42", {"n": 1, "q": "A"}, '{"q": "a", "n": 1}']
+    others = ["my pin 1 is", "pin 12", 42, "a", {"q": "a"}, "", None]
+    bodies = ["pin 1", 42, {"q": "a", "n": 1}, ""]
+    assert withheld(bodies, [*same, *others]) == [WITHHELD] * len(same) + others
 
-    def value():
-        made = rng.choice([*bodies, "b", "c", 1, "", None, [], *"vwxyz"])
-        for form in rng.choices(forms, k=rng.randrange(4)):
-            made = form(made)
-        return made
 
-    for _ in range(2000):
-        goal, rest = value(), value()
-        verdicts.append(project.is_met_in(goal, rest))
-        assert verdicts[-1] == plainly_met(bodies, goal, rest), (goal, rest)
-    assert 400 < sum(verdicts) < 1600
+def test_keys_are_withheld_too_and_stay_apart():
+    shown = withheld([SENTENCE], {SENTENCE: 1, SENTENCE.upper(): 2, "other": 3})
+    assert shown == {f"{WITHHELD} 1": 1, f"{WITHHELD} 2": 2, "other": 3}
 
 
 def test_a_listed_run_is_read_once_and_is_hidden_when_it_goes_on_to_meet_hidden_text(tmp_path, monkeypatch):

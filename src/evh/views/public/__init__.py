@@ -1,11 +1,13 @@
 """What may leave a project. The pages, MCP and exports read through `open_catalog`, and through nothing else.
 
-Start with `catalog`. `what_is_hidden` decides which datasets, items and fields are hidden, and `allowlist` takes their
-text out. `sheets`, `listings`, `records` and `traces` put the two together, each for its own kind of result.
+Start with `catalog`. Text is hidden by two rules: `origin` follows links from the hidden rows, and `net` withholds any
+other text that holds theirs. `what_is_hidden` applies both in `MaskedProject.public`, with the `allowlist` of fields
+that hold no text. `sheets`, `listings`, `records` and `traces` each pass their own kind of result through it.
 """
 
 from evh.views.public.allowlist import Json
 from evh.views.public.catalog import Catalog
 from evh.views.public.exported_catalog import open_catalog
+from evh.views.public.net import WITHHELD
 
-__all__ = ["Catalog", "Json", "open_catalog"]
+__all__ = ["WITHHELD", "Catalog", "Json", "open_catalog"]

@@ -1,6 +1,7 @@
-"""What stays of a thing whose text is hidden. A field that is not listed here is withheld, so a new one is too."""
+"""The fields that hold no user's text. Any other, so any new one, is null if hidden, and else passes the net."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import msgspec
 
@@ -85,14 +86,30 @@ KEPT = {
 
 
 def plain(value: Any, *, hidden: bool) -> Any:
-    """A shape as JSON values. If it is `hidden`, every field that is not listed is null."""
-    if not hidden:
-        return msgspec.to_builtins(value)
+    """A result as JSON values. If it is `hidden`, every field that is not listed is null. No net is applied."""
+    return _with_unlisted(value, lambda _: None) if hidden else msgspec.to_builtins(value)
+
+
+def filtered(value: Any, net: Callable[[list[Any]], list[Any]]) -> Any:
+    """A result as JSON values, with all the fields that are not listed passed through `net` together."""
+    remaining = iter(net(unlisted(value)))
+    return _with_unlisted(value, lambda _: next(remaining))
+
+
+def unlisted(value: Any) -> list[Any]:
+    """What a result holds outside the listed fields, as JSON values."""
+    found: list[Any] = []
+    _with_unlisted(value, found.append)
+    return cast(list[Any], msgspec.to_builtins(found))
+
+
+def _with_unlisted(value: Any, change: Callable[[Any], Any], is_listed: bool = False) -> Any:
     if isinstance(value, msgspec.Struct):
         kept = KEPT.get(type(value).__name__, ())
-        return {n: plain(getattr(value, n), hidden=True) if n in kept else None for n in value.__struct_fields__}
-    if isinstance(value, list | tuple):
-        return [plain(each, hidden=True) for each in value]
-    if isinstance(value, dict):
-        return {key: plain(each, hidden=True) for key, each in value.items()}
-    return msgspec.to_builtins(value)
+        fields = ((name, getattr(value, name)) for name in value.__struct_fields__)
+        return {name: _with_unlisted(each, change, True) if name in kept else change(each) for name, each in fields}
+    if isinstance(value, list | tuple) and (is_listed or all(isinstance(each, msgspec.Struct) for each in value)):
+        return [_with_unlisted(each, change, is_listed) for each in value]
+    if isinstance(value, dict) and is_listed:
+        return {key: _with_unlisted(each, change, True) for key, each in value.items()}
+    return msgspec.to_builtins(value) if is_listed else change(value)

@@ -15,13 +15,13 @@ import msgspec
 
 from evh.captures import Capture
 from evh.datasets import Dataset
+from evh.datasets.hiding import Hiding
 from evh.importers import Record
 from evh.project import EvhError, Refused
 from evh.project.folder import MARKER
 from evh.runs import Run
 from evh.views.public import listings
 from evh.views.public.allowlist import Json
-from evh.views.public.hidden_derived_items import open_masked_project
 from evh.views.public.manifest_cache import Stamp, stamp
 from evh.views.public.records import PublicCapture
 from evh.views.public.sheets import PREVIEW, PublicInspector
@@ -42,6 +42,7 @@ LISTINGS: dict[str, Callable[[MaskedProject], Any]] = {
     "labels": listings.labels,
     "runs": listings.runs,
     "picks": listings.picks,
+    "promoted": listings.promoted,
     "faults": listings.faults,
 }
 
@@ -60,7 +61,7 @@ _PLAIN_SPEAKERS = (
     "evh.project.folder",
     "evh.project.manifests",
     "evh.stats.",
-    "evh.agent.journal.traces",
+    "evh.agent.journal.trace",
 )
 
 
@@ -179,7 +180,8 @@ class Catalog:
             yield piece
 
     def _current(self) -> MaskedProject:
-        now = stamp([self.root / MARKER, *self.root.glob(f"data/{Dataset.FOLDER}/*/*")])
+        patterns = (f"{Dataset.FOLDER}/*/*", f"{Hiding.FOLDER}/*/*/*", f"{Capture.FOLDER}/*/{Capture.FILE}")
+        now = stamp([self.root / MARKER, *(path for each in patterns for path in self.root.glob(f"data/{each}"))])
         if now != self._stamp or self._project.is_stale():
             self._project, self._traces = self._open()
             self._stamp = now
@@ -203,12 +205,12 @@ class Catalog:
         return PublicInspector(RunTable(project, dataset, runs, subject))
 
     def _open(self) -> tuple[MaskedProject, PublicTraces]:
-        project = open_masked_project(self.root)
+        project = MaskedProject(self.root)
         return project, PublicTraces(project)
 
     def _records(self, name: str, places: range) -> list[Json]:
         capture = self._project.load(Capture, name)
-        return list(map(PublicCapture(self._project, capture).record, places, capture.take("records", places, Record)))
+        return PublicCapture(self._project, capture).records(places, capture.take("records", places, Record))
 
     def _link_traces(self, project: MaskedProject, dataset: str, rows: list[Json]) -> None:
         with suppress(EvhError):  # A journal that is out of reach costs only the links.

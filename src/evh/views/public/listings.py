@@ -4,12 +4,13 @@ from evh.captures import Capture
 from evh.datasets.dataset import Dataset, suggest_name
 from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.labels import LabelSet, Reference
+from evh.project.errors import listed
 from evh.runs import Run, Scoring
 from evh.runs.promotions import Promotion
 from evh.views.damage import find_damage
 from evh.views.deployment import deployment
 from evh.views.listings import DatasetEntry, PickEntry, list_datasets, list_label_sets, list_picks
-from evh.views.public.allowlist import Json, plain
+from evh.views.public.allowlist import Json
 from evh.views.public.records import PublicCapture
 from evh.views.public.what_is_hidden import PLACE, MaskedProject, is_telling
 from evh.views.run_listing import list_runs
@@ -26,7 +27,7 @@ def datasets(project: MaskedProject) -> list[Json]:
 
 
 def _dataset(project: MaskedProject, entry: DatasetEntry) -> Json:
-    shown: Json = plain(entry, hidden=project.has_hidden(entry.name))
+    shown: Json = project.public(entry, hidden=project.has_hidden(entry.name))
     if entry.origin and entry.origin.kind != "source":  # That is a path; the others name stored things.
         shown["origin"]["name"] = entry.origin.name
     return shown | {
@@ -41,19 +42,21 @@ def labels(project: MaskedProject) -> Json:
     found = list_label_sets(project=project)
     hidden = {each.name for each in found.sets if project.has_hidden(each.dataset)}
     return {
-        "sets": [plain(each, hidden=each.name in hidden) for each in found.sets],
-        "agreement": [plain(each, hidden=bool(hidden & {each.first, each.second})) for each in found.agreement],
+        "sets": [project.public(each, hidden=each.name in hidden) for each in found.sets],
+        "agreement": [
+            project.public(each, hidden=bool(hidden & {each.first, each.second})) for each in found.agreement
+        ],
     }
 
 
 def runs(project: MaskedProject) -> list[Json]:
     """The reason for a promotion belongs to no one dataset, so it may speak of any."""
-    return [plain(each, hidden=project.hides_anything) for each in list_runs(project=project)]
+    return [project.public(each, hidden=project.hides_anything) for each in list_runs(project=project)]
 
 
 def promoted(project: MaskedProject) -> Json | None:
     """The promoted run and its deploy sheet, as they may be shown."""
-    shown: Json | None = plain(deployment(project), hidden=project.hides_anything)
+    shown: Json | None = project.public(deployment(project), hidden=project.hides_anything)
     return shown
 
 
@@ -65,20 +68,24 @@ def picks(project: MaskedProject) -> list[Json]:
 
 def faults(project: MaskedProject) -> list[str]:
     """What is left out because it cannot be read."""
-    found = [f"The dataset {name} cannot be read, so it counts as hidden." for name in project.damaged]
     kinds = (Capture, Dataset, LabelSet, Reference, ScorecardVersion, Run, Scoring, Promotion)
-    found += map(str, find_damage(project, kinds))
-    return found + ["Which items are hidden cannot be told, so all text is."] * project.hides_everything
+    found = list(map(str, find_damage(project, kinds)))
+    return [withholding(project), *found] if project.missing else found
+
+
+def withholding(project: MaskedProject) -> str:
+    """Why all text is withheld."""
+    return f"All text is withheld, as hidden text cannot be told from the rest without {listed(project.missing)}."
 
 
 def _pick(project: MaskedProject, pick: PickEntry) -> Json:
-    hidden = project.hides(pick.dataset) or project.shown(pick.sha256) is not None
-    shown: Json = plain(pick, hidden=hidden)
-    shown["labels"] = [plain(e, hidden=hidden or project.hides(e.set.partition("/")[0])) for e in pick.labels]
-    return shown | {"id": _pick_id(project, pick) if hidden else pick.id, "hidden": hidden}
-
-
-def _pick_id(project: MaskedProject, pick: PickEntry) -> str:
-    if pick.dataset in project.readable and (at := project.dataset(pick.dataset).positions.get(pick.id)) is not None:
-        return project.dataset(pick.dataset).public_id(at)
-    return f"{PLACE}?" if is_telling(pick.id, pick.sha256) else pick.id
+    dataset = project.dataset(pick.dataset) if pick.dataset in project.readable else None
+    at = dataset.positions.get(pick.id) if dataset and project.hides_anything else None
+    hidden = project.hides(pick.dataset) or bool(dataset and at in dataset.masks)
+    shown: Json = project.public(pick, hidden=hidden)
+    for number, label in enumerate(pick.labels if project.hides_anything else ()):
+        if pick.sha256 in project.hidden_labels(project.load(LabelSet, label.set)):
+            shown["labels"][number] = project.public(label, hidden=True)
+    if dataset and at is not None:
+        return shown | {"id": dataset.public_ids([at])[0], "sha256": None, "hidden": hidden}
+    return shown | {"id": f"{PLACE}?" if hidden and is_telling(pick.id, pick.sha256) else pick.id, "hidden": hidden}

@@ -1,7 +1,9 @@
 """The sheet, with hidden text taken out of its rows, figures and CSV."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, cast
 
@@ -10,9 +12,9 @@ import msgspec
 from evh.datasets.fields import OUTCOME
 from evh.labels import LabelSet
 from evh.project import Refused
-from evh.project.errors import unknown
-from evh.tables.csv_writer import Columns, cell, csv_bytes
-from evh.views.public.allowlist import Json, plain
+from evh.tables.csv_writer import Columns, cell, csv_bytes, uncell
+from evh.views.public.allowlist import Json
+from evh.views.public.net import WITHHELD
 from evh.views.public.truncation import truncate
 from evh.views.public.what_is_hidden import PLACE, MaskedDataset, MaskedProject
 from evh.views.rows import rows_at
@@ -30,12 +32,11 @@ class PublicInspector(Inspector):
 
     def __init__(self, run_table: RunTable) -> None:
         super().__init__(run_table)
-        self.dataset, project = cast(MaskedDataset, run_table.dataset), cast(MaskedProject, run_table.project)
-        self._hidden_sets = {each.name for each in run_table.sets if project.hides(each.dataset.name)}
+        self.dataset, self._project = cast(MaskedDataset, run_table.dataset), cast(MaskedProject, run_table.project)
+        in_force = run_table.labels.sets if run_table.labels else []
+        self._hidden_labels = {each.name: self._rows_with_hidden_label(each) for each in (*run_table.sets, *in_force)}
         # A scorer's reason may quote the label.
-        self._hidden_reasons = bool(
-            run_table.labels and self._hidden_sets & {each.name for each in run_table.labels.sets}
-        )
+        self._hidden_reasons = set[int]().union(*(self._hidden_labels[each.name] for each in in_force))
         self._previews: dict[int, Json] = {}
         self._matching = lru_cache(maxsize=8)(self._match)
         self._figures = lru_cache(maxsize=8)(self._work_out)
@@ -45,12 +46,12 @@ class PublicInspector(Inspector):
     def visible(
         self, values: Sequence[Any], positions: Sequence[int] | None = None, *, label_sets: Sequence[LabelSet] = ()
     ) -> Sequence[Any]:
-        if any(each.name in self._hidden_sets for each in label_sets):
-            return [None] * len(values)
-        if not (masks := self.dataset.masks):
+        if not self._project.hides_anything:
             return values
-        owners = range(len(values)) if positions is None else positions
-        return [None if at in masks else value for at, value in zip(owners, values, strict=True)]
+        shown, owners = list(values), range(len(values)) if positions is None else positions
+        for hidden in filter(None, [self.dataset.masks, *(self._hidden_labels.get(each.name) for each in label_sets)]):
+            shown = [None if at in hidden else value for at, value in zip(owners, shown, strict=True)]
+        return shown if self.dataset.hidden else cast(list[Any], self._project.net(shown, None))
 
     def page(self, selection: Selection) -> Json:
         """Long texts are cut, and the row says so."""
@@ -74,7 +75,7 @@ class PublicInspector(Inspector):
     def _work_out(self, selection: Selection) -> Json:
         sheet = self.sheet(selection)
         return {
-            **plain(sheet, hidden=bool(self.dataset.masks) or self._hidden_reasons),
+            **self._project.public(sheet, hidden=bool(self.dataset.masks or self._hidden_reasons)),
             "text": "hidden" if self.dataset.hidden else "open",
             "hidden_items": len(self.dataset.masks),
             "fields": [name for name in self.dataset.fields if not name.startswith(OUTCOME)],
@@ -89,22 +90,31 @@ class PublicInspector(Inspector):
     def _match(self, selection: Selection) -> Sequence[int]:
         named = tuple(self.dataset.keys.ids[self._position(each)] for each in selection.items)
         matched = super().matching(msgspec.structs.replace(selection, items=named))
-        if selection.sort not in ("id", "-id") or not self.dataset.masks:
+        if selection.sort not in ("id", "-id") or not self._project.hides_anything:
             return matched
         # The order of withheld ids would tell something of them, so those come last, as they lie.
-        withheld = {at for at in matched if self.dataset.public_id(at).startswith(PLACE)}
+        ids = self.dataset.public_ids(matched)
+        withheld = {at for at, shown in zip(matched, ids, strict=True) if shown.startswith(PLACE)}
         return [at for at in matched if at not in withheld] + sorted(withheld)
 
     def _position(self, item_id: str) -> int:
-        if not self.dataset.masks:
+        """A right guess at a withheld id gets the same reply as a wrong one, and no id is suggested."""
+        if not self._project.hides_anything:
             return self.dataset.position(item_id)
-        if item_id not in self._positions:
-            raise unknown("item", item_id, list(self._positions)[:2000], f"the dataset {self.dataset.name!r}")
-        return self._positions[item_id]
+        place = re.fullmatch(rf"{PLACE}([1-9]\d{{0,9}})", item_id)
+        if place and int(place[1]) <= self.dataset.items:
+            return int(place[1]) - 1
+        with suppress(Refused):
+            at = self.dataset.position(item_id)
+            if not self.dataset.public_ids([at])[0].startswith(PLACE):
+                return at
+        raise Refused(f"There is no item {item_id!r} in the dataset {self.dataset.name!r}.")
 
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {self.dataset.public_id(at): at for at in range(self.dataset.items)}
+    def _rows_with_hidden_label(self, label_set: LabelSet) -> set[int]:
+        """Those that are not hidden themselves, and take a label from a row that is."""
+        hashes = () if self.dataset.hidden else self._project.hidden_labels(label_set)
+        rows = enumerate(self.dataset.keys.hashes) if hashes else ()
+        return {at for at, digest in rows if digest in hashes and at not in self.dataset.masks}
 
     def _previews_at(self, positions: Sequence[int]) -> list[Json]:
         if len(self._previews) > ROWS_KEPT:
@@ -117,38 +127,45 @@ class PublicInspector(Inspector):
 
     def _rows(self, positions: Sequence[int]) -> Iterator[Json]:
         for batch in filter(None, self.run_table.batches(positions)):
-            yield from map(self._row, batch, rows_at(self.run_table, self.signals, batch))
+            rows = rows_at(self.run_table, self.signals, batch)
+            others = [row for at, row in zip(batch, rows, strict=True) if at not in self.dataset.masks]
+            filtered = iter(self._project.public(others))
+            for at, row, item_id in zip(batch, rows, self.dataset.public_ids(batch), strict=True):
+                hidden = at in self.dataset.masks
+                shown = self._hidden_row(at, row) if hidden else self._less_hidden_labels(at, row, next(filtered))
+                yield shown | {"id": item_id, "hidden": hidden, "cut": False, "position": at, "trace": None}
 
-    def _row(self, at: int, row: Row) -> Json:
-        hidden = at in self.dataset.masks
-        shown: Json = plain(row, hidden=hidden)
-        if hidden:
-            shown |= {"id": self.dataset.public_id(at), "fields": self.dataset.mask(at, row.fields)}
-        elif self._hidden_sets:
-            shown["labels"] = [plain(each, hidden=each.set in self._hidden_sets) for each in row.labels]
-            for across, each in zip(shown["cells"], row.cells, strict=True):
-                for attempt, tried in zip(across["attempts"], each.attempts, strict=True):
-                    attempt["scores"] = plain(tried.scores, hidden=self._hidden_reasons)
-        return shown | {"hidden": hidden, "cut": False, "position": at, "trace": None}
+    def _hidden_row(self, at: int, row: Row) -> Json:
+        return {**self._project.public(row, hidden=True), "fields": self.dataset.mask(at, row.fields)}
+
+    def _less_hidden_labels(self, at: int, row: Row, shown: Json) -> Json:
+        for number, label in enumerate(row.labels):
+            if at in self._hidden_labels[label.set]:
+                shown["labels"][number] = self._project.public(label, hidden=True)
+        for across, hidden in zip(shown["cells"], row.cells, strict=True) if at in self._hidden_reasons else ():
+            for attempt, bare in zip(across["attempts"], self._project.public(hidden.attempts, True), strict=True):
+                attempt["scores"] = bare["scores"]
+        return shown
 
     def _csv_columns(self, positions: Sequence[int]) -> Iterator[Columns]:
         for heading, cells in sheet_columns(self, positions):
-            yield heading, self._csv_cells(positions, heading, cells)
+            is_safe = not self._project.hides_anything or heading in self._csv_figures
+            yield heading, cells if is_safe else self._csv_cells(positions, heading, cells)
 
     def _csv_cells(self, positions: Sequence[int], heading: str, cells: list[str]) -> list[str]:
-        masks = self.dataset.masks
-        if any(heading.startswith(f"label: {name} (") for name in self._hidden_sets):
-            return [""] * len(cells)
-        if not masks or heading in self._csv_figures:
-            return cells
         if heading == "id":
-            return [cell(self.dataset.public_id(at)) for at in positions]
-        field = (
-            heading.removeprefix("field: ") if heading.startswith("field: ") and heading in self._csv_unique else None
+            return list(map(cell, self.dataset.public_ids(positions)))
+        is_field = heading.startswith("field: ") and heading in self._csv_unique
+        field, masks = heading.removeprefix("field: ") if is_field else None, self.dataset.masks
+        labels = next(
+            (rows for name, rows in self._hidden_labels.items() if heading.startswith(f"label: {name} (")), ()
         )
-        return [
-            text if at not in masks or field in masks[at] else "" for at, text in zip(positions, cells, strict=True)
-        ]
+        is_hidden = (at in labels or (at in masks and field not in masks[at]) for at in positions)
+        cells = ["" if hidden else text for hidden, text in zip(is_hidden, cells, strict=True)]
+        if self.dataset.hidden:
+            return cells
+        filtered = self._project.net(list(map(uncell, cells)), None)
+        return [WITHHELD if kept is None else text for text, kept in zip(cells, filtered, strict=True)]
 
     @cached_property
     def _csv_figures(self) -> set[str]:

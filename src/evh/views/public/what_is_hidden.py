@@ -1,36 +1,44 @@
-"""Which datasets, items and fields are hidden. `allowlist` takes their text out."""
+"""A project as others may see it: `origin` says which rows are hidden, and `public` is the way out for every result."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
+from operator import ne
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
+from urllib.parse import unquote
 
-import msgspec
-
-from evh.datasets import Dataset, Item
-from evh.datasets.dataset import Body
+from evh.datasets import Dataset
 from evh.datasets.fields import Field
+from evh.datasets.hiding import hidden_datasets
 from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.labels import LabelSet
-from evh.project import Refused
-from evh.project.files import read_blocks
-from evh.project.hashing import hash_file, hash_value
+from evh.project import EvhError, Refused
+from evh.project.hashing import hash_value
 from evh.project.manifests import read_manifest
-from evh.project.values import MISSING, parse_json, parts
+from evh.project.values import MISSING, parse_json
 from evh.project.versions import load_versions
-from evh.views.public.answer_fields import answer_fields
+from evh.views.public import unreadable
+from evh.views.public.allowlist import filtered, plain
 from evh.views.public.field_scorers import without_field_scorers
-from evh.views.public.hidden_row_match import HiddenRowMatch
-from evh.views.public.hidden_text_search import QUOTE, HiddenTextSearch
-from evh.views.public.manifest_cache import M, ManifestCache
+from evh.views.public.hidden_texts import net_of
+from evh.views.public.hidden_traces import HiddenTraces
+from evh.views.public.journal import Journal
+from evh.views.public.manifest_cache import M, ManifestCache, Stamp, stamp
+from evh.views.public.net import WITHHELD, Net, replaced, texts_in
+from evh.views.public.origin import Origin
+from evh.views.public.visible_fields import visible_fields
 
-Shown = Mapping[str, Field]  # the fields that stay visible on a hidden item
+T = TypeVar("T")
 
-NOTHING: Shown = {}
+Masks = dict[int, frozenset[str]]  # by position, the fields of each hidden row that stay visible
+
+Shown = Mapping[str, Field]
+
 PLACE = "row/"  # No id holds a slash, so row/17 can stand for the seventeenth item.
 
-_TELLING_ID = re.compile(r"[0-9a-f]{16}|%", re.IGNORECASE)  # a hash, or prose that had to be encoded
+_HASH = re.compile(r"[0-9a-f]{16}", re.IGNORECASE)
 
 
 class MaskedDataset(Dataset):
@@ -42,122 +50,211 @@ class MaskedDataset(Dataset):
 
     @cached_property
     def hidden(self) -> bool:
+        """Whether it is hidden whole."""
         return self._project.hides(self.name)
 
     @cached_property
-    def masks(self) -> dict[int, frozenset[str]]:
-        """By position, each hidden item's visible fields."""
-        if not self._project.hides_anything:
-            return {}
-        own, names = _visible(self.fields), dict[int, frozenset[str]]()
-        masks = {}
-        for at, digest in enumerate(self.keys.hashes):
-            shown = self._project.shown(digest)
-            if (shown := own if shown is None and self.hidden else shown) is not None:
-                if id(shown) not in names:
-                    names[id(shown)] = frozenset(_shared(own, shown))
-                masks[at] = names[id(shown)]
-        return masks
+    def masks(self) -> Masks:
+        """Its hidden rows."""
+        return self._project.masks_of(self) if self._project.hides_anything else {}
 
-    def public_id(self, at: int) -> str:
-        """An id that would let a guess at a hidden body be checked gives way to the item's place."""
-        item_id, digest = self.keys.ids[at], self.keys.hashes[at]
-        return f"{PLACE}{at + 1}" if at in self.masks and self._project.id_tells(item_id, digest) else item_id
+    def public_ids(self, positions: Sequence[int]) -> list[str]:
+        """The ids of these rows. One that is hidden text, or would confirm a guess at it, gives way to the place."""
+        ids, hashes = self.keys.ids, self.keys.hashes
+        if not self._project.hides_anything:
+            return [ids[at] for at in positions]
+        withheld = {at for at in positions if at in self.masks and is_telling(ids[at], hashes[at])}
+        others = [at for at in positions if at not in self.masks]
+        hashed = [at for at in others if _HASH.search(ids[at])]
+        bodies = {at: item.body for at, item in zip(hashed, self.items_at(hashed), strict=True)}
+        told = self._project.telling_ids([ids[at] for at in others], [bodies.get(at) for at in others])
+        withheld.update(at for at, tells in zip(others, told, strict=True) if tells)
+        return [f"{PLACE}{at + 1}" if at in withheld else ids[at] for at in positions]
 
     def mask(self, at: int, fields: dict[str, Any]) -> dict[str, Any]:
+        """A row's fields, less those that are hidden with it."""
         names = self.masks.get(at)
         return fields if names is None else {name: value for name, value in fields.items() if name in names}
 
     def field_batches(self) -> Iterator[list[dict[str, Any]]]:
         start = 0
         for batch in super().field_batches():
-            yield [self.mask(at, fields) for at, fields in enumerate(batch, start)] if self.masks else batch
+            masked = [self.mask(at, fields) for at, fields in enumerate(batch, start)] if self.masks else batch
+            yield masked if self.hidden else [fields or {} for fields in self._project.net(masked, None)]
             start += len(batch)
 
 
 class MaskedProject(ManifestCache):
-    """A project whose datasets are masked. It holds for as long as no dataset is added or changed."""
+    """A project whose datasets are masked. It holds until a dataset, a capture or a hiding record changes.
+
+    Attributes:
+        readable: The datasets, less those that are damaged.
+        hidden: For each hidden dataset, whether someone hid it by name.
+        origin: The hidden rows and records. None if there are none, or in an export, which holds no hidden text.
+        missing: The files without which hidden text cannot be told from other text. With any, all text is hidden.
+    """
 
     def __init__(self, root: Path) -> None:
         super().__init__(root)
         self._bare = ManifestCache(root)
-        folders = [each.name for each in (self.data / Dataset.FOLDER).glob("*/") if any(each.glob("*.json*"))]
-        intact = self._bare.load_all(Dataset)
-        if len(intact) < len(folders) or any(each.text == "hidden" for each in intact):  # Their items will be needed.
-            intact = list(filter(_has_keys, intact))
-        self.readable = {each.name: each for each in intact}
-        self.damaged = sorted(set(folders) - self.readable.keys())
-        self._open = self._open_datasets()
-        self.hidden = [each for name, each in self.readable.items() if name not in self._open]
-        self.hides_anything = bool(self.hidden or self.damaged)
-        self.hides_everything = False  # because the items of a hidden dataset cannot be told
-        self.ids: set[str] = set()
-        self._secrets: dict[str, Shown] = {}
-        self._met: dict[str, bool] = {}  # by the hash of all that a run holds
-        self._answers = self._answer_fields()
-        try:
-            self._gather()
-        except (Refused, OSError, msgspec.DecodeError):
-            self.hides_everything = True
+        self.readable = {each.name: each for each in self._bare.load_all(Dataset)}
+        self.hidden = {name: True for name, each in self.readable.items() if each.text == "hidden"}
+        self.origin: Origin | None = None
+        self.missing: list[str] = []
+        self.hides_anything, self.journal = False, Journal(self)
+        self._stamp = self._sources_of_text()
+        self._find_hidden()
 
-    def is_stale(self) -> bool:
-        """Whether a new run or label set has made an answer of a field that was shown."""
-        return self._answers != self._answer_fields()
+    def public(self, value: Any, hidden: bool = False) -> Any:
+        """Any result as the JSON values that may leave. Every exit passes its whole result through this.
 
-    def hide(self, keys: Iterable[tuple[str, str]]) -> None:
-        """More items, by id and hash, before anything has been shown."""
-        if new := [key for key in keys if key[1] not in self._secrets]:
-            self._add(new, NOTHING)
-            self._met.clear()
+        A field that the allowlist names stays as it is. Any other is null if `hidden`, and else passes the net.
+        """
+        return filtered(value, self.net) if self.hides_anything and not hidden else plain(value, hidden=hidden)
 
-    def was_hidden_by_name(self, dataset: Dataset) -> bool:
-        """Of a hidden dataset that is no mere heir. `dataset-hide` replaces the manifest."""
-        return bool(dataset.supersedes) or self._open.issuperset(dataset.sources)
+    def net(self, value: Any, replacement: Any = WITHHELD) -> Any:
+        """A JSON value, or a list of them, with each withheld text replaced. The very same object if none was."""
+        if type(value) is not list:
+            return self.net([value], replacement)[0]
+        net = self._net if self.origin and value else None
+        if self.missing:
+            return replaced(value, set(texts_in(value, keys=True)), set(), replacement)
+        return net.filtered(value, replacement) if net else value
 
-    def hides(self, dataset: str) -> bool:
-        return self.hides_everything or dataset not in self._open
-
-    def has_hidden(self, dataset: str) -> bool:
-        return self.hides(dataset) or bool(self.dataset(dataset).masks)
+    def telling_ids(self, ids: list[str], bodies: list[Any]) -> list[bool]:
+        """For rows that are not hidden, whether each id is a withheld text, or may be the hash of one."""
+        if not self.hides_anything:
+            return [False] * len(ids)
+        texts = list(map(unquote, ids))
+        hashed = [body if _HASH.search(item_id) else None for item_id, body in zip(ids, bodies, strict=True)]
+        changed = zip(ids, map(ne, texts, self.net(texts)), map(ne, hashed, self.net(hashed)), strict=True)
+        return [item_id.startswith(PLACE) or is_text or is_hash for item_id, is_text, is_hash in changed]
 
     def shown(self, digest: str) -> Shown | None:
-        """None for the hash of a body that is open."""
-        return NOTHING if self.hides_everything else self._secrets.get(digest)
+        """By hash, the fields that stay on a hidden row. Only the exporter still asks this way."""
+        return self._shown_by_hash.get(digest)
 
     def id_tells(self, item_id: str, digest: str) -> bool:
+        """For the exporter, like `shown`."""
         return self.shown(digest) is not None and is_telling(item_id, digest)
 
+    @cached_property
+    def _shown_by_hash(self) -> dict[str, Shown]:
+        found: dict[str, Shown] = {}
+        kinds: dict[frozenset[str], Shown] = {}
+        for name in sorted(self.readable, key=self.hides, reverse=True):
+            dataset = self.dataset(name)
+            for at, names in dataset.masks.items():
+                digest = dataset.keys.hashes[at]
+                if not dataset.hidden or self.missing or (self.origin and digest in self.origin.hashes):
+                    found[digest] = kinds.setdefault(names, {each: dataset.fields[each] for each in names})
+        return found
+
+    def hides(self, dataset: str) -> bool:
+        """Whether a dataset is hidden whole."""
+        return bool(self.missing) or dataset in self.hidden or dataset not in self.readable
+
+    def has_hidden(self, dataset: str) -> bool:
+        """Whether any row of a dataset is hidden."""
+        return self.hides(dataset) or bool(self.dataset(dataset).masks)
+
     def dataset(self, name: str) -> MaskedDataset:
+        """A dataset, with its masks."""
         return cast(MaskedDataset, self.load(Dataset, name))
 
-    def is_repeated_in(self, body: Any, fields: Any) -> bool:
-        """Whether a row has a hidden body as a column, or shares its own body or a long text with one."""
-        texts = (each for each in parts([body, fields]) if isinstance(each, str))
-        return any(
-            self._quotes.has(text) if text is body or len(text) >= QUOTE else hash_value(text) in self._secrets
-            for text in texts
-        )
+    def hidden_labels(self, label_set: LabelSet) -> Collection[str]:
+        """The hashes of the bodies whose labels in a set are hidden, in whichever dataset they are shown."""
+        own = self.dataset(label_set.dataset.name)
+        return own.remember("hidden hashes", lambda: {own.keys.hashes[at] for at in own.masks})
 
-    def is_met_in(self, goal: Any, rest: Any) -> bool:
-        """Whether an agent's run holds a hidden body or quotes one, or has one of its texts for a goal."""
-        if self.damaged or self.hides_everything:  # A damaged one's texts are not known.
-            return True
-        if (digest := hash_value([goal, rest])) not in self._met:
-            is_goal = isinstance(goal, str) and self._quotes.has(goal)
-            self._met[digest] = is_goal or digest in self._secrets or self._holds_hidden([*parts(goal), *parts(rest)])
-        return self._met[digest]
+    def masks_of(self, dataset: MaskedDataset) -> Masks:
+        """Which rows of a dataset are hidden."""
+        if hasattr(self, "_gather"):  # an export
+            rows = enumerate(map(self.shown, dataset.keys.hashes))
+            own = dataset.fields
+            return {
+                at: frozenset(own.keys() & (own if e is None else e))
+                for at, e in rows
+                if e is not None or dataset.hidden
+            }
+        masks = self.guarded(lambda origin: self._masks(origin, dataset))
+        return dict.fromkeys(range(dataset.items), frozenset()) if masks is None else masks
 
-    def _holds_hidden(self, values: list[Any]) -> bool:
-        given = {each for each in values if each and isinstance(each, str)}
-        texts = {each.strip() for each in given}
-        parsed = [each for each in map(parse_json, texts) if each is not MISSING and each not in ({}, [])]
-        strings = given.union(texts, (text for text in parts(parsed) if isinstance(text, str)))
-        wholes = [*strings, *parsed, *(each for each in values if each and isinstance(each, dict | list))]
-        return any(hash_value(each) in self._secrets for each in wholes) or self._quotes.found_in(texts)
+    def hides_run(self, decide: Callable[[HiddenTraces], bool]) -> bool:
+        """Whether an agent's run is hidden, by one of the tests of `HiddenTraces`."""
+        return self.hides_anything and self.guarded(lambda _: decide(self._traces)) is not False
+
+    def guarded(self, read: Callable[[Origin], T]) -> T | None:
+        """Work something out from the hidden rows. If they cannot be read, give None, and hide all text from now on."""
+        if self.origin and not self.missing:
+            try:
+                return read(self.origin)
+            except (EvhError, OSError):
+                self.missing = unreadable.data_files(self._bare) or ["the journal, or a file in data/"]
+                self._stamp = ()  # The next reading tries again.
+        return None
+
+    def is_stale(self) -> bool:
+        """Whether a new run, label set or pick may hold hidden text, or have read a record that is hidden."""
+        return self.hides_anything and self._stamp != self._sources_of_text()
+
+    @cached_property
+    def visible_fields(self) -> dict[str, Field]:
+        """Those that stay on a hidden row outside the hidden datasets: all of those that have one must show it."""
+        names = self.hidden.keys() & self.readable.keys()
+        shown = {name: field for each in names for name, field in self.dataset(each).fields.items()}
+        withheld = {name for each in names for name in self.readable[each].fields.keys() - self.dataset(each).fields}
+        return {name: field for name, field in shown.items() if name not in withheld}
+
+    @cached_property
+    def _traces(self) -> HiddenTraces:
+        return HiddenTraces(cast(Origin, self.origin), self.journal)
+
+    @cached_property
+    def _net(self) -> Net | None:
+        return self.guarded(lambda origin: net_of(self._bare, origin, self.visible_fields))
+
+    def _find_hidden(self) -> None:
+        if hasattr(self, "_gather"):  # an export
+            self._gather()
+            return
+        self.missing = unreadable.datasets(self._bare)
+        if not self.missing:
+            self.hidden = hidden_datasets(self._bare, self.readable)
+        origin = Origin(self._bare, self.readable, self.hidden)
+        self.hides_anything = bool(self.missing or self.hidden) or origin.has_scrubbed_text
+        if self.hides_anything:
+            self.origin = origin
+            self.missing += unreadable.sources_of_hidden_text(self._bare, self.hidden)
+            damaged = {path.split("/")[2] for path in self.missing if path.startswith(f"data/{Dataset.FOLDER}/")}
+            self.readable = {name: each for name, each in self.readable.items() if name not in damaged}
+
+    def _sources_of_text(self) -> Stamp:
+        patterns = ("runs/*/run.json", "runs/*/*/scores.json", "labels/*/*/*", "picks/*")
+        return stamp(chain.from_iterable(map(self.data.glob, patterns)))
+
+    def _masks(self, origin: Origin, masked: MaskedDataset) -> Masks:
+        dataset = self.readable[masked.name]
+        without_fields = origin.scrubbed_rows(dataset)
+        if masked.hidden:
+            masks = dict.fromkeys(range(dataset.items), frozenset(masked.fields))
+        else:
+            same = origin.same_bodies[dataset.name]
+            visible = frozenset(self.visible_fields.keys() & self._visible_in(dataset).keys() if same else ())
+            masks = dict.fromkeys((dataset.positions[item_id] for item_id in same), visible)
+            without_fields |= origin.rows(dataset) - same
+            if origin.links.holds_agent_runs(dataset):
+                without_fields.update(
+                    item.id for item in dataset if item.id not in same and self._traces.hides_row(item)
+                )
+        return masks | dict.fromkeys((dataset.positions[item_id] for item_id in without_fields), frozenset())
+
+    def _visible_in(self, dataset: Dataset) -> dict[str, Field]:
+        return {} if self.missing else visible_fields(self._bare, dataset)
 
     def _read(self, kind: type[M], name: str) -> M:
         owner = name.partition("/")[0]
-        if kind in (Dataset, LabelSet) and owner in self.damaged:
+        if kind in (Dataset, LabelSet) and owner not in self.readable and self.folder(Dataset, owner).exists():
             raise Refused(f"The dataset {owner!r} cannot be read, so it counts as hidden.", "Run `evh validate`.")
         if kind is LabelSet and owner not in self.readable:
             raise Refused(f"There is no dataset {owner!r}, so no label set {name!r}.")
@@ -165,16 +262,12 @@ class MaskedProject(ManifestCache):
             version = self._bare.load(ScorecardVersion, name)
             shown = without_field_scorers(version)
             return cast(M, shown if shown is not version and self._has_hidden_labels(owner) else version)
-        if kind is not Dataset:
+        if kind is not Dataset or not self.has(kind, name):
             return self._bare.load(kind, name)
-        if not self.has(kind, name):
-            return super()._read(kind, name)
         dataset = read_manifest(MaskedDataset, self.folder(kind, name))
         dataset.__dict__["project"] = self
-        if self.hides_anything and name in self.readable:
-            dataset.keys = self.readable[name].keys
-        if self.hides(name):
-            dataset.fields = self._shown_in(dataset)
+        if self.hides(name) and self.origin:
+            dataset.fields = self._visible_in(self.readable[name])
         return cast(M, dataset)
 
     def _has_hidden_labels(self, dataset: str) -> bool:
@@ -183,87 +276,9 @@ class MaskedProject(ManifestCache):
         owners = {name.partition("/")[0] for version in versions for name in version.labels}
         return any(map(self.has_hidden, {dataset, *owners}))
 
-    def _open_datasets(self) -> set[str]:
-        """Hiding passes down to whatever was made from a dataset, and one that is gone may have been hidden."""
-        found = {name for name, each in self.readable.items() if each.text == "open"}
-        while heirs := {name for name in found if not found.issuperset(self.readable[name].sources)}:
-            found -= heirs
-        return found
-
-    def _gather(self) -> None:
-        for name in self.damaged:
-            self._add(_salvaged(self.data / Dataset.FOLDER / name), NOTHING)
-        for dataset in self.hidden:
-            # An heir leaves its sources' items to those sources.
-            sources = set() if self.was_hidden_by_name(dataset) else dataset.sources
-            earlier = [self.readable[name] for name in sources if name in self.readable]
-            spared = {digest for each in earlier for digest in each.keys.hashes}
-            keys = zip(dataset.keys.ids, dataset.keys.hashes, strict=True)
-            self._add((key for key in keys if key[1] not in spared), self._shown_in(dataset))
-
-    def _add(self, keys: Iterable[tuple[str, str]], shown: Shown) -> None:
-        merged: dict[int, tuple[Shown, Shown]] = {id(shown): (shown, shown)}
-        for item_id, digest in keys:
-            before = self._secrets.get(digest, shown)
-            if id(before) not in merged:
-                merged[id(before)] = (before, _shared(before, shown))
-            self._secrets[digest] = merged[id(before)][1]
-            self.ids.add(item_id)
-
-    def _shown_in(self, dataset: Dataset) -> dict[str, Field]:
-        return {
-            n: each for n, each in _visible(dataset.fields).items() if each.type == "choice" or n not in self._answers
-        }
-
-    def _answer_fields(self) -> set[str]:
-        measures = {name for each in self.hidden for name, e in _visible(each.fields).items() if e.type != "choice"}
-        return answer_fields(self._bare, self.readable.values(), measures)
-
-    @cached_property
-    def origins(self) -> set[tuple[str, str | None, str | None]]:
-        """Each hidden item's id, time and link, by which its record is known again after an edit."""
-        items = (item for each in self.hidden for item in each.lines("items", Item) if item.sha256 in self._secrets)
-        return {(item.id, item.created_at, item.source) for item in items if item.created_at or item.source}
-
-    @cached_property
-    def overlaps(self) -> HiddenRowMatch:
-        return HiddenRowMatch((each.id, each.body) for each in self._bodies())
-
-    @cached_property
-    def _quotes(self) -> HiddenTextSearch:
-        return HiddenTextSearch(each.body for each in self._bodies())
-
-    def _bodies(self) -> Iterator[Body]:
-        lines = (pair for e in self.hidden for pair in zip(e.keys.hashes, e.lines("bodies", Body), strict=True))
-        return (line for digest, line in lines if digest in self._secrets)
-
 
 def is_telling(item_id: str, digest: str) -> bool:
-    """Whether an item's id could give its text away, so that its position must be shown in place of it."""
-    if item_id.startswith(PLACE) or _TELLING_ID.search(item_id):
+    """Whether a hidden row's id could give its text away: it is a hash, prose that had to be encoded, or the body."""
+    if item_id.startswith(PLACE) or "%" in item_id or _HASH.search(item_id):
         return True
     return any(hash_value(body) == digest for body in (item_id, parse_json(item_id)) if body is not MISSING)
-
-
-def _has_keys(dataset: Dataset) -> bool:
-    try:
-        return len(dataset.keys.ids) == dataset.items
-    except (Refused, OSError):
-        return False
-
-
-def _visible(fields: Shown) -> dict[str, Field]:
-    return {name: each for name, each in fields.items() if each.type in ("choice", "number", "boolean", "time")}
-
-
-def _shared(a: Shown, b: Shown) -> Shown:
-    return {name: field for name, field in a.items() if name in b}
-
-
-def _salvaged(folder: Path) -> Iterator[tuple[str, str]]:
-    """A data file is named by its hash, so it can be trusted without its manifest."""
-    files = list(folder.glob("items-*.jsonl"))
-    if not files or any(path.stem != f"items-{hash_file(path)[:16]}" for path in files):
-        raise Refused(f"The items of {folder.name} cannot be read.")
-    decode = msgspec.json.Decoder(Item).decode_lines
-    return ((key.id, key.sha256) for path in files for block in read_blocks(path) for key in decode(block))

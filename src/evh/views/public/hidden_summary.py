@@ -1,0 +1,59 @@
+"""How much of a project is hidden, for `dataset-hide` and `dataset-unhide` to say what they changed."""
+
+from collections import Counter
+from functools import partial
+
+import msgspec
+
+from evh.captures import Capture
+from evh.importers import Record
+from evh.project import Project
+from evh.views.public.hidden_traces import HiddenTraces
+from evh.views.public.records import PublicCapture
+from evh.views.public.what_is_hidden import MaskedProject
+
+
+class HiddenSummary(msgspec.Struct):
+    """Counts of what is hidden. Labels, runs and picks go with their items.
+
+    Attributes:
+        items: By dataset, its hidden items.
+        records: By capture, the records that are hidden or hold a text that is withheld.
+        traces: How many agents' runs are hidden.
+        missing: The files for want of which all text is withheld.
+    """
+
+    items: dict[str, int]
+    records: dict[str, int]
+    traces: int
+    missing: list[str]
+
+    def beyond(self, other: "HiddenSummary") -> "HiddenSummary":
+        """What is hidden here and not in `other`."""
+        items, records = Counter(self.items) - Counter(other.items), Counter(self.records) - Counter(other.records)
+        return HiddenSummary(dict(items), dict(records), max(self.traces - other.traces, 0), self.missing)
+
+
+def hidden_summary(project: Project) -> HiddenSummary:
+    """Count what the pages, MCP and exports would hide now. It reads every capture and every trace."""
+    masked = MaskedProject(project.root)
+    if not masked.hides_anything:
+        return HiddenSummary({}, {}, 0, [])
+    items = {name: len(masked.dataset(name).masks) for name in masked.readable}
+    records = {capture.name: _hidden_records(masked, capture) for capture in masked.load_all(Capture)}
+    return HiddenSummary(dict(+Counter(items)), dict(+Counter(records)), _hidden_traces(masked), masked.missing)
+
+
+def _hidden_traces(project: MaskedProject) -> int:
+    store = project.journal.store()
+    trace_ids = [each for tenant in store.tenants() for each in store.trace_ids(tenant, "")] if store else []
+    return sum(project.hides_run(partial(HiddenTraces.hides_id, trace_id=each)) for each in trace_ids)
+
+
+def _hidden_records(project: MaskedProject, capture: Capture) -> int:
+    public, count = PublicCapture(project, capture), 0
+    for batch in capture.batches("records", Record):
+        others = msgspec.to_builtins([record for record in batch if not public.is_hidden(record)])
+        unchanged = sum(shown == record for shown, record in zip(project.net(others), others, strict=True))
+        count += len(batch) - unchanged
+    return count
