@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from evh.project import files
 from evh.project.files import Appender, LineFinder, PartWriter, read_appended, read_parts
+from evh.project.hashing import hash_file
 from evh.project.values import MISSING, as_number, lookup
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
@@ -67,3 +68,27 @@ def test_a_number_is_read_as_spreadsheets_write_it(text, number):
 def test_what_is_not_surely_a_number_is_refused(text):
     with pytest.raises(ValueError, match=r"not a number|comma"):
         as_number(text)
+
+
+def test_a_file_of_many_buffers_is_stored_in_order_and_a_failed_write_is_raised(tmp_path, monkeypatch):
+    monkeypatch.setattr("evh.project.files.BUFFER_BYTES", 100)
+    with PartWriter(tmp_path, "numbers") as writer:
+        for number in range(2000):
+            writer.write([number])
+        part = writer.finish()
+    assert [number for batch in read_parts(tmp_path, [part], int) for number in batch] == list(range(2000))
+    assert part.sha256 == hash_file(tmp_path / part.file)
+
+    with PartWriter(tmp_path, "lost") as writer:
+        store, failures = writer._store, [OSError("No space left on device")]
+
+        def fail_once(blocks):
+            if failures:
+                raise failures.pop()
+            store(blocks)
+
+        writer._store = fail_once
+        writer.write(["x" * 200])
+        with pytest.raises(OSError, match="No space"):
+            writer.finish()
+    assert [path.name for path in tmp_path.glob("*lost*")] == []

@@ -15,16 +15,20 @@ from hashlib import sha256
 from io import BytesIO
 from itertools import accumulate, groupby, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from evh.project.errors import Refused
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]
 
 BLOCK_BYTES = 1 << 18  # A block and the objects decoded from it stay in the processor's cache.
+BUFFER_BYTES = 1 << 22  # So much is worth handing to another thread.
 REPAIR_HINT = "Run `evh validate` to see what else is damaged, and restore it from version control."
 UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
@@ -53,7 +57,10 @@ class Identified(msgspec.Struct, gc=False):
 
 
 class PartWriter:
-    """Streams lines into `folder`; `finish` makes them durable under the name ROLE-HASH.SUFFIX."""
+    """Streams lines into `folder`; `finish` makes them durable under the name ROLE-HASH.SUFFIX.
+
+    Writing and hashing need no interpreter, so a thread stores one full buffer while the caller fills the next.
+    """
 
     def __init__(self, folder: Path, role: str, suffix: str = "jsonl") -> None:
         self._role, self._suffix = role, suffix
@@ -61,6 +68,9 @@ class PartWriter:
         self._file = self._path.open("xb")
         self._hash = sha256()
         self._at_once, self.lines = 1, 0
+        self._buffer: list[bytes] = []
+        self._buffered_bytes = 0
+        self._storing: Future[None] | None = None
 
     def write(self, values: Iterable[Any]) -> None:
         """About a block at a time, however long the lines are."""
@@ -71,13 +81,34 @@ class PartWriter:
 
     def write_bytes(self, data: bytes, lines: int) -> None:
         """Add lines that are encoded already."""
+        self._buffer.append(data)
+        self._buffered_bytes += len(data)
+        self.lines += lines
+        if self._buffered_bytes >= BUFFER_BYTES:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._wait()
+            thread = ThreadPoolExecutor(1)
+            self._storing = thread.submit(self._store, self._buffer)
+            thread.shutdown(wait=False)  # It ends with its job, so that none is left when a process forks.
+            self._buffer, self._buffered_bytes = [], 0
+
+    def _store(self, blocks: list[bytes]) -> None:
+        data = b"".join(blocks)
         self._file.write(data)
         self._hash.update(data)
-        self.lines += lines
+
+    def _wait(self) -> None:
+        """Raises what storing the last buffer raised."""
+        if self._storing:
+            self._storing.result()
 
     def finish(self) -> Part:
         """Sync the file, and give it its name."""
+        self._wait()
         with self._file:
+            self._store(self._buffer)
+            self._buffer = []
             self._file.flush()
             os.fsync(self._file.fileno())
         digest = self._hash.hexdigest()
@@ -90,7 +121,7 @@ class PartWriter:
 
     def __exit__(self, *_: object) -> None:
         try:
-            self._file.close()
+            self._file.close()  # It waits for a write that is under way.
         finally:
             self._path.unlink(missing_ok=True)
 
