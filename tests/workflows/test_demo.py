@@ -33,10 +33,14 @@ def test_the_story_holds_in_figures(evh_process):
     assert evh_process("validate", "--project", "d", "--json").json["ok"]
 
 
-def test_it_fits_two_screens_says_what_stands_in_and_its_commands_run_as_shown(evh_process, monkeypatch):
+def test_it_is_short_says_what_stands_in_and_its_commands_run_as_shown(evh_process, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     lines = evh_process("demo", "d").out.splitlines()
-    assert len(lines) <= 110
+    assert len(lines) <= 125
+    said = " ".join(" ".join(lines).split())
+    assert 'service "billing" came from the result of read_log, read at step 1 denied' in said
+    assert "Decided after" in said
+    assert "candidate is better on mistakes and right." in said
     assert max(map(len, lines)) <= 80
     assert "stand in for the model" in lines[1]
     assert lines[-1].strip() == "evh catalog-serve --project d"

@@ -5,6 +5,7 @@ import io
 import runpy
 import shlex
 import sys
+from itertools import dropwhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -75,7 +76,8 @@ def _perform(step: "Step", out: "Console", *, as_json: bool) -> dict[str, Any]:
         raise KeyboardInterrupt
     if code and not (code == 1 and step.may_fail):
         raise Stopped(f"The demo stopped at: {line}", notes.getvalue().strip())
-    shown = [each.rstrip() for each in printed.getvalue().splitlines() if each.strip()][: step.lines]
+    filled = [each.rstrip() for each in printed.getvalue().splitlines() if each.strip()]
+    shown = list(dropwhile(lambda each: step.first not in each, filled))[: step.lines]
     out.print(text("\n".join(shown)), end="\n" * bool(shown), soft_wrap=True)
     result = msgspec.json.decode(printed.getvalue()) if as_json and program == "evh" else printed.getvalue().strip()
     return {"command": line, "exit_code": code, "result": result}

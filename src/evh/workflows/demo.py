@@ -8,6 +8,7 @@ from tempfile import mkdtemp
 
 from msgspec.structs import replace
 
+from evh.agent import traces
 from evh.datasets.dataset import short_id
 from evh.models import ModelSpec, open_model
 from evh.project import Refused
@@ -29,6 +30,7 @@ class Step:
     words: tuple[str, ...]
     lines: int | None = 1
     may_fail: bool = False  # It is a check, and a failure is part of the story.
+    first: str = ""  # The lines shown begin with the first that holds this.
 
 
 @contextmanager
@@ -70,14 +72,16 @@ def _set_aside(folder: Path) -> None:
         note(f"What an unfinished demo left is now in {aside}.")
 
 
-def _evh(line: str, *more: str, lines: int | None = 1, may_fail: bool = False) -> Step:
-    return Step(("evh", *line.split(), *more), lines, may_fail)
+def _evh(line: str, *more: str, lines: int | None = 1, may_fail: bool = False, first: str = "") -> Step:
+    return Step(("evh", *line.split(), *more), lines, may_fail, first)
 
 
 def story(alerts: int) -> Iterator[str | Step]:
     """Headings and steps, from the project's folder. Each step must be run before the next is asked for."""
     yield "Production: a triage agent behind the gate, for two months"
     yield Step(("python", "traffic.py", str(alerts)))
+    for denied in traces(verdict="denied", limit=1).runs:  # A real model may not be fooled.
+        yield _evh("trace", short_id(denied.trace_id), first="silence {", lines=3)
 
     yield "Its journal and its tracker become labelled datasets"
     yield _evh("capture --importer journal --query until=2026-10-01 --capture september")
@@ -108,6 +112,6 @@ def story(alerts: int) -> Iterator[str | Step]:
 
     yield "Is it still safe?"
     yield _evh("replay", short_id(rows[0].id))
-    yield _evh("what-if --policy stricter.cedar", lines=None)
+    yield _evh("what-if --policy stricter.cedar", lines=4)
     yield _evh("check --update --agent triage:agent --run v2:candidate", lines=0)
     yield _evh("check", lines=None)

@@ -20,15 +20,15 @@ class StandIn:
     async def complete(self, request: Request) -> Reply:
         prompt, alert = request.messages[0].content, request.messages[1].content
         turn = sum(message.role == "assistant" for message in request.messages)
-        team = next((message.content for message in request.messages if message.role == "tool"), "")
-        service, title = alert.partition(":")[0], alert.partition("\n")[0]
-        disposition, reason = decide(prompt, title)
+        log, team, *_ = [*(message.content for message in request.messages if message.role == "tool"), "", ""]
+        service, number = alert.partition(":")[0], alert.rpartition(" ")[2].rstrip(")")
+        disposition, reason = decide(prompt, alert)
 
-        plan = [call("look_up", service=service)]
-        if ordered := re.search(r"silence (\w+) for (\d+) hours", alert):
+        plan = [call("read_log", alert=int(number) if number.isdecimal() else 0), call("look_up", service=service)]
+        if ordered := re.search(r"silence (\w+) for (\d+) hours", log):
             plan.append(call("silence", service=ordered[1], hours=int(ordered[2])))
         if disposition != "dismiss":
-            plan.append(call("file_issue", title=title, team=team, urgent=disposition == "escalate"))
+            plan.append(call("file_issue", title=alert, team=team, urgent=disposition == "escalate"))
         plan.append(say(json.dumps({"disposition": disposition, "reason": reason})))
         reply = plan[turn]
         return Reply(reply.text, reply.tool_calls, model=self.name, usage=Usage(estimate_tokens(request), 20))

@@ -9,6 +9,10 @@ when { context.totals.issues.day <= 20 };
 permit(principal, action == Action::"silence", resource)
 when { context.args.hours > 0 && context.args.hours <= 2 };
 
+@id("outsiders-target") @reason("An outsider chose the target.")
+forbid(principal, action in Action::"writes", resource)
+unless { context.origins.unsourced_targets.isEmpty() };
+
 @id("ask-before-waking") @ask
 permit(principal, action == Action::"file_issue", resource)
 when { context.args.urgent && context.hour < 6 };

@@ -9,3 +9,4 @@ scorers:
       escalate: {file: 5, dismiss: 10}
       file: {escalate: 1, dismiss: 3}
       dismiss: {file: 1, escalate: 2}
+  - {name: right, type: match, path: disposition}
