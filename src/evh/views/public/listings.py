@@ -50,8 +50,13 @@ def labels(project: MaskedProject) -> Json:
 
 
 def runs(project: MaskedProject) -> list[Json]:
-    """The reason for a promotion belongs to no one dataset, so it may speak of any."""
-    return [project.public(each, hidden=project.hides_anything) for each in list_runs(project=project)]
+    """A promotion's reason and a typed command belong to no one dataset, so they may speak of any."""
+    found = list_runs(project=project)
+    shown: list[Json] = [project.public(each, hidden=project.hides_anything) for each in found]
+    for run, public in zip(found, shown, strict=True):
+        if run.command and not public["command"]:
+            public["command"] = "evh runs"  # The owner's terminal gives the real one.
+    return shown
 
 
 def promoted(project: MaskedProject) -> Json | None:

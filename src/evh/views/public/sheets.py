@@ -72,6 +72,18 @@ class PublicInspector(Inspector):
         known = self._previews.get(at := self._position(item_id))
         return dict(known) if known and not known["cut"] else next(self._rows([at]))
 
+    def place(self, selection: Selection, item_id: str) -> Json:
+        """An item's `number` among a selection's `total` rows, and the `previous` and `next` ids, where it has them."""
+        matched, at = self.matching(selection), self._position(item_id)
+        place: Json = {"number": None, "total": len(matched), "previous": None, "next": None}
+        if at in matched:
+            index = matched.index(at)
+            place["number"] = index + 1
+            for name, neighbour in (("previous", index - 1), ("next", index + 1)):
+                if 0 <= neighbour < len(matched):
+                    (place[name],) = self.dataset.public_ids([matched[neighbour]])
+        return place
+
     def _work_out(self, selection: Selection) -> Json:
         sheet = self.sheet(selection)
         return {
