@@ -110,15 +110,30 @@ class ListPicks(Listing, frozen=True, kw_only=True):
 
 
 class ListTraces(Listing, frozen=True, kw_only=True):
-    """List agents' runs, newest first, with costs by tenant and agent. A run whose mode is shadow was not guarded."""
+    """List agents' runs, newest first, with costs by tenant and agent. A run whose mode is shadow was not guarded.
+
+    `verdict`, `rule` and `tool` must hold of the same call; `names` lists what there is to filter by. A run whose
+    process died is `interrupted`. If `complete` is false, the search stopped early and `total` is a lower bound.
+    """
 
     tenant: str | None = None
     agent: str | None = None
-    status: Annotated[str | None, Meta(description="running, waiting, unknown, failed, stopped or finished")] = None
+    status: Annotated[
+        str | None,
+        Meta(description="finished, stopped, failed, waiting, unknown, running, open, interrupted or unfinished"),
+    ] = None
+    verdict: Annotated[str | None, Meta(description="denied, asked, allowed, or shadow's would-deny, would-ask")] = None
+    rule: Annotated[str | None, Meta(description="The rule, or the check's code, that decided a call.")] = None
+    tool: str | None = None
+    since: Annotated[str | None, Meta(description="Began at or after: an ISO time in UTC, or 24h or 7d ago.")] = None
+    until: Annotated[str | None, Meta(description="Began before this time.")] = None
+    search: Annotated[str | None, Meta(description="Words in the goal, answers, arguments or results.")] = None
 
     def call(self, catalog: Catalog) -> Json:
         found = catalog.traces(**msgspec.structs.asdict(self))
-        return paged(found | {"costs": found["costs"][:100]}, "traces", self.offset, found["total"])
+        short = {name: found[name][:100] for name in ("costs", "damaged")}
+        short["names"] = {kind: names[:100] for kind, names in found["names"].items()}
+        return paged(found | short, "traces", self.offset, found["total"])
 
 
 class GetTrace(Listing, frozen=True, kw_only=True):

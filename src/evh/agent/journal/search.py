@@ -61,14 +61,19 @@ def texts_in(trace: dict[str, Any]) -> Iterator[str | None]:
     """What is searched of a trace, given as JSON values. So a search finds only what its reader may be shown."""
     run = trace["run"]
     yield from (run.get("conversation"), run.get("error"), trace["goal"], trace.get("user"))
-    yield from (document["text"] for document in trace.get("documents") or ())
+    yield from _texts_of(trace.get("documents"))
     for step in trace["steps"]:
         yield step["text"]
         for call in step["calls"]:
             yield from (call["tool"], call["arguments"], call["result"])
             if call["code"] != "run_stopped":  # That message is in no event.
                 yield call["message"]
-            yield from (document["text"] for document in call["documents"] or ())
+            yield from _texts_of(call["documents"])
+
+
+def _texts_of(documents: Any) -> Iterator[str | None]:
+    """Hiding may have put a text in place of a document, or of the whole list."""
+    return (each.get("text") for each in documents or () if isinstance(each, dict))
 
 
 def candidates(store: Store, runs: Sequence[Summary], words: Sequence[str]) -> Iterator[Summary]:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -136,11 +137,9 @@ def traces(
         search=search,
     )
     opened = find_store(store, project)
-
-    def shown(run: Summary) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(trace(run.trace_id, tenant=run.tenant, store=opened)))
-
-    return list_traces(opened, wanted, slice(offset, None if limit is None else offset + limit), shown)
+    return list_traces(
+        opened, wanted, slice(offset, None if limit is None else offset + limit), partial(_whole, opened)
+    )
 
 
 def list_traces(store: Store, wanted: TraceFilter, page: slice, shown: Shown) -> Traces:
@@ -164,8 +163,9 @@ def list_traces(store: Store, wanted: TraceFilter, page: slice, shown: Shown) ->
     for place, run in enumerate(found.runs):
         if run.verdicts is None:
             found.runs[place] = from_events(TenantStore(store, run.tenant, None), run)
-        if run.status == "waiting" and (state := _awaited_approval(store, run)):
-            found.approvals[run.trace_id] = state
+        with suppress(Refused):
+            if run.status == "waiting" and (state := awaited_approval(_whole(store, run))):
+                found.approvals[run.trace_id] = state
     listed_names = select(found.runs, TraceFilter(), slice(0)).names  # Those of evh 0.1 are known only now.
     found.names.tools = sorted({*found.names.tools, *listed_names.tools})
     found.names.rules = sorted({*found.names.rules, *listed_names.rules})
@@ -173,14 +173,15 @@ def list_traces(store: Store, wanted: TraceFilter, page: slice, shown: Shown) ->
     return found
 
 
-def _awaited_approval(store: Store, run: Summary) -> str | None:
-    """The state of the approval that a run waits for. Of several, that of one which still needs a person."""
-    try:
-        calls = trace(run.trace_id, tenant=run.tenant, store=store).calls()
-    except Refused:
-        return None
-    asked = [call.asked for call in calls if call.status == "waiting" and call.asked]
-    return min(asked, key=lambda each: each.status != "pending").state if asked else None
+def awaited_approval(shown: dict[str, Any]) -> str | None:
+    """The state of the approval that a trace waits for. Of several, that of one which still needs a person."""
+    calls = (call for step in shown["steps"] for call in step["calls"])
+    asked = [call["asked"] for call in calls if call["status"] == "waiting" and call.get("asked")]
+    return min(asked, key=lambda each: each["status"] != "pending")["state"] if asked else None
+
+
+def _whole(store: Store, run: Summary) -> dict[str, Any]:
+    return dict(msgspec.to_builtins(trace(run.trace_id, tenant=run.tenant, store=store)))
 
 
 def trace(

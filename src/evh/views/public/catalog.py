@@ -25,6 +25,7 @@ from evh.views.public.allowlist import Json
 from evh.views.public.manifest_cache import Stamp, stamp
 from evh.views.public.records import PublicCapture
 from evh.views.public.sheets import PREVIEW, PublicInspector
+from evh.views.public.trace_listing import TraceListing
 from evh.views.public.traces import PublicTraces
 from evh.views.public.truncation import truncate
 from evh.views.public.what_is_hidden import MaskedProject
@@ -53,6 +54,10 @@ _PLAIN_SPEAKERS = (
     "evh.views.public.",
     "evh.views.sheet",
     "evh.views.run_table",
+    "evh.views.score_filters",
+    "evh.views.score_figures",
+    "evh.views.search",
+    "evh.views.item_values",
     "evh.datasets.filters",
     "evh.datasets.dataset",
     "evh.labels.sets",
@@ -123,25 +128,22 @@ class Catalog:
             self._link_traces(project, row["dataset"], [row])
             return row
 
+    def place(self, subject: Subject, selection: Selection, item_id: str) -> Json:
+        """Where an item lies among the rows of a selection, and which are its neighbours."""
+        with self.reading() as project:
+            return self._once(subject, lambda: self._inspector(project, subject)).place(selection, item_id)
+
     def csv(self, subject: Subject, selection: Selection) -> Iterator[bytes]:
         with self.reading() as project:
             pieces = self._inspector(project, subject).csv(selection)
         return self._guarded(pieces)
 
-    def traces(
-        self,
-        *,
-        tenant: str | None = None,
-        agent: str | None = None,
-        status: str | None = None,
-        offset: int = 0,
-        limit: int = 20,
-    ) -> Json:
-        with self.reading():
+    def traces(self, *, offset: int = 0, limit: int = 20, **filters: str | None) -> Json:
+        """A page of agents' runs. The filters are those of `evh.agent.traces`."""
+        with self.reading() as project:
             _check_page(offset, limit)
-            keys, costs = self._once((tenant, agent, status), lambda: self._traces.find(tenant, agent, status))
-            summaries = list(map(self._traces.summary, keys[offset : offset + limit]))
-            return {"total": len(keys), "traces": summaries, "costs": costs}
+            listing = self._once(("traces", *filters.items()), lambda: TraceListing(project, self._traces, filters))
+            return listing.page(slice(offset, offset + limit))
 
     def trace(self, trace_id: str) -> Json:
         with self.reading():

@@ -68,6 +68,8 @@ class PublicTraces:
         try:
             found = trace(trace_id, tenant=tenant, store=store)
         except Refused:
+            found = None
+        if found is None:
             return _damaged(store, tenant, trace_id)
         found.run.calls = []  # The steps hold them.
         hidden = self._project.hides_run(lambda traces: traces.hides(found))
@@ -84,11 +86,17 @@ class PublicTraces:
 def summary_of(trace: Json) -> Json:
     """A trace as listings show it: the run's summary, and the start of its goal."""
     run = {key: value for key, value in trace["run"].items() if key not in ("answer", "error", "calls")}
-    return {**run, "goal": trace["goal"] and trace["goal"][:GOAL_PREVIEW], "hidden": trace["hidden"]}
+    flags = {name: trace[name] for name in ("hidden", "damaged") if name in trace}
+    return {**run, "goal": trace["goal"] and trace["goal"][:GOAL_PREVIEW], **flags}
 
 
 def _damaged(store: "Store", tenant: str, trace_id: str) -> Json:
-    from evh.agent.journal.traces import runs
+    from evh.agent.journal.listing import read_summary
 
-    summary = next(each for each in runs(tenant=tenant, store=store) if each.trace_id == trace_id)
+    stored = store.read(tenant, trace_id)
+    summary = stored and read_summary(stored[0].summary)
+    if not summary:
+        raise Refused(f"The journal of run {trace_id} is damaged: its head cannot be read.")
+    if summary.status == "running":
+        summary.status = "unfinished"
     return {"run": plain(summary, hidden=True), "goal": None, "steps": [], "hidden": True, "damaged": True}
