@@ -3,10 +3,10 @@
 import json
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.measure import EVH, PEERS, WORK, Cost, Row, peer_python, synthetic, timed
+from benchmarks.measure import EVH, PEERS, WORK, Cost, Row, peer_python, synthetic, timed, write_csv
 
 RECORDS = 1_000_000
 RARE = 0.001
@@ -39,6 +39,25 @@ def short(count: int) -> Path:
     return path
 
 
+def wide_row(number: int) -> dict[str, object]:
+    figures = {f"c{at}": number * (at + 7) % 9973 for at in range(60)}
+    return {"id": f"r{number}", "body": f"text {number}", **figures}
+
+
+def quoted_row(number: int) -> dict[str, object]:
+    body = 'naïve 日本語 said "no",\nplain words ' * (3 + number % 7)
+    return {"id": f"r{number}", "body": body, "created_at": f"2026-10-{1 + number % 28:02} 12:{number % 60:02}:00"}
+
+
+def csv_of(row: Callable[[int], dict[str, object]]) -> Path:
+    path = WORK / f"{row.__name__}s-{RECORDS}.csv"
+    if not path.is_file():
+        partial = path.with_suffix(".partial")
+        write_csv(partial, map(row, range(RECORDS)))
+        partial.rename(path)
+    return path
+
+
 def ours(source: Path, rate: float, query: Sequence[str] = ()) -> Cost:
     line = [EVH, "capture", "--json", "--project", PROJECT, "--sample-rate", rate, "--query", f"path={source}", *query]
     return timed(line, before=clear)
@@ -63,5 +82,7 @@ def rows() -> Iterator[Row]:
         yield compare(f"1M records as {name}, keep 1 in 1,000", converted(records, suffix), RARE)
         yield compare(f"1M records as {name}, keep all", converted(records, suffix), 1)
 
+    yield compare("1M CSV rows of 62 columns, keep 1 in 1,000", csv_of(wide_row), RARE)
+    yield compare("1M CSV rows with quotes, line breaks and Japanese, keep 1 in 1,000", csv_of(quoted_row), RARE)
     yield compare("1M short records, keep 1 in 1,000", short(RECORDS), RARE)
     yield compare("10M short records, keep 1 in 1,000", short(10 * RECORDS), RARE)

@@ -62,7 +62,6 @@ class Parquet(Table):
             first += rows
 
     def _decode(self, group: int, step: int, columns: tuple[str, ...]) -> Iterator[Any]:
-        pa.default_memory_pool().release_unused()  # Some writers' pages have 100 MB, and Arrow would keep the last.
         with self._open() as file:
             batches = file.iter_batches(step, [group], list(columns), use_threads=False)
             for left in range(self._groups[group][0], 0, -step):
