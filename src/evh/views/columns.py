@@ -47,6 +47,15 @@ class Column:
         """The scorecard's primary scorer, as it applies to this run."""
         return self.scorers[0]
 
+    @property
+    def result_fields(self) -> list[str]:
+        """The dataset's fields that hold this run's own outputs, scores, costs or latencies."""
+        recording = self.run.config.recording
+        if recording is None:
+            return []
+        names = (recording.field, recording.score_field, recording.cost_field, recording.latency_field)
+        return [name for name in self.dataset.fields if name in names]
+
     def stored(self, spec: ScorerSpec, labels: Labels | None) -> ScoreTable | None:
         """The table of this scorer's scores against these labels, if one is stored."""
         stored = self.reader.stored(spec, labels)

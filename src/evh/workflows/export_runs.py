@@ -1,6 +1,6 @@
-"""A dataset's runs for an export, with every score that its sheet could ask for worked out beforehand."""
+"""A dataset's runs for an export, with all that its sheet could ask of a scorer, a judge or a plugin."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
@@ -11,14 +11,12 @@ import msgspec
 
 from evh.datasets import Dataset
 from evh.datasets.scorecard_versions import write_scorecard_version
-from evh.labels import Labels, sets_on
-from evh.models import ModelSpec
+from evh.labels import Labels, LabelSet, align_labels, find_labels, sets_on
 from evh.project import Project, Refused
 from evh.project.folder import Draft
 from evh.project.manifests import Link
-from evh.project.progress import progress
+from evh.project.values import as_list
 from evh.runs import Config, Run, Scorecard, read_scorecard
-from evh.runs.metrics import MetricResult, installed_metrics
 from evh.runs.output_columns import Chunk, write_chunks
 from evh.runs.same_decision import same_function
 from evh.runs.staleness import changes_since
@@ -26,185 +24,243 @@ from evh.runs.stored_scores import write_scores
 from evh.scoring import Output, Score, ScorerSpec
 from evh.views.columns import Column
 from evh.views.public.allowlist import KEPT
-from evh.views.public.exported_sheet import NO_LABELS, ExportedRun, Scored
+from evh.views.public.exported_project import NO_LABELS, LabelScore, Scored, StoredRun, label_scores_role
+from evh.views.public.exported_sheet import NOT_RUN_BY_THE_SHEET
 from evh.views.public.what_is_hidden import MaskedDataset, MaskedProject
 from evh.views.run_figures import run_figures
 from evh.views.run_table import RunTable
-from evh.views.sheet_data import JudgeNote, Subject
+from evh.views.sheet_data import Subject
 from evh.views.signals import differ, wrong_scorer
+from evh.workflows.export_items import ItemExporter, KnownLabel, through_net
 
 Line = TypeVar("Line", Output, Score)
 
-NO_MATCH = "$^"
-SCORER_KEYS = ("name", "type", "path", "or_whole", "lower_is_better", "range", "against", "reference", "field")
-RUN_FIGURES = (
-    "name",
-    "created_at",
-    "arm",
-    "repeats",
-    "limit",
-    "stopping",
-    "items",
-    "outputs",
-    "statuses",
-    "spent",
-    "cost",
-)
+MATCHES_NOTHING = "$^"
+LINES_AT_ONCE = 4096
+RUN_FACTS = (
+    "name", "created_at", "arm", "repeats", "limit", "stopping", "items", "outputs", "statuses", "spent", "cost",
+)  # fmt: skip
 
 
 class RunExporter:
-    """Writes one dataset's runs, and its scorecard, to an export.
+    """Writes one dataset's runs and its scorecard to an export.
 
     Args:
         project: The project that is exported.
         target: The export.
         dataset: The dataset whose runs to write.
-        ids: What the copy calls each item.
+        items: It has written every dataset and label set.
+        has_metrics: Whether a plugin with an outcome metric is installed.
     """
 
-    def __init__(self, project: MaskedProject, target: Project, dataset: MaskedDataset, ids: list[str]) -> None:
-        self._project, self._target, self._dataset, self._ids = project, target, dataset, ids
-        self._scorecard = read_scorecard(dataset, project=project)
+    def __init__(
+        self, project: MaskedProject, target: Project, dataset: MaskedDataset, items: ItemExporter, *, has_metrics: bool
+    ) -> None:
+        self._project, self._target, self._dataset, self._items = project, target, dataset, items
+        self._has_metrics = has_metrics
+        self.scorecard = read_scorecard(dataset, project=project)
         runs = [run for run in project.load_all(Run) if run.dataset.name == dataset.name]
-        self._columns = [Column(project, run, dataset, run.name, self._scorecard) for run in runs]
-        self._same = same_function(project, dataset, self._scorecard)
+        self._columns = [Column(project, run, dataset, run.name, self.scorecard) for run in runs]
+        self._same = same_function(project, dataset, self.scorecard)
         self._decisions: dict[tuple[int, str | int], int] = {}
+
+    def write(self, exported: Dataset) -> dict[str, StoredRun]:
+        """Put the scorecard and every run on the export's dataset, and give what was worked out for each."""
+        own = self.scorecard
+        scorers = list(map(self._outline, own.named_scorers))
+        shown = Scorecard(named_scorers=scorers, margins=own.margins, cluster_by=own.cluster_by, baseline=own.baseline)
+        settings = msgspec.json.decode(msgspec.json.encode(shown))
+        labels = own.labels.split(",") if own.labels else []
+        write_scorecard_version(self._target, exported, "export", labels=labels, settings=settings)
+        return {column.run.name: self._write_run(column, exported.link()) for column in self._columns}
 
     def differences(self) -> list[list[tuple[int, int]]]:
         """For each item, the pairs of its outputs that the scorecard's `same` tells apart. Empty if it has none."""
         same, found = self._same, []
         if same:
-            for outputs in self._outputs[1]:
+            for outputs in self._distinct_outputs[1]:
                 pairs = permutations(enumerate(outputs), 2)
                 found.append([(i, j) for (i, a), (j, b) in pairs if differ(same, a, b, set())])
         return found
 
-    def write(self, copied: Dataset) -> None:
-        """Put the scorecard and every run on the dataset's copy."""
-        self._write_scorecard(copied)
-        with progress(f"Exporting the runs on {self._dataset.name}", len(self._columns)) as task:
-            for column in self._columns:
-                self._write_run(column, copied.link())
-                task.done += 1
-
-    def _write_scorecard(self, dataset: Dataset) -> None:
-        """Without rubrics, patterns or code."""
-        scorers = list(map(self._spec, self._scorecard.named_scorers))
-        own = self._scorecard
-        shown = Scorecard(named_scorers=scorers, margins=own.margins, cluster_by=own.cluster_by, baseline=own.baseline)
-        labels = own.labels.split(",") if own.labels else []
-        write_scorecard_version(
-            self._target, dataset, "export", labels=labels, settings=msgspec.json.decode(msgspec.json.encode(shown))
-        )
-
-    def _write_run(self, column: Column, dataset: Link) -> None:
-        run, exported = column.run, self._manifest(column, dataset)
-        with self._target.draft(ExportedRun, run.name) as draft:
-            if self._dataset.masks:
-                outputs = map(self._line, column.index.positions, run.lines("outputs", Output))
-                exported.files["outputs"] = draft.write("outputs", outputs)
-                write_chunks(draft, exported, self._decision_chunks(column))
-            else:
-                exported.files["outputs"] = draft.copy("outputs", run, "outputs")
-                write_chunks(draft, exported, column.reader.output_chunks())
-            for labels in self._labels:
-                exported.against[labels.name if labels else NO_LABELS] = self._scored(draft, exported, column, labels)
-            if self._same:
-                exported.files["output_numbers"] = draft.write("output_numbers", self._outputs[0][run.name])
-            draft.commit(exported)
-
-    def _manifest(self, column: Column, dataset: Link) -> ExportedRun:
+    def _write_run(self, column: Column, dataset: Link) -> StoredRun:
         run, scorings = column.run, column.reader.scorings
-        return ExportedRun(
-            **{key: getattr(run, key) for key in RUN_FIGURES},
-            dataset=dataset,
-            config=Config(provider=run.config.provider),
-            config_hash="",
-            answers_hash="",
-            request_hash="",
-            scorers=list(map(self._spec, column.scorers)),
-            against={},
-            stale=list(changes_since(self._project, run, scorings, self._scorecard)),
+        facts = {key: getattr(run, key) for key in RUN_FACTS}
+        config = Config(provider=run.config.provider)
+        exported = Run(**facts, dataset=dataset, config=config, config_hash="", answers_hash="", request_hash="")
+        with self._target.draft(Run, run.name) as draft:
+            self._write_outputs(draft, exported, column)
+            against: dict[str, Scored] = {}
+            for labels in self._label_choices(column):
+                usual = next(iter(against.values()), None)
+                against[labels.name if labels else NO_LABELS] = self._scored(draft, exported, column, labels, usual)
+            for place, spec in _scorers_by_place(column).items():
+                if chosen := self._labels_to_score(column, spec):
+                    role = label_scores_role(place)
+                    exported.files[role] = draft.write(role, self._label_scores(column, spec, chosen))
+            draft.commit(exported)
+        return StoredRun(
+            scorers=list(map(self._outline, column.scorers)),
+            wrong_scorer=self._outline(wrong_scorer(column.primary)),
+            against=against,
+            result_fields=column.result_fields,
+            stale=list(changes_since(self._project, run, scorings, self.scorecard)),
             old_readers=bool(scorings) and scorings[-1].format == 1,
         )
 
-    def _line(self, at: int, line: Line, hidden: bool = False) -> Line:
-        if not hidden and at not in self._dataset.masks:
-            return line
-        return type(line)(self._ids[at], **{key: getattr(line, key) for key in KEPT[type(line).__name__]})
+    def _outline(self, spec: ScorerSpec) -> ScorerSpec:
+        """A pattern may list a hidden dataset's classes."""
+        path, field, *patterns = self._project.net([spec.path, spec.field, *as_list(spec.extract)])
+        is_withheld = patterns and (self._dataset.hidden or patterns != list(as_list(spec.extract)))
+        extract = MATCHES_NOTHING if is_withheld else spec.extract
+        return msgspec.structs.replace(spec.outline(), path=path, field=field, extract=extract)
 
-    def _scored(self, draft: Draft, exported: ExportedRun, column: Column, labels: Labels | None) -> Scored:
-        """Where nothing is hidden, a scoring's table is copied as it is."""
-        hidden_labels = bool(labels and any(self._project.hides(each.dataset.name) for each in labels.sets))
-        wrong = wrong_scorer(column.primary)
-        roles = []
-        for spec in column.scorers if wrong is column.primary else [*column.scorers, wrong]:
-            role, table = f"table{len(exported.files)}", column.stored(spec, labels)
-            if table and table.owner.format > 1 and not hidden_labels and not self._dataset.masks:
-                exported.files[role] = draft.copy(role, table.owner, table.role)
-            else:
-                write_scores(draft, exported, role, self._masked_scores(column, spec, labels, hidden_labels))
-            roles.append(role)
-        return Scored(roles, *self._notes(column, labels))
+    def _write_outputs(self, draft: Draft, exported: Run, column: Column) -> None:
+        if self._project.hides_anything:
+            part, positions = draft.part("outputs"), iter(column.index.positions)
+            for batch in column.run.batches("outputs", Output):
+                part.write(self._shown(batch, [next(positions) for _ in batch]))
+            exported.files["outputs"] = [part.finish()]
+            write_chunks(draft, exported, self._shown_decisions(column))
+        else:
+            exported.files["outputs"] = draft.copy("outputs", column.run, "outputs")
+            write_chunks(draft, exported, column.reader.output_chunks())
+        if self._same:
+            exported.files["output_numbers"] = draft.write("output_numbers", self._distinct_outputs[0][column.run.name])
 
-    def _masked_scores(
-        self, column: Column, spec: ScorerSpec, labels: Labels | None, hidden: bool
-    ) -> Iterator[list[Score]]:
-        positions = iter(column.index.positions)
-        for batch in column.reader.batches(spec, labels):
-            yield [self._line(next(positions), score, hidden) for score in batch]
+    def _shown(self, lines: list[Line], positions: Sequence[int], hidden: Sequence[bool] = ()) -> list[Line]:
+        """Outputs or scores, less hidden text. `hidden` says which lines lose their text though their item has not."""
+        if not self._project.hides_anything:
+            return lines
+        kept = []
+        for line, at, is_hidden in zip(lines, positions, hidden or [False] * len(lines), strict=True):
+            if is_hidden or at in self._dataset.masks:
+                line = type(line)("", **{key: getattr(line, key) for key in KEPT[type(line).__name__]})
+            kept.append(line)
+        netted = zip(through_net(self._project, kept), positions, strict=True)
+        return [msgspec.structs.replace(line, id=self._ids[at]) for line, at in netted]
 
-    def _notes(self, column: Column, labels: Labels | None) -> tuple[list[MetricResult], list[JudgeNote]]:
-        if not installed_metrics() and not any(each.model for each in column.scorers):
-            return [], []
-        run_table = copy(self._run_table)
-        run_table.columns, run_table.labels = [column], labels
-        (figures,) = run_figures(run_table, range(self._dataset.items), classes=False)
-        return figures.metrics, figures.judges
-
-    @cached_property
-    def _run_table(self) -> RunTable:
-        """With no runs, so that it has worked out no scores for its copies to inherit."""
-        return RunTable(self._project, self._dataset, [], Subject())
-
-    def _decision_chunks(self, column: Column) -> Iterator[Chunk]:
-        """A tool call, or a hidden or long decision, becomes a number that says only which runs were alike there."""
+    def _shown_decisions(self, column: Column) -> Iterator[Chunk]:
+        """A hash, or a hidden or withheld decision, becomes a number that says only which runs were alike there."""
         masks, positions = self._dataset.masks, iter(column.index.positions)
         for chunk in column.reader.output_chunks():
             decisions, rulings = [], []
-            for decision, calls, at in zip(chunk["decision"], chunk["rulings"], positions, strict=False):
-                is_shown = decision is None or (type(decision) is str and at not in masks)
-                decisions.append(decision if is_shown else self._number(at, decision))
+            netted = self._project.net(list(chunk["decision"]))
+            for decision, shown, calls, at in zip(chunk["decision"], netted, chunk["rulings"], positions, strict=False):
+                stays = decision is None or (type(decision) is str and shown == decision and at not in masks)
+                decisions.append(decision if stays else self._number(at, decision))
                 rulings.append(calls and {self._number(at, call): said for call, said in calls.items()})
             yield chunk | {"decision": decisions, "rulings": rulings}
 
     def _number(self, position: int, key: str | int) -> int:
         return self._decisions.setdefault((position, key), len(self._decisions))
 
-    def _spec(self, spec: ScorerSpec) -> ScorerSpec:
-        """Its scale and where it looks, without the classes, patterns or rubric that it looks for."""
-        low, high = spec.bounds or (0, 0)
-        return ScorerSpec(
-            **{key: getattr(spec, key) for key in SCORER_KEYS},
-            extract=spec.extract and (NO_MATCH if self._dataset.hidden else spec.extract),
-            pattern=None if spec.needs_labels else NO_MATCH,
-            costs={"": {"low": low, "high": high}} if spec.costs else None,
-            model=spec.model and ModelSpec(provider=spec.model.provider, model=spec.model.model),
-            choices=spec.choices and {str(place): score for place, score in enumerate(spec.choices.values())},
-        )
-
-    @cached_property
-    def _labels(self) -> list[Labels | None]:
-        """The scorecard's labels, and each set alone."""
+    def _label_choices(self, column: Column) -> list[Labels | None]:
+        """The scorecard's labels, and those that the run was scored with. A plugin or a judge may need every set."""
         project, dataset = self._project, self._dataset
-        in_force = None
-        with suppress(Refused):  # The sheet is refused then too.
-            in_force = self._scorecard.load_labels(project, dataset)
-        alone = [Labels([each], dataset) for each in sets_on(project, dataset) if not each.verdicts_on]
-        return [in_force, *(each for each in alone if in_force is None or each.name != in_force.name)]
+        names = [scoring.labels.name for scoring in column.reader.scorings if scoring.labels]
+        if self._has_metrics or any(spec.model and spec.needs_labels for spec in column.scorers):
+            names += [each.name for each in sets_on(project, dataset) if not each.verdicts_on]
+        choices = [self._usual_labels]
+        for name in dict.fromkeys(names):
+            if self._usual_labels is None or name != self._usual_labels.name:
+                with suppress(Refused):  # The sheet refuses these labels too.
+                    choices.append(find_labels(project, dataset, name))
+        return choices
 
     @cached_property
-    def _outputs(self) -> tuple[dict[str, list[int]], list[list[Any]]]:
+    def _usual_labels(self) -> Labels | None:
+        with suppress(Refused):  # The sheet is refused then too.
+            return self.scorecard.load_labels(self._project, self._dataset)
+        return None
+
+    def _scored(
+        self, draft: Draft, exported: Run, column: Column, labels: Labels | None, usual: Scored | None
+    ) -> Scored:
+        """Against the scorecard's labels every scorer has a table, and against others those that the project stores."""
+        scored = Scored({})
+        for place, spec in _scorers_by_place(column).items():
+            table, role = column.stored(spec, labels), f"scores-{len(exported.files)}"
+            if usual and not spec.needs_labels:
+                scored.tables[place] = usual.tables[place]
+            elif table and table.owner.format > 1 and not self._project.hides_anything:
+                exported.files[role] = draft.copy(role, table.owner, table.role)
+                scored.tables[place] = role
+            elif table or not usual:
+                write_scores(draft, exported, role, self._shown_scores(column, spec, labels))
+                scored.tables[place] = role
+        scored.judging_costs = {spec.name: column.judging_cost(spec, labels) for spec in column.scorers if spec.model}
+        if self._has_metrics or scored.judging_costs:
+            run_table = copy(self._run_table)
+            run_table.columns, run_table.labels = [column], labels
+            (figures,) = run_figures(run_table, range(self._dataset.items), classes=False)
+            scored.metrics, scored.judges = figures.metrics, figures.judges
+        return scored
+
+    def _shown_scores(self, column: Column, spec: ScorerSpec, labels: Labels | None) -> Iterator[list[Score]]:
+        """A scorer's reason may quote the label, so it is hidden with that."""
+        hidden_labels = [self._project.hidden_labels(each) for each in (labels.sets if labels else ())]
+        hashes, positions = self._dataset.keys.hashes, iter(column.index.positions)
+        for batch in column.reader.batches(spec, labels):
+            places = [next(positions) for _ in batch]
+            yield self._shown(batch, places, [any(hashes[at] in each for each in hidden_labels) for at in places])
+
+    def _labels_to_score(self, column: Column, spec: ScorerSpec) -> list[tuple[int, KnownLabel]]:
+        """The lines, each with a label, whose scores the table against the scorecard's labels does not give."""
+        if not spec.needs_labels or spec.type in NOT_RUN_BY_THE_SHEET:
+            return []
+        table = column.stored(spec, self._usual_labels)
+        # Without a range, what is right depends on the other scores; and evh 0.1 read answers in its own way.
+        is_reusable = spec.bounds and not (table and table.owner.format == 1)
+        by_position = self._all_labels if not is_reusable and self._has_other_labels else self._further_labels
+        return [
+            (line, label) for at, labels in by_position.items() for line in column.index.lines(at) for label in labels
+        ]
+
+    @cached_property
+    def _all_labels(self) -> dict[int, list[KnownLabel]]:
+        known = self._items.labels
+        return {at: list(known[each].values()) for at, each in enumerate(self._dataset.keys.hashes) if each in known}
+
+    @cached_property
+    def _further_labels(self) -> dict[int, list[KnownLabel]]:
+        """Those of the items that have a label beside the scorecard's."""
+        known, usual = self._items.labels, self._usual_labels
+        in_force = usual.column if usual else [None] * self._dataset.items
+        return {
+            at: list(known[digest].values())
+            for at, (digest, accepts) in enumerate(zip(self._dataset.keys.hashes, in_force, strict=True))
+            if len(known.get(digest, ())) > bool(accepts)
+        }
+
+    @cached_property
+    def _has_other_labels(self) -> bool:
+        usual = self._usual_labels and self._usual_labels.name
+        others = (each for each in self._project.load_all(LabelSet) if each.name != usual)
+        return any(any(align_labels(each, self._dataset)) for each in others)
+
+    def _label_scores(
+        self, column: Column, spec: ScorerSpec, chosen: list[tuple[int, KnownLabel]]
+    ) -> Iterator[LabelScore]:
+        for start in range(0, len(chosen), LINES_AT_ONCE):
+            lines, labels = zip(*chosen[start : start + LINES_AT_ONCE], strict=True)
+            positions = [column.index.positions[line] for line in lines]
+            outputs = column.run.take("outputs", lines, Output)
+            scores = column.reader.score_with(spec, [each.accepts for each in labels], outputs, positions)
+            shown = self._shown(scores, positions, [each.is_hidden for each in labels])
+            yield from map(LabelScore, (each.shown for each in labels), shown)
+
+    @cached_property
+    def _ids(self) -> list[str]:
+        return self._items.ids(self._dataset)
+
+    @cached_property
+    def _run_table(self) -> RunTable:
+        """With no runs, so that it has worked out no scores for its copies to inherit."""
+        return RunTable(self._project, self._dataset, [], Subject())
+
+    @cached_property
+    def _distinct_outputs(self) -> tuple[dict[str, list[int]], list[list[Any]]]:
         """By run, each line's place among the different outputs on its item; and those, by item."""
         numbers, distinct = {}, [list[Any]() for _ in range(self._dataset.items)]
         for column in self._columns:
@@ -214,3 +270,9 @@ class RunExporter:
                     distinct[at].append(line.output)
                 places.append(distinct[at].index(line.output))
         return numbers, distinct
+
+
+def _scorers_by_place(column: Column) -> dict[int, ScorerSpec]:
+    """As in `StoredRun.all_scorers`. The scorer for `wrong_against` is mostly on the sheet already."""
+    wrong = wrong_scorer(column.primary)
+    return dict(enumerate(column.scorers if wrong in column.scorers else [*column.scorers, wrong]))

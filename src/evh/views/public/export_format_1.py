@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, cast
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from evh.datasets import Dataset
+from evh.datasets.fields import Field
 from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.labels import Labels
-from evh.project import Project
+from evh.project import Project, Refused
+from evh.project.errors import listed
 from evh.project.manifests import Manifest
 from evh.project.migration.format_1 import Format1Project
 from evh.project.migration.labels import only_set, reference_labels
@@ -19,13 +22,24 @@ from evh.project.migration.upgrade import FIRST_VERSION
 from evh.runs import Run
 from evh.runs.metrics import MetricResult
 from evh.runs.output_columns import OutputColumns
+from evh.runs.states import State
 from evh.runs.stored_scores import ScoreTable
 from evh.scoring import Output, Score, ScorerSpec
-from evh.views.public.exported_sheet import ExportedColumn, ExportedRun, ExportedRunTable, Scored
+from evh.views.public.allowlist import Json
+from evh.views.public.exported_project import NO_LABELS, ONLY, ExportedProject, Listings, Scored, StoredRun
+from evh.views.public.exported_sheet import ExportedColumn, ExportedRunTable
+from evh.views.public.manifest_cache import M
+from evh.views.public.what_is_hidden import PLACE, MaskedDataset, Masks
 from evh.views.sheet_data import JudgeNote
+from evh.views.signals import wrong_scorer
 
 OWN = "own"  # the measure of a run's own scorers
 NO_TABLE = ""
+
+
+class _Listings(Listings, kw_only=True):
+    trace_links: dict[str, dict[int, str]]  # by dataset and position
+    shown: list[dict[str, Field]]  # In place of its hash, a hidden item has row/PLACE IN THIS LIST/NUMBER.
 
 
 class _ScoreFiles(msgspec.Struct):
@@ -88,19 +102,19 @@ class Format1Sheet:
             settings={"named_scorers": msgspec.to_builtins(list(self._scorers.values()))},
         )
 
-    def exported(self, run: Run) -> ExportedRun:
-        """A run, with the role of its table for each of the scorecard's scorers."""
+    def stored_run(self, run: Run) -> StoredRun:
+        """The role of a run's table for each of the scorecard's scorers."""
         measure = self.measure_of(run)
         primary_name, *other_names = self._scorers
         places = {spec.name: place for place, spec in enumerate(measure.scorers) if place}
         against = {}
         for labels, scored in measure.against.items():
             others = [scored.files[places[name]] if name in places else NO_TABLE for name in other_names]
-            against[labels] = Scored([scored.files[0], *others, scored.files[-1]], scored.metrics, scored.judges)
+            tables = dict(enumerate([scored.files[0], *others, scored.files[-1]]))
+            against[labels] = Scored(tables, scored.metrics, scored.judges)
         scorers = [replace(measure.scorers[0], name=primary_name), *(self._scorers[name] for name in other_names)]
-        return ExportedRun(**asdict(run), scorers=scorers, against=against, stale=[], old_readers=True).place(
-            run.folder
-        )
+        result_fields = [run.arm]  # 0.1 kept no record of them, but an arm is mostly named after its column.
+        return StoredRun(scorers, wrong_scorer(scorers[0]), against, result_fields, stale=[], old_readers=True)
 
     def measure_of(self, run: Run) -> _Measure:
         """A run's scores by the primary scorer."""
@@ -112,9 +126,65 @@ class Format1Sheet:
         return self._export.load(_RunScores, holder).lines("differ", list[tuple[int, int]]) if holder else ()
 
 
-def format_1_sheet(export: Project, dataset: str) -> Format1Sheet:
-    """Worked out once for each dataset."""
-    return export.load(Dataset, dataset).remember("format 1 sheet", lambda: Format1Sheet(export, dataset))
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def is_format_1(root: Path) -> bool:
+    """Whether evh 0.1 wrote the export whose files are in this folder."""
+    path = Project(root).folder(Listings, ONLY) / Listings.FILE
+    return msgspec.json.decode(path.read_bytes(), type=_Versioned).format == 1
+
+
+class Format1Export(ExportedProject):
+    """Gives such an export today's shapes as it is read."""
+
+    listings_type = _Listings
+
+    def sheet_of(self, dataset: str) -> Format1Sheet:
+        """Worked out once for each dataset."""
+        return self._bare.load(Dataset, dataset).remember("format 1 sheet", lambda: Format1Sheet(self._bare, dataset))
+
+    def names(self, kind: type[Manifest], prefix: str = "") -> list[str]:
+        if kind is ScorecardVersion:
+            return [f"{name}/{FIRST_VERSION}" for name in self.readable if f"{name}/".startswith(prefix)]
+        return super().names(kind, prefix)
+
+    def listing(self, name: str) -> Any:
+        if name == "runs":
+            return [run | {"state": _state_of(run), "detail": None, "command": None} for run in super().listing(name)]
+        return self.stored.listings.get(name)  # It had no deploy sheet.
+
+    def masks_of(self, dataset: MaskedDataset) -> Masks:
+        kinds = [frozenset(each.keys() & dataset.fields) for each in cast(_Listings, self.stored).shown]
+        masks = dict.fromkeys(range(dataset.items), frozenset(dataset.fields)) if dataset.hidden else {}
+        for at, digest in enumerate(dataset.keys.hashes):
+            if digest.startswith(PLACE):
+                masks[at] = kinds[int(digest.split("/")[1])]
+        return masks
+
+    def stored_run(self, run: Run) -> StoredRun:
+        return self.sheet_of(run.dataset.name).stored_run(run)
+
+    def clusters(self, dataset: Dataset) -> list[int]:
+        return []
+
+    def differences(self, dataset: Dataset) -> list[list[tuple[int, int]]]:
+        return list(self.sheet_of(dataset.name).differences())
+
+    def trace_links(self, dataset: str) -> dict[int, str]:
+        return cast(_Listings, self.stored).trace_links.get(dataset, {})
+
+    def _read(self, kind: type[M], name: str) -> M:
+        if kind is ScorecardVersion:
+            return cast(M, self.sheet_of(name.partition("/")[0]).scorecard())
+        return super()._read(kind, name)
+
+
+def _state_of(run: Json) -> State:
+    if not run["finished"]:
+        return "stopped"
+    return "partial" if run["partial"] else "finished"
 
 
 class _NoScores(ScoreTable):
@@ -134,21 +204,28 @@ def _unscored(output: Output) -> Score:
 class Format1Column(ExportedColumn):
     """Reads a run's figures from where 0.1 put them."""
 
+    _project: Format1Export
+
     @cached_property
     def _scores(self) -> _RunScores:
         return self._project.load(_RunScores, self.run.name)
 
+    def scored(self, labels: Labels | None) -> Scored:
+        against = self.reader.stored_run.against
+        found = against.get(labels.name if labels else NO_LABELS)
+        if found is None:
+            known = listed(list(filter(None, against)))
+            raise Refused(f"This export holds no scores of {self.name} against those labels.", f"It has: {known}.")
+        return found
+
     def stored(self, spec: ScorerSpec, labels: Labels | None) -> ScoreTable:
-        role = super().stored(spec, labels).role
+        role = self.scored(labels).tables[self.reader.place(spec)]
         return _NoScores(self.run, role) if role == NO_TABLE else ScoreTable(self._scores, role)
 
     @cached_property
     def output_columns(self) -> OutputColumns:
-        measure = format_1_sheet(self._project, self.dataset.name).measure_of(self.run)
+        measure = self._project.sheet_of(self.dataset.name).measure_of(self.run)
         return next(self._scores.lines(measure.facts, OutputColumns))
-
-    def _differences(self) -> Iterable[list[tuple[int, int]]]:
-        return format_1_sheet(self._project, self.dataset.name).differences()
 
     def _output_numbers(self) -> Iterable[int]:
         return self._scores.lines("tokens", int)

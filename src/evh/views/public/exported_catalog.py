@@ -2,46 +2,24 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any
 
 import msgspec
 
 from evh.datasets import Dataset
-from evh.datasets.fields import Field
-from evh.datasets.scorecard_versions import ScorecardVersion
 from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.folder import EXPORT, find_root, is_export
 from evh.project.hashing import hash_value
-from evh.project.manifests import Manifest
-from evh.project.migration.upgrade import FIRST_VERSION
 from evh.runs import Run
 from evh.views.public.allowlist import Json, plain
 from evh.views.public.catalog import Catalog
-from evh.views.public.export_format_1 import Format1RunTable, format_1_sheet
-from evh.views.public.exported_sheet import ExportedInspector, ExportedRun, ExportedRunTable
-from evh.views.public.manifest_cache import M
+from evh.views.public.export_format_1 import Format1Export, Format1RunTable, is_format_1
+from evh.views.public.exported_project import ExportedProject
+from evh.views.public.exported_sheet import ExportedInspector, ExportedRunTable
 from evh.views.public.traces import Key, PublicTraces
-from evh.views.public.what_is_hidden import PLACE, MaskedProject, Shown
+from evh.views.public.what_is_hidden import MaskedProject
 from evh.views.sheet_data import Selection, Subject
-
-ONLY = "all"
-
-
-class Listings(Manifest, kw_only=True):
-    """Its files are "traces", "summaries" and, for each capture, "records-" and the capture's place."""
-
-    NOUN: ClassVar[str] = "export"
-    FOLDER: ClassVar[str] = "listings"
-    FILE: ClassVar[str] = "listings.json"
-
-    project: str
-    hides_anything: bool
-    listings: dict[str, Any]
-    captures: dict[str, Json]
-    hashes: dict[str, str]  # of the project's datasets and label sets that have nothing hidden, by name
-    trace_links: dict[str, dict[int, str]]  # by dataset and position
-    shown: list[dict[str, Field]]  # In place of its hash, a hidden item has row/PLACE IN THIS LIST/NUMBER.
 
 
 def open_catalog(project: ProjectLike = None) -> Catalog:
@@ -60,47 +38,6 @@ def open_catalog(project: ProjectLike = None) -> Catalog:
     if not root.is_dir():
         raise Refused(f"There is no folder {root}.", "Give --project a project or an export.")
     return ExportedCatalog(root) if is_export(root) else Catalog(root)
-
-
-class ExportedProject(MaskedProject):
-    """An export's files, in which what is hidden was left out beforehand."""
-
-    @cached_property
-    def stored(self) -> Listings:
-        """The listings, and all else that is not a sheet."""
-        return self.load(Listings, ONLY)
-
-    def shown(self, digest: str) -> Shown | None:
-        return self.stored.shown[int(digest.split("/")[1])] if digest.startswith(PLACE) else None
-
-    def is_stale(self) -> bool:
-        return self.load(Listings, ONLY) is not self.stored
-
-    def _read(self, kind: type[M], name: str) -> M:
-        return cast(M, self._bare.load(ExportedRun, name)) if kind is Run else super()._read(kind, name)
-
-    def _answer_fields(self) -> set[str]:
-        return set()  # They were left out of the copy.
-
-    def _gather(self) -> None:
-        self.hides_anything = self.stored.hides_anything
-
-
-class Format1Export(ExportedProject):
-    """An export that evh 0.1 wrote. Its runs and scorecards are given today's shapes as they are read."""
-
-    def names(self, kind: type[Manifest], prefix: str = "") -> list[str]:
-        if kind is ScorecardVersion:
-            return [f"{name}/{FIRST_VERSION}" for name in self.readable if f"{name}/".startswith(prefix)]
-        return super().names(kind, prefix)
-
-    def _read(self, kind: type[M], name: str) -> M:
-        if kind is ScorecardVersion:
-            return cast(M, format_1_sheet(self._bare, name.partition("/")[0]).scorecard())
-        if kind is Run:
-            run = self._bare.load(Run, name)
-            return cast(M, format_1_sheet(self._bare, run.dataset.name).exported(run))
-        return super()._read(kind, name)
 
 
 class ExportedTraces(PublicTraces):
@@ -150,7 +87,7 @@ class ExportedCatalog(Catalog):
 
     def listing(self, name: str) -> Any:
         with self.reading():
-            return self._project.stored.listings[name]
+            return self._project.listing(name)
 
     def sheet(self, subject: Subject, selection: Selection) -> Json:
         """Its figures carry the hashes of what they were worked out from, not those of the copies."""
@@ -171,9 +108,7 @@ class ExportedCatalog(Catalog):
         return stored.take(f"records-{list(stored.captures).index(name)}", places, Json)
 
     def _open(self) -> tuple[MaskedProject, PublicTraces]:
-        project = ExportedProject(self.root)
-        if project.stored.format == 1:
-            project = Format1Export(self.root)
+        project = Format1Export(self.root) if is_format_1(self.root) else ExportedProject(self.root)
         return project, ExportedTraces(project)
 
     def _inspect(
@@ -183,4 +118,4 @@ class ExportedCatalog(Catalog):
         return ExportedInspector(table_type(project, dataset, runs, subject))
 
     def _trace_of(self, project: MaskedProject, dataset: str, position: int) -> str | None:
-        return self._project.stored.trace_links.get(dataset, {}).get(position)
+        return self._project.trace_links(dataset).get(position)

@@ -1,80 +1,125 @@
-"""An export's sheet. Whatever needs hidden text or the owner's code was worked out when the export was written."""
+"""An export's sheet: the project's own functions, over scores that are looked up and never worked out."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property
+from itertools import chain
 from typing import Any, cast
 
-import msgspec
-
 from evh.datasets import Dataset
-from evh.labels import Labels
-from evh.project import Project, Refused
-from evh.project.errors import listed
+from evh.labels import Labels, find_labels
+from evh.project import Project
 from evh.project.values import MISSING
 from evh.runs import Run, Scorecard
-from evh.runs.metrics import MetricResult
+from evh.runs.item_index import ItemIndex
 from evh.runs.output_columns import OutputColumns, stored_chunks
+from evh.runs.run_scores import RunScores
 from evh.runs.same_decision import Same
+from evh.runs.scorecard import DEFAULT_SCORER
 from evh.runs.stored_scores import ScoreTable
-from evh.scoring import ScorerSpec
+from evh.scoring import Output, Score, Scorer, ScorerSpec
 from evh.views.columns import Column
+from evh.views.public.exported_project import (
+    NO_LABELS,
+    ExportedProject,
+    LabelScore,
+    Scored,
+    label_key,
+    label_scores_role,
+)
 from evh.views.public.sheets import PublicInspector
 from evh.views.python_sheet import Sheet
 from evh.views.run_table import RunTable
 from evh.views.sheet import EVERY_ROW
-from evh.views.sheet_data import JudgeNote, Selection, Subject
+from evh.views.sheet_data import Selection, Subject
 
-NO_LABELS = ""
+NOT_RUN_BY_THE_SHEET = ("judge", "function")  # In a project too, these give only the scores that are stored.
 
-
-class Scored(msgspec.Struct):
-    """One run against one choice of labels."""
-
-    tables: list[str]  # the role of each scorer's table, then of the plain match that `wrong` may need
-    metrics: list[MetricResult]
-    judges: list[JudgeNote]
+ScoreKey = tuple[str, int, bytes]  # an output's id and repeat, and a label
 
 
-class ExportedRun(Run, kw_only=True):
-    """A run's outputs with the tables that its scorings hold, and without its config.
+class ExportedScores(RunScores):
+    """Scores a run against labels for which there is no table, from what each output scores with each label."""
 
-    Where the scorecard has a `same`, the file "output_numbers" numbers the different outputs on each item, and the
-    dataset's file "differ" has the pairs of those that `same` told apart.
-    """
+    def __init__(self, project: ExportedProject, run: Run, dataset: Dataset, scorecard: Scorecard) -> None:
+        super().__init__(project, run, dataset, scorecard)
+        self.stored_run = project.stored_run(run)
+        self.scorers = self.stored_run.scorers
+        self._known: dict[int, dict[ScoreKey, Score]] = {}
 
-    scorers: list[ScorerSpec]
-    against: dict[str, Scored]  # by the name of the labels
-    stale: list[str]  # what had changed since the run, when it was exported
-    old_readers: bool  # whether evh 0.1 gave its last scores
+    def place(self, spec: ScorerSpec) -> int:
+        """Where a scorer is in `StoredRun.all_scorers`."""
+        return self.scorers.index(spec) if spec in self.scorers else len(self.scorers)
+
+    def score_some(
+        self, spec: ScorerSpec, labels: Labels | None, outputs: Sequence[Output], positions: Sequence[int]
+    ) -> list[Score]:
+        if spec.type in NOT_RUN_BY_THE_SHEET:
+            return super().score_some(spec, labels, outputs, positions)
+        assert labels is not None  # There is a table for the scorecard's choice, which alone can be none.
+        known, column = self._scores_by_label(self.place(spec)), labels.column
+        scores = Scorer(DEFAULT_SCORER.reading_as(spec)).score(outputs, [None] * len(outputs))  # as if unlabelled
+        for number, (output, position) in enumerate(zip(outputs, positions, strict=True)):
+            if accepts := column[position]:
+                scores[number] = copy(known[output.id, output.repeat, label_key(accepts)])
+        return scores
+
+    def _scores_by_label(self, place: int) -> dict[ScoreKey, Score]:
+        if place not in self._known:
+            further = self.run.lines(label_scores_role(place), LabelScore)
+            self._known[place] = {
+                (each.score.id, each.score.repeat, label_key(each.accepts)): each.score
+                for each in chain(self._scorecards_scores(place), further)
+            }
+        return self._known[place]
+
+    def _scorecards_scores(self, place: int) -> Iterable[LabelScore]:
+        name, scored = next(iter(self.stored_run.against.items()))
+        if name == NO_LABELS:
+            return []
+        column = find_labels(self._project, self.dataset, name).column
+        scores = chain.from_iterable(ScoreTable(self.run, scored.tables[place]).batches())
+        lines = zip(ItemIndex.of(self.run, self.dataset).positions, scores, strict=True)
+        return [LabelScore(column[position] or [], score) for position, score in lines]
 
 
 class ExportedColumn(Column):
-    """Reads every figure from an export's tables, and works none out."""
+    """One run of an export."""
 
-    run: ExportedRun
+    reader: ExportedScores
+    _project: ExportedProject
 
     def __init__(self, project: Project, run: Run, dataset: Dataset, name: str, scorecard: Scorecard) -> None:
         super().__init__(project, run, dataset, name, scorecard)
-        self.scorers = self.run.scorers
+        self.reader = ExportedScores(self._project, run, dataset, scorecard)
+        self.scorers = self.reader.scorers
+
+    @property
+    def result_fields(self) -> list[str]:
+        return self.reader.stored_run.result_fields
 
     def scored(self, labels: Labels | None) -> Scored:
-        """What the export holds against these labels, or a refusal."""
-        found = self.run.against.get(labels.name if labels else NO_LABELS)
-        if found is None:
-            known = listed(list(filter(None, self.run.against)))
-            raise Refused(f"This export holds no scores of {self.name} against those labels.", f"It has: {known}.")
-        return found
+        """What the export holds against these labels. What reads no label is the same against any."""
+        stored = self.reader.stored_run
+        if found := stored.against.get(labels.name if labels else NO_LABELS):
+            return found
+        usual = next(iter(stored.against.values()))
+        tables = {place: role for place, role in usual.tables.items() if not stored.all_scorers[place].needs_labels}
+        return Scored(tables, [], usual.judges, usual.judging_costs)
 
-    def stored(self, spec: ScorerSpec, labels: Labels | None) -> ScoreTable:
-        place = self.scorers.index(spec) if spec in self.scorers else -1
-        return ScoreTable(self.run, self.scored(labels).tables[place])
+    def stored(self, spec: ScorerSpec, labels: Labels | None) -> ScoreTable | None:
+        role = self.scored(labels).tables.get(self.reader.place(spec))
+        return ScoreTable(self.run, role) if role else None
+
+    def judging_cost(self, spec: ScorerSpec, labels: Labels | None) -> float | None:
+        return self.scored(labels).judging_costs.get(spec.name) if spec.model else 0.0
 
     @cached_property
     def output_columns(self) -> OutputColumns:
         return OutputColumns.of(stored_chunks(self.run))
 
     def same_function(self) -> Same | None:
-        differ = list(self._differences())
+        differ = self._project.differences(self.dataset)
         if not differ:
             return None
         return lambda first, second: (first[1], second[1]) not in differ[first[0]]
@@ -84,9 +129,6 @@ class ExportedColumn(Column):
         numbers = list(self._output_numbers())
         return [MISSING if line is None else (at, numbers[line]) for at, line in enumerate(self.typical_lines)]
 
-    def _differences(self) -> Iterable[list[tuple[int, int]]]:
-        return self.dataset.lines("differ", list[tuple[int, int]])
-
     def _output_numbers(self) -> Iterable[int]:
         return self.run.lines("output_numbers", int)
 
@@ -95,16 +137,16 @@ class ExportedRunTable(RunTable):
     """A table of exported runs."""
 
     column_type = ExportedColumn
+    project: ExportedProject
 
     def __init__(self, project: Project, dataset: Dataset, runs: Sequence[Run], subject: Subject) -> None:
         super().__init__(project, dataset, runs, subject)
         self.metrics = []
 
     def _clusters(self) -> list[int] | None:
-        """The scorecard's field may be hidden, so its clusters were numbered beforehand."""
         if self.subject.cluster_by:
             return super()._clusters()
-        return list(self.dataset.lines("clusters", int)) or None
+        return self.project.clusters(self.dataset) or None
 
 
 class ExportedInspector(PublicInspector):
@@ -123,6 +165,6 @@ class ExportedInspector(PublicInspector):
         return sheet
 
     def staleness(self) -> list[list[str]]:
-        runs = [cast(ExportedColumn, column).run for column in self.run_table.columns]
+        runs = [cast(ExportedColumn, column).reader.stored_run for column in self.run_table.columns]
         is_mixed = not all(run.old_readers for run in runs)
         return [[*run.stale, "readers"] if run.old_readers and is_mixed else run.stale for run in runs]

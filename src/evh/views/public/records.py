@@ -46,10 +46,6 @@ class PublicCapture:
             found.append(public | {"id": f"{PLACE}{place + 1}" if tells else record.id, "hidden": hidden})
         return found
 
-    def record(self, place: int, record: Record) -> Json:
-        """One record."""
-        return self.records([place], [record])[0]
-
     def is_hidden(self, record: Record) -> bool:
         """Whether a record is a hidden row's source, or is an agent's run that is hidden."""
         return self._project.hides_anything and self._project.guarded(lambda e: self._is_hidden(e, record)) is not False

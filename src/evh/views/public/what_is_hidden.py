@@ -1,7 +1,7 @@
 """A project as others may see it: `origin` says which rows are hidden, and `public` is the way out for every result."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from operator import ne
@@ -33,8 +33,6 @@ from evh.views.public.visible_fields import visible_fields
 T = TypeVar("T")
 
 Masks = dict[int, frozenset[str]]  # by position, the fields of each hidden row that stay visible
-
-Shown = Mapping[str, Field]
 
 PLACE = "row/"  # No id holds a slash, so row/17 can stand for the seventeenth item.
 
@@ -130,26 +128,6 @@ class MaskedProject(ManifestCache):
         changed = zip(ids, map(ne, texts, self.net(texts)), map(ne, hashed, self.net(hashed)), strict=True)
         return [item_id.startswith(PLACE) or is_text or is_hash for item_id, is_text, is_hash in changed]
 
-    def shown(self, digest: str) -> Shown | None:
-        """By hash, the fields that stay on a hidden row. Only the exporter still asks this way."""
-        return self._shown_by_hash.get(digest)
-
-    def id_tells(self, item_id: str, digest: str) -> bool:
-        """For the exporter, like `shown`."""
-        return self.shown(digest) is not None and is_telling(item_id, digest)
-
-    @cached_property
-    def _shown_by_hash(self) -> dict[str, Shown]:
-        found: dict[str, Shown] = {}
-        kinds: dict[frozenset[str], Shown] = {}
-        for name in sorted(self.readable, key=self.hides, reverse=True):
-            dataset = self.dataset(name)
-            for at, names in dataset.masks.items():
-                digest = dataset.keys.hashes[at]
-                if not dataset.hidden or self.missing or (self.origin and digest in self.origin.hashes):
-                    found[digest] = kinds.setdefault(names, {each: dataset.fields[each] for each in names})
-        return found
-
     def hides(self, dataset: str) -> bool:
         """Whether a dataset is hidden whole."""
         return bool(self.missing) or dataset in self.hidden or dataset not in self.readable
@@ -169,14 +147,6 @@ class MaskedProject(ManifestCache):
 
     def masks_of(self, dataset: MaskedDataset) -> Masks:
         """Which rows of a dataset are hidden."""
-        if hasattr(self, "_gather"):  # an export
-            rows = enumerate(map(self.shown, dataset.keys.hashes))
-            own = dataset.fields
-            return {
-                at: frozenset(own.keys() & (own if e is None else e))
-                for at, e in rows
-                if e is not None or dataset.hidden
-            }
         masks = self.guarded(lambda origin: self._masks(origin, dataset))
         return dict.fromkeys(range(dataset.items), frozenset()) if masks is None else masks
 
@@ -215,9 +185,6 @@ class MaskedProject(ManifestCache):
         return self.guarded(lambda origin: net_of(self._bare, origin, self.visible_fields))
 
     def _find_hidden(self) -> None:
-        if hasattr(self, "_gather"):  # an export
-            self._gather()
-            return
         self.missing = unreadable.datasets(self._bare)
         if not self.missing:
             self.hidden = hidden_datasets(self._bare, self.readable)
