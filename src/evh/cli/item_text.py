@@ -51,6 +51,9 @@ def _show_attempts(out: "Console", letter: str, cell: Cell, *, is_best: bool) ->
         scores = [_score(scorer, score) for scorer, score in attempt.scores.items()]
         title = Text("  ").join([text(f"{name} (best)" if is_best else name, "bold"), *scores])
         _show_block(out, title, attempt.error or attempt.output)
+        for scorer, score in attempt.scores.items():
+            if _has_long_reason(score):
+                _show_block(out, text(f"{name}: the reason of {scorer}", "bold"), score.reason)
         if attempt.history:
             turns = [f"{turn['role']}: {as_text(turn['content'])}" for turn in attempt.history]
             _show_block(out, text(f"{name}: the turns before that", "bold"), "\n".join(turns))
@@ -65,11 +68,17 @@ def _show_block(out: "Console", title: Text, value: Any) -> None:
     out.print(title, Padding(text(as_text(value, sort_keys=False)), (0, 0, 1, 2), expand=False))
 
 
+def _has_long_reason(score: AttemptScore) -> bool:
+    """One of several lines would break out of the title."""
+    return "\n" in (score.reason or "").strip()
+
+
 def _score(scorer: str, score: AttemptScore) -> Text:
     sign, style = SIGNS[{None: "unscored", True: "right", False: "wrong"}[score.right]]
     parts = [f"{sign} {scorer} " + ("unscored" if score.score is None else score_text(score.score))]
     if score.answer is not None:
         parts.append(f"answer {line(score.answer)}")
-    if why := score.reason or FAULTS.get(score.fault or "", score.fault):
-        parts.append(why)
+    why = score.reason or FAULTS.get(score.fault or "", score.fault)
+    if why and not _has_long_reason(score):
+        parts.append(why.strip())
     return text(", ".join(parts), style)

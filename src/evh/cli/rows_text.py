@@ -93,7 +93,7 @@ def _share(wanted: list[int], room: int) -> list[int]:
 def _usual_width(heading: list[str], sorted_lengths: list[int]) -> int:
     """Enough for four cells in five. Ids and signals are never cut."""
     if heading[1] in ("id", ""):
-        return sorted_lengths[-1]
+        return max(sorted_lengths[-1], len(heading[1]))
     most_cells = sorted_lengths[len(sorted_lengths) * 4 // 5]
     return min(max(most_cells, len(heading[0]), 4), COMFORTABLE)
 

@@ -1,6 +1,5 @@
 """The filters `F:V`, `F!=V` and `F:LOW..HIGH`."""
 
-import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -20,11 +19,15 @@ def holds(value: Any, wanted: frozenset[str]) -> bool:
 
 def number_in(value: Any) -> float | None:
     """The number that a value is, or that a text plainly spells."""
-    is_number = type(value) in (int, float) or (type(value) is str and _NUMBER.fullmatch(value.strip()))
-    if not is_number:
-        return None
-    number = value if type(value) is not str else float(value)
-    return float(number) if abs(number) < 1e300 else None
+    if type(value) is str:
+        return _number(value) if _NUMBER.fullmatch(value.strip()) else None
+    return value if type(value) in (int, float) else None
+
+
+def _number(text: str) -> float:
+    """A whole number stays one, as a float would lose the last digits of a long one."""
+    is_whole = len(text) < 100 and text.strip().lstrip("+-").isdigit()
+    return int(text) if is_whole else float(text)
 
 
 class Where:
@@ -62,4 +65,4 @@ def _range(text: str) -> tuple[float, float] | None:
     found = _RANGE.fullmatch(text)
     if not found or not any(found.groups()):
         return None
-    return float(found[1] or -math.inf), float(found[2] or math.inf)
+    return _number(found[1] or "-inf"), _number(found[2] or "inf")

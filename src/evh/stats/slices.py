@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from heapq import nlargest
 from itertools import repeat
-from operator import is_not, itemgetter, mul
+from operator import is_not, itemgetter
 
 from evh.stats.paired import Paired, Scores
 from evh.stats.verdicts import Verdict, verdict_among
@@ -17,27 +17,41 @@ MOST_EACH_WAY = 3  # slices that gained, and as many that lost
 NOTICEABLE, CLEAR = 1.0, 2.0  # in standard errors
 
 
-def standing_out(gains: Scores, slices: Sequence[Sequence[int]]) -> list[int]:
+class Gains:
+    """One arm's gain over the baseline on each item, or None where the two cannot be compared."""
+
+    def __init__(self, gains: Scores) -> None:
+        self._is_known = list(map(is_not, gains, repeat(None))) if None in gains else None
+        # Most gains are alike. Sharing one object for each keeps the sums below within the processor's cache.
+        shared = {gain: gain or 0.0 for gain in set(gains)}
+        self._values = list(map(shared.__getitem__, gains))
+
+    def of(self, places: Sequence[int]) -> tuple[int, Sequence[float]]:
+        """How many of these items, at least two, can be compared, and the gains with 0 for the others."""
+        take = itemgetter(*places)
+        return sum(take(self._is_known)) if self._is_known else len(places), take(self._values)
+
+
+def standing_out(gains: Gains, whole: Sequence[int], slices: Sequence[Sequence[int]]) -> list[int]:
     """Choose the few slices that gained most, and lost most, beside the items as a whole.
 
     A slice is measured in standard errors from the mean of all, or the smallest would always come first. Where the
     whole has clearly moved, a slice that only follows it is left out.
 
     Args:
-        gains: Each item's gain over the baseline, or None where the two cannot be compared.
-        slices: Each slice's items, at least two, as places in `gains`. Slices may overlap.
+        gains: Each item's gain.
+        whole: The items that are looked at, as places in `gains`.
+        slices: Each slice's items among those, at least two. Slices may overlap.
 
     Returns:
         The numbers of the chosen slices.
 
     Example:
-        >>> standing_out([-1, -1, -1, 0, 0, 0, 0, 0], [[0, 1, 2], [3, 4, 5]])
+        >>> standing_out(Gains([-1, -1, -1, 0, 0, 0, 0, 0]), range(8), [[0, 1, 2], [3, 4, 5]])
         [0]
     """
-    total = len(gains) - gains.count(None)
-    is_known = None if total == len(gains) else list(map(is_not, gains, repeat(None)))
-    values = [gain or 0.0 for gain in gains]
-    squares = sum(map(mul, values, values))
+    total, values = gains.of(whole)
+    squares = math.hypot(*values) ** 2
     if not squares:
         return []
     mean = sum(values) / total
@@ -47,9 +61,8 @@ def standing_out(gains: Scores, slices: Sequence[Sequence[int]]) -> list[int]:
     gained: dict[int, float] = {}
     lost: dict[int, float] = {}
     for number, places in enumerate(slices):
-        take = itemgetter(*places)
-        size = sum(take(is_known)) if is_known else len(places)
-        gain, error = sum(take(values)), math.sqrt(variance * size * (1 - size / total))
+        size, values = gains.of(places)
+        gain, error = sum(values), math.sqrt(variance * size * (1 - size / total))
         if not gain or not error:
             continue
         direction = math.copysign(1.0, gain)

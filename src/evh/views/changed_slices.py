@@ -1,101 +1,127 @@
 """Where it changed: the slices, by field, label and input length, in which an arm gained or lost most."""
 
 from collections.abc import Sequence
-from operator import sub
+from functools import cached_property
+from itertools import chain, islice
 
+from evh.datasets import Dataset
 from evh.datasets.fields import OUTCOME
+from evh.project.values import folded_key, members
 from evh.stats.intervals import FEWEST_GROUPS
 from evh.stats.paired import moves
-from evh.stats.slices import slice_verdict, standing_out
+from evh.stats.slices import Gains, slice_verdict, standing_out
 from evh.views.columns import Column
 from evh.views.item_values import ItemValues, Part
-from evh.views.positions import at, unpicked
+from evh.views.positions import unpicked
 from evh.views.run_table import RunTable
 from evh.views.score_figures import item_values, paired_on
 from evh.views.sheet_data import ChangedSlice, ChangedSlices, Measure, RunFigures
 
 MOST_VALUES = 200  # A field with more is free text.
+LONGEST_VALUE = 200  # characters; so is one with longer values
+FIRST_ITEMS = 1000  # by which that is told
 MOST_NUMBERS = 10  # More than these are split into ranges.
+MOST_UNMARKED = 5
 
 
-def changed_slices(
-    run_table: RunTable, values: ItemValues, measure: Measure, positions: Sequence[int], runs: Sequence[RunFigures]
-) -> ChangedSlices | None:
-    """Look through the slices of these items, whose figures are `runs`. None if no arm can be compared."""
-    candidates = [
-        (column, figures.scores[measure.name].difference)
-        for column, figures in zip(run_table.columns[1:], runs[1:], strict=True)
-        if figures.scores[measure.name].pairs
-    ]
-    if not candidates:
-        return None
-    positions = unpicked(run_table.dataset, positions)
-    slices = _slices(run_table, values, positions)
-    tested = len(slices) * len(candidates)
-    found = []
-    for column, overall in candidates:
-        gains = _gains(run_table, column, measure, positions)
-        for number in standing_out(gains, [part.positions for _, part in slices]):
-            field, part = slices[number]
-            paired = paired_on(run_table, column, measure, part.positions)
-            if paired.difference is None:
-                continue
-            verdict = slice_verdict(paired, tested)
-            found.append(
-                ChangedSlice(
+class SliceFinder:
+    """Finds the slices of one table of runs. The items are split, and each arm's gains worked out, only once."""
+
+    def __init__(self, run_table: RunTable, values: ItemValues) -> None:
+        self._run_table, self._values = run_table, values
+        self._gains: dict[tuple[str, str], Gains] = {}
+
+    def find(self, measure: Measure, positions: Sequence[int], runs: Sequence[RunFigures]) -> ChangedSlices | None:
+        """Look through the slices of these items, whose figures are `runs`. None if no arm can be compared."""
+        overall = {run.name: run.scores[measure.name].difference for run in runs if run.scores[measure.name].pairs}
+        arms = [column for column in self._run_table.columns[1:] if column.name in overall]
+        if not arms:
+            return None
+        positions = unpicked(self._run_table.dataset, positions)
+        slices = self._within(positions)
+        tested = len(slices) * len(arms)
+        positions_of = [part.positions for _, part in slices]
+        found = []
+        for column in arms if slices else ():
+            for number in standing_out(self._gains_of(column, measure), positions, positions_of):
+                paired = paired_on(self._run_table, column, measure, positions_of[number])
+                if paired.difference is None:
+                    continue
+                field, part = slices[number]
+                verdict = slice_verdict(paired, tested)
+                changed = ChangedSlice(
                     arm=column.name,
                     field=field,
                     value=part.value,
                     where=part.where,
                     items=len(part.positions),
                     difference=paired.difference,
-                    overall=overall,
+                    overall=overall[column.name],
                     better=paired.better,
                     worse=paired.worse,
                     verdict=verdict,
                     marked=verdict != "undecided",
                 )
-            )
-    found.sort(key=lambda each: (not each.marked, -abs(each.difference)))
-    return ChangedSlices(measure.name, tested, found)
+                found.append(changed)
+        found.sort(key=lambda each: -abs(each.difference))
+        marked = [each for each in found if each.marked]
+        unmarked = [each for each in found if not each.marked]
+        return ChangedSlices(measure.name, tested, marked + unmarked[:MOST_UNMARKED])
+
+    def _within(self, positions: Sequence[int]) -> list[tuple[str, Part]]:
+        """Each slice of these items that is large enough for a verdict, once. No score has a say in which they are."""
+        is_kept = None if len(positions) == self._run_table.dataset.items else set(positions).__contains__
+        found: dict[tuple[int, ...], tuple[str, Part]] = {}
+        for field, part in self._parts:
+            kept = list(filter(is_kept, part.positions)) if is_kept else part.positions
+            if FEWEST_GROUPS <= len(kept) < len(positions):
+                found.setdefault(tuple(kept), (field, part._replace(positions=kept)))
+        return list(found.values())
+
+    @cached_property
+    def _parts(self) -> list[tuple[str, Part]]:
+        values, every = self._values, range(self._run_table.dataset.items)
+        names = [values.expected_name] if self._run_table.labels else []
+        names += [*_fields_to_slice_by(self._run_table), values.length_name]
+        values.columns(names)  # in one pass
+        split = {name: values.parts(name, every, most=MOST_VALUES, most_numbers=MOST_NUMBERS) for name in names}
+        return [(name, part) for name, parts in split.items() for part in parts or ()]
+
+    def _gains_of(self, column: Column, measure: Measure) -> Gains:
+        key = (column.name, measure.name)
+        if key not in self._gains:
+            self._gains[key] = Gains(_gains(self._run_table, column, measure))
+        return self._gains[key]
 
 
-def _slices(run_table: RunTable, values: ItemValues, positions: Sequence[int]) -> list[tuple[str, Part]]:
-    """Every slice that is large enough for a verdict, once. No score has a say in which these are."""
-    names = [values.expected_name] if run_table.labels else []
-    names += [*_fields_of_the_items(run_table), values.length_name]
-    values.columns(names)  # in one pass
-    found: dict[tuple[int, ...], tuple[str, Part]] = {}
-    for name in names:
-        for part in values.parts(name, positions, most=MOST_VALUES, most_numbers=MOST_NUMBERS) or ():
-            if FEWEST_GROUPS <= len(part.positions) < len(positions):
-                found.setdefault(tuple(part.positions), (name, part))
-    return list(found.values())
-
-
-def _fields_of_the_items(run_table: RunTable) -> list[str]:
-    """Without those that hold an arm's own results: where the baseline was right, any other arm can only lose."""
+def _fields_to_slice_by(run_table: RunTable) -> list[str]:
+    """Without free text, and without an arm's own results: where the baseline was right, another arm can only lose."""
     results = set()
     for column in run_table.columns:
         if recording := column.run.config.recording:
             results |= {recording.field, recording.score_field, recording.cost_field, recording.latency_field}
     fields = run_table.dataset.fields
-    return [name for name in fields if name not in results and not name.startswith(OUTCOME)]
+    names = [name for name in fields if name not in results and not name.startswith(OUTCOME)]
+    texts = [name for name in names if fields[name].type not in ("number", "boolean")]
+    free_text = _free_text(run_table.dataset, texts) if texts else set()
+    return [name for name in names if name not in free_text]
 
 
-def _gains(run_table: RunTable, column: Column, measure: Measure, positions: Sequence[int]) -> Sequence[float | None]:
-    """For every item of the dataset, enough to rank the slices by. Outside `positions` it is None."""
+def _free_text(dataset: Dataset, names: Sequence[str]) -> set[str]:
+    """The fields whose first values are long or many, so that they need not all be read and kept."""
+    seen = {name: set[str]() for name in names}
+    for fields in islice(chain.from_iterable(dataset.field_batches()), FIRST_ITEMS):
+        for name, values in list(seen.items()):
+            keys = list(map(folded_key, members(fields.get(name))))
+            values.update(keys)
+            if len(values) > MOST_VALUES or max(map(len, keys), default=0) > LONGEST_VALUE:
+                del seen[name]
+    return set(names).difference(seen)
+
+
+def _gains(run_table: RunTable, column: Column, measure: Measure) -> Sequence[float | None]:
+    """Enough to rank the slices by. With no known range the verdict goes by who won each item, and so does this."""
     before, after = (item_values(run_table, each, measure) for each in (run_table.columns[0], column))
-    gains: Sequence[float | None]
-    if not measure.has_range:  # The verdict then goes by who won each item.
-        gains = moves(before, after)
-    elif None in before or None in after:
-        gains = [None if old is None or new is None else new - old for old, new in zip(before, after, strict=True)]
-    else:
-        gains = list(map(sub, after, before))
-    if len(positions) == len(gains):
-        return gains
-    within: list[float | None] = [None] * len(gains)
-    for position, gain in zip(positions, at(gains, positions), strict=True):
-        within[position] = gain
-    return within
+    if not measure.has_range:
+        return moves(before, after)
+    return [None if old is None or new is None else new - old for old, new in zip(before, after, strict=True)]

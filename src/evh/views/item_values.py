@@ -1,12 +1,11 @@
 """What items are filtered, grouped and sliced by: their fields, their label and the length of their input."""
 
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from evh.datasets.dataset import Body
 from evh.datasets.filters import Where, number_in
@@ -20,6 +19,7 @@ from evh.views.run_table import RunTable
 EXPECTED, INPUT_LENGTH = "expected", "input_length"
 OWN_PREFIX = "item."  # before one of those two, where a field has the same name
 RANGES = 4  # that numbers are split into, each with about as many items
+SPELLINGS = 10  # of each value, such as in capitals, before a field is taken for free text
 
 _NUMBERS = {bool, int, float}
 
@@ -78,13 +78,12 @@ class ItemValues:
 
         Lengths, and numbers of which there are more than `most_numbers`, are split into ranges.
         """
-        (values,) = self.columns([name])
-        members = _by_value(values, positions)
-        if name == self.length_name or len(members) > most_numbers:
-            ranges = _by_range(name, members)
-            if ranges is not None:
-                return ranges
-        if len(members) > 10 * most:  # Too many to be a few spellings of each value.
+        values = at(self.columns([name])[0], positions)
+        numbers = _as_numbers(values)
+        if numbers is not None and (name == self.length_name or len(set(numbers) - {None}) > most_numbers):
+            return _ranges(name, numbers, positions)
+        members = _by_value(values, positions, most * SPELLINGS)
+        if members is None:
             return None
         spellings = defaultdict[str, list[Any]](list)
         for value in members:
@@ -106,8 +105,8 @@ class ItemValues:
         column = self._visible(labels.column, label_sets=labels.sets)
         if scorer and (read := decision_reader(scorer, or_whole=True)):
             column = [accepts and [None if each is None else read(each) for each in accepts] for accepts in column]
-        return [accepts[0] if accepts and len(accepts) == 1 and type(accepts[0]) is str else accepts or None
-                for accepts in column]  # fmt: skip
+        # One text stands alone, as a list of any other value would be taken for its members.
+        return [each[0] if each and len(each) == 1 and type(each[0]) is str else each or None for each in column]
 
     @cached_property
     def _input_lengths(self) -> list[int | None]:
@@ -138,16 +137,24 @@ def _equal_values_read_alike(values: Sequence[Any]) -> bool:
     return len(types) <= 1 and types <= _NUMBERS
 
 
-def _by_value(values: Sequence[Any], positions: Sequence[int]) -> dict[Any, list[int]]:
+def _grouped(keys: Iterable[Hashable], positions: Sequence[int]) -> dict[Any, list[int]]:
     members = defaultdict[Any, list[int]](list)
+    for position, key in zip(positions, keys, strict=True):
+        members[key].append(position)
+    return members
+
+
+def _by_value(values: Sequence[Any], positions: Sequence[int], most: int) -> dict[Any, list[int]] | None:
+    """The positions that have each value, or None if there are more than `most`."""
     if _equal_values_read_alike(values):
-        for position, value in zip(positions, at(values, positions), strict=True):
-            members[value].append(position)
-        return members
-    for position in positions:
-        value = values[position]
-        for key in dict.fromkeys(map(as_key, value or [None])) if type(value) is list else [as_key(value)]:
+        return _grouped(values, positions) if len(set(values)) <= most else None
+    members = defaultdict[str, list[int]](list)
+    for position, value in zip(positions, values, strict=True):
+        keys = dict.fromkeys(map(as_key, value or [None])) if type(value) is list else [as_key(value)]
+        for key in keys:
             members[key].append(position)
+        if len(members) > most:
+            return None
     return members
 
 
@@ -155,30 +162,34 @@ def _merged(lists: Sequence[list[int]]) -> list[int]:
     return lists[0] if len(lists) == 1 else sorted(set(chain.from_iterable(lists)))
 
 
-def _by_range(name: str, members: dict[Any, list[int]]) -> list[Part] | None:
-    """None unless every value is a number or blank."""
-    by_number, blanks = defaultdict[float, list[list[int]]](list), []
-    for value, positions in members.items():
+def _as_numbers(values: Sequence[Any]) -> Sequence[float | None] | None:
+    """With None for a blank. The whole is None unless every other value is a number."""
+    if set(map(type, values)) <= {int, float, type(None)}:
+        return values
+    numbers = []
+    for value in values:
         number = number_in(value)
-        if number is not None:
-            by_number[number].append(positions)
-        elif is_blank(value):
-            blanks.append(positions)
-        else:
+        if number is None and not is_blank(value):
             return None
-    numbers = sorted(by_number)
-    total, below = sum(map(len, chain.from_iterable(by_number.values()))), 0
-    cuts = [total * step / RANGES for step in range(1, RANGES)]
-    ranges = defaultdict[int, list[float]](list)
-    for number in numbers:
-        size = sum(map(len, by_number[number]))
-        ranges[bisect_right(cuts, below + size / 2)].append(number)
-        below += size
-    parts = [
-        _range_part(name, within[0], within[-1], _merged([each for number in within for each in by_number[number]]))
-        for within in ranges.values()
-    ]
-    return [*parts, Part("", f"{name}:", _merged(blanks))] if blanks else parts
+        numbers.append(number)
+    return numbers
+
+
+def _ranges(name: str, numbers: Sequence[float | None], positions: Sequence[int]) -> list[Part]:
+    """Ranges with about as many items each, and then the blanks. Equal numbers stay together."""
+    counts = Counter(numbers)
+    counts.pop(None, None)
+    total, below = counts.total(), 0
+    range_of: dict[float | None, int] = {None: RANGES}
+    within = defaultdict[int, list[float]](list)
+    for number in sorted(cast(Iterable[float], counts)):
+        place = int((below + counts[number] / 2) * RANGES / total)
+        range_of[number] = place
+        within[place].append(number)
+        below += counts[number]
+    members = _grouped(map(range_of.__getitem__, numbers), positions)
+    parts = [_range_part(name, each[0], each[-1], members[place]) for place, each in within.items()]
+    return [*parts, Part("", f"{name}:", members[RANGES])] if RANGES in members else parts
 
 
 def _range_part(name: str, low: float, high: float, positions: list[int]) -> Part:

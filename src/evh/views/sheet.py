@@ -14,7 +14,7 @@ from evh.project.values import as_key, as_list
 from evh.runs import read_scorecard
 from evh.runs.scorecard import margin_spans_scores
 from evh.runs.staleness import changes_since, scored_by_old_readers
-from evh.views.changed_slices import changed_slices
+from evh.views.changed_slices import SliceFinder
 from evh.views.class_figures import why_no_classes
 from evh.views.item_values import ItemValues, in_order
 from evh.views.positions import at, unpicked
@@ -45,6 +45,7 @@ class Inspector:
         self._values = ItemValues(run_table, self.visible)
         self._passing = lru_cache(FILTERS_KEPT)(self._values.passing)
         self._found = lru_cache(FILTERS_KEPT)(Search(run_table, self.visible).matching)
+        self._slice_finder = SliceFinder(run_table, self._values)
         self._run_figures: dict[Hashable, list[RunFigures]] = {}
         self._changed_slices: dict[Hashable, ChangedSlices | None] = {}
 
@@ -214,7 +215,7 @@ class Inspector:
         key = (selection.where, measure.name)
         if key not in self._changed_slices:
             positions = self.slice(selection.where)
-            self._changed_slices[key] = changed_slices(self.run_table, self._values, measure, positions, runs)
+            self._changed_slices[key] = self._slice_finder.find(measure, positions, runs)
         return self._changed_slices[key]
 
 
