@@ -3,12 +3,14 @@
 import json
 import random
 import shutil
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import EVH, WORK, Cost, Row, evh, synthetic, timed, typical
-from benchmarks.servers import START, visit_pages
+from benchmarks.servers import START, call_tools, visit_pages
+from evh.views import Selection, open_sheet
 
 CLASSES = ("bug", "noise", "duplicate", "infra")
 REPEATS = 3
@@ -19,17 +21,33 @@ STEPS = {
     "a signal as a filter": "sheet?signal=disagree",
     "a field as a filter": "sheet?where=team:t3",
     "a filter that keeps most rows": "sheet?where=team!=t3",
+    "the rows that got worse": "sheet?worse=1",
+    "a first search": "sheet?search=bug",
+    "a later search": "sheet?search=noise+infra",
     "sorted by a run": "sheet?sort=arm2",
     "a far page": "sheet?page=190",
     "one item": "item?id=item-0009000",
     "the overview": "",
     "the whole CSV": "sheet.csv",
 }
+# The same for MCP's `get_sheet`. Every sheet has its slices, so the first one pays for splitting the items.
+CALLS: dict[str, dict[str, object]] = {
+    "the first sheet, with its slices": {},
+    "the rows that got worse": {"worse": True},
+    "the rows that one arm won": {"better": True, "arm": "arm2", "counted": True},
+    "a cell of the confusion table": {"arm": "arm2", "truth": "bug", "answer": "noise"},
+    "a first search": {"search": "bug"},
+    "a later search": {"search": "noise infra"},
+    "a label as a filter, with its slices": {"where": ["expected:bug"]},
+    "a filter that keeps most rows, with its slices": {"where": ["team!=t3"]},
+}
 
 
 def rows() -> Iterator[Row]:
     for items in (10_000, 100_000):
         yield from pages(f"{items:,} items, 5 runs", project(items, 5), STEPS)
+        yield from tools(f"{items:,} items, 5 runs", project(items, 5))
+        yield slices_alone(f"{items:,} items, 5 runs", project(items, 5))
         yield from written("export", f"{items:,} items, 5 runs", project(items, 5))
     first_three = dict(list(STEPS.items())[:3])
     yield from pages("100,000 hidden items, 5 runs", project(100_000, 5, hidden=True), first_three)
@@ -64,6 +82,27 @@ def pages(size: str, root: Path, steps: dict[str, str]) -> Iterator[Row]:
     yield Row(f"Pages, {size}: {FIRST}", typical(first))
     for work in steps:
         yield Row(f"Pages, {size}: {work}", Cost(typical([visit[work] for visit in visits]).seconds))
+
+
+def tools(size: str, root: Path) -> Iterator[Row]:
+    calls = {work: ("get_sheet", arguments) for work, arguments in CALLS.items()}
+    visits = [call_tools(root, calls) for _ in range(REPEATS)]
+    for work in calls:
+        yield Row(f"MCP, {size}: {work}", Cost(typical([visit[work] for visit in visits]).seconds))
+
+
+def slices_alone(size: str, root: Path) -> Row:
+    """What the slices add to the first sheet."""
+    costs = []
+    for _ in range(REPEATS):
+        inspector = open_sheet(project=root)
+        inspector.sheet(Selection(slices=False))
+        began = time.perf_counter()
+        found = inspector.sheet().slices
+        costs.append(Cost(time.perf_counter() - began))
+        if not found or not found.tested:
+            raise SystemExit("No slice was looked at")
+    return Row(f"Python, {size}: the first slices", typical(costs))
 
 
 def _check(path: str, reply: bytes) -> None:

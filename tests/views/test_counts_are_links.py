@@ -1,11 +1,12 @@
 """Every count on the sheet equals the number of rows that its selection matches."""
 
 import json
+import random
 from contextlib import chdir
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ ITEMS = 36
 CLASSES = ("bug", "Noise", "a:b")
 ARM = """
 def call(item, params):
-    said = params["answers"][int(item.fields["n"])]
+    said = params["answers"][int(item.body.split()[0][1:])]
     call.tries = getattr(call, "tries", 0) + 1
     answer = said[call.tries % len(said)]
     if answer == "raise":
@@ -27,26 +28,26 @@ def call(item, params):
 """
 SCORERS = {"length": {"type": "adapter", "adapter": "length.py", "lower_is_better": True}}
 VALUES = ("eu", "EU ", "us", "", None, 3, 3.0, True, [], ["eu", "us", "Eu"], {"k": 1}, "x!=y")
+ANSWERS = (*CLASSES, *CLASSES, "other", "", "raise")
+LABELS = (*CLASSES, *CLASSES, None, ["bug", "Noise"])
+RUN_FLAGS = {
+    ("repeats", 0): ["--repeat", 2],
+    ("repeats", 1): ["--repeat", 3],
+    ("partial", 1): ["--limit", 25],
+    ("may stop early", 1): ["--until-decided", "--baseline", "arm0"],
+}
 
-tries = st.lists(st.sampled_from([*CLASSES, *CLASSES, "other", "", "raise"]), min_size=1, max_size=2)
-answers = st.lists(tries, min_size=ITEMS, max_size=ITEMS)
-items = st.lists(
-    st.tuples(st.sampled_from([*CLASSES, None, ["bug", "Noise"]]), st.sampled_from(VALUES), st.integers(0, 30)),
-    min_size=ITEMS,
-    max_size=ITEMS,
-)
 
-
-def make_project(evh, drawn, arms, kind):
-    """The name of the dataset, with a run of each arm on it."""
+def make_dataset(evh, rng, kind):
+    """The name of a labelled dataset, unless its labels are still to be drawn."""
     records = [
         {
             "id": f"r/{n}",
-            "body": f"q{n} " + "x" * size,
-            "fields": {"n": n, "re:gion": region, "size": size / 4, "tier": "rare" if n % 6 == 0 else "usual"},
-            "outcome": {"truth": truth if n > 5 else "bug"},
+            "body": f"q{n} " + "x" * rng.randrange(30),
+            "fields": {"re:gion": rng.choice(VALUES), "size": rng.randrange(30) / 4, "tier": "ab"[n % 6 > 0]},
+            "outcome": {"truth": rng.choice(LABELS) if n > 5 else "bug"},
         }
-        for n, (truth, region, size) in enumerate(drawn)
+        for n in range(ITEMS)
     ]
     Path("rules.yaml").write_text("- label_from: outcome.truth")
 
@@ -56,39 +57,34 @@ def make_project(evh, drawn, arms, kind):
         if kind != "drawn labels":
             evh("label-from-capture", "--dataset-id", name, "--map", "rules.yaml", "--set", "truth")
 
-    name = "d"
-    dataset(
-        name,
-        records[5:] if kind == "picked" else records,
-        *(["--stratify", "tier", "--per", 20] * (kind == "weighted")),
-    )
-    if kind == "picked":
-        dataset("later", records[:5])
-        evh("pick", "--dataset-id", "later", "--item", *(each["id"] for each in records[:5]), "--for", "d")
-        evh("dataset-extend", "d", "--dataset-id", name := "d2", "--picks")
+    if kind != "picked":
+        dataset("d", records, *(["--stratify", "tier", "--per", 20] if kind == "weighted" else []))
+        return "d"
+    dataset("d", records[5:])
+    dataset("later", records[:5])
+    evh("pick", "--dataset-id", "later", "--item", *(each["id"] for each in records[:5]), "--for", "d")
+    evh("dataset-extend", "d", "--dataset-id", "d2", "--picks")
+    return "d2"
+
+
+def make_sheet(evh, rng, kind):
+    """The sheet of three arms that are often wrong, empty or down."""
+    name = make_dataset(evh, rng, kind)
     Path("arm.py").write_text(ARM)
     Path("length.py").write_text("def score(output, label, item): return len(output) * 0.1")
-    for number, said in enumerate(arms):
-        config = {"provider": "python", "adapter": "arm.py", "params": {"answers": [["bug"]] * 7 + said[7:]}}
+    runs = []
+    for number in range(3):
+        answers = [rng.choices(ANSWERS, k=2) for _ in range(ITEMS)]
+        config = {"provider": "python", "adapter": "arm.py", "params": {"answers": answers}}
         Path(f"arm{number}.yaml").write_text(json.dumps(config))
-        words = {("repeats", 0): ["--repeat", 2], ("repeats", 1): ["--repeat", 3], ("partial", 1): ["--limit", 25]}
-        evh(
-            "run",
-            "--config",
-            f"arm{number}.yaml",
-            "--dataset-id",
-            name,
-            "--concurrency",
-            1,
-            *words.get((kind, number), []),
-            code=None,
-        )
+        flags = ["--dataset-id", name, "--concurrency", 1, *RUN_FLAGS.get((kind, number), [])]
+        runs.append(evh("run", "--config", f"arm{number}.yaml", *flags, "--json", code=None).json["run"])
     if kind == "drawn labels":
         evh("label-sheet", "--runs", "arm0,arm1", "--budget", 20, "--out", "sheet.csv")
-        evh("label-import", fill_in("sheet.csv", lambda row: CLASSES[len(row["input"]) % 3]), "--set", "drawn")
+        evh("label-import", fill_in("sheet.csv", lambda row: rng.choice(CLASSES)), "--set", "drawn", "--by", "model")
     Path("scorecard.yaml").write_text(json.dumps({"scorers": {"match": {"type": "match"}, **SCORERS}}))
     evh("scorecard", "--dataset-id", name, "--file", "scorecard.yaml")
-    return name
+    return open_sheet(name, runs)
 
 
 def counts_of_runs(sheet, runs, within):
@@ -131,14 +127,20 @@ def counts(sheet, within):
         yield changed.worse, replace(own, worse=True)
 
 
-@pytest.mark.parametrize("kind", ["repeats", "partial", "picked", "weighted", "drawn labels"])
-@settings(max_examples=3)
-@given(drawn=items, arms=st.lists(answers, min_size=3, max_size=3))
-def test_each_count_is_the_number_of_rows_that_its_selection_matches(evh, tmp_path_factory, kind, drawn, arms):
+@pytest.mark.parametrize("kind", ["repeats", "partial", "picked", "weighted", "drawn labels", "may stop early"])
+@settings(max_examples=3, phases=[Phase.generate])
+@given(seed=st.integers())
+def test_each_count_is_the_number_of_rows_that_its_selection_matches(evh, tmp_path_factory, kind, seed):
     with chdir(tmp_path_factory.mktemp("counts")):
-        inspector = open_sheet(make_project(evh, drawn, arms, kind))
-        looks = [("re:gion", (), None), ("expected", ("size:..6",), "length"), ("input_length", ("tier!=rare",), None)]
+        inspector = make_sheet(evh, random.Random(seed), kind)
+        assert all(run.better or run.worse for run in inspector.sheet().runs[1:])
+        looks = [("re:gion", (), None), ("expected", ("size:..6",), "length"), ("input_length", ("tier!=a",), None)]
         for by, where, scorer in looks:
             sheet = inspector.sheet(Selection(by=by, where=where, scorer=scorer, limit=0))
             for count, selection in counts(sheet, Selection(where=where)):
                 assert len(inspector.matching(selection)) == count, selection
+            for changed in sheet.slices.slices if sheet.slices else ():
+                alone = inspector.sheet(Selection(where=(*where, changed.where), slices=False, limit=0))
+                (figures,) = (run.scores[sheet.slices.scorer] for run in alone.runs if run.name == changed.arm)
+                assert figures.difference == changed.difference
+                assert figures.verdict == changed.verdict or not changed.marked

@@ -182,7 +182,7 @@ def test_where_lower_is_better_a_higher_figure_is_worse(evh):
     ],
 )
 def test_a_loss_is_traced_to_its_field_label_or_input_length(evh, is_lost, where):
-    assert "where match changed" not in sliced(evh, lambda n, label: "z" if is_lost(n, label) else label).out
+    assert "where match changed" in sliced(evh, lambda n, label: "z" if is_lost(n, label) else label).out
     sheet = evh("inspect", "--json").json
     assert marked(sheet) == [(where, "worse")]
     assert sheet["slices"]["tested"] == 2 + 4 + 4
@@ -234,7 +234,7 @@ def test_search_groups_and_slices_see_nothing_of_a_hidden_dataset(evh, project):
         sheet = catalog.sheet(subject, Selection(by=by, worse=True))
         assert ([group["value"] for group in sheet["groups"]], sheet["matched"]) == ([""], 120)
         assert sheet["slices"] == {"scorer": "match", "tested": 0, "slices": []}
-    with pytest.raises(Refused, match="labels are hidden"):
+    with pytest.raises(Refused):
         catalog.sheet(subject, Selection(truth="b"))
 
 

@@ -221,8 +221,8 @@ def _too_many_failures(sheet: "Sheet", options: Options) -> str | None:
 def _worth_a_look(sheet: "Sheet") -> list[str]:
     """Where there are scores they lead, as answers may differ in ways that the scorer ignores."""
     disagree = ["--disagree"] if sheet.signals["disagree"] else []
-    if lost := max((run for run in sheet.runs if run.worse), key=lambda run: run.worse or 0, default=None):
-        return [*disagree, "--sort", lost.name]
+    if any(run.worse for run in sheet.runs):
+        return ["--worse"]
     if sheet.signals["wrong"]:
         return ["--wrong"]
     return [] if any(run.scored for run in sheet.runs) else disagree

@@ -4,14 +4,12 @@ from typing import TYPE_CHECKING
 
 from evh.cli.scores_text import STYLES
 from evh.cli.terminal import table, text
-from evh.views.formatting import Numbers, line, verdict
-from evh.views.remarks import slices_note
-from evh.views.sheet_data import ChangedSlice, Sheet
+from evh.views.formatting import Numbers, verdict
+from evh.views.remarks import slice_name, slices_note
+from evh.views.sheet_data import Sheet
 
 if TYPE_CHECKING:
     from rich.console import Console
-
-LONGEST_VALUE = 40
 
 
 def show_slices(out: "Console", sheet: Sheet, *, unmarked: bool) -> None:
@@ -26,7 +24,7 @@ def show_slices(out: "Console", sheet: Sheet, *, unmarked: bool) -> None:
     figures = ["items", "change", "overall", "better", "worse"]
     rows = [
         [
-            _name(each),
+            slice_name(each),
             each.arm,
             f"{each.items:,}",
             numbers.plain(each.difference, "+"),
@@ -39,7 +37,3 @@ def show_slices(out: "Console", sheet: Sheet, *, unmarked: bool) -> None:
     ]
     out.print(table([f"where {found.scorer} changed", "arm", *figures, ""], rows, right=figures, whole=figures))
     out.print(text(slices_note(found.tested), "dim"), "", sep="\n")
-
-
-def _name(changed: ChangedSlice) -> str:
-    return f"{changed.field}: {line(changed.value, LONGEST_VALUE) or '(none)'}"

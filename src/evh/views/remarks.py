@@ -8,7 +8,9 @@ from evh.runs.run import Stopping, arm_and_steps
 from evh.runs.scorecard import range_keyword
 from evh.views.basis_remarks import basis_remarks
 from evh.views.formatting import FRONTIER, Numbers, count, dollars, judge_lines, kinds, line, metric_line
-from evh.views.sheet_data import Measure, MoreItems, Picked, RunFigures, ScoreFigures
+from evh.views.sheet_data import ChangedSlice, Measure, MoreItems, Picked, RunFigures, ScoreFigures
+
+LONGEST_VALUE = 40  # characters in a slice's name
 
 
 def remarks(
@@ -35,6 +37,11 @@ def remarks(
         said += _beside_the_scores(run, Numbers.of(scorers[0], minus))
         found.append(said)
     return found
+
+
+def slice_name(changed: ChangedSlice) -> str:
+    """Which items a slice holds, such as `plan: free`."""
+    return f"{changed.field}: {line(changed.value, LONGEST_VALUE) or '(none)'}"
 
 
 def slices_note(tested: int) -> str:

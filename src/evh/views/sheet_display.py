@@ -5,7 +5,7 @@ from html import escape
 from typing import NamedTuple
 
 from evh.views.formatting import Numbers, count, shown_measures, verdict
-from evh.views.remarks import remarks, sheet_remarks
+from evh.views.remarks import remarks, sheet_remarks, slice_name
 from evh.views.sheet_data import Measure, ScoreFigures, Sheet
 
 PLOT_WIDTH, PLOT_HEIGHT, PLOT_EDGE = 220, 18, 6
@@ -77,7 +77,19 @@ def _notes(sheet: Sheet) -> Iterator[str]:
     for run, said in zip(sheet.runs, remarks(sheet.runs, sheet.measures, labelled=bool(sheet.labels)), strict=True):
         for remark in said:
             yield f"{run.name}: {remark}"
+    yield from _marked_slices(sheet)
     yield from sheet_remarks(sheet.runs, sheet.measures, None)
+
+
+def _marked_slices(sheet: Sheet) -> Iterator[str]:
+    found = sheet.slices
+    if found is None:
+        return
+    numbers = Numbers.of(next(measure for measure in sheet.measures if measure.name == found.scorer))
+    for each in found.slices:
+        if each.marked:
+            change, overall = numbers.plain(each.difference, "+"), numbers.plain(each.overall, "+")
+            yield f"{each.arm}: {verdict(each.verdict)} on {slice_name(each)} ({change}, overall {overall})"
 
 
 def _row(tag: str, cells: list[str], plot: str, colour: str | None = None) -> str:

@@ -30,6 +30,8 @@ from evh.workflows.evaluate.items import EVAL_TAG, ensure_capture, ensure_datase
 from evh.workflows.evaluate.scorecard_flags import ScorecardFlags
 from evh.workflows.evaluate.source import Source
 
+MOST_TO_SLICE = 5000  # items; with more the slices take time that shows, so they are left to `evh inspect`
+
 
 class _Prepared(NamedTuple):
     """What is stored before anything is called."""
@@ -59,7 +61,7 @@ def evaluate_source(
     runs = prepared.recorded | _run_all(prepared, calls)
     rescore_free(project, prepared.dataset, prepared.scorecard)
     run_table = RunTable(project, prepared.dataset, [runs[name] for name in prepared.arms], Subject())
-    return Inspector(run_table).sheet(Selection(limit=limit, slices=False))
+    return Inspector(run_table).sheet(Selection(limit=limit, slices=run_table.dataset.items <= MOST_TO_SLICE))
 
 
 def _run_all(prepared: _Prepared, calls: Calls) -> dict[str, Run]:
