@@ -209,7 +209,8 @@ def test_a_loss_that_comes_from_a_few_clusters_is_not_marked(evh):
 
 def test_slices_of_right_and_wrong_answers_need_no_numpy(evh):
     sliced(evh, lambda n, label: "z" if n % 4 == 0 else label)
-    code = "import sys; from evh.views import open_sheet; print(open_sheet().sheet().slices.slices[0].marked, 'numpy' in sys.modules)"
+    code = "import sys, evh.views; first = evh.views.open_sheet().sheet().slices.slices[0]\n"
+    code += "print(first.marked, 'numpy' in sys.modules)"
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
         == "True False\n"

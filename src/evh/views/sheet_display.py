@@ -89,7 +89,7 @@ def _marked_slices(sheet: Sheet) -> Iterator[str]:
     for each in found.slices:
         if each.marked:
             change, overall = numbers.plain(each.difference, "+"), numbers.plain(each.overall, "+")
-            yield f"{each.arm}: {verdict(each.verdict)} on {slice_name(each)} ({change}, overall {overall})"
+            yield f"{each.arm}: {found.scorer} changed by {change} on {slice_name(each)}, and by {overall} overall"
 
 
 def _row(tag: str, cells: list[str], plot: str, colour: str | None = None) -> str:
