@@ -42,6 +42,7 @@ def test_filters_and_sorts_give_the_terminals_rows_and_outlast_a_reload(page, ur
     walk_to_the_sheet(page)
     follow(page, "only where they disagree")
     page.keyboard.press("/")
+    page.keyboard.press("Tab")
     page.keyboard.type("service!=login")
     with page.expect_navigation():
         page.keyboard.press("Enter")
@@ -54,7 +55,7 @@ def test_filters_and_sorts_give_the_terminals_rows_and_outlast_a_reload(page, ur
     assert ids(page) == [row["id"] for row in terminal["rows"][:50]]
     for each in terminal["runs"][1:]:
         figures = page.locator(f"[data-run={each['name']}]")
-        for text in (f"{each['mean']:.1%}", f"{each['better']} / {each['worse']}", each["verdict"]):
+        for text in (f"{each['mean']:.1%}", f"{each['worse']} worse {each['better']} better", each["verdict"]):
             expect(figures).to_contain_text(text)
     page.get_by_role("link", name="Next").scroll_into_view_if_needed()
     with page.expect_navigation():
@@ -71,7 +72,7 @@ def test_the_baseline_runs_and_margin_can_be_chosen(page, url):
     page.locator("[name=baseline]").select_option("reworded")
     page.locator("[name=margin]").fill("0.1")
     page.get_by_role("button", name="Apply").click()
-    expect(page.locator("[data-run] th")).to_have_text(["reworded", "production", "small_model"])
+    expect(page.locator("[data-run] th")).to_contain_text(["reworded", "production", "small_model"])
     expect(page.locator("[data-run=production]")).to_contain_text("= no worse")
 
 
@@ -208,4 +209,4 @@ def test_a_run_that_finishes_appears_without_a_restart(page, triage, tmp_path):
         page.goto(f"{address}sheet?dataset=fresh")
         run(root, "arm-from-capture", "--dataset-id", "fresh", "--as", "late", "--field", "small_model")
         page.reload()
-        expect(page.locator("[data-run] th")).to_have_text(["production", "new_prompt", "late"])
+        expect(page.locator("[data-run] th")).to_contain_text(["production", "new_prompt", "late"])

@@ -51,10 +51,7 @@ def test_nothing_outside_the_views_is_served(triage, path):
     ("path", "message"),
     [
         ("/sheet?dataset=alert", "Did you mean &#39;alerts&#39;"),
-        ("/sheet?dataset=alerts&signal=wrung", "Did you mean &#39;wrong&#39;"),
-        ("/sheet?dataset=alerts&where=servce:x", "Did you mean &#39;service&#39;"),
         ("/sheet?dataset=alerts&page=0", "page"),
-        ("/sheet?dataset=alerts&margin=-1", "margin"),
         ("/sheet.csv?dataset=alerts&sort=nope", "There is no sort key"),
         ("/item?dataset=alerts&id=<b>", "There is no item &#39;&lt;b&gt;&#39;"),
         ("/trace?id=abc", "There is no trace"),

@@ -162,7 +162,7 @@ def picks(
 def _suggest_extending(options: Options, target: str, group: "PickGroup") -> None:
     """Where the target has a later version, the picks join that: extending the target again would fork it."""
     from evh.datasets.dataset import Dataset, suggest_name
-    from evh.datasets.versions import newest_version
+    from evh.datasets.newest import newest_version
 
     project = options.open()
     parents = {each.name: each.lineage.parent.name for each in project.load_intact(Dataset) if each.lineage}

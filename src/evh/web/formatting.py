@@ -7,16 +7,27 @@ from typing import Any
 
 import msgspec
 
-from evh.datasets.dataset import short_id
-from evh.datasets.versions import newest_version
+from evh.datasets.dataset import short_id, written_id
+from evh.datasets.newest import newest_version
 from evh.labels.design import Basis
 from evh.messages import Turn, read_conversation
 from evh.project.errors import command
 from evh.project.values import as_text
 from evh.views.basis_remarks import basis_note
-from evh.views.formatting import Numbers, cell, count, dollars, kinds, line, p_value, shown_measures, verdict
+from evh.views.formatting import (
+    Numbers,
+    cell,
+    count,
+    dollars,
+    kinds,
+    line,
+    p_value,
+    score_text,
+    shown_measures,
+    verdict,
+)
 from evh.views.public import Json
-from evh.views.remarks import remarks, sheet_remarks
+from evh.views.remarks import remarks, sheet_remarks, slices_note
 from evh.views.sheet_data import Measure, RunFigures
 
 MINUS = "−"
@@ -47,11 +58,12 @@ def span(low: float | None, high: float | None, share: bool, sign: str = "") -> 
     return Numbers(share, MINUS).span(low, high, sign)
 
 
-def worded(sheet: Json, runs: list[Json]) -> Json:
+def worded(sheet: Json) -> Json:
     """What the figures' templates need beyond the runs: the measures to show, how to write each, and the remarks."""
+    runs = [run | {"frontier": None} for run in sheet["runs"]]  # The plot says that.
     typed_runs, measures = msgspec.convert(runs, list[RunFigures]), msgspec.convert(sheet["measures"], list[Measure])
     return {
-        "measures": shown_measures(measures, typed_runs),
+        "measures": msgspec.to_builtins(shown_measures(measures, typed_runs)),
         "numbers": {measure.name: Numbers.of(measure, MINUS) for measure in measures},
         "remarks": remarks(typed_runs, measures, labelled=bool(sheet["labels"]), minus=MINUS),
         "general": sheet_remarks(typed_runs, measures, sheet["dataset"]),
@@ -60,8 +72,8 @@ def worded(sheet: Json, runs: list[Json]) -> Json:
 
 def has_figures(sheet: Json) -> bool:
     """Whether any run has a score, a cost or a latency worth showing, by the primary scorer or not."""
-    shown = worded(sheet, sheet["runs"])["measures"]
-    return any(run["scores"][measure.name]["scored"] for run in sheet["runs"] for measure in shown)
+    shown = worded(sheet)["measures"]
+    return any(run["scores"][measure["name"]]["scored"] for run in sheet["runs"] for measure in shown)
 
 
 def when(value: str | None) -> str:
@@ -98,12 +110,6 @@ def flag(name: str, value: str) -> str:
     return f"{name}={shlex.quote(value)}" if value.startswith("-") else f"{name} {shlex.quote(value)}"
 
 
-def fits(sheet: Json) -> bool:
-    """Whether the grid is sure to fit a wide window. Only one that need not scroll can keep its headings in view."""
-    names = [sets_of(each["name"], sheet["dataset"]) for each in (*sheet["sets"], *sheet["runs"])]
-    return sum(max(len(name), 12) + 3 for name in names) <= 92
-
-
 def versions_to_extend(target: str | None, datasets: list[Json]) -> list[Json]:
     """The datasets that picks may be added to, the likeliest first. Extending an older version would fork it."""
     if target is None:
@@ -124,9 +130,11 @@ FILTERS = {
 } | {
     "basis_note": lambda basis: basis_note(msgspec.convert(basis, Basis)),
     "get": dict.get,
+    "score_text": score_text,
+    "written_id": written_id,
     "is_link": lambda value: isinstance(value, str) and bool(_LINK.fullmatch(value)),
 }
-GLOBALS = {each.__name__: each for each in (span, worded, has_figures, cell, flag, fits, toggled, command)} | {
+GLOBALS = {each.__name__: each for each in (span, worded, has_figures, cell, flag, slices_note, toggled, command)} | {
     "SIGNALS": SIGNALS,
     "versions_to_extend": versions_to_extend,
 }

@@ -14,7 +14,7 @@ from evh.web import formatting
 from evh.web.pages import CSV, HELPERS, PAGES
 from evh.web.pages.page import ROWS
 from evh.web.plots import Axis
-from evh.web.url_state import Nothing
+from evh.web.url_state import Nothing, as_pairs
 
 STATIC = Path(__file__).parent / "static"
 POLICY = (
@@ -36,7 +36,7 @@ def _templates() -> Environment:
     templates = _Templates(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
     helpers = {helper.__name__: helper for helper in HELPERS}
     templates.filters.update(formatting.FILTERS | helpers)
-    templates.globals.update(formatting.GLOBALS | helpers, Axis=Axis, POLICY=POLICY, ROWS=ROWS)
+    templates.globals.update(formatting.GLOBALS | helpers, Axis=Axis, as_pairs=as_pairs, POLICY=POLICY, ROWS=ROWS)
     return templates
 
 
@@ -50,6 +50,7 @@ class Renderer:
         """The HTML of one of PAGES in a state."""
         with self._catalog.reading():
             data = PAGES[name].build(self._catalog, state)
+        state = data.get("state", state)  # A page may have left out what it could not apply.
 
         def here(page: str = name, /, **changes: object) -> str:
             return self._linker(page, msgspec.structs.replace(state, **changes))

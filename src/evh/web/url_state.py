@@ -1,6 +1,6 @@
 """A page's state, which is all in its URL."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -41,15 +41,26 @@ class Compared(Nothing, frozen=True, kw_only=True):
 
 
 class SheetState(Compared, frozen=True, kw_only=True):
-    """A comparison, and which of its rows are shown."""
+    """A comparison, and which of its rows are shown. The filters are those of `Selection`."""
 
     signal: tuple[str, ...] = ()
     where: tuple[str, ...] = ()
+    search: str | None = None
+    scorer: str | None = None
+    arm: str | None = None
+    worse: bool = False
+    better: bool = False
+    outcome: str | None = None
+    truth: str | None = None
+    answer: str | None = None
+    counted: bool = False
+    picked: bool = False
+    hide: tuple[str, ...] = ()  # arms that are compared, but not shown
     by: str | None = None
     sort: str | None = None
     page: PageNumber = 1
 
-    def of_sheet(self) -> dict[str, object]:
+    def of_sheet(self) -> dict[str, Any]:
         """The sheet's keys alone, for a link between it and an item's page."""
         return {name: getattr(self, name) for name in SheetState.__struct_fields__}
 
@@ -58,8 +69,8 @@ class SheetState(Compared, frozen=True, kw_only=True):
         for name in set(self.signal).difference(SIGNALS):
             raise unknown("signal", name, SIGNALS)
         signals = tuple(name for name in SIGNALS if name in self.signal)
-        offset = (self.page - 1) * rows
-        return Selection(signals=signals, where=self.where, by=self.by, sort=self.sort, offset=offset, limit=rows)
+        filters = {name: value for name, value in self.of_sheet().items() if name in Selection.__struct_fields__}
+        return Selection(**filters, signals=signals, offset=(self.page - 1) * rows, limit=rows)
 
 
 def parse_state(shape: type[S], pairs: Pairs) -> S:

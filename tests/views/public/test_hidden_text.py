@@ -91,7 +91,17 @@ def requests_for(root, parameters):
         "tenant": ["acme", "nope"],
         "agent": ["triager"],
         "status": ["finished", "nope"],
-        "baseline": ["other"],
+        **dict.fromkeys(["baseline", "arm"], ("other",)),
+        "hide": [["other"]],
+        **dict.fromkeys(["worse", "better", "counted", "picked"], (1,)),
+        **dict.fromkeys(["truth", "answer"], (f"{OPEN}-class",)),
+        "scorer": ["cost"],
+        "search": [OPEN],
+        "verdict": ["denied", "nope"],
+        "rule": ["billing"],
+        "tool": ["page"],
+        **dict.fromkeys(["since", "until"], ("1h", "nope")),
+        "outcome": ["unscored"],
     }
     comparing = {"dataset", "runs", "labels", "wrong_against", "new_vs", "margin"}
     assert set(parameters) <= values.keys() | comparing

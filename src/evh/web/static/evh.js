@@ -3,23 +3,24 @@
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-// A sheet's ticks, and what they are picked for, outlast paging and filtering, for as long as its tab is open.
+// Gives [load, save] for a list that outlasts paging, filtering and going back, for as long as the tab is open.
 function memory(name) {
   const key = `evh ticks ${document.querySelector(".brand").textContent} ${name}`;
   try {
-    if (name) return [JSON.parse(sessionStorage.getItem(key)) ?? [], (v) => sessionStorage.setItem(key, JSON.stringify(v))];
+    const storage = sessionStorage;
+    return [() => JSON.parse(storage.getItem(key)) ?? [], (values) => storage.setItem(key, JSON.stringify(values))];
   } catch {
     // The browser allows no storage here.
   }
-  return [[], () => {}];
+  let kept = [];
+  return [() => kept, (values) => (kept = values)];
 }
 
 for (const section of all("[data-ticks]")) {
-  const [saved, save] = memory(section.dataset.ticks);
-  const ticked = new Set(saved);
+  const [load, save] = memory(section.dataset.ticks);
+  let ticked;
   const choice = section.querySelector("[data-choice]");
-  const [[chosen], saveChoice] = memory(section.dataset.ticks && `${section.dataset.ticks} #for`);
-  if ([...choice.options].some((option) => option.value === chosen)) choice.value = chosen;
+  const [loadChoice, saveChoice] = memory(`${section.dataset.ticks} #for`);
   const boxes = all("[data-words]", section);
   const set = (box, on) => ticked[on ? "add" : "delete"](box.dataset.words);
 
@@ -43,8 +44,16 @@ for (const section of all("[data-ticks]")) {
     ticked.clear();
     show();
   });
-  addEventListener("pageshow", show);
-  show();
+  // Going back may show this page as it was left, while a later one has changed the ticks.
+  const restore = () => {
+    const present = new Set(boxes.map((box) => box.dataset.words));
+    ticked = new Set(load().filter((words) => !("onePage" in section.dataset) || present.has(words)));
+    const [chosen] = loadChoice();
+    if ([...choice.options].some((option) => option.value === chosen)) choice.value = chosen;
+    show();
+  };
+  addEventListener("pageshow", restore);
+  restore();
 }
 
 // The keyboard can reach whatever scrolls.
@@ -76,25 +85,13 @@ document.addEventListener("click", ({ target }) => {
   for (const menu of all(".menu[open]")) menu.open = menu.contains(target);
 });
 
-// Filtering and sorting keep the reader's place, and paging goes back to the first row.
-const toolbar = document.querySelector(".toolbar");
-if (toolbar) {
-  const [[dataset, top], save] = memory("#place");
-  const here = document.querySelector("[data-ticks]").dataset.ticks;
-  const fromSheet = /\/sheet[^/?]*(\?|$)/.test(document.referrer) && dataset === here;
-  if (fromSheet && performance.getEntriesByType("navigation")[0].type === "navigate") scrollTo(0, top);
-  addEventListener("pagehide", () => save([here, Math.min(scrollY, toolbar.offsetTop - 12)]));
-}
-
-// Empty boxes, and a list of runs that was left alone, stay out of the address.
+// Empty boxes stay out of the address.
 for (const form of all("form.controls")) {
   form.addEventListener("change", ({ target }) => {
     if (target.matches("select") && !target.closest(".menu")) form.requestSubmit();
   });
   form.addEventListener("formdata", ({ formData }) => {
-    const untouched = all("[name=runs]", form).every((box) => box.checked === box.defaultChecked);
-    const named = new URLSearchParams(location.search).has("runs") || formData.get("baseline");
-    const kept = [...formData].filter(([key, value]) => value && (key !== "runs" || named || !untouched));
+    const kept = [...formData].filter(([, value]) => value);
     for (const key of new Set(formData.keys())) formData.delete(key);
     for (const [key, value] of kept) formData.append(key, value);
   });
