@@ -96,10 +96,7 @@ class SliceFinder:
 
 def _fields_to_slice_by(run_table: RunTable) -> list[str]:
     """Without free text, and without an arm's own results: where the baseline was right, another arm can only lose."""
-    results = set()
-    for column in run_table.columns:
-        if recording := column.run.config.recording:
-            results |= {recording.field, recording.score_field, recording.cost_field, recording.latency_field}
+    results = {name for column in run_table.columns for name in column.result_fields}
     fields = run_table.dataset.fields
     names = [name for name in fields if name not in results and not name.startswith(OUTCOME)]
     texts = [name for name in names if fields[name].type not in ("number", "boolean")]

@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 from urllib.parse import urlencode
 
+import msgspec
+
 from evh.project import ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_value
 from evh.project.progress import note, progress
@@ -60,11 +62,12 @@ class _Site:
         self._next_pages: list[Address] = []
         self._items: list[Address] = []
         self._others: list[Address] = []
+        self._picked_items: list[Address] = []  # linked from elsewhere than a list, and so written after all lists
 
     def write(self) -> None:
         self._link("index", Nothing())
         with progress("Writing pages") as task:
-            while waiting := self._next_pages or self._items or self._others:
+            while waiting := self._next_pages or self._items or self._others or self._picked_items:
                 self._write(*waiting.pop())
                 task.done += 1
         (self._folder / NEEDS_SERVER).write_bytes(self._renderer.needs_server())
@@ -85,6 +88,8 @@ class _Site:
 
     def _link(self, page: str, state: Nothing) -> str:
         """Every link on every page is made here."""
+        if page == "item" and isinstance(state, SheetState):  # One file serves, whichever page of a list led to it.
+            state = msgspec.structs.replace(state, page=1)
         address = (page, state)
         if address in self._files:
             return self._files[address]
@@ -93,7 +98,7 @@ class _Site:
             return f"{NEEDS_SERVER}#{page}?{urlencode(as_pairs(state), safe=':/')}"
         self._files[address] = _file_name(page, state)
         if page == "item":
-            self._items.append(address)
+            (self._items if self._current_page == "sheet" else self._picked_items).append(address)
         elif getattr(state, "page", 1) > 1:
             self._next_pages.append(address)
         else:

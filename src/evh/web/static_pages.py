@@ -15,7 +15,7 @@ CAPTURE_PAGES = 4
 _SUBJECTS = {"dataset", "name", "id"}  # These keys say what a page is about, and filter nothing.
 _CHANGES = {"worse", "better"}
 _OF_A_COUNT = {"arm", "scorer", "counted"}
-_TRACE_FILTERS = {"verdict", "status"}
+_TRACE_FILTERS = {"verdict", "status", "rule"}
 
 
 class StaticPages:

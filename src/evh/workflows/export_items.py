@@ -56,7 +56,9 @@ class ItemExporter:
         return exported
 
     def _number(self, key: Hashable) -> str:
-        return self._numbers.setdefault(key, f"{PLACE}{len(self._numbers) + 1}")
+        if key not in self._numbers:
+            self._numbers[key] = f"{PLACE}{len(self._numbers) + 1}"
+        return self._numbers[key]
 
     def _id(self, item_id: str, digest: str) -> str:
         return self._number((item_id, digest)) if (item_id, digest) in self._withheld_ids else item_id
@@ -81,15 +83,14 @@ class ItemExporter:
     def _shown_items(self, dataset: MaskedDataset) -> Iterator[list[Item]]:
         start = 0
         for batch in dataset.item_batches():
-            items = []
+            others = [item for at, item in enumerate(batch, start) if at not in dataset.masks]
+            netted, items = iter(through_net(self._project, others)), []
             for at, real in enumerate(batch, start):
-                item = Item("", "", fields=dataset.mask(at, real.fields), picked=real.picked, weight=real.weight)
-                if at not in dataset.masks:
-                    item.body, item.source = real.body, real.source
-                items.append(item)
-            items = through_net(self._project, items)
-            for item, real in zip(items, batch, strict=True):
-                item.id, item.sha256 = self._id(real.id, real.sha256), self._number(real.sha256)
+                shown = Item("", "", fields=dataset.mask(at, real.fields)) if at in dataset.masks else next(netted)
+                item_id, digest = self._id(real.id, real.sha256), self._number(real.sha256)
+                items.append(
+                    Item(item_id, digest, shown.body, shown.fields, None, shown.source, real.picked, real.weight)
+                )
             start += len(batch)
             yield items
 

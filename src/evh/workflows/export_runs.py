@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
-from itertools import permutations
+from itertools import compress, permutations
+from operator import not_
 from typing import Any, TypeVar
 
 import msgspec
@@ -132,13 +133,17 @@ class RunExporter:
         """Outputs or scores, less hidden text. `hidden` says which lines lose their text though their item has not."""
         if not self._project.hides_anything:
             return lines
-        kept = []
-        for line, at, is_hidden in zip(lines, positions, hidden or [False] * len(lines), strict=True):
-            if is_hidden or at in self._dataset.masks:
-                line = type(line)("", **{key: getattr(line, key) for key in KEPT[type(line).__name__]})
-            kept.append(line)
-        netted = zip(through_net(self._project, kept), positions, strict=True)
-        return [msgspec.structs.replace(line, id=self._ids[at]) for line, at in netted]
+        flags = hidden or [False] * len(lines)
+        is_hidden = [flag or at in self._dataset.masks for flag, at in zip(flags, positions, strict=True)]
+        netted = iter(through_net(self._project, list(compress(lines, map(not_, is_hidden)))))
+        shown = []
+        for line, at, flag in zip(lines, positions, is_hidden, strict=True):
+            if flag:
+                figures = {key: getattr(line, key) for key in KEPT[type(line).__name__]}
+                shown.append(type(line)(self._ids[at], **figures))
+            else:
+                shown.append(msgspec.structs.replace(next(netted), id=self._ids[at]))
+        return shown
 
     def _shown_decisions(self, column: Column) -> Iterator[Chunk]:
         """A hash, or a hidden or withheld decision, becomes a number that says only which runs were alike there."""
