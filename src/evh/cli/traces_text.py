@@ -41,7 +41,8 @@ def show_traces(found: "Traces", wanted: "TraceFilter") -> None:
     elif len(found.runs) < found.total:
         say(f"The newest {len(found.runs):,} of {count(found.total, 'run')}.")
     for status in sorted({each.status for each in found.runs} & {"open", "interrupted", "unfinished"}):
-        say(f"{status}: {status_meaning(status)}.")
+        advice = " `evh trace ID` says how to carry on." if status == "interrupted" else ""
+        say(f"{status}: {status_meaning(status)}.{advice}")
     if shadowed := [each for each in found.runs if each.mode == "shadow"]:
         stoppable = count(sum(each.would_stop for each in shadowed), "call")
         say(f"Shadow runs were not guarded. In those listed, the gate would have stopped {stoppable}.")
@@ -172,7 +173,8 @@ def _outcome(call: "TracedCall") -> str:
 
 def show_next_step(step: "NextStep", command: str | None = None) -> None:
     """What a run needs, with the whole of its command, or Python that can be pasted."""
-    say(f"\n{step.text}")
+    say()
+    say(step.text, wrap=True)
     if code := command or step.python:
         say(textwrap.indent(code, "  "))
 

@@ -6,7 +6,7 @@ from typing import Any
 _STATUS_MEANINGS = {
     "running": "a live process is driving it",
     "open": "a live process has its session open, and no call is in progress",
-    "interrupted": "no process is driving it, so it needs a resume",
+    "interrupted": "no process is driving it",
     "unfinished": "it has not ended, and whether its process is alive cannot be seen from here",
     "unknown": "a write may or may not have happened",
 }

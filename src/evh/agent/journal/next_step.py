@@ -41,8 +41,10 @@ def next_step(trace: Trace) -> NextStep | None:
 
 def how_to_resume(trace: Trace, call: Call | None) -> NextStep:
     """As Python that can be pasted. `call` is the one that a person has just decided or settled."""
+    if trace.proxied and call:
+        return NextStep("The gate acts on this when the client next calls the tool.")
     if trace.proxied:
-        return NextStep("The gate takes it up when a client next calls a tool that writes or fetches.")
+        return NextStep("To carry on, connect the client again. That begins a new run.")
     run = trace.run
     which = f"{run.trace_id[:SHORT_ID]!a}, tenant={run.tenant!a}"
     if run.model:

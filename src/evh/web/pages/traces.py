@@ -49,10 +49,13 @@ class TraceState(Nothing, frozen=True, kw_only=True):
 def traces(catalog: Catalog, state: TracesState) -> Json:
     """A page of agents' runs. A filter that cannot be read gives a message beside the filters."""
     filters = {name: value for name, value in msgspec.structs.asdict(state).items() if value and name != "page"}
+    problem = None
     try:
         found = catalog.traces(**filters, offset=(state.page - 1) * ROWS, limit=ROWS)
     except Refused as refusal:
-        found = catalog.traces(limit=0) | {"problem": refusal}  # It is refused again if the fault is the journal's.
+        problem = refusal
+    if problem:
+        found = catalog.traces(limit=0) | {"problem": problem}  # It is refused again if the fault is the journal's.
     offered = {"denied", "asked", state.verdict, *(set(found["names"]["verdicts"]) - {"allowed"})}
     verdicts = [(verdict, label) for verdict, label in VERDICT_LABELS.items() if verdict in offered]
     statuses = list(dict.fromkeys(filter(None, [*found["names"]["statuses"], state.status])))

@@ -10,7 +10,7 @@ import anyio
 import pytest
 from mcp import MCPError, types
 
-from evh.agent import approvals, approve
+from evh.agent import approvals, approve, trace
 
 from support.mcp_gate import EVERYTHING, accounts, configure, gate, gate_process, recorded, served, text_of, until
 from support.mcp_shop import TOOLS
@@ -66,6 +66,16 @@ async def test_a_write_in_which_the_gate_was_killed_is_not_repeated_in_any_words
         assert "already_made" in text_of(await client.call_tool(*HANG))
     assert accounts() == ["hang", "b"]
     assert [run.status for run in recorded()] == ["finished", "finished"]
+
+
+async def test_a_connection_is_open_between_calls_and_interrupted_once_its_gate_is_killed():
+    configure(EVERYTHING)
+    async with gate_process() as client:
+        await client.call_tool("balance", {"account": "a"})
+        assert recorded()[0].status == "open"
+        await kill_in_a_write(client, "parent")
+    await until(lambda: recorded()[0].status == "interrupted")
+    assert trace(recorded()[0].trace_id, store="journal.db").next_step.command[0] == "resolve"
 
 
 async def test_a_cancelled_write_is_unknown_and_can_be_resolved_while_the_client_is_connected(evh):
