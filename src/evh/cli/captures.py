@@ -218,7 +218,9 @@ def _show_scrub(result: dict[str, Any]) -> None:
     say(f"Scrubbed {result['capture']}: {result['changed']:,} of {count(result['kept'], 'record')} changed.")
     for kind in ("datasets", "runs"):
         if result[kind]:
-            say(f"These {kind} were made from it before, and keep the old text: {', '.join(result[kind])}")
+            say(f"These {kind} were made from it before, and keep the old text on disk: {', '.join(result[kind])}")
+    if result["changed"] and (result["datasets"] or result["runs"]):
+        say("The pages, MCP and exports withhold the rows that came from changed records, until you make them again.")
 
 
 def importer_check(importer: str, *, query: QueryWords = None, options: Options = Options()) -> int | None:

@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader
 
 from evh.project import Refused
 from evh.views.public import Catalog
+from evh.views.public.listings import withholding
 from evh.web import formatting
 from evh.web.pages import CSV, HELPERS, PAGES
 from evh.web.pages.page import ROWS
@@ -48,8 +49,11 @@ class Renderer:
 
     def page(self, name: str, state: Nothing) -> bytes:
         """The HTML of one of PAGES in a state."""
-        with self._catalog.reading():
+        with self._catalog.reading() as project:
             data = PAGES[name].build(self._catalog, state)
+            if project.missing:  # Every page says so, once.
+                notice = withholding(project)
+                data |= {"withholding": notice, "faults": [each for each in data.get("faults", ()) if each != notice]}
         state = data.get("state", state)  # A page may have left out what it could not apply.
 
         def here(page: str = name, /, **changes: object) -> str:

@@ -10,7 +10,7 @@ from evh.agent import Agent, approve
 from evh.project.values import example
 from evh.testing import ScriptedModel, call, say
 from evh.views.public import WITHHELD, open_catalog, text_search
-from evh.views.public.net import Net, long_texts
+from evh.views.public.net import Net
 from evh.views.public.text_search import TextSearch, normalized
 from evh.views.public.traces import PublicTraces
 
@@ -28,8 +28,7 @@ def plainly_found(hidden, text):
 
 
 def withheld(bodies, value):
-    net = Net([bodies], [long_texts(bodies, by_line=True)])
-    return net.filtered([value], WITHHELD)[0]
+    return Net([bodies]).filtered([value], WITHHELD)[0]
 
 
 @pytest.mark.parametrize("at_once", [1, 7, text_search.AT_ONCE])

@@ -92,6 +92,13 @@ class Catalog:
         with self.reading() as project:
             return self._once(name, lambda: LISTINGS[name](project))
 
+    def dataset_summaries(self) -> list[Json]:
+        """The listing "datasets" for a page that shows only names and counts, and so need not wait for the net."""
+        with self.reading() as project:
+            if project.origin is None:
+                return cast(list[Json], self.listing("datasets"))
+            return self._once("dataset summaries", lambda: listings.datasets(project, brief=True))
+
     def dataset(self, name: str) -> Json:
         with self.reading() as project:
             entries = {each["name"]: each for each in self.listing("datasets")}
@@ -226,7 +233,8 @@ class Catalog:
     def _refusal(self, error: Exception, *, hiding: bool) -> Refused:
         """An error from a parser, an adapter or a plugin may quote what it was reading."""
         *_, (frame, _) = walk_tb(error.__traceback__)
-        own = error.__context__ is None and frame.f_globals["__name__"].startswith(_PLAIN_SPEAKERS)
+        is_first_cause = error.__context__ is None or isinstance(error.__context__, _Vetted)
+        own = is_first_cause and frame.f_globals["__name__"].startswith(_PLAIN_SPEAKERS)
         if isinstance(error, EvhError) and (own or not hiding):
             return _Vetted(self._without_root(error.message), error.hint and self._without_root(error.hint))
         if isinstance(error, OSError) and error.errno:

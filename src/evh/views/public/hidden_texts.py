@@ -17,15 +17,15 @@ from evh.runs.stored_scores import StoredScores
 from evh.scoring import Output
 from evh.views.public.net import Net, long_texts, texts_in
 from evh.views.public.origin import Origin
+from evh.views.public.record_links import recorded_from
 from evh.views.public.text_search import normalized
 
 
 def net_of(project: Project, origin: Origin, visible: Collection[str]) -> Net:
     """The net for all that is hidden, and for all that a scrub took out. The fields in `visible` are not hidden."""
     old_bodies, old_lines = _scrubbed_away(origin)
-    values = chain(hidden_bodies(origin), _other_values(project, origin, visible))
-    lines = (long_texts(batch, by_line=True) for batch in values)
-    return Net(chain(hidden_bodies(origin), [old_bodies]), chain(lines, [old_lines]))
+    others = chain(_other_values(project, origin, visible), [old_lines])
+    return Net(chain(hidden_bodies(origin), [old_bodies]), others)
 
 
 def hidden_bodies(origin: Origin) -> Iterator[list[Any]]:
@@ -36,24 +36,27 @@ def hidden_bodies(origin: Origin) -> Iterator[list[Any]]:
 
 
 def _other_values(project: Project, origin: Origin, visible: Collection[str]) -> Iterator[list[Any]]:
-    """All else that the hidden rows and their records hold, in batches."""
-    for name, ids in origin.same_bodies.items():
-        for items in _lines(origin.datasets[name], "items", Item, ids):
-            yield [value for item in items for field, value in item.fields.items() if field not in visible]
-        for label_set in origin.links.label_sets[name]:
-            for labels in _lines(label_set, "labels", Label, ids):
-                yield [value for label in labels for value in (*label.accepts, label.note)]
-        for run in origin.links.runs[name] if ids else ():
-            for outputs in _lines(run, "outputs", Output, ids):
-                yield [
-                    value for each in outputs for value in (each.output, each.context, each.history, each.tool_calls)
-                ]
-            yield from _judges_reasons(project, run.name, ids)
-    for name in origin.records.keys() & origin.links.captures:
-        for records in _lines(origin.links.captures[name], "records", Record, origin.records[name]):
+    """All else that the hidden rows and their records hold, in batches. What was copied from a record is read there."""
+    captures, is_intact = origin.links.captures, origin.links.are_intact
+    for name in origin.records.keys() & captures:
+        for records in _lines(captures[name], "records", Record, origin.records[name]):
             yield [record.body for record in records]
+            yield [record.labels for record in records if record.labels]
             yield [value for record in records for field, value in record.fields.items() if field not in visible]
             yield [value for record in records for key, value in record.outcome.items() if OUTCOME + key not in visible]
+    for name, ids in origin.same_bodies.items():
+        dataset = origin.datasets[name]
+        records_read = (linked for link, linked in origin.links.of_items(dataset).items() if is_intact([link]))
+        for items in _lines(dataset, "items", Item, ids.difference(*records_read)):
+            yield [value for item in items for field, value in item.fields.items() if field not in visible]
+        for label_set in origin.links.label_sets[name]:
+            is_copy = is_intact(label_set.links("capture")) and not label_set.links("outcomes")
+            for labels in _lines(label_set, "labels", Label, () if is_copy else ids):
+                yield [value for label in labels for value in (*label.accepts, label.note)]
+        for run in origin.links.runs[name] if ids else ():
+            for outputs in _lines(run, "outputs", Output, () if is_intact(recorded_from(run)) else ids):
+                yield [value for out in outputs for value in (out.output, out.context, out.history, out.tool_calls)]
+            yield from _judges_reasons(project, run.name, ids)
     yield [pick.note for pick in read_picks(project) if pick.sha256 in origin.hashes]
 
 

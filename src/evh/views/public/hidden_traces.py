@@ -8,7 +8,7 @@ from evh.importers import Record
 from evh.views.public.allowlist import unlisted
 from evh.views.public.hidden_texts import hidden_bodies
 from evh.views.public.journal import Journal
-from evh.views.public.net import Net, long_texts, texts_in
+from evh.views.public.net import Net, texts_in
 from evh.views.public.origin import Origin
 
 if TYPE_CHECKING:
@@ -64,11 +64,10 @@ class HiddenTraces:
 
     @cached_property
     def _bodies(self) -> Net:
-        texts = (long_texts(bodies, by_line=False) for bodies in hidden_bodies(self._origin))
-        return Net(hidden_bodies(self._origin), texts)
+        return Net(hidden_bodies(self._origin), by_line=False)
 
     @cached_property
     def _goals(self) -> Net:
         """A hidden conversation's short turn counts as a body only where it is all that a run was asked."""
         structured = ([body for body in bodies if type(body) is not str] for bodies in hidden_bodies(self._origin))
-        return Net(map(texts_in, structured), ())
+        return Net(map(texts_in, structured), by_line=False)

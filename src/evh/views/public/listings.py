@@ -21,13 +21,13 @@ def captures(project: MaskedProject) -> list[Json]:
     return [PublicCapture(project, each).summary() for each in project.load_all(Capture)]
 
 
-def datasets(project: MaskedProject) -> list[Json]:
-    """The project's datasets, as they may be shown."""
-    return [_dataset(project, entry) for entry in list_datasets(project=project)]
+def datasets(project: MaskedProject, *, brief: bool = False) -> list[Json]:
+    """The project's datasets, as they may be shown. `brief` leaves out all that is text."""
+    return [_dataset(project, entry, brief) for entry in list_datasets(project=project)]
 
 
-def _dataset(project: MaskedProject, entry: DatasetEntry) -> Json:
-    shown: Json = project.public(entry, hidden=project.has_hidden(entry.name))
+def _dataset(project: MaskedProject, entry: DatasetEntry, brief: bool) -> Json:
+    shown: Json = project.public(entry, hidden=brief or project.has_hidden(entry.name))
     if entry.origin and entry.origin.kind != "source":  # That is a path; the others name stored things.
         shown["origin"]["name"] = entry.origin.name
     return shown | {

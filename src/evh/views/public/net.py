@@ -10,23 +10,19 @@ from evh.views.public.text_search import SHORTEST, TextSearch, normalized
 
 WITHHELD = "[withheld: holds hidden text]"
 
-_QUOTED = (re.compile(r'"((?:[^"\\]|\\.)*+)"'), re.compile(r"(?<!\w)'([^']*+)'"))
+_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"')
 _CONTAINERS = (dict, list, tuple)
 
 
 class Net:
     """Takes hidden text out of JSON values of any shape."""
 
-    def __init__(self, bodies: Iterable[list[Any]], texts: Iterable[list[str]]) -> None:
-        """From batches of the hidden bodies, and of the texts to search for, which must include the long bodies."""
+    def __init__(self, bodies: Iterable[list[Any]], others: Iterable[list[Any]] = (), *, by_line: bool = True) -> None:
+        """From batches of the hidden bodies, and of other hidden values. Without `by_line`, only whole texts count."""
         self._short: set[bytes] = set()
         self._structured: set[int] = set()  # their hashes
-        for batch in bodies:
-            self._structured.update(_hashes([body for body in batch if type(body) in _CONTAINERS and body]))
-            others = (as_text(body) for body in batch if type(body) not in _CONTAINERS)
-            self._short.update(normalized([text for text in others if not _is_long(text[: 4 * SHORTEST])]))
-        self._short.discard(b"")
-        self._search = TextSearch(texts)
+        batches = chain(map(self._remembered, bodies), others)
+        self._search = TextSearch(long_texts(batch, by_line=by_line) for batch in batches)
 
     def filtered(self, values: list[Any], replacement: Any) -> list[Any]:
         """The values with each withheld part replaced, or the very same list if there is none."""
@@ -35,10 +31,18 @@ class Net:
         bodies = self._structured_bodies(values)
         return [replaced(each, withheld, bodies, replacement) for each in values] if withheld or bodies else values
 
+    def _remembered(self, bodies: list[Any]) -> list[Any]:
+        """Keep what is needed to know a body that the search would miss, or would find only in part."""
+        self._structured.update(_hashes([body for body in bodies if type(body) in _CONTAINERS and body]))
+        texts = [body if type(body) is str else as_text(body) for body in bodies if type(body) not in _CONTAINERS]
+        short = [text for text in texts if len(text) < 2 * SHORTEST or not _is_long(text[: 2 * SHORTEST])]
+        self._short.update(filter(None, normalized(short)))
+        return bodies
+
     def _bodies_among(self, texts: set[str]) -> Iterator[str]:
         """A body also counts between quotation marks, as in JSON or in a scorer's reason."""
         if self._short:
-            quoted = ((text, part) for text in texts for pattern in _QUOTED for part in pattern.findall(text))
+            quoted = ((text, part) for text in texts for part in _quoted(text))
             pairs = [*zip(texts, texts, strict=True), *quoted]
             for (text, _), part in zip(pairs, normalized([part for _, part in pairs]), strict=True):
                 if part in self._short:
@@ -84,16 +88,23 @@ def long_texts(values: list[Any], *, by_line: bool) -> list[str]:
 
     Whatever contains a text contains its lines, so `by_line` gives a text itself only if it has no long line.
     """
-    texts = [text for text in texts_in(values) if len(text) >= SHORTEST]
+    texts = [text for text in set(texts_in(values)) if len(text) >= SHORTEST]
     if inner := [_json_in(text) for text in texts if text[0] in "{["]:
         texts += long_texts(inner, by_line=False)
-    if not by_line:
+    joined = "".join(texts)
+    if not by_line or ("\n" not in joined and "\r" not in joined):
         return texts
     found: list[str] = []
     for text in texts:
         lines = text.splitlines()
         found += lines if len(lines) == 1 else [line for line in lines if _is_long(line)] or [text]
     return found
+
+
+def _quoted(text: str) -> set[str]:
+    """What stands between two quotation marks, and may be a short body."""
+    found = [*text.split('"')[1:-1], *text.split("'")[1:-1], *(_JSON_STRING.findall(text) if '\\"' in text else ())]
+    return {part for part in found if len(part) < 12 * SHORTEST}  # An escape is up to twelve characters.
 
 
 def _is_long(line: str) -> bool:

@@ -15,7 +15,7 @@ from evh.project import Project
 from evh.project.hashing import hash_value
 from evh.project.manifests import Link
 from evh.project.values import as_text, parts
-from evh.views.public.record_links import RecordLinks
+from evh.views.public.record_links import RecordLinks, ids_of
 
 
 class Origin:
@@ -36,7 +36,7 @@ class Origin:
         found = set(self.same_bodies[dataset.name])
         for link, ids in self.links.of(dataset):
             found |= ids & self.records.get(link.name, set())
-        if not self.ids.isdisjoint(set(dataset.keys.ids) - found):
+        if not self.ids.isdisjoint(ids_of(dataset) - found):
             found.update(item.id for item in dataset.lines("items", Item) if self._has_address_of(item))
         return found
 
@@ -82,9 +82,10 @@ class Origin:
             keys = self.datasets[name].keys
             # A dataset that is hidden only for its sources' sake leaves their rows to them.
             sources = () if self._hidden[name] else self.datasets[name].sources & self.datasets.keys()
-            own = set(keys.hashes).difference(*(self.datasets[source].keys.hashes for source in sources))
+            own = set(keys.hashes)
+            own.difference_update(*(self.datasets[source].keys.hashes for source in sources))
             hashes |= own
-            ids[family[name]].update(item_id for item_id, digest in _keys(self.datasets[name]) if digest in own)
+            ids[family[name]] |= _ids_with(self.datasets[name], own) if sources else ids_of(self.datasets[name])
         for name, dataset in self.datasets.items():
             if ids[family[name]] and not self._hidden.get(name):
                 hashes.update(digest for item_id, digest in _keys(dataset) if item_id in ids[family[name]])
@@ -94,8 +95,8 @@ class Origin:
     def same_bodies(self) -> dict[str, set[str]]:
         """By dataset, the ids of the rows that have a hidden body."""
         return {
-            name: {item_id for item_id, digest in _keys(dataset) if digest in self.hashes}
-            for name, dataset in self.datasets.items()
+            name: ids_of(each) if self._hidden.get(name) else _ids_with(each, self.hashes)
+            for name, each in self.datasets.items()
         }
 
     @cached_property
@@ -144,6 +145,10 @@ class Origin:
 
 def _keys(dataset: Dataset) -> Iterator[tuple[str, str]]:
     return zip(dataset.keys.ids, dataset.keys.hashes, strict=True)
+
+
+def _ids_with(dataset: Dataset, hashes: set[str]) -> set[str]:
+    return {item_id for item_id, digest in _keys(dataset) if digest in hashes}
 
 
 def _records(capture: Capture) -> Iterator[Record]:

@@ -1,6 +1,7 @@
 """The missing or damaged files without which the net cannot work, as paths from the project's root."""
 
 from collections.abc import Collection, Iterable, Iterator
+from math import inf
 
 from evh.captures import Capture
 from evh.datasets import Dataset
@@ -9,6 +10,7 @@ from evh.labels import LabelSet
 from evh.project.hashing import hash_file
 from evh.project.manifests import Manifest
 from evh.runs import Run, Scoring
+from evh.views.damage import HASHED_BYTES
 from evh.views.public.manifest_cache import ManifestCache
 
 
@@ -24,7 +26,7 @@ def sources_of_hidden_text(project: ManifestCache, hidden: Collection[str]) -> l
     present = [each for each in project.load_all(Dataset) if each.name in hidden]
     gone = {name for name in hidden if not project.has(Dataset, name)}
     others = (path for kind in (Capture, LabelSet, Run) for path in _manifests(kind, project.unreadable(kind)))
-    return [*_manifests(Dataset, gone), *_damaged(project, present), *others]
+    return [*_manifests(Dataset, gone), *_damaged(project, present, HASHED_BYTES), *others]
 
 
 def data_files(project: ManifestCache) -> list[str]:
@@ -37,9 +39,10 @@ def _manifests(kind: type[Manifest], names: Iterable[str]) -> list[str]:
     return [f"data/{kind.FOLDER}/{name}/{kind.FILE}" for name in sorted(names)]
 
 
-def _damaged(project: ManifestCache, holders: Iterable[Manifest]) -> Iterator[str]:
+def _damaged(project: ManifestCache, holders: Iterable[Manifest], most_hashed: float = inf) -> Iterator[str]:
+    """Damage within a larger file shows when it is read."""
     for holder in holders:
         for part in (part for parts in holder.files.values() for part in parts):
             path = holder.folder / part.file
-            if not path.is_file() or hash_file(path) != part.sha256:
+            if not path.is_file() or (path.stat().st_size <= most_hashed and hash_file(path) != part.sha256):
                 yield project.relative(path)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from urllib.parse import unquote
 
 from evh.datasets import Dataset
+from evh.datasets.dataset import Keys
 from evh.datasets.fields import Field
 from evh.datasets.hiding import hidden_datasets
 from evh.datasets.scorecard_versions import ScorecardVersion
@@ -45,6 +46,11 @@ class MaskedDataset(Dataset):
     @property
     def _project(self) -> "MaskedProject":
         return cast(MaskedProject, self.__dict__["project"])
+
+    @cached_property
+    def keys(self) -> Keys:
+        """They are read once, for this and for the rules."""
+        return cast(Dataset, self.__dict__["unmasked"]).keys
 
     @cached_property
     def hidden(self) -> bool:
@@ -232,7 +238,7 @@ class MaskedProject(ManifestCache):
         if kind is not Dataset or not self.has(kind, name):
             return self._bare.load(kind, name)
         dataset = read_manifest(MaskedDataset, self.folder(kind, name))
-        dataset.__dict__["project"] = self
+        dataset.__dict__.update(project=self, unmasked=self._bare.load(Dataset, name))
         if self.hides(name) and self.origin:
             dataset.fields = self._visible_in(self.readable[name])
         return cast(M, dataset)

@@ -48,7 +48,7 @@ def sheet(catalog: Catalog, state: SheetState) -> Json:
         "changed": _changed_rows(catalog, state) if candidates and not is_about_baseline else {},
         "measure": next((each for each in found["measures"] if each["name"] == state.scorer), found["measures"][0]),
         "choices": _runs_to_choose(catalog, found),
-        "datasets": [each["name"] for each in catalog.listing("datasets")],
+        "datasets": [each["name"] for each in catalog.dataset_summaries()],
         "faults": catalog.listing("faults"),
     }
 
