@@ -119,6 +119,8 @@ ON_JOURNALS = Works(
     commands={
         "gate --init": f"gate --init -- {ECHO_SERVER}",
         "traces": "traces",
+        "traces --verdict": "traces --verdict denied",
+        "traces --search": "traces --search nowhere",
         "traces --status": "traces --status waiting",
         "trace": "trace {trace}",
         "trace --full": "trace {trace} --full",
@@ -149,6 +151,7 @@ ON_JOURNALS = Works(
     pages={
         "/": "",
         "/traces": "traces",
+        "/traces, denied": "traces?verdict=denied",
         "/traces, waiting": "traces?status=waiting",
         "/trace": "trace?id={trace}",
         "/capture": "capture?name=month",

@@ -64,7 +64,7 @@ class _Exporter:
         self._items = ItemExporter(project, target, self._datasets)
         self._has_metrics = bool(installed_metrics())
         self._journal = PublicTraces(project)
-        self._traces, _ = self._journal.find(None, None, None)
+        self._traces = self._journal.all_keys()
         self._trace_ids = {trace_id for _, trace_id in self._traces}
 
     def write(self) -> None:

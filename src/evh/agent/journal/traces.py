@@ -15,7 +15,6 @@ from evh.agent.journal.calls_and_runs import SHORT_ID as SHORT_ID
 from evh.agent.journal.calls_and_runs import Summary
 from evh.agent.journal.chain import Clock, TenantStore, check_name, keys_of
 from evh.agent.journal.events import ToolInfo
-from evh.agent.journal.listing import Costs as Costs
 from evh.agent.journal.listing import Traces as Traces
 from evh.agent.journal.listing import from_events, read_summary, select, stored_runs
 from evh.agent.journal.liveness import read_current

@@ -4,15 +4,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from evh.datasets import Dataset
 from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.folder import EXPORT, find_root, is_export
 from evh.project.hashing import hash_value
 from evh.runs import Run
-from evh.views.public.allowlist import Json, plain
+from evh.views.public.allowlist import Json
 from evh.views.public.catalog import Catalog
 from evh.views.public.export_format_1 import Format1Export, Format1RunTable, is_format_1
 from evh.views.public.exported_project import ExportedProject
@@ -45,16 +43,8 @@ class ExportedTraces(PublicTraces):
 
     _project: ExportedProject
 
-    def find(self, tenant: str | None, agent: str | None, status: str | None) -> tuple[list[Key], list[Json]]:
-        from evh.agent.journal.calls_and_runs import Summary
-        from evh.agent.journal.traces import Costs
-
-        wanted = {"tenant": tenant, "agent": agent, "status": status}.items()
-        found = {k: e for k, (_, e) in self._lines.items() if all(value in (None, e[name]) for name, value in wanted)}
-        costs = Costs()
-        for summary in msgspec.convert(list(found.values()), list[Summary]):
-            costs.add(summary)
-        return list(found), plain(costs.listed(), hidden=False)
+    def all_keys(self) -> list[Key]:
+        return list(self._lines)
 
     def read(self, key: Key) -> Json:
         return self._project.stored.take("traces", [self._lines[key][0]], Json)[0]

@@ -84,7 +84,7 @@ class TraceListing:
         return list_traces(store, self._wanted(store.tenants()), page, self._searched)
 
     def _in_export(self, page: slice) -> "Traces | None":
-        keys = self._traces.find(None, None, None)[0]
+        keys = self._traces.all_keys()
         if not keys:
             return None
         from evh.agent.journal.listing import select

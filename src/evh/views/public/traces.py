@@ -23,14 +23,12 @@ class PublicTraces:
         self._project = project
         self._summaries: dict[Key, tuple[Head, Json]] = {}
 
-    def find(self, tenant: str | None, agent: str | None, status: str | None) -> tuple[list[Key], list[Json]]:
-        """The runs that pass these filters, newest first, and their cost by tenant and agent."""
+    def all_keys(self) -> list[Key]:
+        """Those of every run, newest first."""
         if (store := self._opened()) is None:
-            return [], []
-        from evh.agent.journal.traces import traces
-
-        found = traces(tenant=tenant, agent=agent, status=status, limit=None, store=store)
-        return [(each.tenant, each.trace_id) for each in found.runs], plain(found.costs, hidden=False)
+            return []
+        runs = [(head.started, head.trace_id, tenant) for tenant in store.tenants() for head in store.heads(tenant)]
+        return [(tenant, trace_id) for _, trace_id, tenant in sorted(runs, reverse=True)]
 
     def summary(self, key: Key) -> Json:
         """It is remembered for as long as the run's head stands."""
