@@ -14,7 +14,7 @@ from support.examples import BLOCK, ROOT, Output, has_examples, run_examples, un
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These pages show output that is not compared with a run yet.
-NOT_CONVERTED = {"mcp-gate.md", "origins.md", "pages.md", "redteam.md", "start-safely.md"}
+NOT_CONVERTED = {"mcp-gate.md", "origins.md", "redteam.md", "start-safely.md"}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if has_examples(page.read_text())], ids=lambda page: page.name)
