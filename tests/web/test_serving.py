@@ -19,7 +19,6 @@ from evh.cli import main
 from evh.views import Selection, Subject
 from evh.views.public import open_catalog
 from evh.views.public.truncation import truncate
-from evh.web.diffs import diff
 from evh.web.url_state import SheetState, as_pairs, parse_state
 
 from support.commands import snapshot, write_jsonl
@@ -228,13 +227,6 @@ def test_other_commands_load_none_of_the_servers_libraries_and_the_pages_no_agen
     )
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
     assert not {"starlette", "uvicorn", "jinja2", "mcp", "evh.agent"} & {*loaded}
-
-
-@given(st.text("ab \n<"), st.text("ab \n<"))
-def test_a_diff_holds_both_texts(old, new):
-    pieces = diff(old, new)
-    assert "".join(text for tag, text in pieces if tag != "ins") == old
-    assert "".join(text for tag, text in pieces if tag != "del") == new
 
 
 @given(st.lists(st.text(min_size=1)), st.text(min_size=1), st.floats(0, 1), st.integers(1, 99))

@@ -134,8 +134,8 @@ class _Listing:
         else:
             standing = standing_of_stored(self._project, run, self._items_of(run), awaited_judges)
         summary.state, summary.detail, summary.command = standing
-        if summary.state == "partial" and self._is_superseded(run):
-            summary.command = None
+        if summary.state in ("partial", "stopped") and self._is_superseded(run):
+            summary.detail, summary.command = f"{summary.detail} Its arm has been run again since.", None
         return summary
 
     def unreadable(self) -> list[RunSummary]:

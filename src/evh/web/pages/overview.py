@@ -15,6 +15,8 @@ def overview(catalog: Catalog, _: Nothing) -> Json:
     active = list(dict.fromkeys(run["dataset"] for run in reversed(latest)))
     datasets = {each["name"]: each for each in found["datasets"]}
     boards = [(datasets[name], [r for r in latest if r["dataset"] == name]) for name in active if name in datasets]
+    # An export from an earlier evh has no deploy sheet, and its runs have no `state`.
+    has_deploy_sheet = any(_is_promoted(run) and "state" in run for run in found["runs"])
     try:
         traces, trouble = catalog.traces(limit=5), None
     except Refused as refusal:
@@ -22,11 +24,17 @@ def overview(catalog: Catalog, _: Nothing) -> Json:
     return found | {
         "sets": sum(len(each["label_sets"]) for each in found["datasets"]),
         "waiting": len({(pick["dataset"], pick["id"]) for group in found["picks"] for pick in group["picks"]}),
-        "unfinished": [run for run in found["runs"] if run.get("state") in ("running", "stopped")],
+        "unfinished": list(filter(_needs_attention, found["runs"])),
+        "promoted": catalog.listing("promoted") if has_deploy_sheet else None,
         "traces": traces,
         "journal_fault": trouble,
         "boards": boards[:OVERVIEW_DATASETS],
     }
+
+
+def _needs_attention(run: Json) -> bool:
+    """Whether it is at work, or waits to be carried on."""
+    return run.get("state") == "running" or (run.get("state") == "stopped" and bool(run["command"]))
 
 
 def _is_promoted(run: Json) -> bool:
