@@ -120,7 +120,7 @@ class _Layout:
 
     def _attempt(self, attempt: Json, original: Original | None, steps: int) -> Json:
         output, calls = attempt["output"], attempt["tool_calls"]
-        shown = attempt | self.short({key: attempt[key] for key in ("scores", "error", "decision")})
+        shown: Json = attempt | self.short({key: attempt[key] for key in ("scores", "error", "decision")})
         shown["turns"] = self.turns(output, calls, is_output=True)
         shown["history"] = attempt["history"] and self.turns(attempt["history"])
         shown["context"] = attempt["context"] and self.turns(attempt["context"])

@@ -24,7 +24,7 @@ def overview(catalog: Catalog, _: Nothing) -> Json:
     return found | {
         "sets": sum(len(each["label_sets"]) for each in found["datasets"]),
         "waiting": len({(pick["dataset"], pick["id"]) for group in found["picks"] for pick in group["picks"]}),
-        "unfinished": list(filter(_needs_attention, found["runs"])),
+        "unfinished": [run for run in found["runs"] if _needs_attention(run)],
         "promoted": catalog.listing("promoted") if has_deploy_sheet else None,
         "traces": traces,
         "journal_fault": trouble,
