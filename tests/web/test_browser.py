@@ -92,7 +92,7 @@ def test_the_keyboard_leads_from_a_row_to_its_diff_and_its_trace(page, url):
         page.keyboard.press(key)
     expect(page.locator("[data-command=pick]")).to_contain_text(f"--item {ids(page)[2]}")
     page.keyboard.press("Enter")
-    follow(page, "Show differences from production")
+    follow(page, "Changes from production")
     expect(page.locator("del")).to_have_count(1)
     expect(page.locator("ins")).to_have_count(1)
     follow(page, "Open the trace")
