@@ -16,7 +16,7 @@ from evh.views.formatting import score_text
 from evh.views.public import open_catalog
 
 from support.commands import write_jsonl
-from support.owner import read_csv
+from support.owner import read_csv, write_csv
 
 ROWS = {  # input, label, then what old, new and other said
     "a/b": ("Where is my REFUND?", "billing", "billing", "bug", "billing"),
@@ -95,6 +95,17 @@ def test_an_id_is_shown_and_accepted_as_it_was_written(evh, project, id):
     assert ROWS[id][0] in shown
     found = GetItem(id=id).call(open_catalog(project.root))
     assert (found["id"], found["body"]) == (id, ROWS[id][0])
+
+
+@pytest.mark.usefixtures("four")
+@pytest.mark.parametrize("keeps_keys", [True, False])
+def test_a_label_sheet_has_ids_as_written_and_reads_them_back(evh, owner, keeps_keys):
+    evh("label-sheet", "--items", "all", "--out", "sheet.csv")
+    rows = read_csv("sheet.csv")
+    assert {row["id"] for row in rows} == set(ROWS)
+    write_csv("sheet.csv", [(row if keeps_keys else {"id": row["id"]}) | {"label": row["id"]} for row in rows])
+    evh("label-import", "sheet.csv", "--set", "mine", "--by", "model")
+    assert owner.labels("d", "mine") == {safe_id(id): [id] for id in ROWS}
 
 
 @given(st.lists(st.text("a/%2F5 é.", min_size=1, max_size=6), min_size=1, max_size=6))
@@ -235,7 +246,7 @@ def test_search_groups_and_slices_see_nothing_of_a_hidden_dataset(evh, project):
         sheet = catalog.sheet(subject, Selection(by=by, worse=True))
         assert ([group["value"] for group in sheet["groups"]], sheet["matched"]) == ([""], 120)
         assert sheet["slices"] == {"scorer": "match", "tested": 0, "slices": []}
-    with pytest.raises(Refused):
+    with pytest.raises(Refused, match="labels are hidden"):
         catalog.sheet(subject, Selection(truth="b"))
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from evh.cli.flags import DatasetOfRun, RunName
 from evh.cli.options import Options
 from evh.cli.terminal import say
+from evh.datasets.dataset import written_id
 from evh.views.formatting import count
 
 if TYPE_CHECKING:
@@ -96,5 +97,5 @@ def _show(sheet: "DeploySheet") -> None:
     for difference, number in list(sheet.differences.items())[:SHOWN]:
         ids = [each.id for each in (*sheet.others, *sheet.silent) if each.difference == difference][:SHOWN]
         more = ", …" if number > len(ids) else ""
-        named = f": {', '.join(ids)}{more}" if ids else ""
+        named = f": {', '.join(map(written_id, ids))}{more}" if ids else ""
         say(f"  {number:,} with {difference}{named}", wrap=True)

@@ -7,6 +7,7 @@ from evh.cli.options import Options
 from evh.cli.result_text import change_lines, headline, result_document, stopping_line
 from evh.cli.runs_text import show_cost_estimate, show_result
 from evh.cli.terminal import console, say, table, warn
+from evh.datasets.dataset import written_id
 from evh.project.errors import Stopped
 from evh.runs import Result, too_many_failures
 from evh.runs.cost_estimate import CostEstimate, total_estimate
@@ -98,6 +99,9 @@ def _describe(results: Sequence[Result], changes: Sequence[Sequence["Change"]], 
             say(f"  {each}", wrap=True)
         if failed := result.run.statuses.get("failed"):
             first = next(each for each in result.run.lines("outputs", Output) if each.status == "failed")
-            say(f"  The first of {count(failed, 'failed call')}, on {first.id}: {line(first.error)}", wrap=True)
+            say(
+                f"  The first of {count(failed, 'failed call')}, on {written_id(first.id)}: {line(first.error)}",
+                wrap=True,
+            )
     say("")
     show_sheet(sheet)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from evh.cli.options import Options, advice
 from evh.cli.result_text import change_lines, headline, result_document, spent, stopping_line
 from evh.cli.terminal import console, say, table, warn
+from evh.datasets.dataset import written_id
 from evh.project.errors import Stopped, command
 from evh.views.basis_remarks import basis_note, basis_remarks
 from evh.views.formatting import FAULTS, Numbers, count, dollars, joined, judge_lines, line, metric_line
@@ -159,7 +160,7 @@ def _describe(
         from evh.scoring import Output
 
         first = next(each for each in run.lines("outputs", Output) if each.status == "failed")
-        say(f"  `evh run` tries the failed calls again. The first, on {first.id}: {first.error}", wrap=True)
+        say(f"  `evh run` tries the failed calls again. The first, on {written_id(first.id)}: {first.error}", wrap=True)
 
 
 def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote"]) -> Iterator[str]:
@@ -181,7 +182,7 @@ def _score_lines(scoring: "Scoring", spec: "ScorerSpec", judges: list["JudgeNote
         scores = StoredScores(scoring, spec.name)
         if first := next((each for each in scores if each.fault in ("scorer_failed", *UNREADABLE)), None):
             reason = shorten(first.reason or "", SHOWN_REASON, placeholder=" …")
-            yield f"{spec.name}: the first {FAULTS[first.fault or '']}, {first.id}: {reason}"
+            yield f"{spec.name}: the first {FAULTS[first.fault or '']}, {written_id(first.id)}: {reason}"
 
 
 def show_cost_estimate(forecast: "CostEstimate") -> None:

@@ -202,7 +202,8 @@ class Dataset(Manifest, kw_only=True):
         if not found and row and int(row[1]) <= self.items:
             return int(row[1]) - 1
         if len(found) != 1:
-            raise unknown("item", item_id, found or self.keys.ids[:2000], f"the dataset {self.name!r}")
+            known = list(map(written_id, found or self.keys.ids[:2000]))
+            raise unknown("item", item_id, known, f"the dataset {self.name!r}")
         return self.positions[found[0]]
 
     def hash_of(self, item_id: str) -> str | None:

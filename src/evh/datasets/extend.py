@@ -6,7 +6,7 @@ from itertools import chain
 
 import msgspec
 
-from evh.datasets.dataset import Addition, Dataset, ExtendedFrom, Item, find_dataset, matching_ids
+from evh.datasets.dataset import Addition, Dataset, ExtendedFrom, Item, find_dataset, matching_ids, written_id
 from evh.datasets.picks import Pick, append_picks, pending_picks, read_picks
 from evh.datasets.write import freeze
 from evh.project import Project, ProjectLike, Refused, Stopped, StrPath
@@ -76,7 +76,7 @@ def _by_id(project: Project, word: str) -> str:
     if not rest.startswith("row/") or name not in project.names(Dataset):
         return word
     dataset = project.load(Dataset, name)
-    return f"{name}:{dataset.keys.ids[dataset.position(rest)]}"
+    return f"{name}:{written_id(dataset.keys.ids[dataset.position(rest)])}"
 
 
 def _named(picks: list[Pick], words: Sequence[str]) -> list[Pick]:
@@ -90,9 +90,11 @@ def _named(picks: list[Pick], words: Sequence[str]) -> list[Pick]:
         found = [each for key in matching_ids(rest, by_id) for each in by_id[key] if each.dataset == dataset]
         found = found or [each for key in matching_ids(word, by_id) for each in by_id[key]]
         if not found:
-            raise unknown("waiting pick", word, by_id, if_none="Set items aside with `evh pick`.")
+            raise unknown(
+                "waiting pick", word, list(map(written_id, by_id)), if_none="Set items aside with `evh pick`."
+            )
         if len(found) > 1:
-            names = [f"{each.dataset}:{each.id}" for each in found]
+            names = [f"{each.dataset}:{written_id(each.id)}" for each in found]
             raise Refused(f"Several picks are named {word!r}.", f"Name one of {listed(names)}.")
         chosen[found[0].dataset, found[0].id] = found[0]
     return list(chosen.values())
@@ -106,7 +108,8 @@ def _unfinished(project: Project, made: Dataset, parent: Dataset, chosen: list[P
     marked = " Its picks are now marked as used." if included else ""
     note(f"{made.name} was made already.{marked}")
     if len(included) < len(chosen):
-        note(f"Picked since, and still waiting: {listed([each.id for each in chosen if each not in included])}.")
+        waiting = [written_id(each.id) for each in chosen if each not in included]
+        note(f"Picked since, and still waiting: {listed(waiting)}.")
     return included
 
 
@@ -115,7 +118,9 @@ def _freeze(project: Project, parent: Dataset, name: str, chosen: list[Pick], fi
     items = {}
     for source in sources.values():
         own = [each for each in chosen if each.dataset == source.name]
-        for each, item in zip(own, source.items_at([source.position(each.id) for each in own]), strict=True):
+        for each, item in zip(
+            own, source.items_at([source.position(written_id(each.id)) for each in own]), strict=True
+        ):
             if hash_value(item.body) != each.sha256:
                 raise Refused(f"Item {each.id!r} of {source.name!r} is not what it was when picked.", REPAIR_HINT)
             items[each.dataset, each.id] = item

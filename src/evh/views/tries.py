@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from evh.datasets import Item
-from evh.datasets.dataset import Keys
+from evh.datasets.dataset import Keys, written_id
 from evh.labels import Accepts
 from evh.labels.design import ItemDesign, item_design
 from evh.runs import Scorecard
@@ -94,7 +94,7 @@ class Tries:
         items = [self.items[position] for position, *_ in rows]
         outputs = [arm.outputs[line] for _, _, arm, line in rows]
         table: dict[str, list[Any]] = {
-            "id": [item.id for item in items],
+            "id": [written_id(item.id) for item in items],
             "arm": [name for _, name, _, _ in rows],
             "repeat": [output.repeat for output in outputs],
             "input": [item.body for item in items],

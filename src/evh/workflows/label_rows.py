@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evh.datasets import Dataset
-from evh.datasets.dataset import matching_ids
+from evh.datasets.dataset import matching_ids, written_id
 from evh.labels import Accepts, sheet_keys
 from evh.project import Refused
 from evh.project.embedded_json import parse_cell
@@ -129,9 +129,10 @@ class ItemFinder:
         if position is None:
             hint = "Give the --dataset-id that the sheet was made from."
             raise Refused(f"{self.dataset.name!r} does not hold item {row.id!r} with the body that was shown", hint)
-        own = self.dataset.keys.ids[position]
+        own = written_id(self.dataset.keys.ids[position])
         is_rewritten = not row.id[:1].isalpha() or row.id.lower() == own.lower()  # as a spreadsheet may do
-        if not is_rewritten and self.dataset.hash_of(row.id):
+        named = matching_ids(row.id, self.dataset.positions) if not is_rewritten else []
+        if named and self.dataset.keys.ids[position] not in (row.id, *named):
             raise Refused(f"its id is {row.id!r}, but its key is that of {own!r}", "Were only some columns sorted?")
         return position, origin
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from evh.datasets import find_dataset
+from evh.datasets.dataset import written_id
 from evh.labels import sheet_keys
 from evh.labels.draws import store_draw
 from evh.project import Project, ProjectLike, Refused, StrPath
@@ -183,7 +184,7 @@ def _check_target(path: Path, force: bool) -> None:
 
 def _columns(run_table: RunTable, positions: Sequence[int], origin: str) -> Iterator[Columns]:
     items = run_table.dataset.items_at(positions)
-    yield sheet_keys.ID, [cell(item.id) for item in items]
+    yield sheet_keys.ID, [cell(written_id(item.id)) for item in items]
     yield from input_columns(run_table.dataset, items)
     if run_table.dataset.remember("has links", lambda: _has_links(run_table)):
         yield "link", [cell(item.source) for item in items]

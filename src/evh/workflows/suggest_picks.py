@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evh.datasets import Dataset, Item
-from evh.datasets.dataset import Body
+from evh.datasets.dataset import Body, written_id
 from evh.datasets.picks import pending_picks, read_picks
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import command
@@ -95,7 +95,7 @@ def suggest_picks(
             reasons.append(f"its words are {novelty:.0%} unlike the nearest other item's")
         opening = " ".join(as_text(item.body)[:OPENING].split())
         found.append(Suggestion(item.id, signals, round(novelty, 2), reasons, opening))
-    ids = [each.id for each in found]
+    ids = [written_id(each.id) for each in found]
     named = [f"--item={each}" for each in ids] if any(each.startswith("-") for each in ids) else ["--item", *ids]
     words = ["pick", "--dataset-id", run_table.dataset.name, *named, *(["--for", target] if target else [])]
     return Suggestions(run_table.dataset.name, target, found, command(*words) if found else None)

@@ -11,6 +11,7 @@ from evh.suites.ci.baseline import AcceptedRun, ItemScores
 from evh.suites.ci.compare import ACCEPT, BrokenItem, Line, Status
 from evh.suites.ci.gated_run import GatedRun
 from evh.suites.ci.try_scores import Measure, TryScores, Weighting
+from evh.views.formatting import score_text
 
 ITEMS_SCORED = "items-scored"
 
@@ -63,7 +64,7 @@ def _compare_measure(
     moves = sorted(_moves(ids, old, new), key=lambda move: sign * _change(move))
     broken = [move for move in moves if sign * _change(move) < 0]
     before, after = fsum(old_means) / len(old_means), fsum(new_means) / len(new_means)
-    change = f"From {before:.4g} to {after:.4g}" + (", weighted as on the sheet" if weights else "")
+    change = f"From {score_text(before)} to {score_text(after)}" + (", weighted as on the sheet" if weights else "")
     message = f"{change}: {len(broken):,} worse, {len(moves) - len(broken):,} better."
     if shows_loss(old_gains, new_gains, measure.margin):
         in_every_try = f", in each of {len(new)} tries" if len(new) > 1 else ""
@@ -126,7 +127,7 @@ def _bounds(measure: Measure, values: set[float]) -> tuple[float, float] | None:
 
 def _summary(items: dict[str, ItemScores], tries: int) -> str:
     mean = fsum(map(_mean_of, items.values())) / len(items)
-    summary = f"A mean of {mean:.4g} on {len(items):,} items."
+    summary = f"A mean of {score_text(mean)} on {len(items):,} items."
     if tries == 1:
         return summary
     varying = sum(isinstance(each, list) for each in items.values())

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
+from evh.datasets.dataset import written_id
 from evh.project import Refused
 from evh.project.files import make_folder, mark_changed, writing_to
 from evh.suites.ci.check import Check
 from evh.suites.ci.compare import Line
+from evh.views.formatting import score_text
 
 COLUMNS = ("passed", "failed", "improved", "new", "noted")
 MOST_LISTED = 50
@@ -74,8 +76,8 @@ def broken_items(line: Line, most: int) -> list[str]:
     """The items that broke, a line each, and how many more there are."""
     shown = []
     for item in line.items[:most]:
-        now = "unscored" if item.new is None else f"{item.new:.4g}"
-        shown.append(f"{item.id}: from {item.old:.4g} to {now}")
+        now = "unscored" if item.new is None else score_text(item.new)
+        shown.append(f"{written_id(item.id)}: from {score_text(item.old)} to {now}")
     if len(line.items) > most:
         shown.append(f"and {len(line.items) - most:,} more, which --json lists")
     return shown

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import msgspec
 
+from evh.datasets.dataset import written_id
 from evh.datasets.fields import OUTCOME
 from evh.labels import LabelSet
 from evh.project import Refused
@@ -100,7 +101,7 @@ class PublicInspector(Inspector):
         return self._matching(msgspec.structs.replace(selection, by=None, offset=0, limit=0))
 
     def _match(self, selection: Selection) -> Sequence[int]:
-        named = tuple(self.dataset.keys.ids[self._position(each)] for each in selection.items)
+        named = tuple(written_id(self.dataset.keys.ids[self._position(each)]) for each in selection.items)
         matched = super().matching(msgspec.structs.replace(selection, items=named))
         if selection.sort not in ("id", "-id") or not self._project.hides_anything:
             return matched
