@@ -89,5 +89,5 @@ def test_slices_that_only_follow_a_change_in_the_whole_are_seldom_listed(rng, sl
 
 def test_items_with_no_gain_to_compare_count_for_nothing():
     gains = [-1.0] * 4 + [None] * 40 + [0.0] * 20
-    assert standing_out(Gains(gains), range(64), [range(44), range(4, 44), range(44, 64)]) == [0]
-    assert standing_out(Gains([None, 0.0, 0.0]), range(3), [[0, 1]]) == []
+    assert standing_out(Gains(gains), range(64), [range(44), range(4, 44), range(44, 64)]).keys() == {0}
+    assert standing_out(Gains([None, 0.0, 0.0]), range(3), [[0, 1]]) == {}

@@ -185,7 +185,7 @@ def _show_picks(groups: list["PickGroup"]) -> None:
         say(f"{heading}: {count(len(group.picks), 'pick')}")
         for each in group.picks:
             origin = joined(each.capture and f"capture {each.capture}", each.by and f"by {each.by}", each.at[:10])
-            say(f"  {each.dataset}:{each.id}  ({origin})")
+            say(f"  {each.dataset}:{written_id(each.id)}  ({origin})")
             labels = [
                 f"{line(' | '.join(map(as_text, label.accepts)), PREVIEW)} ({label.source}, {label.set})"
                 for label in each.labels

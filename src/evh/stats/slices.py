@@ -32,7 +32,7 @@ class Gains:
         return sum(take(self._is_known)) if self._is_known else len(places), take(self._values)
 
 
-def standing_out(gains: Gains, whole: Sequence[int], slices: Sequence[Sequence[int]]) -> list[int]:
+def standing_out(gains: Gains, whole: Sequence[int], slices: Sequence[Sequence[int]]) -> dict[int, float]:
     """Choose the few slices that gained most, and lost most, beside the items as a whole.
 
     A slice is measured in standard errors from the mean of all, or the smallest would always come first. Where the
@@ -44,16 +44,16 @@ def standing_out(gains: Gains, whole: Sequence[int], slices: Sequence[Sequence[i
         slices: Each slice's items among those, at least two. Slices may overlap.
 
     Returns:
-        The numbers of the chosen slices.
+        By the number of each chosen slice, how many standard errors it lies beyond the whole.
 
     Example:
-        >>> standing_out(Gains([-1, -1, -1, 0, 0, 0, 0, 0]), range(8), [[0, 1, 2], [3, 4, 5]])
+        >>> list(standing_out(Gains([-1, -1, -1, 0, 0, 0, 0, 0]), range(8), [[0, 1, 2], [3, 4, 5]]))
         [0]
     """
     total, values = gains.of(whole)
     squares = math.hypot(*values) ** 2
     if not squares:
-        return []
+        return {}
     mean = sum(values) / total
     variance = max(0.0, squares / total - mean**2)
     overall = mean * total / math.sqrt(squares)
@@ -69,7 +69,7 @@ def standing_out(gains: Gains, whole: Sequence[int], slices: Sequence[Sequence[i
         excess = direction * (gain - size * mean) / error
         if excess >= (CLEAR if direction * overall >= CLEAR else NOTICEABLE):
             (gained if gain > 0 else lost)[number] = excess
-    return [number for side in (lost, gained) for number in nlargest(MOST_EACH_WAY, side, key=side.__getitem__)]
+    return dict(each for side in (lost, gained) for each in nlargest(MOST_EACH_WAY, side.items(), key=itemgetter(1)))
 
 
 def slice_verdict(paired: Paired, tested: int) -> Verdict:

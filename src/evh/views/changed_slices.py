@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain, islice
+from operator import itemgetter
 
 from evh.datasets import Dataset
 from evh.datasets.fields import OUTCOME
 from evh.project.values import folded_key, members
 from evh.stats.intervals import FEWEST_GROUPS
 from evh.stats.paired import moves
-from evh.stats.slices import Gains, slice_verdict, standing_out
+from evh.stats.slices import CLEAR, Gains, slice_verdict, standing_out
 from evh.views.columns import Column
 from evh.views.item_values import ItemValues, Part
 from evh.views.positions import unpicked
@@ -40,33 +41,46 @@ class SliceFinder:
         positions = unpicked(self._run_table.dataset, positions)
         slices = self._within(positions)
         tested = len(slices) * len(arms)
+        marked, unmarked = list[ChangedSlice](), list[ChangedSlice]()
+        for excess, column, number in self._candidates(arms, measure, positions, slices):
+            if excess < CLEAR and len(unmarked) >= MOST_UNMARKED:
+                break
+            field, part = slices[number]
+            paired = paired_on(self._run_table, column, measure, part.positions)
+            if paired.difference is None:
+                continue
+            verdict = slice_verdict(paired, tested)
+            changed = ChangedSlice(
+                arm=column.name,
+                field=field,
+                value=part.value,
+                where=part.where,
+                items=len(part.positions),
+                difference=paired.difference,
+                overall=overall[column.name],
+                better=paired.better,
+                worse=paired.worse,
+                verdict=verdict,
+                marked=verdict != "undecided",
+            )
+            (marked if changed.marked else unmarked).append(changed)
+        listed = marked + unmarked[:MOST_UNMARKED]
+        listed.sort(key=lambda each: (not each.marked, -abs(each.difference)))
+        return ChangedSlices(measure.name, tested, listed)
+
+    def _candidates(
+        self, arms: Sequence[Column], measure: Measure, positions: Sequence[int], slices: Sequence[tuple[str, Part]]
+    ) -> list[tuple[float, Column, int]]:
+        """The slices that are worth an exact test, with their arms. Those that stand out most come first."""
+        if not slices:
+            return []
         positions_of = [part.positions for _, part in slices]
-        found = []
-        for column in arms if slices else ():
-            for number in standing_out(self._gains_of(column, measure), positions, positions_of):
-                paired = paired_on(self._run_table, column, measure, positions_of[number])
-                if paired.difference is None:
-                    continue
-                field, part = slices[number]
-                verdict = slice_verdict(paired, tested)
-                changed = ChangedSlice(
-                    arm=column.name,
-                    field=field,
-                    value=part.value,
-                    where=part.where,
-                    items=len(part.positions),
-                    difference=paired.difference,
-                    overall=overall[column.name],
-                    better=paired.better,
-                    worse=paired.worse,
-                    verdict=verdict,
-                    marked=verdict != "undecided",
-                )
-                found.append(changed)
-        found.sort(key=lambda each: -abs(each.difference))
-        marked = [each for each in found if each.marked]
-        unmarked = [each for each in found if not each.marked]
-        return ChangedSlices(measure.name, tested, marked + unmarked[:MOST_UNMARKED])
+        found = [
+            (excess, column, number)
+            for column in arms
+            for number, excess in standing_out(self._gains_of(column, measure), positions, positions_of).items()
+        ]
+        return sorted(found, key=itemgetter(0), reverse=True)
 
     def _within(self, positions: Sequence[int]) -> list[tuple[str, Part]]:
         """Each slice of these items that is large enough for a verdict, once. No score has a say in which they are."""

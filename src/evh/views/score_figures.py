@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import compress, filterfalse
 from math import ceil, fsum
 
 from evh.labels.design import ItemDesign
@@ -30,6 +31,7 @@ from evh.views.weighted_figures import (
 Values = list[float | None]
 
 _EXPLAINED = (*UNREADABLE, "scorer_failed")  # the faults whose reason is worth showing
+_EXCUSED = frozenset(["unlabelled", "nothing_to_judge"])
 
 
 def sheet_measures(run_table: RunTable) -> list[Measure]:
@@ -217,14 +219,12 @@ def _compared(run_table: RunTable, column: Column, number: int, positions: Seque
 def _to_be_scored(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
     """An item with no label, or nothing to judge by, was never to be scored, so it can overturn no verdict."""
     faults = column.score_columns(column.scorers[number], run_table.labels).faults
-    excused = ("unlabelled", "nothing_to_judge")
-    if set(filter(None, faults)).isdisjoint(excused) and column.index.whole:
+    if _EXCUSED.isdisjoint(faults) and column.index.whole:
         return positions
     if run_table.labels and column.scorers[number].needs_labels:
-        labels = run_table.labels.column
-        positions = [position for position in positions if labels[position]]
-    lines = column.index.lines
-    return [position for position in positions if not any(faults[line] in excused for line in lines(position))]
+        positions = list(compress(positions, at(run_table.labels.column, positions)))
+    excused = set(compress(column.index.positions, map(_EXCUSED.__contains__, faults)))
+    return list(filterfalse(excused.__contains__, positions))
 
 
 def _costs(column: Column) -> Values:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import fsum
 
+from evh.project.score_text import score_text
 from evh.runs.item_index import mean_of_known
 from evh.runs.scorecard import Scorecard
 from evh.scoring.spec import check_margin
@@ -11,7 +12,6 @@ from evh.suites.ci.baseline import AcceptedRun, ItemScores
 from evh.suites.ci.compare import ACCEPT, BrokenItem, Line, Status
 from evh.suites.ci.gated_run import GatedRun
 from evh.suites.ci.try_scores import Measure, TryScores, Weighting
-from evh.views.formatting import score_text
 
 ITEMS_SCORED = "items-scored"
 

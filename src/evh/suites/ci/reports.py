@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 from evh.datasets.dataset import written_id
 from evh.project import Refused
 from evh.project.files import make_folder, mark_changed, writing_to
+from evh.project.score_text import score_text
 from evh.suites.ci.check import Check
 from evh.suites.ci.compare import Line
-from evh.views.formatting import score_text
 
 COLUMNS = ("passed", "failed", "improved", "new", "noted")
 MOST_LISTED = 50
