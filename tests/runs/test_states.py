@@ -246,6 +246,10 @@ def test_the_promoted_run_stays_on_the_sheet_after_a_newer_run_of_its_arm(evh):
     evh("run", "--config", "new")
     means = {name: run["mean"] for name, run in footers(evh).items()}
     assert list(means.items()) == [("production", 0.5), ("new", 0.5), (promoted, 1.0)]
+    assert [run["promoted"] for run in footers(evh).values()] == [False, False, True]
+    printed = evh("inspect").out
+    assert "the promoted run" in printed
+    assert "stale" not in printed
     assert list(footers(evh, "--runs", "production,new")) == ["production", "new"]
     assert promoted in Visitor(Project.find().root).get("/sheet").text
     shutil.rmtree(f"data/runs/{promoted}")

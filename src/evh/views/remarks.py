@@ -101,13 +101,16 @@ def _unlabelled(run: RunFigures, scorer: Measure) -> int | None:
 
 
 def _on_the_run(run: RunFigures) -> Iterator[str]:
+    is_kept_as_promoted = run.promoted and run.name == run.run  # It goes by its id beside a later run of its arm.
+    if is_kept_as_promoted:
+        yield "the promoted run"
     if run.stopping:
         yield _on_the_stop(run.stopping, run.total + run.picked.total)
     elif run.partial:
         yield f"a partial run, of {count(run.total + run.picked.total, 'item')}"
     edited = [change for change in run.stale if change not in ("labels", "readers")]
     _, steps_back = arm_and_steps(run.name)
-    if edited and not steps_back:  # Whoever names an earlier run knows that.
+    if edited and not (steps_back or is_kept_as_promoted):  # Whoever names an earlier run knows that.
         yield f"stale: its {' and '.join(edited)} changed after this run, so run it again"
     if "labels" in run.stale:
         yield "stale: its labels changed after it was scored; these figures use today's"

@@ -52,6 +52,7 @@ def _one_run(
         run=column.run.name,
         partial=column.run.partial,
         stopping=column.run.stopping,
+        promoted=column.run.name == run_table.promoted,
         scores=scores,
         picked=_picked(column, column.item_scores(column.primary, run_table.labels), results, picked),
         pass_k=_pass_k(run_table, column, results, positions),

@@ -124,6 +124,12 @@ class RunTable:
         return self.columns[0].primary if self.columns else None
 
     @cached_property
+    def promoted(self) -> str | None:
+        """The id of the promoted run, if that is on this dataset."""
+        run = promoted_run(self.project, self.dataset.name)
+        return run.name if run else None
+
+    @cached_property
     def sets(self) -> list[LabelSet]:
         """The sets that label any item, those that the scores are against first. Of a file's versions, only its own."""
         used = self.labels.sets if self.labels else []

@@ -266,6 +266,7 @@ class RunFigures(Figures, kw_only=True):
     run: str
     partial: bool
     stopping: Stopping | None = None  # if it was asked until it was decided
+    promoted: bool = False  # whether it is the run that is promoted now
     summary: str = ""  # one plain sentence
     scores: dict[str, ScoreFigures]  # by the name of each measure
     stale: list[str] = []  # what has changed since: config, prompt, adapter or labels

@@ -28,7 +28,7 @@ KEPT = {
         "ChangedSlice": "arm field value where items difference overall better worse verdict marked",  # likewise
         "RunFigures": "name run partial mean low high scored total verdict reason pairs difference difference_low"
         " difference_high detectable win_rate better worse p picked pass_k bad_answers unscored scores cost"
-        " basis more_labels more_items stopping summary stale frontier spent latency metrics judges",
+        " basis more_labels more_items stopping promoted summary stale frontier spent latency metrics judges",
         "JudgeNote": "scorer against is_rival rescore calibration",
         "Calibration": "labels of_verdicts items agreed kappa corrected weighted",
         "MetricResult": "name higher_is_better value error",  # The error is an exception's type.

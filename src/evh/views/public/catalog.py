@@ -202,6 +202,7 @@ class Catalog:
         subject = msgspec.structs.replace(subject, dataset=dataset.name, runs=tuple(run.name for run in runs))
         manifests = [path for shelf in ("labels", "scorecards") for path in project.data.glob(f"{shelf}/*/*/*.json")]
         manifests += [path for run in runs for path in (run.folder / Run.FILE, *run.folder.glob("*/*.json"))]
+        manifests += project.data.glob("promotions/*/*.json")
         key = (subject, stamp(manifests))
         if key not in self._inspectors:  # A new context has no listener: the sheet itself says what was chosen.
             self._inspectors[key] = Context().run(self._inspect, project, dataset, runs, subject)
