@@ -98,6 +98,20 @@ def test_failed_and_unscored_counts_lead_to_their_rows(tmp_path):
     assert {address: matched(visitor.get(f"/{address}").text) for address in links} == links
 
 
+def test_with_repeats_a_confusion_cell_links_its_rows_and_not_its_tries(tmp_path):
+    rows = [
+        {"q": f"q{item}", "gold": f"class {item % 14}", "trial": trial, "said": f"class {(item + trial // 2) % 14}"}
+        for item in range(28)
+        for trial in range(4)
+    ]
+    flags = ("--input", "q", "--expected", "gold", "--output", "said", "--repeat-by", "trial")
+    run(tmp_path, "eval", write_jsonl(tmp_path / "rows.jsonl", rows), *flags)
+    visitor = Visitor(tmp_path)
+    links = {address: number for address, number in counts(visitor.get("/sheet").text).items() if "truth" in address}
+    assert list(links.values()) == [2] * 28
+    assert {matched(visitor.get(f"/{address}").text) for address in links} == {2}
+
+
 def test_a_baseline_alone_reorders_all_the_arms(visitor):
     page = visitor.get("/sheet", baseline="small_model").text
     assert re.findall(r'data-run="(\w+)"', page) == ["small_model", "production", "new_prompt", "large_model"]
