@@ -2,8 +2,6 @@
 
 import csv
 import io
-import subprocess
-import sys
 from unittest import mock
 
 import pyarrow as pa
@@ -14,14 +12,13 @@ from hypothesis import strategies as st
 
 from evh.captures import capture
 from evh.project import Refused, text
-from evh.tables import csv_arrow, csv_block, delimited, open_table
+from evh.tables import csv_block, delimited, open_table
 from evh.tables.csv_dialect import Dialect
 
 from support.captures import ids, ledger, write_table
 
 CELLS = st.text('ab,"\n\r é\0\\#\ufeff', max_size=4) | st.sampled_from(["NA", "null", "1.0"])
 DAMAGE = [b'"', b",", b"\n", b"\r", b"\xff", b"\n\n", b"\nid,body,more\n", b"\n,,\n", b'x"y', b"\xef\xbb\xbf"]
-READERS = {"pyarrow": csv_arrow.read_columns, "csv": csv_block._read_columns_slowly}
 
 
 def seen(batches):
@@ -48,9 +45,8 @@ def seen(batches):
     ending=st.sampled_from(["\n", "\r\n"]),
     block=st.integers(20, 80),
     title=st.sampled_from(["", "\ufeff", "A title\n\n"]),
-    reader=st.sampled_from(["pyarrow", "pyarrow", "csv"]),
 )
-def test_a_skimmed_csv_has_the_same_rows_lines_and_refusals(tmp_path, rows, damage, ending, block, title, reader):
+def test_a_skimmed_csv_has_the_same_rows_lines_and_refusals(tmp_path, rows, damage, ending, block, title):
     written = io.StringIO()
     csv.writer(written, lineterminator="\r\n").writerows(rows)
     data = written.getvalue().replace("\r\n", ending).encode()
@@ -65,7 +61,6 @@ def test_a_skimmed_csv_has_the_same_rows_lines_and_refusals(tmp_path, rows, dama
         mock.patch.object(delimited, "LARGE_BYTES", 0),
         mock.patch.object(text, "BLOCK_BYTES", block),
         mock.patch.object(csv_block, "_GROUP_BYTES", 150),
-        mock.patch.object(csv_block, "read_columns", READERS[reader]),
     ):
         assert seen(table.skim(delimited.Shard(table), ["more"])) == whole
         assert seen(batch for shard in table.shards(100) for batch in table.skim(shard, ["more"])) == whole
@@ -79,21 +74,6 @@ def test_the_last_row_found_from_a_blocks_end_is_the_one_found_from_its_start(wr
         expected = list(dialect.whole_rows([written.encode()]))
     with mock.patch("evh.tables.csv_dialect._TAIL_BYTES", (tail,)):
         assert list(dialect.whole_rows([written.encode()])) == expected
-
-
-def test_a_large_csv_gives_the_same_capture_without_pyarrow(project):
-    write_table("log.csv", [row | {"body": 'a "b",\nc'} for row in ledger(3000)])
-    script = """
-import sys
-sys.modules["pyarrow"] = None
-from evh.captures import capture
-from evh.tables import delimited
-from evh.project import text
-delimited.LARGE_BYTES, text.BLOCK_BYTES = 0, 2000
-print(capture("csv", {"path": "log.csv"}, sample_rate=0.1).files, "evh.tables.csv_block" in sys.modules)
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert done.stdout == f"{capture('csv', {'path': 'log.csv'}, sample_rate=0.1).files} True\n"
 
 
 def test_a_large_csv_is_sampled_without_parsing_the_rows_that_are_left_out(project, monkeypatch):

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import pyarrow as pa
+
 from evh.project.errors import Refused
 from evh.project.text import open_file, stored_size
-from evh.tables.arrow_values import ArrowBatch, batch_rows, pa
+from evh.tables.arrow_values import ArrowBatch, batch_rows
 from evh.tables.hugging_face import class_features, class_names
 from evh.tables.table import Batch, Shard, Table
 

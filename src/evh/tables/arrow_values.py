@@ -8,18 +8,12 @@ from itertools import compress, pairwise, repeat
 from typing import Any, cast
 
 import msgspec
+import pyarrow as pa
 
-from evh.project.errors import Refused, missing_extra
+from evh.project.errors import Refused
 from evh.project.values import as_text
 from evh.tables.hugging_face import name_classes
 from evh.tables.table import Batch, Row, Shard
-
-try:
-    import pyarrow as pa
-except ImportError:
-    raise missing_extra("parquet", "Reading Parquet or Arrow") from None
-
-__all__ = ["ArrowBatch", "batch_rows", "pa"]
 
 _BATCH_ROWS = 1024
 _BATCH_BYTES = 2 << 20

@@ -1,14 +1,13 @@
 """The blocks of a large CSV file, of which a few columns are read, and then only the rows that are taken.
 
-pyarrow reads those columns if it is installed. It accepts misplaced quotes, which the csv module refuses, so it is
-given only text that is quoted as RFC 4180 says. The two read such text alike.
+pyarrow reads those columns. It accepts misplaced quotes, which the csv module refuses, so it is given
+only text that is quoted as RFC 4180 says. The two read such text alike.
 """
 
 import csv
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from importlib.util import find_spec
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -17,26 +16,13 @@ from numpy.typing import NDArray
 
 from evh.project.text import is_utf8
 from evh.project.values import MAX_RECORD_BYTES
+from evh.tables.csv_arrow import read_columns
 from evh.tables.csv_dialect import Dialect
 from evh.tables.header import CellBatch, Header
 from evh.tables.table import Batch, Row, Shard
 
 _GROUP_BYTES = 2 << 20  # Each call of pyarrow waits for a thread, so one call reads several blocks.
 _QUOTE, _CR, _LF = b'"\r\n'
-
-
-def _read_columns_slowly(text: bytes, delimiter: str, width: int, places: tuple[int, ...]) -> list[list[str]] | None:
-    """What `csv_arrow.read_columns` gives. The blocks are then the same, and so are the files of a capture."""
-    rows = list(Dialect(delimiter).reader([text]))
-    if set(map(len, rows)) != {width}:
-        return None
-    return [[row[place] for row in rows] for place in places]
-
-
-if find_spec("pyarrow"):
-    from evh.tables.csv_arrow import read_columns
-else:
-    read_columns = _read_columns_slowly
 
 
 @dataclass

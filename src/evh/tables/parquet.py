@@ -9,10 +9,12 @@ from itertools import islice, takewhile
 from typing import Any
 from urllib.parse import unquote
 
+import pyarrow as pa
+
 from evh.project.errors import Refused
 from evh.project.text import open_file
 from evh.project.urls import is_url
-from evh.tables.arrow_values import ArrowBatch, batch_rows, pa
+from evh.tables.arrow_values import ArrowBatch, batch_rows
 from evh.tables.hugging_face import class_features, class_names
 from evh.tables.table import Batch, Names, Shard, Table
 
