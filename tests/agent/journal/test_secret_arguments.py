@@ -78,6 +78,16 @@ def test_a_password_in_another_programs_schema_is_masked_and_kept_out_of_a_draft
     assert b"swordfish" not in stored_bytes(tmp_path)
 
 
+@pytest.mark.parametrize("mode", ["enforce", "shadow"])
+def test_a_denial_that_quotes_a_secret_is_stored_without_it(tmp_path, mode):
+    schema = {"type": "object", "properties": {"key": {"type": "string", "format": "password", "minLength": 40}}}
+    foreign = declared_tool(lambda key: "in", ToolSpec("log_in", "", schema), UNDECLARED)
+    with Gateway("g", tools=[foreign], mode=mode, store=tmp_path / "journal.db").open(tenant="acme") as session:
+        made = session.call_sync("log_in", {"key": SECRET})
+    assert (made.unenforced or made).code == "invalid_arguments"
+    assert b"swordfish" not in stored_bytes(tmp_path)
+
+
 def test_a_secret_passes_neither_to_a_sub_agents_journal_nor_back_to_its_callers(tmp_path):
     store = tmp_path / "journal.db"
 

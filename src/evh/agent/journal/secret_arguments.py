@@ -15,6 +15,7 @@ from evh.agent.journal.events import Decided, Event, Planned, Proposed, Returned
 from evh.models.interface import ToolCall
 
 MASK = "[secret]"
+DO_NOT_FIT = "The arguments do not fit the tool. The details are not shown, as they may quote a secret."
 SECRET_TYPE = "a Secret type"  # as `ToolInfo.opaque` names it
 
 Schema = dict[str, Any]
@@ -50,9 +51,13 @@ class SecretArguments:
         return event
 
     def masked_decision(self, tool: str, decision: Decided) -> Decided:
-        """A decision with no secret in its arguments or their origins."""
-        if tool not in self._tools or decision.arguments is None:
+        """A decision with no secret in its arguments, their origins or its reason."""
+        if tool not in self._tools:
             return decision
+        if decision.arguments is None:  # If they did not fit, the validator's message may quote them.
+            if decision.unenforced:
+                return replace(decision, unenforced=replace(decision.unenforced, reason=DO_NOT_FIT))
+            return replace(decision, message=DO_NOT_FIT) if decision.code == "invalid_arguments" else decision
         real, arguments = decision.arguments, self._masked_values(tool, decision.arguments)
         origins = []
         for origin in decision.origins:
