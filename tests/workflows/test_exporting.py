@@ -44,9 +44,10 @@ def sheet(root, **subject):
 edits = st.lists(st.tuples(st.integers(0, 7), st.sampled_from(["q", "truth"]), st.sampled_from(WORDS)), max_size=3)
 
 
-@settings(max_examples=5, phases=[Phase.generate])
+@settings(max_examples=3, phases=[Phase.generate])
 @given(versions=st.lists(edits, min_size=1, max_size=2), is_hidden=st.booleans())
-def test_any_choice_of_labels_gives_the_projects_figures(evh, tmp_path_factory, versions, is_hidden):
+@pytest.mark.parametrize("primary", ["match", "polite"])
+def test_any_choice_of_labels_gives_the_projects_figures(evh, tmp_path_factory, primary, versions, is_hidden):
     root, rows = tmp_path_factory.mktemp("project"), tickets(8)
     with chdir(root):
         evaluate(evh, rows)
@@ -59,13 +60,15 @@ def test_any_choice_of_labels_gives_the_projects_figures(evh, tmp_path_factory, 
         Path("arm.py").write_text(ADAPTER)
         Path("own.yaml").write_text(json.dumps({"provider": "python", "adapter": "arm.py", "scorers": SCORERS}))
         evh("run", "--config", "own.yaml", "--dataset-id", newest, "--repeat", 2)
+        evh("scorecard", "--dataset-id", newest, "--primary", primary)
         if is_hidden:
             evh("dataset-hide", "d")
         evh("export", "--out", export := tmp_path_factory.mktemp("export"))
 
     for labels in ("d/expected", f"d/expected,{newest}/expected", f"{newest}/expected,d/expected"):
-        for subject in ({"dataset": newest, "labels": labels}, {"dataset": "d", "wrong_against": labels}):
-            assert sheet(export, **subject) == sheet(root, **subject)
+        for subject in ({"labels": labels}, {"labels": "expected", "wrong_against": labels}):
+            assert sheet(export, dataset=newest, **subject) == sheet(root, dataset=newest, **subject)
+    assert sheet(export, dataset="d", labels=labels) == sheet(root, dataset="d", labels=labels)
 
 
 def every_byte(folder):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from hashlib import sha256
 from itertools import chain, count
 from pathlib import Path
@@ -134,6 +135,12 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=Tr
         if key not in memory:
             memory[key] = make()
         return memory[key]
+
+    def forget(self) -> None:
+        """Free what was made from its files, for work that goes through a whole project. It is made again if needed."""
+        for key in list(self.__dict__):
+            if key == "_memory" or isinstance(getattr(type(self), key, None), cached_property):
+                del self.__dict__[key]
 
 
 class Link(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

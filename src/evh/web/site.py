@@ -5,14 +5,13 @@ import shutil
 from pathlib import Path
 from urllib.parse import urlencode
 
-import msgspec
-
 from evh.project import ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_value
 from evh.project.progress import note, progress
 from evh.views.public import Catalog, open_catalog
 from evh.views.public.output_folder import Published, publishing
 from evh.web.pages import CSV
+from evh.web.pages.item import ItemState
 from evh.web.rendering import STATIC, Renderer
 from evh.web.static_pages import StaticPages
 from evh.web.url_state import Nothing, SheetState, as_pairs
@@ -88,8 +87,8 @@ class _Site:
 
     def _link(self, page: str, state: Nothing) -> str:
         """Every link on every page is made here."""
-        if page == "item" and isinstance(state, SheetState):  # One file serves, whichever page of a list led to it.
-            state = msgspec.structs.replace(state, page=1)
+        if isinstance(state, ItemState):
+            state = self._static_pages.item_state(state)
         address = (page, state)
         if address in self._files:
             return self._files[address]

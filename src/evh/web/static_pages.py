@@ -2,8 +2,11 @@
 
 from collections import Counter
 
+import msgspec
+
 from evh.views.public import Catalog
 from evh.web.pages import CSV
+from evh.web.pages.item import ItemState
 from evh.web.url_state import Nothing, as_pairs
 
 # How many pages of a list are written.
@@ -11,6 +14,8 @@ SHEET_PAGES = 10
 RUN_PAGES = 50  # A sheet's pages times its runs come to no more than this.
 CHANGE_PAGES = 2  # There are two such lists for each arm and scorer.
 CAPTURE_PAGES = 4
+
+MANY_RUNS = 8
 
 _SUBJECTS = {"dataset", "name", "id"}  # These keys say what a page is about, and filter nothing.
 _CHANGES = {"worse", "better"}
@@ -42,6 +47,15 @@ class StaticPages:
         if page == CSV:
             return not filters and number == 1
         return not filters and number <= CAPTURE_PAGES
+
+    def item_state(self, state: ItemState) -> ItemState:
+        """An item has a file for each list that it is on, whichever page of that list leads to it.
+
+        Beside many runs, the lists of changes share the usual sheet's files: each list, and each file, has every run.
+        """
+        if (state.worse or state.better) and self._runs[state.dataset] > MANY_RUNS:
+            return ItemState(dataset=state.dataset, id=state.id)
+        return msgspec.structs.replace(state, page=1)
 
     def _sheet_pages(self, dataset: str, filters: list[str]) -> int:
         """Of the usual sheet, of one signal, or of the rows on which an arm is worse or better. Else none."""

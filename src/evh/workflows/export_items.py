@@ -41,7 +41,7 @@ class ItemExporter:
     def __init__(self, project: MaskedProject, target: Project, datasets: Sequence[MaskedDataset]) -> None:
         self._project, self._target = project, target
         self._numbers: dict[Hashable, str] = {}
-        self._withheld_ids = set(_withheld_ids(datasets)) if project.hides_anything else set()
+        self._withheld_ids = _withheld_ids(datasets) if project.hides_anything else set()
         self.labels = defaultdict[str, dict[tuple[bytes, bool], KnownLabel]](dict)  # by the hash of the body
 
     def ids(self, dataset: Dataset) -> list[str]:
@@ -151,9 +151,14 @@ def _line_from(values: dict[str, Any], shape: type[Line]) -> Line:
     return msgspec.convert(values, shape)
 
 
-def _withheld_ids(datasets: Sequence[MaskedDataset]) -> Iterator[tuple[str, str]]:
+def _withheld_ids(datasets: Sequence[MaskedDataset]) -> set[tuple[str, str]]:
+    """The ids, each with its body's hash, that no dataset shows."""
+    withheld, shown = set(), set()
     for dataset in datasets:
-        shown = dataset.public_ids(range(dataset.items))
-        for item_id, digest, public in zip(dataset.keys.ids, dataset.keys.hashes, shown, strict=True):
-            if public != item_id:
-                yield item_id, digest
+        public_ids = dataset.public_ids(range(dataset.items))
+        for item_id, digest, public_id in zip(dataset.keys.ids, dataset.keys.hashes, public_ids, strict=True):
+            if public_id == item_id:
+                shown.add((item_id, digest))
+            else:
+                withheld.add((item_id, digest))
+    return withheld - shown

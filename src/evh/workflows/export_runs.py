@@ -278,6 +278,6 @@ class RunExporter:
 
 
 def _scorers_by_place(column: Column) -> dict[int, ScorerSpec]:
-    """As in `StoredRun.all_scorers`. The scorer for `wrong_against` is mostly on the sheet already."""
+    """As in `StoredRun.all_scorers`. The scorer for `wrong_against` is mostly the primary."""
     wrong = wrong_scorer(column.primary)
-    return dict(enumerate(column.scorers if wrong in column.scorers else [*column.scorers, wrong]))
+    return dict(enumerate(column.scorers if wrong is column.primary else [*column.scorers, wrong]))

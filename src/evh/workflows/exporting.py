@@ -72,9 +72,11 @@ class _Exporter:
             exported = []
             for dataset in self._datasets:  # A run may be scored against any set, so all of those come first.
                 exported.append(self._items.write(dataset))
+                dataset.forget()
                 task.done += 1
             for dataset, its_copy in zip(self._datasets, exported, strict=True):
                 self._write_sheet(dataset, its_copy)
+                dataset.forget()
                 task.done += 1
         self._write_promotion()
         self._write_listings()  # Last, as they name any damage that was met on the way.

@@ -123,14 +123,14 @@ class Catalog:
         """The sheet as `evh inspect --json` gives it, with long texts cut."""
         with self.reading() as project:
             _check_page(selection.offset, selection.limit)
-            page = self._once(subject, lambda: self._inspector(project, subject)).page(selection)
+            page = self._last_inspector(project, subject).page(selection)
             self._link_traces(project, page["dataset"], page["rows"])
             return page
 
     def item(self, subject: Subject, item_id: str) -> Json:
         """One row of the sheet, whole, with its dataset's name."""
         with self.reading() as project:
-            inspector = self._once(subject, lambda: self._inspector(project, subject))
+            inspector = self._last_inspector(project, subject)
             row = {"dataset": inspector.dataset.name, **inspector.item(item_id)}
             self._link_traces(project, row["dataset"], [row])
             return row
@@ -138,7 +138,7 @@ class Catalog:
     def place(self, subject: Subject, selection: Selection, item_id: str) -> Json:
         """Where an item lies among the rows of a selection, and which are its neighbours."""
         with self.reading() as project:
-            return self._once(subject, lambda: self._inspector(project, subject)).place(selection, item_id)
+            return self._last_inspector(project, subject).place(selection, item_id)
 
     def csv(self, subject: Subject, selection: Selection) -> Iterator[bytes]:
         with self.reading() as project:
@@ -196,6 +196,14 @@ class Catalog:
             self._stamp = now
             self._inspectors.clear()
         return self._project
+
+    def _last_inspector(self, project: MaskedProject, subject: Subject) -> PublicInspector:
+        """Within one reading, the files are looked at once for each subject in turn. A catalog has any number."""
+        last_subject, inspector = self._answers.get("last inspector", (None, None))
+        if last_subject != subject:
+            inspector = self._inspector(project, subject)
+            self._answers["last inspector"] = (subject, inspector)
+        return cast(PublicInspector, inspector)
 
     def _inspector(self, project: MaskedProject, subject: Subject) -> PublicInspector:
         dataset, runs = compared_runs(project, subject)

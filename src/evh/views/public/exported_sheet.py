@@ -105,7 +105,9 @@ class ExportedColumn(Column):
             return found
         usual = next(iter(stored.against.values()))
         tables = {place: role for place, role in usual.tables.items() if not stored.all_scorers[place].needs_labels}
-        return Scored(tables, [], usual.judges, usual.judging_costs)
+        names = {spec.name for spec in stored.scorers if not spec.needs_labels}
+        judges = [note for note in usual.judges if note.scorer in names]
+        return Scored(tables, [], judges, {name: cost for name, cost in usual.judging_costs.items() if name in names})
 
     def stored(self, spec: ScorerSpec, labels: Labels | None) -> ScoreTable | None:
         role = self.scored(labels).tables.get(self.reader.place(spec))
