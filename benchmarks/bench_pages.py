@@ -27,6 +27,8 @@ STEPS = {
     "sorted by a run": "sheet?sort=arm2",
     "a far page": "sheet?page=190",
     "one item": "item?id=item-0009000",
+    "an item among the rows that got worse, sorted": "item?id=item-0009000&worse=1&sort=arm3",
+    "the next such item, with its changes": "item?id=item-0009001&worse=1&sort=arm3&diff=baseline",
     "the overview": "",
     "the whole CSV": "sheet.csv",
 }

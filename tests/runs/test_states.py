@@ -88,6 +88,30 @@ def test_a_killed_run_is_stopped_at_every_door_and_its_command_carries_on(evh, p
     assert len(Path("calls.txt").read_text().split()) == 11  # Only the call that the kill cut off is made twice.
 
 
+def test_a_worker_that_an_arm_forked_does_not_keep_a_killed_run_running(evh):
+    tickets(evh, 1)
+    adapter = """
+import os, time
+def call(item, params):
+    if os.fork() == 0:
+        open("forked", "w").close()
+        for _ in range(600):
+            if not os.path.exists("go"):
+                time.sleep(0.05)
+        os._exit(0)
+    time.sleep(60)
+"""
+    config("forking", adapter=adapter)
+    with start("run", "--config", "forking") as process:
+        try:
+            wait_until(Path("forked").exists)
+        finally:
+            process.kill()
+    state = listed(evh, "forking")[0]["state"]
+    Path("go").touch()
+    assert state == "stopped"
+
+
 def test_a_stopped_run_is_carried_on_from_the_folder_that_it_was_typed_in(evh, project, monkeypatch):
     tickets(evh)
     Path("in here").mkdir()

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evh.web.diffs import diff
-from evh.web.turns import comparable_text
+from evh.web.turns import comparable_text, shown_turns
 
 from support import message_shapes
 
@@ -79,3 +79,28 @@ def test_long_texts_that_are_too_unlike_are_one_change_and_say_so():
     found = diff(" ".join(["start", *prose(60_000, 1)]), " ".join(["start", *prose(60_000, 2)]))
     assert [kind for kind, _ in found.pieces] == ["same", "removed", "added"]
     assert not found.is_matched
+
+
+KEYS = st.sampled_from(["role", "content", "name", "arguments", "type", "text", "messages", "tool_calls", "image_url"])
+WORDS = st.sampled_from(
+    ["user", "assistant", "tool", "image", "text", "", "a\nb", '{"a": 1}', "data:image/png;base64,AA"]
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | WORDS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
+    max_leaves=12,
+)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(VALUES)
+def test_any_value_is_laid_out_as_texts_and_compares_equal_to_itself_stored_as_json(value):
+    blocks = [
+        block
+        for is_output in (False, True)
+        for turn in shown_turns(value, is_output=is_output)
+        for block in turn.blocks
+    ]
+    assert all(isinstance(block.text, str) and isinstance(block.title, str) for block in blocks)
+    if isinstance(value, dict | list):
+        assert comparable_text(value) == comparable_text(json.dumps(value))

@@ -78,6 +78,13 @@ def test_a_conversation_shows_as_turns_and_only_an_embedded_raster_image_is_draw
     assert "tool_call_id" in visitor.get("/item", id="a/b", raw=1).text
 
 
+def test_arms_that_the_sheet_hides_are_left_out_and_a_captures_records_show_as_turns_too(tmp_path):
+    visitor = evaluated(tmp_path, [{"id": "a", "q": conversation(), "e": "x", "old": "zqold", "new": "zqnew"}])
+    text = visitor.get("/item", id="a", hide="new").text
+    assert ("zqold" in text, "zqnew" in text) == (True, False)
+    assert "calls <b>look_up</b>" in visitor.get("/capture", name=run(tmp_path, "captures")[0]["name"]).text
+
+
 def test_a_hidden_items_turns_images_and_changes_never_leave(tmp_path):
     visitor = evaluated(tmp_path, [{"id": "a", "q": conversation(png()), "e": "zqa", "old": "zqa", "new": "zqb"}])
     run(tmp_path, "dataset-hide", "d")

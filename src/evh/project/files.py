@@ -36,6 +36,7 @@ UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError)
 changes: ContextVar[set[Path] | None] = ContextVar("changes", default=None)
 
 _encoder = msgspec.json.Encoder()
+_kept_from_forks: set[int] = set()
 
 
 class Part(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -299,11 +300,30 @@ def lock_folder(path: Path, *, wait: bool = True) -> Iterator[None]:
     The lock is on the folder itself: it leaves no file in the user's repository, and dies with its holder.
     """
     descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with kept_from_forks(descriptor):
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
+
+
+@contextmanager
+def kept_from_forks(descriptor: int) -> Iterator[None]:
+    """Close a file when the block ends, and at once in a forked worker, where its lock would outlive its holder."""
+    holder = os.getpid()
+    _kept_from_forks.add(descriptor)
+    try:
+        yield
     finally:
-        os.close(descriptor)
+        if os.getpid() == holder:
+            _kept_from_forks.remove(descriptor)
+            os.close(descriptor)
+
+
+def _close_inherited_locks() -> None:
+    while _kept_from_forks:
+        os.close(_kept_from_forks.pop())
+
+
+os.register_at_fork(after_in_child=_close_inherited_locks)
 
 
 def try_lock(descriptor: int) -> bool:

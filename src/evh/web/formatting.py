@@ -10,7 +10,6 @@ import msgspec
 from evh.datasets.dataset import short_id, written_id
 from evh.datasets.newest import newest_version
 from evh.labels.design import Basis
-from evh.messages import Turn, read_conversation
 from evh.project.errors import command
 from evh.project.values import as_text
 from evh.views.basis_remarks import basis_note
@@ -92,14 +91,6 @@ def whole(value: Any) -> str:
     return as_text(value)
 
 
-def turns(value: Any) -> list[Turn]:
-    """The turns of a conversation with nothing in it but who said what. Any other value is shown whole."""
-    conversation = read_conversation(value) if isinstance(value, list) else None
-    found = conversation.turns if conversation else []
-    is_plain = all(turn == Turn(turn.role, turn.text, turn.parts) for turn in found)
-    return found if is_plain else []
-
-
 def sets_of(names: str, dataset: str) -> str:
     """A dataset's own label sets go by their short names."""
     return ", ".join(name.removeprefix(f"{dataset}/") for name in names.split(","))
@@ -126,7 +117,7 @@ def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
 
 FILTERS = {
     each.__name__: each
-    for each in (number, mean, dollars, count, when, line, whole, turns, sets_of, kinds, short_id, p_value, verdict)
+    for each in (number, mean, dollars, count, when, line, whole, sets_of, kinds, short_id, p_value, verdict)
 } | {
     "basis_note": lambda basis: basis_note(msgspec.convert(basis, Basis)),
     "get": dict.get,

@@ -14,6 +14,7 @@ from evh.messages import Call, Part, Turn, read_conversation, read_reply, split_
 from evh.messages.parts import read_call
 from evh.project.hashing import hash_value
 from evh.project.values import MAX_NESTING, MISSING, as_text, members
+from evh.web.formatting import whole
 
 # Only these are drawn. An SVG is a document, and any other address would be loaded from elsewhere.
 _RASTER_IMAGE = re.compile(r"data:image/(?:png|jpe?g|gif|webp);base64,[A-Za-z0-9+/=\s]+")
@@ -79,7 +80,7 @@ def _turns(value: Any, calls: Sequence[Any], *, is_output: bool, by_key: bool) -
     if not any(block.kind == "call" for turn in turns for block in turn.blocks):
         for written in calls:
             call = read_call(written)
-            turns[-1].blocks.append(_call_block(call) if call else Block("data", indented(written)))
+            turns[-1].blocks.append(_call_block(call) if call else Block("data", whole(written)))
     return turns
 
 
@@ -96,7 +97,7 @@ def comparable_text(value: Any, calls: Sequence[Any] = ()) -> str:
         for block in turn.blocks:
             text = block.text
             if block.kind in ("data", "call"):
-                text = indented(_sorted(unwrap_json(text)))
+                text = whole(_sorted(unwrap_json(text)))
             elif block.kind == "image":
                 text = f"image {hash_value(text)[:8]}"
             if block.kind != "reasoning":
@@ -104,16 +105,9 @@ def comparable_text(value: Any, calls: Sequence[Any] = ()) -> str:
     return "\n".join(lines)
 
 
-def indented(value: Any) -> str:
-    """Anything structured as indented JSON, and any other value as its text."""
-    if isinstance(value, dict | list):
-        return msgspec.json.format(msgspec.json.encode(value)).decode()
-    return as_text(value)
-
-
 def _json_text(value: Any) -> str:
     """On one line if that is short."""
-    text = indented(value)
+    text = whole(value)
     if len(text) > 2 * _LONGEST_LINE or not isinstance(value, dict | list):
         return text
     one_line = msgspec.json.format(text, indent=0)
@@ -138,7 +132,7 @@ def _of_turns(turns: Sequence[Turn]) -> list[ShownTurn]:
         tool_names |= {call.id: call.name for call in turn.calls if call.id}
         blocks = list(_turn_blocks(turn))
         if details:
-            blocks.append(Block("data", indented(details), "details"))
+            blocks.append(Block("data", whole(details), "details"))
         warning = "error" if turn.is_error else "refusal" if turn.is_refusal else ""
         shown.append(ShownTurn(turn.role, blocks, name, warning))
     return shown
@@ -153,7 +147,7 @@ def _turn_blocks(turn: Turn) -> Iterator[Block]:
         elif part.kind == "attachment":
             yield _attachment_block(part.written)
         elif part.kind == "data":
-            yield Block("data", indented(part.written))
+            yield Block("data", whole(part.written))
         elif part.value and turn.role == "assistant":
             yield from _spoken_blocks(part.value)
         elif part.value:

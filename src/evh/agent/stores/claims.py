@@ -7,24 +7,20 @@ from hashlib import sha256
 from pathlib import Path
 
 from evh.agent.stores.base import busy_error
-from evh.project.files import is_locked, try_lock
-
-_locked_files: set[int] = set()
+from evh.project.files import is_locked, kept_from_forks, try_lock
 
 
 @contextmanager
 def claim_file(folder: Path, tenant: str, name: str) -> Iterator[None]:
     """Hold a name for the block, or raise `Busy`."""
     path = _path_of(folder, tenant, name)
-    descriptor, holder = _lock(path, name), os.getpid()
-    _locked_files.add(descriptor)
-    try:
-        yield
-    finally:
-        if os.getpid() == holder:
-            path.unlink(missing_ok=True)
-            _locked_files.remove(descriptor)
-            os.close(descriptor)
+    holder = os.getpid()
+    with kept_from_forks(_lock(path, name)):
+        try:
+            yield
+        finally:
+            if os.getpid() == holder:
+                path.unlink(missing_ok=True)
 
 
 def is_file_claimed(folder: Path, tenant: str, name: str) -> bool | None:
@@ -49,12 +45,3 @@ def _lock(path: Path, name: str) -> int:
             if os.path.samestat(os.fstat(descriptor), path.stat()):
                 return descriptor
         os.close(descriptor)
-
-
-def _drop_inherited() -> None:
-    """A worker that a tool forks must not keep a claim alive after its holder has died."""
-    while _locked_files:
-        os.close(_locked_files.pop())
-
-
-os.register_at_fork(after_in_child=_drop_inherited)

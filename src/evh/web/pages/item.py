@@ -3,14 +3,13 @@
 from functools import cache
 from typing import Any, NamedTuple
 
-from evh.datasets.dataset import written_id
 from evh.messages import unwrap_json
-from evh.views.formatting import score_text
 from evh.views.public import WITHHELD, Catalog, Json
 from evh.views.public.truncation import truncate
 from evh.web.diffs import STEPS, Diff, diff
+from evh.web.formatting import whole
 from evh.web.pages.page import LONGEST_TEXT, ROWS, Helpers, Page
-from evh.web.turns import Block, ShownTurn, comparable_text, indented, shown_turns
+from evh.web.turns import Block, ShownTurn, comparable_text, shown_turns
 from evh.web.url_state import SheetState
 
 # Until the whole is asked for:
@@ -47,13 +46,16 @@ def item(catalog: Catalog, state: ItemState) -> Json:
     originals = {} if row["hidden"] else _originals(row)
     compared_with = state.diff and ("label" if state.diff == "label" else "baseline")
     original = originals.get(compared_with or "baseline")
-    tries = sum(len(cell["attempts"]) for cell in row["cells"])
+    cells = [cell for cell in row["cells"] if cell["run"] not in state.hide]
+    tries = sum(len(cell["attempts"]) for cell in cells)
     return {
         "row": layout.short({key: value for key, value in row.items() if key not in ("body", "labels", "cells")}),
         "place": place,
         "input": layout.turns(row["body"]),
         "labels": [layout.label(label) for label in row["labels"]],
-        "cells": [layout.cell(cell, original, STEPS // max(tries, 1)) for cell in row["cells"]],
+        "cells": [layout.cell(cell, original, STEPS // max(tries, 1)) for cell in cells],
+        "baseline": row["cells"][0]["run"] if len(row["cells"]) > 1 else None,
+        "faults": catalog.listing("faults"),
         "originals": {key: each.name for key, each in originals.items()},
         "compared_with": compared_with if original else None,
         "original": original and original.name,
@@ -79,7 +81,7 @@ def _originals(row: Json) -> dict[str, Original]:
 
 def _comparable(output: Any, calls: Any) -> str | None:
     """None if there is nothing to compare. Two texts that are withheld look alike, and need not be."""
-    if (output is None and not calls) or WITHHELD in indented([output, calls]):
+    if (output is None and not calls) or WITHHELD in whole([output, calls]):
         return None
     return comparable_text(output, calls or ())
 
@@ -110,8 +112,8 @@ class _Layout:
         self.has_structure |= bool(calls) or isinstance(unwrap_json(value), dict | list)
         if self._state.raw:
             blocks = [
-                Block("data", indented(value)),
-                *([Block("data", indented(calls), "tool calls")] if calls else []),
+                Block("data", whole(value)),
+                *([Block("data", whole(calls), "tool calls")] if calls else []),
             ]
             turns = [ShownTurn(blocks=blocks)]
         else:
@@ -195,4 +197,4 @@ def is_withheld(value: Any) -> bool:
 
 
 PAGES = {"item": Page(ItemState, "datasets", item)}
-HELPERS: Helpers = (is_withheld, score_text, written_id)
+HELPERS: Helpers = (is_withheld, shown_turns)
