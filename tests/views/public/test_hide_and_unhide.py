@@ -190,3 +190,18 @@ def test_a_trace_is_hidden_once_its_record_is_scrubbed(project):
     text = pages(project.root)
     assert (SECRET in text, "gone-goal" in text) == (False, True)
     assert [each["goal"] for each in open_catalog(project.root).traces()["traces"]] == [f"{OPEN}-goal", None]
+
+
+def test_eval_makes_its_rows_again_after_a_scrub(evh, project):
+    words = ("eval", write_rows(project.root, [{"q": BODY, "a": "x"}]), "--input", "q", "--output", "a")
+    evh(*words)
+    evh("capture-scrub", run(project.root, "captures")[0]["name"], "--command", f"sed -i s/{SECRET}/gone/ {{records}}")
+    assert "was scrubbed since rows" in evh(*words).err
+    assert [rows(project.root, name)[0]["body"] for name in ("rows", "rows_v2")] == [None, BODY.replace(SECRET, "gone")]
+
+
+def test_a_hidden_rows_id_is_withheld_if_it_is_a_text_of_its_body(project):
+    records = [{"id": SECRET, "body": {"name": SECRET.upper()}}, {"id": "t2", "body": "Hello"}]
+    dataset(project.root, "private", records, "--hide-text")
+    assert [row["id"] for row in rows(project.root, "private")] == ["row/1", "t2"]
+    assert SECRET not in pages(project.root).lower()

@@ -14,6 +14,7 @@ import pytest
 from evh.datasets import Dataset
 from evh.project import Project
 from evh.testing import say
+from evh.views import Selection, Subject
 from evh.views.public import open_catalog
 
 from support.commands import snapshot
@@ -66,9 +67,9 @@ class RandomProject:
     def new_row(self, item_id, name):
         n = self.number()
         line, answer = f"zq{n}b wrote in about the café's bill", f"The answer zq{n}o is long enough to quote"
-        body, quoted = self.rng.choice(
-            [(line, line), (f"Hi,\n{line}\nBye", line), ({"q": line}, line), (f"zq{n}b",) * 2]
-        )
+        turns = [{"role": "user", "content": line}, {"role": "assistant", "content": "Go on."}]
+        bodies = [line, f"Hi,\n{line}\nBye", {"q": line}, turns]
+        body, quoted = (f"zq{n}b",) * 2 if self.rng.random() < 0.2 else (self.rng.choice(bodies), line)
         fields, outcome = {"answer": answer, "customer": f"zq{n}f"}, {"verdict": f"zq{n}l"}
         record = {"id": item_id, "body": body, "fields": fields, "outcome": outcome, "created_at": "2026-10-01"}
         row = Row(record, name, {f"zq{n}{kind}" for kind in "bofl"}, quotable=[quoted, answer])
@@ -181,13 +182,14 @@ class RandomProject:
 
 def live_pages(root):
     visitor, catalog = Visitor(root), open_catalog(root)
-    replies = list(visitor.crawl(25).values())
+    replies = [*visitor.crawl(25).values(), visitor.get("/traces", search="zq")]
     replies += [visitor.get("/capture", name=each["name"]) for each in catalog.listing("captures")]
     replies += [visitor.get("/trace", id=each["trace_id"]) for each in catalog.traces()["traces"]]
     for dataset in (each["name"] for each in catalog.listing("datasets")):
         replies.append(visitor.get("/sheet.csv", dataset=dataset))
         replies += [visitor.get("/sheet", dataset=dataset, by=by) for by in ("answer", "expected")]
-        replies += [visitor.get("/item", dataset=dataset, id=f"row/{n}", diff=1) for n in (1, 2)]
+        replies += [visitor.get("/sheet", dataset=dataset, **each) for each in ({"search": "zq"}, {"worse": 1})]
+        replies += [visitor.get("/item", dataset=dataset, id=f"row/{n}", diff=1, sort="id") for n in (1, 2)]
     return "".join(reply.text for reply in replies)
 
 
@@ -204,6 +206,18 @@ def mcp_replies(root):
         return [(await client.call_tool(*each)).model_dump_json() for each in (*listings, *asked)]
 
     return "".join(with_mcp(root, ask))
+
+
+def found_by_search(root, markers):
+    """Those that a search of any sheet, or of the traces, would confirm."""
+    catalog, found = open_catalog(root), set()
+    with catalog.reading():
+        subjects = [Subject(dataset=each["name"]) for each in catalog.listing("datasets")]
+        for marker in markers:
+            rows = (catalog.sheet(subject, Selection(search=marker, limit=0))["matched"] for subject in subjects)
+            if catalog.traces(search=marker)["total"] or any(rows):
+                found.add(marker)
+    return found
 
 
 def written(root, command):
@@ -229,3 +243,6 @@ def test_every_exit_holds_all_open_text_and_no_hidden_text(tmp_path, seed):
             pytest.fail(f"{marker} is in the {name}: {text[max(at - 300, 0) : at + 100]}")
         assert not required - found, f"left out of the {name}"
         assert "could not be read" not in text
+    for served in (root, root.with_name("export")):
+        assert not found_by_search(served, forbidden)
+    assert found_by_search(root.with_name("export"), required) == found_by_search(root, required)

@@ -10,7 +10,7 @@ from evh.project import Project, Refused
 if TYPE_CHECKING:
     from evh.agent import Store, Trace
 
-_TRACE_ID = re.compile(r"[0-9a-f]{32}")
+TRACE_ID = re.compile(r"[0-9a-f]{32}")
 
 
 class Journal:
@@ -31,7 +31,7 @@ class Journal:
 
     def tenant_of(self, trace_id: str) -> str | None:
         """Whose run has this id, if any has."""
-        if not _TRACE_ID.fullmatch(trace_id) or (store := self.store()) is None:
+        if not TRACE_ID.fullmatch(trace_id) or (store := self.store()) is None:
             return None
         return next((tenant for tenant in store.tenants() if store.trace_ids(tenant, trace_id)), None)
 

@@ -12,7 +12,7 @@ from evh.views.deployment import deployment
 from evh.views.listings import DatasetEntry, PickEntry, list_datasets, list_label_sets, list_picks
 from evh.views.public.allowlist import Json
 from evh.views.public.records import PublicCapture
-from evh.views.public.what_is_hidden import PLACE, MaskedProject, is_telling
+from evh.views.public.what_is_hidden import PLACE, MaskedProject
 from evh.views.run_listing import list_runs
 
 
@@ -93,4 +93,4 @@ def _pick(project: MaskedProject, pick: PickEntry) -> Json:
             shown["labels"][number] = project.public(label, hidden=True)
     if dataset and at is not None:
         return shown | {"id": dataset.public_ids([at])[0], "sha256": None, "hidden": hidden}
-    return shown | {"id": f"{PLACE}?" if hidden and is_telling(pick.id, pick.sha256) else pick.id, "hidden": hidden}
+    return shown | {"id": f"{PLACE}?" if hidden else pick.id, "hidden": hidden}

@@ -15,6 +15,7 @@ from evh.project import Project
 from evh.project.hashing import hash_value
 from evh.project.manifests import Link
 from evh.project.values import as_text, parts
+from evh.views.public.journal import TRACE_ID
 from evh.views.public.record_links import RecordLinks, ids_of
 
 
@@ -29,6 +30,7 @@ class Origin:
 
     def __init__(self, project: Project, datasets: dict[str, Dataset], hidden: dict[str, bool]) -> None:
         self.datasets, self._hidden = datasets, hidden
+        self._has_journal = bool(project.settings().store)
         self.links = RecordLinks(project, datasets)
 
     def rows(self, dataset: Dataset) -> set[str]:
@@ -61,9 +63,10 @@ class Origin:
 
     @cached_property
     def scrubbed_runs(self) -> set[str]:
-        """The ids of the agents' runs whose records a scrub has changed. The journal keeps their old text."""
-        journals = (Link(name, "") for name, each in self.links.captures.items() if each.importer == "journal")
-        return set[str]().union(*map(self.links.scrubbed_since, journals))
+        """The trace ids among those of the records that a scrub has changed. The journal keeps their old text."""
+        captures = self.links.captures if self._has_journal else ()
+        changed = (each for name in captures for each in self.links.scrubbed_since(Link(name, "")))
+        return set(filter(TRACE_ID.fullmatch, changed))
 
     def _has_address_of(self, row: Item | Record) -> bool:
         """Whether a row has the id and the address of a hidden one, so is the same thing, fetched again."""

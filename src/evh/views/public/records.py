@@ -11,7 +11,7 @@ from evh.project.hashing import hash_value
 from evh.views.public.allowlist import Json
 from evh.views.public.net import WITHHELD
 from evh.views.public.origin import Origin
-from evh.views.public.what_is_hidden import PLACE, MaskedProject, is_telling
+from evh.views.public.what_is_hidden import MaskedProject
 
 
 class PublicCapture:
@@ -36,15 +36,14 @@ class PublicCapture:
     def records(self, places: Sequence[int], records: Sequence[Record]) -> list[Json]:
         """Some of its records, which lie at these places."""
         project, flags = self._project, list(map(self.is_hidden, records))
-        others = [record for record, hidden in zip(records, flags, strict=True) if not hidden]
-        shown = iter(project.public(others))
-        telling = iter(project.telling_ids([record.id for record in others], [record.body for record in others]))
-        found = []
-        for place, record, hidden in zip(places, records, flags, strict=True):
-            tells = is_telling(record.id, hash_value(record.body)) if hidden else next(telling)
-            public = self._masked(record) if hidden else next(shown)
-            found.append(public | {"id": f"{PLACE}{place + 1}" if tells else record.id, "hidden": hidden})
-        return found
+        shown = iter(project.public([record for record, hidden in zip(records, flags, strict=True) if not hidden]))
+        ids = [record.id for record in records]
+        if project.hides_anything:
+            ids = project.public_ids(places, ids, [record.body for record in records], flags)
+        return [
+            (self._masked(record) if hidden else next(shown)) | {"id": record_id, "hidden": hidden}
+            for record, record_id, hidden in zip(records, ids, flags, strict=True)
+        ]
 
     def is_hidden(self, record: Record) -> bool:
         """Whether a record is a hidden row's source, or is an agent's run that is hidden."""

@@ -4,21 +4,21 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
-from operator import ne
+from operator import ne, or_
 from pathlib import Path
 from typing import Any, TypeVar, cast
 from urllib.parse import unquote
 
 from evh.datasets import Dataset
-from evh.datasets.dataset import Keys
+from evh.datasets.dataset import Body, Keys
 from evh.datasets.fields import Field
 from evh.datasets.hiding import hidden_datasets
 from evh.datasets.scorecard_versions import ScorecardVersion
+from evh.importers.record import ID_BYTES
 from evh.labels import LabelSet
 from evh.project import EvhError, Refused
-from evh.project.hashing import hash_value
 from evh.project.manifests import read_manifest
-from evh.project.values import MISSING, parse_json
+from evh.project.values import as_text
 from evh.project.versions import load_versions
 from evh.views.public import unreadable
 from evh.views.public.allowlist import filtered, plain
@@ -29,6 +29,7 @@ from evh.views.public.journal import Journal
 from evh.views.public.manifest_cache import M, ManifestCache, Stamp, stamp
 from evh.views.public.net import WITHHELD, Net, replaced, texts_in
 from evh.views.public.origin import Origin
+from evh.views.public.text_search import normalized
 from evh.views.public.visible_fields import visible_fields
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ T = TypeVar("T")
 Masks = dict[int, frozenset[str]]  # by position, the fields of each hidden row that stay visible
 
 PLACE = "row/"  # No id holds a slash, so row/17 can stand for the seventeenth item.
+BODIES_AT_ONCE = 200
 
 _HASH = re.compile(r"[0-9a-f]{16}", re.IGNORECASE)
 
@@ -63,17 +65,14 @@ class MaskedDataset(Dataset):
         return self._project.masks_of(self) if self._project.hides_anything else {}
 
     def public_ids(self, positions: Sequence[int]) -> list[str]:
-        """The ids of these rows. One that is hidden text, or would confirm a guess at it, gives way to the place."""
-        ids, hashes = self.keys.ids, self.keys.hashes
-        if not self._project.hides_anything:
-            return [ids[at] for at in positions]
-        withheld = {at for at in positions if at in self.masks and is_telling(ids[at], hashes[at])}
-        others = [at for at in positions if at not in self.masks]
-        hashed = [at for at in others if _HASH.search(ids[at])]
-        bodies = {at: item.body for at, item in zip(hashed, self.items_at(hashed), strict=True)}
-        told = self._project.telling_ids([ids[at] for at in others], [bodies.get(at) for at in others])
-        withheld.update(at for at, tells in zip(others, told, strict=True) if tells)
-        return [f"{PLACE}{at + 1}" if at in withheld else ids[at] for at in positions]
+        """The ids of these rows, as they may be shown."""
+        ids = [self.keys.ids[at] for at in positions]
+        for start in range(0, len(ids) if self._project.hides_anything else 0, BODIES_AT_ONCE):
+            batch = slice(start, start + BODIES_AT_ONCE)
+            bodies = [line.body for line in self.take("bodies", positions[batch], Body)]
+            hidden = [at in self.masks for at in positions[batch]]
+            ids[batch] = self._project.public_ids(positions[batch], ids[batch], bodies, hidden)
+        return ids
 
     def mask(self, at: int, fields: dict[str, Any]) -> dict[str, Any]:
         """A row's fields, less those that are hidden with it."""
@@ -120,19 +119,23 @@ class MaskedProject(ManifestCache):
         """A JSON value, or a list of them, with each withheld text replaced. The very same object if none was."""
         if type(value) is not list:
             return self.net([value], replacement)[0]
-        net = self._net if self.origin and value else None
+        net = self._net if self.origin and any(each is not None for each in value) else None
         if self.missing:
             return replaced(value, set(texts_in(value, keys=True)), set(), replacement)
         return net.filtered(value, replacement) if net else value
 
-    def telling_ids(self, ids: list[str], bodies: list[Any]) -> list[bool]:
-        """For rows that are not hidden, whether each id is a withheld text, or may be the hash of one."""
-        if not self.hides_anything:
-            return [False] * len(ids)
-        texts = list(map(unquote, ids))
-        hashed = [body if _HASH.search(item_id) else None for item_id, body in zip(ids, bodies, strict=True)]
-        changed = zip(ids, map(ne, texts, self.net(texts)), map(ne, hashed, self.net(hashed)), strict=True)
-        return [item_id.startswith(PLACE) or is_text or is_hash for item_id, is_text, is_hash in changed]
+    def public_ids(self, places: Sequence[int], ids: list[str], bodies: list[Any], hidden: list[bool]) -> list[str]:
+        """The ids of some rows or records. One that is hidden text, or would confirm a guess at it, becomes row/N."""
+        rows = list(zip(ids, bodies, hidden, strict=True))
+        # The id of an open row may be a withheld text, or the hash of one.
+        texts = [None if is_hidden else unquote(item_id) for item_id, _, is_hidden in rows]
+        hashed = [body if _HASH.search(item_id) and not is_hidden else None for item_id, body, is_hidden in rows]
+        caught = map(or_, map(ne, texts, self.net(texts)), map(ne, hashed, self.net(hashed)))
+        shown = []
+        for place, (item_id, body, is_hidden), is_caught in zip(places, rows, caught, strict=True):
+            tells = is_caught or item_id.startswith(PLACE) or (is_hidden and _gives_away(item_id, body))
+            shown.append(f"{PLACE}{place + 1}" if tells else item_id)
+        return shown
 
     def hides(self, dataset: str) -> bool:
         """Whether a dataset is hidden whole."""
@@ -216,10 +219,8 @@ class MaskedProject(ManifestCache):
             visible = frozenset(self.visible_fields.keys() & self._visible_in(dataset).keys() if same else ())
             masks = dict.fromkeys((dataset.positions[item_id] for item_id in same), visible)
             without_fields |= origin.rows(dataset) - same
-            if origin.links.holds_agent_runs(dataset):
-                without_fields.update(
-                    item.id for item in dataset if item.id not in same and self._traces.hides_row(item)
-                )
+            runs = dataset if origin.links.holds_agent_runs(dataset) else ()
+            without_fields.update(run.id for run in runs if run.id not in same and self._traces.hides_row(run))
         return masks | dict.fromkeys((dataset.positions[item_id] for item_id in without_fields), frozenset())
 
     def _visible_in(self, dataset: Dataset) -> dict[str, Field]:
@@ -250,8 +251,7 @@ class MaskedProject(ManifestCache):
         return any(map(self.has_hidden, {dataset, *owners}))
 
 
-def is_telling(item_id: str, digest: str) -> bool:
-    """Whether a hidden row's id could give its text away: it is a hash, prose that had to be encoded, or the body."""
-    if item_id.startswith(PLACE) or "%" in item_id or _HASH.search(item_id):
-        return True
-    return any(hash_value(body) == digest for body in (item_id, parse_json(item_id)) if body is not MISSING)
+def _gives_away(item_id: str, body: Any) -> bool:
+    """Whether a hidden row's id is a hash, prose that had to be encoded, or its body or a text of it."""
+    texts = [text for text in (as_text(body), *texts_in([body])) if len(text) <= 2 * ID_BYTES]
+    return "%" in item_id or bool(_HASH.search(item_id)) or normalized([item_id])[0] in normalized(texts)

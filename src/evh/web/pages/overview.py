@@ -10,7 +10,8 @@ OVERVIEW_DATASETS = 6
 
 def overview(catalog: Catalog, _: Nothing) -> Json:
     """The counts, the promoted run, runs that need attention, the latest runs by dataset, and the newest traces."""
-    found = {name: catalog.listing(name) for name in ("captures", "datasets", "runs", "picks", "faults")}
+    found = {name: catalog.listing(name) for name in ("captures", "runs", "picks", "faults")}
+    found["datasets"] = catalog.dataset_summaries()
     latest = [run for run in found["runs"] if run["latest"] or _is_promoted(run)]
     active = list(dict.fromkeys(run["dataset"] for run in reversed(latest)))
     datasets = {each["name"]: each for each in found["datasets"]}

@@ -43,9 +43,12 @@ def ensure_dataset(
             break
         if name in ours:
             parent = ours[name]
-            if _capture_name(parent) == capture.name and (contents.fields is not None or _has_all_fields(parent)):
+            is_current = _capture_name(parent) == capture.name and not _was_scrubbed_since(parent, capture)
+            if is_current and (contents.fields is not None or _has_all_fields(parent)):
                 return parent
-    if parent and _capture_name(parent) == capture.name:
+    if parent and _was_scrubbed_since(parent, capture):
+        note(f"The capture was scrubbed since {parent.name}, so this is a new version, {name}.")
+    elif parent and _capture_name(parent) == capture.name:
         note(f"{parent.name} lacks some of the file's columns, so this is a new version with them all, {name}.")
     elif parent:
         note(f"The file or its columns changed since {parent.name}, so this is a new version, {name}.")
@@ -55,6 +58,11 @@ def ensure_dataset(
     if fields is not None:
         fields = list(dict.fromkeys([*fields, *inherited]))
     return dataset_from_capture(capture, name, fields=fields, tags=tags, parent=parent, project=project)
+
+
+def _was_scrubbed_since(dataset: Dataset, capture: Capture) -> bool:
+    link = dataset.made_from.capture if dataset.made_from else None
+    return link is not None and link.hash in capture.supersedes
 
 
 def _has_all_fields(dataset: Dataset) -> bool:
