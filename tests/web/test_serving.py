@@ -217,7 +217,10 @@ def test_gsm8k_shows_the_published_figures(public_data, tmp_path):
         *(f"--output={arm}={arm}.solution" for arm in arms),
     )
     text = Visitor(tmp_path).get("/sheet").text
-    assert all(each in text for each in ("34.7%", "21.7%", "39.0%", "56.3%", "53.6 to 58.9", ">360<", ">76<", "0.003"))
+    assert all(
+        each in text
+        for each in ("34.7%", "21.7%", "39.0%", "56.3%", "53.6 to 58.9", ">360 better<", ">76 worse<", "0.003")
+    )
 
 
 def test_other_commands_load_none_of_the_servers_libraries_and_the_pages_no_agent(tmp_path):

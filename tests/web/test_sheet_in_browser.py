@@ -133,7 +133,7 @@ def test_a_phone_says_that_lower_is_better(page, tmp_path):
     record_scores(tmp_path, {"old": [[900], [1234]], "new": [[400], [700]]}, "--lower-is-better")
     page.set_viewport_size(PHONE)
     with serving(tmp_path) as address:
-        for path in ("sheet",):
+        for path in ("", "runs", "sheet"):
             page.goto(address + path)
             expect(page.get_by_text("lower is better").locator("visible=true").first).to_be_in_viewport()
 
