@@ -270,3 +270,17 @@ def test_the_terminal_writes_scores_that_way(evh):
     for out in (shown, evh("inspect", "--item", "one", "two").out):
         assert " 0.9996" in out
         assert " 1,234" in out
+
+
+def test_a_text_that_quotes_a_hidden_one_is_neither_searched_nor_grouped(evh, project):
+    secret = "the zebra account number is 4417 1234"
+    evh("eval", write_jsonl("s.jsonl", [{"id": "s", "q": secret, "label": "x", "a": "x"}]), *COLUMNS, "--output", "a")
+    rows = [{"id": "o1", "q": "open", "label": f"So {secret}", "a": f"I read: {secret}"}]
+    rows.append({"id": "o2", "q": "a zebra", "label": "x", "a": "x"})
+    evh("eval", write_jsonl("d.jsonl", rows), *COLUMNS, "--output", "a")
+    catalog, selection = open_catalog(project.root), Selection(search="zebra", by="expected")
+    assert catalog.sheet(Subject(dataset="d"), selection)["matched"] == 2
+    evh("dataset-hide", "s")
+    sheet = catalog.sheet(Subject(dataset="d"), selection)
+    assert [row["id"] for row in sheet["rows"]] == ["o2"]
+    assert [group["value"] for group in sheet["groups"]] == ["x", ""]
