@@ -13,7 +13,7 @@ from evh.runs.run import ARRIVED
 from evh.views.public import open_catalog
 
 from support.commands import snapshot
-from support.model_servers import ModelServer
+from support.model_servers import ModelServer, bad_key
 from support.pages import Visitor, with_mcp
 from support.runs import (
     PRICED,
@@ -290,3 +290,25 @@ def test_promoting_a_run_that_stopped_early_and_its_deploy_sheet_both_say_so(evh
     assert evh("deploy-sheet", "--json", code=1).json["lacks"] == said
     type_in(evh, listed(evh, "new")[0]["command"])
     assert (listed(evh, "new")[-1]["state"], listed(evh, "new")[-1]["items"]) == ("finished", 400)
+
+
+def test_a_run_until_decided_allows_for_the_promoted_run_that_its_sheet_will_have(evh):
+    tickets(evh, 400)
+    config("new", adapter=answering('"noise"'))
+    evh("run", "--config", "new")
+    evh("run-promote", "--run", "new", "--reason", "good")
+    config("new", adapter=RIGHT)
+    evh("run", "--config", "new", "--until-decided")
+    runs = footers(evh)
+    assert (runs["new"]["stopping"]["arms"], len(runs), runs["new"]["verdict"]) == (2, 3, "better")
+
+
+def test_an_eval_that_stopped_is_carried_on_by_the_command_that_was_typed(evh):
+    tickets(evh)
+    with ModelServer(lambda seen: knows(seen) if len(server.requests) < 4 else bad_key()) as server:
+        flags = ("--id", "id", "--input", "text", "--expected", "truth", "--model", server.flag, "--concurrency", 1)
+        evh("eval", "tickets.jsonl", *flags, code=3)
+        (run,) = [each for each in evh("runs", "--json").json if each["state"] == "stopped"]
+        server.script = knows
+        assert "reusing 3 of 10" in type_in(evh, run["command"]).err
+    assert {each["state"] for each in evh("runs", "--json").json} == {"finished"}

@@ -52,7 +52,7 @@ def standing_of_started(project: Project, run: StartedRun, items: int | None) ->
         return Standing("running", f"It has {progress} so far.")
     detail = f"It stopped with {progress} saved."
     if run.max_cost is not None and spent:
-        detail += f" The ${spent:,.4f} that it spent counts towards its --max-cost of ${run.max_cost:g}."
+        detail += f" The ${spent:,.4f} that it spent counts towards its --max-cost, which may need raising."
     resuming = _typed_command(run) or _run_command(project, run, *_flags_it_began_with(run))
     return Standing("stopped", detail if resuming else f"{detail} {_FROM_PYTHON}", resuming)
 

@@ -17,7 +17,7 @@ MOST_TRIES = 50  # of one run
 LONGEST_VALUE = 200_000  # characters in all the turns of one input or output
 LARGEST_IMAGE = 8_000_000  # characters of base64
 LONGEST_DIFF = 30_000  # characters
-LONGEST_FOLD = 2000  # characters
+MOST_FOLDED = 20_000  # characters of a diff that can be unfolded
 
 
 class ItemState(SheetState, frozen=True, kw_only=True):
@@ -162,13 +162,16 @@ class _Layout:
         return Block("named", f"{len(block.text) * 3 / 4e6:.0f} MB", "image, too large to draw")
 
     def _shortened_diff(self, found: Diff) -> Json:
-        """Each piece is its kind, its text and its whole length. A long fold has no text."""
-        pieces, room = [], LONGEST_DIFF
+        """Each piece is its kind, its text and its whole length. A fold that there is no room for has no text."""
+        pieces, room, room_in_folds = [], LONGEST_DIFF, MOST_FOLDED
         for kind, text in found.pieces:
-            shown = text
-            if not self._state.whole:
-                is_long_fold = kind == "folded" and len(text) > min(LONGEST_FOLD, room // 2)
-                shown = "" if is_long_fold else truncate(text, LONGEST_DIFF // 3)
+            if self._state.whole:
+                shown = text
+            elif kind == "folded":
+                shown = text if len(text) <= room_in_folds else ""
+                room_in_folds -= len(shown)
+            else:
+                shown = truncate(text, LONGEST_DIFF // 3)
                 room -= len(shown)
             pieces.append((kind, shown, len(text)))
             if room < 0:
