@@ -9,6 +9,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from evh.project.hashing import hash_value
 from evh.views import Selection, Subject
 from evh.views.public import WITHHELD, open_catalog
 
@@ -102,6 +103,29 @@ def test_a_withheld_label_or_output_changes_no_score(evh, project, tmp_path_fact
         assert [run["mean"] for run in shown["runs"]] == means
         assert shown["rows"][0]["cells"][0]["attempts"][0]["output"] == WITHHELD
         assert "disagree" in shown["rows"][0]["signals"]
+
+
+def test_no_hash_confirms_a_guess_at_a_short_body_that_is_hidden_or_withheld(evh, tmp_path_factory):
+    evaluate(evh, tickets(1, q="pin 4417"), "private")
+    evh("dataset-hide", "private")
+    evaluate(evh, tickets(1, q="PIN 4417 "))
+    evh("export", "--out", export := tmp_path_factory.mktemp("export"))
+
+    written = every_byte(export).decode().lower()
+    assert "pin 4417" not in written
+    assert not [body for body in ("pin 4417", "PIN 4417 ") if hash_value(body)[:16] in written]
+
+
+def test_the_promoted_run_stays_on_the_sheet_beside_a_later_one(evh, project, tmp_path_factory):
+    evaluate(evh, tickets(4))
+    Path("arm.py").write_text(ADAPTER)
+    Path("own.yaml").write_text(json.dumps({"provider": "python", "adapter": "arm.py"}))
+    evh("run-promote", "--run", evh("run", "--config", "own.yaml", "--json").json["run"], "--reason", "It is right")
+    evh("run", "--config", "own.yaml", "--repeat", 2)
+    evh("export", "--out", export := tmp_path_factory.mktemp("export"))
+
+    assert len(sheet(export, dataset="d")["runs"]) == 4
+    assert sheet(export, dataset="d") == sheet(project.root, dataset="d")
 
 
 def test_it_opens_without_its_project_and_holds_no_pattern_or_code(evh, project, tmp_path_factory):

@@ -120,6 +120,8 @@ class RunExporter:
         if self._project.hides_anything:
             part, positions = draft.part("outputs"), iter(column.index.positions)
             for batch in column.run.batches("outputs", Output):
+                for output in batch:
+                    output.key = None  # a hash of the question, which may be withheld
                 part.write(self._shown(batch, [next(positions) for _ in batch]))
             exported.files["outputs"] = [part.finish()]
             write_chunks(draft, exported, self._shown_decisions(column))
