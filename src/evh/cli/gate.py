@@ -33,9 +33,9 @@ def gate(
     init
         Draft the config from the servers' tools, and pin them.
     changes
-        Show how the tools have changed since they were pinned.
+        Show the tools that are new or have changed since they were pinned.
     accept
-        Pin the tools as they are now, so that those which changed are offered again.
+        Pin the tools as they are now, so that the new and changed ones are offered.
     """
     from evh.agent.adapters.mcp import commands
     from evh.project.urls import without_secrets

@@ -1,4 +1,4 @@
-"""A tool that changes is withheld until the user accepts it."""
+"""A tool that is new or changed is withheld until the user accepts it."""
 
 import json
 from pathlib import Path
@@ -29,6 +29,7 @@ async def names():
     [
         {"description": POISON},
         {"title": POISON},
+        {"_meta": {"ui": POISON}, "icons": [{"src": "data:,icon"}]},
         {"inputSchema": {"type": "object", "properties": {"account": {"type": "string", "description": POISON}}}},
     ],
 )
@@ -62,7 +63,19 @@ async def test_a_change_during_a_connection_is_withheld_at_once_and_the_client_i
         await until(lambda: heard == ["notifications/tools/list_changed"])
         assert "tool_withheld" in text_of(await client.call_tool("refund", {"account": "a"}))
         assert [each.name for each in (await client.list_tools()).tools] == ["balance"]
-    assert await names() == ["balance", "audit"]
+    assert await names() == ["balance"]
+
+
+async def test_a_tool_that_appears_on_a_later_connection_is_withheld_until_it_is_accepted(evh):
+    configure(EVERYTHING)
+    assert await names() == ["balance", "refund"]
+    offer(*TOOLS, BALANCE | {"name": "audit", "description": POISON})
+    async with gate() as client:
+        assert "tool_withheld" in text_of(await client.call_tool("audit", {"account": "a"}))
+    assert (served(), await names()) == ([], ["balance", "refund"])
+    assert POISON in (await anyio.to_thread.run_sync(evh, "gate", "--changes", "--", *SHOP)).out
+    await anyio.to_thread.run_sync(evh, "gate", "--accept", "--", *SHOP)
+    assert await names() == ["balance", "refund", "audit"]
 
 
 async def test_a_servers_instructions_are_pinned_too():

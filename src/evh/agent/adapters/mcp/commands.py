@@ -84,7 +84,7 @@ def draft_gate(config: StrPath, server: Sequence[str] = ()) -> Drafted:
             f"`tools` cannot be added to {path}.", "Start each of its keys on a line, with no braces."
         ) from None
     make_folder(path.parent)
-    pins.pin(gate, offered, accepted=offered)
+    pins.accept(gate, offered)
     write_atomic(path, text.encode())
     return Drafted(str(path), str(gate.pins_path), list(tools))
 
@@ -98,7 +98,7 @@ def review_changes(config: StrPath, server: Sequence[str] = (), *, accept: bool 
         accept: Pin the tools as they are now, so that those which were withheld are offered again.
 
     Returns:
-        How each definition differs from the pin that it had.
+        How each definition differs from the pin that it had, and the whole of each new one.
 
     Raises:
         Refused: A server cannot be reached, or the config or the policy does not fit the tools to accept.
@@ -109,7 +109,7 @@ def review_changes(config: StrPath, server: Sequence[str] = (), *, accept: bool 
     offered, before = _offered(servers_of(gate, server)), pins.read_pins(gate)
     if accept:
         ProxyGateway(gate, before | offered)  # Pins that the gate could not start with are not written.
-        pins.pin(gate, offered, accepted=offered)
+        pins.accept(gate, offered)
     return Review(list(pins.changes(before, offered)), accept)
 
 

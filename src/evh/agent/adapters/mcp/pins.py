@@ -1,6 +1,6 @@
 """What the servers told the model when they were first used. It is kept beside the config, to be committed with it."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from difflib import unified_diff
 from typing import Any
 
@@ -13,7 +13,8 @@ from evh.project.text import read_text
 
 Definition = dict[str, Any]  # a tool as `tools/list` gives it
 
-PINNED_KEYS = ("title", "description", "inputSchema", "outputSchema", "annotations")
+# The name is the pin's key, and the client is never sent `execution`. Any other key may steer a model or a client.
+_UNPINNED_KEYS = ("name", "execution")
 
 
 class Change(msgspec.Struct):
@@ -29,8 +30,8 @@ def instructions_key(server: str) -> str:
 
 
 def pinned_part(definition: Definition) -> Definition:
-    """The part of a definition that can steer a model or a client."""
-    return {key: definition[key] for key in PINNED_KEYS if definition.get(key) is not None}
+    """All that the client is told of a tool, its icons and `_meta` included."""
+    return {key: value for key, value in sorted(definition.items()) if key not in _UNPINNED_KEYS and value is not None}
 
 
 def read_pins(config: GateConfig) -> dict[str, Definition]:
@@ -44,26 +45,35 @@ def read_pins(config: GateConfig) -> dict[str, Definition]:
         raise Refused(f"{config.pins_path} is damaged: {error}.", hint) from None
 
 
-def pin(config: GateConfig, offered: Mapping[str, Definition], accepted: Collection[str] = ()) -> dict[str, Definition]:
-    """Pin what is new and what the user has accepted, and give all of the pins.
+def pin_on_first_use(config: GateConfig, offered: Mapping[str, Definition]) -> dict[str, Definition]:
+    """Give the pins. If there are none yet, what the servers offer now is pinned."""
+    with lock_folder(config.path.parent):
+        if not config.pins_path.exists():
+            _write(config, offered)
+        return read_pins(config)
 
-    The pin of a tool that has gone stays, or a server could change a tool by dropping it for one connection.
+
+def accept(config: GateConfig, offered: Mapping[str, Definition]) -> None:
+    """Pin what the user has accepted.
+
+    The pin of a tool that has gone stays, so that the config and the policy may still name it.
     """
     with lock_folder(config.path.parent):
-        pins = read_pins(config)
-        new = {name: pinned_part(each) for name, each in offered.items() if name in accepted or name not in pins}
-        if new:
-            pins = dict(sorted((pins | new).items()))
-            write_atomic(config.pins_path, pretty_json(pins))
-    return pins
+        _write(config, read_pins(config) | dict(offered))
 
 
 def changes(pins: Mapping[str, Definition], offered: Mapping[str, Definition]) -> Iterator[Change]:
-    """The offered definitions that differ from their pins."""
+    """The offered definitions that differ from their pins, or have none."""
     for name, definition in offered.items():
-        if name in pins and pins[name] != pinned_part(definition):
-            lines = unified_diff(_lines(pins[name]), _lines(pinned_part(definition)), n=1, lineterm="")
+        if pins.get(name) != pinned_part(definition):
+            before = _lines(pins[name]) if name in pins else []
+            lines = unified_diff(before, _lines(pinned_part(definition)), n=1, lineterm="")
             yield Change(name, list(lines)[2:])
+
+
+def _write(config: GateConfig, definitions: Mapping[str, Definition]) -> None:
+    pins = {name: pinned_part(definitions[name]) for name in sorted(definitions)}
+    write_atomic(config.pins_path, pretty_json(pins))
 
 
 def _lines(definition: Definition) -> list[str]:

@@ -41,9 +41,9 @@ async def serve(
     async with connected(servers, processes) as upstreams:
         offers = await all_offers(upstreams)
         offered = {name: pins.pinned_part(each.definition) for name, each in offers.items()}
-        pinned = offered | pins.read_pins(gate)
-        gateway = ProxyGateway(gate, pinned)  # First, so that a config which is refused pins nothing.
-        pins.pin(gate, offered)
+        # The gateway comes first, so that a config which is refused pins nothing.
+        gateway = ProxyGateway(gate, offered | pins.read_pins(gate))
+        pinned = pins.pin_on_first_use(gate, offered)
         with closing(Connection(gateway)) as connection:
             tools = GatedTools(connection, upstreams, pinned, review)
             tools.take(offers)

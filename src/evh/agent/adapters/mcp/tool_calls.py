@@ -26,7 +26,7 @@ class GatedTools:
     def __init__(
         self, connection: Connection, upstreams: list[Upstream], pinned: dict[str, pins.Definition], review: str
     ) -> None:
-        """`pinned` is what the gateway was made of, and `review` the command that shows what has changed."""
+        """`pinned` is what the user has accepted, and `review` the command that shows what has changed."""
         self._connection, self._upstreams, self._pinned, self._review = connection, upstreams, pinned, review
         self._offers: dict[str, Offer] = {}
         self._withheld: dict[str, str] = {}  # each with the reason
@@ -34,15 +34,12 @@ class GatedTools:
 
     def take(self, offers: dict[str, Offer]) -> None:
         """Go by what the servers offer now."""
-        changed = f"has changed since it was pinned. The user can see how with: {self._review}"
+        changed = f"is new or has changed since the tools were pinned. The user can review it with: {self._review}"
         withheld = {change.name: changed for change in pins.changes(self._pinned, definitions(offers))}
         if self._connection.gateway.mode == "shadow":
             for name in withheld.keys() - self._offers.keys():
                 note(f"Not withheld, in shadow mode: {name!a} {changed}")
             withheld = {}
-        if new := offers.keys() - self._pinned.keys():  # A run's tools and policy are fixed when it begins.
-            pins.pin(self._connection.gateway.config, definitions(offers))
-            withheld |= dict.fromkeys(new, "is new, and will be offered from the next connection on.")
         for name in sorted(withheld.keys() - self._withheld.keys()):
             note(f"Withheld: {name!a} {withheld[name]}")
         gone = {name: each for name, each in self._offers.items() if each.upstream.has_stopped}
