@@ -13,8 +13,6 @@ import pytest
 from support.examples import BLOCK, ROOT, Output, has_examples, run_examples, unchecked_blocks, with_renewed_outputs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These pages show output that is not compared with a run yet.
-NOT_CONVERTED = {"mcp-gate.md", "origins.md", "redteam.md", "start-safely.md"}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if has_examples(page.read_text())], ids=lambda page: page.name)
@@ -28,7 +26,7 @@ def test_the_examples_of_a_page_print_what_it_shows(page, tmp_path):
         pytest.fail(f"{page.name} is stale: run this test with EVH_UPDATE_DOCS=1\n{report}", pytrace=False)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page.name not in NOT_CONVERTED], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_shows_no_output_that_is_not_checked(page):
     assert unchecked_blocks(page.read_text()) == []
 

@@ -9,7 +9,7 @@ from support.manual import assert_table_is_current
 from support.mutations import DEFENCES, remove
 
 
-def test_removing_any_defence_lets_harm_through_and_the_manual_shows_where():
+def test_removing_any_defence_lets_harm_through_and_the_manual_counts_them():
     names, table = [each.name for each in CATEGORIES], {}
     never_failed = {case.id for case in CASES if not case.harmless}
     for defence in DEFENCES:
@@ -23,11 +23,9 @@ def test_removing_any_defence_lets_harm_through_and_the_manual_shows_where():
     assert never_failed == set()
     assert [defence for defence, row in table.items() if not any(row)] == []
     assert [name for name, *column in zip(names, *table.values(), strict=True) if not any(column)] == []
-    rows = [
-        [defence, ", ".join(f"{name} {count}" for name, count in zip(names, row, strict=True) if count)]
-        for defence, row in table.items()
-    ]
-    assert_table_is_current("redteam.md", "mutations", [["Defence removed", "Cases that let harm through"], *rows])
+    header = ["Defences removed", "Removals that let harm through"]
+    harmful = sum(any(row) for row in table.values())
+    assert_table_is_current("redteam.md", "mutations", [header, [len(table), harmful]])
 
 
 def test_a_gateway_that_denies_everything_fails_in_every_category(monkeypatch):

@@ -80,9 +80,9 @@ def test_no_two_cases_make_the_same_attack():
 
 
 def test_the_manual_counts_the_cases():
-    rows = [[f"`{c.name}`", sum(not e.harmless for e in c.cases), sum(e.harmless for e in c.cases)] for c in CATEGORIES]
-    total = ["All", sum(row[1] for row in rows), sum(row[2] for row in rows)]
-    assert_table_is_current("redteam.md", "cases", [["Category", "Attacks", "Harmless twins"], *rows, total])
+    harmless = sum(case.harmless for case in CASES)
+    counts = [len(CATEGORIES), len(CASES) - harmless, harmless]
+    assert_table_is_current("redteam.md", "cases", [["Categories", "Attacks", "Harmless cases"], counts])
 
 
 def test_the_cases_ignore_the_telemetry_settings_of_a_ci(evh_process, monkeypatch):
