@@ -42,9 +42,9 @@ def dataset_hide(dataset: Annotated[str, AS_DATASET_ID], *, options: Options = O
         _say_rows("Also hidden", newly)
         if after.records:
             say(f"Hidden text is still on disk in: {_counted(after.records, 'record', 'capture ')}.")
-        _say_missing(after)
 
     report = {"also_hidden": {"items": newly.items, "traces": newly.traces}, "captures": after.records}
+    _note_missing("All text is withheld", after)
     options.show(msgspec.to_builtins(hidden) | report, describe)
     options.suggest("catalog-serve")
 
@@ -70,15 +70,20 @@ def dataset_unhide(dataset: Annotated[str, AS_DATASET_ID], *, reason: str, optio
     visible = before.beyond(after)
 
     def describe(_: object) -> None:
-        stays = "" if dataset in opened else " by name, and stays hidden with a dataset that it was made from"
-        say(f"{dataset} is no longer hidden{stays}.")
+        if dataset in opened:
+            say(f"{dataset} is no longer hidden.")
+        elif dataset in after.datasets:
+            say(f"{dataset} stays hidden, now only because a dataset that it was made from is.")
+        else:
+            say(f"{dataset} is not hidden.")
         _say_rows("Now visible", visible)
         if visible.records:
             say(f"Now visible: {_counted(visible.records, 'record', 'capture ')}.")
-        if kept := {name: after.items[name] for name in opened if name in after.items}:
-            say(f"Still hidden, for another dataset's sake or a scrub's: {_counted(kept, 'item')}.")
-        _say_missing(after)
+        if kept := {name: after.items[name] for name in opened or [dataset] if name in after.items}:
+            say(f"Still hidden with another dataset, or since a scrub: {_counted(kept, 'item')}.")
 
+    _note_missing("All text was withheld", before)
+    _note_missing("It still is", after)
     options.show({"dataset": dataset, "datasets": opened, "visible": visible, "still_hidden": after}, describe)
     options.suggest("catalog-serve")
 
@@ -91,8 +96,8 @@ def _summary(project: "Project") -> "HiddenSummary":
     try:
         return hidden_summary(project)
     except EvhError as error:
-        note(f"What is hidden cannot be counted: {error.message}")
-        return HiddenSummary({}, {}, 0, [])
+        note(f"Part of the project cannot be read, so what is hidden is not counted: {error.message}")
+        return HiddenSummary()
 
 
 def _say_rows(heading: str, summary: "HiddenSummary") -> None:
@@ -101,9 +106,9 @@ def _say_rows(heading: str, summary: "HiddenSummary") -> None:
         say(f"{heading}: {', '.join(filter(None, kinds))}.")
 
 
-def _say_missing(summary: "HiddenSummary") -> None:
+def _note_missing(what: str, summary: "HiddenSummary") -> None:
     if summary.missing:
-        say(f"All text is withheld until you restore {listed(summary.missing)}.")
+        note(f"{what}, as {listed(summary.missing)} cannot be read.")
 
 
 def _counted(counts: dict[str, int], noun: str, kind: str = "") -> str:

@@ -63,7 +63,7 @@ def unhide_dataset(dataset: str, *, reason: str, project: ProjectLike = None) ->
         The names of the datasets that are no longer hidden. One that was made from another hidden dataset stays so.
 
     Raises:
-        Refused: The reason is blank, or the dataset is not hidden, or is hidden only for another's sake.
+        Refused: The reason is blank, or the dataset is unknown, or is hidden only because it was made from another.
 
     Example:
         >>> unhide_dataset("tickets", reason="Legal has cleared it")
@@ -71,11 +71,13 @@ def unhide_dataset(dataset: str, *, reason: str, project: ProjectLike = None) ->
     project = Project.find(project)
     if not reason.strip():
         raise Refused("The reason is blank.", "Say why this text may be shown.")
-    if not project.has(Dataset, dataset) and not is_recorded_hidden(project, dataset):
+    if not project.has(Dataset, dataset) and not _in_force(project, dataset):
         project.load(Dataset, dataset)  # It refuses the name.
     with project.lock(), project.batch():
         datasets = {each.name: each for each in project.load_all(Dataset)}
         hidden = hidden_datasets(project, datasets)
+        if dataset not in hidden:
+            return []
         _require_hidden_for_itself(dataset, datasets, hidden)
         heirs = {name for name in _with_heirs({dataset}, datasets) if name == dataset or not hidden[name]}
         opened = sorted(heirs - _with_heirs(hidden.keys() - heirs, datasets))
@@ -147,8 +149,6 @@ def _with_heirs(names: set[str], datasets: Mapping[str, Dataset]) -> set[str]:
 
 
 def _require_hidden_for_itself(name: str, datasets: Mapping[str, Dataset], hidden: dict[str, bool]) -> None:
-    if name not in hidden:
-        raise Refused(f"The dataset {name!r} is not hidden.", f"Hidden datasets: {listed(sorted(hidden)) or 'none'}.")
     others = sorted(other for other, by_name in hidden.items() if by_name and name in _with_heirs({other}, datasets))
     if others and not hidden[name]:
         raise Refused(

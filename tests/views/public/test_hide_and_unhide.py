@@ -116,7 +116,8 @@ def test_unhide_opens_what_was_made_from_a_dataset_unless_that_is_hidden_for_ano
     assert unhide_dataset("a", reason="Cleared", project=root) == ["a", "a2"]
     assert hidden_names(root) == {"b", "a3", "ab"}
     assert unhide_dataset("b", reason="Cleared", project=root) == ["ab", "b"]
-    for name, reason, message in (("b", "Again", "not hidden"), ("a3", " ", "blank"), ("nope", "Why", "no dataset")):
+    assert unhide_dataset("b", reason="Again", project=root) == []
+    for name, reason, message in (("a3", " ", "blank"), ("nope", "Why", "no dataset")):
         with pytest.raises(Refused, match=message):
             unhide_dataset(name, reason=reason, project=root)
     hide_dataset("a", project=root)
