@@ -14,6 +14,7 @@ from evh.scoring import BAD_ANSWERS, UNREADABLE, Output, ScorerSpec
 from evh.stats import Comparison, Design, Estimate, Paired, decide, estimate, pair, weighted_estimate, weighted_pair
 from evh.views.columns import Column
 from evh.views.early_stops import any_time_for, as_allowed, explain_early_stop, has_stopping_rule
+from evh.views.formatting import SHORTEST_TIME
 from evh.views.more_items import more_items
 from evh.views.positions import at, held_by
 from evh.views.run_table import RunTable
@@ -115,7 +116,7 @@ def score_figures(run_table: RunTable, positions: Sequence[int]) -> list[dict[st
     }
     by_name[scorecard.cost_name] = _usage_figures(run_table, list(map(_costs, run_table.columns)), positions)
     latencies = [column.output_columns.latencies for column in run_table.columns]
-    by_name[scorecard.latency_name] = _usage_figures(run_table, latencies, positions)
+    by_name[scorecard.latency_name] = _usage_figures(run_table, latencies, positions, is_time=True)
     return [{name: figures[number] for name, figures in by_name.items()} for number in range(len(run_table.columns))]
 
 
@@ -235,7 +236,9 @@ def _costs(column: Column) -> Values:
     return [None if decision is None else cost for cost, decision in zip(costs, decisions, strict=True)]
 
 
-def _usage_figures(run_table: RunTable, by_line: list[Values], positions: Sequence[int]) -> list[ScoreFigures]:
+def _usage_figures(
+    run_table: RunTable, by_line: list[Values], positions: Sequence[int], *, is_time: bool = False
+) -> list[ScoreFigures]:
     """For cost or latency, from each run's value for each of its lines. Less is better, and no range is known."""
     found: list[ScoreFigures] = []
     by_item: list[Values | None] = []
@@ -261,6 +264,9 @@ def _usage_figures(run_table: RunTable, by_line: list[Values], positions: Sequen
             continue
         shared = _held_by_both(run_table, column, positions)
         before, after = at(by_item[0], shared), at(ours, shared)
+        if is_time and _is_within_drift(run_table.columns[0], column, before, after):
+            pairs.append(Paired(0))
+            continue
         pairs.append(_usage_pair(run_table, column, before, after, shared))
         if run_table.dataset.weighted:
             weights = at(run_table.dataset.item_weights(), shared)
@@ -270,6 +276,19 @@ def _usage_figures(run_table: RunTable, by_line: list[Values], positions: Sequen
         _add_comparison(figures, comparison)
         explain_early_stop(run_table, column, figures, None)
     return found
+
+
+def _is_within_drift(
+    baseline: Column, column: Column, before: Sequence[float | None], after: Sequence[float | None]
+) -> bool:
+    """Whether the machine's load could explain the gap between two runs' times.
+
+    evh calls one arm after another, so load shifts all of a run's items alike, which no test of items allows for.
+    """
+    if baseline.run.config.recording and column.run.config.recording:
+        return False
+    gaps = [new - old for old, new in zip(before, after, strict=True) if old is not None and new is not None]
+    return abs(fsum(gaps)) < SHORTEST_TIME * len(gaps)
 
 
 def _usage_pair(
