@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from evh.cli.flags import QueryWords
-from evh.cli.options import Options, advice
+from evh.cli.growing import advise_hiding, growing
+from evh.cli.options import Options
 from evh.cli.terminal import say, show_table
 from evh.project.errors import Refused, listed
 from evh.project.progress import note
@@ -78,7 +79,6 @@ def capture(
         Read on the Dask cluster at this address, such as tcp://HOST:8786. Paths may be URLs, such as s3://BUCKET/logs.
     """
     from evh import captures
-    from evh.captures.chain import missing_scrub
     from evh.execution.executor import LocalPool
     from evh.importers.query import read_query
 
@@ -101,28 +101,20 @@ def capture(
     )
     options.show(made, _show_capture)
     if made.kept:
-        first_dataset = ("dataset-from-capture", made.name, "--dataset-id", made.name)
-        options.suggest(*missing_scrub(options.open(), [made]) or _growing(made, options) or first_dataset)
+        _suggest_a_dataset(made, options)
+    elif made.continues and "path" in made.query:
+        again = ("capture", "--since-capture", made.continues.name, "--capture", made.name, "--force")
+        options.advise(f"If the new records are in another file: {options.command(*again, '--query', 'path=FILE')}")
 
 
-def _growing(made: "Capture", options: Options) -> list[str] | None:
-    """The command that adds a continued capture to the newest dataset made from its chain, splits apart."""
-    if made.continues:
-        from evh.captures.chain import load_chain
-        from evh.cli.datasets import adding
-        from evh.datasets import Dataset, made_from_capture
+def _suggest_a_dataset(made: "Capture", options: Options) -> None:
+    from evh.captures.chain import missing_scrub
 
-        with advice():
-            project = options.open()
-            names = {
-                name
-                for each in load_chain(project, made.continues.name)
-                for name in made_from_capture(project, each.name)
-            }
-            for each in reversed(project.load_all(Dataset)):
-                if each.name in names and not (each.made_from and each.made_from.dataset):
-                    return adding(made.name, each.name, each, options)
-    return None
+    if scrub := missing_scrub(options.open(), [made]):
+        options.suggest(*scrub)
+        return
+    advise_hiding(made.name, options)
+    options.suggest(*growing(made.name, options) or ("dataset-from-capture", made.name, "--dataset-id", made.name))
 
 
 def _show_capture(made: "Capture") -> None:

@@ -8,11 +8,11 @@ import msgspec
 from cyclopts import Parameter
 
 from evh.cli.flags import DatasetTags, Encoding, FieldSet, HideText, NewDataset, Rows
+from evh.cli.growing import adding, advise_hiding
 from evh.cli.options import AS_DATASET_ID, Options, Several, advice, pairs
 from evh.cli.terminal import say, show_table
 from evh.project.errors import listed
 from evh.project.progress import note
-from evh.project.values import as_list
 from evh.views.formatting import count, joined
 
 if TYPE_CHECKING:
@@ -78,21 +78,9 @@ def dataset_from_capture(
         if made.lineage and _drops_all(made) and made.made_from and made.made_from.capture:
             words = adding(made.made_from.capture.name, made.lineage.parent.name, made, options)
             options.advise(f"To keep them and add these: {options.command(*words)}")
+    if made.made_from and made.made_from.capture and made.text != "hidden":
+        advise_hiding(made.made_from.capture.name, options)
     _suggest_labelling(made, options)
-
-
-def adding(capture: str, parent: str, like: "Dataset", options: Options) -> list[str]:
-    """The words of the command that adds a capture to a dataset, selecting as `like` or an earlier version did."""
-    from evh.datasets import versions
-    from evh.datasets.dataset import suggest_name
-
-    project = options.open()
-    origins = (each.made_from for each in versions(project, like) if each.made_from and each.made_from.capture)
-    chosen = next((each.selection for each in origins), {})
-    given = {"--where": chosen.get("where"), "--one-per": chosen.get("one_per"), "--dedup": chosen.get("dedup")}
-    flags = [word for flag, value in given.items() if value for word in (flag, *as_list(value))]
-    name = suggest_name(project, parent)
-    return ["dataset-from-capture", capture, "--dataset-id", name, "--from", parent, "--add", *flags]
 
 
 @advice()

@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from evh.cli.flags import ClusterBy, Decision, Encoding, Extract, Margin, MaxCost, RowLimit, Rows
-from evh.cli.options import Options, Several, pairs
+from evh.cli.options import Options, Several, advice, pairs
 from evh.cli.terminal import say, warn
 from evh.project.errors import Refused, Stopped
 
@@ -181,6 +181,7 @@ def _show_outcome(sheet: "Sheet", options: Options) -> int:
     options.show(sheet, _show_sheet)
     if not options.json:
         _show_changes(sheet, options)
+        _advise_on_full_stops(sheet, options)
     if failure := _too_many_failures(sheet, options):
         warn(f"error: {failure}\nThe rest is saved. Mend the cause, and run the same command again.")
         return Stopped.exit_code
@@ -201,6 +202,25 @@ def _show_changes(sheet: "Sheet", options: Options) -> None:
             continue
         for line in change_lines(changes_of(project, Result(run, scorings(project, run)[-1]), with_baseline=False)):
             say(line, wrap=True)
+
+
+@advice()
+def _advise_on_full_stops(sheet: "Sheet", options: Options) -> None:
+    """One prompt's habit of ending with a full stop can decide the comparison."""
+    from shlex import quote
+
+    from evh.runs import Result, Run, scorings
+    from evh.runs.trailing_period import WITHOUT_STOP, wrong_by_a_period
+    from evh.views.formatting import count
+
+    project, counts = options.open(), []
+    for figures in sheet.runs:
+        run = project.load(Run, figures.run)
+        if found := wrong_by_a_period(project, Result(run, scorings(project, run)[-1])):
+            counts.append(f"{count(found, 'answer')} of {figures.name}")
+    if counts:
+        remedy = f"To overlook that, repeat the command with --extract {quote(WITHOUT_STOP)}"
+        options.advise(f"Wrong only by a final full stop: {', '.join(counts)}.\n{remedy}")
 
 
 def _too_many_failures(sheet: "Sheet", options: Options) -> str | None:

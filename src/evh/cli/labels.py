@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from evh.labels import LabelSet
     from evh.views.listings import LabelListing, SetPair
     from evh.workflows.label_plans import Outlook
+    from evh.workflows.label_sheets import LabelSheet
 
 
 _COUNTS = {
@@ -46,6 +47,7 @@ def label_from_capture(
         - {when: {outcome.state: open}, skip: no verdict yet}
         - {when: {outcome.state_reason: not_planned}, label: dismiss}
         - {when: {labels: bug}, label: bug}
+        - {label_from: outcome.final_category}
 
     Parameters
     ----------
@@ -77,7 +79,8 @@ def _advise_capturing_again(made: "LabelSet", rules: Path, options: Options) -> 
 
     project = options.open()
     chain = max((chain_through(project, each.name) for each in made.links("capture")), key=len)
-    if len(chain) > 1 and not made.links("outcomes"):
+    is_one_source = all(each.query.get("path") == chain[-1].query.get("path") for each in chain)
+    if len(chain) > 1 and is_one_source and not made.links("outcomes"):
         again, name = recapture_command(project, chain), free_name(project, made.dataset.name, made.short_name)
         flags = ("--dataset-id", made.dataset.name, "--capture", again[-1], "--map", rules, "--set", name)
         commands = f"  {options.command(*again)}\n  {options.command('label-from-capture', *flags)}"
@@ -155,14 +158,34 @@ def label_sheet(
         force=force,
         project=options.project,
     )
+    if made.graded_arms:
+        _show_grading_sheet(made, options)
+        return
     sentences = [f"Wrote {count(made.rows, 'row')} to {out}."]
     sentences += [f"In `{heading}`, write {' or '.join(words)}." for heading, words in made.verdict_columns.items()]
     sentences.append("In the column `label`, write the right answer" + (", if any." if made.verdict_columns else "."))
     outlook = _outlook(made.outlook, "--budget" if budget or by else "--sample")
     options.show(made, lambda _: _say_paragraphs(sentences, outlook))
+    if made.free_text:
+        plain = ("--dataset-id", made.dataset, "--runs", ",".join(made.runs), "--sample", made.rows, "--out", out)
+        instead = options.command("label-sheet", *plain)
+        options.advise(f"These answers are free text, which a label will hardly match. To grade them:\n  {instead}")
     with advice():
         name = free_name(options.open(), made.dataset, "reviewed")
         options.suggest("label-import", out, "--dataset-id", made.dataset, "--set", name, "--by", login_name() or "me")
+
+
+def _show_grading_sheet(made: "LabelSheet", options: Options) -> None:
+    from evh.workflows.grade_columns import grade_heading, grading_command
+
+    headings = " and ".join(f"`{grade_heading(arm)}`" for arm in made.graded_arms)
+    said = [
+        f"Wrote {count(made.rows, 'row')} to {made.file}.",
+        f"The answers are free text, so in {headings}, write pass or fail.",
+        "The column `label` is only for an answer to match word for word; `evh label-import` reads it.",
+    ]
+    options.show(made, lambda _: _say_paragraphs(said))
+    options.suggest(*grading_command(made.file, made.dataset, made.graded_arms))
 
 
 def _say_paragraphs(*paragraphs: list[str]) -> None:

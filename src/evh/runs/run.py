@@ -12,7 +12,7 @@ from evh.project import Project, Refused
 from evh.project.errors import listed, unknown
 from evh.project.files import UNDECODABLE
 from evh.project.manifests import STARTED as STARTED
-from evh.project.manifests import Link, Manifest, is_name
+from evh.project.manifests import Link, Manifest, is_name, name_from
 from evh.project.progress import note
 from evh.project.versions import Version, latest_version, load_versions
 from evh.runs.adapters import AdapterRef
@@ -239,6 +239,7 @@ def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | N
     if names and not wanted:
         raise Refused("A run's name is blank.", "List the runs with: evh runs")
     every = project.load_all(Run)
+    wanted = [_as_stored(name, every) for name in wanted]
     if dataset is None:
         dataset = _only_dataset(project, every, wanted)
     dataset = find_dataset(project, dataset)
@@ -255,6 +256,13 @@ def find_runs(project: Project, names: Sequence[str], dataset: Dataset | str | N
     if len({run.name for run in found}) < len(found):
         raise Refused(f"A run is named twice in {', '.join(wanted)}.")
     return dataset, found
+
+
+def _as_stored(name: str, every: list[Run]) -> str:
+    """The column `System A` made the arm System-A, and either names it."""
+    if " " in name and any(run.arm == name_from(name) for run in every) and not arm_and_steps(name)[1]:
+        return name_from(name)
+    return name
 
 
 def _only_dataset(project: Project, every: list[Run], wanted: list[str]) -> str | None:

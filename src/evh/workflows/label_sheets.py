@@ -24,6 +24,7 @@ from evh.views.run_table import RunTable
 from evh.views.sheet import Inspector
 from evh.views.sheet_csv import input_columns, output_column, write_table
 from evh.views.sheet_data import Selection, Subject
+from evh.workflows.grade_columns import grade_heading, needs_grades
 from evh.workflows.label_plans import Outlook, draw_among, plan_budget, plan_disagreements
 from evh.workflows.verdict_columns import verdict_columns
 
@@ -44,6 +45,8 @@ class LabelSheet(msgspec.Struct):
     verdicts: list[str]  # the first judge's words, if it shows one run
     verdict_columns: dict[str, list[str]]  # by heading, the words to write for each judge
     outlook: Outlook | None = None  # what its labels could show
+    free_text: bool = False  # whether the answers are such that no label would match them
+    graded_arms: list[str] = []  # then those with a column of grades: all, if every item had the same chance
 
 
 def label_sheet(
@@ -63,6 +66,7 @@ def label_sheet(
     """Write items to a table for people to label. It shows no other labels and no scores, which could sway them.
 
     Beside the outputs of `runs` stand an empty column `label` for the right answer, and one for each judge's verdict.
+    With no judge, free-text answers in a plain sample each get a column for a grade, which `evaluate` can read.
 
     Args:
         dataset: The dataset. Default: the only one, or the only one that has these runs.
@@ -93,15 +97,19 @@ def label_sheet(
     if budget or by:
         plan = plan_budget(run_table, budget or sample or 0, by=by, seed=seed)
         rows = _Rows(plan.rows, sheet_keys.Origin(draw=store_draw(project, run_table.dataset, plan.draw)), plan.outlook)
+        is_even = len(set(plan.draw.strata)) == 1 and not plan.outlook.builds_on
     else:
         rows = _matching_rows(run_table, items, ids, sample, seed)
+        is_even = bool(rows.origin.size)
+    free_text = needs_grades(run_table)
+    graded_arms = [column.name for column in run_table.columns] if free_text and is_even else []
     shown = [column.run for column in run_table.columns]
     origin = rows.origin._replace(run=shown[0].hash[: sheet_keys.RUN_DIGITS] if len(shown) == 1 else None)
     write_table(
         path,
         run_table,
         rows.positions,
-        lambda some: _columns(run_table, some, str(origin)),
+        lambda some: _columns(run_table, some, str(origin), graded_arms),
         _ENCODERS[path.suffix.lower()],
     )
     words = verdict_columns(run_table.columns)
@@ -114,6 +122,8 @@ def label_sheet(
         verdicts=next(iter(words.values()), []) if len(shown) == 1 else [],
         verdict_columns=words,
         outlook=rows.outlook,
+        free_text=free_text,
+        graded_arms=graded_arms,
     )
 
 
@@ -182,7 +192,7 @@ def _check_target(path: Path, force: bool) -> None:
         raise Refused(f"{path} exists, and may hold someone's work.", "Choose another --out, or add --force.")
 
 
-def _columns(run_table: RunTable, positions: Sequence[int], origin: str) -> Iterator[Columns]:
+def _columns(run_table: RunTable, positions: Sequence[int], origin: str, graded: list[str]) -> Iterator[Columns]:
     items = run_table.dataset.items_at(positions)
     yield sheet_keys.ID, [cell(written_id(item.id)) for item in items]
     yield from input_columns(run_table.dataset, items)
@@ -191,7 +201,7 @@ def _columns(run_table: RunTable, positions: Sequence[int], origin: str) -> Iter
     for_judges = verdict_columns(run_table.columns)
     for column in run_table.columns:
         yield _first_tries(column, positions) if for_judges else output_column(column, positions)
-    for heading in (*for_judges, sheet_keys.LABEL):
+    for heading in (*for_judges, *map(grade_heading, graded), sheet_keys.LABEL):
         yield heading, [""] * len(items)
     yield sheet_keys.NOTE, [""] * len(items)
     yield sheet_keys.KEY, [sheet_keys.item_key(item.id, item.sha256) + origin for item in items]

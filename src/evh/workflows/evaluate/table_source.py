@@ -1,9 +1,11 @@
 """Tables as a source: one with a column for each arm, a long one, or a file for each arm."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
+from shlex import quote
 from typing import Any, NamedTuple
 
 import msgspec
@@ -28,6 +30,7 @@ from evh.workflows.evaluate.files import File, arm_names, hash_files, origin_of
 from evh.workflows.evaluate.source import CaptureRequest, Contents
 
 _COLUMNAR = ("arrow", "parquet")
+_LIKE_AN_ID = re.compile(r"(.*[ _])?(id|no\.|number)|.*#", re.IGNORECASE)
 
 
 class _Arm(NamedTuple):
@@ -69,6 +72,7 @@ class TableSource:
             self._columns = replace(columns, id="id" if has_ids else None)
         self._check(dataset)
         self._arms = self._find_arms()
+        self._point_out_ids()
 
     @property
     def _name(self) -> str:
@@ -89,6 +93,14 @@ class TableSource:
             raise Refused("Say which columns hold the arms' answers, with --output.", hint)
         if columns.score_map and not columns.score_from:
             raise Refused("--score-map says what recorded values are worth, so it needs --score-from.")
+
+    def _point_out_ids(self) -> None:
+        """Hashes do not lead back to the rows of the file. But a guessed column may repeat, so it is only named."""
+        if self._columns.id or self._is_long:
+            return
+        names = self._column_names(self._files[0].path)
+        if names and not match_column("id", names) and _LIKE_AN_ID.fullmatch(names[0].strip()):
+            note(f"Items are named by a hash of their input. To use your own ids, add --id {quote(names[0])}")
 
     def _find_arms(self) -> list[_Arm]:
         columns = self._columns
