@@ -199,6 +199,13 @@ def test_an_item_is_hidden_in_a_dataset_that_has_its_record_unscrubbed(root):
     assert_hides(root, "scrubbed", still=f"{OPEN}-body")
 
 
+def test_a_record_that_was_dropped_as_a_hidden_items_duplicate_is_hidden(root):
+    twin = record(SECRET, 1, body=record(SECRET, 0)["body"].upper())
+    dataset(root, "all", [record(OPEN, 0), record(SECRET, 3, body=record(SECRET, 0)["body"]), twin], "--dedup", "text")
+    run(root, "dataset-split", "all", "--test", 0.5, "--by", "time")
+    assert_hides(root, "all_test", still=f"{OPEN}-body")
+
+
 def test_pairwise_judges_verdicts_notes_stopped_runs_and_deps_are_hidden(root):
     dataset(root, "private", [record(SECRET, n) for n in range(4)])
     run(root, "arm-from-capture", "--dataset-id", "private", "--as", "old", "--field", "answer")

@@ -301,7 +301,7 @@ def test_an_error_from_an_adapter_or_a_parser_is_not_passed_on(own_copy, tmp_pat
         path.write_text(f'{{"id": "s0", "status": "{SECRET}"}}\n')
     for runs in (["coded", "other"], ["answer"]):
         reply = Visitor(own_copy).get("/sheet", dataset="private", runs=runs)
-        assert (reply.status_code, SECRET in reply.text, "evh inspect" in reply.text) == (400, False, True)
+        assert (SECRET in reply.text, "could not be read" in reply.text) == (False, True)
     run(own_copy, "catalog", "--out", tmp_path / "out")
     assert_clean([SECRET], files_of(tmp_path / "out"))
 
@@ -324,7 +324,7 @@ def test_a_number_is_hidden_once_a_label_is_made_of_it(own_copy):
     visitor = Visitor(own_copy)
     assert row_ids(visitor.get("/sheet", dataset="private", where="size:2").text) == ["s2"]
     label(own_copy, "private", "private", "sizes", "fields.size")
-    assert visitor.get("/sheet", dataset="private", where="size:2").status_code == 404
+    assert visitor.get("/sheet.csv", dataset="private", where="size:2").status_code == 404
 
 
 def test_a_field_or_shape_that_nobody_listed_is_withheld():

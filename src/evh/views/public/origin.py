@@ -4,7 +4,7 @@ The links are those that evh stores: a body's hash, an id between versions, a re
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from evh.project.manifests import Link
 from evh.project.values import as_text, parts
 from evh.views.public.journal import TRACE_ID
 from evh.views.public.record_links import RecordLinks, ids_of
+from evh.views.public.text_search import normalized
 
 
 class Origin:
@@ -114,10 +115,10 @@ class Origin:
         for name, hidden_ids in self.same_bodies.items():
             for link, ids in self.links.of(self.datasets[name]) if hidden_ids else ():
                 found[link.name] |= ids & hidden_ids
-        for captures in self._readings_of_one_file():
-            cells = {_cells(record) for each in captures for record in _records(each) if record.id in found[each.name]}
-            for each in captures if cells else ():
-                found[each.name].update(record.id for record in _records(each) if _cells(record) in cells)
+        for captures, key in self._holders_of_one_row():
+            keys = {key(record) for each in captures for record in _records(each) if record.id in found[each.name]}
+            for each in captures if keys else ():
+                found[each.name].update(record.id for record in _records(each) if key(record) in keys)
         return {name: ids for name, ids in found.items() if ids}
 
     @cached_property
@@ -138,12 +139,18 @@ class Origin:
             first[name] = first.get(min(dataset.made_of, default=name), name)
         return first
 
-    def _readings_of_one_file(self) -> list[list[Capture]]:
-        """Captures that took other columns of one file as the body. There a row is known by its cells."""
+    def _holders_of_one_row(self) -> Iterator[tuple[list[Capture], Callable[[Record], int]]]:
+        """Captures in which several records are one row, with what such records have in common."""
         by_file = defaultdict[str, list[Capture]](list)
         for capture in self.links.captures.values():
             by_file[as_text(capture.query.get("path"))].append(capture)
-        return [each for path, each in by_file.items() if path and len({as_text(one.query) for one in each}) > 1]
+        for path, captures in by_file.items():
+            if path and len({as_text(each.query) for each in captures}) > 1:  # They took other columns as the body.
+                yield captures, _cells
+        origins = (each.made_from for each in self.datasets.values() if each.made_from)
+        deduplicated = {each.capture.name for each in origins if each.capture and each.selection.get("dedup") == "text"}
+        for name in deduplicated & self.links.captures.keys():
+            yield [self.links.captures[name]], lambda record: hash(normalized([as_text(record.body)])[0])
 
 
 def _keys(dataset: Dataset) -> Iterator[tuple[str, str]]:
