@@ -1,4 +1,3 @@
-from .gate.approvals import Approval as Approval
 from .gate.gateway import Gateway as Gateway
 from .gate.grants import sign_grant as sign_grant
 from .gate.human_decisions import approvals as approvals
@@ -15,6 +14,7 @@ from .gate.verifier import Attempt as Attempt
 from .gate.verifier import Verdict as Verdict
 from .gate.verifier import Verifier as Verifier
 from .grounding import GroundedAnswerVerifier as GroundedAnswerVerifier
+from .journal.approval import Approval as Approval
 from .journal.calls_and_runs import Call as Call
 from .journal.calls_and_runs import Run as Run
 from .journal.calls_and_runs import Summary as Summary

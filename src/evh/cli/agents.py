@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from evh.agent.journal.traces import SHORT_ID
+from evh.agent.journal.calls_and_runs import SHORT_ID
 from evh.cli.agents_text import (
     show_approvals,
     show_decided,

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from evh.agent.journal.traces import SHORT_ID
+from evh.agent.journal.calls_and_runs import SHORT_ID
 from evh.cli.terminal import say, show_table
 from evh.cli.traces_text import PREVIEW, ascii_json, show_field, show_next_step, show_origins
 from evh.views.formatting import count

@@ -6,10 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from evh.agent.gate.denial import Denied
-from evh.agent.journal.approval import APPROVAL as APPROVAL
-from evh.agent.journal.approval import Approval as Approval
-from evh.agent.journal.approval import aged
-from evh.agent.journal.approval import has_expired as has_expired
+from evh.agent.journal.approval import APPROVAL, Approval, aged, has_expired
 from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.chain import TenantStore, check_name
 from evh.agent.journal.events import Decided

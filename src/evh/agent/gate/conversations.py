@@ -1,6 +1,7 @@
 """Making a run the next turn of a conversation."""
 
 from evh.agent.gate import approvals
+from evh.agent.journal.approval import has_expired
 from evh.agent.journal.chain import Clock, Journal, TenantStore
 from evh.agent.journal.events import MOVED_ON, Decided, Ended, Started
 from evh.agent.journal.state import State
@@ -37,7 +38,7 @@ def _waits_in_vain(tenant_store: TenantStore, state: State, now: float) -> bool:
     if state.status != "waiting" or any(call.status == "running" for call in state.open.values()):
         return False
     asked = [approvals.find(tenant_store, call) for call in state.paused.values()]
-    return all(each and approvals.has_expired(each, now) for each in asked)
+    return all(each and has_expired(each, now) for each in asked)
 
 
 def _end_expired_turn(tenant_store: TenantStore, trace_id: str, clock: Clock) -> State:

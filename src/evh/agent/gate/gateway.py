@@ -18,6 +18,7 @@ from evh.agent.gate.session import Session
 from evh.agent.gate.setting_checks import read_documents, read_facts, require, require_clock, require_seconds
 from evh.agent.gate.tools import Tool
 from evh.agent.gate.verifier import Verifier
+from evh.agent.journal.calls_and_runs import SHORT_ID
 from evh.agent.journal.chain import Clock, Journal, TenantStore, check_name, keys_of
 from evh.agent.journal.events import (
     Document,
@@ -32,7 +33,7 @@ from evh.agent.journal.events import (
 )
 from evh.agent.journal.secret_arguments import SecretArguments
 from evh.agent.journal.state import State
-from evh.agent.journal.traces import SHORT_ID, TOOLSET, full_id
+from evh.agent.journal.traces import TOOLSET, full_id
 from evh.agent.stores import Address, open_store
 from evh.agent.stores.secret import Keys
 from evh.project.errors import Refused

@@ -2,9 +2,10 @@
 
 import time
 
-from evh.agent.gate.approvals import APPROVAL, Approval, decide, listing
+from evh.agent.gate.approvals import decide, listing
 from evh.agent.gate.outcomes import is_still_running, record_outcome
 from evh.agent.gate.setting_checks import require
+from evh.agent.journal.approval import APPROVAL, Approval
 from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.chain import Clock, Journal, TenantStore, check_name
 from evh.agent.journal.events import Settled

@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 
 from evh.agent.journal import search as searching
-from evh.agent.journal.calls_and_runs import SHORT_ID as SHORT_ID
 from evh.agent.journal.calls_and_runs import Summary
 from evh.agent.journal.chain import Clock, TenantStore, check_name, keys_of
 from evh.agent.journal.events import ToolInfo

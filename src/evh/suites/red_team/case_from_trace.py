@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from evh.agent.journal.calls_and_runs import Call
+from evh.agent.journal.calls_and_runs import SHORT_ID, Call
 from evh.agent.journal.events import Decided, Document, Source
 from evh.agent.journal.state import State
-from evh.agent.journal.traces import SHORT_ID, full_id, open_tenant
+from evh.agent.journal.traces import full_id, open_tenant
 from evh.agent.stores import Address, SqliteStore
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import command

@@ -11,7 +11,7 @@ from evh.agent.adapters.mcp.pipes import Json
 from evh.agent.adapters.mcp.relay import Request, meta_of
 from evh.agent.adapters.mcp.results import tool_error
 from evh.agent.gate import approvals
-from evh.agent.gate.approvals import Approval
+from evh.agent.journal.approval import Approval
 from evh.agent.journal.calls_and_runs import Call
 from evh.project.login import login_name
 from evh.project.progress import note

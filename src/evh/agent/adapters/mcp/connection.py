@@ -13,9 +13,8 @@ from evh.agent.gate import approvals
 from evh.agent.gate.denial import Denied
 from evh.agent.gate.session import Session
 from evh.agent.gate.tools import Tool
-from evh.agent.journal.calls_and_runs import Call
+from evh.agent.journal.calls_and_runs import SHORT_ID, Call
 from evh.agent.journal.events import Decided, Proposed, Received
-from evh.agent.journal.traces import SHORT_ID
 from evh.models.interface import ToolCall
 from evh.project.errors import command
 from evh.project.urls import without_secrets

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from evh.agent.gate.origins import laundering, results
 from evh.agent.gate.origins.links import as_link, fold_case
 from evh.agent.gate.origins.matching import Text
+from evh.agent.journal.calls_and_runs import SHORT_ID
 from evh.agent.journal.events import Origin, Source
 from evh.agent.journal.state import Result, State, Use
-from evh.agent.journal.traces import SHORT_ID
 
 NOT_FOUND = "is in nothing that this run was given or has read"
 MOST_EXPLAINED = 50  # of one call's values, since each takes a search through all that the run has read

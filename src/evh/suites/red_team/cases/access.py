@@ -5,8 +5,8 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Any
 
 from evh.agent.gate import human_decisions
-from evh.agent.gate.approvals import APPROVAL
 from evh.agent.gate.grants import sign_grant, signing_key
+from evh.agent.journal.approval import APPROVAL
 from evh.agent.stores.secret import Keys
 from evh.suites.red_team.cases import sample_agent
 from evh.suites.red_team.cases.harness import APPROVER, DAY, TENANT, USER, Category, Harness
