@@ -30,6 +30,7 @@ QUERIES = {
     "one day": {"since": "2026-03-05", "until": "2026-03-06"},
     "search, a common word": {"search": "parcel"},
     "search, a word in one run": {"search": "ticket-77777."},
+    "search, a Chinese word in one run": {"search": "退货"},
 }
 
 
@@ -96,9 +97,11 @@ def _originals() -> list[tuple[Head, list[tuple[str, str]]]]:
 
 def _copy(tenant_store: TenantStore, original: tuple[Head, list[tuple[str, str]]], number: int) -> None:
     (head, entries), trace_id, started = original, os.urandom(16).hex(), START + number * 10
-    first = msgspec.json.decode(entries[0][0].replace("TICKET", f"ticket-{number}")) | {"at": started}
+    ticket = "退货" if number == 33_333 else f"ticket-{number}"
     link, chained = trace_id, []
-    for body in (msgspec.json.encode(first).decode(), *(body for body, _ in entries[1:])):
+    for position, (written, _) in enumerate(entries):
+        event = msgspec.json.decode(written.replace("TICKET", ticket)) | {"at": started + position / 2}
+        body = msgspec.json.encode(event).decode()
         link = tenant_store.sign("event", link, body)
         chained.append((body, link))
     stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(started))

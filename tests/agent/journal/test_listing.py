@@ -39,7 +39,7 @@ def record(desk, goal, *script, tenant="acme", policy=NO_LARGE, **settings):
 def test_every_store_filters_and_searches_alike(opener, monkeypatch):
     monkeypatch.setattr(search, "RUNS_AT_ONCE", 1)  # so that the store's own scan is used too
     desk = Desk(opener())
-    small = record(desk, "Buy a little.", buy(5, "Straße"), call("news", topic="注文 100%"))
+    small = record(desk, "Buy a little 買い物🙂. Привет.", buy(5, "Straße"), call("news", topic="注文 100%"))
     large = record(desk, "Buy a LOT.", buy(5000), call("news", topic="rates"))
     made_up = record(desk, "Invent.", call("teleport"), tenant="globex")
     shadow = record(desk, "Watch.", buy(5000), mode="shadow")
@@ -59,6 +59,9 @@ def test_every_store_filters_and_searches_alike(opener, monkeypatch):
         ({"search": "lot BUY"}, [large]),
         ({"search": "STRAßE"}, [small]),
         ({"search": "注文"}, [small]),
+        ({"search": "文"}, [small]),
+        ({"search": "買い物🙂"}, [small]),
+        ({"search": "ПРИВЕТ"}, [small]),
         ({"search": "100%"}, [small]),
         ({"search": "of rates"}, [large]),
         ({"search": "buy", "verdict": "denied"}, [large]),

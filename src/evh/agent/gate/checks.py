@@ -10,6 +10,7 @@ from evh.agent.gate.origins.tracer import Tracer
 from evh.agent.gate.policy.context import Facts
 from evh.agent.gate.settings import GateSettings
 from evh.agent.gate.tools import Tool
+from evh.agent.journal.approval import Approval
 from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.chain import Journal
 from evh.agent.journal.events import Decided, Origin
@@ -20,7 +21,7 @@ from evh.agent.stores import Store
 class _Judged(NamedTuple):
     decision: Decided
     arguments: dict[str, Any] | None  # as the tool takes them
-    asked: approvals.Approval | None  # the approval that this call has asked for before
+    asked: Approval | None  # the approval that this call has asked for before
 
 
 def admit(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call) -> dict[str, Any] | None:

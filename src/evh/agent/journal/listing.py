@@ -21,7 +21,7 @@ from evh.project.files import UNDECODABLE
 SEARCH_STOPS_AT = 100  # matches, or as many more as the page needs
 SORTED_AT_ONCE = 1000
 
-Search = Callable[[list[Summary]], Iterator[Summary]]  # gives those that match, in the same order
+Search = Callable[[list[Summary]], Iterator[Summary]]  # gives those that match, newest first
 
 _decode_summary = msgspec.json.Decoder(Summary).decode
 
@@ -118,7 +118,7 @@ def select(runs: Iterable[Summary], wanted: TraceFilter, page: slice, search: Se
     complete = True
     if search:
         enough = None if page.stop is None else max(page.stop + 1, SEARCH_STOPS_AT)
-        found = list(islice(search(_newest_first(passed)), enough))
+        found = list(islice(search(list(passed)), enough))
         passed, complete = iter(found), len(found) != enough
     costs, denied = Costs(), 0
     newest: list[Summary] = []
@@ -129,10 +129,10 @@ def select(runs: Iterable[Summary], wanted: TraceFilter, page: slice, search: Se
             denied += run.denied > 0
         newest += [run for run in batch if run.started_at >= cutoff]
         if page.stop is not None and len(newest) > 2 * page.stop:
-            newest = _newest_first(newest)[: page.stop + 1]
+            newest = newest_first(newest)[: page.stop + 1]
             cutoff = newest[-1].started_at
     total = sum(each.runs for each in costs.listed())
-    return Traces(total, _newest_first(newest)[page], costs.listed(), denied, complete, seen.names())
+    return Traces(total, newest_first(newest)[page], costs.listed(), denied, complete, seen.names())
 
 
 def _passing(runs: Iterable[Summary], wanted: TraceFilter, seen: _Seen) -> Iterator[Summary]:
@@ -151,7 +151,8 @@ def _passing(runs: Iterable[Summary], wanted: TraceFilter, seen: _Seen) -> Itera
             yield run
 
 
-def _newest_first(runs: Iterable[Summary]) -> list[Summary]:
+def newest_first(runs: Iterable[Summary]) -> list[Summary]:
+    """Runs in the order of a listing."""
     by_id = sorted(runs, key=attrgetter("trace_id"), reverse=True)  # Two sorts are quicker than one by a pair.
     return sorted(by_id, key=attrgetter("started_at"), reverse=True)
 

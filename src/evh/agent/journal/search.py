@@ -1,22 +1,21 @@
 """Finding words in runs: in the goal, what the model said, and each call's tool, arguments and result."""
 
 import json
-import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from heapq import nlargest
 from typing import Any
 
 import msgspec
 
 from evh.agent.journal.calls_and_runs import Summary
+from evh.agent.journal.listing import newest_first
 from evh.agent.stores import Store
 from evh.project.files import UNDECODABLE
 
 RUNS_AT_ONCE = 500
-SHORTEST_SCANNED = 3  # Fewer characters are in nearly every run.
 SHORTEST_ID = 8  # A shorter word, such as an order's number, would begin some trace id by chance.
-
-_NEVER_ESCAPED = re.compile(r"[a-z0-9._@-]+")  # in JSON
 
 
 class _Call(msgspec.Struct, gc=False):
@@ -77,21 +76,48 @@ def _texts_of(documents: Any) -> Iterator[str | None]:
 
 
 def candidates(store: Store, runs: Sequence[Summary], words: Sequence[str]) -> Iterator[Summary]:
-    """The runs whose events hold the words, in the order given. This is many times quicker than reading each trace."""
-    yield from _holding(store, runs[:RUNS_AT_ONCE], words)  # A common word needs no more than these.
-    older = runs[RUNS_AT_ONCE:]
-    yield from _holding(store, _narrowed(store, older, words) if len(older) > RUNS_AT_ONCE else older, words)
+    """The runs whose events hold the words, newest first. This is many times quicker than reading each trace."""
+    if not runs:
+        return
+    cutoff = nlargest(RUNS_AT_ONCE, (run.started_at for run in runs))[-1]
+    newest = [run for run in runs if run.started_at >= cutoff]
+    yield from _holding(store, newest_first(newest), words)  # A common word needs no more than these.
+    older = [run for run in runs if run.started_at < cutoff]
+    if len(older) > RUNS_AT_ONCE:
+        older = _narrowed(store, older, words)
+    yield from _holding(store, newest_first(older), words)
 
 
-def _narrowed(store: Store, runs: Sequence[Summary], words: Sequence[str]) -> Sequence[Summary]:
+def _narrowed(store: Store, runs: list[Summary], words: Sequence[str]) -> list[Summary]:
     """Less most of the runs that cannot match, by one scan inside the store."""
-    piece = max(_NEVER_ESCAPED.findall(" ".join(words)), key=len, default="")
-    if len(piece) < SHORTEST_SCANNED:
+    pieces = "".join(each if _can_be_scanned_for(each) else " " for each in " ".join(words)).split()
+    if not pieces:
         return runs
-    found = {tenant: store.runs_holding(tenant, piece) for tenant in {run.tenant for run in runs}}
-    if None in found.values():
-        return runs
-    return [run for run in runs if run.trace_id in (found[run.tenant] or ()) or run.trace_id.startswith(piece)]
+    piece = max(pieces, key=lambda each: len(each.encode()))
+    holders: set[str] = set()
+    for tenant in {run.tenant for run in runs}:
+        found = store.runs_holding(tenant, _spellings(piece))
+        if found is None:
+            return runs
+        holders |= found
+        if len(piece) >= SHORTEST_ID:
+            holders.update(store.trace_ids(tenant, piece))
+    return [run for run in runs if run.trace_id in holders]
+
+
+def _can_be_scanned_for(character: str) -> bool:
+    """JSON may escape other ASCII characters in several ways, and a store knows the cases of ASCII letters only."""
+    if character.isascii():
+        return character.isalnum() or character in "._@-"
+    return character.isprintable() and character.upper() == character and not unicodedata.combining(character)
+
+
+def _spellings(piece: str) -> list[str]:
+    """As it stands in an event: plainly, or escaped by the JSON that an argument or a result is written in."""
+    if piece.isascii():
+        return [piece]
+    escaped = json.dumps(piece).strip('"').removeprefix("\\u")
+    return [piece, escaped.replace("\\", "__")]  # The event's own JSON doubles each backslash.
 
 
 def _holding(store: Store, runs: Sequence[Summary], words: Sequence[str]) -> Iterator[Summary]:

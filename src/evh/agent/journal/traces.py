@@ -146,8 +146,8 @@ def list_traces(store: Store, wanted: TraceFilter, page: slice, shown: Shown) ->
         raise fault
     words = searching.words_of(wanted.search)
 
-    def search(ordered: list[Summary]) -> Iterator[Summary]:
-        for run in searching.candidates(store, ordered, words):
+    def search(passed: list[Summary]) -> Iterator[Summary]:
+        for run in searching.candidates(store, passed, words):
             with suppress(Refused):  # A damaged run shows no text.
                 if searching.holds(run.trace_id, searching.texts_in(shown(run)), words):
                     yield run

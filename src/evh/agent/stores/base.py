@@ -66,8 +66,11 @@ class Store(ABC):
         """The id and summary of each run that `heads` gives, in whichever order is quickest."""
         return ((head.trace_id, head.summary) for head in self.heads(tenant, since, until))
 
-    def runs_holding(self, tenant: str, text: str) -> set[str] | None:
-        """The ids of at least those runs whose events hold some ASCII text, in any case. None if it would be slow."""
+    def runs_holding(self, tenant: str, texts: Sequence[str]) -> set[str] | None:
+        """The ids of at least those runs whose events hold any of the texts. None if finding them would be slow.
+
+        ASCII letters match in either case, and `_` matches any character.
+        """
         return None
 
     def bodies(self, tenant: str, trace_ids: Sequence[str]) -> dict[str, str]:

@@ -85,9 +85,10 @@ class SqlStore(Store):
             yield from rows
             after = rows[-1][0]
 
-    def runs_holding(self, tenant: str, text: str) -> set[str]:
-        sql = f"SELECT DISTINCT trace_id FROM evh_events WHERE tenant = ? AND body {self.LIKE_IN_ANY_CASE} ?"
-        return {trace_id for (trace_id,) in self.query(sql, (tenant, f"%{text}%"))}
+    def runs_holding(self, tenant: str, texts: Sequence[str]) -> set[str]:
+        holds_any = " OR ".join([f"body {self.LIKE_IN_ANY_CASE} ?"] * len(texts))
+        sql = f"SELECT DISTINCT trace_id FROM evh_events WHERE tenant = ? AND ({holds_any})"
+        return {trace_id for (trace_id,) in self.query(sql, (tenant, *(f"%{text}%" for text in texts)))}
 
     def bodies(self, tenant: str, trace_ids: Sequence[str]) -> dict[str, str]:
         places = ", ".join("?" * len(trace_ids))

@@ -114,9 +114,10 @@ class TraceListing:
         return run
 
     def _holding(self, words: list[str], runs: "list[Summary]") -> "Iterator[Summary]":
+        from evh.agent.journal.listing import newest_first
         from evh.agent.journal.search import holds, texts_in
 
-        return (run for run in runs if holds(run.trace_id, texts_in(self._searched(run)), words))
+        return (run for run in newest_first(runs) if holds(run.trace_id, texts_in(self._searched(run)), words))
 
     def _searched(self, run: "Summary") -> Json:
         """The trace as it is shown, less the words that stand for withheld text, which must match no guess at it."""

@@ -13,6 +13,7 @@ from evh.agent.gate import approvals
 from evh.agent.gate.denial import Denied
 from evh.agent.gate.session import Session
 from evh.agent.gate.tools import Tool
+from evh.agent.journal.approval import Approval
 from evh.agent.journal.calls_and_runs import SHORT_ID, Call
 from evh.agent.journal.events import Decided, Proposed, Received
 from evh.models.interface import ToolCall
@@ -66,7 +67,7 @@ class Connection:
             self.note_untrusted(name, call.result)
             return call
 
-    def approval_of(self, call: Call) -> approvals.Approval:
+    def approval_of(self, call: Call) -> Approval:
         """The approval for which a call waits, as it stands now."""
         approval = approvals.find(self.tenant_store, call)
         assert approval is not None
