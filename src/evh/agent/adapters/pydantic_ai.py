@@ -1,7 +1,8 @@
 """The gate in front of a pydantic-ai agent's tools. It needs the extra `pydantic-ai`."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar, Unpack
 
@@ -10,11 +11,12 @@ from evh.agent.adapters.frameworks.gateway import Framework, FrameworkGateway, G
 from evh.agent.gate.setting_checks import require
 from evh.agent.gate.tools import Paused, ReportedFailure, ToolError
 from evh.models.interface import ToolSpec
+from evh.project.errors import Refused
 
 with needing_extra("pydantic-ai"):
     from pydantic_ai import DeferredToolRequests, RunContext, ToolDefinition, exceptions, toolsets
     from pydantic_ai.agent import AbstractAgent, WrapperAgent
-    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
     from pydantic_ai.messages import ToolCallPart, ToolReturn
 
 Deps = TypeVar("Deps")
@@ -29,6 +31,8 @@ def gate(
     """Put a pydantic-ai agent's tools behind the gate.
 
     A call that needs a person raises `ApprovalRequired`, so give the agent `DeferredToolRequests` as an output type.
+    `ModelRetry` from a tool means that nothing happened, so its amounts leave the totals. After `ToolFailed` they stay.
+    A hook may change a call's arguments only in `before_tool_validate`, since the gate checks what that returns.
 
     Args:
         agent: The agent, which is left as it is.
@@ -80,9 +84,54 @@ def _renamed(wrapper: toolsets.WrapperToolset[Any], name: str) -> str:
     return name
 
 
+class _ChangedArguments(Refused):
+    """The tool was about to get other arguments than those that were checked."""
+
+
+def _snapshot(arguments: dict[str, Any]) -> dict[str, str]:
+    """Validated arguments may hold objects that cannot be copied or compared, and a hook may edit them in place."""
+    return {name: repr(value) for name, value in arguments.items()}
+
+
 @dataclass(kw_only=True)
 class _Gate(AbstractCapability[Any]):
+    """Checks the arguments that reach validation, and lets the tool run only if no hook has changed them since."""
+
     framework: Framework
+    written: dict[str, str | dict[str, Any]] = field(default_factory=dict)  # by call id
+    validated: dict[str, dict[str, str]] = field(default_factory=dict)  # by call id
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """Innermost, so that no other hook comes between the gate's and the validation or the tool."""
+        return CapabilityOrdering(position="innermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> "_Gate":
+        return _Gate(framework=self.framework)
+
+    async def before_tool_validate(self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, **_: Any) -> Any:
+        self.written[call.tool_call_id] = deepcopy(args)
+        return args
+
+    async def on_tool_validate_error(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, error: Exception, **_: Any
+    ) -> Any:
+        self.written.pop(call.tool_call_id, None)  # Whatever another hook puts in their place has not been checked.
+        raise error
+
+    async def after_tool_validate(self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, **_: Any) -> Any:
+        if call.tool_call_id in self.written:
+            self.validated[call.tool_call_id] = _snapshot(args)
+        return args
+
+    async def before_tool_execute(self, ctx: RunContext[Any], *, call: ToolCallPart, args: Any, **_: Any) -> Any:
+        session = self.framework.session(call.tool_name)
+        is_enforced = call.tool_name in session.gateway.tools and session.state.start.mode != "shadow"
+        if is_enforced and _snapshot(args) != self.validated.get(call.tool_call_id):
+            raise _ChangedArguments(
+                f"A hook changed the arguments of {call.tool_name} from those that the gate checked. It was not run.",
+                "Make that change in `before_tool_validate`, so that the gate checks the changed arguments.",
+            )
+        return args
 
     async def wrap_tool_execute(
         self,
@@ -98,7 +147,8 @@ class _Gate(AbstractCapability[Any]):
         if is_exempt and call.tool_name not in session.gateway.tools:
             return await handler(args)
         body = calls.ToolBody(partial(handler, args), calls.Meanings(_meaning, _returned))
-        outcome = await calls.call_async(session, call.tool_name, call.args_as_dict(), body)
+        written = replace(call, args=self.written.get(call.tool_call_id, call.args))
+        outcome = await calls.call_async(session, call.tool_name, written.args_as_dict(), body)
         if outcome.call.status == "waiting":
             raise exceptions.ApprovalRequired(calls.approval_request(session, outcome.call))
         return outcome.value
@@ -122,6 +172,8 @@ def _meaning(error: Exception) -> Exception | None:
     wrappers = (exceptions.ToolRetryError, exceptions.ToolFailedError, exceptions.ToolRetriesExceeded)
     raised = error.__cause__ if isinstance(error, wrappers) else error
     match raised:
+        case _ChangedArguments():
+            return ToolError(raised.message)
         case exceptions.ModelRetry() if isinstance(raised.__context__, TimeoutError):
             return raised.__context__  # pydantic-ai turns a tool's time-out into a retry, but a write may have landed.
         case exceptions.ModelRetry() if raised is not error:
