@@ -45,16 +45,17 @@ def check(
     baseline
         The baseline's file. Default: evh-baseline.json in the project.
     junit
-        Write JUnit XML to this file.
+        Write JUnit XML to this file, with a test case for each check.
     summary
-        Write a Markdown summary to this file.
+        Write a Markdown summary to this file. GitHub's step summary is added to, not replaced.
     suite
         The built-in suites to run: redteam, trajectories or none. Default: both.
     agent
         Your Agents or Gateways, each as MODULE:NAME, or configs of `evh gate`, or none. See `evh redteam --help`
         for their invariants.
     run
-        The configs to run, each as DATASET:CONFIG, or none.
+        The configs to run, each as DATASET:CONFIG, or none. A config with `vary` stands for all of its arms, and
+        CONFIG#ARM for one.
     labels
         The label set that scores them. Default: the scorecard's.
     repeat

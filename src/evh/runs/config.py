@@ -10,7 +10,7 @@ import msgspec
 from evh.models.interface import ToolSpec
 from evh.models.spec import PROVIDERS, ModelSpec
 from evh.project import Project, Refused, StrPath
-from evh.project.errors import unknown
+from evh.project.errors import listed, unknown
 from evh.project.manifests import check_name
 from evh.project.text import read_text
 from evh.project.yaml_files import check_shape, read_yaml
@@ -145,8 +145,10 @@ def one_config(project: Project, name_or_file: StrPath, arm: str | None = None) 
     chosen = arms if len(arms) == 1 else [each for each in arms if each.name == arm]
     if not chosen:
         made = f"{os.fspath(name_or_file)} makes {len(arms)} arms with `vary`"
-        hint = "Give a config of one arm. `evh run` takes those with `vary`."
-        raise Refused(f"{made}, and none is {arm}." if arm else f"{made}, and one is needed here.", hint)
+        if arm:
+            raise Refused(f"{made}, and none is {arm}.", f"They are {listed([each.name for each in arms])}.")
+        hint = "Give a config of one arm. `evh run` and `evh check` take those with `vary`."
+        raise Refused(f"{made}, and one is needed here.", hint)
     return chosen[0]
 
 

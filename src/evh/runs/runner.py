@@ -126,7 +126,7 @@ def _ask(plan: Plan, arm: Arm, settings: CallSettings, scheduler: str | None) ->
 
 
 def dry_run(
-    config: StrPath,
+    config: StrPath | NamedConfig,
     dataset: Dataset | str | None = None,
     *,
     labels: str | None = None,
@@ -140,7 +140,7 @@ def dry_run(
     """Count what `run_arm` would ask and could cost. Nothing is called or written.
 
     Args:
-        config: NAME for data/configs/NAME.yaml, or a YAML file.
+        config: NAME for data/configs/NAME.yaml, a YAML file, or one arm that was loaded from such a file.
         dataset: The dataset. Default: the only one.
         labels: Another label set, for judges that see the accepted answers.
         repeat: How many times each item would be asked.
@@ -192,7 +192,7 @@ def _before_the_run(plan: Plan, spec: ScorerSpec) -> ScorerSpec:
 
 def plan_one(
     project: Project,
-    config_name: StrPath,
+    config: StrPath | NamedConfig,
     dataset: Dataset | str | None,
     labels: str | None,
     repeat: int,
@@ -202,7 +202,7 @@ def plan_one(
 ) -> PlannedArm:
     """`plan_arm` for a config and a dataset as a caller names them."""
     check_counts(repeat, limit)
-    named = one_config(project, config_name)
+    named = config if isinstance(config, NamedConfig) else one_config(project, config)
     dataset = find_dataset(project, dataset)
     card = scorecard or read_scorecard(dataset, labels=labels, project=project)
     planned = plan_config(project, named, dataset, card, settings, repeat=repeat, limit=limit)

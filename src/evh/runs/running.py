@@ -6,6 +6,7 @@ from functools import partial
 from evh.datasets import Dataset
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.runs.answer_cache import CallSettings
+from evh.runs.config import NamedConfig
 from evh.runs.cost_cap import Budget, one_budget
 from evh.runs.grid import plan_grid, run_grid
 from evh.runs.run import Result
@@ -14,7 +15,7 @@ from evh.runs.scorecard import Scorecard
 
 
 def run_arm(
-    config: StrPath,
+    config: StrPath | NamedConfig,
     dataset: Dataset | str | None = None,
     *,
     labels: str | None = None,
@@ -38,7 +39,8 @@ def run_arm(
     unless its config lists `deps`.
 
     Args:
-        config: NAME for data/configs/NAME.yaml, or a YAML file. The arm's name is the file's stem.
+        config: NAME for data/configs/NAME.yaml, a YAML file, or one arm that was loaded from such a file.
+            The arm's name is the file's stem.
         dataset: The dataset. Default: the only one.
         labels: Another label set to score against. Default: the scorecard's.
         repeat: How many times to ask for each item.

@@ -188,3 +188,16 @@ def test_a_baseline_of_format_1_opens_with_its_figures_and_is_left_as_it_is(evh,
     Path("bot.py").write_text("def call(item, params):\n    return 'no'\n")
     assert [each["id"] for each in failed(evh)["scores"]["items"]] == ["1", "2", "4"]
     assert BASELINE.read_bytes() == stored
+
+
+@pytest.mark.parametrize(("given", "gated"), [("arm", [1, 2]), ("arm#arm-concurrency=2", [2])])
+def test_a_config_with_vary_is_gated_whole_or_by_one_of_its_arms(evh, given, gated):
+    tickets(evh, 4)
+    config("arm", adapter=ARM, params={"items": 4}, vary={"concurrency": [1, 2]})
+    arm_says("right")
+    evh("check", "--update", "--suite", "none", "--run", given)
+    evh("check")
+    arm_says("'wrong'")
+    results = evh("check", "--json", code=1).json["results"]
+    failing = [line["suite"] for line in results if line["status"] == "failed"]
+    assert failing == [f"run tickets:arm#arm-concurrency={each}" for each in gated]

@@ -7,10 +7,9 @@ import msgspec
 
 from evh.project import Project, Refused
 from evh.runs.adapters import Adapter
-from evh.runs.config import load_config
 from evh.runs.scorecard import Scorecard
 from evh.scoring import ScorerSpec
-from evh.suites.ci.run_names import config_of
+from evh.suites.ci.run_names import arm_of
 
 
 class _Run(msgspec.Struct):
@@ -40,7 +39,7 @@ def _scorecard(name: str, run: _Run, project: Project) -> Scorecard:
     code = {}
     if run.scorer.type == "adapter":
         with suppress(Refused):  # The check names a missing config when it comes to run it.
-            _, config = load_config(project, config_of(project, name))
+            config = arm_of(project, name).config
             if adapter := Adapter.today(project, config.adapter):
                 code[run.scorer.name] = adapter.source
     return Scorecard(labels=run.labels, named_scorers=[run.scorer], code=code)

@@ -17,7 +17,7 @@ from evh.suites.ci.baseline import FILE, SUITES, Baseline, Settings, read_baseli
 from evh.suites.ci.check_runs import CheckedRun, PlannedCalls, accept_run, check_run, plan_calls
 from evh.suites.ci.compare import ACCEPT, Line, Outcome, compare_cases
 from evh.suites.ci.gated_run import GatedRun
-from evh.suites.ci.run_names import full_name
+from evh.suites.ci.run_names import full_names
 from evh.suites.red_team import case_files
 
 if TYPE_CHECKING:
@@ -73,7 +73,8 @@ def check(
         baseline: The baseline's file. Default: evh-baseline.json in the project.
         suites: The built-in suites to run: "redteam" and "trajectories", or ["none"].
         agents: Agents or gateways to attack, each as MODULE:NAME.
-        runs: Configs to run, each as DATASET:CONFIG.
+        runs: Configs to run, each as DATASET:CONFIG. One with `vary` stands for all of its arms, and
+            CONFIG#ARM for one.
         labels: A label set to score against, in place of the scorecard's.
         repeat: How many times each item is asked within a try.
         margin: The loss to allow on the primary scorer, and on any other that the scorecard gives no margin.
@@ -85,7 +86,8 @@ def check(
         project: The project, or its folder. Default: the nearest.
 
     Returns:
-        Whether it passed, and a line for each thing that was checked.
+        Whether it passed, and a line for each thing that was checked. A fault that the baseline already had is
+        `noted` and fails nothing, but a red-team case must always pass. Whatever the baseline holds must be checked.
 
     Raises:
         Refused: The baseline is missing or damaged, or a setting is of no use.
@@ -164,7 +166,8 @@ def _settings(project: Project, stored: Settings, given: dict[str, Any], toleran
 
         chosen["agents"] = list(dict.fromkeys(portable_name(each, project) for each in chosen["agents"]))
     if chosen.get("runs"):
-        chosen["runs"] = list(dict.fromkeys(full_name(project, each) for each in chosen["runs"]))
+        names = [name for each in chosen["runs"] for name in full_names(project, each)]
+        chosen["runs"] = list(dict.fromkeys(names))
     merged = msgspec.to_builtins(stored) | chosen | {"tolerances": {**stored.tolerances, **tolerances}}
     settings = check_shape(merged, Settings, "The settings of the check")
     if not (settings.suites or settings.agents or settings.runs):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evh.labels.design import item_design
 from evh.project import Project
 from evh.project.hashing import hash_value
-from evh.runs import dry_run, load_config, read_scorecard, run_arm
+from evh.runs import dry_run, read_scorecard, run_arm
 from evh.runs.adapters import Adapter
 from evh.runs.cost_cap import Budget, arm_ledger
 from evh.runs.cost_estimate import CostEstimate
@@ -20,7 +20,7 @@ from evh.runs.scorecard import Scorecard, scorers_named
 from evh.scoring import Output, Score, ScorerSpec
 from evh.stats.tries import BASELINE_TRIES
 from evh.suites.ci.baseline import AcceptedRun, Metric, Settings
-from evh.suites.ci.run_names import config_of, dataset_of
+from evh.suites.ci.run_names import arm_of, dataset_of
 from evh.suites.ci.try_scores import (
     LabelColumn,
     Measure,
@@ -43,8 +43,8 @@ class GatedRun:
     def __init__(self, project: Project, name: str, settings: Settings, budget: Budget, *, reuse: bool) -> None:
         self._project, self._settings, self._budget = project, settings, budget
         self.name, self.dataset = name, dataset_of(project, name)
-        self._config_file = config_of(project, name)
-        self._arm, self._config = load_config(project, self._config_file)
+        self._named_config = arm_of(project, name)
+        self._arm, self._config = self._named_config.name, self._named_config.config
         self._adapter = Adapter.today(project, self._config.adapter)
         self.is_recorded = self._config.recording is not None
         self._reuse = reuse
@@ -89,7 +89,7 @@ class GatedRun:
         ready = [spec for spec in scorecard.named_scorers if spec.against in (None, self._arm, *made)]
         scorecard = replace(scorecard, named_scorers=ready)
         return dry_run(
-            self._config_file,
+            self._named_config,
             self.dataset,
             repeat=self._settings.repeat,
             fresh=not self._reuse,
@@ -104,7 +104,7 @@ class GatedRun:
         if not self.results:
             self._count_stopped_tries()
         result = run_arm(
-            self._config_file,
+            self._named_config,
             self.dataset,
             labels=self._settings.labels,
             repeat=self._settings.repeat,
