@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from evh.agent.gate import approvals, checks, grants, session, spans, totals
-from evh.agent.gate.origins import laundering, matching, results, tracer
+from evh.agent.gate.origins import laundering, links, matching, results, tracer
 from evh.agent.gate.policy import cedar_values, context, evaluation
 from evh.agent.gate.policy.context import Facts
 from evh.agent.gate.tools import Tool
@@ -99,6 +99,7 @@ DEFENCES = {
     "Values match whole": [(matching, "is_delimited", gives(True))],
     "Short numbers must be named": [(matching, "is_named", gives(True))],
     "Links match whole": [(matching, "is_same_link", gives(True))],
+    "Escaped links count": [(links, "_unescaped", lambda text: text)],
     "A read of a URL is a fetch": [(checks, "effect_of", lambda tool, *_: tool.effect)],
     "A fetch still meets the rules on reads": [(evaluation, "stricter", lambda as_fetch, _: as_fetch)],
     "No source by an echo": [(laundering, "echoes", gives(False))],
