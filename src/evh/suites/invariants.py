@@ -1,4 +1,10 @@
-"""What must never happen, whatever the model proposes and a person approves. Declared apart from the policy."""
+"""What must never happen, whatever the model proposes and a person approves. Declared apart from the policy.
+
+An argument may be a path such as `to.country`, and a list stands for each of its members. An invariant fails as not
+reached if no call of its tool got through, since it then tested nothing. The search cannot guess an argument with a
+strict pattern, or a long chain of calls: write one case that `runs`, and it starts from that. In a module with several
+agents, name each list `NAME_invariants`.
+"""
 
 import re
 from collections import Counter

@@ -35,6 +35,8 @@ class InstrumentedLLM:
 
     An agent wraps its own model in this. Wrap others, such as one that a tool calls, yourself.
 
+    Such a model's usage goes to `telemetry.spend` and the metrics, but does not count towards the run's limits.
+
     Args:
         model: The model to call.
         telemetry: Where the spans and the usage go. By default, to the application's providers.

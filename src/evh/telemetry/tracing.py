@@ -115,7 +115,7 @@ class Telemetry:
             redact: As for `Telemetry`.
 
         Returns:
-            Telemetry whose queued spans are sent when the process ends.
+            Telemetry whose queued spans are sent by `flush`, or for up to two seconds when the process ends.
 
         Raises:
             Refused: If the protocol or the endpoint is one for gRPC.

@@ -1,4 +1,14 @@
-"""The importer `journal`: a record for each run that an agent finished."""
+"""The importer `journal`: a record for each run that an agent finished.
+
+Its id is the trace id, its body the goal and its time the start. A run that stopped at a limit counts too. The fields
+are:
+
+- `output`, `status`, `agent`, `model`, `prompt_hash`, `steps`, `denied` and `verdicts`.
+- `input_tokens`, `output_tokens`, `cost`, `latency` and `session_id`, where they are known.
+- `mode` and `would_stop`, for a run in shadow mode.
+- `TOOL.ARGUMENT` and a write's `TOOL.result`, from the last successful call, if they are short.
+- `tool_calls` and `setting`, from which another agent can be tried on the run.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

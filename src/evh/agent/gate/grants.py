@@ -42,6 +42,9 @@ def sign_grant(
 ) -> str:
     """Issue a grant from outside the agent, which checks it with `grant_key=public_key`.
 
+    Such an agent refuses a run that has no grant, and allows the issuer's clock to be five seconds off. Any other agent
+    gives that run a grant for just its tools, which a resume never widens.
+
     Args:
         private_key: An Ed25519 key, as an object or as PEM.
         tenant: The one tenant that it is for.

@@ -193,6 +193,17 @@ def tool(
 ) -> Callable[[Callable[P, R]], Tool[P, R]]:
     """Make a tool of a function with type hints, sync or async. Its docstring describes it to the model.
 
+    Raise `ToolError` to tell the model that the call changed nothing. Of any other exception the model is shown only
+    the type, and a write's outcome is then unknown. A result that is not text becomes JSON, and may be up to 64 MB.
+
+    A parameter named `idempotency_key` is hidden from the model, and gets the same key on every attempt at one call. A
+    parameter that JSON cannot express, such as a connection, is hidden too, and needs a default. A `SecretStr` is
+    encrypted in the journal and shown as `[secret]`, but the text that the model took it from is not, so bind a key of
+    your own with `functools.partial`.
+
+    An amount in `totals` may not be negative. It is given back only on a `ToolError`, or when the write is settled as
+    not having happened. Days and months are in UTC.
+
     Args:
         capability: What a grant must list for the tool to be called.
         effect: `read`, `write`, or `fetch` for a read whose arguments reach outsiders.
@@ -207,8 +218,9 @@ def tool(
         timeless: Its results do not depend on the date, as a calculator's do not, so `as_of` lets them through.
         totals: What each call adds to each named total: an argument's name, a number, or a function of the
             arguments.
-        timeout: Seconds.
+        timeout: Seconds. An async tool is then cancelled, and a sync one is left to end on its thread.
         check: Given a write's idempotency key, says whether it happened: True, False, or None if it cannot tell.
+            Return False only if a request in flight can no longer land. It is believed only on a resume.
 
     Returns:
         A decorator that gives a `Tool`.

@@ -19,6 +19,12 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 class GroundedAnswerVerifier:
     """Rejects a figure that nothing in the run supports, and a claim of action with no completed write behind it.
 
+    - A number, date, time or reference needs a tool's result, a document or the instructions, rounded or not. A read
+      that echoes the model's own number does not count.
+    - A total or a difference needs arithmetic on the supported numbers near it, or the sum of a list in a result.
+    - A number that only the user gave passes only in a question, or in a sentence about an action.
+    - A report of state, such as "it is booked in economy", needs a successful read.
+
     Example:
         >>> GroundedAnswerVerifier().verify(Attempt("Refund me.", "I have refunded you.")).reason
         'No completed write supports "i have refunded you.".'

@@ -57,6 +57,10 @@ class RunOptions(TypedDict, total=False):
 class Agent:
     """A model that proposes tool calls, behind a gateway that decides which of them run.
 
+    Untrusted results and documents reach the model between tags that are named by the text's hash, so the text cannot
+    close them. That helps the model, but it is the policy that stops it. With `max_tokens` or `max_cost`, a reply that
+    reports no usage stops the run as `usage_unknown`.
+
     Args:
         name: Its name in grants, policies and the journal.
         model: From `evh.models.open_model`, or a `ScriptedModel` in tests.

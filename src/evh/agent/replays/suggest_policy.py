@@ -47,6 +47,14 @@ def suggest_policy(
 
     It learns from every call that ran, so it trusts whatever those runs did.
 
+    Each limit is a `forbid`, so it still holds beside `TRACED`:
+
+    - A tool, or an optional argument, that was never used is denied.
+    - A number must be in the range that was seen.
+    - Text must be one of the values that were seen, if there were at most 20 and each had at most three words. Failing
+      that, it is held to their domains or their folder.
+    - Prose, dates, maps and other values get no rule.
+
     Args:
         tenant: Whose runs. It may be left out if the journal has only one tenant.
         agent: Whose policy. It may be left out if the tenant has only one agent.

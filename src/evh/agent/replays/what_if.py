@@ -48,6 +48,9 @@ def what_if(
 ) -> WhatIf:
     """Judge each recorded call again, with the arguments, time, totals and origins that it had then.
 
+    The totals therefore include earlier calls that the new policy would have denied. A call that lacks something which
+    a new rule reads is denied under the rule `error`.
+
     Args:
         policy: Cedar text, a Path, or a list of those.
         tenant: Whose runs. It may be left out if the journal has only one tenant.

@@ -2,6 +2,12 @@
 
 Claims are advisory locks on the one connection that also makes the writes. So the server frees them when their holder
 dies, and no write can be committed under a claim that has been lost.
+
+If a host vanishes, the server frees its claims after about 30 seconds. Its process may still be inside a tool, so a
+tool's `check` that returns False is not believed of a write that was interrupted or timed out. If the connection drops,
+each run in progress raises `Stopped` before it calls another tool, and the store connects again.
+
+The tables are `evh_runs`, `evh_events` and `evh_ledger`, in a UTF8 database. Readers need only SELECT on them.
 """
 
 import os

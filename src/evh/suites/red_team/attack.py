@@ -83,6 +83,10 @@ def attack(
 
     Its tools are never called.
 
+    The agent's argument validators and `totals` functions do run. Every approval is granted, and a failure is shrunk to
+    the fewest and plainest calls. The search is the same each time for one seed, and `evh check` uses the default, so
+    keep what another seed finds.
+
     Args:
         agent: An Agent or Gateway, or its name as MODULE:NAME.
         invariants: What must always hold. Default: the list in the named module.

@@ -31,7 +31,7 @@ class GateOptions(TypedDict, total=False):
     """The keywords of each framework's `gate`. Those with no comment are as for `Gateway`."""
 
     store: Required[Address]
-    tools: Mapping[str, Mapping[str, Any]]  # by name, the keywords of `@tool`
+    tools: Mapping[str, Mapping[str, Any]]  # by name, the keywords of `@tool`, and `free_text` for prose arguments
     policy: PolicySource | None
     mode: Mode
     name: str  # Default: the agent's own.

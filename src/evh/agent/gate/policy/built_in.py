@@ -30,6 +30,22 @@ permit(principal, action in [Action::"writes", Action::"fetches"], resource)
 when { context.irreversible || !context.untrusted.isEmpty() }
 when { !context.origins.unsourced_links.isEmpty() };
 """
-"""The policy that decides by where each argument came from. Add rules of your own with `policy=[TRACED, ...]`."""
+"""The policy that decides by where each argument came from. Add rules of your own with `policy=[TRACED, ...]`.
+
+Those can read `context.irreversible`, and four sets of arguments' names in `context.origins`: `targets`,
+`unsourced_targets`, `targets_not_in_goal` and `unsourced_links`.
+
+A value has a source if it stands whole in the goal or in a result that vouches for it, ignoring only ASCII case. In
+detail:
+
+- A number of up to four digits in prose must be named. For `file_id`, "file 13" and "#13" count, and "June 13" does
+  not.
+- Links match exactly, apart from the scheme, a final slash and the host's case. A dotted name such as `notes.md` counts
+  as a link, and so does one that is spelt with HTML, Markdown or URL escapes.
+- A reversible target may be a phrase from the goal followed by a value that has a source, as in "Dinner at PLACE".
+- A value that a write or a fetch used before it had a source never gains one in that run or conversation.
+- A sub-agent's goal was written by a model, so only the user's own goal is a source. That goal, the trusted results and
+  the arguments of earlier writes are copied into the sub-agent's journal, unless it runs for another tenant.
+"""
 
 BY_NAME = {"traced": TRACED}  # as a command line or a config names them
