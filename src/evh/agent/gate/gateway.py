@@ -51,6 +51,17 @@ class Gateway:
     Once a person has decided (`evh approvals`), `reopen` the run and make the waiting call again. `guarded` gives
     the tools as plain functions for another framework, and `evh redteam --agent MODULE:gateway` attacks the policy.
 
+    Every call passes these checks in order. A denied call has one of their codes, or `gateway_error` if a check failed.
+
+    - The tool exists: `unknown_tool`.
+    - The grant covers it: `capability`, or `grant_` and `invalid`, `tenant`, `agent`, `expired` or `revoked`.
+    - A read-only run does not write: `read_only`.
+    - No write is made while another's outcome is unknown: `outcome_unknown`.
+    - The arguments fit the hints strictly: `invalid_arguments`, `invalid_identifier`.
+    - A reopened run does not repeat a write: `already_made`. The model is shown the first result.
+    - The policy allows it, or asks: `policy`, `policy_error`.
+    - The approval is good: `approval_refused`, `approval_expired`, `approval_used`, `approval_mismatch`.
+
     Args:
         name: The agent's name, in grants, policies and the journal.
         tools: Functions decorated with `@tool`.
