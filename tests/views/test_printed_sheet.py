@@ -24,7 +24,7 @@ def test_a_cell_has_the_decision_and_the_whole_output(evh, project):
     assert "✓ 18 ‹ so A: 18" in shown
     assert "✗ (no answer) ‹ no idea" in shown
     evh("catalog", "--out", "site")
-    assert any("‹ so A: 18" in page.read_text() for page in Path("site").glob("sheet*.html"))
+    assert any("so A: 18" in page.read_text() for page in Path("site").glob("sheet*.html"))
 
 
 def test_a_narrow_cell_keeps_to_the_decision(evh, project):

@@ -159,6 +159,8 @@ def _why_undecided(figures: ScoreFigures, scorer: Measure, numbers: Numbers) -> 
         return "the rows left blank, or its unscored items, could overturn the verdict"
     if figures.reason == "unscored":
         return "its unscored items could overturn the verdict"
+    if figures.reason == "drift":
+        return "so small a change could come from the load at the time of each run"
     if figures.reason == "no_items":
         return "no item is scored in both runs"
     if figures.reason == "few_groups":

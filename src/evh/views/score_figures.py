@@ -31,6 +31,8 @@ from evh.views.weighted_figures import (
 
 Values = list[float | None]
 
+LATENCY_DRIFT = 1.25  # Arms are timed at different moments, and load alone changes times by about this factor.
+
 _EXPLAINED = (*UNREADABLE, "scorer_failed")  # the faults whose reason is worth showing
 _EXCUSED = frozenset(["unlabelled", "nothing_to_judge"])
 
@@ -116,8 +118,19 @@ def score_figures(run_table: RunTable, positions: Sequence[int]) -> list[dict[st
     }
     by_name[scorecard.cost_name] = _usage_figures(run_table, list(map(_costs, run_table.columns)), positions)
     latencies = [column.output_columns.latencies for column in run_table.columns]
-    by_name[scorecard.latency_name] = _usage_figures(run_table, latencies, positions, is_time=True)
+    by_name[scorecard.latency_name] = _usage_figures(run_table, latencies, positions)
+    for column, figures in zip(run_table.columns, by_name[scorecard.latency_name], strict=True):
+        if not (column.run.config.recording and run_table.columns[0].run.config.recording):  # evh timed one itself.
+            _allow_for_drift(figures)
     return [{name: figures[number] for name, figures in by_name.items()} for number in range(len(run_table.columns))]
+
+
+def _allow_for_drift(latency: ScoreFigures) -> None:
+    """Drift moves all of a run's times together, so no number of items can tell it from a small real change."""
+    if latency.verdict not in ("better_on_most", "worse_on_most") or latency.ratio is None:
+        return
+    if 1 / LATENCY_DRIFT < latency.ratio < LATENCY_DRIFT or abs(latency.difference or 0) < SHORTEST_TIME:
+        latency.verdict, latency.reason = "undecided", "drift"
 
 
 def _scorer_figures(run_table: RunTable, number: int, positions: Sequence[int]) -> list[ScoreFigures]:
@@ -236,9 +249,7 @@ def _costs(column: Column) -> Values:
     return [None if decision is None else cost for cost, decision in zip(costs, decisions, strict=True)]
 
 
-def _usage_figures(
-    run_table: RunTable, by_line: list[Values], positions: Sequence[int], *, is_time: bool = False
-) -> list[ScoreFigures]:
+def _usage_figures(run_table: RunTable, by_line: list[Values], positions: Sequence[int]) -> list[ScoreFigures]:
     """For cost or latency, from each run's value for each of its lines. Less is better, and no range is known."""
     found: list[ScoreFigures] = []
     by_item: list[Values | None] = []
@@ -264,9 +275,6 @@ def _usage_figures(
             continue
         shared = _held_by_both(run_table, column, positions)
         before, after = at(by_item[0], shared), at(ours, shared)
-        if is_time and _is_within_drift(run_table.columns[0], column, before, after):
-            pairs.append(Paired(0))
-            continue
         pairs.append(_usage_pair(run_table, column, before, after, shared))
         if run_table.dataset.weighted:
             weights = at(run_table.dataset.item_weights(), shared)
@@ -276,19 +284,6 @@ def _usage_figures(
         _add_comparison(figures, comparison)
         explain_early_stop(run_table, column, figures, None)
     return found
-
-
-def _is_within_drift(
-    baseline: Column, column: Column, before: Sequence[float | None], after: Sequence[float | None]
-) -> bool:
-    """Whether the machine's load could explain the gap between two runs' times.
-
-    evh calls one arm after another, so load shifts all of a run's items alike, which no test of items allows for.
-    """
-    if baseline.run.config.recording and column.run.config.recording:
-        return False
-    gaps = [new - old for old, new in zip(before, after, strict=True) if old is not None and new is not None]
-    return abs(fsum(gaps)) < SHORTEST_TIME * len(gaps)
 
 
 def _usage_pair(
