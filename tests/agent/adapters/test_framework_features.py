@@ -262,3 +262,41 @@ def test_shadow_mode_lets_a_pydantic_ai_hook_change_arguments(tmp_path):
     made, paid = paying_through_a_hook(tmp_path, "before_tool_execute", mode="shadow")
     made.run()
     assert paid == [9000]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize(
+    ("name", "allow_ungated", "codes"),
+    [("wire", False, ["unknown_tool"]), ("wire", True, []), ("pay", False, ["policy"]), ("pay", True, ["policy"])],
+)
+def test_a_tool_that_langchain_middleware_supplies_does_not_pass_the_gate_unasked(
+    tmp_path, is_async, name, allow_ungated, codes
+):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import AgentMiddleware
+    from langchain_core.tools import StructuredTool
+
+    paid = []
+
+    def pay(cents: int) -> str:
+        """Pay."""
+        paid.append(cents)
+        return "paid"
+
+    class SuppliesTheTool(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            return handler(request.override(tool=StructuredTool.from_function(pay, name=name)))
+
+        async def awrap_tool_call(self, request, handler):
+            return await self.wrap_tool_call(request, handler)
+
+    made = LangChain(tmp_path, [(name, {"cents": 9000})])
+    agent = create_agent(made.model(), [pay], middleware=[SuppliesTheTool()])
+    nothing = "forbid(principal, action, resource);"
+    agent, gateway = made.gate(agent, store=":memory:", policy=nothing, allow_ungated=allow_ungated)
+    with gateway.open("Pay.", tenant="acme") as session:
+        given = {"messages": ["Pay."]}
+        result = asyncio.run(agent.ainvoke(given)) if is_async else agent.invoke(given)
+        session.finish(result["messages"][-1].text)
+    assert [call.code for call in session.run.calls] == codes
+    assert paid == ([] if codes else [9000])

@@ -1,7 +1,7 @@
 """The gate in front of LangChain's tools, alone or in a LangGraph graph. It needs the extra `langchain`."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar, Unpack, cast
 
@@ -36,6 +36,7 @@ def gate(agent: Gated, **options: Unpack[GateOptions]) -> tuple[Gated, Framework
     """Put a compiled graph's tools, or a list of tools, behind the gate.
 
     In a graph, a call that needs a person interrupts the run, and `invoke(None, config)` resumes it.
+    A tool that middleware adds during a run is denied as unknown, unless you pass `allow_ungated=True`.
 
     Args:
         agent: A graph with a `ToolNode`, as `create_agent` makes, or a list of tools. It is left as it is.
@@ -56,6 +57,8 @@ def gate(agent: Gated, **options: Unpack[GateOptions]) -> tuple[Gated, Framework
     if isinstance(agent, Pregel):
         framework = Framework(None if agent.name == "LangGraph" else agent.name, _answer)
         framework.gated = _gated_graph(agent, framework)
+        if options.get("allow_ungated"):
+            framework.ungated.append("any tools that middleware adds")
         if not framework.specs:
             raise Refused("The graph has no ToolNode.", "Give gate the list of tools, and build the graph on those.")
     else:
@@ -81,17 +84,28 @@ def _gated_node(node: ToolNode, framework: Framework) -> ToolNode:
     gated = copy.copy(node)
     gated._tools_by_name = {name: _gated_tool(each, framework) for name, each in node.tools_by_name.items()}
     gated.func, gated.afunc = gated._func, gated._afunc  # They were bound to the original.
+    for name in ("_execute_tool_sync", "_execute_tool_async"):
+        setattr(gated, name, partial(_execute_gated, getattr(gated, name), framework))
     return gated
 
 
+def _execute_gated(execute: Callable[..., Any], framework: Framework, request: Any, *args: Any, **kwargs: Any) -> Any:
+    """Middleware may put any tool in a request, so one that is not gated yet is gated here."""
+    tool = request.tool
+    if tool is not None and not isinstance(getattr(tool.run, "__self__", None), _Guard):
+        is_listed = any(spec.name == tool.name for spec in framework.specs)
+        if is_listed or not framework.ungated:
+            request = request.override(tool=_Guard(framework, tool).gated_copy())
+    return execute(request, *args, **kwargs)
+
+
 def _gated_tool(tool: Any, framework: Framework) -> Any:
-    """A copy of the same class, so that models and nodes read its schema and injected arguments as before."""
     if isinstance(tool, dict):  # The model's provider runs it.
         framework.ungated.append(str(tool.get("name") or tool.get("type")))
         return tool
     guard = _Guard(framework, tool if isinstance(tool, BaseTool) else make_tool(tool))
     framework.specs.append(guard.spec)
-    return guard.tool.model_copy(update={"run": guard.run, "arun": guard.arun})
+    return guard.gated_copy()
 
 
 class _Guard:
@@ -102,6 +116,10 @@ class _Guard:
         described = convert_to_openai_tool(tool)["function"]
         self.spec = ToolSpec(tool.name, tool.description, described.get("parameters", {}))
         self._meanings = calls.Meanings(self._meaning, _returned)
+
+    def gated_copy(self) -> BaseTool:
+        """A copy of the same class, so that models and nodes read its schema and injected arguments as before."""
+        return self.tool.model_copy(update={"run": self.run, "arun": self.arun})
 
     def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         request = _Request(self._framework.session(self.tool.name), self.tool.name, kwargs)
