@@ -5,7 +5,7 @@ Start with `evaluate` to compare arms, or with `evh.agent` to put an agent behin
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Start-up time is a feature, so here and in the larger packages each name in __init__.pyi is loaded on first use.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
