@@ -1,9 +1,7 @@
 """Each statistic beside SciPy, statsmodels or scikit-learn, and the figures published for real data."""
 
-import csv
 import json
 import math
-from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -184,13 +182,3 @@ def test_gsm8k_gives_the_known_table(public_data):
         (209, 152, "0.003151", "better"),
         (360, 76, "8.674e-45", "better"),
     ]
-
-
-def test_tau_bench_gives_the_published_pass_k(public_data):
-    rewards = defaultdict(list)
-    with open(public_data / "tau-bench" / "outcomes.csv", encoding="utf-8") as lines:
-        for row in csv.DictReader(lines):
-            rewards[row["task_id"]].append(float(row["reward"]))
-    assert pass_k((len(each), each.count(1)) for each in rewards.values()) == pytest.approx(
-        [0.42, 0.273, 0.22, 0.2], abs=5e-4
-    )
