@@ -147,6 +147,32 @@ def test_a_limited_run_is_partial_and_its_command_completes_it(evh):
     assert [(each["state"], each["command"]) for each in listed(evh, "new")] == [("partial", None), ("finished", None)]
 
 
+def test_the_command_that_completes_a_partial_run_keeps_its_cap(evh):
+    tickets(evh)
+    with ModelServer(knows) as server:
+        config("model", server.config(**PRICED))
+        evh("run", "--config", "model", "--limit", 2, "--max-cost", 0.0105, "--concurrency", 1)
+        (run,) = listed(evh, "model")
+        assert "could pass the cap of $0.0105" in type_in(evh, run["command"], code=3).err
+
+
+def test_where_text_is_hidden_the_pages_give_a_command_that_carries_on_and_quotes_nothing_typed(evh, project):
+    tickets(evh, 20)
+    with ModelServer(lambda seen: knows(seen) if len(server.requests) < 4 else bad_key()) as server:
+        flags = ("--id", "id", "--input", "text", "--expected", "truth", "--model", server.flag, "--concurrency", 1)
+        evh("eval", "tickets.jsonl", *flags, "--extract", "(bug|noise|private words)", code=3)
+        (typed,) = [each for each in evh("runs", "--json").json if each["state"] == "stopped"]
+        assert "private words" in typed["command"]
+        evh("dataset-hide", typed["dataset"])
+        (run,) = [each for each in mcp_listing(project.root, "list_runs")["runs"] if each["state"] == "stopped"]
+        overview = Visitor(project.root).get("/").text
+        assert run["command"] in overview
+        assert "private words" not in overview
+        server.script = knows
+        assert "reusing 3 of 20" in type_in(evh, run["command"]).err
+    assert {each["state"] for each in evh("runs", "--json").json} == {"finished"}
+
+
 def test_a_run_with_failed_calls_is_partial_and_its_command_tries_them_again(evh):
     tickets(evh, 20)
     config("new", adapter="import os\n" + answering('1 / 0 if n == 3 and not os.path.exists("mended") else "bug"'))
@@ -164,8 +190,12 @@ def test_a_run_that_stopped_while_it_was_judged_gets_the_command_that_judges_the
         config("new", adapter=RIGHT, scorers=[judge(server, PRICED)])
         evh("run", "--config", "new", "--max-cost", 0.0105, "--concurrency", 1, code=3)
         (run,) = listed(evh, "new")
-        assert (run["state"], run["command"]) == ("stopped", f"evh rescore --run {run['run']} --judge fair")
-        type_in(evh, run["command"])
+        judging = f"evh rescore --run {run['run']} --judge fair --max-cost"
+        assert (run["state"], run["command"]) == ("stopped", f"{judging} 0.0105")
+        assert "counts towards its --max-cost" in run["detail"]
+        type_in(evh, f"{judging} 0.011", code=3)
+        assert listed(evh, "new")[0]["command"] == f"{judging} 0.011"
+        type_in(evh, f"{judging} 1")
     assert listed(evh, "new")[0]["state"] == "finished"
 
 

@@ -15,6 +15,7 @@ from evh.agent.gate.policy import cedar_values, context, evaluation
 from evh.agent.gate.policy.context import Facts
 from evh.agent.gate.tools import Tool
 from evh.agent.journal import state, transcript
+from evh.agent.journal.approval import APPROVAL, Approval
 from evh.agent.journal.chain import TenantStore
 from evh.agent.journal.events import Source
 from evh.agent.loop import steps
@@ -57,7 +58,7 @@ def forgive_name(gateway, journal, tracer, call):
 
 
 def any_approval(tenant_store, call):
-    granted = filter(approvals.is_granted, tenant_store.scan(approvals.APPROVAL, approvals.Approval))
+    granted = filter(approvals.is_granted, tenant_store.scan(APPROVAL, Approval))
     return next(granted, None) or find_approval(tenant_store, call)
 
 

@@ -151,3 +151,21 @@ def test_a_vendors_real_reply_shows_its_reasoning_apart_from_its_call(public_dat
     (turn,) = shown_turns(exchanges[0]["response"], is_output=True)
     assert (turn.blocks[0].kind, turn.blocks[-1].kind) == ("reasoning", "call")
     assert "tool" in [turn.role for turn in shown_turns(exchanges[1]["request"])]
+
+
+@pytest.mark.parametrize("flags", [("--input", "q", "--output", "reply"), ("--messages", "chat")])
+def test_recorded_reasoning_is_folded_on_the_page_and_is_neither_scored_nor_shown_once_hidden(evh, project, flags):
+    thought = {"type": "thinking", "thinking": "It might be Lyon.", "signature": "x"}
+    reply = {"role": "assistant", "content": [thought, {"type": "text", "text": "Paris"}]}
+    chat = [{"role": "user", "content": "The capital?"}, reply]
+    rows = [{"id": city, "q": "The capital?", "reply": reply, "chat": chat, "e": city} for city in ("Paris", "Lyon")]
+    file = write_jsonl(project.root / "cities.jsonl", rows)
+    sheet = evh("eval", file, "--id", "id", *flags, "--expected", "e", "--scorer", "contains", "--json").json
+    assert sheet["runs"][0]["mean"] == 0.5
+    address = "/item?dataset=cities&id=Lyon"
+    assert "<summary>Reasoning</summary><pre>It might be Lyon." in Visitor(project.root).get(address).text
+    assert "It might be Lyon." in evh("inspect", "--item", "Lyon").out
+    evh("dataset-hide", "cities")
+    assert "might be" not in Visitor(project.root).get(address).text
+    evh("export", "--out", "copy")
+    assert not [path for path in project.root.glob("copy/**/*.json*") if b"might be" in path.read_bytes()]

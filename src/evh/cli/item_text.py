@@ -57,6 +57,8 @@ def _show_attempts(out: "Console", letter: str, cell: Cell, *, is_best: bool) ->
         if attempt.history:
             turns = [f"{turn['role']}: {as_text(turn['content'])}" for turn in attempt.history]
             _show_block(out, text(f"{name}: the turns before that", "bold"), "\n".join(turns))
+        if attempt.reasoning:
+            _show_block(out, text(f"{name}: reasoning", "bold"), attempt.reasoning)
         if attempt.context is not None:
             _show_block(out, text(f"{name}: context", "bold"), attempt.context)
         if attempt.tool_calls and attempt.tool_calls != attempt.output:

@@ -111,7 +111,6 @@ def begin_run(plan: Plan, arm: Arm, cache: AnswerCache, settings: CallSettings) 
         **msgspec.structs.asdict(plan.describe()),
         command_line=[without_secrets(word) for word in command_line.get() if word != "--json"],
         typed_in=plan.project.relative(os.curdir),
-        max_cost=settings.budget.max_cost,
     )
     started.reused = cache.reused
     write_atomic(folder / STARTED, pretty_json(started))

@@ -24,11 +24,12 @@ LEDGERS = "ledger"  # the folder, in a run's own, that holds them until the work
 POLL_SECONDS = 0.005  # while a try waits for others to settle
 
 
-class Entry(msgspec.Struct, gc=False):
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     """A line of a ledger. What has been spent is the sum of them all."""
 
-    kind: Literal["carried", "reserved", "settled"]
+    kind: Literal["carried", "reserved", "settled", "capped"]
     dollars: Decimal  # of a settled try, its cost less what was reserved
+    cap: float | None = None  # of the command that opened the ledger
 
 
 def arm_ledger(run_folder: Path) -> Path:
@@ -44,6 +45,12 @@ def judges_ledger(run_folder: Path) -> Path:
 def read_ledger(path: Path) -> Decimal:
     """What a ledger counts as spent: nothing, if there is none."""
     return sum((entry.dollars for entry in read_appended(path, Entry)), Decimal(0))
+
+
+def last_cap(path: Path) -> float | None:
+    """The cap of the last command that worked on a ledger under one."""
+    caps = [entry.cap for entry in read_appended(path, Entry) if entry.kind == "capped"]
+    return caps[-1] if caps else None
 
 
 def remove_ledger(path: Path) -> None:
@@ -115,6 +122,8 @@ class Budget:
                 self.count(path, at_least)
                 if carried := self._by_ledger[path] - read_ledger(path):
                     file.add([Entry("carried", carried)])
+                if self.max_cost is not None:
+                    file.add([Entry("capped", Decimal(0), self.max_cost)])
             yield Ledger(self, path, file)
 
     def __enter__(self) -> Self:

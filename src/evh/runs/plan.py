@@ -41,6 +41,7 @@ class Plan:
     config_file: str | None = None
     just_made: frozenset[str] = frozenset()  # the runs that the same command has made
     stopping: Stopping | None = None
+    max_cost: float | None = None
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit >= self.dataset.items:
@@ -149,6 +150,7 @@ class Plan:
             limit=self.limit,
             stopping=self.stopping,
             fresh=self.fresh,
+            max_cost=self.max_cost,
         )
 
     def commit(

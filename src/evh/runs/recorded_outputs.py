@@ -26,7 +26,9 @@ _VERDICTS = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), 1.0),
     **dict.fromkeys(("false", "no", "fail", "failed", "incorrect"), 0.0),
 }
-_CONVENTIONAL = frozenset(("cost", "latency", "model", "tool_calls"))  # as the trace importers name them
+_CONVENTIONAL = frozenset(
+    ("cost", "latency", "model", "tool_calls", "output_details")
+)  # as the trace importers name them
 _UNKNOWN = frozenset(("nan", "na", "n/a", "#n/a", "null", "none"))  # as data frames and spreadsheets write a gap
 _TABLE_IMPORTERS = frozenset((*SUFFIXES, "long"))
 _SCORE_MAP_HINT = "Say what each value is worth, as in --score-map C=1 P=0.5 I=0"
@@ -142,6 +144,8 @@ class _Reader:
             output.status = "ok" if self._recording.score_field else "empty"
         if not self._recording.shares_records and not _CONVENTIONAL.isdisjoint(record.fields):
             _add_conventional(output, record.fields, with_figures=not self._is_table)
+            if self._recording.field in ("output", "fields.output"):  # The details are of that field alone.
+                output.reasoning = _reasoning_in(record.fields.get("output_details"))
         reply = _failed_batch_line(record) if blank else read_reply(answer)
         if reply:
             _take_reply(output, reply)
@@ -212,6 +216,11 @@ def _add_conventional(output: Output, fields: dict[str, Any], *, with_figures: b
             output.output, output.status = output.tool_calls, "ok"
 
 
+def _reasoning_in(details: Any) -> str | None:
+    reasoning = details.get("reasoning") if isinstance(details, dict) else None
+    return reasoning if isinstance(reasoning, str) else None
+
+
 def _failed_batch_line(record: Record) -> Reply | None:
     """A path into a batch's result finds nothing in a line that failed, which must not pass for an empty answer."""
     reply = read_reply({"custom_id": record.id} | record.fields)
@@ -222,6 +231,7 @@ def _take_reply(output: Output, reply: Reply) -> None:
     """Put a reply's text and calls in place of its envelope."""
     calls = stored_calls(reply.turns)
     output.model, output.error = output.model or reply.model, reply.error
+    output.reasoning = "\n\n".join(turn.reasoning for turn in reply.turns if turn.reasoning) or output.reasoning
     output.tool_calls = calls or output.tool_calls or []
     output.output = None if reply.status == "failed" else reply.text or calls or ""
     output.status = "empty" if reply.status == "ok" and is_blank(output.output) else reply.status

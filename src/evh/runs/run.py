@@ -76,6 +76,7 @@ class Run(Manifest, kw_only=True):
     limit: int | None = None  # set when it was told to ask only so many items
     stopping: Stopping | None = None  # set when it was asked until it was decided
     fresh: bool = False  # whether it was told to reuse nothing
+    max_cost: float | None = None  # the cost cap of the command that made it
     items: int = 0
     outputs: int = 0
     statuses: dict[str, int] = msgspec.field(default_factory=dict)
@@ -104,7 +105,6 @@ class StartedRun(Run, kw_only=True):
 
     command_line: list[str] = msgspec.field(default_factory=list)  # the words after `evh`; none if Python began it
     typed_in: str = "."  # the working directory, from the project's root
-    max_cost: float | None = None
 
 
 class Judged(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -267,6 +267,7 @@ def plan_arm(
         if config.deps:
             plan.deps_hash = deps_hash(project, config.deps)
             plan.answers_hash = hash_value([arm.answers_hash, plan.deps_hash])
+    plan.max_cost = settings.budget.max_cost
     item_clusters(dataset, scorecard.cluster_by)  # A field that is missing is refused before anything is paid for.
     return PlannedArm(plan, arm, settings)
 

@@ -13,12 +13,14 @@ from evh.project import Project, Refused
 from evh.project.errors import command
 from evh.project.files import is_locked, read_appended
 from evh.runs.config import config_path
+from evh.runs.cost_cap import judges_ledger, last_cap, read_ledger
 from evh.runs.resuming import spent_on
 from evh.runs.run import ARRIVED, JUDGING, JUDGING_EARLY, Run, StartedRun
 
 State = Literal["running", "stopped", "partial", "damaged", "finished"]
 
 _FROM_PYTHON = "The Python call that began it carries on."
+_IN_THE_TERMINAL = "In the project's folder, `evh runs` gives the command that carries on."
 
 
 class Standing(NamedTuple):
@@ -34,8 +36,11 @@ class _Arrival(msgspec.Struct, gc=False):
     status: str = "ok"
 
 
-def standing_of_started(project: Project, run: StartedRun, items: int | None) -> Standing:
-    """Of a run that has no outputs yet. `items` is the size of its dataset, if that can be read."""
+def standing_of_started(project: Project, run: StartedRun, items: int | None, *, as_typed: bool = True) -> Standing:
+    """Of a run that has no outputs yet. `items` is the size of its dataset, if that can be read.
+
+    Without `as_typed`, the command holds only names and numbers. What was typed may hold any text, such as a prompt.
+    """
     is_running = is_locked(run.folder)
     try:
         arrivals = read_appended(run.folder / ARRIVED, _Arrival)
@@ -51,10 +56,12 @@ def standing_of_started(project: Project, run: StartedRun, items: int | None) ->
     if is_running:
         return Standing("running", f"It has {progress} so far.")
     detail = f"It stopped with {progress} saved."
-    if run.max_cost is not None and spent:
-        detail += f" The ${spent:,.4f} that it spent counts towards its --max-cost, which may need raising."
-    resuming = _typed_command(run) or _run_command(project, run, *_flags_it_began_with(run))
-    return Standing("stopped", detail if resuming else f"{detail} {_FROM_PYTHON}", resuming)
+    detail += _what_the_cap_counts(run.max_cost, spent)
+    typed = _typed_command(run)
+    resuming = typed if typed and as_typed else _run_command(project, run, *_flags_it_began_with(run))
+    if resuming is None:
+        detail += f" {_IN_THE_TERMINAL if typed else _FROM_PYTHON}"
+    return Standing("stopped", detail, resuming)
 
 
 def standing_of_stored(project: Project, run: Run, items: int | None, awaited_judges: list[str]) -> Standing:
@@ -62,12 +69,33 @@ def standing_of_stored(project: Project, run: Run, items: int | None, awaited_ju
     if is_locked(run.folder):
         return Standing("running", "It has its answers, and is being scored.")
     if awaited_judges and any((run.folder / journal).exists() for journal in (JUDGING, JUDGING_EARLY)):
-        judging = command("rescore", "--run", run.name, "--judge", *awaited_judges)
-        return Standing("stopped", "It has its answers, and stopped while they were judged.", judging)
+        return _stopped_while_judged(project, run, awaited_judges)
     detail = what_it_lacks(run, items)
     if detail is None:
         return Standing("finished")
-    return Standing("partial", detail, _run_command(project, run))
+    if run.max_cost is not None:
+        detail += " Its --max-cost may need raising."
+    return Standing("partial", detail, _run_command(project, run, *_cap_flag(run.max_cost)))
+
+
+def _stopped_while_judged(project: Project, run: Run, judges: list[str]) -> Standing:
+    ledger = judges_ledger(run.folder)
+    try:
+        cap, spent = last_cap(ledger), read_ledger(ledger)
+    except Refused:
+        return Standing("damaged", f"{project.relative(ledger)} is damaged. Delete it to judge the rest.")
+    detail = "It has its answers, and stopped while they were judged." + _what_the_cap_counts(cap, float(spent))
+    return Standing("stopped", detail, command("rescore", "--run", run.name, "--judge", *judges, *_cap_flag(cap)))
+
+
+def _what_the_cap_counts(cap: float | None, spent: float) -> str:
+    if cap is None or not spent:
+        return ""
+    return f" The ${spent:,.4f} that it spent counts towards its --max-cost, which may need raising."
+
+
+def _cap_flag(cap: float | None) -> list[object]:
+    return [] if cap is None else ["--max-cost", cap]
 
 
 def what_it_lacks(run: Run, items: int | None = None) -> str | None:

@@ -41,6 +41,7 @@ class Output(msgspec.Struct, omit_defaults=True, gc=False):
     scores: dict[str, float] | None = None  # those that came recorded with it, by scorer
     context: Any = None  # what was retrieved for it, if that came recorded with it
     history: list[dict[str, Any]] | None = None  # of an item that was played turn by turn: all that came before it
+    reasoning: str | None = None  # what the model thought, if that came recorded apart from its words; never scored
 
     def input_for(self, body: Any) -> Any:
         """What this answers: the item's body or, if that was played, the conversation with its earlier replies."""

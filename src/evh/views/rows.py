@@ -78,6 +78,7 @@ def _cells(run_table: RunTable, column: Column, scores: list[float | None], posi
             latency=output.latency,
             context=output.context,
             history=output.history,
+            reasoning=output.reasoning,
         )
         for output, decision, *results in zip(outputs, column.decisions_of(outputs), *scored, strict=True)
     )

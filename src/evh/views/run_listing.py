@@ -60,11 +60,12 @@ class RunSummary(msgspec.Struct, kw_only=True):
     promoted: Promoted | None = None
 
 
-def list_runs(dataset: str | None = None, *, project: ProjectLike = None) -> list[RunSummary]:
+def list_runs(dataset: str | None = None, *, as_typed: bool = True, project: ProjectLike = None) -> list[RunSummary]:
     """List the project's runs, finished or not.
 
     Args:
         dataset: Keep only the runs on this dataset.
+        as_typed: Give a stopped run the command that began it. Otherwise it gets one of names and numbers alone.
         project: The project or its folder. By default, the nearest with evh.toml.
 
     Returns:
@@ -73,7 +74,7 @@ def list_runs(dataset: str | None = None, *, project: ProjectLike = None) -> lis
     """
     project = Project.find(project)
     name = None if dataset is None else find_dataset(project, dataset).name
-    listing = _Listing(project)
+    listing = _Listing(project, as_typed)
     runs = sorted([*listing.stored, *listing.started], key=lambda run: run.created_at)
     return [listing.summary(run) for run in runs if name in (None, run.dataset.name)] + listing.unreadable()
 
@@ -106,8 +107,8 @@ def _basis(project: Project, reader: RunScores, mean: Estimate, labels: Labels |
 class _Listing:
     """What the summaries of one listing share."""
 
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, project: Project, as_typed: bool) -> None:
+        self._project, self._as_typed = project, as_typed
         started = unfinished_runs(project)  # These come first, so that one which finishes meanwhile is not missed.
         self.stored = project.load_intact(Run)
         stored_names = {run.name for run in self.stored}
@@ -130,7 +131,7 @@ class _Listing:
         if run.name in self._damage:
             standing = _damaged(self._damage[run.name])
         elif isinstance(run, StartedRun):
-            standing = standing_of_started(self._project, run, self._items_of(run))
+            standing = standing_of_started(self._project, run, self._items_of(run), as_typed=self._as_typed)
         else:
             standing = standing_of_stored(self._project, run, self._items_of(run), awaited_judges)
         summary.state, summary.detail, summary.command = standing

@@ -120,6 +120,7 @@ class Attempt(msgspec.Struct):
     latency: float | None
     context: Any = None  # what it retrieved, if that was recorded apart from the output
     history: list[dict[str, Any]] | None = None  # the turns before the output, if the item was played
+    reasoning: str | None = None  # what the model thought, if that was recorded apart from the output
 
 
 class Cell(msgspec.Struct):

@@ -56,6 +56,7 @@ def _other_values(project: Project, origin: Origin, visible: Collection[str]) ->
         for run in origin.links.runs[name] if ids else ():
             for outputs in _lines(run, "outputs", Output, () if is_intact(recorded_from(run)) else ids):
                 yield [value for out in outputs for value in (out.output, out.context, out.history, out.tool_calls)]
+                yield [out.reasoning for out in outputs if out.reasoning]
             yield from _judges_reasons(project, run.name, ids)
     yield [pick.note for pick in read_picks(project) if pick.sha256 in origin.hashes]
 

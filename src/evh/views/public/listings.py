@@ -51,12 +51,9 @@ def labels(project: MaskedProject) -> Json:
 
 def runs(project: MaskedProject) -> list[Json]:
     """A promotion's reason and a typed command belong to no one dataset, so they may speak of any."""
-    found = list_runs(project=project)
+    found = list_runs(as_typed=not project.hides_anything, project=project)
     shown: list[Json] = [project.public(each, hidden=project.hides_anything) for each in found]
-    for run, public in zip(found, shown, strict=True):
-        if run.command and not public["command"]:
-            public["command"] = "evh runs"  # The owner's terminal gives the real one.
-    return shown
+    return [public | {"command": run.command} for run, public in zip(found, shown, strict=True)]
 
 
 def promoted(project: MaskedProject) -> Json | None:

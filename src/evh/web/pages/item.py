@@ -124,6 +124,7 @@ class _Layout:
         output, calls = attempt["output"], attempt["tool_calls"]
         shown: Json = attempt | self.short({key: attempt[key] for key in ("scores", "error", "decision")})
         shown["turns"] = self.turns(output, calls, is_output=True)
+        shown["reasoning"] = self.short(attempt.get("reasoning"))
         shown["history"] = attempt["history"] and self.turns(attempt["history"])
         shown["context"] = attempt["context"] and self.turns(attempt["context"])
         text = _comparable(output, calls) if original and attempt is not original.attempt else None
