@@ -15,7 +15,7 @@ from evh.project import Project
 from evh.project.manifests import Link
 from evh.views.public import WITHHELD
 from evh.views.public.exported_project import label_key
-from evh.views.public.what_is_hidden import PLACE, MaskedDataset, MaskedProject
+from evh.views.public.masked_project import PLACE, MaskedDataset, MaskedProject
 
 Line = TypeVar("Line", bound=msgspec.Struct)
 

@@ -27,7 +27,7 @@ from evh.views.columns import Column
 from evh.views.public.allowlist import KEPT
 from evh.views.public.exported_project import NO_LABELS, LabelScore, Scored, StoredRun, label_scores_role
 from evh.views.public.exported_sheet import NOT_RUN_BY_THE_SHEET
-from evh.views.public.what_is_hidden import MaskedDataset, MaskedProject
+from evh.views.public.masked_project import MaskedDataset, MaskedProject
 from evh.views.run_figures import run_figures
 from evh.views.run_table import RunTable
 from evh.views.sheet_data import Subject

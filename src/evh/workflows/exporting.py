@@ -21,10 +21,10 @@ from evh.views.public import Catalog, Json, open_catalog
 from evh.views.public.catalog import LISTINGS
 from evh.views.public.exported_catalog import ExportedCatalog
 from evh.views.public.exported_project import ONLY, Listings, StoredSheet
+from evh.views.public.masked_project import MaskedDataset, MaskedProject
 from evh.views.public.output_folder import Published, publishing
 from evh.views.public.records import PublicCapture
 from evh.views.public.traces import PublicTraces, summary_of
-from evh.views.public.what_is_hidden import MaskedDataset, MaskedProject
 from evh.workflows.export_items import ItemExporter
 from evh.workflows.export_runs import RunExporter
 

@@ -1,7 +1,7 @@
 """What may leave a project. The pages, MCP and exports read through `open_catalog`, and through nothing else.
 
 Start with `catalog`. Text is hidden by two rules: `origin` follows links from the hidden rows, and `net` withholds any
-other text that holds theirs. `what_is_hidden` applies both in `MaskedProject.public`, with the `allowlist` of fields
+other text that holds theirs. `masked_project` applies both in `MaskedProject.public`, with the `allowlist` of fields
 that hold no text. `sheets`, `listings`, `records` and `traces` each pass their own kind of result through it.
 """
 

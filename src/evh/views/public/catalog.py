@@ -23,12 +23,12 @@ from evh.runs import Run
 from evh.views.public import listings
 from evh.views.public.allowlist import Json
 from evh.views.public.manifest_cache import Stamp, stamp
+from evh.views.public.masked_project import MaskedProject
 from evh.views.public.records import PublicCapture
 from evh.views.public.sheets import PREVIEW, PublicInspector
 from evh.views.public.trace_listing import TraceListing
 from evh.views.public.traces import PublicTraces
 from evh.views.public.truncation import truncate
-from evh.views.public.what_is_hidden import MaskedProject
 from evh.views.run_table import RunTable, compared_runs
 from evh.views.sheet_data import Selection, Subject
 

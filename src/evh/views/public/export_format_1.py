@@ -29,7 +29,7 @@ from evh.views.public.allowlist import Json
 from evh.views.public.exported_project import NO_LABELS, ONLY, ExportedProject, Listings, Scored, StoredRun
 from evh.views.public.exported_sheet import ExportedColumn, ExportedRunTable
 from evh.views.public.manifest_cache import M
-from evh.views.public.what_is_hidden import PLACE, MaskedDataset, Masks
+from evh.views.public.masked_project import PLACE, MaskedDataset, Masks
 from evh.views.sheet_data import JudgeNote
 from evh.views.signals import wrong_scorer
 

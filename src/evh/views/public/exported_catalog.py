@@ -15,8 +15,8 @@ from evh.views.public.catalog import Catalog
 from evh.views.public.export_format_1 import Format1Export, Format1RunTable, is_format_1
 from evh.views.public.exported_project import ExportedProject
 from evh.views.public.exported_sheet import ExportedInspector, ExportedRunTable
+from evh.views.public.masked_project import MaskedProject
 from evh.views.public.traces import Key, PublicTraces
-from evh.views.public.what_is_hidden import MaskedProject
 from evh.views.sheet_data import Selection, Subject
 
 

@@ -16,8 +16,8 @@ from evh.runs import Run
 from evh.runs.metrics import MetricResult
 from evh.scoring import Score, ScorerSpec
 from evh.views.public.allowlist import Json
+from evh.views.public.masked_project import MaskedDataset, MaskedProject, Masks
 from evh.views.public.net import WITHHELD, replaced
-from evh.views.public.what_is_hidden import MaskedDataset, MaskedProject, Masks
 from evh.views.sheet_data import JudgeNote
 
 ONLY = "all"  # the name of an export's listings

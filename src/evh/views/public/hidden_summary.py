@@ -10,8 +10,8 @@ from evh.importers import Record
 from evh.project import Project
 from evh.project.progress import note
 from evh.views.public.hidden_traces import HiddenTraces
+from evh.views.public.masked_project import MaskedProject
 from evh.views.public.records import PublicCapture
-from evh.views.public.what_is_hidden import MaskedProject
 
 
 class HiddenSummary(msgspec.Struct):

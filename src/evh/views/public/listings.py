@@ -11,8 +11,8 @@ from evh.views.damage import find_damage
 from evh.views.deployment import deployment
 from evh.views.listings import DatasetEntry, PickEntry, list_datasets, list_label_sets, list_picks
 from evh.views.public.allowlist import Json
+from evh.views.public.masked_project import PLACE, MaskedProject
 from evh.views.public.records import PublicCapture
-from evh.views.public.what_is_hidden import PLACE, MaskedProject
 from evh.views.run_listing import list_runs
 
 

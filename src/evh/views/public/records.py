@@ -9,9 +9,9 @@ from evh.datasets.fields import OUTCOME, Field
 from evh.importers import Record
 from evh.project.hashing import hash_value
 from evh.views.public.allowlist import Json
+from evh.views.public.masked_project import MaskedProject
 from evh.views.public.net import WITHHELD
 from evh.views.public.origin import Origin
-from evh.views.public.what_is_hidden import MaskedProject
 
 
 class PublicCapture:

@@ -15,9 +15,9 @@ from evh.labels import LabelSet
 from evh.project import Refused
 from evh.tables.csv_writer import Columns, cell, csv_bytes, uncell
 from evh.views.public.allowlist import Json
+from evh.views.public.masked_project import PLACE, MaskedDataset, MaskedProject
 from evh.views.public.net import WITHHELD
 from evh.views.public.truncation import truncate
-from evh.views.public.what_is_hidden import PLACE, MaskedDataset, MaskedProject
 from evh.views.rows import rows_at
 from evh.views.run_table import RunTable
 from evh.views.sheet import Inspector

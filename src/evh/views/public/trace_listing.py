@@ -10,9 +10,9 @@ from evh.project import EvhError, Refused
 from evh.project.errors import unknown
 from evh.project.urls import without_secrets
 from evh.views.public.allowlist import Json
+from evh.views.public.masked_project import MaskedProject
 from evh.views.public.net import WITHHELD
 from evh.views.public.traces import PublicTraces
-from evh.views.public.what_is_hidden import MaskedProject
 
 if TYPE_CHECKING:
     from evh.agent import Summary, Traces

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from evh.project import Refused
 from evh.views.public.allowlist import Json, plain
-from evh.views.public.what_is_hidden import MaskedProject
+from evh.views.public.masked_project import MaskedProject
 
 if TYPE_CHECKING:
     from evh.agent import Store
