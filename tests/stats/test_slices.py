@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 
 from evh.stats import pair
-from evh.stats.slices import Gains, slice_verdict, standing_out
+from evh.stats.series import Series
+from evh.stats.slices import slice_verdict, standing_out
 
 ITEMS, TRIALS = 400, 400
 MOST_WRONG = 0.05 + 2 * math.sqrt(0.05 * 0.95 / TRIALS)
@@ -29,7 +30,7 @@ def slices(rng):
 def marks(baseline, arm, slices, clusters=None):
     """By slice, the verdicts that survive."""
     found = {}
-    for number in standing_out(Gains((arm - baseline).tolist()), range(ITEMS), slices):
+    for number in standing_out(Series((arm - baseline).tolist()), range(ITEMS), slices):
         places = slices[number]
         groups = None if clusters is None else clusters[places].tolist()
         paired = pair(baseline[places].tolist(), arm[places].tolist(), clusters=groups, bounds=(0, 1))
@@ -89,5 +90,5 @@ def test_slices_that_only_follow_a_change_in_the_whole_are_seldom_listed(rng, sl
 
 def test_items_with_no_gain_to_compare_count_for_nothing():
     gains = [-1.0] * 4 + [None] * 40 + [0.0] * 20
-    assert standing_out(Gains(gains), range(64), [range(44), range(4, 44), range(44, 64)]).keys() == {0}
-    assert standing_out(Gains([None, 0.0, 0.0]), range(3), [[0, 1]]) == {}
+    assert standing_out(Series(gains), range(64), [range(44), range(4, 44), range(44, 64)]).keys() == {0}
+    assert standing_out(Series([None, 0.0, 0.0]), range(3), [[0, 1]]) == {}

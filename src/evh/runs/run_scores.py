@@ -23,6 +23,7 @@ from evh.runs.stored_scores import ScoreValues, StoredScores
 from evh.runs.weighted_means import weighted_mean_score
 from evh.scoring import Output, Score, Scorer, ScorerSpec
 from evh.stats import Estimate, estimate
+from evh.stats.series import Scores, Series
 
 
 class RunScores:
@@ -201,7 +202,7 @@ def make_scorer(spec: ScorerSpec, adapter: Adapter | None, *, run: Run | None = 
 
 
 def mean_score(
-    run: Run, spec: ScorerSpec, scores: Sequence[float | None], clusters: Sequence[Hashable] | None = None
+    run: Run, spec: ScorerSpec, scores: Scores | Series, clusters: Sequence[Hashable] | None = None
 ) -> Estimate:
     """The mean of items' scores. A run's ties with itself under a pairwise judge are certain: they have no interval."""
     mean = estimate(scores, clusters=clusters, bounds=spec.bounds)

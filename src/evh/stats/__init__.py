@@ -2,7 +2,7 @@
 
 Start with `means` for one arm, and with `paired` and `verdicts` for a comparison. `betting` is the test for runs
 that stop early. `design`, `weighted` and `correction` are for items drawn with unequal chances, and `allocation` plans
-such a draw. `slices` corrects for looking at many slices.
+such a draw. `slices` corrects for looking at many slices. `series` has their sums over a column.
 """
 
 from evh.stats.classes import MOST_CLASSES, Agreement, ClassFigures, ClassReport, agreement, class_report

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import repeat
-from typing import cast
 
 from msgspec import Struct
 
@@ -16,10 +15,10 @@ from evh.stats.intervals import (
     Share,
     by_cluster,
     clustered_sample,
-    moments,
     score_range,
     shared_clusters,
 )
+from evh.stats.series import Scores, Series, as_series
 
 
 class Estimate(Struct, frozen=True):
@@ -41,7 +40,7 @@ class Estimate(Struct, frozen=True):
 
 
 def estimate(
-    scores: Sequence[float | None],
+    scores: Scores | Series,
     *,
     clusters: Sequence[Hashable] | None = None,
     bounds: Bounds | None = None,
@@ -65,29 +64,29 @@ def estimate(
         >>> estimate([1, 1, 0, 1, None]).mean
         0.75
     """
-    distinct = set(scores)
-    values = [score for score in scores if score is not None] if None in distinct else cast(Sequence[float], scores)
+    scores = as_series(scores)
+    values = scores.known()
     if not values:
         return Estimate(None, None, None, 0, len(scores))
     if clusters is not None:
-        of_scored = [cluster for cluster, score in zip(clusters, scores, strict=True) if score is not None]
+        of_scored = [cluster for cluster, score in zip(clusters, scores.values, strict=True) if score is not None]
         clusters = shared_clusters(of_scored)
     if any_time:
-        any_time = any_time.where(score is not None for score in scores)
-        return Estimate(*_at_any_time(values, clusters, bounds, any_time), len(values), len(scores))
-    binary = bounds in (None, (0, 1)) and distinct <= {0, 1, None}
+        any_time = any_time.where(score is not None for score in scores.values)
+        return Estimate(*_at_any_time(values.numbers, clusters, bounds, any_time), len(values), len(scores))
+    binary = bounds in (None, (0, 1)) and scores.is_binary()
     if binary:
         floor, ceiling = 0.0, 1.0
-        mean = sum(values) / len(values)
+        mean = sum(values.numbers) / len(values)
         variance = mean * (1 - mean)
     else:
-        floor, ceiling = score_range(values, bounds)
-        mean, variance = moments(values)
+        floor, ceiling = score_range(scores.extremes(), bounds)
+        mean, variance = values.moments()
     if floor == ceiling:
         return Estimate(floor, None, None, len(values), len(scores))
     sample: Sample | None
     if clusters:
-        sample = clustered_sample(by_cluster(values, clusters), (floor, ceiling))
+        sample = clustered_sample(by_cluster(values.numbers, clusters), (floor, ceiling))
     elif binary:
         sample = Share(len(values), mean, variance, floor, ceiling)
     else:

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from itertools import compress, repeat
-from operator import gt, lt, mul, sub
-from typing import cast
+from itertools import compress
+from operator import gt, mul
 
 from msgspec import Struct, structs
 
@@ -14,17 +13,14 @@ from evh.stats.intervals import (
     Bounds,
     Sample,
     ShareDifference,
-    are_binary,
     by_cluster,
     clustered_sample,
-    moments,
     score_range,
     shared_clusters,
 )
+from evh.stats.series import Scores, Series, as_series
 
 ROUNDING = 1e-12  # Scores closer than this share of the largest are tied.
-
-Scores = Sequence[float | None]
 
 
 class Evidence(Struct, frozen=True):
@@ -63,8 +59,8 @@ class Paired(Struct, frozen=True):
 
 
 def pair(
-    baseline: Scores,
-    arm: Scores,
+    baseline: Scores | Series,
+    arm: Scores | Series,
     *,
     lower_is_better: bool = False,
     clusters: Sequence[Hashable] | None = None,
@@ -99,19 +95,17 @@ def pair(
     if len(baseline) != len(arm):
         raise ValueError(f"{len(baseline)} baseline scores cannot be paired with {len(arm)}")
     # Swapping the sides makes `after - before` a gain in either direction.
-    before, after = (arm, baseline) if lower_is_better else (baseline, arm)
-    distinct = {*before, *after}
-    are_shares = distinct <= {0, 1} and bounds in (None, (0, 1)) and not unbounded
-    if arm and are_shares and clusters is None and any_time is None:
-        return _pair_of_shares(cast(Sequence[float], before), cast(Sequence[float], after), lower_is_better)
-    gains = _gains(before, after, has_unscored=None in distinct)
+    before, after = map(as_series, (arm, baseline) if lower_is_better else (baseline, arm))
+    binary = bounds in (None, (0, 1)) and before.is_binary() and after.is_binary()
+    is_plain = not unbounded and clusters is None and any_time is None
+    if arm and binary and is_plain and not before.has_gaps() and not after.has_gaps():
+        return _pair_of_shares(before.numbers, after.numbers, lower_is_better)
+    gains = after.minus(before).known()
     if not gains:
         return Paired(0)
 
-    scores = [score for score in distinct if score is not None]
-    binary = bounds in (None, (0, 1)) and are_binary(scores)
-    floor, ceiling = (0.0, 1.0) if binary else score_range(scores, bounds)
-    noise = 0.0 if binary else ROUNDING * max(max(scores), -min(scores))
+    floor, ceiling = (0.0, 1.0) if binary else score_range([*before.extremes(), *after.extremes()], bounds)
+    noise = 0.0 if binary else _noise(before, after)
     by_sign = bounds is None and (unbounded or floor < 0 or ceiling > 1)
     if any_time and bounds is None and not by_sign:  # The first few scores do not show how far the rest can go.
         floor, ceiling = 0.0, 1.0
@@ -121,7 +115,7 @@ def pair(
 
     mean_gain = _mean(gains, of_scored.any_time)
     difference = 0.0 - mean_gain if lower_is_better else mean_gain
-    counts = Paired(len(gains), difference, *_count_moves(gains, noise), lower_is_better, by_sign=by_sign)
+    counts = Paired(len(gains), difference, *gains.count_signs(noise), lower_is_better, by_sign=by_sign)
     if len(gains) == len(arm):
         seen = scale.evidence(gains, clusters)
         return structs.replace(counts, seen=seen, worst=seen, best=seen)
@@ -134,14 +128,16 @@ def pair(
     )
 
 
-def moves(baseline: Scores, arm: Scores, *, lower_is_better: bool = False) -> list[int | None]:
+def moves(baseline: Scores | Series, arm: Scores | Series, *, lower_is_better: bool = False) -> Series:
     """For each item, 1 where `pair` counts the arm as better, -1 as worse, 0 as tied, and None where it is unscored."""
-    before, after = (arm, baseline) if lower_is_better else (baseline, arm)
-    noise = ROUNDING * max(map(abs, filter(None, {*before, *after})), default=0.0)
-    return [
-        None if old is None or new is None else 1 if new - old > noise else -1 if old - new > noise else 0
-        for old, new in zip(before, after, strict=True)
-    ]
+    before, after = map(as_series, (arm, baseline) if lower_is_better else (baseline, arm))
+    return after.minus(before).signs(_noise(before, after))
+
+
+def _noise(before: Series, after: Series) -> float:
+    """The largest difference between two of these scores that counts as a tie."""
+    extremes = [end for side in (before, after) if side.known() for end in side.extremes()]
+    return ROUNDING * max(map(abs, extremes), default=0.0)
 
 
 def _pair_of_shares(before: Sequence[float], after: Sequence[float], lower_is_better: bool) -> Paired:
@@ -164,61 +160,40 @@ class _Scale(Struct, frozen=True):
     by_sign: bool
     any_time: AnyTime | None
 
-    def gains_if(self, before: Scores, after: Scores, *, unscored_lose: bool) -> list[float]:
+    def gains_if(self, before: Series, after: Series, *, unscored_lose: bool) -> Series:
         """Every item's gain, with each missing score at the end of the range that hurts, or helps, the arm most."""
         low, high = (-math.inf, math.inf) if self.by_sign else (self.floor, self.ceiling)
         missing_before, missing_after = (high, low) if unscored_lose else (low, high)
-        return list(map(sub, _filled(after, missing_after), _filled(before, missing_before)))
+        return after.filled(missing_after).minus(before.filled(missing_before))
 
-    def evidence(self, gains: Sequence[float], clusters: Sequence[Hashable] | None) -> Evidence | None:
+    def evidence(self, gains: Series, clusters: Sequence[Hashable] | None) -> Evidence | None:
         """None where there is too little to judge by."""
-        if self.noise:
-            gains = [gain if abs(gain) > self.noise else 0.0 for gain in gains]
-        if self.by_sign:
-            gains = [float((gain > 0) - (gain < 0)) for gain in gains]
+        if (self.binary or self.by_sign) and not self.any_time and not shared_clusters(clusters):
+            return _evidence_of_counts(len(gains), *gains.count_signs(self.noise))
+        gains = gains.signs(self.noise) if self.by_sign else gains.without_noise(self.noise)
         span = 1.0 if self.by_sign else self.ceiling - self.floor
         if self.any_time:
             from evh.stats.betting import betting_sample  # It needs NumPy, which is slow to import.
 
-            bets = betting_sample(gains, (-span, span), self.any_time, clusters)
+            bets = betting_sample(gains.numbers, (-span, span), self.any_time, clusters)
             return Evidence(bets, bets.p_value(0))
         if clusters := shared_clusters(clusters):
-            groups = by_cluster(gains, clusters)
+            groups = by_cluster(gains.numbers, clusters)
             sample = clustered_sample(groups, (-span, span))
-            return Evidence(sample, _sign_flip(list(map(math.fsum, groups)))) if sample else None
-        if self.binary or self.by_sign:
-            return _evidence_of_counts(len(gains), *_count_moves(gains))
+            return Evidence(sample, Series(list(map(math.fsum, groups))).sign_flip()) if sample else None
         if len(gains) < 2:
             return None
-        return Evidence(Sample(len(gains), *moments(gains), -span, span), _sign_flip(gains))
+        return Evidence(Sample(len(gains), *gains.moments(), -span, span), gains.sign_flip())
 
 
-def _gains(before: Scores, after: Scores, *, has_unscored: bool) -> list[float]:
-    if has_unscored:
-        return [b - a for a, b in zip(before, after, strict=True) if a is not None and b is not None]
-    return list(map(sub, cast(Sequence[float], after), cast(Sequence[float], before)))
+def _both_scored(before: Series, after: Series) -> list[bool]:
+    return [a is not None and b is not None for a, b in zip(before.values, after.values, strict=True)]
 
 
-def _both_scored(before: Scores, after: Scores) -> list[bool]:
-    return [a is not None and b is not None for a, b in zip(before, after, strict=True)]
-
-
-def _mean(values: Sequence[float], any_time: AnyTime | None) -> float:
+def _mean(gains: Series, any_time: AnyTime | None) -> float:
     if any_time and any_time.weights:
-        return math.fsum(map(mul, values, any_time.weights)) / math.fsum(any_time.weights)
-    return math.fsum(values) / len(values)
-
-
-def _filled(scores: Scores, missing: float) -> list[float]:
-    return [missing if score is None else score for score in scores]
-
-
-def _count_moves(gains: Sequence[float], noise: float = 0.0) -> tuple[int, int]:
-    """How many items gained, and how many lost."""
-    moved = list(filter(None, gains))
-    better = sum(map(gt, moved, repeat(noise)))
-    worse = sum(map(lt, moved, repeat(-noise))) if noise else len(moved) - better
-    return better, worse
+        return math.fsum(map(mul, gains.numbers, any_time.weights)) / math.fsum(any_time.weights)
+    return gains.total() / len(gains)
 
 
 def _evidence_of_counts(size: int, better: int, worse: int) -> Evidence:
@@ -226,9 +201,3 @@ def _evidence_of_counts(size: int, better: int, worse: int) -> Evidence:
     variance = ((better + worse) * size - (better - worse) ** 2) / size**2
     sample = ShareDifference(size, (better - worse) / size, variance, -1.0, 1.0)
     return Evidence(sample, sign_test(better, worse))
-
-
-def _sign_flip(gains: Sequence[float]) -> float:
-    from evh.stats.sign_flip import sign_flip  # It needs NumPy, which is slow to import.
-
-    return sign_flip(gains)

@@ -14,7 +14,7 @@ MOST_SUMS = 2**16  # In each half of the exact count.
 LARGEST = 10  # Differences still counted exactly in the approximation, which a few outliers would spoil.
 
 
-def sign_flip(differences: Sequence[float]) -> float:
+def sign_flip(differences: Sequence[float] | Floats) -> float:
     """The two-sided chance of a sum this far from zero, if each difference were as likely to have the other sign."""
     values = np.sort(np.asarray(differences, dtype=np.float64))
     values = values[values != 0]

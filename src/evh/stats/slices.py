@@ -7,62 +7,47 @@ chosen, so the way of choosing cannot buy a false verdict.
 import math
 from collections.abc import Sequence
 from heapq import nlargest
-from itertools import repeat
-from operator import is_not, itemgetter
+from operator import itemgetter
 
-from evh.stats.paired import Paired, Scores
+from evh.stats.paired import ROUNDING, Paired
+from evh.stats.series import Series
 from evh.stats.verdicts import Verdict, verdict_among
 
 MOST_EACH_WAY = 3  # slices that gained, and as many that lost
 NOTICEABLE, CLEAR = 1.0, 2.0  # in standard errors
 
 
-class Gains:
-    """One arm's gain over the baseline on each item, or None where the two cannot be compared."""
-
-    def __init__(self, gains: Scores) -> None:
-        self._is_known = list(map(is_not, gains, repeat(None))) if None in gains else None
-        # Most gains are alike. Sharing one object for each keeps the sums below within the processor's cache.
-        shared = {gain: gain or 0.0 for gain in set(gains)}
-        self._values = list(map(shared.__getitem__, gains))
-
-    def of(self, places: Sequence[int]) -> tuple[int, Sequence[float]]:
-        """How many of these items, at least two, can be compared, and the gains with 0 for the others."""
-        take = itemgetter(*places)
-        return sum(take(self._is_known)) if self._is_known else len(places), take(self._values)
-
-
-def standing_out(gains: Gains, whole: Sequence[int], slices: Sequence[Sequence[int]]) -> dict[int, float]:
+def standing_out(gains: Series, whole: Sequence[int], slices: Sequence[Sequence[int]]) -> dict[int, float]:
     """Choose the few slices that gained most, and lost most, beside the items as a whole.
 
     A slice is measured in standard errors from the mean of all, or the smallest would always come first. Where the
     whole has clearly moved, a slice that only follows it is left out.
 
     Args:
-        gains: Each item's gain.
+        gains: Each item's gain over the baseline, or None where the two cannot be compared.
         whole: The items that are looked at, as places in `gains`.
-        slices: Each slice's items among those, at least two. Slices may overlap.
+        slices: Each slice's items among those. Slices may overlap.
 
     Returns:
         By the number of each chosen slice, how many standard errors it lies beyond the whole.
 
     Example:
-        >>> list(standing_out(Gains([-1, -1, -1, 0, 0, 0, 0, 0]), range(8), [[0, 1, 2], [3, 4, 5]]))
+        >>> list(standing_out(Series([-1, -1, -1, 0, 0, 0, 0, 0]), range(8), [[0, 1, 2], [3, 4, 5]]))
         [0]
     """
-    total, values = gains.of(whole)
-    squares = math.hypot(*values) ** 2
-    if not squares:
+    known = gains.take(whole).known()
+    total = len(known)
+    mean, variance = known.moments() if total else (0.0, 0.0)
+    if variance <= (ROUNDING * mean) ** 2:  # Every item gained the same.
         return {}
-    mean = sum(values) / total
-    variance = max(0.0, squares / total - mean**2)
-    overall = mean * total / math.sqrt(squares)
+    overall = mean * math.sqrt(total / (variance + mean**2))
 
     gained: dict[int, float] = {}
     lost: dict[int, float] = {}
     for number, places in enumerate(slices):
-        size, values = gains.of(places)
-        gain, error = sum(values), math.sqrt(variance * size * (1 - size / total))
+        known = gains.take(places).known()
+        size = len(known)
+        gain, error = known.total(), math.sqrt(variance * size * (1 - size / total))
         if not gain or not error:
             continue
         direction = math.copysign(1.0, gain)

@@ -12,7 +12,8 @@ from evh.stats.design import Design, has_interval, weighted_sample
 from evh.stats.distributions import critical, sign_test
 from evh.stats.intervals import Bounds, are_binary, score_range, shared_clusters
 from evh.stats.means import Estimate, estimate
-from evh.stats.paired import ROUNDING, Evidence, Paired, Scores, pair
+from evh.stats.paired import ROUNDING, Evidence, Paired, pair
+from evh.stats.series import Scores
 
 _TIED = object()  # the stratum of the items on which two arms are known to score alike
 

@@ -10,10 +10,11 @@ from evh.datasets.fields import OUTCOME
 from evh.project.values import folded_key, members
 from evh.stats.intervals import FEWEST_GROUPS
 from evh.stats.paired import moves
-from evh.stats.slices import CLEAR, Gains, slice_verdict, standing_out
+from evh.stats.series import Series
+from evh.stats.slices import CLEAR, slice_verdict, standing_out
 from evh.views.columns import Column
 from evh.views.item_values import ItemValues, Part
-from evh.views.positions import unpicked
+from evh.views.positions import packed, unpicked
 from evh.views.run_table import RunTable
 from evh.views.score_figures import item_values, paired_on
 from evh.views.sheet_data import ChangedSlice, ChangedSlices, Measure, RunFigures
@@ -30,7 +31,7 @@ class SliceFinder:
 
     def __init__(self, run_table: RunTable, values: ItemValues) -> None:
         self._run_table, self._values = run_table, values
-        self._gains: dict[tuple[str, str], Gains] = {}
+        self._gains: dict[tuple[str, str], Series] = {}
 
     def find(self, measure: Measure, positions: Sequence[int], runs: Sequence[RunFigures]) -> ChangedSlices | None:
         """Look through the slices of these items, whose figures are `runs`. None if no arm can be compared."""
@@ -38,7 +39,7 @@ class SliceFinder:
         arms = [column for column in self._run_table.columns[1:] if column.name in overall]
         if not arms:
             return None
-        positions = unpicked(self._run_table.dataset, positions)
+        positions = packed(unpicked(self._run_table.dataset, positions))
         slices = self._within(positions)
         tested = len(slices) * len(arms)
         marked, unmarked = list[ChangedSlice](), list[ChangedSlice]()
@@ -46,7 +47,7 @@ class SliceFinder:
             if excess < CLEAR and len(unmarked) >= MOST_UNMARKED:
                 break
             field, part = slices[number]
-            paired = paired_on(self._run_table, column, measure, part.positions)
+            paired = paired_on(self._run_table, column, measure, packed(part.positions))
             if paired.difference is None:
                 continue
             verdict = slice_verdict(paired, tested)
@@ -74,7 +75,7 @@ class SliceFinder:
         """The slices that are worth an exact test, with their arms. Those that stand out most come first."""
         if not slices:
             return []
-        positions_of = [part.positions for _, part in slices]
+        positions_of = [packed(part.positions) for _, part in slices]
         found = [
             (excess, column, number)
             for column in arms
@@ -101,10 +102,10 @@ class SliceFinder:
         split = {name: values.parts(name, every, most=MOST_VALUES, most_numbers=MOST_NUMBERS) for name in names}
         return [(name, part) for name, parts in split.items() for part in parts or ()]
 
-    def _gains_of(self, column: Column, measure: Measure) -> Gains:
+    def _gains_of(self, column: Column, measure: Measure) -> Series:
         key = (column.name, measure.name)
         if key not in self._gains:
-            self._gains[key] = Gains(_gains(self._run_table, column, measure))
+            self._gains[key] = _gains(self._run_table, column, measure)
         return self._gains[key]
 
 
@@ -130,9 +131,7 @@ def _free_text(dataset: Dataset, names: Sequence[str]) -> set[str]:
     return set(names).difference(seen)
 
 
-def _gains(run_table: RunTable, column: Column, measure: Measure) -> Sequence[float | None]:
+def _gains(run_table: RunTable, column: Column, measure: Measure) -> Series:
     """Enough to rank the slices by. With no known range the verdict goes by who won each item, and so does this."""
     before, after = (item_values(run_table, each, measure) for each in (run_table.columns[0], column))
-    if not measure.has_range:
-        return moves(before, after)
-    return [None if old is None or new is None else new - old for old, new in zip(before, after, strict=True)]
+    return after.minus(before) if measure.has_range else moves(before, after)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -18,6 +18,7 @@ from evh.runs.run_scores import RunScores
 from evh.runs.same_decision import Same, same_function
 from evh.runs.stored_scores import ScoreTable, ScoreValues
 from evh.scoring import UNSCORED, Output, Score, ScorerSpec
+from evh.stats.series import Series, reusable_series
 
 
 class ScoreColumns(msgspec.Struct):
@@ -29,6 +30,14 @@ class ScoreColumns(msgspec.Struct):
     by_item: list[float | None] = []
     classes: list[tuple[str, str] | None] = []  # each true class and answered class that go together
     class_numbers: list[int] = []  # for each line, its place among those
+    series: Series | None = None  # `by_item`, for the statistics
+
+
+class Usage(NamedTuple):
+    """A run's costs, or its latencies."""
+
+    by_line: Series
+    by_item: Series  # averaged over repeats
 
 
 class Column:
@@ -76,6 +85,34 @@ class Column:
         if not results.by_item:
             results.by_item = self.index.means(results.scores)
         return results.by_item
+
+    def score_series(self, spec: ScorerSpec, labels: Labels | None) -> Series:
+        """`item_scores` as a series that is quick to sum up again and again."""
+        results = self.score_columns(spec, labels)
+        if results.series is None:
+            results.series = reusable_series(self.item_scores(spec, labels), items=self.dataset.items)
+        return results.series
+
+    @cached_property
+    def costs(self) -> Usage | None:
+        """None if none is known. A call that failed gave no answer, so it says nothing of what an answer costs."""
+        costs, decisions = self.output_columns.costs, self.output_columns.decisions
+        if not self.decided_all:
+            costs = [None if decision is None else cost for cost, decision in zip(costs, decisions, strict=True)]
+        return self._usage(costs)
+
+    @cached_property
+    def latencies(self) -> Usage | None:
+        """None if none is known."""
+        return self._usage(self.output_columns.latencies)
+
+    def _usage(self, values: list[float | None]) -> Usage | None:
+        if values.count(None) == len(values):
+            return None
+        by_line = reusable_series(values, items=self.dataset.items)
+        if self.index.one_each:
+            return Usage(by_line, by_line)
+        return Usage(by_line, reusable_series(self.index.means(values), items=self.dataset.items))
 
     def scores_at(
         self, spec: ScorerSpec, labels: Labels | None, lines: list[int], outputs: list[Output]

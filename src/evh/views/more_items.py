@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from math import fsum
 
-from evh.runs.item_index import mean_of_known
 from evh.views.columns import Column
 from evh.views.positions import held_by
 from evh.views.run_table import RunTable
@@ -20,7 +19,12 @@ def more_items(
         answers = max(0, needed - answered_already) * each.run.repeats
         calls += answers
         judging_cost = each.judging_cost(each.scorers[number], run_table.labels)
-        for price in (mean_of_known(each.output_columns.costs), judging_cost):
+        for price in (_mean_cost(each), judging_cost):
             if answers:
                 costs.append(price and price * answers)
     return MoreItems(needed, calls, None if None in costs else fsum(filter(None, costs)))
+
+
+def _mean_cost(column: Column) -> float | None:
+    known = column.costs.by_line.known() if column.costs else None
+    return known.total() / len(known) if known else None

@@ -1,5 +1,6 @@
 """Choosing some of a column's values by position."""
 
+from array import array
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import TypeVar
@@ -15,6 +16,11 @@ def at(values: Sequence[T], places: Sequence[int]) -> Sequence[T]:
     if len(places) == len(values):
         return values
     return itemgetter(*places)(values) if len(places) > 1 else [values[place] for place in places]
+
+
+def packed(positions: Sequence[int]) -> Sequence[int]:
+    """The same positions, in the form by which a large `Series` is quickest to take from."""
+    return positions if isinstance(positions, range | array) else array("q", positions)
 
 
 def unpicked(dataset: Dataset, positions: Sequence[int]) -> Sequence[int]:

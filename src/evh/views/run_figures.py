@@ -1,18 +1,18 @@
 """Each run's figures on the sheet: its scores and verdicts, and all that stands beside them."""
 
 from collections.abc import Sequence
-from math import fsum
 
 import msgspec
 
 from evh.runs.item_index import mean_of_known
 from evh.runs.metrics import MetricResult, measure_all, run_results
 from evh.stats import pass_k
+from evh.stats.series import Series
 from evh.views.class_figures import class_figures, confusion_rows
 from evh.views.columns import Column, ScoreColumns
 from evh.views.frontier import mark_frontier
 from evh.views.judges import judge_notes
-from evh.views.positions import at, held_by, unpicked
+from evh.views.positions import at, held_by, packed, unpicked
 from evh.views.run_table import RunTable
 from evh.views.score_figures import score_figures, sheet_measures
 from evh.views.sentences import summary_sentence
@@ -22,7 +22,7 @@ from evh.views.weighted_figures import design_for
 
 def run_figures(run_table: RunTable, positions: Sequence[int], *, classes: bool = True) -> list[RunFigures]:
     """For the items at `positions`. Picked ones get a line of their own, as they were chosen for failing."""
-    counted = unpicked(run_table.dataset, positions)
+    counted = packed(unpicked(run_table.dataset, positions))
     picked = sorted(set(positions).difference(counted)) if run_table.dataset.picked else []
     measures = sheet_measures(run_table)
     found = []
@@ -97,8 +97,9 @@ def _pass_k(run_table: RunTable, column: Column, results: ScoreColumns, position
 
 
 def _total_cost(column: Column, lines: Sequence[int]) -> float | None:
-    """Unknown if any answer's cost is, or if there is no answer."""
-    costs, decisions = at(column.output_columns.costs, lines), column.output_columns.decisions
-    if None in costs or all(decisions[line] is None for line in lines):
+    """Unknown if any answer's cost is, or if there is no answer. What a failed call cost is part of it."""
+    if column.costs is None:
         return None
-    return fsum(filter(None, costs))
+    answers = column.costs.by_line.take(lines)
+    every = answers if column.decided_all else Series(at(column.output_columns.costs, lines))
+    return every.total() if answers.known() and not every.has_gaps() else None

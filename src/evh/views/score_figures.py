@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import compress, filterfalse
-from math import ceil, fsum
+from math import ceil
 
 from evh.labels.design import ItemDesign
 from evh.project.errors import unknown
@@ -12,11 +12,12 @@ from evh.runs.run_scores import mean_score
 from evh.runs.weighted_means import weighted_mean_score
 from evh.scoring import BAD_ANSWERS, UNREADABLE, Output, ScorerSpec
 from evh.stats import Comparison, Design, Estimate, Paired, decide, estimate, pair, weighted_estimate, weighted_pair
-from evh.views.columns import Column
+from evh.stats.series import Series, reusable_series
+from evh.views.columns import Column, Usage
 from evh.views.early_stops import any_time_for, as_allowed, explain_early_stop, has_stopping_rule
 from evh.views.formatting import SHORTEST_TIME
 from evh.views.more_items import more_items
-from evh.views.positions import at, held_by
+from evh.views.positions import at, held_by, packed
 from evh.views.run_table import RunTable
 from evh.views.sheet_data import Example, Measure, ScoreFigures
 from evh.views.weighted_figures import (
@@ -28,8 +29,6 @@ from evh.views.weighted_figures import (
     weighted_scorer_pair,
     without_excused,
 )
-
-Values = list[float | None]
 
 LATENCY_DRIFT = 1.25  # Arms are timed at different moments, and load alone changes times by about this factor.
 
@@ -70,12 +69,14 @@ def scorer_number(run_table: RunTable, measure: Measure) -> int | None:
     return names.index(measure.name) if measure.kind == "scorer" else None
 
 
-def item_values(run_table: RunTable, column: Column, measure: Measure) -> Values:
+def item_values(run_table: RunTable, column: Column, measure: Measure) -> Series:
     """A run's score, cost or latency on each item of the dataset, averaged over its repeats."""
     number = scorer_number(run_table, measure)
     if number is not None:
-        return column.item_scores(column.scorers[number], run_table.labels)
-    return column.index.means(_costs(column) if measure.kind == "cost" else column.output_columns.latencies)
+        return column.score_series(column.scorers[number], run_table.labels)
+    usage = column.costs if measure.kind == "cost" else column.latencies
+    items = run_table.dataset.items
+    return usage.by_item if usage else reusable_series([None] * items, items=items)
 
 
 def compared_items(run_table: RunTable, column: Column, measure: Measure, positions: Sequence[int]) -> Sequence[int]:
@@ -94,7 +95,7 @@ def paired_on(run_table: RunTable, column: Column, measure: Measure, positions: 
     if number is not None:
         return _scorer_pair(run_table, column, number, positions)
     shared = _held_by_both(run_table, column, positions)
-    before, after = (at(item_values(run_table, each, measure), shared) for each in (run_table.columns[0], column))
+    before, after = (item_values(run_table, each, measure).take(shared) for each in (run_table.columns[0], column))
     return _usage_pair(run_table, column, before, after, shared)
 
 
@@ -116,8 +117,8 @@ def score_figures(run_table: RunTable, positions: Sequence[int]) -> list[dict[st
     by_name = {
         spec.name: _scorer_figures(run_table, number, positions) for number, spec in enumerate(scorecard.scorers)
     }
-    by_name[scorecard.cost_name] = _usage_figures(run_table, list(map(_costs, run_table.columns)), positions)
-    latencies = [column.output_columns.latencies for column in run_table.columns]
+    by_name[scorecard.cost_name] = _usage_figures(run_table, [column.costs for column in run_table.columns], positions)
+    latencies = [column.latencies for column in run_table.columns]
     by_name[scorecard.latency_name] = _usage_figures(run_table, latencies, positions)
     for column, figures in zip(run_table.columns, by_name[scorecard.latency_name], strict=True):
         if not (column.run.config.recording and run_table.columns[0].run.config.recording):  # evh timed one itself.
@@ -160,9 +161,8 @@ def _scorer_mean(run_table: RunTable, column: Column, number: int, positions: Se
     elif design:
         mean = weighted_mean_score(column.run, spec, scores, positions, design, run_table.clusters)
     else:
-        mean = mean_score(
-            column.run, spec, at(scores, positions), run_table.clusters and at(run_table.clusters, positions)
-        )
+        own = _scores_at(run_table, column, number, positions)
+        mean = mean_score(column.run, spec, own, run_table.clusters and at(run_table.clusters, positions))
     figures = _from_estimate(mean)
     figures.basis = basis_for(run_table, spec, positions)
     figures.unscored_share = unscored_share(run_table, column, spec, positions)
@@ -179,6 +179,14 @@ def _scorer_mean(run_table: RunTable, column: Column, number: int, positions: Se
     if faults.keys() & _EXPLAINED:
         figures.unscored_example = _first_unread(run_table, column, spec, lines)
     return figures
+
+
+def _scores_at(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> Series:
+    """Where all scores are 0 or 1, counting them is quick enough without NumPy."""
+    spec = column.scorers[number]
+    if all(run_table.scale(each, number) == "binary" for each in run_table.columns):
+        return Series(at(column.item_scores(spec, run_table.labels), positions))
+    return column.score_series(spec, run_table.labels).take(positions)
 
 
 def _first_unread(run_table: RunTable, column: Column, spec: ScorerSpec, lines: Sequence[int]) -> Example | None:
@@ -200,8 +208,8 @@ def _scorer_pair(run_table: RunTable, column: Column, number: int, positions: Se
         paired = weighted_scorer_pair(run_table, column, number, shared, design, unbounded=unbounded)
         return as_allowed(run_table, column, paired, design)
     paired = pair(
-        at(baseline.item_scores(spec, run_table.labels), shared),
-        at(column.item_scores(column.scorers[number], run_table.labels), shared),
+        _scores_at(run_table, baseline, number, shared),
+        _scores_at(run_table, column, number, shared),
         lower_is_better=spec.lower_wins,
         clusters=run_table.clusters and at(run_table.clusters, shared),
         bounds=spec.bounds,
@@ -238,43 +246,30 @@ def _to_be_scored(run_table: RunTable, column: Column, number: int, positions: S
     if run_table.labels and column.scorers[number].needs_labels:
         positions = list(compress(positions, at(run_table.labels.column, positions)))
     excused = set(compress(column.index.positions, map(_EXCUSED.__contains__, faults)))
-    return list(filterfalse(excused.__contains__, positions))
+    return packed(list(filterfalse(excused.__contains__, positions)))
 
 
-def _costs(column: Column) -> Values:
-    """A call that failed gave no answer, so it says nothing of what an answer costs."""
-    costs, decisions = column.output_columns.costs, column.output_columns.decisions
-    if column.decided_all:
-        return costs
-    return [None if decision is None else cost for cost, decision in zip(costs, decisions, strict=True)]
-
-
-def _usage_figures(run_table: RunTable, by_line: list[Values], positions: Sequence[int]) -> list[ScoreFigures]:
-    """For cost or latency, from each run's value for each of its lines. Less is better, and no range is known."""
+def _usage_figures(run_table: RunTable, usages: list[Usage | None], positions: Sequence[int]) -> list[ScoreFigures]:
+    """For cost or latency, from each run's own. Less is better, and no range is known."""
     found: list[ScoreFigures] = []
-    by_item: list[Values | None] = []
-    for column, values in zip(run_table.columns, by_line, strict=True):
+    for column, usage in zip(run_table.columns, usages, strict=True):
         held = held_by(column, positions)
-        if values.count(None) == len(values):
+        if usage is None:
             found.append(ScoreFigures(mean=None, low=None, high=None, scored=0, total=len(held)))
-            by_item.append(None)
-            continue
-        means = column.index.means(values)
-        if run_table.dataset.weighted:
-            found.append(_weighted_usage_mean(run_table, column, means, values, held))
+        elif run_table.dataset.weighted:
+            found.append(_weighted_usage_mean(run_table, column, usage, held))
         else:
-            found.append(_usage_mean(run_table, at(means, held), at(values, column.index.lines_of(held)), held))
+            found.append(_usage_mean(run_table, column, usage, held))
         if column.run.stopping:  # No interval holds at any stopping time for a mean with no known range.
             found[-1].low = found[-1].high = None
-        by_item.append(means)
 
     pairs = []
-    for column, figures, ours in zip(run_table.columns[1:], found[1:], by_item[1:], strict=True):
-        if ours is None or by_item[0] is None:
+    for column, figures, ours in zip(run_table.columns[1:], found[1:], usages[1:], strict=True):
+        if ours is None or usages[0] is None:
             pairs.append(Paired(0))
             continue
         shared = _held_by_both(run_table, column, positions)
-        before, after = at(by_item[0], shared), at(ours, shared)
+        before, after = usages[0].by_item.take(shared), ours.by_item.take(shared)
         pairs.append(_usage_pair(run_table, column, before, after, shared))
         if run_table.dataset.weighted:
             weights = at(run_table.dataset.item_weights(), shared)
@@ -286,36 +281,28 @@ def _usage_figures(run_table: RunTable, by_line: list[Values], positions: Sequen
     return found
 
 
-def _usage_pair(
-    run_table: RunTable,
-    column: Column,
-    before: Sequence[float | None],
-    after: Sequence[float | None],
-    shared: Sequence[int],
-) -> Paired:
+def _usage_pair(run_table: RunTable, column: Column, before: Series, after: Series, shared: Sequence[int]) -> Paired:
     clusters, any_time = run_table.clusters and at(run_table.clusters, shared), any_time_for(run_table, column, shared)
     design = design_for(run_table, None)
     if design and not any_time:
         own = design.whole.take(shared)
-        return weighted_pair(before, after, own, lower_is_better=True, clusters=clusters, unbounded=True)
+        return weighted_pair(before.values, after.values, own, lower_is_better=True, clusters=clusters, unbounded=True)
     paired = pair(before, after, lower_is_better=True, clusters=clusters, unbounded=True, any_time=any_time)
     return as_allowed(run_table, column, paired, None)
 
 
-def _usage_mean(
-    run_table: RunTable, by_item: Sequence[float | None], by_line: Sequence[float | None], positions: Sequence[int]
-) -> ScoreFigures:
-    figures = _from_estimate(estimate(by_item, clusters=run_table.clusters and at(run_table.clusters, positions)))
+def _usage_mean(run_table: RunTable, column: Column, usage: Usage, positions: Sequence[int]) -> ScoreFigures:
+    clusters = run_table.clusters and at(run_table.clusters, positions)
+    figures = _from_estimate(estimate(usage.by_item.take(positions), clusters=clusters))
     figures.low = figures.low and max(figures.low, 0.0)
-    if known := sorted(value for value in by_line if value is not None):
-        figures.median = (known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2
-        figures.p95 = known[ceil(0.95 * len(known)) - 1]
+    if known := usage.by_line.take(column.index.lines_of(positions)).known():
+        below, above, figures.p95 = known.ranked([(len(known) - 1) // 2, len(known) // 2, ceil(0.95 * len(known)) - 1])
+        figures.median = (below + above) / 2
     return figures
 
 
-def _weighted_usage_mean(
-    run_table: RunTable, column: Column, by_item: Values, by_line: Values, positions: Sequence[int]
-) -> ScoreFigures:
+def _weighted_usage_mean(run_table: RunTable, column: Column, usage: Usage, positions: Sequence[int]) -> ScoreFigures:
+    by_item, by_line = usage.by_item.values, usage.by_line.values
     weights = run_table.dataset.item_weights()
     clusters = run_table.clusters and at(run_table.clusters, positions)
     design = Design.of_weights(at(weights, positions))
@@ -329,15 +316,14 @@ def _weighted_usage_mean(
     return figures
 
 
-def _times(values: Sequence[float | None], weights: Sequence[float]) -> Values:
-    return [value and value * weight for value, weight in zip(values, weights, strict=True)]
+def _times(usage: Series, weights: Sequence[float]) -> Series:
+    return Series([value and value * weight for value, weight in zip(usage.values, weights, strict=True)])
 
 
-def _ratio(before: Sequence[float | None], after: Sequence[float | None]) -> float | None:
+def _ratio(before: Series, after: Series) -> float | None:
     """The arm's total over the baseline's, on the items where both are known."""
-    both = [(old, new) for old, new in zip(before, after, strict=True) if old is not None and new is not None]
-    total = fsum(old for old, _ in both)
-    return fsum(new for _, new in both) / total if total > 0 else None
+    total = before.known(also_in=after).total()
+    return after.known(also_in=before).total() / total if total > 0 else None
 
 
 def _from_estimate(mean: Estimate) -> ScoreFigures:

@@ -10,7 +10,7 @@ from evh.stats.paired import moves
 from evh.views.class_figures import confused_items, why_no_classes
 from evh.views.columns import Column
 from evh.views.item_values import Visible
-from evh.views.positions import at, held_by, unpicked
+from evh.views.positions import held_by, unpicked
 from evh.views.run_table import RunTable
 from evh.views.score_figures import compared_items, faulty_items, item_values, measure_named, scorer_number
 from evh.views.sheet_data import Measure, Selection
@@ -61,8 +61,8 @@ class ScoreFilters:
             if column is baseline:
                 continue
             shared = compared_items(run_table, column, measure, positions) if self._selection.counted else positions
-            before, after = (at(item_values(run_table, each, measure), shared) for each in (baseline, column))
-            moved = moves(before, after, lower_is_better=measure.lower_is_better)
+            before, after = (item_values(run_table, each, measure).take(shared) for each in (baseline, column))
+            moved = moves(before, after, lower_is_better=measure.lower_is_better).values
             found.update(position for position, move in zip(shared, moved, strict=True) if move == direction)
         return found
 
@@ -80,7 +80,7 @@ class ScoreFilters:
         number = scorer_number(self._run_table, measure)
         if outcome not in ("scored", "unscored"):
             return faulty_items(self._run_table, column, number or 0, positions).get(outcome, ())
-        values = item_values(self._run_table, column, measure)
+        values = item_values(self._run_table, column, measure).values
         scored = [position for position in positions if values[position] is not None]
         design = None if number is None else design_for(self._run_table, column.scorers[number])
         if design and self._selection.counted:

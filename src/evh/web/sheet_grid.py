@@ -7,7 +7,7 @@ from typing import NamedTuple
 from evh.stats.paired import moves
 from evh.views.public import Json
 
-CHANGES = {-1: "worse", 1: "better", 0: "", None: ""}
+CHANGES: dict[float | None, str] = {-1: "worse", 1: "better", 0: "", None: ""}
 
 
 class GridCell(NamedTuple):
@@ -29,7 +29,7 @@ def grid_cells(row: Json, columns: Sequence[Json], measure: Json) -> list[GridCe
     by_run = {cell["run"]: cell for cell in row["cells"]}
     cells = [by_run[run["name"]] for run in columns]
     values = [_mean_of_tries(cell, measure) for cell in cells]
-    moved = moves(values[:1] * len(values), values, lower_is_better=measure["lower_is_better"])
+    moved = moves(values[:1] * len(values), values, lower_is_better=measure["lower_is_better"]).values
     return [GridCell(cell, value, CHANGES[move]) for cell, value, move in zip(cells, values, moved, strict=True)]
 
 
