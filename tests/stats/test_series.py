@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evh.stats import decide, estimate, pair, series
+from evh.stats import decide, estimate, pair
 from evh.stats.array_series import ArraySeries
 from evh.stats.paired import moves
-from evh.views import Selection, open_sheet
+from evh.views import Selection, columns, open_sheet
 
 from support.commands import write_jsonl
 
@@ -49,12 +49,12 @@ def test_a_sheet_is_the_same_whichever_way_it_is_summed_up(evh, monkeypatch, sco
         row["s1"] = None if row["id"] == 7 else rng.random() / (5 if row["team"] == "t1" else 1)
         row["c1"] = None if row["id"] == 8 else rng.random() * (5 if row["team"] == "t0" else 1)
     write_jsonl("d.jsonl", rows)
-    columns = "--input q --field team --repeat-by try --output old new --score-from s0 s1 --cost c0 c1"
-    evh("eval", "d.jsonl", *columns.split())
+    flags = "--input q --field team --repeat-by try --output old new --score-from s0 s1 --cost c0 c1"
+    evh("eval", "d.jsonl", *flags.split())
     selection = Selection(where=("team!=t2",), by="team", worse=True, scorer=scorer)
     from_lists = open_sheet().sheet(selection)
     assert from_lists.slices.slices[0].marked
-    monkeypatch.setattr(series, "MANY", 0)
+    monkeypatch.setattr(columns, "MANY_ITEMS", 0)
     inspector = open_sheet()
     assert_alike(inspector.sheet(selection), from_lists)
     assert isinstance(inspector.run_table.columns[0].costs.by_item, ArraySeries)

@@ -110,7 +110,7 @@ def counts_of_runs(sheet, runs, within):
 
 def counts(sheet, within):
     """Each count of a sheet, with the selection that a page links it to."""
-    yield sheet.in_slice, within
+    yield sheet.in_subset, within
     yield sheet.picked, replace(within, picked=True)
     for signal in sheet.signals.keys() - {"new"}:
         yield sheet.signals[signal], replace(within, signals=(signal,))

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from evh import evaluate
 from evh.datasets.dataset import matching_ids, written_id
 from evh.importers import safe_id
 from evh.mcp.tools import GetItem, GetSheet
 from evh.project import Refused
-from evh.views import Selection, Subject, open_sheet, search
+from evh.views import Selection, Subject, open_sheet, search, sheet_data
 from evh.views.formatting import score_text
 from evh.views.public import open_catalog
 
@@ -45,6 +46,22 @@ def sliced(evh, said, *words, items=240):
         [row | {"user": row["id"] // 20, "old": row["label"], "new": said(row["id"], row["label"])} for row in rows],
     )
     return evh("eval", "d.jsonl", *COLUMNS, "--field", "lang", "--output", "old", "new", *words)
+
+
+def test_a_files_other_answers_are_no_slices_of_the_arms_that_are_called():
+    rows = [{"q": f"q{n:03}", "label": "ab"[n % 2], "tier": "ab"[n // 2 % 2]} for n in range(200)]
+    rows = [row | {"earlier": row["label"] if n % 10 > 1 else "c"} for n, row in enumerate(rows)]
+    right = {row["q"]: row["label"] for row in rows}
+    broken = {row["q"]: "c" if row["tier"] == "a" or row["earlier"] == "c" else row["label"] for row in rows}
+    arms = {"old": lambda input: right[input], "new": lambda input: broken[input]}
+    found = evaluate(rows, input="q", expected="label", arms=arms).slices
+    assert ({each.field for each in found.slices}, found.tested) == ({"tier"}, 4)
+
+
+def test_the_keys_of_the_json_are_described():
+    for shape in (sheet_data.Sheet, sheet_data.RunFigures, sheet_data.Row, sheet_data.Group):
+        described = "".join(each.__doc__ or "" for each in shape.__mro__)
+        assert [key for key in shape.__struct_fields__ if f"        {key}: " not in described] == []
 
 
 def marked(sheet):

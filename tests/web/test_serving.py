@@ -50,7 +50,7 @@ def test_nothing_outside_the_views_is_served(triage, path):
     ("path", "message"),
     [
         ("/sheet?dataset=alert", "Did you mean &#39;alerts&#39;"),
-        ("/sheet?dataset=alerts&page=0", "page"),
+        ("/sheet.csv?dataset=alerts&worse=maybe", "worse"),
         ("/sheet.csv?dataset=alerts&sort=nope", "There is no sort key"),
         ("/item?dataset=alerts&id=<b>", "There is no item &#39;&lt;b&gt;&#39;"),
         ("/trace?id=abc", "There is no trace"),
@@ -60,6 +60,12 @@ def test_nothing_outside_the_views_is_served(triage, path):
 def test_a_bad_address_gets_a_page_that_says_why(triage, path, message):
     reply = Visitor(triage).get(path)
     assert (reply.status_code in (400, 404), message in reply.text, str(triage) in reply.text) == (True, True, False)
+
+
+@pytest.mark.parametrize("path", ["/traces?page=0", "/item?dataset=alerts&id=alert-9001&margin=abc"])
+def test_any_page_leaves_out_a_value_that_it_cannot_read_and_says_so(triage, path):
+    reply = Visitor(triage).get(path)
+    assert (reply.status_code, reply.text.count("Not applied")) == (200, 1)
 
 
 def test_every_door_works_on_a_read_only_copy_and_changes_nothing(triage, tmp_path):

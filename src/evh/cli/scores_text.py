@@ -107,7 +107,7 @@ def _show_details(out: "Console", measure: "Measure", by_letter: dict[str, "RunF
     rows = [_details(measure, run) for run in by_letter.values()]
     headings = [heading for heading in max(rows, key=len) if any(row.get(heading) for row in rows)]
     widths = {heading: max(len(heading), *(len(row.get(heading, "")) for row in rows)) + GAP for heading in headings}
-    for heading in ("win rate", "total"):
+    for heading in ("win rate", "total", "scored"):  # The first table says so if not all are scored.
         if LETTER_WIDTH + sum(widths.values()) > out.width:
             widths.pop(heading, None)
     title = measure.name

@@ -43,7 +43,7 @@ def show_sheet(sheet: Sheet, *, in_full: bool = False, classes: bool = False, sl
 
 def _title(sheet: Sheet) -> Text:
     items = count(sheet.items, "item")
-    facts = [items if sheet.in_slice == sheet.items else f"{sheet.in_slice:,} of {items}"]
+    facts = [items if sheet.in_subset == sheet.items else f"{sheet.in_subset:,} of {items}"]
     if any(run.scored or run.picked.scored for run in sheet.runs):
         how = "recorded scores" if sheet.scorer == "recorded" else f"scored by {sheet.scorer}"
         if sheet.labels and sheet.measures[0].reads_labels:

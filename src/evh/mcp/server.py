@@ -14,6 +14,7 @@ from evh.mcp.replies import finished
 from evh.mcp.tools import TOOLS, Tool
 from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
+from evh.project.flag_names import with_flags_as
 from evh.views.public import WITHHELD, Catalog, Json, open_catalog
 
 INSTRUCTIONS = (
@@ -60,12 +61,18 @@ def mcp_server(*, project: ProjectLike = None) -> Server[Any]:
         try:
             reply, text = await anyio.to_thread.run_sync(_answer, catalog, asked.name, asked.arguments or {})
         except Refused as refusal:
-            return types.CallToolResult(content=[types.TextContent(text=str(refusal)[:LONGEST_ERROR])], is_error=True)
+            why = with_flags_as(_arguments_by_flag(asked.name), str(refusal))
+            return types.CallToolResult(content=[types.TextContent(text=why[:LONGEST_ERROR])], is_error=True)
         return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=reply)
 
     return Server(
         "evh", version=__version__, instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
     )
+
+
+def _arguments_by_flag(tool: str) -> dict[str, str]:
+    arguments = TOOLS[tool].__struct_fields__ if tool in TOOLS else ()
+    return {f"--{name.replace('_', '-')}": f"`{name}`" for name in arguments}
 
 
 def _described(name: str, tool: type[Tool]) -> types.Tool:

@@ -11,8 +11,6 @@ from evh.stats.intervals import Bounds, moments, score_range
 
 Scores = Sequence[float | None]
 
-MANY = 20_000  # items; with fewer, importing NumPy takes longer than it saves
-
 
 class Series:
     """A number for each item, or None where it has none. The methods that sum up need a series without gaps."""
@@ -108,12 +106,3 @@ class Series:
 def as_series(values: Scores | Series) -> Series:
     """The values as a series, if they are not one yet."""
     return values if isinstance(values, Series) else Series(values)
-
-
-def reusable_series(values: Scores, *, items: int) -> Series:
-    """A series of finite numbers that will be summed up many times. Those with the same `items` can be combined."""
-    if items < MANY:
-        return Series(values)
-    from evh.stats.array_series import ArraySeries
-
-    return ArraySeries(values)

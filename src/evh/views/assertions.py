@@ -118,7 +118,7 @@ def _worst_losses(tries: Tries, baseline: str, arm: str, measure: Measure) -> It
     sign = 1 if measure.lower_is_better else -1
     old, new = (tries.arms[name].item_means(measure.name) for name in (baseline, arm))
     by_position = {}
-    for position in tries.in_slice:
+    for position in tries.in_subset:
         before, after = old[position], new[position]
         if before is not None and not tries.arms[arm].was_spared(position):
             by_position[position] = float("inf") if after is None else sign * (after - before)
@@ -177,7 +177,7 @@ def _lowest(tries: Tries, arm: str, scorer: str, means: Sequence[float | None], 
     """The positions of the items that failed, and then of those that score below `least`, the lowest first."""
     tried = tries.arms[arm]
     failed, low = [], []
-    for position in tries.in_slice:
+    for position in tries.in_subset:
         mean = means[position]
         if mean is not None and mean < least:
             low.append((mean, position))

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain, islice
 from operator import itemgetter
+from typing import Any
 
 from evh.datasets import Dataset
 from evh.datasets.fields import OUTCOME
-from evh.project.values import folded_key, members
+from evh.project.values import folded_key, is_blank, members
+from evh.stats import agreement
 from evh.stats.intervals import FEWEST_GROUPS
 from evh.stats.paired import moves
 from evh.stats.series import Series
@@ -24,6 +26,7 @@ LONGEST_VALUE = 200  # characters; so is one with longer values
 FIRST_ITEMS = 1000  # by which that is told
 MOST_NUMBERS = 10  # More than these are split into ranges.
 MOST_UNMARKED = 5
+ANSWERS_KAPPA = 0.4  # A field that agrees with the labels this far beyond chance holds some system's answers.
 
 
 class SliceFinder:
@@ -96,9 +99,11 @@ class SliceFinder:
     @cached_property
     def _parts(self) -> list[tuple[str, Part]]:
         values, every = self._values, range(self._run_table.dataset.items)
-        names = [values.expected_name] if self._run_table.labels else []
-        names += [*_fields_to_slice_by(self._run_table), values.length_name]
-        values.columns(names)  # in one pass
+        names = [*_fields_to_slice_by(self._run_table), values.length_name]
+        columns = dict(zip(names, values.columns(names), strict=True))  # in one pass
+        if self._run_table.labels:
+            (expected,) = values.columns([values.expected_name])
+            names = [values.expected_name, *(name for name in names if not _holds_answers(columns[name], expected))]
         split = {name: values.parts(name, every, most=MOST_VALUES, most_numbers=MOST_NUMBERS) for name in names}
         return [(name, part) for name, parts in split.items() for part in parts or ()]
 
@@ -129,6 +134,14 @@ def _free_text(dataset: Dataset, names: Sequence[str]) -> set[str]:
             if len(values) > MOST_VALUES or max(map(len, keys), default=0) > LONGEST_VALUE:
                 del seen[name]
     return set(names).difference(seen)
+
+
+def _holds_answers(field: Sequence[Any], expected: Sequence[Any]) -> bool:
+    """Whether a field mostly repeats the label, as a file's other answers do. Its slices would echo the label's."""
+    filled = (both for both in zip(field, expected, strict=True) if not any(map(is_blank, both)))
+    first = list(islice(filled, FIRST_ITEMS))
+    kappa = agreement([folded_key(value) for value, _ in first], [folded_key(label) for _, label in first]).kappa
+    return kappa is not None and kappa >= ANSWERS_KAPPA
 
 
 def _gains(run_table: RunTable, column: Column, measure: Measure) -> Series:

@@ -18,7 +18,9 @@ from evh.runs.run_scores import RunScores
 from evh.runs.same_decision import Same, same_function
 from evh.runs.stored_scores import ScoreTable, ScoreValues
 from evh.scoring import UNSCORED, Output, Score, ScorerSpec
-from evh.stats.series import Series, reusable_series
+from evh.stats.series import Scores, Series
+
+MANY_ITEMS = 20_000  # With fewer, importing NumPy takes longer than it saves.
 
 
 class ScoreColumns(msgspec.Struct):
@@ -38,6 +40,15 @@ class Usage(NamedTuple):
 
     by_line: Series
     by_item: Series  # averaged over repeats
+
+
+def reusable_series(values: Scores, *, items: int) -> Series:
+    """A series that will be summed up many times. Those of datasets with as many `items` can be combined."""
+    if items < MANY_ITEMS:
+        return Series(values)
+    from evh.stats.array_series import ArraySeries
+
+    return ArraySeries(values)
 
 
 class Column:

@@ -53,8 +53,9 @@ class ItemValues:
 
     def columns(self, names: Sequence[str]) -> list[Sequence[Any]]:
         """For each name, every item's value. The fields are read in one pass."""
-        fields = [name for name in names if name not in (self.expected_name, self.length_name)]
-        found: dict[str, Sequence[Any]] = dict(zip(fields, self._run_table.fields(fields), strict=True))
+        own = (self.expected_name, self.length_name)
+        fields = [name for name in names if name not in own]
+        found: dict[str, Sequence[Any]] = dict(zip(fields, self._run_table.fields(fields, also_known=own), strict=True))
         if self.expected_name in names:
             found[self.expected_name] = self._expected
         if self.length_name in names:
@@ -101,7 +102,7 @@ class ItemValues:
         """Each item's accepted answers, as the primary scorer reads them."""
         labels, scorer = self._run_table.labels, self._run_table.scorer
         if labels is None:
-            raise Refused("There are no labels, so no item has an expected answer.", "Give --labels SET.")
+            raise Refused("With no labels, no item has an expected answer.", "Choose a label set with --labels.")
         column = self._visible(labels.column, label_sets=labels.sets)
         if scorer and (read := decision_reader(scorer, or_whole=True)):
             column = [accepts and [None if each is None else read(each) for each in accepts] for accepts in column]

@@ -34,6 +34,8 @@ class Behind:
 class Sheet(sheet_data.Sheet, dict=True):
     """Items down, arms across, and each arm's figures and verdicts. It shows itself in a notebook, and when printed.
 
+    `evh.views.sheet_data` describes every attribute.
+
     Attributes:
         runs: Each arm's figures, the baseline first. Its `scores` has them for each scorer, and for cost and latency.
         rows: The first few items, with every arm's answers. `to_pandas` has them all.

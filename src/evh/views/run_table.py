@@ -162,8 +162,11 @@ class RunTable:
         files = [each.folder / part.file for each in holders for parts in each.files.values() for part in parts]
         return max(1, READ_AT_ONCE * self.dataset.items // (sum(path.stat().st_size for path in files) + 1))
 
-    def fields(self, names: Sequence[str]) -> list[list[Any]]:
-        """For each name, every item's value or MISSING. Those not read yet are read in one pass."""
+    def fields(self, names: Sequence[str], *, also_known: Sequence[str] = ()) -> list[list[Any]]:
+        """For each name, every item's value or MISSING. Those not read yet are read in one pass.
+
+        The refusal of an unknown name suggests `also_known` beside the fields.
+        """
         columns: dict[str, list[Any]] = self.dataset.remember("field columns", dict)
         if new := {name: list[Any]() for name in names if name not in columns}:
             readers = [(getter(self._field_path(name)), values) for name, values in new.items()]
@@ -172,7 +175,8 @@ class RunTable:
                     values += map(read, rows)
             for name, values in new.items():
                 if name not in self.dataset.fields and all(value is MISSING for value in values):
-                    raise unknown("field", name, self.dataset.fields, f"the dataset {self.dataset.name!r}", _NO_FIELDS)
+                    known = [*self.dataset.fields, *also_known] if self.dataset.fields else []
+                    raise unknown("field", name, known, f"the dataset {self.dataset.name!r}", _NO_FIELDS)
             columns.update(new)
         return [columns[name] for name in names]
 

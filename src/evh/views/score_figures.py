@@ -12,8 +12,8 @@ from evh.runs.run_scores import mean_score
 from evh.runs.weighted_means import weighted_mean_score
 from evh.scoring import BAD_ANSWERS, UNREADABLE, Output, ScorerSpec
 from evh.stats import Comparison, Design, Estimate, Paired, decide, estimate, pair, weighted_estimate, weighted_pair
-from evh.stats.series import Series, reusable_series
-from evh.views.columns import Column, Usage
+from evh.stats.series import Series
+from evh.views.columns import Column, Usage, reusable_series
 from evh.views.early_stops import any_time_for, as_allowed, explain_early_stop, has_stopping_rule
 from evh.views.formatting import SHORTEST_TIME
 from evh.views.more_items import more_items

@@ -85,10 +85,10 @@ class Inspector:
         is_taken_as_0_to_1 = primary.has_range and run_table.scorecard.primary.bounds is None
         if is_taken_as_0_to_1 and primary.margin and primary.margin >= 1:
             raise margin_spans_scores(run_table.dataset.name, run_table.scorecard.primary, primary.margin)
-        sliced, matched = self.slice(selection.where), self.matching(selection)
+        subset, matched = self.subset(selection.where), self.matching(selection)
         key = (selection if brief else selection.where, classes)
         if key not in self._run_figures:
-            self._run_figures[key] = run_figures(run_table, sorted(matched) if brief else sliced, classes=classes)
+            self._run_figures[key] = run_figures(run_table, sorted(matched) if brief else subset, classes=classes)
         runs = zip(self._run_figures[key], self.staleness(), strict=True)
         sheet = Sheet(
             dataset=run_table.dataset.name,
@@ -103,18 +103,18 @@ class Inspector:
             classes_left_out=why_no_classes(run_table) if classes else None,
             cluster_by=run_table.scorecard.cluster_by,
             items=run_table.dataset.items,
-            in_slice=len(sliced),
-            picked=len(sliced) - len(unpicked(run_table.dataset, sliced)),
+            in_subset=len(subset),
+            picked=len(subset) - len(unpicked(run_table.dataset, subset)),
             matched=len(matched),
-            signals={name: at(flags, sliced).count(True) for name, flags in self.signals.all().items()},
+            signals={name: at(flags, subset).count(True) for name, flags in self.signals.all().items()},
             sets=list(map(self._set_summary, run_table.sets)),
             runs=[replace(figures, stale=stale) for figures, stale in runs],
             by=selection.by,
-            groups=self._groups(selection.by, sliced) if selection.by else [],
+            groups=self._groups(selection.by, subset) if selection.by else [],
             slices=self._slices(selection, self._run_figures[key]) if selection.slices and not brief else None,
             rows=rows_at(run_table, self.signals, matched[selection.offset : selection.offset + selection.limit]),
         )
-        return sheet._backed_by(Behind(cache(partial(Tries.read, run_table, sliced))))
+        return sheet._backed_by(Behind(cache(partial(Tries.read, run_table, subset))))
 
     def _set_summary(self, label_set: LabelSet) -> SetSummary:
         labelled = sum(map(bool, align_labels(label_set, self.run_table.dataset)))
@@ -131,13 +131,13 @@ class Inspector:
             for column, is_old in zip(columns, by_old_readers, strict=True)
         ]
 
-    def slice(self, where: tuple[str, ...]) -> Sequence[int]:
-        """The positions of the items that pass these filters on their fields."""
+    def subset(self, where: tuple[str, ...]) -> Sequence[int]:
+        """The positions of the items that pass these `where` filters, and so are those that the figures cover."""
         return self._passing(where)
 
     def matching(self, selection: Selection) -> Sequence[int]:
         """The positions of the rows that pass every filter, in the order asked for."""
-        positions = ScoreFilters(self.run_table, selection, self.visible).passing(self.slice(selection.where))
+        positions = ScoreFilters(self.run_table, selection, self.visible).passing(self.subset(selection.where))
         if selection.search and selection.search.strip():
             found = set(self._found(selection.search))
             positions = [each for each in positions if each in found]
@@ -173,7 +173,7 @@ class Inspector:
         if name not in SIGNALS:
             raise unknown("signal", name, SIGNALS)
         if name == "new" and self.run_table.new_vs is None:
-            raise Refused("The signal `new` needs a dataset to compare with.", "Give --new-vs DATASET.")
+            raise Refused("The signal `new` needs a dataset to compare with.", "Choose one with --new-vs.")
         primary = self.run_table.scorecard.primary
         if (
             name == "wrong"
@@ -181,7 +181,7 @@ class Inspector:
             and primary.needs_labels
             and primary.type != "adapter"
         ):
-            raise Refused("The signal `wrong` needs labels.", "Give --wrong-against SET.")
+            raise Refused("The signal `wrong` needs labels.", "Choose a label set with --wrong-against.")
         return self.signals.all()[name]
 
     def _ranks(self, name: str) -> Sequence[Any]:
@@ -214,7 +214,7 @@ class Inspector:
         measure = measure_named(self.run_table, selection.scorer)
         key = (selection.where, measure.name)
         if key not in self._changed_slices:
-            positions = self.slice(selection.where)
+            positions = self.subset(selection.where)
             self._changed_slices[key] = self._slice_finder.find(measure, positions, runs)
         return self._changed_slices[key]
 

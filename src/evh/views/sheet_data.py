@@ -1,4 +1,7 @@
-"""The sheet as plain data. The terminal, the pages, the CSV and MCP all show these."""
+"""The sheet as plain data. The terminal, the pages, the CSV and MCP all show these.
+
+`evh inspect --json` prints a `Sheet`. Its keys are the attributes, which each class describes.
+"""
 
 from typing import Any, Literal
 
@@ -143,7 +146,20 @@ class RowLabel(msgspec.Struct):
 
 
 class Row(msgspec.Struct):
-    """One item, with its labels and a cell for each run."""
+    """One item, with its labels and a cell for each run.
+
+    Attributes:
+        id: The item's id as it is stored, which is percent-encoded. Commands take it either way.
+        signals: Those that the row has.
+        picked: Whether it was picked, and so stays out of the figures.
+        body: What the arms were given.
+        fields: What else is known of it.
+        source: A link to where it came from.
+        new_fields: The fields that give it the signal `new`.
+        labels: What each label set accepts.
+        cells: For each run, its primary `score`, and its `attempts` with their outputs and scores.
+        winners: The runs with the best score; none when all are level.
+    """
 
     id: str
     signals: list[Signal]
@@ -154,7 +170,7 @@ class Row(msgspec.Struct):
     new_fields: list[str]
     labels: list[RowLabel]
     cells: list[Cell]
-    winners: list[str]  # the runs with the best score; none when all are level
+    winners: list[str]
 
 
 class Picked(msgspec.Struct):
@@ -217,7 +233,32 @@ class MoreItems(msgspec.Struct):
 
 
 class Figures(msgspec.Struct, kw_only=True):
-    """A mean with its 95% interval, and the comparison with the baseline on the items that both runs have."""
+    """A mean with its 95% interval, and the comparison with the baseline on the items that both runs have.
+
+    Attributes:
+        mean: Of the scored items. A share is from 0 to 1.
+        low: The lower end of its interval.
+        high: The upper end.
+        scored: How many items have a score.
+        total: How many the run answers for.
+        verdict: `baseline`, `better`, `worse`, `no_worse`, `undecided` or `stopped_early`. With no known range it
+            is `better_on_most` or `worse_on_most` in place of `better` or `worse`.
+        reason: Why it is undecided.
+        pairs: How many items both runs scored.
+        difference: This run's mean less the baseline's, on those.
+        difference_low: The lower end of its 95% interval.
+        difference_high: The upper end.
+        detectable: About the smallest difference that so many items can show.
+        win_rate: The share of those items that it won. A tie counts half.
+        better: On how many it did better.
+        worse: On how many it did worse.
+        p: The paired test's p-value, Holm-adjusted over the arms.
+        bad_answers: By kind, the tries that count as wrong for giving no usable answer.
+        unscored: By kind, those that have no score.
+        basis: What the figures speak for, if items are weighted or not all are labelled.
+        more_labels: If it is undecided, about how many more disagreements to label.
+        more_items: If it is too close and some difference shows, about what would decide it.
+    """
 
     mean: float | None
     low: float | None
@@ -225,7 +266,7 @@ class Figures(msgspec.Struct, kw_only=True):
     scored: int
     total: int
     verdict: str = "baseline"
-    reason: str | None = None  # why it is undecided
+    reason: str | None = None
     pairs: int | None = None
     difference: float | None = None
     difference_low: float | None = None
@@ -235,11 +276,11 @@ class Figures(msgspec.Struct, kw_only=True):
     better: int | None = None
     worse: int | None = None
     p: float | None = None
-    bad_answers: dict[str, int] = {}  # wrong, by kind
-    unscored: dict[str, int] = {}  # by kind
-    basis: Basis | None = None  # what the figures speak for, if items are weighted or not all are labelled
-    more_labels: int | None = None  # if undecided, about how many more disagreements to label
-    more_items: MoreItems | None = None  # if it is too close, and some difference shows
+    bad_answers: dict[str, int] = {}
+    unscored: dict[str, int] = {}
+    basis: Basis | None = None
+    more_labels: int | None = None
+    more_items: MoreItems | None = None
 
 
 class Example(msgspec.Struct):
@@ -261,35 +302,63 @@ class ScoreFigures(Figures, kw_only=True):
 
 
 class RunFigures(Figures, kw_only=True):
-    """One run's figures, without picked items. The mean and the verdict at this level are the primary scorer's."""
+    """One run's figures, without picked items. The `Figures` at this level are the primary scorer's.
+
+    Attributes:
+        name: What the sheet calls it, which is mostly its arm.
+        run: Its id.
+        partial: Whether it has only some of the items.
+        stopping: How it stopped, if it was asked until it was decided.
+        promoted: Whether it is the run that is promoted now.
+        summary: One plain sentence.
+        scores: Its `Figures` on each measure, by name.
+        stale: What has changed since: config, prompt, adapter or labels.
+        picked: Its scores on the picked items.
+        pass_k: With repeats, the chance that k tries are all right, for k = 1, 2 and so on.
+        classes: Precision, recall and confusion.
+        confusion_rows: The rows behind each cell of the confusion, which itself counts tries, or is weighted.
+        cost: Of these answers together, in US dollars. None is unknown.
+        spent: On the whole run.
+        latency: Its median and 95th percentile.
+        frontier: Whether no other arm beats it on both score and cost. None without such a rival.
+        metrics: From plugins.
+        judges: How far each judge agrees with people's labels.
+    """
 
     name: str
     run: str
     partial: bool
-    stopping: Stopping | None = None  # if it was asked until it was decided
-    promoted: bool = False  # whether it is the run that is promoted now
-    summary: str = ""  # one plain sentence
-    scores: dict[str, ScoreFigures]  # by the name of each measure
-    stale: list[str] = []  # what has changed since: config, prompt, adapter or labels
+    stopping: Stopping | None = None
+    promoted: bool = False
+    summary: str = ""
+    scores: dict[str, ScoreFigures]
+    stale: list[str] = []
     picked: Picked
     pass_k: list[float]
     classes: ClassReport | None
-    confusion_rows: Confusion | None = None  # the rows behind each cell, which itself counts tries, or is weighted
-    cost: float | None  # of these answers together, in US dollars; None is unknown
-    spent: float | None  # on the whole run
+    confusion_rows: Confusion | None = None
+    cost: float | None
+    spent: float | None
     latency: Latency | None
-    frontier: bool | None = None  # whether no other arm beats it on both score and cost; None without such a rival
-    metrics: list[MetricResult] = []  # from plugins
+    frontier: bool | None = None
+    metrics: list[MetricResult] = []
     judges: list[JudgeNote] = []
 
 
 class Group(msgspec.Struct):
-    """The figures for the items that share one value of a field."""
+    """The figures for the items that share one value of a field.
+
+    Attributes:
+        value: In words. It is empty for the items that have none.
+        items: How many there are.
+        runs: Each run's figures on them.
+        where: The filter that keeps exactly these items.
+    """
 
     value: str
     items: int
     runs: list[RunFigures]
-    where: str  # the filter that keeps exactly these items
+    where: str
 
 
 class ChangedSlice(msgspec.Struct, kw_only=True):
@@ -337,15 +406,31 @@ class SetSummary(msgspec.Struct):
 
 
 class Sheet(msgspec.Struct, kw_only=True):
-    """Runs compared on one dataset. `scorer`, `lower_is_better`, `is_share` and `margin` are the primary scorer's.
+    """Runs compared on one dataset.
 
     Attributes:
+        dataset: Its name.
+        dataset_hash: The hash of its items.
+        labels: The label set that the scores are against.
+        labels_hash: The hash of its labels.
+        scorer: The primary scorer's name.
+        lower_is_better: Its direction.
+        is_share: Whether its mean is a share of right answers.
+        margin: Its margin.
+        cluster_by: The field whose equal values make items count as one.
         measures: What the runs are compared on: each scorer, then cost and latency.
-        runs: Each run's figures, the baseline first. `runs[1].scores[NAME].verdict` is a verdict on one measure.
-        groups: The same for each value of the field `by`.
-        slices: Where it changed. None if that was not asked for, or no arm can be compared.
-        matched: How many rows pass the selection.
-        rows: The page of them that was asked for.
+        classes_left_out: Why there are no figures by class, if they were asked for.
+        items: How many the dataset has.
+        in_subset: How many of them `where` leaves. The figures cover these.
+        picked: How many of those were picked.
+        matched: How many rows pass every filter.
+        signals: How many rows of the subset have each.
+        sets: The label sets, with how many items each labels.
+        runs: Each run's `RunFigures`, the baseline first. `runs[1].scores[NAME].verdict` is a verdict on one measure.
+        by: The field that the groups go by.
+        groups: A `Group` for each of its values.
+        slices: Where it changed, as `ChangedSlices`. None if that was not asked for, or no arm can be compared.
+        rows: A `Row` for each of the first matching rows, up to the limit.
     """
 
     dataset: str
@@ -354,16 +439,16 @@ class Sheet(msgspec.Struct, kw_only=True):
     labels_hash: str | None
     scorer: str | None
     lower_is_better: bool
-    is_share: bool  # whether a mean is a share of right answers
+    is_share: bool
     margin: float | None
     cluster_by: str | None
     measures: list[Measure]
-    classes_left_out: str | None  # why, if their figures were asked for
+    classes_left_out: str | None
     items: int
-    in_slice: int  # the items that `where` leaves
-    picked: int = 0  # how many of those were picked
+    in_subset: int
+    picked: int = 0
     matched: int
-    signals: dict[Signal, int]  # how many rows of the slice have each
+    signals: dict[Signal, int]
     sets: list[SetSummary]
     runs: list[RunFigures]
     by: str | None

@@ -51,7 +51,7 @@ def as_html(sheet: Sheet) -> str:
 
 
 def _title(sheet: Sheet) -> str:
-    return f"{sheet.dataset} · {count(sheet.in_slice, 'item')}"
+    return f"{sheet.dataset} · {count(sheet.in_subset, 'item')}"
 
 
 def _measures(sheet: Sheet) -> list[Measure]:

@@ -48,7 +48,7 @@ class Tries:
         labels: Each item's accepted answers, if there are labels.
         arms: By the name that the sheet gives each.
         scorecard: What they were measured by.
-        in_slice: The positions of the items that the sheet's figures cover.
+        in_subset: The positions of the items that the sheet's figures cover.
         item_design: How the items were drawn, if they are weighted.
         label_design: The same for figures that need the labels.
     """
@@ -58,12 +58,12 @@ class Tries:
     labels: Sequence[Accepts | None] | None
     arms: dict[str, ArmTries]
     scorecard: Scorecard
-    in_slice: Sequence[int]
+    in_subset: Sequence[int]
     item_design: ItemDesign | None
     label_design: ItemDesign | None
 
     @classmethod
-    def read(cls, run_table: RunTable, in_slice: Sequence[int]) -> "Tries":
+    def read(cls, run_table: RunTable, in_subset: Sequence[int]) -> "Tries":
         """Read all that a run table has."""
         items = list(chain.from_iterable(run_table.dataset.item_batches()))
         arms = {column.name: _read_arm(run_table, column) for column in run_table.columns}
@@ -71,7 +71,7 @@ class Tries:
         of_items, of_labels = (
             item_design(run_table.project, run_table.dataset, each) for each in (None, run_table.labels)
         )
-        return cls(items, run_table.dataset.keys, labels, arms, run_table.scorecard, in_slice, of_items, of_labels)
+        return cls(items, run_table.dataset.keys, labels, arms, run_table.scorecard, in_subset, of_items, of_labels)
 
     def expected(self, position: int) -> Any:
         """An item's right answer, or a list where several are accepted."""
@@ -87,7 +87,7 @@ class Tries:
         """A table with a row for each item, arm and try."""
         rows = [
             (position, name, arm, line)
-            for position in self.in_slice
+            for position in self.in_subset
             for name, arm in self.arms.items()
             for line in arm.index.lines(position)
         ]

@@ -11,6 +11,7 @@ from evh.datasets.dataset import short_id, written_id
 from evh.datasets.newest import newest_version
 from evh.labels.design import Basis
 from evh.project.errors import command
+from evh.project.flag_names import with_flags_as
 from evh.project.values import as_text
 from evh.views.basis_remarks import basis_note
 from evh.views.formatting import (
@@ -37,6 +38,21 @@ SIGNALS = {
     "split": "The candidates differ among themselves",
     "new": "A field has a value that the other dataset never had",
     "unlabelled": "No set labels the item",
+}
+
+# What stands for each of the terminal's flags on the sheet's page.
+CONTROLS = {
+    "--where": "“Where”",
+    "--by": "“Figures by”",
+    "--worse": "“worse”",
+    "--better": "“better”",
+    "--runs": "“Runs”, under “Compare…”",
+    "--labels": "“Score against”, under “Compare…”",
+    "--wrong-against": "“Wrong against”, under “Compare…”",
+    "--new-vs": "“New compared with”, under “Compare…”",
+    "--cluster-by": "“Cluster by”",
+    "--margin": "“Margin”",
+    "--dataset-id": "dataset= in the address",
 }
 
 _LINK = re.compile(r"https?://[^\s\x00-\x1f]+")
@@ -110,6 +126,11 @@ def versions_to_extend(target: str | None, datasets: list[Json]) -> list[Json]:
     return [each for each in reversed(datasets) if each["name"] in names]
 
 
+def naming_controls(message: str) -> str:
+    """A message that names the page's controls where it named flags."""
+    return with_flags_as(CONTROLS, message)
+
+
 def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
     """The values with this one added, or taken out if it was there."""
     return tuple(each for each in values if each != value) if value in values else (*values, value)
@@ -121,6 +142,7 @@ FILTERS = {
 } | {
     "basis_note": lambda basis: basis_note(msgspec.convert(basis, Basis)),
     "get": dict.get,
+    "naming_controls": naming_controls,
     "score_text": score_text,
     "written_id": written_id,
     "is_link": lambda value: isinstance(value, str) and bool(_LINK.fullmatch(value)),

@@ -1,6 +1,6 @@
 """From a page's data to its HTML. Every link is relative, so the pages work under any path."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from evh.web import formatting
 from evh.web.pages import CSV, HELPERS, PAGES
 from evh.web.pages.page import ROWS
 from evh.web.plots import Axis
-from evh.web.url_state import Nothing, as_pairs
+from evh.web.url_state import Nothing, Rejected, as_pairs
 
 STATIC = Path(__file__).parent / "static"
 POLICY = (
@@ -47,14 +47,15 @@ class Renderer:
     def __init__(self, catalog: Catalog, linker: Linker, *, live: bool) -> None:
         self._catalog, self._linker, self._live = catalog, linker, live
 
-    def page(self, name: str, state: Nothing) -> bytes:
-        """The HTML of one of PAGES in a state."""
+    def page(self, name: str, state: Nothing, unreadable: Sequence[Rejected] = ()) -> bytes:
+        """The HTML of one of PAGES in a state. It says which values of its address were `unreadable`."""
         with self._catalog.reading() as project:
             data = PAGES[name].build(self._catalog, state)
             if project.missing:  # Every page says so, once.
                 notice = withholding(project)
                 data |= {"withholding": notice, "faults": [each for each in data.get("faults", ()) if each != notice]}
         state = data.get("state", state)  # A page may have left out what it could not apply.
+        data |= {"rejected": [*unreadable, *data.get("rejected", ())]}
 
         def here(page: str = name, /, **changes: object) -> str:
             return self._linker(page, msgspec.structs.replace(state, **changes))

@@ -21,7 +21,7 @@ from evh.project import ProjectLike, Refused
 from evh.views.public import Catalog, open_catalog
 from evh.web.pages import CSV, PAGES
 from evh.web.rendering import POLICY, STATIC, Renderer
-from evh.web.url_state import Nothing, SheetState, as_pairs, parse_state
+from evh.web.url_state import Nothing, SheetState, as_pairs, parse_state, readable_pairs
 
 LOOPBACK = "127.0.0.1"
 USUAL_PORT = 8765
@@ -115,7 +115,9 @@ def _address(page: str, state: Nothing) -> str:
 
 
 def _page(renderer: Renderer, name: str, request: Request) -> Response:
-    return HTMLResponse(renderer.page(name, parse_state(PAGES[name].state, request.query_params.multi_items())))
+    shape = PAGES[name].state
+    pairs, unreadable = readable_pairs(shape, request.query_params.multi_items())
+    return HTMLResponse(renderer.page(name, parse_state(shape, pairs), unreadable))
 
 
 def _csv(catalog: Catalog, request: Request) -> Response:

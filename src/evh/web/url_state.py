@@ -1,6 +1,6 @@
 """A page's state, which is all in its URL."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -14,9 +14,23 @@ S = TypeVar("S", bound=msgspec.Struct)
 PageNumber = Annotated[int, Meta(ge=1, le=10**9)]
 Pairs = list[tuple[str, str]]
 
+_WANTED: dict[object, str] = {
+    PageNumber: "It must be a whole number, from 1 up.",
+    float | None: "It must be a number, such as 0.02.",
+    bool: "It must be 1 or 0.",
+}
+
 
 class Nothing(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The state of a page that has none, and the base of the others."""
+
+
+class Rejected(NamedTuple):
+    """A choice in the address that could not be applied, and why."""
+
+    key: str
+    value: Any
+    refusal: Refused
 
 
 class Compared(Nothing, frozen=True, kw_only=True):
@@ -71,6 +85,21 @@ class SheetState(Compared, frozen=True, kw_only=True):
         signals = tuple(name for name in SIGNALS if name in self.signal)
         filters = {name: value for name, value in self.of_sheet().items() if name in Selection.__struct_fields__}
         return Selection(**filters, signals=signals, offset=(self.page - 1) * rows, limit=rows)
+
+
+def readable_pairs(shape: type[Nothing], pairs: Pairs) -> tuple[Pairs, list[Rejected]]:
+    """Split a query into what `parse_state` can read, and the values that are not of their key's type."""
+    types = {field.name: field.type for field in msgspec.structs.fields(shape) if field.default != ()}
+    readable, rejected = Pairs(), []
+    for key, value in pairs:
+        try:
+            if value and key in types:
+                msgspec.convert(value, types[key], strict=False)
+        except msgspec.ValidationError as error:
+            rejected.append(Rejected(key, value, Refused(_WANTED.get(types[key], f"{error}."))))
+        else:
+            readable.append((key, value))
+    return readable, rejected
 
 
 def parse_state(shape: type[S], pairs: Pairs) -> S:

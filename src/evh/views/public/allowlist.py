@@ -13,7 +13,7 @@ KEPT = {
     shape: frozenset(names.split())
     for shape, names in {
         # The sheet
-        "Sheet": "dataset labels scorer lower_is_better is_share margin cluster_by items in_slice matched signals"
+        "Sheet": "dataset labels scorer lower_is_better is_share margin cluster_by items in_subset matched signals"
         " sets runs by groups slices picked measures classes_left_out",
         "Measure": "name kind lower_is_better is_share has_range margin reads_labels is_function",
         "ScoreFigures": "mean low high scored total verdict reason pairs difference difference_low difference_high"

@@ -157,7 +157,7 @@ class ExportedInspector(PublicInspector):
     def sheet(self, selection: Selection = EVERY_ROW, *, classes: bool = True, brief: bool = False) -> Sheet:
         """Plugins' metrics and judges' calibrations read the text, so an export has them for whole datasets only."""
         sheet, run_table = super().sheet(selection, classes=classes, brief=brief), self.run_table
-        is_whole = sheet.in_slice == sheet.items and not run_table.subject.cluster_by and not brief
+        is_whole = sheet.in_subset == sheet.items and not run_table.subject.cluster_by and not brief
         for figures, column in zip(sheet.runs, run_table.columns, strict=True):
             scored = cast(ExportedColumn, column).scored(run_table.labels)
             figures.metrics, figures.judges = (scored.metrics, scored.judges) if is_whole else ([], [])

@@ -1,7 +1,7 @@
 """The sheet's page. Its state is in `url_state`, as other pages link to it."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,21 +11,13 @@ from evh.web.cost_plot import cost_plot
 from evh.web.pages.page import ROWS, Helpers, Page
 from evh.web.plots import difference_axis
 from evh.web.sheet_grid import grid_cells, grid_columns
-from evh.web.url_state import SheetState
+from evh.web.url_state import Rejected, SheetState
 
 # The keys that narrow the rows and leave the figures alone, each with its value when it is off.
 NO_ROW_FILTER: dict[str, Any] = {
     name: getattr(SheetState(), name)
     for name in ("signal", "search", "worse", "better", "arm", "outcome", "truth", "answer", "counted", "picked")
 }
-
-
-class Rejected(NamedTuple):
-    """A choice in the address that could not be applied, and why."""
-
-    key: str
-    value: Any
-    refusal: Refused
 
 
 def sheet(catalog: Catalog, state: SheetState) -> Json:
@@ -80,7 +72,7 @@ def _count(catalog: Catalog, state: SheetState) -> int:
 
 
 def _changed_rows(catalog: Catalog, state: SheetState) -> dict[str, int]:
-    """How many rows of the slice are worse than the baseline's, and how many better."""
+    """How many rows of the subset are worse than the baseline's, and how many better."""
     plain = replace(state, **unfiltered(arm=state.arm, counted=state.counted, sort=None))
     return {way: _count(catalog, replace(plain, **{way: True})) for way in ("worse", "better")}
 

@@ -1,10 +1,10 @@
 """The steps' messages name flags, such as `--max-cost`. A caller in Python is told the keyword, `max_cost=`."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from evh.project import Refused, Stopped
+from evh.project.flag_names import with_flags_as
 from evh.project.progress import listener
 from evh.project.progress_bar import ProgressBar
 
@@ -19,13 +19,11 @@ _KEYWORDS = {
     "--fresh": "fresh=True",
     "--until-decided": "until_decided=True",
 }
-# A whole command keeps its flags, and what is quoted is the user's.
-_KEPT_OR_FLAG = re.compile(r"(?:: |`)evh .*|(?<!\w)'[^'\n]*'|(?<![\w-])--[a-z-]+")
 
 
 def with_keywords(text: str) -> str:
     """The text with each flag that `evaluate` has a keyword for replaced by that."""
-    return _KEPT_OR_FLAG.sub(lambda found: _KEYWORDS.get(found[0], found[0]), text)
+    return with_flags_as(_KEYWORDS, text)
 
 
 class KeywordDisplay(ProgressBar):
