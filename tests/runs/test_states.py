@@ -12,7 +12,7 @@ from evh.runs.cost_cap import Budget
 from evh.runs.run import ARRIVED
 from evh.views.public import open_catalog
 
-from support.commands import snapshot
+from support.commands import snapshot, write_jsonl
 from support.model_servers import ModelServer, bad_key
 from support.pages import Visitor, with_mcp
 from support.runs import (
@@ -156,21 +156,35 @@ def test_the_command_that_completes_a_partial_run_keeps_its_cap(evh):
         assert "could pass the cap of $0.0105" in type_in(evh, run["command"], code=3).err
 
 
-def test_where_text_is_hidden_the_pages_give_a_command_that_carries_on_and_quotes_nothing_typed(evh, project):
-    tickets(evh, 20)
+def stopped_on_the_pages(project):
+    (run,) = [each for each in mcp_listing(project.root, "list_runs")["runs"] if each["state"] == "stopped"]
+    return run
+
+
+def test_a_stopped_run_on_a_hidden_dataset_gets_a_command_that_carries_on_and_quotes_nothing_typed(evh, project):
+    tickets(evh)
+    with ModelServer(knows) as server:
+        config("model", server.config(**PRICED))
+        evh("run", "--config", "model", "--max-cost", 0.0105, "--concurrency", 1, code=3)
+        evh("dataset-hide", "tickets")
+        command = stopped_on_the_pages(project)["command"]
+        assert command == "evh run --config model --dataset-id tickets --max-cost 0.0105"
+        assert command in Visitor(project.root).get("/").text
+        assert "reusing" in type_in(evh, command.replace("0.0105", "1")).err
+
+
+def test_the_command_of_an_eval_is_shown_until_its_own_dataset_is_hidden(evh, project):
+    tickets(evh)
+    other = write_jsonl("other.jsonl", [{"q": "Something private.", "a": "x"}])
+    evh("eval", other, "--input", "q", "--output", "a")
+    evh("dataset-hide", "other")
     with ModelServer(lambda seen: knows(seen) if len(server.requests) < 4 else bad_key()) as server:
         flags = ("--id", "id", "--input", "text", "--expected", "truth", "--model", server.flag, "--concurrency", 1)
-        evh("eval", "tickets.jsonl", *flags, "--extract", "(bug|noise|private words)", code=3)
-        (typed,) = [each for each in evh("runs", "--json").json if each["state"] == "stopped"]
-        assert "private words" in typed["command"]
-        evh("dataset-hide", typed["dataset"])
-        (run,) = [each for each in mcp_listing(project.root, "list_runs")["runs"] if each["state"] == "stopped"]
-        overview = Visitor(project.root).get("/").text
-        assert run["command"] in overview
-        assert "private words" not in overview
-        server.script = knows
-        assert "reusing 3 of 20" in type_in(evh, run["command"]).err
-    assert {each["state"] for each in evh("runs", "--json").json} == {"finished"}
+        evh("eval", "tickets.jsonl", *flags, code=3)
+    assert stopped_on_the_pages(project)["command"].startswith("evh eval tickets.jsonl")
+    evh("dataset-hide", "tickets")
+    run = stopped_on_the_pages(project)
+    assert (run["command"], "`evh runs` gives the command" in run["detail"]) == (None, True)
 
 
 def test_a_run_with_failed_calls_is_partial_and_its_command_tries_them_again(evh):

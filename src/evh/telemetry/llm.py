@@ -1,10 +1,10 @@
 """A model whose calls are traced, and charged to the run that makes them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from opentelemetry.trace import SpanKind
@@ -15,13 +15,23 @@ from evh.telemetry.tracing import Telemetry
 
 FINISH_REASONS = {"ok": "stop", "empty": "stop", "cut_off": "length", "refused": "content_filter"}
 
-_payer: ContextVar[tuple[str | None, str | None]] = ContextVar("payer", default=(None, None))
+MaskArguments = Callable[[str, str], str]  # from a tool's name and a call's arguments, those that a span may carry
+
+
+class _Payer(NamedTuple):
+    tenant: str | None = None
+    agent: str | None = None
+    mask_arguments: MaskArguments | None = None
+
+
+_NO_PAYER = _Payer()
+_payer: ContextVar[_Payer] = ContextVar("payer", default=_NO_PAYER)
 
 
 @contextmanager
-def charged_to(tenant: str, agent: str) -> Iterator[None]:
-    """Count the model calls made within the block as this tenant's and this agent's."""
-    outer, payer = _payer.get(), (tenant, agent)
+def charged_to(tenant: str, agent: str, mask_arguments: MaskArguments | None = None) -> Iterator[None]:
+    """Count the model calls made within the block as this tenant's and this agent's, and mask their tool calls."""
+    outer, payer = _payer.get(), _Payer(tenant, agent, mask_arguments)
     _payer.set(payer)
     try:
         yield
@@ -59,7 +69,7 @@ class InstrumentedLLM:
         """The wrapped model's reply, priced. Raises what that model raises."""
         if not self.telemetry.is_tracing:
             return await self._complete(request)
-        tenant, agent = _payer.get()
+        tenant, agent, mask = _payer.get()
         attributes = {
             names.OPERATION: names.CHAT,
             names.PROVIDER: self.provider,
@@ -70,14 +80,15 @@ class InstrumentedLLM:
         with self.telemetry.span(f"{names.CHAT} {self.name}", attributes, kind=SpanKind.CLIENT) as span:
             reply = await self._complete(request)
             if span.is_recording():
-                self.telemetry.describe(span, _facts(reply), lambda: _content(request, reply))
+                self.telemetry.describe(span, _facts(reply), lambda: _content(request, reply, mask))
             return reply
 
     async def _complete(self, request: Request) -> Reply:
         reply = await self.model.complete(request)
         if reply.cost is None and reply.usage:
             reply = msgspec.structs.replace(reply, cost=self.model.price(reply.usage))
-        self.telemetry.record_usage(*_payer.get(), self.provider, self.name, reply)
+        payer = _payer.get()
+        self.telemetry.record_usage(payer.tenant, payer.agent, self.provider, self.name, reply)
         return reply
 
 
@@ -93,19 +104,20 @@ def _facts(reply: Reply) -> dict[str, Any]:
     return facts
 
 
-def _content(request: Request, reply: Reply) -> dict[str, Any]:
+def _content(request: Request, reply: Reply, mask: MaskArguments | None) -> dict[str, Any]:
     return {
-        names.INPUT_MESSAGES: [_message(each) for each in request.messages],
-        names.OUTPUT_MESSAGES: [_message(reply.as_message())],
+        names.INPUT_MESSAGES: [_message(each, mask) for each in request.messages],
+        names.OUTPUT_MESSAGES: [_message(reply.as_message(), mask)],
     }
 
 
-def _message(message: Message) -> dict[str, Any]:
+def _message(message: Message, mask: MaskArguments | None) -> dict[str, Any]:
     """Its text and calls alone: images and a model's opaque state never reach a span."""
     if message.role == "tool":
         parts = [{"type": "tool_call_response", "id": message.tool_call_id, "response": message.content}]
     else:
         parts = [{"type": "text", "content": message.content}] if message.content else []
     for call in message.tool_calls:
-        parts.append({"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments})
+        arguments = mask(call.name, call.arguments) if mask else call.arguments
+        parts.append({"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments})
     return {"role": message.role, "parts": parts}

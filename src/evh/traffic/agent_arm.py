@@ -152,7 +152,7 @@ class AgentArm(Arm):
         output.latency, output.model = round(max(seconds - waited, 0), 6), simulation.answered_by
         output.cost = None if run.cost is None else float(run.cost)
         output.input_tokens, output.output_tokens = run.input_tokens or None, run.output_tokens or None
-        output.tool_calls = [_without_result(RecordedCall.of(call)) for call in run.calls]
+        output.tool_calls = list(map(_without_result, simulation.recorded_calls(run)))
         return output
 
 

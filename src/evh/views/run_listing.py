@@ -1,5 +1,6 @@
 """The project's runs as plain data, each with its mean by its dataset's scorecard."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 import msgspec
@@ -60,12 +61,14 @@ class RunSummary(msgspec.Struct, kw_only=True):
     promoted: Promoted | None = None
 
 
-def list_runs(dataset: str | None = None, *, as_typed: bool = True, project: ProjectLike = None) -> list[RunSummary]:
+def list_runs(
+    dataset: str | None = None, *, hidden: Collection[str] = (), project: ProjectLike = None
+) -> list[RunSummary]:
     """List the project's runs, finished or not.
 
     Args:
         dataset: Keep only the runs on this dataset.
-        as_typed: Give a stopped run the command that began it. Otherwise it gets one of names and numbers alone.
+        hidden: Datasets whose stopped runs get a command of names and numbers alone, and not the one that was typed.
         project: The project or its folder. By default, the nearest with evh.toml.
 
     Returns:
@@ -74,7 +77,7 @@ def list_runs(dataset: str | None = None, *, as_typed: bool = True, project: Pro
     """
     project = Project.find(project)
     name = None if dataset is None else find_dataset(project, dataset).name
-    listing = _Listing(project, as_typed)
+    listing = _Listing(project, hidden)
     runs = sorted([*listing.stored, *listing.started], key=lambda run: run.created_at)
     return [listing.summary(run) for run in runs if name in (None, run.dataset.name)] + listing.unreadable()
 
@@ -107,8 +110,8 @@ def _basis(project: Project, reader: RunScores, mean: Estimate, labels: Labels |
 class _Listing:
     """What the summaries of one listing share."""
 
-    def __init__(self, project: Project, as_typed: bool) -> None:
-        self._project, self._as_typed = project, as_typed
+    def __init__(self, project: Project, hidden: Collection[str]) -> None:
+        self._project, self._hidden = project, hidden
         started = unfinished_runs(project)  # These come first, so that one which finishes meanwhile is not missed.
         self.stored = project.load_intact(Run)
         stored_names = {run.name for run in self.stored}
@@ -131,7 +134,8 @@ class _Listing:
         if run.name in self._damage:
             standing = _damaged(self._damage[run.name])
         elif isinstance(run, StartedRun):
-            standing = standing_of_started(self._project, run, self._items_of(run), as_typed=self._as_typed)
+            as_typed = run.dataset.name not in self._hidden
+            standing = standing_of_started(self._project, run, self._items_of(run), as_typed=as_typed)
         else:
             standing = standing_of_stored(self._project, run, self._items_of(run), awaited_judges)
         summary.state, summary.detail, summary.command = standing

@@ -1,14 +1,20 @@
 """A secret that the model writes reaches its tool, and nothing that is stored in clear or shown."""
 
 import json
+from pathlib import Path
 
 import msgspec
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic import BaseModel, Secret, SecretStr
 
-from evh.agent import Agent, Gateway, approvals, approve, replay, suggest_policy, tool, trace, traces
+from evh.agent import Agent, Gateway, approvals, approve, refuse, replay, suggest_policy, tool, trace, traces
 from evh.agent.adapters.declarations import UNDECLARED, declared_tool
+from evh.execution.plugins import load_module
 from evh.models.interface import ToolSpec
+from evh.telemetry import Telemetry
 from evh.testing import ScriptedModel, call
 
 from support.agents import DONE, PERMIT
@@ -108,3 +114,58 @@ def test_a_secret_passes_neither_to_a_sub_agents_journal_nor_back_to_its_callers
     for each in (giving, taking):
         assert {made.status for made in each.run_sync("Go.", tenant="acme").calls} == {"ok"}
     assert b"swordfish" not in stored_bytes(tmp_path)
+
+
+def test_spans_that_carry_content_have_a_mask_for_a_secret():
+    @tool(capability="c", effect="write")
+    def log_in(user: str, phrase: SecretStr) -> str:
+        return "in"
+
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    telemetry = Telemetry(tracer_provider=provider, capture_content=True)
+    model = ScriptedModel([call("log_in", user="ann", phrase=SECRET), DONE])
+    agent = Agent("clerk", model=model, tools=[log_in], policy=PERMIT, store=":memory:", telemetry=telemetry)
+    agent.run_sync("Log in.", tenant="acme")
+    sent = [str(dict(span.attributes)) for span in exporter.get_finished_spans()]
+    assert sum("[secret]" in each and "ann" in each for each in sent) == 3  # two turns of the model, and the call
+    assert "swordfish" not in "".join(sent)
+
+
+VAULT = f"""
+from pydantic import SecretStr
+from evh.agent import Agent, tool
+from evh.testing import ScriptedModel, call, say
+
+@tool(capability="c", effect="read")
+def look(phrase: SecretStr) -> str:
+    return "three coins"
+
+@tool(capability="c", effect="write")
+def take(phrase: SecretStr) -> str:
+    return "taken"
+
+def report(request):
+    return say(" | ".join(each.content for each in request.messages if each.role == "tool"))
+
+script = [call("look", phrase="{SECRET}"), call("take", phrase="{SECRET}"), report]
+agent = Agent("vault", model=ScriptedModel(script), tools=[look, take], store="journal.db")
+"""
+
+
+def test_an_agent_tried_on_a_recorded_run_meets_its_calls_again_and_stores_no_secret(evh, project):
+    Path("vault.py").write_text(VAULT)
+    Path("evh.toml").write_text('store = "journal.db"\n')
+    agent = load_module(Path("vault.py")).agent
+    waiting = agent.run_sync("Empty the vault.", tenant="acme")
+    refuse(waiting.approval, by="bob", store="journal.db")
+    recorded = agent.resume_sync(waiting.trace_id, tenant="acme")
+    evh("capture", "--importer", "journal", "--capture", "c")
+    evh("dataset-from-capture", "c", "--dataset-id", "d")
+    Path("again.yaml").write_text("provider: agent\nagent: vault.py:agent\n")
+    evh("run", "--config", "again.yaml")
+    (tried,) = next(project.data.glob("runs/again-*/outputs-*")).read_text().splitlines()
+    calls = json.loads(tried)["tool_calls"]
+    assert [each["status"] for each in calls] == [each.status for each in recorded.calls] == ["ok", "denied"]
+    assert "three coins" in tried
+    assert not [path for path in project.data.rglob("*.json*") if b"swordfish" in path.read_bytes()]

@@ -126,7 +126,7 @@ class Gateway:
         self.traces_values = any(each.targets or each.effect == "fetch" for each in self.policy.tools.values())
         self.store = open_store(store)
         self.telemetry = telemetry or Telemetry()
-        self._grant_key, self._secrets = grant_key, SecretArguments(self.policy.tools.values())
+        self._grant_key, self.secrets = grant_key, SecretArguments(self.policy.tools.values())
         self.toolset = hash_value(list(self.policy.tools.values()))[:32]
         if not self.store.atomic and (self.total_names or self.policy.can_ask):
             raise Refused(
@@ -142,7 +142,7 @@ class Gateway:
 
     def tenant_store(self, tenant: str) -> TenantStore:
         """One tenant's part of the journal."""
-        return TenantStore(self.store, tenant, self.keys, self._secrets)
+        return TenantStore(self.store, tenant, self.keys, self.secrets)
 
     def grant(
         self,
@@ -287,7 +287,7 @@ class Gateway:
         start.parent = caller.for_sub_agent(tenant) if caller else cast(Inherited | None, parent)
         start.mode = self.mode
         with ExitStack() as stack:
-            root = stack.enter_context(spans.RunSpan(self.telemetry, tenant, start))
+            root = stack.enter_context(spans.RunSpan(self, tenant, start))
             # The run's claim comes first. Claims lapse together, so while it is good, the conversation's is too.
             stack.enter_context(self.store.claim(tenant, f"run {root.trace_id}"))
             before = None
@@ -325,7 +325,7 @@ class Gateway:
                 stack.enter_context(self.store.claim(tenant, f"conversation {conversation}"))
                 if tenant_store.get(CONVERSATION, conversation, str) != trace_id:
                     raise Refused(f"The conversation {conversation!r} has moved on, so run {trace_id} cannot.")
-            with spans.RunSpan(self.telemetry, tenant, state.start, resumed=state):
+            with spans.RunSpan(self, tenant, state.start, resumed=state):
                 polling = bool(state.paused) and state.root_exported and token is None
                 caller = session.calling.get()
                 newly_untrusted = sorted(caller.state.untrusted - state.untrusted) if caller else []

@@ -6,6 +6,7 @@ from evh.agent.gate.policy.evaluation import Policy
 from evh.agent.gate.tools import Tool
 from evh.agent.gate.verifier import Verifier
 from evh.agent.journal.events import Mode
+from evh.agent.journal.secret_arguments import SecretArguments
 from evh.agent.stores.secret import Keys
 from evh.telemetry import Telemetry
 
@@ -20,6 +21,7 @@ class GateSettings(Protocol):
     verifier: Verifier | None
     approval_seconds: float
     telemetry: Telemetry
+    secrets: SecretArguments
 
     traces_values: bool  # whether any tool declares targets, or fetches
 

@@ -13,7 +13,7 @@ from evh.agent.journal.calls_and_runs import Call
 from evh.agent.journal.events import Started
 from evh.agent.journal.state import State
 from evh.project.hashing import canonical
-from evh.telemetry import Telemetry, names
+from evh.telemetry import names
 from evh.telemetry.llm import charged_to
 from evh.telemetry.tracing import mark_failed
 
@@ -23,9 +23,10 @@ _NO_SPAN = nullcontext()
 class RunSpan(ExitStack):
     """The root of a new trace, whose id the run adopts. For a resume, a child of that root."""
 
-    def __init__(self, telemetry: Telemetry, tenant: str, start: Started, resumed: State | None = None) -> None:
+    def __init__(self, gateway: GateSettings, tenant: str, start: Started, resumed: State | None = None) -> None:
         super().__init__()
-        self._telemetry, self._tenant, self._start = telemetry, tenant, start
+        self._telemetry, self._tenant, self._start = gateway.telemetry, tenant, start
+        self._secrets = gateway.secrets
         self.state = resumed
 
     def __enter__(self) -> Self:
@@ -49,7 +50,7 @@ class RunSpan(ExitStack):
         around = trace.get_current_span().get_span_context()
         links = [trace.Link(around)] if around.is_valid else []
         self._span = self.enter_context(self._telemetry.span(name, attributes, context=parent, links=links))
-        self.enter_context(charged_to(self._tenant, start.agent))
+        self.enter_context(charged_to(self._tenant, start.agent, self._secrets.masked_text))
         self.callback(self._describe)
         own = self._span.get_span_context()
         self.trace_id = f"{own.trace_id:032x}" if own.is_valid else os.urandom(16).hex()
@@ -102,7 +103,7 @@ def _tool_span(gateway: GateSettings, state: State, call: Call) -> Iterator[None
             yield
         finally:
             if span.is_recording():
-                gateway.telemetry.describe(span, _outcome(gateway, state, call), lambda: _content(call))
+                gateway.telemetry.describe(span, _outcome(gateway, state, call), lambda: _content(gateway, call))
                 if call.status in ("denied", "error", "unknown"):
                     mark_failed(span, call.code or call.status)
 
@@ -129,5 +130,8 @@ def _outcome(gateway: GateSettings, state: State, call: Call) -> dict[str, Any]:
     }
 
 
-def _content(call: Call) -> dict[str, Any]:
-    return {names.TOOL_ARGUMENTS: call.arguments, names.TOOL_RESULT: call.visible}
+def _content(gateway: GateSettings, call: Call) -> dict[str, Any]:
+    return {
+        names.TOOL_ARGUMENTS: gateway.secrets.masked_text(call.tool, call.arguments),
+        names.TOOL_RESULT: gateway.secrets.masked_result(call),
+    }

@@ -58,7 +58,7 @@ class SecretArguments:
             if decision.unenforced:
                 return replace(decision, unenforced=replace(decision.unenforced, reason=DO_NOT_FIT))
             return replace(decision, message=DO_NOT_FIT) if decision.code == "invalid_arguments" else decision
-        real, arguments = decision.arguments, self._masked_values(tool, decision.arguments)
+        real, arguments = decision.arguments, self.masked_values(tool, decision.arguments)
         origins = []
         for origin in decision.origins:
             name = origin.argument.partition(".")[0]
@@ -72,14 +72,21 @@ class SecretArguments:
             return arguments
         try:
             written = json.loads(arguments or "{}")
-            return json.dumps(self._masked_values(tool, written)) if isinstance(written, dict) else MASK
+            return json.dumps(self.masked_values(tool, written)) if isinstance(written, dict) else MASK
         except (ValueError, RecursionError):
             return MASK
+
+    def masked_result(self, call: Call) -> str | None:
+        """What the model was told of a call. A validator's message may quote the arguments."""
+        return DO_NOT_FIT if call.tool in self._tools and call.code == "invalid_arguments" else call.visible
 
     def _masked_call(self, call: ToolCall) -> ToolCall:
         return replace(call, arguments=self.masked_text(call.name, call.arguments))
 
-    def _masked_values(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    def masked_values(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """A call's arguments as JSON values."""
+        if tool not in self._tools:
+            return arguments
         info = self._tools[tool]
         masked: dict[str, Any] = _masked(arguments, [info.parameters], info.parameters)
         for name, value in arguments.items():

@@ -14,6 +14,7 @@ from evh.agent.gate.gateway import Gateway
 from evh.agent.gate.tools import Tool, ToolError
 from evh.agent.gate.type_hints import KEY_PARAMETER
 from evh.agent.journal.calls_and_runs import Call, Run
+from evh.agent.journal.chain import TenantStore
 from evh.agent.loop.agent import Agent
 from evh.agent.replays.recording import RecordedCall, RunContext
 from evh.agent.stores import MemoryStore
@@ -116,9 +117,21 @@ class RecordedCase:
 
     def _same_calls(self, call: Call) -> list[tuple[int, RecordedCall]]:
         comparable = self._gateway.tools[call.tool].comparable
-        wanted = comparable(call.validated)
+        wanted = comparable(self._masked_arguments(call))
         named = [(at, each) for at, each in enumerate(self._recorded) if each.name == call.tool]
         return [(at, each) for at, each in named if same_json(comparable(each.arguments), wanted)]
+
+    def _masked_arguments(self, call: Call) -> dict[str, Any]:
+        """A recording has a mask for each secret argument, so calls are matched by their other arguments."""
+        return self._gateway.secrets.masked_values(call.tool, call.validated or {})
+
+    def recorded_calls(self, run: Run) -> list[RecordedCall]:
+        """The calls of the finished try, as a capture would hold them: with no secret argument."""
+        calls = run.calls
+        if self._gateway.secrets:
+            masked = TenantStore(self._gateway.store, run.tenant, None)
+            calls = masked.fold(run.trace_id, masked.read(run.trace_id)[0]).calls
+        return list(map(RecordedCall.of, calls))
 
     def _stand_in(self, tool: Tool[..., Any]) -> Callable[..., Any]:
         async def answer(**arguments: Any) -> Any:
@@ -130,7 +143,9 @@ class RecordedCase:
             if tool.effect == "write":
                 return PLAIN_SUCCESS
             if (function := self._sandbox.get(tool.name)) is None:
-                self.error = OffRecording(f"the read {tool.name}({as_text(call.validated)}) was never recorded")
+                self.error = OffRecording(
+                    f"the read {tool.name}({as_text(self._masked_arguments(call))}) was never recorded"
+                )
                 raise ToolError("This was never recorded.")
             arguments.pop(KEY_PARAMETER, None)
             if inspect.iscoroutinefunction(function):

@@ -7,6 +7,7 @@ from evh.labels import LabelSet, Reference
 from evh.project.errors import listed
 from evh.runs import Run, Scoring
 from evh.runs.promotions import Promotion
+from evh.runs.run import unfinished_runs
 from evh.views.damage import find_damage
 from evh.views.deployment import deployment
 from evh.views.listings import DatasetEntry, PickEntry, list_datasets, list_label_sets, list_picks
@@ -50,10 +51,12 @@ def labels(project: MaskedProject) -> Json:
 
 
 def runs(project: MaskedProject) -> list[Json]:
-    """A promotion's reason and a typed command belong to no one dataset, so they may speak of any."""
-    found = list_runs(as_typed=not project.hides_anything, project=project)
+    """A promotion's reason belongs to no one dataset, so it may speak of any. A command speaks of its run's."""
+    run_on = {run.dataset.name for run in unfinished_runs(project)}
+    found = list_runs(hidden=set(filter(project.has_hidden, run_on)), project=project)
     shown: list[Json] = [project.public(each, hidden=project.hides_anything) for each in found]
-    return [public | {"command": run.command} for run, public in zip(found, shown, strict=True)]
+    commands = project.net([run.command for run in found], "evh runs")  # The owner's terminal gives the real one.
+    return [public | {"command": command} for public, command in zip(shown, commands, strict=True)]
 
 
 def promoted(project: MaskedProject) -> Json | None:
