@@ -13,6 +13,7 @@ from benchmarks.servers import START, call_tools, visit_pages
 from evh.views import Selection, open_sheet
 
 CLASSES = ("bug", "noise", "duplicate", "infra")
+RECORDED = {"--score-from": "score", "--cost": "cost", "--latency": "latency"}
 REPEATS = 3
 FIRST = "start the server and show the sheet"
 # Each is asked once of a fresh server, in this order, so none is answered from memory.
@@ -31,6 +32,11 @@ STEPS = {
     "the next such item, with its changes": "item?id=item-0009001&worse=1&sort=arm3&diff=baseline",
     "the overview": "",
     "the whole CSV": "sheet.csv",
+}
+GRADED_STEPS = {
+    "a filter that keeps most rows": "sheet?where=team!=t3",
+    "the rows that cost more, with their slices": "sheet?scorer=cost&worse=1",
+    "the figures for each label": "sheet?by=expected",
 }
 # The same for MCP's `get_sheet`. Every sheet has its slices, so the first one pays for splitting the items.
 CALLS: dict[str, dict[str, object]] = {
@@ -51,6 +57,7 @@ def rows() -> Iterator[Row]:
         yield from tools(f"{items:,} items, 5 runs", project(items, 5))
         yield slices_alone(f"{items:,} items, 5 runs", project(items, 5))
         yield from written("export", f"{items:,} items, 5 runs", project(items, 5))
+    yield from pages("100,000 items, 5 runs, graded, with costs", project(100_000, 5, graded=True), GRADED_STEPS)
     first_three = dict(list(STEPS.items())[:3])
     yield from pages("100,000 hidden items, 5 runs", project(100_000, 5, hidden=True), first_three)
     yield from pages("10,000 items, one output of 10 MB", project(10_000, 5, huge=True), first_three)
@@ -58,8 +65,8 @@ def rows() -> Iterator[Row]:
         yield from written("catalog", f"{items:,} items, 50 runs", project(items, 50))
 
 
-def project(items: int, runs: int, *, hidden: bool = False, huge: bool = False) -> Path:
-    root = WORK / f"pages-{items}-{runs}{'-hidden' * hidden}{'-huge' * huge}"
+def project(items: int, runs: int, *, hidden: bool = False, huge: bool = False, graded: bool = False) -> Path:
+    root = WORK / f"pages-{items}-{runs}{'-hidden' * hidden}{'-huge' * huge}{'-graded' * graded}"
     if not (done := root / "done").is_file():
         shutil.rmtree(root, ignore_errors=True)
         root.mkdir(parents=True)
@@ -68,8 +75,13 @@ def project(items: int, runs: int, *, hidden: bool = False, huge: bool = False) 
             for number, row in enumerate(map(json.loads, lines)):
                 row |= {arm: row["expected"] if rng.random() < 0.8 else rng.choice(CLASSES) for arm in arms}
                 row |= {"team": f"t{number % 7}", "size": number % 7}
+                if graded:
+                    row |= {f"{arm} {kind}": rng.random() for arm in arms for kind in RECORDED.values()}
                 print(json.dumps(row | ({"arm1": "word " * 2_000_000} if huge and number == 3 else {})), file=out)
         columns = ["--id", "id", "--input", "input", "--expected", "expected", "--field", "team", "size"]
+        if graded:
+            for flag, kind in RECORDED.items():
+                columns += [flag, *(f"{arm} {kind}" for arm in arms)]
         for words in [["eval", file, *columns, "--output", *arms], *[["dataset-hide", "rows"]] * hidden]:
             evh(root, *words)
         done.touch()

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from evh.captures import capture
 from evh.importers import safe_id
-from evh.importers.record import are_safe
 from evh.importers.rows import JsonlRows
 from evh.project import Refused
+from evh.project.ids import are_safe
 
 from support.captures import FORMATS, day, ids, ledger, small_shards, stored, write_table
 

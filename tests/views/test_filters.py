@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evh import evaluate
-from evh.datasets.dataset import matching_ids, written_id
+from evh.datasets.dataset import matching_ids
 from evh.importers import safe_id
 from evh.mcp.tools import GetItem, GetSheet
 from evh.project import Refused
+from evh.project.ids import written_id
 from evh.views import Selection, Subject, open_sheet, search, sheet_data
 from evh.views.formatting import score_text
 from evh.views.public import open_catalog
@@ -62,6 +63,13 @@ def test_the_keys_of_the_json_are_described():
     for shape in (sheet_data.Sheet, sheet_data.RunFigures, sheet_data.Row, sheet_data.Group):
         described = "".join(each.__doc__ or "" for each in shape.__mro__)
         assert [key for key in shape.__struct_fields__ if f"        {key}: " not in described] == []
+
+
+def test_a_refusal_gives_an_id_as_it_was_written(evh):
+    write_jsonl("twice.jsonl", [{"id": "a/b", "q": q, "label": "x", "old": "x"} for q in "12"])
+    assert "'a/b'" in evh("eval", "twice.jsonl", *COLUMNS, "--output", "old", code=2).err
+    write_jsonl("cost.jsonl", [{"id": "a/b", "q": "1", "label": "x", "old": "x", "cost": "a lot"}])
+    assert "'a/b'" in evh("eval", "cost.jsonl", *COLUMNS, "--output", "old", "--cost", "cost", code=2).err
 
 
 def marked(sheet):

@@ -16,6 +16,7 @@ from evh.importers.rows import numbered
 from evh.project import Refused
 from evh.project.files import BLOCK_BYTES, Identified, read_blocks, read_parts
 from evh.project.hashing import hash_value
+from evh.project.ids import written_id
 
 _SET_LIMIT = 400_000  # Past this, sorting with NumPy is worth its import.
 
@@ -95,7 +96,7 @@ class DuplicateIds:
         content, seen = hash_value(record), record.id in self._contents
         if self._contents.setdefault(record.id, content) != content:
             raise Refused(
-                f"Two different records have the id {record.id!r}.",
+                f"Two different records have the id {written_id(record.id)!r}.",
                 "Take the id from a column that is unique; an empty id in a table's query derives one from each body. "
                 "In evh eval, a file with several rows an item takes --arm-by or --repeat-by.",
             )

@@ -16,6 +16,7 @@ from evh.importers.record import Record, RecordBatch
 from evh.importers.rows import MappedShard
 from evh.project import Refused
 from evh.project.files import Part, PartWriter
+from evh.project.ids import written_id
 from evh.project.text import open_file
 from evh.project.urls import is_url
 from evh.project.values import MAX_RECORD_BYTES, TOO_LARGE
@@ -64,7 +65,7 @@ def encode(records: list[Record]) -> EncodedRecords:
     if len(data) > MAX_RECORD_BYTES:
         for record, line in zip(records, lines, strict=True):
             if len(line) > MAX_RECORD_BYTES:
-                raise Refused(f"The record {record.id!r} is not valid: {TOO_LARGE}.")
+                raise Refused(f"The record {written_id(record.id)!r} is not valid: {TOO_LARGE}.")
     return EncodedRecords(data, _encoder.encode_lines(entries), len(lines))
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from evh.cli.flags import DatasetOfRun, RunName
 from evh.cli.options import Options
 from evh.cli.terminal import say
-from evh.datasets.dataset import written_id
+from evh.project.ids import written_id
 from evh.views.formatting import count
 
 if TYPE_CHECKING:

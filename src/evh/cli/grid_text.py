@@ -7,8 +7,8 @@ from evh.cli.options import Options
 from evh.cli.result_text import change_lines, headline, result_document, stopping_line
 from evh.cli.runs_text import show_cost_estimate, show_result
 from evh.cli.terminal import console, say, table, warn
-from evh.datasets.dataset import written_id
 from evh.project.errors import Stopped
+from evh.project.ids import written_id
 from evh.runs import Result, too_many_failures
 from evh.runs.cost_estimate import CostEstimate, total_estimate
 from evh.views.formatting import count, dollars, line

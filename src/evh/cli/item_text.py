@@ -8,7 +8,7 @@ from rich.text import Text
 from evh.cli.rows_text import SIGNS
 from evh.cli.scores_text import letters
 from evh.cli.terminal import table, text
-from evh.datasets.dataset import written_id
+from evh.project.ids import written_id
 from evh.project.values import as_text
 from evh.views.formatting import FAULTS, line, score_text
 from evh.views.sheet_data import AttemptScore, Cell, Row

@@ -12,8 +12,8 @@ from evh.cli.datasets import show_dataset, suggest_reference
 from evh.cli.options import Options, Several, advice, pairs
 from evh.cli.row_filters import NO_FILTERS, RowFilters
 from evh.cli.terminal import say
-from evh.datasets.dataset import written_id
 from evh.project import Refused
+from evh.project.ids import written_id
 from evh.project.values import as_text
 from evh.views.formatting import count, joined, line
 

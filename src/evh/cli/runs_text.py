@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from evh.cli.options import Options, advice
 from evh.cli.result_text import change_lines, headline, result_document, spent, stopping_line
 from evh.cli.terminal import console, say, table, warn
-from evh.datasets.dataset import written_id
 from evh.project.errors import Stopped, command
+from evh.project.ids import written_id
 from evh.views.basis_remarks import basis_note, basis_remarks
 from evh.views.formatting import FAULTS, Numbers, count, dollars, joined, judge_lines, line, metric_line
 

@@ -62,7 +62,7 @@ def inspect(
         Write every matching row, whole, to this file.
     """
     from evh.cli.sheet_text import show_sheet
-    from evh.datasets.dataset import written_id
+    from evh.project.ids import written_id
     from evh.views import open_sheet
 
     chosen = filters.selection()

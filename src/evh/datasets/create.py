@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from evh.datasets.dataset import Dataset, Item, MadeFrom, find_dataset
 from evh.datasets.write import freeze, item_of
-from evh.importers.record import Record, safe_id
+from evh.importers.record import Record
 from evh.importers.registry import find_importer
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import listed
+from evh.project.ids import safe_id, written_id
 from evh.project.progress import note, progress
 from evh.project.text import suffix_of
 from evh.project.urls import is_url, without_secrets
@@ -159,7 +160,10 @@ def _items(records: Iterator[Record], source: str, aside: SideColumns | None) ->
                     if aside:
                         aside.take(record)
                 elif first != content:
-                    raise Refused(f"{source} has two different items with the id {record.id!r}.", "Ids must be unique.")
+                    raise Refused(
+                        f"{source} has two different items with the id {written_id(record.id)!r}.",
+                        "Ids must be unique.",
+                    )
             task.done += len(batch)
             yield items
     if repeats := int(task.done) - len(seen):

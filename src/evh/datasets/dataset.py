@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count
 from typing import Any, ClassVar, Literal
-from urllib.parse import unquote
 
 import msgspec
 
@@ -13,6 +12,7 @@ from evh.datasets.fields import Field
 from evh.project import Project, Refused
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
+from evh.project.ids import safe_id, written_id
 from evh.project.manifests import Link, Manifest
 from evh.project.progress import note
 
@@ -239,16 +239,6 @@ class Dataset(Manifest, kw_only=True):
         return found
 
 
-def written_id(item_id: str) -> str:
-    """An id as its source wrote it, such as a/b. It is stored percent-encoded, so that it could name a file."""
-    if "%" not in item_id:
-        return item_id
-    from evh.importers.record import safe_id
-
-    written = unquote(item_id)
-    return written if safe_id(written) == item_id else item_id
-
-
 def short_id(item_id: str) -> str:
     """An id for a narrow column: as it was written, or cut to eight digits if it is a hash."""
     found = _HASH_ID.fullmatch(item_id)
@@ -259,8 +249,6 @@ def matching_ids(word: str, ids: Collection[str]) -> list[str]:
     """The ids that a word may mean: the one that the source wrote so, itself, or hashes that it is short for."""
     if word in ids and "%" not in word:
         return [word]
-    from evh.importers.record import safe_id
-
     for stored in (safe_id(word), word):
         if stored in ids:
             return [stored]

@@ -6,13 +6,14 @@ from itertools import chain
 
 import msgspec
 
-from evh.datasets.dataset import Addition, Dataset, ExtendedFrom, Item, find_dataset, matching_ids, written_id
+from evh.datasets.dataset import Addition, Dataset, ExtendedFrom, Item, find_dataset, matching_ids
 from evh.datasets.picks import Pick, append_picks, pending_picks, read_picks
 from evh.datasets.write import freeze
 from evh.project import Project, ProjectLike, Refused, Stopped, StrPath
 from evh.project.errors import command, listed, unknown
 from evh.project.files import REPAIR_HINT
 from evh.project.hashing import hash_value
+from evh.project.ids import written_id
 from evh.project.manifests import now
 from evh.project.progress import note
 from evh.project.values import as_list
@@ -122,7 +123,9 @@ def _freeze(project: Project, parent: Dataset, name: str, chosen: list[Pick], fi
             own, source.items_at([source.position(written_id(each.id)) for each in own]), strict=True
         ):
             if hash_value(item.body) != each.sha256:
-                raise Refused(f"Item {each.id!r} of {source.name!r} is not what it was when picked.", REPAIR_HINT)
+                raise Refused(
+                    f"Item {written_id(each.id)!r} of {source.name!r} is not what it was when picked.", REPAIR_HINT
+                )
             items[each.dataset, each.id] = item
     added: dict[str, Item] = {}
     additions = []
@@ -132,10 +135,11 @@ def _freeze(project: Project, parent: Dataset, name: str, chosen: list[Pick], fi
             added[each.id] = msgspec.structs.replace(items[each.dataset, each.id], picked=True)
             additions.append(Addition(each.id, each.dataset, each.capture, each.note))
         elif existing_hash != each.sha256:
+            drop = command("pick", "--dataset-id", each.dataset, "--item", written_id(each.id), "--drop")
             raise Refused(
-                f"The pick {each.dataset}:{each.id} has the id of "
+                f"The pick {each.dataset}:{written_id(each.id)} has the id of "
                 f"{'another pick' if each.id in added else f'an item of {parent.name!r}'}, but not its body.",
-                f"Leave it out: {command('pick', '--dataset-id', each.dataset, '--item', each.id, '--drop')}",
+                f"Leave it out: {drop}",
             )
     if repeated := len(chosen) - len(added):
         note(f"Kept once: {repeated:,} of the picks, which {parent.name} holds already or which were picked twice.")

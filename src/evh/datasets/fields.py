@@ -8,6 +8,7 @@ import msgspec
 
 from evh.project import Refused
 from evh.project.errors import unknown
+from evh.project.ids import written_id
 from evh.project.values import as_key, as_number, as_text, folded_key, is_blank, members
 
 FieldType = Literal["text", "url", "choice", "number", "boolean", "time"]
@@ -95,7 +96,8 @@ class FieldTypes:
             if not is_blank(value) and not _fits(field, value):
                 wanted = f"one of {', '.join(field.values)}" if field.values else f"a {field.type}"
                 raise Refused(
-                    f"Item {item_id!r} has {as_key(value)[:60]!r} in the field {name!r}, which must be {wanted}.",
+                    f"Item {written_id(item_id)!r} has {as_key(value)[:60]!r} in the field {name!r}, "
+                    f"which must be {wanted}.",
                     "Mend the record, or give --fieldset a file that allows it.",
                 )
 

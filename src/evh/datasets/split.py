@@ -10,6 +10,7 @@ from evh.datasets.write import freeze
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import unknown
 from evh.project.hashing import draw
+from evh.project.ids import written_id
 from evh.project.progress import note
 from evh.project.values import as_key, getter
 from evh.tables.times import parse_time
@@ -128,7 +129,7 @@ def _by_time(dataset: Dataset, groups: list[str], test: float) -> list[bool]:
     times = []
     for item in dataset.lines("items", Item):
         if item.created_at is None:
-            raise Refused(f"Item {item.id!r} has no time, so {dataset.name!r} cannot be split by time.")
+            raise Refused(f"Item {written_id(item.id)!r} has no time, so {dataset.name!r} cannot be split by time.")
         times.append(parse_time(item.created_at).timestamp())
     if keyed:
         first: dict[str, float] = {}

@@ -5,7 +5,8 @@ checks what it is asked for, and `contract` checks what it gives. The other modu
 """
 
 from evh.importers.query import Query, Window, parse_query
-from evh.importers.record import Importer, Record, safe_id
+from evh.importers.record import Importer, Record
 from evh.importers.sample import Sample
+from evh.project.ids import safe_id
 
 __all__ = ["Importer", "Query", "Record", "Sample", "Window", "parse_query", "safe_id"]

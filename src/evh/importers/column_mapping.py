@@ -12,9 +12,10 @@ import msgspec
 
 from evh.importers.conversations import split_conversation
 from evh.importers.query import Window
-from evh.importers.record import Record, RecordBatch, are_safe, safe_id
+from evh.importers.record import Record, RecordBatch
 from evh.importers.sample import Sample
 from evh.project.hashing import canonical
+from evh.project.ids import are_safe, safe_id
 from evh.project.values import MISSING, as_text, lookup, parse_json, too_deep
 from evh.tables.table import Batch, Row, narrow_shape
 from evh.tables.times import AmbiguousDate, DateOrder, format_times, parse_times

@@ -8,6 +8,7 @@ import msgspec
 
 from evh.importers.query import Window
 from evh.importers.record import Record
+from evh.project.ids import written_id
 from evh.project.values import MAX_RECORD_BYTES, TOO_DEEP, TOO_LARGE, too_deep
 from evh.tables.times import format_time, parse_time
 
@@ -53,4 +54,4 @@ def window_fault(record: Record, time: datetime | None, window: Window) -> str |
     if not window.bounded or (time and window.contains(time)):
         return None
     where = f"is from {record.created_at}, outside" if time else "has no time to place it in"
-    return f"the record {record.id!r} {where} the window ({window})"
+    return f"the record {written_id(record.id)!r} {where} the window ({window})"

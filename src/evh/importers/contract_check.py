@@ -11,10 +11,10 @@ import msgspec
 
 from evh.importers.contract import validate_record, window_fault
 from evh.importers.query import Window, plain_query
-from evh.importers.record import ID_BYTES
 from evh.importers.registry import Plugin, find_importer
 from evh.project import Project, ProjectLike, Refused
 from evh.project.hashing import hash_value
+from evh.project.ids import ID_BYTES
 from evh.project.progress import progress
 from evh.tables.times import format_time
 

@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 
 from evh.importers.query import Query, parse_query
-from evh.importers.record import Record, safe_id
+from evh.importers.record import Record
 from evh.importers.rows import rows_importer
 from evh.importers.trials import ARMS, ONLY_ARM, trial_list
 from evh.messages import read_conversation
 from evh.project.errors import Refused
 from evh.project.hashing import hash_value
+from evh.project.ids import safe_id
 from evh.project.values import as_key, as_list, as_text, is_blank
 from evh.tables.table import Row
 

@@ -18,6 +18,7 @@ from evh.labels.rules import Rule, compile_rules
 from evh.labels.sets import Accepts, LabelSet, set_name, write_labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_file, hash_value
+from evh.project.ids import written_id
 from evh.project.manifests import Link, numbered_names
 from evh.project.progress import note
 from evh.project.values import MISSING, as_key
@@ -109,7 +110,7 @@ def _apply(
                 try:
                     accepts = decide(record)
                 except ValueError as error:
-                    raise Refused(f"Rule {number + 1}, record {record.id!r}: {error}.") from None
+                    raise Refused(f"Rule {number + 1}, record {written_id(record.id)!r}: {error}.") from None
                 if accepts is not None:
                     column[at] = accepts or None
                     decided[number] += 1

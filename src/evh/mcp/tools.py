@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from evh.datasets.dataset import written_id
 from evh.mcp.replies import MOST_BYTES, fitted, paged, size
+from evh.project.ids import written_id
 from evh.views.public import Catalog, Json
 from evh.views.sheet_data import Selection, Signal, Subject
 

@@ -14,6 +14,7 @@ from evh.execution.source_files import SourceFiles
 from evh.project import Project, Refused
 from evh.project.files import Part
 from evh.project.folder import Draft
+from evh.project.ids import written_id
 from evh.project.manifests import Manifest
 from evh.runs.arm_dependencies import code_hash, loading
 
@@ -98,7 +99,7 @@ class Adapter:
 
     def blame(self, name: str, item_id: str, error: Exception) -> Refused:
         """The refusal for an error that one of its functions raised on an item."""
-        return Refused(f"The adapter's {name} failed on {item_id!r}: {describe_failure(error, self.path)}")
+        return Refused(f"The adapter's {name} failed on {written_id(item_id)!r}: {describe_failure(error, self.path)}")
 
     def __getstate__(self) -> dict[str, Any]:
         """A cluster's worker has the module, from `code`, and no project."""

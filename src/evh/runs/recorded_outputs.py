@@ -14,6 +14,7 @@ from evh.importers.record_paths import record_reader, require_path
 from evh.messages import Reply, read_reply, stored_calls
 from evh.project import Refused
 from evh.project.errors import listed
+from evh.project.ids import written_id
 from evh.project.values import MISSING, as_key, as_number, folded_key, is_blank, lookup
 from evh.runs.arms.base import as_json
 from evh.runs.config import UNITS_A_SECOND
@@ -156,7 +157,7 @@ class _Reader:
                     setattr(output, name, parse(value))
             except ValueError as error:
                 hint = _SCORE_MAP_HINT if name == "score" else None
-                raise Refused(f"Item {record.id!r}, column {path!r}: {error}.", hint) from None
+                raise Refused(f"Item {written_id(record.id)!r}, column {path!r}: {error}.", hint) from None
         return output
 
     def _class_name(self, answer: Any) -> Any:
@@ -195,7 +196,7 @@ def _whole_output(row: Record, repeat: int) -> Output:
     try:
         output = msgspec.convert(row.fields | {"id": row.id, "repeat": repeat}, Output)
     except msgspec.ValidationError as error:
-        raise Refused(f"Item {row.id!r} has a trial that is no output: {error}.") from None
+        raise Refused(f"Item {written_id(row.id)!r} has a trial that is no output: {error}.") from None
     if output.status == "ok" and is_blank(output.output) and not output.tool_calls:
         output.status = "empty"
     return output

@@ -11,6 +11,7 @@ from evh.datasets import Dataset, find_dataset
 from evh.labels import Labels, find_labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import command, unknown
+from evh.project.ids import written_id
 from evh.project.values import as_list
 from evh.runs.adapters import Adapter
 from evh.runs.answer_cache import CallSettings
@@ -200,7 +201,8 @@ def _check_range(project: Project, run: Run, dataset: Dataset, spec: ScorerSpec)
     for batch in RunScores(project, run, dataset, Scorecard()).score_anew(unranged, None):
         for each in batch:
             if each.score is not None and not low <= each.score <= high:
-                problem = f"{run.arm} scores {each.score:g} on {each.id!r}, which is not from {low:g} to {high:g}."
+                item_id = written_id(each.id)
+                problem = f"{run.arm} scores {each.score:g} on {item_id!r}, which is not from {low:g} to {high:g}."
                 raise Refused(problem, "Give the lowest and the highest score that are possible.")
 
 

@@ -20,6 +20,7 @@ from evh.models.run_limits import timing_waits
 from evh.project import EvhError, Project, Refused, Stopped
 from evh.project.errors import listed, unknown
 from evh.project.hashing import hash_value
+from evh.project.ids import written_id
 from evh.runs.arm_dependencies import code_hash, load_named, loading
 from evh.runs.arms.base import CARRY_ON, DEFAULT_TIMEOUT, Arm, Question, as_json, failed
 from evh.runs.config import Config
@@ -120,7 +121,7 @@ class AgentArm(Arm):
             setting = msgspec.convert(item.fields.get(SETTING), RunContext, strict=False)
             return setting, msgspec.convert(item.fields.get(CALLS), list[RecordedCall])
         except msgspec.ValidationError:
-            raise Refused(f"Item {item.id!r} is not a recorded run of an agent.", _NEEDS_JOURNAL) from None
+            raise Refused(f"Item {written_id(item.id)!r} is not a recorded run of an agent.", _NEEDS_JOURNAL) from None
 
     def _simulation(self, item: Item) -> RecordedCase:
         if isinstance(self._agent, Agent):

@@ -9,6 +9,7 @@ from evh.agent.replays.recording import RecordedCall, RunContext
 from evh.datasets import Dataset, Item
 from evh.project import Refused
 from evh.project.errors import listed
+from evh.project.ids import written_id
 from evh.project.progress import note
 from evh.traffic.agent_arm import AgentArm
 from evh.traffic.journal_importer import CALLS, SETTING
@@ -45,5 +46,7 @@ class LiveAgentArm(AgentArm):
         if self._is_recorded:
             return super()._recording(item)
         if not isinstance(item.body, str):
-            raise Refused(f"An agent's goal is a text, and item {item.id!r} is not.", "Give one column as `input`.")
+            raise Refused(
+                f"An agent's goal is a text, and item {written_id(item.id)!r} is not.", "Give one column as `input`."
+            )
         return RunContext(TENANT, datetime.now(UTC)), []

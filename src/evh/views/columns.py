@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,6 +23,8 @@ from evh.stats.series import Scores, Series
 
 MANY_ITEMS = 20_000  # With fewer, importing NumPy takes longer than it saves.
 
+_EXCUSED = frozenset(["unlabelled", "nothing_to_judge"])
+
 
 class ScoreColumns(msgspec.Struct):
     """One scorer's results, a value for each of the run's lines."""
@@ -33,6 +36,7 @@ class ScoreColumns(msgspec.Struct):
     classes: list[tuple[str, str] | None] = []  # each true class and answered class that go together
     class_numbers: list[int] = []  # for each line, its place among those
     series: Series | None = None  # `by_item`, for the statistics
+    excused: set[int] | None = None
 
 
 class Usage(NamedTuple):
@@ -103,6 +107,17 @@ class Column:
         if results.series is None:
             results.series = reusable_series(self.item_scores(spec, labels), items=self.dataset.items)
         return results.series
+
+    def excused_items(self, spec: ScorerSpec, labels: Labels | None) -> set[int]:
+        """The positions of the items that have no label, or nothing to judge by."""
+        results = self.score_columns(spec, labels)
+        if results.excused is None:
+            results.excused = set()
+            if not (_EXCUSED.isdisjoint(results.faults) and self.index.whole):
+                results.excused.update(compress(self.index.positions, map(_EXCUSED.__contains__, results.faults)))
+                if labels and spec.needs_labels:
+                    results.excused.update(position for position, accepts in enumerate(labels.column) if not accepts)
+        return results.excused
 
     @cached_property
     def costs(self) -> Usage | None:

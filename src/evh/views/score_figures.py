@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import compress, filterfalse
+from itertools import filterfalse
 from math import ceil
 
 from evh.labels.design import ItemDesign
@@ -33,7 +33,6 @@ from evh.views.weighted_figures import (
 LATENCY_DRIFT = 1.25  # Arms are timed at different moments, and load alone changes times by about this factor.
 
 _EXPLAINED = (*UNREADABLE, "scorer_failed")  # the faults whose reason is worth showing
-_EXCUSED = frozenset(["unlabelled", "nothing_to_judge"])
 
 
 def sheet_measures(run_table: RunTable) -> list[Measure]:
@@ -240,13 +239,8 @@ def _compared(run_table: RunTable, column: Column, number: int, positions: Seque
 
 def _to_be_scored(run_table: RunTable, column: Column, number: int, positions: Sequence[int]) -> Sequence[int]:
     """An item with no label, or nothing to judge by, was never to be scored, so it can overturn no verdict."""
-    faults = column.score_columns(column.scorers[number], run_table.labels).faults
-    if _EXCUSED.isdisjoint(faults) and column.index.whole:
-        return positions
-    if run_table.labels and column.scorers[number].needs_labels:
-        positions = list(compress(positions, at(run_table.labels.column, positions)))
-    excused = set(compress(column.index.positions, map(_EXCUSED.__contains__, faults)))
-    return packed(list(filterfalse(excused.__contains__, positions)))
+    excused = column.excused_items(column.scorers[number], run_table.labels)
+    return packed(list(filterfalse(excused.__contains__, positions))) if excused else positions
 
 
 def _usage_figures(run_table: RunTable, usages: list[Usage | None], positions: Sequence[int]) -> list[ScoreFigures]:

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evh.datasets.dataset import written_id
 from evh.labels import LabelSet, align_labels
 from evh.project import ProjectLike, Refused
 from evh.project.errors import unknown
+from evh.project.ids import written_id
 from evh.project.values import as_key, as_list
 from evh.runs import read_scorecard
 from evh.runs.scorecard import margin_spans_scores

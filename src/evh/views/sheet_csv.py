@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from evh.datasets import Dataset, Item
-from evh.datasets.dataset import written_id
 from evh.datasets.fields import OUTCOME
 from evh.labels import align_labels
 from evh.project import Refused, StrPath
+from evh.project.ids import written_id
 from evh.project.progress import progress
 from evh.project.text import open_file
 from evh.runs.item_index import ItemIndex

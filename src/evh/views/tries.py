@@ -6,9 +6,10 @@ from itertools import chain
 from typing import Any
 
 from evh.datasets import Item
-from evh.datasets.dataset import Keys, written_id
+from evh.datasets.dataset import Keys
 from evh.labels import Accepts
 from evh.labels.design import ItemDesign, item_design
+from evh.project.ids import written_id
 from evh.runs import Scorecard
 from evh.runs.item_index import ItemIndex
 from evh.scoring import Output, Score

@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
-from evh.datasets.dataset import short_id, written_id
+from evh.datasets.dataset import short_id
 from evh.datasets.newest import newest_version
 from evh.labels.design import Basis
 from evh.project.errors import command
 from evh.project.flag_names import with_flags_as
+from evh.project.ids import written_id
 from evh.project.values import as_text
 from evh.views.basis_remarks import basis_note
 from evh.views.formatting import (

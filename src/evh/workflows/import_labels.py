@@ -9,6 +9,7 @@ from evh.labels.draws import Draw, load_draw, whole_population
 from evh.labels.sets import Label, set_name, write_labels
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.hashing import hash_file
+from evh.project.ids import written_id
 from evh.project.manifests import Link, numbered_names
 from evh.project.progress import note
 from evh.runs import read_scorecard
@@ -167,7 +168,7 @@ class _Importer:
             if first.labels[column] != row.labels[column]:
                 item_id = self._dataset.keys.ids[position]
                 lines = f"lines {first.line} and {row.line}"
-                raise Refused(f"{self._path}: {lines} give item {item_id!r} different labels.")
+                raise Refused(f"{self._path}: {lines} give item {written_id(item_id)!r} different labels.")
         return placed, origins
 
     def _record_subject(self, made: LabelSet, column: LabelColumn, labelled: Labelled, shown: set[str | None]) -> None:

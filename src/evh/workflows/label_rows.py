@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evh.datasets import Dataset
-from evh.datasets.dataset import matching_ids, written_id
+from evh.datasets.dataset import matching_ids
 from evh.labels import Accepts, sheet_keys
 from evh.project import Refused
 from evh.project.embedded_json import parse_cell
 from evh.project.errors import listed, unknown
+from evh.project.ids import written_id
 from evh.project.values import as_key, as_text, is_blank, lookup, members
 from evh.tables import match_column, read_rows
 from evh.tables.csv_writer import uncell

@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from evh.datasets import find_dataset
-from evh.datasets.dataset import written_id
 from evh.labels import sheet_keys
 from evh.labels.draws import store_draw
 from evh.project import Project, ProjectLike, Refused, StrPath
 from evh.project.errors import unknown
+from evh.project.ids import written_id
 from evh.project.values import as_list, is_blank
 from evh.runs import find_runs
 from evh.scoring import Output

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evh.datasets import Dataset, Item
-from evh.datasets.dataset import Body, written_id
+from evh.datasets.dataset import Body
 from evh.datasets.picks import pending_picks, read_picks
 from evh.project import Project, ProjectLike, Refused
 from evh.project.errors import command
 from evh.project.hashing import draw
+from evh.project.ids import written_id
 from evh.project.values import as_text
 from evh.views.sheet import Inspector, open_sheet
 

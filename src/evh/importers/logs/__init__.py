@@ -15,9 +15,10 @@ from evh.importers.logs.formats import TOOLS, find_logs, read_logs
 from evh.importers.logs.joining import JoinedItem, join_items, name_arms
 from evh.importers.logs.log import Answer, Log, is_number
 from evh.importers.query import Query, parse_query
-from evh.importers.record import Record, safe_id
+from evh.importers.record import Record
 from evh.importers.trials import ARMS, trial_list
 from evh.project.errors import Refused, listed
+from evh.project.ids import safe_id
 from evh.project.manifests import name_from
 from evh.project.progress import progress
 from evh.project.values import as_list, as_number, as_text, folded_key

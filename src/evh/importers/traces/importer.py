@@ -9,11 +9,12 @@ import msgspec
 
 from evh.execution.executor import Executor, LocalPool
 from evh.importers.query import Window
-from evh.importers.record import Record, safe_id
+from evh.importers.record import Record
 from evh.importers.sample import Sample
 from evh.importers.traces.spans import InputCutShort, Trace
 from evh.importers.traces.spool import SpooledRow, SpooledTrace, group_by_trace
 from evh.importers.traces.to_record import trace_record
+from evh.project.ids import safe_id
 
 # Makes a trace from its id, its start and its rows' data, perhaps in another process.
 BuildTrace = Callable[[str, int, list[bytes]], Trace]

@@ -12,12 +12,13 @@ from typing import Any
 
 import msgspec
 
-from evh.importers.record import Record, safe_id
+from evh.importers.record import Record
 from evh.importers.traces.content import Answer, answer_of
 from evh.importers.traces.spans import Score, Span, Trace, by_end, by_start, from_nanoseconds, link_spans
 from evh.importers.traces.tool_calls import find_tool_calls, model_answers
 from evh.importers.traces.usage import usage_fields
 from evh.messages import unwrap_json
+from evh.project.ids import safe_id
 from evh.tables.times import format_time
 
 _MAIN_KINDS = ("model", "other")  # those that may hold the trace's input and its answer

@@ -4,6 +4,7 @@ import re
 
 from evh.datasets import Item
 from evh.project import Refused
+from evh.project.ids import written_id
 from evh.project.values import MISSING, as_text, lookup
 
 _SLOT = re.compile(r"\{\{\s*([^\W\d][^{}]*?)\s*\}\}")
@@ -32,7 +33,7 @@ class Template:
         for at in range(1, len(pieces), 2):
             value = _value_of(pieces[at], item, body)
             if value is MISSING:
-                raise Refused(f"Item {item.id!r} has nothing for the prompt's slot {{{{ {pieces[at]} }}}}.")
+                raise Refused(f"Item {written_id(item.id)!r} has nothing for the prompt's slot {{{{ {pieces[at]} }}}}.")
             pieces[at] = as_text(value, sort_keys=False)
         return "".join(pieces)
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from evh.datasets.dataset import written_id
 from evh.project import Refused
 from evh.project.files import make_folder, mark_changed, writing_to
+from evh.project.ids import written_id
 from evh.project.score_text import score_text
 from evh.suites.ci.check import Check
 from evh.suites.ci.compare import Line

@@ -14,9 +14,9 @@ from evh.datasets.dataset import Body, Keys
 from evh.datasets.fields import Field
 from evh.datasets.hiding import hidden_datasets
 from evh.datasets.scorecard_versions import ScorecardVersion
-from evh.importers.record import ID_BYTES
 from evh.labels import LabelSet
 from evh.project import EvhError, Refused
+from evh.project.ids import ID_BYTES
 from evh.project.manifests import read_manifest
 from evh.project.values import as_text
 from evh.project.versions import load_versions

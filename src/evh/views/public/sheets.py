@@ -9,10 +9,10 @@ from typing import Any, cast
 
 import msgspec
 
-from evh.datasets.dataset import written_id
 from evh.datasets.fields import OUTCOME
 from evh.labels import LabelSet
 from evh.project import Refused
+from evh.project.ids import written_id
 from evh.tables.csv_writer import Columns, cell, csv_bytes, uncell
 from evh.views.public.allowlist import Json
 from evh.views.public.masked_project import PLACE, MaskedDataset, MaskedProject
