@@ -159,7 +159,9 @@ def test_a_journal_that_cannot_be_read_costs_only_the_traces(triage, tmp_path):
     root = shutil.copytree(triage, tmp_path / "project")
     (root / "journal.db").write_text("not a database")
     visitor = Visitor(root)
-    assert "The traces cannot be shown" in visitor.get("/").text
+    overview = visitor.get("/").text
+    assert "The traces cannot be shown" in overview
+    assert "<b>0</b> traces" not in overview
     assert len(row_ids(visitor.get("/sheet", dataset="fresh").text)) == 40
     assert "is not an evh journal" in visitor.get("/traces").text
 

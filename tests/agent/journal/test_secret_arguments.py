@@ -71,6 +71,17 @@ def test_a_secret_in_arguments_that_do_not_fit_is_masked_too(tmp_path, arguments
     assert b"swordfish" not in stored_bytes(tmp_path)
 
 
+def test_a_secret_that_is_given_to_a_misspelt_tool_is_masked_too(tmp_path):
+    @tool(capability="c", effect="write")
+    def log_in(password: SecretStr) -> None: ...
+
+    store, model = tmp_path / "journal.db", ScriptedModel([call("login", password=SECRET), DONE])
+    run = Agent("clerk", model=model, tools=[log_in], store=store).run_sync("Log in.", tenant="acme")
+    assert run.calls[0].code == "unknown_tool"
+    assert replay(run.trace_id, store=store).identical
+    assert b"swordfish" not in stored_bytes(tmp_path)
+
+
 def test_a_password_in_another_programs_schema_is_masked_and_kept_out_of_a_drafted_policy(tmp_path):
     schema = {"type": "object", "properties": {"key": {"type": "string", "format": "password"}}}
     foreign = declared_tool(lambda key: "in", ToolSpec("log_in", "", schema), UNDECLARED)

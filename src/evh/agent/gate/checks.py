@@ -65,7 +65,7 @@ def _judge(gateway: GateSettings, journal: Journal, tracer: Tracer, call: Call) 
         decision.message = f"The call could not be checked ({type(error).__name__})."
     if decision.verdict != "allow":
         decision.unenforced = None
-    if not asked and (decision.verdict == "deny" or decision.unenforced):  # Whoever reads the trace will ask why.
+    if not asked and decision.verdict != "ask":  # Whoever reads the trace will ask, also of a call that ran.
         decision.origins = explanations.explain(decision.origins, journal.state)
     return _Judged(decision, arguments, asked)
 

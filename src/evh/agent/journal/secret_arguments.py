@@ -5,7 +5,7 @@ a what-if open. An approval keeps only the mask.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -24,7 +24,8 @@ Schema = dict[str, Any]
 class SecretArguments:
     """The secret arguments of some tools: those of a `Secret` type, or of the JSON Schema format `password`."""
 
-    def __init__(self, tools: Iterable[ToolInfo] = ()) -> None:
+    def __init__(self, tools: Collection[ToolInfo] = ()) -> None:
+        self._known = {each.name for each in tools}
         self._tools = {each.name: each for each in tools if _has_secret(each)}
 
     def __bool__(self) -> bool:
@@ -41,13 +42,12 @@ class SecretArguments:
             return event
         if isinstance(event, Decided):
             return self.masked_decision(calls[event.call - 1].tool, event)
-        if isinstance(event, Proposed) and event.call.name in self._tools:
+        if isinstance(event, Proposed) and self._may_hold_secrets(event.call.name):
             return replace(event, call=self._masked_call(event.call))
-        if isinstance(event, Planned) and any(call.name in self._tools for call in event.reply.tool_calls):
+        if isinstance(event, Planned) and any(self._may_hold_secrets(call.name) for call in event.reply.tool_calls):
             tool_calls = tuple(map(self._masked_call, event.reply.tool_calls))
-            return replace(
-                event, reply=replace(event.reply, tool_calls=tool_calls, state=None)
-            )  # It repeats the calls.
+            reply = replace(event.reply, tool_calls=tool_calls, state=None)  # The state repeats the calls.
+            return replace(event, reply=reply)
         return event
 
     def masked_decision(self, tool: str, decision: Decided) -> Decided:
@@ -69,7 +69,7 @@ class SecretArguments:
     def masked_text(self, tool: str, arguments: str) -> str:
         """A call's arguments as the model wrote them. If they cannot be read, any part may be the secret."""
         if tool not in self._tools:
-            return arguments
+            return MASK if self._may_hold_secrets(tool) else arguments
         try:
             written = json.loads(arguments or "{}")
             return json.dumps(self.masked_values(tool, written)) if isinstance(written, dict) else MASK
@@ -79,6 +79,10 @@ class SecretArguments:
     def masked_result(self, call: Call) -> str | None:
         """What the model was told of a call. A validator's message may quote the arguments."""
         return DO_NOT_FIT if call.tool in self._tools and call.code == "invalid_arguments" else call.visible
+
+    def _may_hold_secrets(self, tool: str) -> bool:
+        """A tool that does not exist may be one with a secret, misspelt."""
+        return tool in self._tools or (bool(self._tools) and tool not in self._known)
 
     def _masked_call(self, call: ToolCall) -> ToolCall:
         return replace(call, arguments=self.masked_text(call.name, call.arguments))
