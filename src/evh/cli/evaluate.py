@@ -94,7 +94,7 @@ def evaluate(
     context
         What was retrieved, for the judges: a column, one for each output, or output.PATH for a part of each output.
     id
-        The column that names each item. Default: `id`, else the input.
+        The column that names each item. Default: `id`, else the input; in a long file, the input.
     field
         Columns to keep with the items, for --where and --by.
     dataset_id

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import compress
+from operator import not_
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -144,14 +145,16 @@ def basis_of(project: Project, dataset: Dataset, labels: Labels | None, position
         return None
     design = item_design(project, dataset, labels)
     column = labels.column if labels else None
-    has_label = [bool(column[at]) for at in positions] if column else [True] * len(positions)
-    described = design.described(positions) if design else list(compress(positions, has_label))
-    has_draw = bool(design and design.has_draw)
+    has_label = list(map(bool, map(column.__getitem__, positions))) if column else [True] * len(positions)
+    if design is None:
+        labelled = has_label.count(True)
+        return Basis("unknown", len(positions), labelled, labelled, 0, None) if labelled < len(positions) else None
+    described, has_draw = design.described(positions), design.has_draw
     production = None
-    if design and dataset.weighted and (has_draw or all(has_label)):
+    if dataset.weighted and (has_draw or all(has_label)):
         production = round(sum(design.whole.weights[at] for at in described))
     if all(has_label):
         return Basis(None, len(positions), len(positions), len(positions), 0, production) if production else None
-    unlabelled = [at for at, is_labelled in zip(positions, has_label, strict=True) if not is_labelled]
-    blank = sum(design.whole.drawn[at] for at in unlabelled) if design else 0
+    unlabelled = compress(positions, map(not_, has_label))
+    blank = sum(design.whole.drawn[at] for at in unlabelled)
     return Basis("drawn" if has_draw else "unknown", len(positions), len(described), sum(has_label), blank, production)

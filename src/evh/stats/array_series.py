@@ -57,6 +57,10 @@ class ArraySeries(Series):
     def count_signs(self, noise: float) -> tuple[int, int]:
         return int(np.count_nonzero(self._array > noise)), int(np.count_nonzero(self._array < -noise))
 
+    def places_of(self, number: float) -> list[int]:
+        places: list[int] = np.flatnonzero(self._array == number).tolist()
+        return places
+
     def total(self) -> float:
         return float(self._array.sum())
 

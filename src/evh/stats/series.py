@@ -83,6 +83,10 @@ class Series:
         moved = list(filter(None, self._values))
         return sum(map(gt, moved, repeat(noise))), sum(map(lt, moved, repeat(-noise)))
 
+    def places_of(self, number: float) -> list[int]:
+        """Where the values are this number."""
+        return [place for place, value in enumerate(self._values) if value == number]
+
     def total(self) -> float:
         """The sum."""
         return math.fsum(self.numbers)

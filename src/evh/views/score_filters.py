@@ -60,11 +60,13 @@ class ScoreFilters:
         for column in self._columns:
             if column is baseline:
                 continue
-            shared = compared_items(run_table, column, measure, positions) if self._selection.counted else positions
-            before, after = (item_values(run_table, each, measure).take(shared) for each in (baseline, column))
-            moved = moves(before, after, lower_is_better=measure.lower_is_better).values
-            found.update(position for position, move in zip(shared, moved, strict=True) if move == direction)
-        return found
+            before, after = (item_values(run_table, each, measure) for each in (baseline, column))
+            moved = moves(before, after, lower_is_better=measure.lower_is_better).places_of(direction)
+            if self._selection.counted:
+                found |= set(moved).intersection(compared_items(run_table, column, measure, positions))
+            else:
+                found.update(moved)
+        return found.intersection(positions)
 
     def _with_outcome(self, measure: Measure, positions: Sequence[int], outcome: str) -> set[int]:
         if outcome not in OUTCOMES:
