@@ -8,6 +8,7 @@ from evh.importers import Sample, Window
 from evh.project import Project, ProjectLike
 from evh.project.manifests import Link, Manifest
 from evh.project.sampling import DRAWN, DrawnRow, SampleDesign
+from evh.project.versions import Version
 
 
 class IndexEntry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -31,6 +32,19 @@ class ScrubbedRecord(msgspec.Struct, gc=False):
 
     id: str
     before: str  # the capture's hash until then, which tells what was made from the old text
+
+
+class ScrubNote(Version, kw_only=True):
+    """Named CAPTURE/STAMP. It says that a scrub changed a capture, also in a checkout that lacks the capture."""
+
+    NOUN = "scrub note"
+    FOLDER = "scrubs"
+    FILE = "scrub.json"
+    DEPTH = 2
+
+    capture: str
+    importer: str
+    before: list[str]  # the hashes that the capture had until then
 
 
 class Stratify(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from evh.captures import shards
-from evh.captures.manifest import Capture, Scrub, ScrubbedRecord
+from evh.captures.manifest import Capture, Scrub, ScrubbedRecord, ScrubNote
 from evh.captures.verify import check_capture
 from evh.importers import Record
 from evh.importers.contract import validate_record
@@ -21,6 +21,7 @@ from evh.project.files import REPAIR_HINT, read_blocks
 from evh.project.hashing import hash_value
 from evh.project.manifests import FORMAT
 from evh.project.progress import progress
+from evh.project.versions import next_version
 from evh.tables import read_rows
 
 PLACEHOLDER = "{records}"
@@ -48,7 +49,7 @@ def scrub_capture(name: str, command: str, *, project: ProjectLike = None) -> Ca
     if fault := next(check_capture(old), None):
         raise Refused(f"The capture {name!r} is damaged: {fault}.", REPAIR_HINT)
     # The lock is taken late, and held until the draft is published, so that no other change is lost.
-    with ExitStack() as locks, project.draft(Capture, name, replace=True) as draft:
+    with ExitStack() as locks, project.batch(), project.draft(Capture, name, replace=True) as draft:
         copy = draft.folder / "scrub" / "records.jsonl"
         copy.parent.mkdir()
         with copy.open("wb") as file:
@@ -63,7 +64,17 @@ def scrub_capture(name: str, command: str, *, project: ProjectLike = None) -> Ca
         scrubbed = chain(old.lines("scrubbed", ScrubbedRecord), (ScrubbedRecord(id, old.hash) for id in changed))
         files = old.files | shards.files(pairs) | {"scrubbed": draft.write("scrubbed", scrubbed)}
         scrubs = (*old.scrubs, Scrub(command, len(changed)))
-        return draft.commit(msgspec.structs.replace(old, format=FORMAT, files=files, scrubs=scrubs))
+        if changed:
+            _write_note(project, old)
+        draft.commit(msgspec.structs.replace(old, format=FORMAT, files=files, scrubs=scrubs))
+    return project.load(Capture, name)
+
+
+def _write_note(project: Project, old: Capture) -> None:
+    name, parents = next_version(project, ScrubNote, f"{old.name}/")
+    before = [*old.supersedes, old.hash]
+    with project.draft(ScrubNote, name) as draft:
+        draft.commit(ScrubNote(name=name, parents=parents, capture=old.name, importer=old.importer, before=before))
 
 
 def _require_unchanged(project: Project, old: Capture) -> None:

@@ -28,7 +28,6 @@ class KnownLabel(NamedTuple):
 
     accepts: Accepts
     shown: Accepts  # as the export has it, which differs from every other label of that body
-    is_hidden: bool
 
 
 class ItemExporter:
@@ -125,7 +124,7 @@ class ItemExporter:
             taken = {label_key(each.shown) for each in known.values()}
             while label_key(shown) in taken:
                 shown = [*shown, WITHHELD]
-            known[key] = KnownLabel(label.accepts, shown, is_hidden)
+            known[key] = KnownLabel(label.accepts, shown)
         return known[key].shown
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
-from itertools import compress, permutations
-from operator import not_
+from itertools import compress, count, islice, permutations
+from operator import ne, not_
 from typing import Any, TypeVar
 
 import msgspec
@@ -18,7 +18,7 @@ from evh.project.folder import Draft
 from evh.project.manifests import Link
 from evh.project.values import as_list
 from evh.runs import Config, Run, Scorecard, read_scorecard
-from evh.runs.output_columns import Chunk, write_chunks
+from evh.runs.output_columns import Chunk, Key, write_chunks
 from evh.runs.same_decision import same_function
 from evh.runs.staleness import changes_since
 from evh.runs.stored_scores import write_scores
@@ -28,6 +28,7 @@ from evh.views.public.allowlist import KEPT
 from evh.views.public.exported_project import NO_LABELS, LabelScore, Scored, StoredRun, label_scores_role
 from evh.views.public.exported_sheet import NOT_RUN_BY_THE_SHEET
 from evh.views.public.masked_project import MaskedDataset, MaskedProject
+from evh.views.public.text_search import SHORTEST
 from evh.views.run_figures import run_figures
 from evh.views.run_table import RunTable
 from evh.views.sheet_data import Subject
@@ -154,10 +155,34 @@ class RunExporter:
             decisions, rulings = [], []
             netted = self._project.net(list(chunk["decision"]))
             for decision, shown, calls, at in zip(chunk["decision"], netted, chunk["rulings"], positions, strict=False):
-                stays = decision is None or (type(decision) is str and shown == decision and at not in masks)
+                is_hidden = at in masks or shown != decision or (at, decision) in self._withheld_decisions
+                stays = decision is None or (type(decision) is str and not is_hidden)
                 decisions.append(decision if stays else self._number(at, decision))
                 rulings.append(calls and {self._number(at, call): said for call, said in calls.items()})
             yield chunk | {"decision": decisions, "rulings": rulings}
+
+    @cached_property
+    def _withheld_decisions(self) -> set[tuple[int, Key]]:
+        """Each long decision that any run read from a withheld output, with its item's position."""
+        found = set[tuple[int, Key]]()
+        for column in self._columns:
+            decisions = column.output_columns.decisions
+            for line in self._withheld_lines[column.run.name]:
+                if len(str(decisions[line])) >= SHORTEST:
+                    found.add((column.index.positions[line], decisions[line]))
+        return found
+
+    @cached_property
+    def _withheld_lines(self) -> dict[str, set[int]]:
+        """By run, the lines whose outputs the net withholds, in whole or in part."""
+        found = {column.run.name: set[int]() for column in self._columns}
+        for column in self._columns if self._project.hides_anything and not self._dataset.hidden else ():
+            start = 0
+            for batch in column.run.batches("outputs", Output):
+                outputs = [each.output for each in batch]
+                found[column.run.name].update(compress(count(start), map(ne, outputs, self._project.net(outputs))))
+                start += len(batch)
+        return found
 
     def _number(self, position: int, key: str | int) -> int:
         return self._decisions.setdefault((position, key), len(self._decisions))
@@ -205,12 +230,16 @@ class RunExporter:
         return scored
 
     def _shown_scores(self, column: Column, spec: ScorerSpec, labels: Labels | None) -> Iterator[list[Score]]:
-        """A scorer's reason may quote the label, so it is hidden with that."""
+        """A scorer's answer and reason may quote the label or the output, so they are hidden with either."""
         hidden_labels = [self._project.hidden_labels(each) for each in (labels.sets if labels else ())]
-        hashes, positions = self._dataset.keys.hashes, iter(column.index.positions)
+        accepts = list(labels.column) if labels else [None] * self._dataset.items
+        withheld = zip(self._dataset.keys.hashes, map(ne, accepts, self._project.net(accepts)), strict=True)
+        hides_label = [flag or any(digest in each for each in hidden_labels) for digest, flag in withheld]
+        lines = enumerate(column.index.positions)
         for batch in column.reader.batches(spec, labels):
-            places = [next(positions) for _ in batch]
-            yield self._shown(batch, places, [any(hashes[at] in each for each in hidden_labels) for at in places])
+            places = list(islice(lines, len(batch)))
+            hidden = [hides_label[at] or line in self._withheld_lines[column.run.name] for line, at in places]
+            yield self._shown(batch, [at for _, at in places], hidden)
 
     def _labels_to_score(self, column: Column, spec: ScorerSpec) -> list[tuple[int, KnownLabel]]:
         """The lines, each with a label, whose scores the table against the scorecard's labels does not give."""
@@ -254,7 +283,11 @@ class RunExporter:
             positions = [column.index.positions[line] for line in lines]
             outputs = column.run.take("outputs", lines, Output)
             scores = column.reader.score_with(spec, [each.accepts for each in labels], outputs, positions)
-            shown = self._shown(scores, positions, [each.is_hidden for each in labels])
+            withheld = self._withheld_lines[column.run.name]
+            hidden = [
+                label.shown != label.accepts or line in withheld for line, label in zip(lines, labels, strict=True)
+            ]
+            shown = self._shown(scores, positions, hidden)
             yield from map(LabelScore, (each.shown for each in labels), shown)
 
     @cached_property

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from evh.captures import Capture, check_capture
+from evh.captures.manifest import ScrubNote
 from evh.datasets import Dataset
 from evh.datasets.hiding import Hiding
 from evh.datasets.picks import read_picks
@@ -111,6 +112,7 @@ class _Checks:
         self._last_dataset: Dataset | None = None
         self.by_kind: dict[type[Manifest], Callable[[Any], Iterator[str]]] = {
             Capture: self._capture,
+            ScrubNote: lambda _: iter(()),  # It is of use above all where its capture is missing.
             Dataset: self._dataset,
             Hiding: self._hiding,
             LabelDraw: lambda draw: self._link(Dataset, draw.dataset),

@@ -15,6 +15,16 @@ M = TypeVar("M", bound=Manifest)
 Json = dict[str, Any]
 
 
+class Capture(Manifest, kw_only=True, forbid_unknown_fields=False):
+    """A capture, and the runs of a scrubber over it."""
+
+    FOLDER = "captures"
+    FILE = "capture.json"
+
+    importer: str
+    scrubs: list[Json] = msgspec.field(default_factory=list)
+
+
 class Dataset(Manifest, kw_only=True, forbid_unknown_fields=False):
     """A dataset, and what it was made from."""
 
@@ -120,6 +130,10 @@ class Format1Project:
     def datasets(self) -> dict[str, Dataset]:
         """By name."""
         return {dataset.name: dataset for dataset in self._by_time(Dataset)}
+
+    def scrubbed_captures(self) -> list[Capture]:
+        """Those in which a scrub changed a record."""
+        return [capture for capture in self._by_time(Capture) if any(scrub["changed"] for scrub in capture.scrubs)]
 
     @cached_property
     def label_sets(self) -> dict[str, LabelSet]:

@@ -1,12 +1,13 @@
 """What a format 1 project gains in format 2, and storing it."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from evh.project.errors import Refused
 from evh.project.files import make_folder, pretty_json, write_atomic
 from evh.project.hashing import hash_value
-from evh.project.migration.format_1 import Dataset, Format1Project, Json
+from evh.project.migration.format_1 import Capture, Dataset, Format1Project, Json
 from evh.project.migration.labels import only_set, reference_labels
 from evh.project.migration.scorers import scored_runs, scorer_settings
 
@@ -16,7 +17,8 @@ FIRST_VERSION = "0"
 
 def upgrade(data: Path, scratch: Path) -> None:
     """Store what format 1 lacks. Each file appears whole, and calling this again finishes what a kill cut short."""
-    for path, document in _new_files(Format1Project(data)):
+    project = Format1Project(data)
+    for path, document in chain(_new_files(project), _scrub_notes(project)):
         target = data / path
         if not target.exists():
             make_folder(target.parent)
@@ -44,6 +46,12 @@ def _new_files(project: Format1Project) -> Iterator[tuple[str, Json]]:
     for name, scorecard in scorecards.items():
         if scorecard:
             yield f"scorecards/{name}/{FIRST_VERSION}/scorecard.json", scorecard
+
+
+def _scrub_notes(project: Format1Project) -> Iterator[tuple[str, Json]]:
+    for capture in project.scrubbed_captures():
+        keys = {"capture": capture.name, "importer": capture.importer, "before": capture.supersedes}
+        yield f"scrubs/{capture.name}/{FIRST_VERSION}/scrub.json", _first_version(capture, keys)
 
 
 def _scorecard(project: Format1Project, dataset: Dataset) -> Json | None:
@@ -76,7 +84,7 @@ def _settings(project: Format1Project, dataset: Dataset) -> Json:
     return {key: value for key, value in _settings(project, source).items() if key != "run_parts"}
 
 
-def _first_version(dataset: Dataset, keys: Json) -> Json:
+def _first_version(owner: Dataset | Capture, keys: Json) -> Json:
     hashed = {"format": 2, "files": {}, "parents": [], **keys}
-    name = f"{dataset.name}/{FIRST_VERSION}"
-    return {"format": 2, "name": name, "created_at": dataset.created_at, "hash": hash_value(hashed), **hashed}
+    name = f"{owner.name}/{FIRST_VERSION}"
+    return {"format": 2, "name": name, "created_at": owner.created_at, "hash": hash_value(hashed), **hashed}

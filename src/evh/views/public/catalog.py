@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from evh.captures import Capture
+from evh.captures.manifest import ScrubNote
 from evh.datasets import Dataset
 from evh.datasets.hiding import Hiding
 from evh.importers import Record
@@ -22,6 +23,7 @@ from evh.project.folder import MARKER
 from evh.runs import Run
 from evh.views.public import listings
 from evh.views.public.allowlist import Json
+from evh.views.public.hidden_texts import NetCache
 from evh.views.public.manifest_cache import Stamp, stamp
 from evh.views.public.masked_project import MaskedProject
 from evh.views.public.records import PublicCapture
@@ -83,6 +85,7 @@ class Catalog:
         self._lock = threading.RLock()
         self._project: MaskedProject
         self._stamp: Stamp | None = None
+        self._nets = NetCache()
         self._held = False
         self._answers: dict[Hashable, Any] = {}  # for as long as one reading lasts
         self._inspectors: OrderedDict[Hashable, PublicInspector] = OrderedDict()
@@ -189,7 +192,8 @@ class Catalog:
             yield piece
 
     def _current(self) -> MaskedProject:
-        patterns = (f"{Dataset.FOLDER}/*/*", f"{Hiding.FOLDER}/*/*/*", f"{Capture.FOLDER}/*/{Capture.FILE}")
+        patterns = [f"{Dataset.FOLDER}/*/*", f"{Capture.FOLDER}/*/{Capture.FILE}"]
+        patterns += [f"{kind.FOLDER}/*/*/*" for kind in (Hiding, ScrubNote)]
         now = stamp([self.root / MARKER, *(path for each in patterns for path in self.root.glob(f"data/{each}"))])
         if now != self._stamp or self._project.is_stale():
             self._project, self._traces = self._open()
@@ -212,7 +216,10 @@ class Catalog:
         manifests += [path for run in runs for path in (run.folder / Run.FILE, *run.folder.glob("*/*.json"))]
         manifests += project.data.glob("promotions/*/*.json")
         key = (subject, stamp(manifests))
-        if key not in self._inspectors:  # A new context has no listener: the sheet itself says what was chosen.
+        if key not in self._inspectors:
+            if subject.cluster_by:
+                project.dataset(dataset.name).require_shown(subject.cluster_by)
+            # A new context has no listener: the sheet itself says what was chosen.
             self._inspectors[key] = Context().run(self._inspect, project, dataset, runs, subject)
             if len(self._inspectors) > INSPECTORS_KEPT:
                 self._inspectors.popitem(last=False)
@@ -223,7 +230,7 @@ class Catalog:
         return PublicInspector(RunTable(project, dataset, runs, subject))
 
     def _open(self) -> tuple[MaskedProject, PublicTraces]:
-        project = MaskedProject(self.root)
+        project = MaskedProject(self.root, self._nets)
         return project, PublicTraces(project)
 
     def _records(self, name: str, places: range) -> list[Json]:

@@ -23,13 +23,13 @@ from evh.project.versions import load_versions
 from evh.views.public import unreadable
 from evh.views.public.allowlist import filtered, plain
 from evh.views.public.field_scorers import without_field_scorers
-from evh.views.public.hidden_texts import net_of
+from evh.views.public.hidden_texts import NetCache
 from evh.views.public.hidden_traces import HiddenTraces
 from evh.views.public.journal import Journal
 from evh.views.public.manifest_cache import M, ManifestCache, Stamp, stamp
 from evh.views.public.net import WITHHELD, Net, replaced, texts_in
 from evh.views.public.origin import Origin
-from evh.views.public.text_search import normalized
+from evh.views.public.text_search import SHORTEST, normalized
 from evh.views.public.visible_fields import visible_fields
 
 T = TypeVar("T")
@@ -86,6 +86,16 @@ class MaskedDataset(Dataset):
             yield masked if self.hidden else [fields or {} for fields in self._project.net(masked, None)]
             start += len(batch)
 
+    def require_shown(self, path: str) -> None:
+        """Refuse to cluster by a field unless all of it is shown. A right guess at a key fares as a wrong one does."""
+        if not self._project.hides_anything:
+            return
+        names = [name for name in self.fields if f"{path}.".startswith((f"{name}.", f"fields.{name}."))]
+        rows = zip(*map(chain.from_iterable, (super().field_batches(), self.field_batches())), strict=True)
+        is_masked = any(not visible.issuperset(names) for visible in self.masks.values())
+        if not names or is_masked or any(real.get(name) != shown.get(name) for real, shown in rows for name in names):
+            raise Refused(f"The field {path!r} is unknown, or hidden on some items, so they cannot be clustered by it.")
+
 
 class MaskedProject(ManifestCache):
     """A project whose datasets are masked. It holds until a dataset, a capture or a hiding record changes.
@@ -97,9 +107,9 @@ class MaskedProject(ManifestCache):
         missing: The files without which hidden text cannot be told from other text. With any, all text is hidden.
     """
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, nets: NetCache | None = None) -> None:
         super().__init__(root)
-        self._bare = ManifestCache(root)
+        self._bare, self._nets = ManifestCache(root), nets or NetCache()
         self.readable = {each.name: each for each in self._bare.load_all(Dataset)}
         self.hidden = {name: True for name, each in self.readable.items() if each.text == "hidden"}
         self.origin: Origin | None = None
@@ -191,17 +201,18 @@ class MaskedProject(ManifestCache):
 
     @cached_property
     def _net(self) -> Net | None:
-        return self.guarded(lambda origin: net_of(self._bare, origin, self.visible_fields))
+        return self.guarded(lambda origin: self._nets.net_of(self._bare, origin, self.visible_fields))
 
     def _find_hidden(self) -> None:
         self.missing = unreadable.datasets(self._bare)
         if not self.missing:
             self.hidden = hidden_datasets(self._bare, self.readable)
         origin = Origin(self._bare, self.readable, self.hidden)
+        self.missing += unreadable.scrubbed_captures(self._bare, origin.links)
         self.hides_anything = bool(self.missing or self.hidden) or origin.has_scrubbed_text
         if self.hides_anything:
             self.origin = origin
-            self.missing += unreadable.sources_of_hidden_text(self._bare, self.hidden)
+            self.missing = sorted({*self.missing, *unreadable.sources_of_hidden_text(self._bare, self.hidden)})
             damaged = {path.split("/")[2] for path in self.missing if path.startswith(f"data/{Dataset.FOLDER}/")}
             self.readable = {name: each for name, each in self.readable.items() if name not in damaged}
 
@@ -235,17 +246,25 @@ class MaskedProject(ManifestCache):
         if kind is ScorecardVersion and self.hides_anything:
             version = self._bare.load(ScorecardVersion, name)
             shown = without_field_scorers(version)
-            return cast(M, shown if shown is not version and self._has_hidden_labels(owner) else version)
+            return cast(M, shown if shown is not version and self._hides_keys(owner, version) else version)
         if kind is not Dataset or not self.has(kind, name):
             return self._bare.load(kind, name)
         dataset = read_manifest(MaskedDataset, self.folder(kind, name))
         dataset.__dict__.update(project=self, unmasked=self._bare.load(Dataset, name))
         if self.hides(name) and self.origin:
             dataset.fields = self._visible_in(self.readable[name])
+        else:
+            dataset.fields = {key: field for key, field in dataset.fields.items() if not self._withholds_name(key)}
         return cast(M, dataset)
 
-    def _has_hidden_labels(self, dataset: str) -> bool:
-        """Whether any labels that a dataset has ever been scored against may be hidden."""
+    def _withholds_name(self, name: str) -> bool:
+        """Few names are long enough to contain a hidden text, so few pages have to wait for the net to list them."""
+        return len(name) >= SHORTEST and self.net(name) != name
+
+    def _hides_keys(self, dataset: str, scorecard: ScorecardVersion) -> bool:
+        """Whether a key that names a scorer is withheld, or any labels that a dataset was ever scored against are."""
+        if any(self._withholds_name(scorer.get("field") or "") for scorer in scorecard.settings["named_scorers"]):
+            return True
         versions = load_versions(self._bare, ScorecardVersion, f"{dataset}/")
         owners = {name.partition("/")[0] for version in versions for name in version.labels}
         return any(map(self.has_hidden, {dataset, *owners}))

@@ -89,7 +89,9 @@ def long_texts(values: list[Any], *, by_line: bool) -> list[str]:
     Whatever contains a text contains its lines, so `by_line` gives a text itself only if it has no long line.
     """
     texts = [text for text in set(texts_in(values)) if len(text) >= SHORTEST]
-    if inner := [_json_in(text) for text in texts if text[0] in "{["]:
+    # An image is the same without the start of its data: URL, and other providers' formats hold it so.
+    texts += [text.partition(";base64,")[2] for text in texts if text.startswith("data:")]
+    if inner := [_json_in(text) for text in texts if text.startswith(("{", "["))]:
         texts += long_texts(inner, by_line=False)
     joined = "".join(texts)
     if not by_line or ("\n" not in joined and "\r" not in joined):

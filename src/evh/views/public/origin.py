@@ -76,7 +76,7 @@ class Origin:
     @cached_property
     def has_scrubbed_rows(self) -> bool:
         """Whether anything was made from a capture before a scrub changed it."""
-        return any(map(self.links.was_read_before_a_scrub, self.datasets.values()))
+        return any(map(self.links.scrubbed_since, self.links.all))
 
     @cached_property
     def hashes(self) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 from evh.captures import Capture
 from evh.captures.manifest import ScrubbedRecord
@@ -49,11 +50,15 @@ class RecordLinks:
         captures = (self.captures.get(link.name) for link in self.of_items(dataset))
         return any(capture.importer == "journal" if capture else "setting" in dataset.fields for capture in captures)
 
-    def was_read_before_a_scrub(self, dataset: Dataset) -> bool:
-        """Whether it, its labels or its runs read a record in its old form. This reads none of its items."""
-        own = dataset.made_from and dataset.made_from.capture
-        links = [own, *self.joined(dataset), *(link for links in self._read_by_id(dataset) for link in links)]
-        return any(link and self.scrubbed_since(link) for link in links)
+    @cached_property
+    def all(self) -> set[Link]:
+        """Every capture that a dataset, a label set or a run has read, as it was then. This reads no items."""
+        found = set[Link]()
+        for dataset in self._datasets.values():
+            found.update(self.joined(dataset), *self._read_by_id(dataset))
+            if dataset.made_from and dataset.made_from.capture:
+                found.add(dataset.made_from.capture)
+        return found
 
     def scrubbed_since(self, link: Link) -> set[str]:
         """The ids of the records that a scrub has changed since a capture was as `link` says."""

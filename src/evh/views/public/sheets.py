@@ -41,8 +41,6 @@ class PublicInspector(Inspector):
         self._previews: dict[int, Json] = {}
         self._matching = lru_cache(maxsize=8)(self._match)
         self._figures = lru_cache(maxsize=8)(self._work_out)
-        if (field := run_table.subject.cluster_by) and any(field not in each for each in self.dataset.masks.values()):
-            raise Refused(f"The field {field!r} is hidden on some items, so they cannot be clustered by it.")
 
     def visible(
         self, values: Sequence[Any], positions: Sequence[int] | None = None, *, label_sets: Sequence[LabelSet] = ()
@@ -87,12 +85,23 @@ class PublicInspector(Inspector):
 
     def _work_out(self, selection: Selection) -> Json:
         sheet = self.sheet(selection)
+        hidden = bool(self.dataset.masks or self._hidden_reasons) or self._withholds_a_label()
+        if hidden and not sheet.classes_left_out:
+            sheet.classes_left_out = "Classes are left out, as some labels are hidden."
         return {
-            **self._project.public(sheet, hidden=bool(self.dataset.masks or self._hidden_reasons)),
+            **self._project.public(sheet, hidden=hidden),
             "text": "hidden" if self.dataset.hidden else "open",
             "hidden_items": len(self.dataset.masks),
             "fields": [name for name in self.dataset.fields if not name.startswith(OUTCOME)],
         }
+
+    def _withholds_a_label(self) -> bool:
+        """The classes are read from the labels, and those that are withheld could not be told apart."""
+        labels = self.run_table.labels
+        if labels is None or not self._project.hides_anything:
+            return False
+        column = list(labels.column)
+        return bool(self._project.net(column, None) != column)
 
     def csv(self, selection: Selection) -> Iterator[bytes]:
         return csv_bytes(map(self._csv_columns, self.run_table.batches(self.matching(selection))))
@@ -145,25 +154,42 @@ class PublicInspector(Inspector):
             filtered = iter(self._project.public(others))
             for at, row, item_id in zip(batch, rows, self.dataset.public_ids(batch), strict=True):
                 hidden = at in self.dataset.masks
-                shown = self._hidden_row(at, row) if hidden else self._less_hidden_labels(at, row, next(filtered))
+                shown = self._hidden_row(at, row) if hidden else self._open_row(at, row, next(filtered))
                 yield shown | {"id": item_id, "hidden": hidden, "cut": False, "position": at, "trace": None}
 
     def _hidden_row(self, at: int, row: Row) -> Json:
         return {**self._project.public(row, hidden=True), "fields": self.dataset.mask(at, row.fields)}
 
-    def _less_hidden_labels(self, at: int, row: Row, shown: Json) -> Json:
-        for number, label in enumerate(row.labels):
+    def _open_row(self, at: int, row: Row, shown: Json) -> Json:
+        """What a scorer read from a hidden or withheld text, or said of it, is a part of it that the net may miss."""
+        if not self._project.hides_anything:
+            return shown
+        hides_reasons = at in self._hidden_reasons
+        for label, public in zip(row.labels, shown["labels"], strict=True):
             if at in self._hidden_labels[label.set]:
-                shown["labels"][number] = self._project.public(label, hidden=True)
-        for across, hidden in zip(shown["cells"], row.cells, strict=True) if at in self._hidden_reasons else ():
-            for attempt, bare in zip(across["attempts"], self._project.public(hidden.attempts, True), strict=True):
-                attempt["scores"] = bare["scores"]
+                public.update(self._project.public(label, hidden=True))
+            elif public["accepts"] != label.accepts:
+                public["decisions"], hides_reasons = public["accepts"], True
+        attempts = [attempt for across in row.cells for attempt in across.attempts]
+        shown_attempts = [attempt for across in shown["cells"] for attempt in across["attempts"]]
+        for attempt, public in zip(attempts, shown_attempts, strict=True):
+            is_withheld = public["output"] != attempt.output
+            if is_withheld:
+                public["decision"] = public["output"] if attempt.decision == attempt.output else WITHHELD
+            if is_withheld or hides_reasons:
+                public["scores"] = self._project.public(attempt, hidden=True)["scores"]
         return shown
 
     def _csv_columns(self, positions: Sequence[int]) -> Iterator[Columns]:
+        outputs: list[str] = []
         for heading, cells in sheet_columns(self, positions):
-            is_safe = not self._project.hides_anything or heading in self._csv_figures
-            yield heading, cells if is_safe else self._csv_cells(positions, heading, cells)
+            if self._project.hides_anything and heading not in self._csv_figures:
+                cells = self._csv_cells(positions, heading, cells)
+            if heading.endswith(": output"):
+                outputs = cells
+            elif heading.endswith(": decision") and outputs:
+                cells = [WITHHELD if output == WITHHELD else text for text, output in zip(cells, outputs, strict=True)]
+            yield heading, cells
 
     def _csv_cells(self, positions: Sequence[int], heading: str, cells: list[str]) -> list[str]:
         if heading == "id":

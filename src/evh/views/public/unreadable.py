@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from math import inf
 
 from evh.captures import Capture
+from evh.captures.manifest import ScrubNote
 from evh.datasets import Dataset
 from evh.datasets.hiding import Hiding
 from evh.labels import LabelSet
@@ -12,6 +13,7 @@ from evh.project.manifests import Manifest
 from evh.runs import Run, Scoring
 from evh.views.damage import HASHED_BYTES
 from evh.views.public.manifest_cache import ManifestCache
+from evh.views.public.record_links import RecordLinks
 
 
 def datasets(project: ManifestCache) -> list[str]:
@@ -19,6 +21,20 @@ def datasets(project: ManifestCache) -> list[str]:
     folders = {each.name for each in (project.data / Dataset.FOLDER).glob("*/") if any(each.glob("*.json*"))}
     damaged = folders.difference(project.names(Dataset))
     return [*_manifests(Dataset, damaged), *_manifests(Hiding, project.unreadable(Hiding))]
+
+
+def scrubbed_captures(project: ManifestCache, links: RecordLinks) -> list[str]:
+    """The scrubbed captures that are not here, while their old text is. Only they can say which records changed."""
+    gone = set()
+    for note in project.load_all(ScrubNote):
+        capture = links.captures.get(note.capture)
+        if capture and set(note.before) <= set(capture.supersedes):
+            continue
+        present = [*links.all, capture.link()] if capture else links.all
+        is_in_journal = note.importer == "journal" and project.settings().store
+        if is_in_journal or any(link.hash in note.before for link in present):
+            gone.add(note.capture)
+    return [*_manifests(Capture, gone), *_manifests(ScrubNote, project.unreadable(ScrubNote))]
 
 
 def sources_of_hidden_text(project: ManifestCache, hidden: Collection[str]) -> list[str]:
