@@ -12,6 +12,7 @@ from pydantic import BaseModel, Secret, SecretStr
 
 from evh.agent import Agent, Gateway, approvals, approve, refuse, replay, suggest_policy, tool, trace, traces
 from evh.agent.adapters.declarations import UNDECLARED, declared_tool
+from evh.agent.journal import transcript
 from evh.execution.plugins import load_module
 from evh.models.interface import ToolSpec
 from evh.telemetry import Telemetry
@@ -180,3 +181,16 @@ def test_an_agent_tried_on_a_recorded_run_meets_its_calls_again_and_stores_no_se
     assert [each["status"] for each in calls] == [each.status for each in recorded.calls] == ["ok", "denied"]
     assert "three coins" in tried
     assert not [path for path in project.data.rglob("*.json*") if b"swordfish" in path.read_bytes()]
+
+
+def test_no_digest_that_could_confirm_a_guess_at_a_secret_is_stored_in_clear(tmp_path, monkeypatch):
+    @tool(capability="c", effect="write")
+    def take(phrase: SecretStr) -> str:
+        return "taken"
+
+    digests, digest = [], transcript.digest
+    monkeypatch.setattr(transcript, "digest", lambda *given: digests.append(digest(*given)) or digests[-1])
+    model, store = ScriptedModel([call("take", phrase="1234"), DONE]), tmp_path / "journal.db"
+    run = Agent("clerk", model=model, tools=[take], policy=PERMIT, store=store).run_sync("Go.", tenant="acme")
+    assert digests[1].encode() not in stored_bytes(tmp_path)
+    assert replay(run.trace_id, store=store).identical

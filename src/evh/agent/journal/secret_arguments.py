@@ -44,10 +44,12 @@ class SecretArguments:
             return self.masked_decision(calls[event.call - 1].tool, event)
         if isinstance(event, Proposed) and self._may_hold_secrets(event.call.name):
             return replace(event, call=self._masked_call(event.call))
-        if isinstance(event, Planned) and any(self._may_hold_secrets(call.name) for call in event.reply.tool_calls):
-            tool_calls = tuple(map(self._masked_call, event.reply.tool_calls))
-            reply = replace(event.reply, tool_calls=tool_calls, state=None)  # The state repeats the calls.
-            return replace(event, reply=reply)
+        if isinstance(event, Planned):
+            reply = event.reply
+            if any(self._may_hold_secrets(call.name) for call in reply.tool_calls):
+                tool_calls = tuple(map(self._masked_call, reply.tool_calls))
+                reply = replace(reply, tool_calls=tool_calls, state=None)  # The state repeats the calls.
+            return replace(event, reply=reply, shown="")  # A digest of earlier turns would confirm a guess at a PIN.
         return event
 
     def masked_decision(self, tool: str, decision: Decided) -> Decided:
