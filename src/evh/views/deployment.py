@@ -1,10 +1,12 @@
 """The promoted run and its deploy sheet, in brief, for the overview."""
 
+from copy import deepcopy
+
 import msgspec
 
 from evh.captures import Capture
 from evh.project import EvhError, Project, Refused
-from evh.runs.deploying import check_records, unchecked_sheet
+from evh.runs.deploying import DeploySheet, check_records, unchecked_sheet
 from evh.runs.promotions import promotion_in_force
 
 MOST_RECORDS = 50_000  # A larger capture is left to `evh deploy-sheet`, so that the overview stays quick.
@@ -12,7 +14,7 @@ SHOWN_DIFFERENCES = 5
 
 
 class Deployment(msgspec.Struct, kw_only=True):
-    """What the promoted run used, and how many records of the newest capture ran the same."""
+    """What the promoted run used, and how many records of production's newest capture ran the same."""
 
     run: str
     arm: str
@@ -37,7 +39,7 @@ class Deployment(msgspec.Struct, kw_only=True):
 
 
 def deployment(project: Project) -> Deployment | None:
-    """The promotion in force, checked against the newest capture. None if there is none, or it cannot be read."""
+    """The promotion in force, checked against production's newest capture. None if none can be read."""
     promotion = promotion_in_force(project)
     if promotion is None:
         return None
@@ -45,17 +47,7 @@ def deployment(project: Project) -> Deployment | None:
         sheet = unchecked_sheet(project, promotion)
     except Refused:  # The listing of faults names its run.
         return None
-    capture = next(reversed(project.load_intact(Capture)), None)
-    unchecked = None
-    if capture is None:
-        unchecked = "There is no capture, so nothing shows what production runs."
-    elif capture.kept > MOST_RECORDS:
-        unchecked = f"The newest capture has more than {MOST_RECORDS:,} records, too many to check here."
-    else:
-        try:
-            check_records(project, sheet, capture)
-        except EvhError:  # Its message may quote a record.
-            unchecked = "The records cannot be checked against this run. The command says why."
+    sheet, capture, unchecked = _checked(project, sheet)
     used = sheet.used
     return Deployment(
         run=sheet.run,
@@ -79,3 +71,24 @@ def deployment(project: Project) -> Deployment | None:
         differences=list(sheet.differences.items())[:SHOWN_DIFFERENCES],
         passed=sheet.passed,
     )
+
+
+def _checked(project: Project, bare: DeploySheet) -> tuple[DeploySheet, Capture | None, str | None]:
+    """The sheet for the newest capture that names a model or a prompt, that capture, and why it is unchecked, if so."""
+    records = 0
+    for capture in reversed(project.load_intact(Capture)):
+        records += capture.kept
+        if records > MOST_RECORDS:
+            return (
+                bare,
+                capture,
+                f"The newest captures have more than {MOST_RECORDS:,} records, too many to check here.",
+            )
+        sheet = deepcopy(bare)
+        try:
+            check_records(project, sheet, capture)
+        except EvhError:  # Its message may quote a record.
+            return bare, capture, "The records cannot be checked against this run. The command says why."
+        if sheet.did_not_say < sheet.records:  # A capture of a tracker's issues, say, tells nothing of what ran.
+            return sheet, capture, None
+    return bare, None, "No capture names a model or a prompt, so nothing shows what production runs."

@@ -52,6 +52,9 @@ class ExportedTraces(PublicTraces):
     def summary(self, key: Key) -> Json:
         return self._lines[key][1]
 
+    def _ids_beginning(self, prefix: str) -> list[str]:
+        return [trace_id for _, trace_id in self._lines if trace_id.startswith(prefix)]
+
     def _tenant_of(self, trace_id: str) -> str | None:
         return next((tenant for tenant in self._tenants if (tenant, trace_id) in self._lines), None)
 

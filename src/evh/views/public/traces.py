@@ -1,5 +1,6 @@
 """Agents' runs, less hidden text. The agent is imported only if a store is set."""
 
+import re
 from math import inf, nextafter
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 Key = tuple[str, str]  # a tenant and a trace id
 
 GOAL_PREVIEW = 200
+
+_SHORTENED_ID = re.compile(r"[0-9a-f]{8,31}")
 
 
 class PublicTraces:
@@ -45,12 +48,22 @@ class PublicTraces:
         return summary
 
     def trace(self, trace_id: str) -> Json:
+        trace_id = self._whole_id(trace_id)
         if (tenant := self._tenant_of(trace_id)) is None:
-            raise Refused(f"There is no trace {trace_id!r}.", "Give a whole id from the list of traces.")
+            raise Refused(f"There is no trace {trace_id!r}.", "Give an id from the list of traces.")
         return self.read((tenant, trace_id))
 
     def has(self, trace_id: str) -> bool:
         return self._tenant_of(trace_id) is not None
+
+    def _whole_id(self, prefix: str) -> str:
+        """The id of the one run that begins so, as the terminal shortens ids, or else the prefix itself."""
+        found = self._ids_beginning(prefix) if _SHORTENED_ID.fullmatch(prefix) else []
+        return found[0] if len(found) == 1 else prefix
+
+    def _ids_beginning(self, prefix: str) -> list[str]:
+        store = self._opened()
+        return [each for tenant in store.tenants() for each in store.trace_ids(tenant, prefix)] if store else []
 
     def _tenant_of(self, trace_id: str) -> str | None:
         return self._project.journal.tenant_of(trace_id)
