@@ -85,3 +85,17 @@ def test_a_cached_reply_has_no_cost_or_latency(evh):
     write_results("r.json", [result(0, 0, True, response={"output": "yes", "cached": True}, cost=0, latencyMs=2)])
     [run] = runs(evh, "r.json").values()
     assert (run["cost"], run["latency"]) == (None, None)
+
+
+def test_variables_and_metadata_that_group_the_items_are_offered_and_can_be_sliced_by(evh):
+    results = []
+    for n in range(80):
+        topic = ("math", "legal")[n % 2]
+        test = {"vars": {"q": f"question {n}", "topic": topic}, "metadata": {"level": n // 40, "suite": "one"}}
+        results.append(result(n, 0, topic == "legal", testCase=test))
+        results.append(result(n, 1, topic == "math", "openai:large", testCase=test))
+    write_results("r.json", results)
+    assert "add: --field topic level\n" in evh("eval", "r.json").err
+    sliced = evh("eval", "r.json", "--field", "topic", "level")
+    assert "topic: math" in sliced.out
+    assert "add: --field" not in sliced.err

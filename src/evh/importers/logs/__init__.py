@@ -5,6 +5,7 @@ logs' items and names their arms, and `ToolLogs` below makes a record of each it
 `long` gives.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -26,6 +27,8 @@ from evh.project.values import as_list, as_number, as_text, folded_key
 __all__ = ["SUMMARY", "LogSummary", "ToolLogs", "find_logs"]
 
 SUMMARY = "summary"  # the key of a capture's details that holds its LogSummary, as JSON
+MOST_CATEGORIES = 60
+ITEMS_PER_CATEGORY = 5
 
 _scorer_name = lru_cache(256)(name_from)
 
@@ -37,6 +40,7 @@ class LogQuery(Query, frozen=True, kw_only=True):
     arms: tuple[str, ...] = ()  # a name for each path, or the empty text to name it after its model
     by_id: bool = False  # whether samples with one id are one item, even if their inputs differ
     score_map: dict[str, float] | None = None  # the scores of words that the tool's own metrics do not know
+    fields: tuple[str, ...] = ()  # parts of the input, such as promptfoo's variables, to keep as fields too
 
 
 class LogSummary(msgspec.Struct):
@@ -50,6 +54,7 @@ class LogSummary(msgspec.Struct):
         has_expected: Whether any item has a right answer.
         tasks: The tasks that the items come from.
         notes: What the user should know about the figures.
+        categories: The keys of the metadata, or of the input, that sort the items into a few groups.
     """
 
     arms: list[str]
@@ -59,6 +64,7 @@ class LogSummary(msgspec.Struct):
     has_expected: bool
     tasks: list[str]
     notes: list[str]
+    categories: list[str] = []
 
 
 class ToolLogs:
@@ -86,10 +92,11 @@ class ToolLogs:
             has_expected=any(item.first.expected is not None for item in items),
             tasks=tasks,
             notes=list(dict.fromkeys(notes)),
+            categories=_categories(items),
         )
         self.details = {SUMMARY: msgspec.json.encode(summary).decode()}
         for item in items:
-            yield _record(item, arms, with_task=len(tasks) > 1)
+            yield _record(item, arms, asked.fields, with_task=len(tasks) > 1)
 
 
 def _read(asked: LogQuery) -> tuple[list[Log], list[str | None]]:
@@ -160,10 +167,26 @@ def _number(value: Any, words: dict[str, float]) -> float | None:
         return None
 
 
-def _record(item: JoinedItem, arms: list[str], *, with_task: bool) -> Record:
+def _input_parts(item: JoinedItem) -> dict[str, Any]:
+    return item.first.body if isinstance(item.first.body, dict) else {}
+
+
+def _categories(items: list[JoinedItem]) -> list[str]:
+    """The keys with at least two values, and on average several items of each."""
+    most = min(MOST_CATEGORIES, len(items) // ITEMS_PER_CATEGORY)
+    values: dict[str, set[str | int]] = defaultdict(set)
+    for item in items:
+        for name, value in (_input_parts(item) | item.first.fields).items():
+            if isinstance(value, str | int) and len(values[name]) <= most:
+                values[name].add(value)
+    return [name for name, found in values.items() if 2 <= len(found) <= most]
+
+
+def _record(item: JoinedItem, arms: list[str], wanted: tuple[str, ...], *, with_task: bool) -> Record:
     first = item.first
     tries = {arms[place]: trial_list(_rows(logged.answers)) for place, logged in item.by_log.items()}
-    fields = first.fields | ({"task": item.task} if with_task else {}) | {ARMS: tries}
+    from_input = {name: value for name, value in _input_parts(item).items() if name in wanted}
+    fields = from_input | first.fields | ({"task": item.task} if with_task else {}) | {ARMS: tries}
     outcome = {} if first.expected is None else {"expected": first.expected}
     return Record(safe_id(f"{item.task}:{first.id}" if with_task else first.id), first.body, fields, outcome=outcome)
 

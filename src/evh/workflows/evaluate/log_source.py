@@ -1,5 +1,7 @@
 """Other tools' logs as a source."""
 
+import shlex
+
 import msgspec
 
 from evh.captures import Capture
@@ -15,6 +17,8 @@ from evh.scoring import ScorerSpec
 from evh.workflows.evaluate.columns import Columns
 from evh.workflows.evaluate.files import File, hash_files, origin_of
 from evh.workflows.evaluate.source import CaptureRequest, Contents
+
+MOST_SUGGESTED = 5  # fields
 
 
 class LogSource:
@@ -44,9 +48,10 @@ class LogSource:
             "arms": [file.arm or "" for file in self._files] if any(file.arm for file in self._files) else None,
             "by_id": self._columns.id is not None,
             "score_map": self._columns.score_map,
+            "fields": self._columns.fields,
         }
         query = {key: value for key, value in options.items() if value}
-        content = hash_value([hash_files(self._logs), self.origin, query, self._columns.fields])
+        content = hash_value([hash_files(self._logs), self.origin, query])
         return CaptureRequest(f"logs-{content[:8]}", "logs", {"path": [file.path for file in self._files], **query})
 
     def contents(self, capture: Capture) -> Contents:
@@ -54,6 +59,9 @@ class LogSource:
         summary = msgspec.json.decode(capture.details[SUMMARY], type=LogSummary)
         for text in summary.notes:
             note(text)
+        if summary.categories and not self._columns.fields:
+            flags = shlex.join(["--field", *summary.categories[:MOST_SUGGESTED]])
+            note(f"To see on which kinds of item the arms differ, add: {flags}")
         chosen = [name_from(name) for name in self._columns.score_from]
         for name in chosen:
             if name not in summary.scorers:
