@@ -104,7 +104,20 @@ def check(
     options.show(result, lambda _: _show_check(result, update))
     if result.updated:
         options.suggest("check", *(("--baseline", baseline) if baseline else ()))
+    else:
+        _suggest_broken_item(result, options)
     return None if result.passed else 1
+
+
+def _suggest_broken_item(result: "Check", options: Options) -> None:
+    """The report gives only ids, as a CI's log is no place for the items' text."""
+    from evh.project.ids import written_id
+
+    for line in result.results:
+        if line.status == "failed" and line.items and (tried := result.last_tries.get(line.suite)):
+            item = written_id(line.items[0].id)
+            options.suggest("inspect", "--dataset-id", tried.dataset, "--runs", tried.run, f"--item={item}")
+            return
 
 
 def _show_plan(result: "Check") -> None:

@@ -1,6 +1,7 @@
 """What the gate makes of an arm's scores: every scorer, the arm's own variation, and the calls that it takes."""
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -201,3 +202,11 @@ def test_a_config_with_vary_is_gated_whole_or_by_one_of_its_arms(evh, given, gat
     results = evh("check", "--json", code=1).json["results"]
     failing = [line["suite"] for line in results if line["status"] == "failed"]
     assert failing == [f"run tickets:arm#arm-concurrency={each}" for each in gated]
+
+
+def test_a_failed_check_gives_the_command_that_shows_a_broken_item(evh):
+    accept(evh, 10)
+    assert "Next:" not in evh("check").err
+    arm_says("'a blunder' if n == 7 else right")
+    command = evh("check", code=1).err.rpartition("Next: evh ")[2]
+    assert "a blunder" in evh(*shlex.split(command)).out

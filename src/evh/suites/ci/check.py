@@ -26,6 +26,13 @@ if TYPE_CHECKING:
 NONE = "none"
 
 
+class LastTry(msgspec.Struct):
+    """The names by which `evh inspect` finds a try's answers."""
+
+    dataset: str
+    run: str
+
+
 class Check(msgspec.Struct):
     """How a check came out.
 
@@ -36,6 +43,7 @@ class Check(msgspec.Struct):
         results: A line for each thing that was checked.
         planned: For each run, the calls that the check set out to make.
         calls: How many calls its arms really got.
+        last_tries: By the suite of each run, where the answers of its last try are kept.
     """
 
     passed: bool
@@ -44,6 +52,7 @@ class Check(msgspec.Struct):
     results: list[Line]
     planned: list[PlannedCalls] = []
     calls: int = 0
+    last_tries: dict[str, LastTry] = {}
 
 
 def check(
@@ -117,7 +126,9 @@ def check(
     _require_metrics(tolerances or {}, checked)
     lines = [*_lines(before, cases, checked), *_unplayed(project, cases)]
     calls = sum(result.calls for run in gated for result in run.results)
-    result = Check(all(line.status != "failed" for line in lines), False, str(path), lines, planned, calls)
+    last_tries = {f"run {run.name}": LastTry(run.dataset.name, run.results[-1].run.name) for run in gated}
+    passed = all(line.status != "failed" for line in lines)
+    result = Check(passed, False, str(path), lines, planned, calls, last_tries)
     return _update(result, settings, cases, checked) if update else result
 
 
