@@ -11,7 +11,7 @@ from evh.cli.flags import DatasetName, DatasetOfRun, Encoding, Rows, RunName, Se
 from evh.cli.options import Options, Several, advice
 from evh.cli.terminal import say, show_table
 from evh.project.values import as_text
-from evh.views.formatting import count, line
+from evh.views.formatting import count, kappa_words, line
 
 if TYPE_CHECKING:
     from evh.labels import LabelSet
@@ -358,7 +358,7 @@ def _show_sets(listing: "LabelListing", confusion: bool) -> None:
         rows.append((each.name, source, f"{each.labelled:,} of {each.items:,}", ", ".join(remarks)))
     show_table(("Label set", "Source", "Labelled", "Notes"), rows, right=("Labelled",))
     for pair in listing.agreement:
-        kappa = "" if pair.kappa is None else f", kappa {pair.kappa:.2f}"
+        kappa = kappa_words(pair.kappa)
         say()
         say(
             f"{pair.first} and {pair.second} agree on {pair.agreed:.1%} of {count(pair.items, 'item')}{kappa}.",

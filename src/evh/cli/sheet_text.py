@@ -8,7 +8,7 @@ from evh.cli.scores_text import show_figures
 from evh.cli.slices_text import show_slices
 from evh.cli.terminal import console, text
 from evh.project.errors import command
-from evh.views.formatting import count
+from evh.views.formatting import count, signal_words
 from evh.views.sheet_data import Sheet
 
 
@@ -58,5 +58,8 @@ def _title(sheet: Sheet) -> Text:
 
 def _legend(sheet: Sheet) -> Text:
     shown = f"{len(sheet.rows):,} of {count(sheet.matched, 'row')}" if sheet.matched else "No row matches"
-    signals = [f"{name[0]}\xa0{name}\xa0{number:,}" for name, number in shown_signals(sheet).items()]
+    signals = []
+    for name, number in shown_signals(sheet).items():
+        words = signal_words(name, len(sheet.sets))
+        signals.append(f"{name[0]} {words} {number:,}".replace(" ", "\xa0"))
     return text(" · ".join([shown, "  ".join(signals)] if signals else [shown]), "dim")

@@ -8,16 +8,14 @@ from evh.views.formatting import count
 if TYPE_CHECKING:
     from evh.labels.design import Basis
 
+FEW_LEFT_OUT = 0.05  # So small a share of the items could move a rate by at most five points.
+
 
 def basis_remarks(basis: "Basis", *, has_mean: bool) -> Iterator[str]:
     """The sentences that qualify one scorer's figures."""
     described = count(basis.described, "item")
     if basis.labels and basis.labelled == basis.described:
-        why = "Nothing records how those were chosen" if basis.labels == "unknown" else "No other could be drawn"
-        yield (
-            f"The figures describe only the {basis.labelled:,} labelled of {count(basis.items, 'item')}. "
-            f"{why}, so they say nothing of the rest."
-        )
+        yield _on_the_labelled(basis)
     elif basis.labels == "drawn":
         yield from _on_a_sample(basis, has_mean=has_mean)
     if basis.blank:
@@ -26,6 +24,15 @@ def basis_remarks(basis: "Basis", *, has_mean: bool) -> Iterator[str]:
     if basis.production:
         records = count(basis.production, "record")
         yield f"The figures estimate production's rate: the {described} are weighted to stand for about {records}."
+
+
+def _on_the_labelled(basis: "Basis") -> str:
+    labelled = f"the {basis.labelled:,} labelled of {count(basis.items, 'item')}"
+    left_out = basis.items - basis.labelled
+    if left_out <= FEW_LEFT_OUT * basis.items:
+        return f"The figures describe {labelled}, and leave out the other {left_out:,}."
+    why = "Nothing records how those were chosen" if basis.labels == "unknown" else "No other could be drawn"
+    return f"The figures describe only {labelled}. {why}, so they say nothing of the rest."
 
 
 def _on_a_sample(basis: "Basis", *, has_mean: bool) -> Iterator[str]:

@@ -36,7 +36,7 @@ FAULTS = {
     "no_score": "with no score",
     "not_judged": "not judged",
     "nothing_to_judge": "with nothing to judge by",
-    "unlabelled": "with no label",
+    "unlabelled": "with no label to score against",
 }
 FRONTIER = "★"  # beside an arm that no other beats on both score and cost
 PREVIEW = 240  # characters in a cell
@@ -71,7 +71,8 @@ class Numbers:
             return "–"
         places = 3 if abs(value) < 100 else 1
         written = f"{value * 100:{sign}.1f}" if self._share else f"{value:{sign},.{places}f}"
-        return written.replace("-", self._minus)
+        is_zero = not written.strip("-0.")
+        return written.replace("-", "" if is_zero else self._minus)
 
     def mean(self, value: float | None) -> str:
         """A mean, with % if it is a share."""
@@ -103,8 +104,9 @@ class _Amounts(Numbers):
         places = 2
         if self._kind == "cost" and 0 < abs(value) < 1:
             places = min(2 - floor(log10(abs(value))), 8)
-        prefix = self._minus if value < 0 else sign
         digits = f"{abs(value):,.{places}f}"
+        minus = self._minus if digits.strip("0.") else ""
+        prefix = minus if value < 0 else sign
         return f"{prefix}${digits}" if self._kind == "cost" else f"{prefix}{digits} s"
 
 
@@ -224,11 +226,20 @@ def judge_lines(judge: "JudgeNote", numbers: Numbers) -> Iterator[str]:
     if people is None:
         yield f"{name}: not calibrated"
         return
-    kappa = "" if people.kappa is None else f", kappa {people.kappa:.2f}"
     labelled = f"of items, weighted from {people.items:,}" if people.weighted else f"of {people.items:,}"
-    yield f"{name}: agrees with people on {people.agreed:.1%} {labelled} ({people.labels}){kappa}"
+    yield f"{name}: agrees with people on {people.agreed:.1%} {labelled} ({people.labels}){kappa_words(people.kappa)}"
     if mean := people.corrected:
         yield f"{name}: corrected by their labels, {numbers.estimate(mean)}"
+
+
+def signal_words(signal: str, label_sets: int) -> str:
+    """A signal's name. With several sets, more items may lack a label to score against than lack every label."""
+    return "unlabelled in every set" if signal == "unlabelled" and label_sets > 1 else signal
+
+
+def kappa_words(kappa: float | None) -> str:
+    """Cohen's kappa with its scale, to follow a share that was agreed on."""
+    return "" if kappa is None else f", kappa {kappa:z.2f} (0 is chance, 1 is perfect)"
 
 
 def metric_line(metric: "MetricResult") -> str:

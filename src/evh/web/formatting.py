@@ -25,6 +25,7 @@ from evh.views.formatting import (
     p_value,
     score_text,
     shown_measures,
+    signal_words,
     verdict,
 )
 from evh.views.public import Json
@@ -139,7 +140,21 @@ def toggled(values: tuple[str, ...], value: str) -> tuple[str, ...]:
 
 FILTERS = {
     each.__name__: each
-    for each in (number, mean, dollars, count, when, line, whole, sets_of, kinds, short_id, p_value, verdict)
+    for each in (
+        number,
+        mean,
+        dollars,
+        count,
+        when,
+        line,
+        whole,
+        sets_of,
+        kinds,
+        short_id,
+        p_value,
+        verdict,
+        signal_words,
+    )
 } | {
     "basis_note": lambda basis: basis_note(msgspec.convert(basis, Basis)),
     "get": dict.get,

@@ -87,13 +87,17 @@ def suggest_picks(
     if known := run_table.new_vs:
         compared = range(0, known.items, -(-known.items // COMPARED))
         texts, total = chain(texts, _texts(known, compared)), total + len(compared)
-    found = []
-    for chosen, novelty in _choose(_vectors(texts, total), [weights[at] for at in positions], count):
+    found: list[Suggestion] = []
+    vectors = _vectors(texts, total)
+    in_order = _choose(vectors, [weights[at] for at in positions], count)
+    for chosen, novelty in zip(in_order, _novelties(vectors, in_order, len(positions)), strict=True):
         (item,) = run_table.dataset.items_at([at := positions[chosen]])
         signals: list[str] = [name for name, column in flags.items() if column[at]]
         reasons = [_reason(inspector, name, at, item) for name in signals]
-        if novelty >= 0.5 or not reasons:
-            reasons.append(f"its words are {novelty:.0%} unlike the nearest other item's")
+        if not found and total == len(positions):  # There is nothing yet to compare it with.
+            reasons = reasons or ["it is as good a start as any"]
+        elif novelty >= 0.5 or not reasons:
+            reasons.append(f"{novelty:.0%} of its words are not in the most similar item so far")
         opening = " ".join(as_text(item.body)[:OPENING].split())
         found.append(Suggestion(item.id, signals, round(novelty, 2), reasons, opening))
     ids = [written_id(each.id) for each in found]
@@ -120,7 +124,7 @@ def _taken(project: Project, target: Dataset | None) -> tuple[set[str], set[str]
     return (ids.union(target.keys.ids), hashes.union(target.keys.hashes)) if target else (ids, hashes)
 
 
-def _choose(vectors: NDArray[np.float32], weights: list[int], count: int) -> list[tuple[int, float]]:
+def _choose(vectors: NDArray[np.float32], weights: list[int], count: int) -> list[int]:
     """Greedily, the row that gains most: its signals, less for being like one chosen or known. Signals come first."""
     ours, nearest = vectors[: len(weights)], np.zeros(len(weights), np.float32)
     for start in range(len(ours), len(vectors), 500):
@@ -130,9 +134,22 @@ def _choose(vectors: NDArray[np.float32], weights: list[int], count: int) -> lis
     for _ in range(min(count, len(ours))):
         novelty = np.clip(1 - nearest, 0, 1)
         best = int((worth * np.sqrt(np.maximum(novelty, LEAST_NOVELTY))).argmax())
-        chosen.append((best, float(novelty[best])))
+        chosen.append(best)
         nearest, worth[best] = np.maximum(nearest, ours @ ours[best]), -1
     return chosen
+
+
+def _novelties(vectors: NDArray[np.float32], chosen: list[int], candidates: int) -> Iterator[float]:
+    """For each chosen row, the share of its words that the most similar known or earlier row lacks.
+
+    The words are counted, not weighted: the weights rank rows well, but make two fillings of a template look unrelated.
+    """
+    compared = list(range(candidates, len(vectors)))
+    for row in chosen:
+        words = np.flatnonzero(vectors[row])
+        shared = np.count_nonzero(vectors[np.ix_(np.array(compared, np.intp), words)], axis=1).max(initial=0)
+        yield 1 - int(shared) / len(words) if len(words) else 0.0
+        compared.append(row)
 
 
 def _texts(dataset: Dataset, positions: Sequence[int]) -> Iterator[str]:
