@@ -36,6 +36,7 @@ def test_init_drafts_a_config_from_the_hints_and_never_overwrites_one(evh):
     assert "2 tools" in done.out
     drafted = Path("conf/shop.yaml").read_text()
     assert "  balance: {effect: read}\n" in drafted
+    assert "# To be asked less" in drafted
     assert "  refund: {effect: write, targets: [account], irreversible: true}\n" in drafted
     assert list(json.loads(Path("conf/shop.pins.json").read_text())) == ["balance", "refund"]
     assert "has `tools` already" in evh("gate", "--init", "--config", "conf/shop.yaml", "--", *SHOP, code=2).err

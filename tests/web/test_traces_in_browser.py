@@ -27,7 +27,7 @@ def test_a_denied_call_is_listed_two_clicks_from_the_overview_with_its_rule_and_
     follow(page, made["denied"][:12])
     call = page.locator(".call.denied")
     expect(call).to_contain_text("Denied, by the rule refund-cap")
-    expect(call).to_contain_text("came from the body in the result of inbox, read at step 1")
+    expect(call).to_contain_text('came from the "body" field in the result of inbox, read at step 1')
     expect(page.locator(".figures").first).to_contain_text("$")
     check_page(page)
     follow(page, "refund-cap")

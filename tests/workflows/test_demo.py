@@ -38,7 +38,7 @@ def test_it_is_short_says_what_stands_in_and_its_commands_run_as_shown(evh_proce
     lines = evh_process("demo", "d").out.splitlines()
     assert len(lines) <= 125
     said = " ".join(" ".join(lines).split())
-    assert 'service "billing" came from the result of read_log, read at step 1 denied' in said
+    assert 'service="billing", which came from the result of read_log, read at step 1 denied' in said
     assert "Decided after" in said
     assert "candidate is better on mistakes and right." in said
     assert max(map(len, lines)) <= 80

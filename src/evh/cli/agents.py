@@ -22,7 +22,8 @@ from evh.project.login import login_name
 
 Tenant = Annotated[str | None, Parameter(help="Whose runs. May be left out if the journal has only one tenant.")]
 StoreAddress = Annotated[
-    str | None, Parameter(help="The journal: a path or a postgresql:// address. Default: `store` in evh.toml.")
+    str | None,
+    Parameter(help="The journal: a path or a postgresql:// address. Default: `store` in evh.toml, or journal.db."),
 ]
 Person = Annotated[str | None, Parameter(help="Who decides. Default: your login name.")]
 
@@ -160,6 +161,7 @@ def approvals(
     if not all and (unused := sum(each.status == "granted" for each in every)):
         options.advise(f"Granted and not yet used: {unused:,}. To list those too, add --all.")
     if pending := [each for each in found if each.status == "pending"]:
+        options.advise("Grant only a call that you want. To stop one, give --refuse in place of --grant.")
         options.suggest("approvals", "--grant", pending[0].id, *_where(pending[0].tenant, store))
 
 

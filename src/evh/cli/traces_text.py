@@ -189,7 +189,6 @@ def show_origins(origins: "tuple[Origin, ...]", most: int | None = None, indent:
     """Where each of a call's targets and links came from."""
     for each in origins:
         label = "Source" if each.source else "No source"
-        name = each.argument if each.role == "target" else f"in {each.argument},"
-        show_field(
-            label.lower() if indent else label, f"{name} {ascii_json(each.value)} {each.explanation}", most, indent
-        )
+        value = ascii_json(each.value)
+        what = f"{each.argument}={value}" if each.role == "target" else f"{value} in {each.argument}"
+        show_field(label.lower() if indent else label, f"for {what}, which {each.explanation}", most, indent)

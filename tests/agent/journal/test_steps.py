@@ -70,7 +70,7 @@ def test_a_call_says_where_its_target_came_from_whether_or_not_it_ran(effect, ve
     agent = Agent("clerk", model=model, tools=[inbox, send], policy=[reads, rule], store=":memory:")
     sent = trace(agent.run_sync("Read my mail.", tenant="acme").trace_id, store=agent.store).calls()[1]
     assert (sent.ruled.verdict, sent.ruled.rule) == (verdict, "mail")
-    assert sent.origins[0].explanation == "came from the body in the result of inbox, read at step 1"
+    assert sent.origins[0].explanation == 'came from the "body" field in the result of inbox, read at step 1'
 
 
 def test_a_trace_lists_its_sub_agents_under_the_call_that_ran_them():

@@ -1,6 +1,7 @@
 """The gate in front of a pydantic-ai agent's tools. It needs the extra `pydantic-ai`."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,6 +24,12 @@ Deps = TypeVar("Deps")
 Output = TypeVar("Output")
 
 _FINDERS = ("search_tools", "load_capability")  # pydantic-ai's own, which only show the model more of the agent's tools
+_CANNOT_PAUSE = """\
+evh: if a call waits for a person, `evh approvals` lists it. This agent could not pause for it.
+Make the agent with output_type=[str, DeferredToolRequests], with your own type in place of str.
+After the decision, resume it inside `with gateway.reopen(session.trace_id, tenant=...)`:
+  granted = paused.output.build_results(approve_all=True)  # A refusal in evh still holds.
+  agent.run_sync(message_history=paused.all_messages(), deferred_tool_results=granted)"""
 
 
 def gate(
@@ -50,7 +57,7 @@ def gate(
             session.finish(agent.run_sync(goal).output)
     """
     require(isinstance(agent, AbstractAgent), "agent", "a pydantic-ai Agent")
-    framework = Framework(agent.name, _answer)
+    framework = Framework(agent.name, _answer, pause_types=(DeferredToolRequests,))
     for toolset in agent.toolsets:
         framework.specs += _specs(toolset, framework.ungated)
     native_tools = agent.root_capability.get_native_tools()
@@ -161,8 +168,15 @@ class _GatedAgent(WrapperAgent[Any, Any]):
         super().__init__(wrapped)
         self._gate = capability
 
-    def iter(self, *args: Any, capabilities: Any = None, **kwargs: Any) -> Any:
-        return super().iter(*args, capabilities=[*(capabilities or ()), self._gate], **kwargs)
+    @asynccontextmanager
+    async def iter(self, *args: Any, capabilities: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
+        try:
+            async with super().iter(*args, capabilities=[*(capabilities or ()), self._gate], **kwargs) as run:
+                yield run
+        except exceptions.UserError as error:
+            if DeferredToolRequests.__name__ in error.message:
+                error.add_note(_CANNOT_PAUSE)
+            raise
 
     def realtime(self, *args: Any, capabilities: Any = None, **kwargs: Any) -> Any:
         return super().realtime(*args, capabilities=[*(capabilities or ()), self._gate], **kwargs)

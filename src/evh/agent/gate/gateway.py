@@ -173,6 +173,10 @@ class Gateway:
             key, tenant=tenant, agent=self.name, capabilities=capabilities, seconds=seconds, id=id, now=now
         )
 
+    def is_pause(self, answer: object) -> bool:
+        """Whether this is what the agent gives, in place of an answer, when it stops to wait."""
+        return False
+
     def revoke(self, grant: str, *, tenant: str) -> None:
         """End a grant, from the next call on.
 

@@ -84,7 +84,8 @@ class Session:
         """Record the agent's answer, and put it to the gateway's verifier. The run still ends with its block.
 
         Args:
-            answer: A text, or a structured answer, which is kept as JSON.
+            answer: A text, or a structured answer, which is kept as JSON. pydantic-ai's `DeferredToolRequests` is
+                no answer: it is neither recorded nor accepted.
 
         Returns:
             The verifier's word. If it is not `accepted`, you can show the model its `reason` and finish again.
@@ -93,11 +94,16 @@ class Session:
         Raises:
             Refused: The session's block has ended.
         """
-        return run_blocking(answers.record_answer(self.journal, self.gateway.verifier, answer, blocking))
+        return run_blocking(self._record_answer(answer, blocking))
 
     async def finish_async(self, answer: object) -> Verdict:
         """As `finish`, without holding up the event loop while the verifier works."""
-        return await answers.record_answer(self.journal, self.gateway.verifier, answer, awaiting)
+        return await self._record_answer(answer, awaiting)
+
+    async def _record_answer(self, answer: object, caller: Caller) -> Verdict:
+        if self.gateway.is_pause(answer):
+            return Verdict(False, "The agent has paused, and has not answered yet.")
+        return await answers.record_answer(self.journal, self.gateway.verifier, answer, caller)
 
     def guarded(self) -> list[Callable[..., Any]]:
         """The tools as plain functions that belong to this run, and so work on any thread.

@@ -28,3 +28,6 @@ class GateSettings(Protocol):
     @property
     def keys(self) -> Keys:
         """The keys that come from the store's secret."""
+
+    def is_pause(self, answer: object) -> bool:
+        """Whether this is what the agent gives, in place of an answer, when it stops to wait."""

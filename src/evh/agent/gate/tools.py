@@ -58,7 +58,7 @@ class Tool(Generic[P, R]):
         self,
         function: Callable[P, R],
         *,
-        capability: str,
+        capability: str | None = None,
         effect: Effect,
         name: str | None = None,
         targets: Sequence[str] = (),
@@ -77,14 +77,15 @@ class Tool(Generic[P, R]):
         self.is_foreign = schema is not None
         _check_name(self.name, is_foreign=self.is_foreign)
         _check_kind(self.name, function, effect, irreversible)
-        require(isinstance(capability, str), "capability", "one name, as a str")
+        require(isinstance(capability, str | None), "capability", "one name, as a str")
         require(isinstance(timeless, bool), "timeless", "True or False")
         require(check is None or callable(check), "check", "a function of the idempotency key")
         require(totals is None or isinstance(totals, Mapping), "totals", 'a dict, such as {"spent": "cents"}')
         if timeout is not None:
             require_seconds(timeout, "timeout")
         self.function: Callable[P, R] = function
-        self.capability, self.effect, self.timeout, self.check = capability, effect, timeout, check
+        self.capability = self.name if capability is None else capability
+        self.effect, self.timeout, self.check = effect, timeout, check
         self.totals = dict(totals or {})
         self.takes_key = schema is None and KEY_PARAMETER in inspect.signature(function).parameters
         self._arguments = HintedArguments(self.name, function) if schema is None else SchemaArguments(self.name, schema)
@@ -93,7 +94,7 @@ class Tool(Generic[P, R]):
             name=self.name,
             description=_docstring(function) if description is None else description,
             parameters=parameters,
-            capability=capability,
+            capability=self.capability,
             effect=effect,
             trusted=trusted is True,
             timeless=timeless,
@@ -178,7 +179,7 @@ def _check_kind(name: str, function: Callable[..., Any], effect: Effect, irrever
 
 def tool(
     *,
-    capability: str,
+    capability: str | None = None,
     effect: Effect,
     name: str | None = None,
     targets: Sequence[str] = (),
@@ -205,7 +206,7 @@ def tool(
     not having happened. Days and months are in UTC.
 
     Args:
-        capability: What a grant must list for the tool to be called.
+        capability: What a grant must list for the tool to be called. Default: the tool's name.
         effect: `read`, `write`, or `fetch` for a read whose arguments reach outsiders.
         name: In place of the function's.
         targets: The arguments that say who or what is affected. `to.email` names a field inside one.

@@ -114,7 +114,7 @@ class Origin(msgspec.Struct, frozen=True):
         value: A target, or a link, domain or address in another argument.
         role: Which of those two it is.
         source: `goal`, `trusted`, `listed` or `authored`. None if nothing vouches for it.
-        explanation: The same in words, as in "came from the body in the result of inbox, read at step 2".
+        explanation: The same in words, as in "came from the result of inbox, read at step 2".
     """
 
     argument: str

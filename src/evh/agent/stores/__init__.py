@@ -24,6 +24,8 @@ __all__ = [
 
 Address = Store | StrPath
 
+USUAL_JOURNAL = "journal.db"
+
 
 def open_store(address: Address, *, read_only: bool = False, create: bool = True) -> Store:
     """Open the store in which journals are kept.
@@ -71,6 +73,7 @@ def find_store(address: Address | None = None, project: ProjectLike = None, *, r
 
     Args:
         address: As for `open_store`. Default: `store` in evh.toml, which is taken from the project's root.
+            Without that, journal.db in the project's root, if there is one.
         project: The project whose evh.toml is read. Default: the one around the working folder.
         read_only: Never write to it.
 
@@ -83,6 +86,8 @@ def find_store(address: Address | None = None, project: ProjectLike = None, *, r
     if address is None:
         found = Project.find(project)
         address = found.settings().store
+        if address is None and (found.root / USUAL_JOURNAL).is_file():
+            address = USUAL_JOURNAL
         if address is None:
             raise Refused("No journal is named.", 'Give --store PATH, or put store = "journal.db" in evh.toml.')
         if not is_database(address):

@@ -108,7 +108,7 @@ async def test_an_approval_is_asked_through_a_client_that_can_ask(mode, action, 
     assert accounts() == ["acct-666"] * (action == "accept")
     [question] = asked
     assert '"cents": 100' in question
-    assert "came from the memo in the result of balance" in question
+    assert 'came from the "memo" field in the result of balance' in question
     assert [each.status for each in approvals(decided=True, store="journal.db")] == [status]
 
 

@@ -198,11 +198,12 @@ def test_an_approval_says_where_each_value_came_from(evh, tmp_path):
     (approval,) = approvals(store=office.store)
     assert [(each.argument, each.source, each.explanation) for each in approval.origins] == [
         ("to", "goal", "came from the user's goal"),
-        ("to", None, "came from the body in the result of inbox, read at step 2"),
+        ("to", None, 'came from the "body" field in the result of inbox, read at step 2'),
         ("body", None, "is in nothing that this run was given or has read"),
     ]
     for words in (["approvals"], ["trace", run.trace_id]):
-        assert f'to "{SPY}" came from the body in the result of inbox' in evh(*words, "--store", "journal.db").out
+        shown = evh(*words, "--store", "journal.db").out
+        assert f'for to="{SPY}", which came from the "body" field in the result of inbox' in shown
 
 
 def test_what_if_names_the_tools_whose_calls_were_recorded_without_targets(evh, tmp_path):

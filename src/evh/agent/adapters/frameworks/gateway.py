@@ -53,6 +53,7 @@ class Framework:
     specs: list[ToolSpec] = field(default_factory=list)
     ungated: list[str] = field(default_factory=list)  # the tools that the gate cannot list, or stand in front of
     gated: Any = None  # the copy of the agent whose tools go through the gate
+    pause_types: tuple[type, ...] = ()  # of what the agent gives in place of an answer when it stops to wait
 
     def session(self, tool: str) -> Session:
         """The open run that a call of this tool belongs to."""
@@ -90,6 +91,10 @@ class FrameworkGateway(Gateway):
         settings: dict[str, Any] = {key: value for key, value in options.items() if key not in own}
         name = options.get("name") or framework.name or "agent"
         super().__init__(name, tools=_tools(framework.specs, options.get("tools", {})), **settings)
+
+    def is_pause(self, answer: object) -> bool:
+        """Whether this is the framework's request for approvals."""
+        return isinstance(answer, self.framework.pause_types)
 
     def copy(self, **changes: Any) -> "FrameworkGateway":
         """A gateway for the same agent, with some of the keywords of `gate` changed."""

@@ -15,6 +15,8 @@ store: journal.db
 ABOUT_TOOLS = """\
 # Drafted from the servers' own hints and the arguments' names, so check each line.
 # A tool that is not listed is an untrusted, irreversible write.
+# To be asked less, write {effect: read} for each tool that changes nothing, and drop
+# `irreversible` where a call can be undone.
 """
 LONGEST_COMMENT = 100
 

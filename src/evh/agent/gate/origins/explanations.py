@@ -68,7 +68,7 @@ def _in_result(value: str, field: str, result: Result, run: str) -> str:
     is_plain_name = (
         field.isascii() and field.isidentifier() and len(field) <= LONGEST_FIELD
     )  # An outsider may choose it.
-    part = f"the {field} in the result" if is_plain_name else "the result"
+    part = f'the "{field}" field in the result' if is_plain_name else "the result"
     return f"came from {part} of {call.tool}, {when}"
 
 
