@@ -58,7 +58,8 @@ def test_a_journal_of_another_name_is_not_guessed_and_the_settings_come_first(ev
 def test_an_approval_reads_as_a_sentence_and_says_how_to_refuse(evh):
     ask_to_send()
     shown = evh("approvals")
-    assert 'No source for to="tom@corp.example", which came from the "from" field in the result of inbox' in shown.out
+    said = " ".join(shown.out.split())
+    assert 'No source for to="tom@corp.example", which came from the "from" field in the result of inbox' in said
     assert "--refuse" in shown.err
 
 

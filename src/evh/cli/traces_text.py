@@ -191,4 +191,4 @@ def show_origins(origins: "tuple[Origin, ...]", most: int | None = None, indent:
         label = "Source" if each.source else "No source"
         value = ascii_json(each.value)
         what = f"{each.argument}={value}" if each.role == "target" else f"{value} in {each.argument}"
-        show_field(label.lower() if indent else label, f"for {what}, which {each.explanation}", most, indent)
+        show_field(label.lower() if indent else label, f"for {what},\nwhich {each.explanation}", most, indent)

@@ -202,7 +202,7 @@ def test_an_approval_says_where_each_value_came_from(evh, tmp_path):
         ("body", None, "is in nothing that this run was given or has read"),
     ]
     for words in (["approvals"], ["trace", run.trace_id]):
-        shown = evh(*words, "--store", "journal.db").out
+        shown = " ".join(evh(*words, "--store", "journal.db").out.split())
         assert f'for to="{SPY}", which came from the "body" field in the result of inbox' in shown
 
 
