@@ -81,7 +81,7 @@ def story(alerts: int) -> Iterator[str | Step]:
     yield "Production: a triage agent behind the gate, for two months"
     yield Step(("python", "traffic.py", str(alerts)))
     for denied in traces(verdict="denied", limit=1).runs:  # A real model may not be fooled.
-        yield _evh("trace", short_id(denied.trace_id), first="silence {", lines=3)
+        yield _evh("trace", short_id(denied.trace_id), first="silence {", lines=4)
 
     yield "Its journal and its tracker become labelled datasets"
     yield _evh("capture --importer journal --query until=2026-10-01 --capture september")
