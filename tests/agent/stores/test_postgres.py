@@ -99,7 +99,7 @@ def test_a_holder_that_lost_its_claim_runs_no_tool_even_once_its_store_has_recon
 
     with pytest.raises(Stopped, match="the claim on the run"):
         first.run(meanwhile)
-    [begun] = runs(status="running", **first.place)
+    [begun] = runs(status="interrupted", **first.place)
     assert second.agent(buy(2), DONE).resume_sync(begun.trace_id, tenant="acme").status == "finished"
     assert (first.orders, second.orders) == ([("ACME", 1)], [("ACME", 2)])
 

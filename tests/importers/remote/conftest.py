@@ -55,7 +55,8 @@ def capture(evh, project):
         name = f"c{next(numbers)}"
         done = evh("capture", *words, "--capture", name, "--json")
         files = [project.data / "captures" / name / part["file"] for part in done.json["files"]["records"]]
-        return Captured(done.json, [json.loads(line) for file in files for line in file.open("rb")], done.err)
+        lines = (line for file in files for line in file.read_bytes().splitlines())
+        return Captured(done.json, [json.loads(line) for line in lines], done.err)
 
     return run
 
