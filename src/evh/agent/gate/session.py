@@ -101,7 +101,8 @@ class Session:
         return await self._record_answer(answer, awaiting)
 
     async def _record_answer(self, answer: object, caller: Caller) -> Verdict:
-        if self.gateway.is_pause(answer):
+        is_no_answer = answer is None and bool(self.state.paused)  # as the OpenAI Agents SDK gives when it pauses
+        if is_no_answer or self.gateway.is_pause(answer):
             return Verdict(False, "The agent has paused, and has not answered yet.")
         return await answers.record_answer(self.journal, self.gateway.verifier, answer, caller)
 

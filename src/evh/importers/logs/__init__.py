@@ -82,7 +82,7 @@ class ToolLogs:
         tasks = list(dict.fromkeys(item.task for item in items))
         notes = [note for log in logs for note in log.notes]
         if len(tasks) > 1:
-            notes.append(f"The items of {listed(tasks)} count alike. For each task's figures: evh inspect --by task")
+            notes.append(f"The items of {listed(tasks)} count alike. For each task's figures, inspect with --by task.")
         every_scorer = list(dict.fromkeys(name for names in scorers for name in names))
         summary = LogSummary(
             arms=list(dict.fromkeys(arms)),

@@ -94,7 +94,8 @@ class FrameworkGateway(Gateway):
 
     def is_pause(self, answer: object) -> bool:
         """Whether this is the framework's request for approvals."""
-        return isinstance(answer, self.framework.pause_types)
+        is_interrupted_graph = isinstance(answer, dict) and bool(answer.get("__interrupt__"))
+        return is_interrupted_graph or isinstance(answer, self.framework.pause_types)
 
     def copy(self, **changes: Any) -> "FrameworkGateway":
         """A gateway for the same agent, with some of the keywords of `gate` changed."""
