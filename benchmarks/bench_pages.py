@@ -14,6 +14,7 @@ from evh.views import Selection, open_sheet
 
 CLASSES = ("bug", "noise", "duplicate", "infra")
 RECORDED = {"--score-from": "score", "--cost": "cost", "--latency": "latency"}
+COLUMNS = ("--id", "id", "--input", "input", "--expected", "expected", "--field", "team", "size")
 REPEATS = 3
 FIRST = "start the server and show the sheet"
 # Each is asked once of a fresh server, in this order, so none is answered from memory.
@@ -60,6 +61,9 @@ def rows() -> Iterator[Row]:
     yield from pages("100,000 items, 5 runs, graded, with costs", project(100_000, 5, graded=True), GRADED_STEPS)
     first_three = dict(list(STEPS.items())[:3])
     yield from pages("100,000 hidden items, 5 runs", project(100_000, 5, hidden=True), first_three)
+    for hidden in (False, True):
+        size = f"10,000 open items beside 100,000 {'hidden' if hidden else 'open'} ones"
+        yield from pages(size, beside(project(100_000, 5, hidden=hidden)), {}, first="sheet?dataset=other")
     yield from pages("10,000 items, one output of 10 MB", project(10_000, 5, huge=True), first_three)
     for items in (1_000, 10_000):
         yield from written("catalog", f"{items:,} items, 50 runs", project(items, 50))
@@ -78,22 +82,35 @@ def project(items: int, runs: int, *, hidden: bool = False, huge: bool = False, 
                 if graded:
                     row |= {f"{arm} {kind}": rng.random() for arm in arms for kind in RECORDED.values()}
                 print(json.dumps(row | ({"arm1": "word " * 2_000_000} if huge and number == 3 else {})), file=out)
-        columns = ["--id", "id", "--input", "input", "--expected", "expected", "--field", "team", "size"]
         if graded:
             for flag, kind in RECORDED.items():
                 columns += [flag, *(f"{arm} {kind}" for arm in arms)]
-        for words in [["eval", file, *columns, "--output", *arms], *[["dataset-hide", "rows"]] * hidden]:
+        for words in [["eval", file, *COLUMNS, "--output", *arms], *[["dataset-hide", "rows"]] * hidden]:
             evh(root, *words)
         done.touch()
     return root
 
 
-def pages(size: str, root: Path, steps: dict[str, str]) -> Iterator[Row]:
+def beside(original: Path) -> Path:
+    """A copy of a project, with a dataset `other` that shares no text with it."""
+    root = original.with_name(f"{original.name}-beside")
+    if not (done := root / "done-beside").is_file():
+        shutil.rmtree(root, ignore_errors=True)
+        shutil.copytree(original, root)
+        with (project(10_000, 5) / "rows.jsonl").open() as lines, (file := root / "other.jsonl").open("w") as out:
+            for row in map(json.loads, lines):
+                print(json.dumps(row | {"input": " ".join(reversed(row["input"].split()))}), file=out)
+        evh(root, "eval", file, *COLUMNS, "--output", *(f"arm{n}" for n in range(5)))
+        done.touch()
+    return root
+
+
+def pages(size: str, root: Path, steps: dict[str, str], first: str = "sheet") -> Iterator[Row]:
     if "hidden" in root.name:  # Only its numbers can be filtered by.
         steps = {work: path.replace("team:t3", "size:3") for work, path in steps.items()}
-    visits = [visit_pages(root, {FIRST: "sheet", **steps}, _check) for _ in range(REPEATS)]
-    first = [Cost(visit[START].seconds + visit[FIRST].seconds, visit[START].megabytes) for visit in visits]
-    yield Row(f"Pages, {size}: {FIRST}", typical(first))
+    visits = [visit_pages(root, {FIRST: first, **steps}, _check) for _ in range(REPEATS)]
+    starts = [Cost(visit[START].seconds + visit[FIRST].seconds, visit[START].megabytes) for visit in visits]
+    yield Row(f"Pages, {size}: {FIRST}", typical(starts))
     for work in steps:
         yield Row(f"Pages, {size}: {work}", Cost(typical([visit[work] for visit in visits]).seconds))
 

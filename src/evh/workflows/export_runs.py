@@ -22,13 +22,13 @@ from evh.runs.output_columns import Chunk, Key, write_chunks
 from evh.runs.same_decision import same_function
 from evh.runs.staleness import changes_since
 from evh.runs.stored_scores import write_scores
-from evh.scoring import Output, Score, ScorerSpec
+from evh.scoring import Output, Score, ScorerSpec, decision_reader
+from evh.scoring.text_scorers import normalized_text
 from evh.views.columns import Column
 from evh.views.public.allowlist import KEPT
 from evh.views.public.exported_project import NO_LABELS, LabelScore, Scored, StoredRun, label_scores_role
 from evh.views.public.exported_sheet import NOT_RUN_BY_THE_SHEET
 from evh.views.public.masked_project import MaskedDataset, MaskedProject
-from evh.views.public.text_search import SHORTEST
 from evh.views.run_figures import run_figures
 from evh.views.run_table import RunTable
 from evh.views.sheet_data import Subject
@@ -163,14 +163,21 @@ class RunExporter:
 
     @cached_property
     def _withheld_decisions(self) -> set[tuple[int, Key]]:
-        """Each long decision that any run read from a withheld output, with its item's position."""
+        """Each decision that a run read from a withheld output, with its item's position. A shown class may stay."""
         found = set[tuple[int, Key]]()
         for column in self._columns:
             decisions = column.output_columns.decisions
-            for line in self._withheld_lines[column.run.name]:
-                if len(str(decisions[line])) >= SHORTEST:
+            lines = self._withheld_lines[column.run.name]
+            classes = self._shown_classes(column.primary) if lines else set()
+            for line in lines:
+                if normalized_text(decisions[line]) not in classes:
                     found.add((column.index.positions[line], decisions[line]))
         return found
+
+    def _shown_classes(self, spec: ScorerSpec) -> set[str]:
+        read = decision_reader(spec, or_whole=True)
+        answers = (answer for labels in self._all_labels.values() for label in labels for answer in label.shown)
+        return {normalized_text(read(answer) if read else answer) for answer in answers}
 
     @cached_property
     def _withheld_lines(self) -> dict[str, set[int]]:

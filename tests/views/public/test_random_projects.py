@@ -48,6 +48,7 @@ class RandomProject:
     def __init__(self, root, seed):
         self.root, self.rng, self.count = root, random.Random(seed), 0
         self.rows, self.sources, self.family, self.named, self.scrubbed = [], {}, {}, set(), set()
+        self.scrubbed_captures = set()
         (configs := root / "data" / "configs").mkdir(parents=True)
         (configs / "echo.py").write_text(ECHO)
         (configs / "echo.yaml").write_text("{provider: python, adapter: echo.py}")
@@ -59,6 +60,8 @@ class RandomProject:
             step()
         if not self.named:
             self.hide()
+        self.answer_from_another_capture(min(self.named))
+        self.copy_hidden_bodies()
 
     def number(self):
         self.count += 1
@@ -69,12 +72,13 @@ class RandomProject:
         line, answer = f"zq{n}b wrote in about the café's bill", f"The answer zq{n}o is long enough to quote"
         turns = [{"role": "user", "content": line}, {"role": "assistant", "content": "Go on."}]
         bodies = [line, f"Hi,\n{line}\nBye", {"q": line}, turns]
-        body, quoted = (f"zq{n}b",) * 2 if self.rng.random() < 0.2 else (self.rng.choice(bodies), line)
+        long_body = (self.rng.choice(bodies), [line])
+        body, quoted = [(f"zq{n}b", [f"zq{n}b"]), long_body, ({"q": f"zq{n}b"}, []), long_body][n % 4]
         fields, outcome = {"answer": answer, "customer": f"zq{n}f"}, {"verdict": f"zq{n}l"}
         record = {"id": item_id, "body": body, "fields": fields, "outcome": outcome, "created_at": "2026-10-01"}
-        row = Row(record, name, {f"zq{n}{kind}" for kind in "bofl"}, quotable=[quoted, answer])
+        row = Row(record, name, {f"zq{n}{kind}" for kind in "bofl"}, quotable=[*quoted, answer])
         if self.rows and self.rng.random() < 0.5:
-            row.quotes = self.rng.choice(self.rows)
+            row.quotes = self.rng.choice([each for each in self.rows if each.quotable])
             text = self.rng.choice(row.quotes.quotable)
             copy = self.rng.choice(WHOLE_COPIES + QUOTES if len(text) >= 24 else WHOLE_COPIES)(text)
             place, key, kind = self.rng.choice(
@@ -145,6 +149,24 @@ class RandomProject:
         if not (is_copied and marker.endswith("l")):
             run(self.root, "capture-scrub", row.capture, "--command", f"sed -i s/{marker}/gone/ {{records}}")
             self.scrubbed.add(marker)
+            self.scrubbed_captures.add(row.capture)
+
+    def answer_from_another_capture(self, dataset):
+        """Only the run's link ties these records to their rows."""
+        records = []
+        for item_id, row in self.items(dataset):
+            row.later.add(answer := f"zq{self.number()}a")
+            records.append({"id": item_id, "body": "An answer", "fields": {"answer": answer}})
+        capture(self.root, "answers", records)
+        flags = ("--capture", "answers", "--as", "late", "--field", "answer")
+        run(self.root, "arm-from-capture", "--dataset-id", dataset, *flags)
+
+    def copy_hidden_bodies(self):
+        """Nothing links these records to a hidden row, so only the net can withhold their fields."""
+        hidden = self.hidden_rows()
+        bodies = [row.record["body"] for row in self.rows if row in hidden]
+        records = [{"id": f"c{n}", "body": "A copy", "fields": {"copy": body}} for n, body in enumerate(bodies)]
+        capture(self.root, "copies", records)
 
     def hide(self):
         self.named.add(name := self.any_dataset())
@@ -169,6 +191,13 @@ class RandomProject:
             inherited = [row for source in self.sources[name] for _, row in items[source] if name not in self.named]
             own |= {(self.family[name], item_id) for item_id, row in items[name] if row not in inherited}
         return {row for name in items for item_id, row in items[name] if (self.family[name], item_id) in own}
+
+    def hidden_flags(self):
+        """For each dataset that is not hidden whole, whether each of its rows is, less those of scrubbed captures."""
+        hidden = self.hidden_rows()
+        for name in self.sources.keys() - self.hidden_datasets():
+            rows = enumerate(row for _, row in self.items(name))
+            yield name, {at: row in hidden for at, row in rows if row.capture not in self.scrubbed_captures}
 
     def expected(self):
         """The markers that no exit may hold, and those that each must."""
@@ -228,8 +257,12 @@ def written(root, command):
 @pytest.mark.parametrize("seed", range(round(3 * float(os.environ.get("EVH_SWEEP", 1)))))
 def test_every_exit_holds_all_open_text_and_no_hidden_text(tmp_path, seed):
     root = tmp_path / "project"
-    forbidden, required = RandomProject(root, seed).expected()
+    project = RandomProject(root, seed)
+    forbidden, required = project.expected()
     assert forbidden
+    for dataset, flags in project.hidden_flags():
+        rows = open_catalog(root).sheet(Subject(dataset=dataset), Selection(limit=100))["rows"]
+        assert {at: rows[at]["hidden"] for at in flags} == flags
     exits = {
         "pages": live_pages(root),
         "MCP": mcp_replies(root),

@@ -49,9 +49,10 @@ def both_catalogs(root):
     [
         (f"**{LINE}**", ()),
         (f"Answer: {LINE}", ("--extract", "Answer: (.*)")),
+        (f"Answer: {SECRET}", ("--extract", "Answer: (.*)")),
         (f"{'Well, ' * 8}{LINE}", ("--scorer", "number")),
     ],
-    ids=["answer", "decision", "reason"],
+    ids=["answer", "decision", "short decision", "reason"],
 )
 @pytest.mark.parametrize("column", ["a", "e"])
 def test_what_a_scorer_read_from_a_withheld_output_or_label_goes_with_it(root, text, flags, column):
@@ -68,6 +69,15 @@ def test_runs_still_agree_in_an_export_when_one_of_them_is_withheld(root):
     evaluate(root, "open", rows, "c", "--extract", ": (.*)")
     for catalog in both_catalogs(root):
         assert catalog.sheet(Subject(dataset="open"), Selection())["signals"]["disagree"] == 0
+
+
+def test_a_withheld_output_keeps_its_place_in_the_confusion_table(root):
+    hide(root, LINE)
+    rows = [{"q": "q1", "a": f"{LINE}\nAnswer: no", "e": "yes"}, {"q": "q2", "a": "Answer: no", "e": "no"}]
+    evaluate(root, "open", rows, "--expected", "e", "--extract", "Answer: (.*)")
+    for catalog in both_catalogs(root):
+        (figures,) = catalog.sheet(Subject(dataset="open"), Selection())["runs"]
+        assert figures["classes"]["confusion"]["yes"]["no"] == 1
 
 
 def test_classes_are_left_out_when_a_label_is_withheld(root):
