@@ -82,10 +82,11 @@ def project(items: int, runs: int, *, hidden: bool = False, huge: bool = False, 
                 if graded:
                     row |= {f"{arm} {kind}": rng.random() for arm in arms for kind in RECORDED.values()}
                 print(json.dumps(row | ({"arm1": "word " * 2_000_000} if huge and number == 3 else {})), file=out)
+        columns = list(COLUMNS)
         if graded:
             for flag, kind in RECORDED.items():
                 columns += [flag, *(f"{arm} {kind}" for arm in arms)]
-        for words in [["eval", file, *COLUMNS, "--output", *arms], *[["dataset-hide", "rows"]] * hidden]:
+        for words in [["eval", file, *columns, "--output", *arms], *[["dataset-hide", "rows"]] * hidden]:
             evh(root, *words)
         done.touch()
     return root
