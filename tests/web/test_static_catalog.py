@@ -12,6 +12,7 @@ from evh.web.site import NEEDS_SERVER
 from evh.web.url_state import parse_state
 
 from support.browser import check_page, follow, ids
+from support.commands import write_jsonl
 from support.pages import links, row_ids, run
 
 
@@ -72,6 +73,17 @@ def test_a_long_list_ends_in_a_link_to_the_live_pages(evh, project, tmp_path, mo
     assert rel(sheet, "next") == f"{NEEDS_SERVER}#sheet?dataset=d&page=2"
     assert rel(last, "next") == f"{NEEDS_SERVER}#item?dataset=d&id=t50"
     assert not list(site.glob("item-d-t50-*"))
+
+
+def test_with_many_arms_the_catalog_has_no_list_for_each_of_them(evh, project):
+    arms = [f"arm{number}" for number in range(9)]
+    write_jsonl("d.jsonl", [{"q": arm, "a": "x"} | dict.fromkeys(arms, "x") | {arm: "y"} for arm in arms])
+    evh("eval", "d.jsonl", "--input", "q", "--expected", "a", "--output", *arms)
+    evh("catalog", "--out", site := project.root / "site")
+    assert not list(site.glob("sheet-d-arm*"))
+    assert any(
+        re.search(rf"{NEEDS_SERVER}#sheet[^\"]*arm=arm1", path.read_text()) for path in site.glob("sheet-d*.html")
+    )
 
 
 def open_sheet(page, site):

@@ -15,7 +15,7 @@ RUN_PAGES = 50  # A sheet's pages times its runs come to no more than this.
 CHANGE_PAGES = 2  # There are two such lists for each arm and scorer.
 CAPTURE_PAGES = 4
 
-MANY_RUNS = 8
+MANY_RUNS = 8  # Each arm's lists show every arm, so with more they would grow with the square of their number.
 
 _SUBJECTS = {"dataset", "name", "id"}  # These keys say what a page is about, and filter nothing.
 _CHANGES = {"worse", "better"}
@@ -49,12 +49,7 @@ class StaticPages:
         return not filters and number <= CAPTURE_PAGES
 
     def item_state(self, state: ItemState) -> ItemState:
-        """An item has a file for each list that it is on, whichever page of that list leads to it.
-
-        Beside many runs, the lists of changes share the usual sheet's files: each list, and each file, has every run.
-        """
-        if (state.worse or state.better) and self._runs[state.dataset] > MANY_RUNS:
-            return ItemState(dataset=state.dataset, id=state.id)
+        """An item has a file for each list that it is on, whichever page of that list leads to it."""
         return msgspec.structs.replace(state, page=1)
 
     def _sheet_pages(self, dataset: str, filters: list[str]) -> int:
@@ -64,6 +59,8 @@ class StaticPages:
             most = 1
         if filters in ([], ["signal"]):
             return most
+        if "arm" in filters and self._runs[dataset] > MANY_RUNS:
+            return 0
         others = [key for key in filters if key not in _OF_A_COUNT]
         is_change = len(others) == 1 and others[0] in _CHANGES
         return min(most, CHANGE_PAGES) if is_change else 0
