@@ -9,10 +9,10 @@ from pathlib import Path
 
 from benchmarks.bench_pages import CLASSES, written
 from benchmarks.measure import WORK, Row, evh, write_csv
-from evh.cli import main
+from evh import cli
 
-# Versions and rows: the usual size, a tenth of it in each way, and ten times the rows.
-SIZES = ((100, 2_000), (10, 2_000), (100, 200), (100, 20_000))
+# Versions and rows: the usual size, a tenth of it in each way, and ten times as many rows in all.
+SIZES = ((100, 2_000), (10, 2_000), (100, 200), (20, 100_000))
 EDITS = 5  # rows of each version that differ from the one before
 
 
@@ -38,7 +38,7 @@ def project(versions: int, items: int) -> Path:
             tickets[rng.randrange(items)]["expected"] = rng.choice(CLASSES)
             write_csv(root / "tickets.csv", iter(tickets))
             with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as errors:
-                if main(["eval", str(root / "tickets.csv"), *columns, "--project", str(root)]):
+                if cli.main(["eval", str(root / "tickets.csv"), *columns, "--project", str(root)]):
                     raise SystemExit(errors.getvalue())
         done.touch()
     return root

@@ -309,3 +309,11 @@ def test_a_text_that_quotes_a_hidden_one_is_neither_searched_nor_grouped(evh, pr
     sheet = catalog.sheet(Subject(dataset="d"), selection)
     assert [row["id"] for row in sheet["rows"]] == ["o2"]
     assert [group["value"] for group in sheet["groups"]] == ["x", ""]
+
+
+@pytest.mark.usefixtures("four")
+def test_the_terminal_leaves_the_slices_of_a_huge_dataset_until_they_are_asked_for(evh, monkeypatch):
+    monkeypatch.setattr("evh.cli.sheet.MOST_TO_SLICE", 3)
+    assert "add --slices" in evh("inspect").err
+    assert "add --slices" not in evh("inspect", "--slices").err
+    assert evh("inspect", "--json").json["slices"] is not None

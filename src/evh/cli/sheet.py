@@ -12,6 +12,8 @@ from evh.cli.row_filters import NO_FILTERS, RowFilters
 from evh.project.progress import note
 from evh.views.formatting import count
 
+MOST_TO_SLICE = 200_000  # items; finding the slices of more would double the time and memory of their sheet
+
 
 def inspect(
     *,
@@ -57,7 +59,7 @@ def inspect(
     classes
         Also show precision, recall, F1 and confusion for each class.
     slices
-        Also show the slices that changed most, where that could be luck.
+        Also show the slices that changed most, where that could be luck. Over 200,000 items, slices need this.
     csv
         Write every matching row, whole, to this file.
     """
@@ -78,7 +80,8 @@ def inspect(
         project=options.project,
     )
     limit = max(limit, len(item)) if item and limit > 0 else limit
-    selection = replace(chosen, items=tuple(item or ()), by=by, sort=sort, limit=limit)
+    finds_slices = slices or options.json or inspector.run_table.dataset.items <= MOST_TO_SLICE
+    selection = replace(chosen, items=tuple(item or ()), by=by, sort=sort, limit=limit, slices=finds_slices)
     result = inspector.sheet(selection, classes=classes or options.json, brief=bool(item) and not options.json)
     if csv:
         from evh.views.sheet_csv import write_sheet_csv
@@ -86,6 +89,8 @@ def inspect(
         write_sheet_csv(inspector, selection, csv)
         note(f"Wrote {count(result.matched, 'row')} to {csv}.")
     options.show(result, lambda each: show_sheet(each, in_full=bool(item), classes=classes, slices=slices))
+    if not finds_slices and not item and len(result.runs) > 1:
+        note("To see where the arms changed, add --slices.")
     if result.rows and (selection.signals or selection.worse):
         target = ("--for", filters.new_vs) if filters.new_vs else ()
         options.suggest("pick", "--dataset-id", result.dataset, f"--item={written_id(result.rows[0].id)}", *target)
