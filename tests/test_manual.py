@@ -74,3 +74,8 @@ def test_the_command_reference_is_current():
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_manual_stays_short():
+    pages = [page for page in PAGES if page.name != "reference.md"]
+    assert sum(len(page.read_text().split()) for page in pages) <= 22_000
