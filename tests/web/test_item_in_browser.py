@@ -77,6 +77,7 @@ def test_the_overview_has_the_promoted_run_its_deploy_sheet_and_the_runs_that_ne
         "It was limited to 5 items.",
         "0 ran it, 6 ran something else",
         "6 with model m1",
+        "evh deploy-sheet --capture",
         "capped ■ stopped",
         "data/runs/lost-0123abcd/run.json is damaged",
     ):
