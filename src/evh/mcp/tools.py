@@ -15,6 +15,9 @@ Limit = Annotated[int, Meta(ge=0, le=200, description="The most to give. Fewer c
 Start = Annotated[int, Meta(ge=0, description="The character from which to give texts that are too long.")]
 OnDataset = Annotated[str | None, Meta(description="Only those of this dataset.")]
 
+FEW_SLICES = 20  # The list has the clearest first.
+BRIEF_SCORE = ("mean", "verdict", "difference")
+
 
 class Tool(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A tool's arguments. Each subclass's docstring is the description that the model reads."""
@@ -172,7 +175,7 @@ class GetSheet(Comparing, frozen=True, kw_only=True):
     `runs[].scores` has every scorer on the dataset's scorecard, and cost and latency; `summary` says it in a sentence.
     The figures cover the whole dataset, or the `where` slice. `slices` lists where an arm gained or lost most; only
     those `marked` are more than luck. To see what a change broke, set `worse`. Texts in rows are cut; get_item gives
-    them whole.
+    them whole. With very many runs, `scores` and `slices` are brief: name fewer runs for the rest.
     """
 
     signals: Annotated[tuple[Signal, ...], Meta(description="Only rows that have all of these.")] = ()
@@ -201,7 +204,15 @@ class GetSheet(Comparing, frozen=True, kw_only=True):
         found = catalog.sheet(self.subject(), msgspec.convert(self, Selection, from_attributes=True))
         if size(found["runs"]) > MOST_BYTES // 2:
             found["runs"] = [each | {"classes": None, "confusion_rows": None} for each in found["runs"]]
+        if size(found["runs"]) > MOST_BYTES // 2:
+            found["runs"] = [each | {"scores": _brief_scores(each["scores"])} for each in found["runs"]]
+        if found["slices"] and size(found["slices"]) > MOST_BYTES // 8:
+            found["slices"] = found["slices"] | {"slices": found["slices"]["slices"][:FEW_SLICES]}
         return paged(found | {"rows": _as_written(found["rows"])}, "rows", self.offset, found["matched"])
+
+
+def _brief_scores(scores: Json) -> Json:
+    return {name: {key: each[key] for key in BRIEF_SCORE} for name, each in scores.items() if each["scored"]}
 
 
 class GetItem(Comparing, frozen=True, kw_only=True):
